@@ -1,0 +1,3 @@
+from modelpact.cli.main import main
+
+main()

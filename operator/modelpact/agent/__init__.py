@@ -1,0 +1,1 @@
+"""The sidecar that fetches, loads and verifies one pod's model."""

@@ -1,0 +1,1 @@
+"""The kinds, their status and the CRDs made from them."""

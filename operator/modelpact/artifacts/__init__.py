@@ -1,0 +1,1 @@
+"""A model's files: fetching them, and reading them without running them."""

@@ -1,0 +1,1 @@
+"""What a contract means, and the checks that need no I/O."""

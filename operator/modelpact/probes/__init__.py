@@ -1,0 +1,1 @@
+"""The questions put to a running model, and the suite that asks them."""

@@ -1,0 +1,1 @@
+"""Manifests and Triton configs, built from a spec."""
