@@ -1,0 +1,105 @@
+"""CustomResourceDefinitions, made from the pydantic models."""
+
+from typing import Any
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.names import GROUP, VERSION
+from modelpact.api.schema import Json, Schema
+
+_STAYS_ON_ITS_PLATFORM = {
+    "rule": "has(self.modelMesh) == has(oldSelf.modelMesh)",
+    "message": "a resource cannot move to or from modelMesh: make a second one",
+}
+
+
+def definitions() -> list[Json]:
+    return [_model_deployment()]
+
+
+def _model_deployment() -> Json:
+    schema = structural_schema(ModelDeployment)
+    schema["properties"]["spec"]["x-kubernetes-validations"].append(_STAYS_ON_ITS_PLATFORM)
+    # Without a status, kstatus takes a new object for a healthy one.
+    schema["properties"]["status"]["default"] = {"observedGeneration": -1}
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {
+            "status": {},
+            "scale": {
+                "specReplicasPath": ".spec.replicas",
+                "statusReplicasPath": ".status.replicas",
+                "labelSelectorPath": ".status.selector",
+            },
+        },
+        "additionalPrinterColumns": [
+            _column("Ready", _condition("Ready", "status")),
+            _column("Contract", _condition("ContractSatisfied", "status")),
+            _column("Replicas", ".spec.replicas", "integer"),
+            _column("Serving", ".status.readyReplicas", "integer"),
+            _column("Reason", _condition("Ready", "reason")),
+            _column("Age", ".metadata.creationTimestamp", "date"),
+            _column("Revision", ".status.servingRevision") | {"priority": 1},
+            _column("Message", _condition("Ready", "message")) | {"priority": 1},
+        ],
+        "schema": {"openAPIV3Schema": schema},
+    }
+    names = {
+        "kind": "ModelDeployment",
+        "listKind": "ModelDeploymentList",
+        "plural": "modeldeployments",
+        "singular": "modeldeployment",
+        "categories": ["modelpact"],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{names['plural']}.{GROUP}"},
+        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+    }
+
+
+def _column(name: str, path: str, type: str = "string") -> Json:
+    return {"name": name, "type": type, "jsonPath": path}
+
+
+def _condition(type: str, field: str) -> str:
+    return f'.status.conditions[?(@.type=="{type}")].{field}'
+
+
+def structural_schema(kind: type[Schema]) -> Json:
+    """pydantic's JSON Schema, in the subset of OpenAPI that the API server takes."""
+    source = kind.model_json_schema()
+    schema = _convert(source, source.pop("$defs"))
+    properties = schema["properties"]
+    properties["metadata"] = {"type": "object"}
+    for name in ("apiVersion", "kind"):
+        properties[name] = {"type": "string", "description": properties[name]["description"]}
+    schema["required"] = ["spec"]
+    return schema
+
+
+def _convert(node: Json, definitions: Json) -> Json:
+    node = {key: value for key, value in node.items() if key != "title" and value is not None}
+    if reference := node.pop("$ref", None):
+        target = dict(definitions[reference.rpartition("/")[2]])
+        target.pop("description", None)  # A class's docstring is for us. The field's is for users.
+        return _convert(target | node, definitions)
+    if choices := node.pop("anyOf", None):
+        types = [choice for choice in choices if choice != {"type": "null"}]
+        return _convert((types[0] if len(types) == 1 else {}) | node, definitions)
+    if "properties" in node:
+        node["properties"] = {name: _convert(each, definitions) for name, each in node["properties"].items()}
+        if "default" in node:
+            node["default"] = {}  # The API server fills it from the properties' own defaults.
+    elif node.get("default") in ("", [], {}):
+        del node["default"]  # It would only clutter `kubectl get -o yaml`.
+    for key in ("items", "additionalProperties"):
+        if key in node:
+            node[key] = _convert(node[key], definitions)
+    return dict(sorted(node.items(), key=_reading_order))
+
+
+def _reading_order(item: tuple[str, Any]) -> tuple[bool, bool, str]:
+    return item[0] != "description", item[0] in ("properties", "items"), item[0]

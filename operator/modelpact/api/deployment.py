@@ -1,0 +1,114 @@
+"""The ModelDeployment kind."""
+
+import re
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from modelpact.api.contract import Batching, Contract
+from modelpact.api.scalars import Count, Flag, Natural, matching
+from modelpact.api.schema import Rule, Schema, at_most_one
+from modelpact.api.status import Status
+from modelpact.api.targets import ModelMesh, Pool, Reference, Triton
+from modelpact.api.verification import Verification
+
+SCHEMES = ("s3", "hf", "https", "http", "file")
+MAX_NAME = 50
+_NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
+
+Uri = Annotated[
+    str,
+    *matching(
+        rf"({'|'.join(SCHEMES)})://[^\x00-\x1f]+",
+        f"an address that starts with {', '.join(f'{scheme}://' for scheme in SCHEMES)}",
+        4096,
+    ),
+]
+ModelName = Annotated[
+    str, *matching(r"[A-Za-z0-9_][-A-Za-z0-9_.]*", "a name of letters, digits, dots, - and _", 128)
+]
+Digest = Annotated[str, *matching(r"sha256:[0-9a-f]{64}", "sha256: and 64 lower-case hex digits", 71)]
+
+
+class Format(StrEnum):
+    ONNX = "onnx"
+    TORCHSCRIPT = "torchscript"
+    TENSORRT = "tensorrt"
+    TENSORFLOW = "tensorflow"
+    OPENVINO = "openvino"
+    PADDLE = "paddle"
+    PYTHON = "python"
+    TRITON = "triton"
+
+
+class Model(Schema):
+    uri: Uri = Field(description="One file, a folder, or a tar or zip archive.")
+    format: Format | None = Field(None, description="Detected from the files if left out.")
+    name: ModelName | None = Field(None, description="What clients call it. By default, the resource's name.")
+    version: Count = Field(1, description="The version that clients may ask for.")
+    digest: Digest | None = Field(None, description="Refuse any files but those with this digest.")
+    secret_ref: Reference | None = Field(
+        None, description="A Secret whose keys, such as AWS_ACCESS_KEY_ID or HF_TOKEN, open the storage."
+    )
+    config: str = Field(
+        "", max_length=64 * 1024, description="Extra config.pbtxt text. It may not contradict other fields."
+    )
+
+
+class Spec(Schema):
+    rules = (at_most_one("triton", "pool", "model_mesh"),)
+
+    model: Model = Field(description="The model's files, and its name.")
+    contract: Contract | None = Field(
+        None,
+        description="The model's tensors. Left out, they are read from the model, and later revisions are "
+        "held to them.",
+    )
+    batching: Batching | None = Field(None, description="Left out, requests are never batched.")
+    verification: Verification = Field(
+        Verification(), description="How the contract is checked. A change here restarts no pod."
+    )
+    replicas: Natural = Field(1, description="The number of pods.")
+    suspend: Flag = Field(False, description="Leave everything as it is until this is false again.")
+    triton: Triton | None = Field(None, description="Run on Triton pods of its own. This is the default.")
+    pool: Pool | None = Field(None, description="Run in a ModelPool. This version reports it as unsupported.")
+    model_mesh: ModelMesh | None = Field(
+        None, description="Run on ModelMesh. This version reports it as unsupported."
+    )
+
+
+class Metadata(Schema):
+    name: str
+    namespace: str | None = None
+    uid: str = ""
+    generation: int = 0
+    annotations: dict[str, str] = Field({})
+
+
+class ModelDeployment(Schema):
+    """A model, the contract that it must keep, and where it runs."""
+
+    rules = (
+        Rule(
+            f"the name must suit a Service: up to {MAX_NAME} lower-case letters, digits and dashes, "
+            "starting with a letter",
+            f"self.metadata.name.size() <= {MAX_NAME} && self.metadata.name.matches('^{_NAME}$')",
+            lambda self: (
+                len(self.metadata.name) <= MAX_NAME and bool(re.fullmatch(_NAME, self.metadata.name))
+            ),
+            field="metadata",
+        ),
+    )
+
+    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
+        "modelpact.dev/v1alpha1", description="The version of this schema."
+    )
+    kind: Literal["ModelDeployment"] = Field("ModelDeployment", description="The kind of this object.")
+    metadata: Metadata
+    spec: Spec = Field(description="What is asked for.")
+    status: Status = Field(Status(), description="What was found.")
+
+    @property
+    def model_name(self) -> str:
+        return self.spec.model.name or self.metadata.name

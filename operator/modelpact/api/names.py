@@ -1,0 +1,16 @@
+"""The group, and the labels, annotations and ports that users can rely on."""
+
+GROUP = "modelpact.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+MANAGER = "modelpact"
+
+MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
+MODEL_LABEL = f"{GROUP}/model"
+REVISION_LABEL = f"{GROUP}/revision"
+VERIFY_AT_ANNOTATION = f"{GROUP}/verify-at"
+
+HTTP_PORT = 8000
+GRPC_PORT = 8001
+METRICS_PORT = 8002
+AGENT_PORT = 8090

@@ -1,0 +1,108 @@
+"""The small value types that many fields share."""
+
+import re
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator, Strict, WithJsonSchema
+
+from modelpact.api.schema import Keywords
+
+INT32_MAX = 2**31 - 1
+QUOTE_IT = "YAML reads a bare y, n, yes, no, on or off as a boolean: add quotes"
+
+_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
+_SPAN = r"([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h)"
+_SCALES = {"": 1, "m": 1e-3, "k": 10**3} | {
+    prefix + binary: (1024 if binary else 1000) ** power
+    for power, prefix in enumerate("KMGTPE", start=1)
+    for binary in ("", "i")
+}
+_QUANTITY = r"^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
+
+
+def nearest(word: str, choices: list[str]) -> str | None:
+    """The choice that was probably meant."""
+    lowered = {choice.lower(): choice for choice in choices}
+    matches = get_close_matches(word.lower(), lowered, n=1, cutoff=0.6)
+    return lowered[matches[0]] if matches else None
+
+
+def seconds(duration: str) -> float:
+    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_SPAN, duration))
+
+
+def amount(quantity: int | str) -> int:
+    """A Kubernetes quantity as a whole number."""
+    match = re.fullmatch(_QUANTITY, str(quantity))
+    if not match:
+        raise ValueError(f"{quantity} is not a quantity such as 500m, 2 or 4Gi")
+    return int(float(match[1]) * _SCALES[match[2] or ""])
+
+
+def matching(pattern: str, expected: str, longest: int) -> tuple[Any, ...]:
+    """Annotations for a string whose refusal says what is wanted, in place of a regular expression."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {expected}")
+        return text
+
+    rule = {"rule": f"self.matches(r'^({pattern})$')", "message": f"must be {expected}"}
+    return Field(max_length=longest), AfterValidator(check), Keywords({"x-kubernetes-validations": [rule]})
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, bool):
+        raise ValueError(QUOTE_IT)
+    if not isinstance(value, int | str):
+        raise ValueError("must be text or a whole number: add quotes")
+    if not re.fullmatch(r"[^\x00-\x1f]{1,256}", str(value)):
+        raise ValueError("must be 1 to 256 characters on one line")
+    return str(value)
+
+
+def _quantity(value: Any) -> int | str:
+    if isinstance(value, bool) or not isinstance(value, int | str):
+        raise ValueError('must be a quantity such as 500m, 2 or 4Gi; a fraction needs quotes, as in "0.5"')
+    amount(value)
+    return value
+
+
+def _number(value: Any) -> int | float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < float("inf"):
+        raise ValueError("must be a finite number")
+    return value
+
+
+def _positive(duration: str) -> str:
+    if not seconds(duration):
+        raise ValueError("must be longer than zero")
+    return duration
+
+
+Flag = Annotated[bool, Strict()]
+Natural = Annotated[int, Strict(), Field(ge=0, le=INT32_MAX)]
+Count = Annotated[int, Strict(), Field(ge=1, le=INT32_MAX)]
+Number = Annotated[int | float, PlainValidator(_number), WithJsonSchema({"type": "number"})]
+Text = Annotated[str, Field(min_length=1, max_length=1024)]
+Duration = Annotated[str, *matching(f"({_SPAN})+", "a duration such as 500us, 5ms, 30s or 10m", 32)]
+Period = Annotated[Duration, AfterValidator(_positive)]
+ObjectName = Annotated[
+    str, *matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "the name of a Kubernetes object", 253)
+]
+Quantity = Annotated[
+    int | str,
+    PlainValidator(_quantity),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "maxLength": 32, "minimum": 0}),
+]
+# Exporters call tensors 1643 and classes 0, and people leave the quotes out.
+Word = Annotated[
+    str,
+    PlainValidator(_word),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": r"^[^\x00-\x1f]+$", "maxLength": 256}),
+]
+# A Kubernetes type that is passed on whole. Spelling out PodSpec would outgrow client-side apply.
+Passthrough = Annotated[
+    dict[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+]

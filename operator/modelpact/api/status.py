@@ -1,0 +1,127 @@
+"""What a resource's status, an agent and the CLI all report."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from modelpact.api.contract import MAX_RANK, MAX_TENSORS
+from modelpact.api.schema import KEYED, Keywords, Schema, keyed_by
+
+MAX_VIOLATIONS = 20
+MAX_CHECKS = 32
+
+
+def _clipped(longest: int) -> tuple[Any, ...]:
+    """Text from a model or a server may be of any length, and must not keep a status from being written."""
+
+    def clip(text: Any) -> Any:
+        if not isinstance(text, str):
+            return text
+        text = text.encode(errors="replace").decode()
+        return text if len(text) <= longest else text[: longest - 1] + "…"
+
+    return Field(max_length=longest), BeforeValidator(clip)
+
+
+Phrase = Annotated[str, *_clipped(256)]
+Prose = Annotated[str, *_clipped(1024)]
+
+
+class Severity(StrEnum):
+    ERROR = "Error"
+    WARNING = "Warning"
+
+
+class Stage(StrEnum):
+    """Where a violation was found. Causes come before their effects in this order."""
+
+    SPEC = "Spec"
+    ARTIFACT = "Artifact"
+    LOAD = "Load"
+    METADATA = "Metadata"
+    INFERENCE = "Inference"
+    BATCHING = "Batching"
+    CLIENT = "Client"
+    TRAFFIC = "Traffic"
+
+
+class Result(StrEnum):
+    PASSED = "Passed"
+    FAILED = "Failed"
+    INCONCLUSIVE = "Inconclusive"
+    SKIPPED = "Skipped"
+
+
+class Violation(Schema):
+    code: Phrase = Field(description="The cause. `modelpact explain CODE` describes it.")
+    severity: Severity = Field(description="An Error refuses a revision. A Warning does not.")
+    stage: Stage = Field(description="Where it was found.")
+    tensor: Phrase | None = Field(None, description="The tensor concerned.")
+    field: Phrase | None = Field(None, description="The field of the resource concerned.")
+    expected: Phrase | None = Field(None, description="What the contract says.")
+    observed: Phrase | None = Field(None, description="What was found.")
+    message: Prose = Field(description="What broke.")
+    fix: Prose = Field(description="What to do about it.")
+
+
+class Check(Schema):
+    name: Phrase = Field(description="What was checked.")
+    result: Result = Field(description="What was not tried is never Passed.")
+    message: Prose = Field(description="The evidence, or why there is none.")
+
+
+class WireTensor(Schema):
+    name: Phrase = Field(description="The tensor's name.")
+    dtype: Phrase = Field(description="Its type on the wire.")
+    shape: list[int] = Field(max_length=MAX_RANK + 1, description="The shape that travels; -1 is free.")
+    optional: bool | None = Field(None, description="Whether it may be left out.")
+    contents_field: Phrase | None = Field(None, description="Where a gRPC client puts typed values.")
+
+
+class WireSignature(Schema):
+    inputs: list[WireTensor] = Field(max_length=MAX_TENSORS, description="What a client sends.")
+    outputs: list[WireTensor] = Field(max_length=MAX_TENSORS, description="What a client receives.")
+
+
+class Condition(Schema):
+    type: Phrase = Field(description="Ready, Available, ContractSatisfied, Reconciling or Stalled.")
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
+    reason: Phrase = Field(description="Why, in one word.")
+    message: Prose = Field(description="Why, in a sentence.")
+    observed_generation: int = Field(description="The generation that it speaks of.")
+    last_transition_time: Annotated[Phrase, Keywords({"format": "date-time"})] = Field(
+        description="When its status last changed."
+    )
+
+
+class Endpoints(Schema):
+    grpc: Phrase = Field(description="The gRPC address.")
+    http: Phrase = Field(description="The HTTP address.")
+
+
+class Status(Schema):
+    observed_generation: int = Field(-1, description="The generation that this status speaks of.")
+    conditions: Annotated[list[Condition], Field(max_length=16), keyed_by("type")] | None = Field(
+        None, description="The resource's state, by the kstatus conventions."
+    )
+    serving_revision: Phrase | None = Field(None, description="The revision that answers requests.")
+    attempted_revision: Phrase | None = Field(None, description="The revision of the current spec.")
+    artifact_digest: Phrase | None = Field(None, description="The digest of the files being served.")
+    endpoints: Endpoints | None = Field(None, description="Where clients reach the model.")
+    signature: WireSignature | None = Field(None, description="The tensors being served.")
+    checks: Annotated[list[Check], Field(max_length=MAX_CHECKS), KEYED] | None = Field(
+        None, description="What was checked on the attempted revision."
+    )
+    violations: list[Violation] | None = Field(
+        None, max_length=MAX_VIOLATIONS, description="What broke on the attempted revision, causes first."
+    )
+    last_handled_verify_at: Phrase | None = Field(
+        None, description="The value of the modelpact.dev/verify-at annotation that the verdict answers."
+    )
+    replicas: int | None = Field(None, description="Pods that exist.")
+    ready_replicas: int | None = Field(None, description="Pods that receive traffic.")
+    selector: Phrase | None = Field(None, description="The pods' label selector.")
+
+    def condition(self, type: str) -> Condition | None:
+        return next((each for each in self.conditions or () if each.type == type), None)
