@@ -46,7 +46,7 @@ class SampleTensor(Schema):
     data: Nested = Field(None, description="The values, as nested lists.")
     base64: Blob | Annotated[list[Blob], Field(max_length=1024)] | None = Field(
         None,
-        description="Base64 of the tensor's little-endian bytes. For BYTES, of one element, or a list of them.",
+        description="Base64 of the tensor's little-endian bytes. For BYTES, one element or a list of them.",
         json_schema_extra={"x-kubernetes-preserve-unknown-fields": True},
     )
     files: list[Text] | None = Field(

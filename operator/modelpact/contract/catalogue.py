@@ -1,0 +1,327 @@
+"""Every violation code. One code a cause, whichever stage finds it; a code is never renamed."""
+
+from dataclasses import dataclass
+
+from modelpact.api.status import Severity, Stage, Violation
+
+CODES: dict[str, "Code"] = {}
+
+
+@dataclass(frozen=True)
+class Code:
+    name: str
+    stage: Stage
+    meaning: str
+    fix: str
+    severity: Severity = Severity.ERROR
+    # There is no model to serve, or not the one asked for, so no waiver or policy lets it through.
+    fatal: bool = False
+
+    def __post_init__(self) -> None:
+        CODES[self.name] = self
+
+    def at(
+        self,
+        message: str,
+        *,
+        tensor: str | None = None,
+        field: str | None = None,
+        expected: object = None,
+        observed: object = None,
+        fix: str | None = None,
+        stage: Stage | None = None,
+        severity: Severity | None = None,
+    ) -> Violation:
+        return Violation(
+            code=self.name,
+            severity=severity or self.severity,
+            stage=stage or self.stage,
+            tensor=tensor,
+            field=field,
+            expected=None if expected is None else str(expected),
+            observed=None if observed is None else str(observed),
+            message=message,
+            fix=fix or self.fix,
+        )
+
+
+class Refusal(Exception):
+    """A violation that ends the work at hand."""
+
+    def __init__(self, violation: Violation) -> None:
+        super().__init__(violation.message)
+        self.violation = violation
+
+
+INVALID_SPEC = Code(
+    "InvalidSpec",
+    Stage.SPEC,
+    "A field of the resource is wrong, or contradicts another.",
+    "correct the field",
+    fatal=True,
+)
+BATCH_AXIS_MISSING = Code(
+    "BatchAxisMissing",
+    Stage.SPEC,
+    "Batching is on, but a tensor does not start with the batch axis. Triton joins and splits every tensor "
+    "along its first axis.",
+    "write the whole shape, starting with batch, or remove spec.batching",
+    fatal=True,
+)
+ENCODING_UNSUPPORTED = Code(
+    "EncodingUnsupported",
+    Stage.SPEC,
+    "An encoding cannot carry a tensor's dtype. FP16 and BF16 travel only as raw bytes.",
+    "use GrpcRaw or HttpBinary",
+)
+MESSAGE_TOO_LARGE = Code(
+    "MessageTooLarge",
+    Stage.SPEC,
+    "The largest message that the contract allows passes a limit on its way: 4 MiB for a reply to a stock "
+    "gRPC client, 64 MiB for a request over HTTP, 2 GiB for any gRPC message.",
+    "lower the bounds, or raise the limit",
+    Severity.WARNING,
+)
+BREAKING_CHANGE = Code(
+    "BreakingChange",
+    Stage.SPEC,
+    "A client of the serving revision would fail on the new one. It is an Error when the new contract was "
+    "read from the model, and a warning when it is declared.",
+    "export the model with the signature that clients use, or declare spec.contract to accept the change",
+)
+
+ARTIFACT_UNAVAILABLE = Code(
+    "ArtifactUnavailable",
+    Stage.ARTIFACT,
+    "The model's files, or a sample's, could not be fetched. An outage is retried; a missing file or a "
+    "denied request refuses the revision.",
+    "check spec.model.uri and the credentials, then change the modelpact.dev/verify-at annotation",
+    fatal=True,
+)
+DIGEST_MISMATCH = Code(
+    "DigestMismatch",
+    Stage.ARTIFACT,
+    "The files are not those that spec.model.digest pins.",
+    "put the pinned files back, or set spec.model.digest to the new digest",
+    fatal=True,
+)
+ARTIFACT_CORRUPT = Code(
+    "ArtifactCorrupt",
+    Stage.ARTIFACT,
+    "A file is not what its name says: it is cut short, a Git LFS pointer, an HTML page or a checkpoint, or "
+    "its external data is missing.",
+    "export the model again and upload the whole of it",
+    fatal=True,
+)
+ARTIFACT_LAYOUT = Code(
+    "ArtifactLayout",
+    Stage.ARTIFACT,
+    "The files hold no model of a known format, or more than one.",
+    "point spec.model.uri at one model, and set spec.model.format",
+    fatal=True,
+)
+ARTIFACT_DRIFT = Code(
+    "ArtifactDrift",
+    Stage.ARTIFACT,
+    "The source no longer holds the files that were admitted. Running pods are unaffected, but a new pod "
+    "stays unready.",
+    "put the files back, or change the modelpact.dev/verify-at annotation to verify the new ones",
+    Severity.WARNING,
+)
+RUNTIME_TOO_OLD = Code(
+    "RuntimeTooOld",
+    Stage.ARTIFACT,
+    "The model was exported for a newer runtime than the Triton image holds.",
+    "use a newer spec.triton.image, or export the model for the older runtime",
+    fatal=True,
+)
+UNSUPPORTED_TENSOR = Code(
+    "UnsupportedTensor",
+    Stage.ARTIFACT,
+    "An input or output is not a tensor that Triton can carry, such as a sequence or a map.",
+    "export the model with plain tensors; for scikit-learn, turn the zipmap option off",
+    fatal=True,
+)
+BATCH_AXIS_FIXED = Code(
+    "BatchAxisFixed",
+    Stage.ARTIFACT,
+    "Batching is on, but the model was exported with a constant first axis.",
+    "export the model with a dynamic first axis, or remove spec.batching and write the fixed size",
+)
+LABEL_COUNT_MISMATCH = Code(
+    "LabelCountMismatch",
+    Stage.ARTIFACT,
+    "An output has more or fewer classes than labels.",
+    "list one label for each class, in the model's order",
+)
+
+INPUT_MISSING = Code(
+    "InputMissing",
+    Stage.METADATA,
+    "An input of the contract is absent from the model, or from a client's request.",
+    "use the same input names in the contract, the model and the client",
+)
+INPUT_UNDECLARED = Code(
+    "InputUndeclared",
+    Stage.METADATA,
+    "The model needs, or a client sends, an input that the contract does not require.",
+    "add the input to the contract",
+)
+OUTPUT_MISSING = Code(
+    "OutputMissing",
+    Stage.METADATA,
+    "An output of the contract is absent from the model or from its answers.",
+    "export the model with this output, or remove it from the contract",
+)
+OUTPUT_UNDECLARED = Code(
+    "OutputUndeclared",
+    Stage.METADATA,
+    "The model has an output that the contract does not list.",
+    "add the output to the contract if clients need it",
+    Severity.WARNING,
+)
+DTYPE_MISMATCH = Code(
+    "DtypeMismatch",
+    Stage.METADATA,
+    "A tensor's element type is not the contract's. Triton never converts one.",
+    "use the same dtype in the contract, the model and the client",
+)
+RANK_MISMATCH = Code(
+    "RankMismatch",
+    Stage.METADATA,
+    "A tensor has more or fewer axes than the contract gives it.",
+    "write the whole shape as a client sends it, the batch axis included",
+)
+SHAPE_MISMATCH = Code(
+    "ShapeMismatch",
+    Stage.METADATA,
+    "An axis has a size that the contract does not allow, or is fixed where the contract leaves it free.",
+    "correct the shape in the contract, or export the model with that shape",
+)
+
+LOAD_FAILED = Code(
+    "LoadFailed",
+    Stage.LOAD,
+    "Triton could not load the model, and no more exact code applies.",
+    "mend what Triton's error names; `modelpact verify` reproduces the load on your machine",
+    fatal=True,
+)
+CONFIG_MISMATCH = Code(
+    "ConfigMismatch",
+    Stage.LOAD,
+    "The config that Triton serves is not what the resource asks for.",
+    "make the resource and the model's own config agree",
+)
+GPU_UNAVAILABLE = Code(
+    "GpuUnavailable",
+    Stage.LOAD,
+    "A GPU was asked for, but Triton found none, or put the model on the CPU.",
+    "check the node's driver, device plugin and container runtime, or remove spec.triton.gpu",
+    fatal=True,
+)
+
+INFERENCE_FAILED = Code(
+    "InferenceFailed",
+    Stage.INFERENCE,
+    "A request that the contract allows was answered with an error, or crashed the server.",
+    "mend the model, or narrow the contract's dimensions and values to what it can take",
+)
+INFERENCE_TIMEOUT = Code(
+    "InferenceTimeout",
+    Stage.INFERENCE,
+    "A request that the contract allows got no answer in time.",
+    "raise spec.verification.timeout, or lower the contract's bounds",
+)
+MALFORMED_RESPONSE = Code(
+    "MalformedResponse",
+    Stage.INFERENCE,
+    "An answer cannot be read: its bytes and its shape disagree, or it is not of the protocol at all.",
+    "make the model return whole tensors of the dtype and shape that it states",
+)
+NON_FINITE_OUTPUT = Code(
+    "NonFiniteOutput",
+    Stage.INFERENCE,
+    "Input that the contract allows gives NaN or infinity. Half precision overflows at 65504.",
+    "narrow the inputs' values, or keep the step that overflows in FP32",
+)
+OUTPUT_OUT_OF_RANGE = Code(
+    "OutputOutOfRange",
+    Stage.INFERENCE,
+    "An output holds a value outside its declared range, as logits do where probabilities are promised.",
+    "export the model with its last activation, or widen the output's values",
+)
+SAMPLE_MISMATCH = Code(
+    "SampleMismatch",
+    Stage.INFERENCE,
+    "A sample did not get its known answer.",
+    "check the export (order of inputs, preprocessing, weights), or update the sample if the change is meant",
+)
+NONDETERMINISTIC = Code(
+    "Nondeterministic",
+    Stage.INFERENCE,
+    "The same request got different answers, as it does when dropout is left on.",
+    "export the model in evaluation mode, or set spec.verification.deterministic to false",
+)
+ENCODING_MISMATCH = Code(
+    "EncodingMismatch",
+    Stage.INFERENCE,
+    "A request that works in one encoding fails, or gets another answer, in another.",
+    "remove the encoding from spec.contract.encodings, or mend the server",
+)
+LATENCY_EXCEEDED = Code(
+    "LatencyExceeded",
+    Stage.INFERENCE,
+    "The model is slower than spec.verification.latency allows.",
+    "give the model a GPU or more CPU, shorten maxQueueDelay, or raise the limit",
+)
+
+BATCH_LIMIT_MISMATCH = Code(
+    "BatchLimitMismatch",
+    Stage.BATCHING,
+    "The server refuses a batch of maxBatchSize, or takes a larger one.",
+    "set spec.batching.maxBatchSize to the server's limit",
+)
+BATCH_ROWS_LOST = Code(
+    "BatchRowsLost",
+    Stage.BATCHING,
+    "An output's first axis is not the batch, as when it counts detections. Triton deals out one row for "
+    "each row of the request and drops the rest, leaving a valid shape.",
+    "turn batching off, or pad the outputs to [batch, K, ...]",
+)
+BATCH_CROSSTALK = Code(
+    "BatchCrosstalk",
+    Stage.BATCHING,
+    "A row's answer depends on the rows that share its batch. Dynamic quantisation does this, and so does a "
+    "softmax or a normalisation over the wrong axis.",
+    "turn batching off, or export the model so that rows stand alone (static quantisation, evaluation "
+    "mode); if the difference is acceptable, set a tolerance or waive it",
+)
+BATCHING_INACTIVE = Code(
+    "BatchingInactive",
+    Stage.BATCHING,
+    "Dynamic batching is promised, but the server does not merge concurrent requests.",
+    "add a dynamic_batching block to the config that the server loads, or remove spec.batching.dynamic",
+)
+
+WRONG_CONTENTS_FIELD = Code(
+    "WrongContentsField",
+    Stage.CLIENT,
+    "A gRPC client puts its values in the contents field of another dtype. The model is fine. In Triton's "
+    "error, `of type 'INT32'` names the field that was filled.",
+    "fill the field that status.signature gives as contentsField; `modelpact client` prints working code",
+)
+
+BATCHING_UNUSED = Code(
+    "BatchingUnused",
+    Stage.TRAFFIC,
+    "Dynamic batching works, but live requests never arrive together, so none is merged.",
+    "send requests concurrently: one HTTP connection carries one request at a time",
+    Severity.WARNING,
+)
+REQUESTS_FAILING = Code(
+    "RequestsFailing",
+    Stage.TRAFFIC,
+    "Triton counts many failures among live requests.",
+    "add what the clients send to spec.verification.requests to have it checked",
+    Severity.WARNING,
+)

@@ -1,0 +1,93 @@
+"""From what the checks found to one verdict."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from modelpact.api.report import Report, Verdict
+from modelpact.api.status import MAX_VIOLATIONS, Check, Result, Severity, Stage, Violation
+from modelpact.api.verification import Policy, Verification, Waiver
+from modelpact.contract.catalogue import BREAKING_CHANGE, CODES
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome of one check."""
+
+    check: Check
+    violations: tuple[Violation, ...] = ()
+
+    @classmethod
+    def of(cls, name: str, violations: Iterable[Violation], evidence: str) -> Self:
+        """Passed, on this evidence, unless one of the violations is an Error."""
+        found = tuple(violations)
+        error = next((each for each in found if each.severity is Severity.ERROR), None)
+        if error:
+            return cls(Check(name=name, result=Result.FAILED, message=error.message), found)
+        return cls(Check(name=name, result=Result.PASSED, message=evidence), found)
+
+    @classmethod
+    def failed(cls, name: str, violation: Violation) -> Self:
+        return cls(Check(name=name, result=Result.FAILED, message=violation.message), (violation,))
+
+    @classmethod
+    def skipped(cls, name: str, why: str) -> Self:
+        return cls(Check(name=name, result=Result.SKIPPED, message=why))
+
+    @classmethod
+    def inconclusive(cls, name: str, why: str) -> Self:
+        return cls(Check(name=name, result=Result.INCONCLUSIVE, message=why))
+
+
+def judge(findings: Sequence[Finding], waivers: Sequence[Waiver] = (), *, conclusive: bool = True) -> Report:
+    """`conclusive` is false where an inference should have been checked and none was."""
+    violations = arrange(waive(each, waivers) for finding in findings for each in finding.violations)
+    if any(violation.severity is Severity.ERROR for violation in violations):
+        verdict = Verdict.FAIL
+    else:
+        verdict = Verdict.PASS if conclusive else Verdict.INCONCLUSIVE
+    return Report(verdict=verdict, checks=[finding.check for finding in findings], violations=violations)
+
+
+def waive(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
+    if violation.severity is Severity.WARNING or is_fatal(violation):
+        return violation
+    for waiver in waivers:
+        if waiver.code == violation.code and waiver.tensor in (None, violation.tensor):
+            message = f"{violation.message} (waived: {waiver.reason})"
+            return Violation.model_validate(
+                violation.dump() | {"severity": Severity.WARNING, "message": message}
+            )
+    return violation
+
+
+def arrange(violations: Iterable[Violation]) -> list[Violation]:
+    """Errors before warnings and causes before effects, each cause once, and no more than a status holds."""
+    stages = list(Stage)
+
+    def order(violation: Violation) -> tuple[bool, bool, int]:
+        # A change that breaks clients follows from whatever else is wrong with the model.
+        effect = violation.code == BREAKING_CHANGE.name
+        return violation.severity is Severity.WARNING, effect, stages.index(violation.stage)
+
+    distinct: dict[tuple[str | None, ...], Violation] = {}
+    for violation in sorted(violations, key=order):
+        distinct.setdefault(cause(violation), violation)
+    return list(distinct.values())[:MAX_VIOLATIONS]
+
+
+def cause(violation: Violation) -> tuple[str | None, ...]:
+    """Each faulty field of a spec, and each client, is a cause of its own."""
+    own = violation.stage in (Stage.SPEC, Stage.CLIENT)
+    return violation.code, violation.tensor, violation.field if own else None
+
+
+def is_fatal(violation: Violation) -> bool:
+    return violation.code in CODES and CODES[violation.code].fatal
+
+
+def admits(report: Report, verification: Verification) -> bool:
+    """Whether a model that loaded, with this report, may be served."""
+    if verification.policy is Policy.WARN:
+        return not any(map(is_fatal, report.errors))
+    return report.verdict is Verdict.PASS
