@@ -1,0 +1,187 @@
+"""Stands in for NVIDIA's `onnxruntime` backend, with its checks, its wording and its bad habits."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import onnxruntime
+from numpy.typing import NDArray
+
+from modelpact.sandbox.backends import batch
+from modelpact.sandbox.backends.batch import BackendError, Config, Tensors
+
+DEFAULT_MAX_BATCH_SIZE = 4
+DTYPES = {
+    "float16": "TYPE_FP16",
+    "float": "TYPE_FP32",
+    "double": "TYPE_FP64",
+    "bool": "TYPE_BOOL",
+    "string": "TYPE_STRING",
+    **{f"{kind}{bits}": f"TYPE_{kind.upper()}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
+}
+
+
+class Port(NamedTuple):
+    """An input or output of the graph. An unknown rank looks like a scalar, as it does natively."""
+
+    dtype: str
+    shape: list[int]
+
+
+class TritonPythonModel(batch.Backend):
+    @staticmethod
+    def auto_complete_config(model_config: Any) -> Any:
+        config = model_config.as_dict()
+        if not (config["input"] and config["output"]):
+            session = _session(config)
+            _complete(config, _ports(session.get_inputs()), _ports(session.get_outputs()))
+        return model_config
+
+    def load(self) -> None:
+        self._session = _session(self.config)
+        required = _ports(self._session.get_inputs())
+        self._inputs = required | _ports(self._session.get_overridable_initializers())
+        configured = sum(not tensor["optional"] for tensor in self.config["input"])
+        batch.require_input_count(self.name, configured + len(batch.controls(self.config)), len(required))
+        for tensor in self.config["input"]:
+            if tensor["optional"] and self.batching:
+                raise BackendError(
+                    f"unable to load model '{self.name}', optional input '{tensor['name']}' "
+                    "is not supported for models that support batching"
+                )
+            self._check("input", tensor, self._inputs)
+        for tensor in self.config["output"]:
+            self._check("output", tensor, _ports(self._session.get_outputs()))
+
+    def run(self, inputs: Tensors, rows: Sequence[int]) -> Tensors:
+        outputs = self.config["output"]
+        names = [tensor["name"] for tensor in outputs]
+        with _runtime_errors():
+            feed = {name: _feed(array, self._inputs[name]) for name, array in inputs.items()}
+            arrays = self._session.run(names, feed)
+        return {
+            tensor["name"]: array if array.ndim else array.reshape(batch.dims(tensor))
+            for tensor, array in zip(outputs, arrays, strict=True)
+        }
+
+    def _check(self, kind: str, tensor: Config, ports: dict[str, Port]) -> None:
+        name, dims = tensor["name"], batch.dims(tensor)
+        if name not in ports:
+            allowed = ", ".join(sorted(ports))
+            raise BackendError(f"unexpected inference {kind} '{name}', allowed {kind}s are: {allowed}")
+        port = ports[name]
+        if tensor["data_type"] not in DTYPES.values():
+            raise BackendError(
+                f"unsupported datatype {tensor['data_type']} for {kind} '{name}' for model '{self.name}'"
+            )
+        if tensor["data_type"] != port.dtype:
+            raise BackendError(
+                f"unable to load model '{self.name}', configuration expects datatype {tensor['data_type']} "
+                f"for {kind} '{name}', model provides {port.dtype.replace('STRING', 'BYTES')}"
+            )
+        if not port.shape:
+            if any(size != 1 for size in dims):
+                raise BackendError(
+                    f"unable to load model '{self.name}', scalar tensor '{name}', should only provide 1 in "
+                    "the model configuration when the model doesn't support batching. "
+                    f"Model configuration provided: {_text(dims)}."
+                )
+        elif problem := _shape_problem(port.shape, dims, self.batching, exact=kind == "output"):
+            raise BackendError(f"model '{self.name}', tensor '{name}': {problem}")
+
+
+def _shape_problem(shape: list[int], dims: list[int], batching: bool, exact: bool) -> str | None:
+    if batching and shape[0] != -1:
+        return (
+            "for the model to support batching the shape should have at least 1 dimension and the first "
+            f"dimension must be -1; but shape expected by the model is {_text(shape)}"
+        )
+    full = [-1, *dims] if batching else dims
+    if len(shape) == len(full) and all(
+        found == given or (found == -1 and not exact) for found, given in zip(shape, full, strict=True)
+    ):
+        return None
+    made = (
+        "an initial batch dimension because max_batch_size > 0 followed by the explicit tensor shape, "
+        "making complete "
+    )
+    return (
+        f"the model expects {len(shape)} dimensions (shape {_text(shape)}) but the model configuration "
+        f"specifies {len(full)} dimensions ({made if batching else ''}shape {_text(full)})"
+    )
+
+
+def _complete(config: Config, inputs: dict[str, Port], outputs: dict[str, Port]) -> None:
+    if all(port.shape[:1] == [-1] for port in (*inputs.values(), *outputs.values())):
+        # Protobuf cannot tell an explicit 0 from none, so that too turns batching on.
+        config["max_batch_size"] = config["max_batch_size"] or DEFAULT_MAX_BATCH_SIZE
+        if config["max_batch_size"] > 1 and "sequence_batching" not in config:
+            config.setdefault("dynamic_batching", {})
+    elif config["max_batch_size"]:
+        raise BackendError(
+            f"autofill failed for model '{config['name']}': "
+            "model does not support batching while non-zero max_batch_size is specified"
+        )
+    batching = config["max_batch_size"] > 0
+    for kind, ports in (("input", inputs), ("output", outputs)):
+        config[kind] = config[kind] or [_describe(name, port, batching) for name, port in ports.items()]
+
+
+def _describe(name: str, port: Port, batching: bool) -> Config:
+    dims = port.shape[1:] if batching else port.shape
+    tensor: Config = {"name": name, "data_type": port.dtype, "dims": dims or [1]}
+    if batching and not dims:
+        tensor["reshape"] = {"shape": []}
+    return tensor
+
+
+def _session(config: Config) -> Any:
+    path = batch.model_file(config, "model.onnx")
+    options = onnxruntime.SessionOptions()
+    # A sandbox runs many models on a few cores.
+    options.intra_op_num_threads = 2
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    level = config.get("optimization", {}).get("graph", {}).get("level", 0)
+    levels = {-1: "ORT_ENABLE_BASIC", 1: "ORT_ENABLE_EXTENDED", 2: "ORT_DISABLE_ALL"}
+    options.graph_optimization_level = getattr(
+        onnxruntime.GraphOptimizationLevel, levels.get(level, "ORT_ENABLE_ALL")
+    )
+    with _runtime_errors():
+        return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+
+def _ports(arguments: Sequence[Any]) -> dict[str, Port]:
+    ports = {}
+    for argument in arguments:
+        kind, _, element = argument.type.removesuffix(")").partition("(")
+        if kind != "tensor":
+            onnx_type = "SEQUENCE" if kind == "seq" else kind.upper()
+            raise BackendError(
+                f"Unsupported ONNX Type 'ONNX_TYPE_{onnx_type}' for I/O '{argument.name}', "
+                "expected 'ONNX_TYPE_TENSOR'."
+            )
+        shape = [size if isinstance(size, int) else -1 for size in argument.shape]
+        ports[argument.name] = Port(DTYPES.get(element, "TYPE_INVALID"), shape)
+    return ports
+
+
+def _feed(array: NDArray[Any], port: Port) -> NDArray[Any]:
+    if port.dtype == "TYPE_STRING":
+        # ONNX Runtime reads fixed-width bytes as C strings, as the native backend passes them.
+        return array.astype(f"S{max(map(len, array.flat), default=0) + 1}")
+    return array if port.shape else array.reshape(-1)[:1].reshape(())
+
+
+@contextmanager
+def _runtime_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # ONNX Runtime's errors share no base class.
+        status = re.fullmatch(r"\[ONNXRuntimeError\] : (\d+) : \w+ : (.*)", str(error), re.DOTALL)
+        code, message = status.groups() if status else (1, error)
+        raise BackendError(f"onnx runtime error {code}: {message}", "INTERNAL") from None
+
+
+def _text(shape: Sequence[int]) -> str:
+    return f"[{','.join(map(str, shape))}]"

@@ -1,0 +1,42 @@
+"""Frameworks too large to install before a model needs them.
+
+`python -m modelpact.sandbox.frameworks FORMAT` installs one; the import hook in Triton's Python runs that.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.sandbox import packages
+from modelpact.sandbox.errors import SandboxError
+
+# Triton's Python imports from each framework's prefix, so they all share its versions.
+PYTHON = "3.11"
+BASE = (f"python={PYTHON}", "numpy<2", "pip")
+SITE_PACKAGES = f"lib/python{PYTHON}/site-packages"
+
+
+@dataclass(frozen=True)
+class Framework:
+    module: str
+    specs: tuple[str, ...] = BASE
+    pip: tuple[str, ...] = ()
+
+    @property
+    def prefix(self) -> Path:
+        return packages.location(self.module, self.specs, self.pip)
+
+    def install(self) -> None:
+        packages.environment(self.module, self.specs, self.pip)
+
+
+FRAMEWORKS = {
+    "torchscript": Framework("torch", specs=(*BASE, "pytorch-cpu=2.9")),
+    "paddle": Framework("paddle", pip=("paddlepaddle==3.3.1", "numpy<2")),
+}
+
+if __name__ == "__main__":
+    try:
+        FRAMEWORKS[sys.argv[1]].install()
+    except SandboxError as error:
+        sys.exit(str(error))

@@ -1,0 +1,118 @@
+"""Lays out what NVIDIA's image has under /opt/tritonserver, from its wheel and the stand-in backends.
+
+The folder is also a virtual environment over the conda prefix: Triton's Python ignores PYTHONPATH, and takes
+its packages from the first `python3` on PATH.
+"""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.sandbox import host, packages
+from modelpact.sandbox.frameworks import BASE, FRAMEWORKS, PYTHON, SITE_PACKAGES
+
+# ONNX Runtime is the version in NVIDIA's 25.10 image. Neither needs its requirements here.
+WHEELS = ("--no-deps", "nvidia-pytriton==0.7.0", "onnxruntime==1.23.1")
+
+# Triton names its files in /dev/shm after this variable, so whoever starts it can remove them.
+SHM_PREFIX = "MODELPACT_SHM_PREFIX"
+
+SOURCES = {
+    "backends/onnxruntime/model.py": "onnxruntime.py",
+    "backends/pytorch/model.py": "pytorch.py",
+    f"{SITE_PACKAGES}/modelpact/sandbox/backends/batch.py": "batch.py",
+    f"{SITE_PACKAGES}/sitecustomize.py": "imports.py",
+}
+
+
+@dataclass(frozen=True)
+class Installation:
+    root: Path
+
+    @property
+    def bin(self) -> Path:
+        return self.root / "bin"
+
+    @property
+    def tritonserver(self) -> Path:
+        """Takes Triton's own flags, and becomes the real server."""
+        return self.bin / "tritonserver"
+
+    @property
+    def python(self) -> Path:
+        """The interpreter that models run in. It imports torch and paddle as they do."""
+        return self.bin / "python3"
+
+
+def install() -> Installation:
+    prefix = packages.environment("triton", BASE, WHEELS)
+    texts = {
+        target: (Path(__file__).parent / "backends" / name).read_text() for target, name in SOURCES.items()
+    }
+    texts[f"{SITE_PACKAGES}/frameworks.json"] = json.dumps(_manifest(), indent=2)
+    texts[f"{SITE_PACKAGES}/conda.pth"] = f"{prefix / SITE_PACKAGES}\n"
+    texts["pyvenv.cfg"] = f"home = {prefix}/bin\ninclude-system-site-packages = false\n"
+    texts["bin/tritonserver"] = _launcher(prefix)
+
+    def build(root: Path, _lock: int) -> None:
+        for target, text in texts.items():
+            _place(root / target).write_text(text)
+        for target, source in _binaries(prefix).items():
+            # Triton refuses a backend that is a symbolic link.
+            _place(root / target).hardlink_to(source.resolve())
+        for program in (*root.glob("bin/*"), *root.glob("backends/python/*_stub"), _server(prefix)):
+            program.chmod(0o755)
+        for name in ("python", "python3"):
+            (root / "bin" / name).symlink_to(prefix / "bin/python")
+
+    return Installation(packages.built(packages.folder("tritonserver", texts), build))
+
+
+def _wheel(prefix: Path) -> Path:
+    return prefix / SITE_PACKAGES / "pytriton/tritonserver"
+
+
+def _server(prefix: Path) -> Path:
+    return _wheel(prefix) / "bin/tritonserver"
+
+
+def _binaries(prefix: Path) -> dict[str, Path]:
+    backend = [
+        _wheel(prefix) / "backends/python/libtriton_python.so",
+        _wheel(prefix) / "backends/python/triton_python_backend_utils.py",
+        _wheel(prefix) / f"python_backend_stubs/{PYTHON}/triton_python_backend_stub",
+    ]
+    # Only these of conda's libraries: the rest would also be loaded by the system's programs.
+    libraries = [f"libpython{PYTHON}.so.1.0", "libstdc++.so.6", "libgcc_s.so.1"]
+    return {f"backends/python/{path.name}": path for path in backend} | {
+        f"lib/{name}": prefix / "lib" / name for name in libraries
+    }
+
+
+def _launcher(prefix: Path) -> str:
+    return f"""#!/bin/sh
+root=$(dirname "$(dirname "$(readlink -f "$0")")")
+export PATH="$root/bin:$PATH" LD_LIBRARY_PATH="$root/lib:{prefix / SITE_PACKAGES}/nvidia_pytriton.libs"
+unset PYTHONHOME PYTHONPATH
+exec {_server(prefix)} --backend-directory="$root/backends" --cache-directory={_wheel(prefix)}/caches \\
+  --backend-config="python,shm-region-prefix-name=${{{SHM_PREFIX}:-triton_python_backend_shm_region_}}" "$@"
+"""
+
+
+def _manifest() -> dict[str, object]:
+    """What the import hook needs to find each framework, or to install it."""
+    installer = ["env", f"MODELPACT_CACHE={host.cache()}", sys.executable, "-P", "-m"]
+    return {
+        framework.module: {
+            "path": str(framework.prefix / SITE_PACKAGES),
+            "complete": str(framework.prefix / packages.COMPLETE),
+            "install": [*installer, "modelpact.sandbox.frameworks", name],
+        }
+        for name, framework in FRAMEWORKS.items()
+    }
+
+
+def _place(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

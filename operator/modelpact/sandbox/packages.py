@@ -1,0 +1,106 @@
+"""Programs from conda-forge and PyPI, installed once into the user's cache."""
+
+import hashlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from modelpact.sandbox import host
+from modelpact.sandbox.errors import SandboxError
+
+# Written last, so a folder without it is what an interrupted build left.
+COMPLETE = ".complete"
+
+
+def environment(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
+    """Return a prefix that holds the conda-forge `specs`, and what `pip install` makes of `pip`."""
+    host.require_platform()
+
+    def build(prefix: Path, lock: int) -> None:
+        host.require_extra("rattler")
+        _say(f"Installing {name} into {prefix} (first use only)")
+        conda = [sys.executable, "-P", "-m", "modelpact.sandbox.conda", str(host.cache()), str(prefix)]
+        _run([*conda, *specs], f"{', '.join(specs)} from conda-forge", lock)
+        if pip:
+            wheels = ", ".join(word for word in pip if not word.startswith("-"))
+            _say(f"  from PyPI: {wheels}")
+            command = [str(prefix / "bin/python"), "-I", "-m", "pip", "install", "--quiet", "--no-user"]
+            _run([*command, "--only-binary=:all:", *pip], f"{wheels} from PyPI", lock)
+
+    return built(location(name, specs, pip), build)
+
+
+def location(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
+    """Where `environment` puts these packages, whether or not it has yet."""
+    return folder(name, [sorted(specs), list(pip)])
+
+
+def folder(name: str, key: object) -> Path:
+    """The cache's folder for one version of a thing."""
+    digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]
+    return host.cache() / "environments" / f"{name}-{digest}"
+
+
+def built(path: Path, build: Callable[[Path, int], None]) -> Path:
+    """Build `path` unless it is complete. A conda prefix cannot be moved, so this happens in place."""
+    if (path / COMPLETE).exists():
+        return path
+
+    import fcntl  # Windows has none, and must get as far as being told so.
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_name(f"{path.name}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                _say(f"Waiting for another process to finish installing {path.name}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (path / COMPLETE).exists():
+                shutil.rmtree(path, ignore_errors=True)
+                path.mkdir()
+                build(path, lock.fileno())
+                (path / COMPLETE).touch()
+    except OSError as error:
+        raise SandboxError(
+            f"cannot write to the cache: {error}. Set MODELPACT_CACHE to a writable folder with room."
+        ) from error
+    return path
+
+
+def _run(command: Sequence[str], what: str, lock: int) -> None:
+    """Run an installer, whose standard output is progress and whose standard error is why it failed."""
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as errors,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+            text=True,
+            pass_fds=[lock],  # An installer that outlives a killed caller must still keep others out.
+            env=os.environ | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_ROOT_USER_ACTION": "ignore"},
+        ) as installer,
+    ):
+        try:
+            for line in installer.stdout or ():
+                _say(f"  {line.rstrip()}")
+            installer.wait()
+        finally:
+            installer.kill()
+        errors.seek(0)
+        detail = "\n".join(f"  {line}" for line in errors.read().strip().splitlines()[-6:])
+    if installer.returncode:
+        raise SandboxError(
+            f"cannot install {what}:\n{detail}\n"
+            "The first run needs the network. Check the connection and any proxy settings, then try again."
+        )
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)

@@ -1,0 +1,123 @@
+"""A real Triton on loopback, with no container."""
+
+import http.client
+import os
+import subprocess
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.sandbox import addresses, host, layout
+from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.frameworks import FRAMEWORKS
+from modelpact.sandbox.layout import Installation
+from modelpact.sandbox.warden import warden
+
+__all__ = ["Installation", "LocalTriton", "installation", "local_triton"]
+
+# The ports open only after any model named by --load-model has loaded.
+START_SECONDS = 300
+STOP_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class LocalTriton:
+    grpc: str
+    http: str
+    metrics: str
+    log: Path
+    process: subprocess.Popen[bytes]
+
+    def alive(self) -> bool:
+        return self.process.poll() is None
+
+
+def installation(formats: Collection[str] = ()) -> Installation:
+    """Install Triton, and now rather than during a load whatever these model formats need."""
+    installed = layout.install()
+    for name, framework in FRAMEWORKS.items():
+        if name in formats:
+            framework.install()
+    return installed
+
+
+@contextmanager
+def local_triton(
+    repository: Path, flags: Sequence[str] = (), formats: Collection[str] = ()
+) -> Iterator[LocalTriton]:
+    """Run a Triton that loads models on request. It and its log last as long as the block."""
+    if not repository.is_dir():
+        raise SandboxError(f"the model repository {repository} is not a folder")
+    server = installation(formats).tritonserver
+    with addresses.loopback() as address, ExitStack() as reaping, warden() as guard:
+        scratch = host.scratch()
+        guard.watch(scratch)
+        guard.watch(Path("/dev/shm", f"{scratch.name}-*"))
+        if not host.plain(repository := repository.absolute()):
+            (scratch / "repository").symlink_to(repository)
+            repository = scratch / "repository"
+
+        ports = dict(zip(("http", "grpc", "metrics"), addresses.free_ports(address, 3), strict=True))
+        command = [
+            str(server),
+            f"--model-repository={repository}",
+            "--model-control-mode=explicit",
+            "--exit-on-error=false",
+            *(f"--{service}-address={address}" for service in ports),
+            *(f"--{service}-port={port}" for service, port in ports.items()),
+            *flags,
+        ]
+        environment = os.environ | {layout.SHM_PREFIX: f"{scratch.name}-", "TMPDIR": str(scratch)}
+        log = scratch / "triton.log"
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                start_new_session=True,
+            )
+        guard.watch(process.pid)
+        reaping.callback(process.wait)
+
+        triton = LocalTriton(
+            grpc=f"{address}:{ports['grpc']}",
+            http=f"http://{address}:{ports['http']}",
+            metrics=f"http://{address}:{ports['metrics']}",
+            log=log,
+            process=process,
+        )
+        _await_start(triton)
+        try:
+            yield triton
+        finally:
+            # Given the time, Triton removes the empty folders that it makes in /tmp.
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(STOP_SECONDS)
+
+
+def _await_start(triton: LocalTriton) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    # Triton opens its gRPC port before its HTTP port.
+    while not _answers(triton.http):
+        if not triton.alive() or time.monotonic() > deadline:
+            outcome = f"did not start in {START_SECONDS} s" if triton.alive() else "exited while starting"
+            lines = triton.log.read_text(errors="replace").strip().splitlines()
+            # A bad flag is followed by pages of usage.
+            telling = lines if len(lines) <= 10 else [*lines[:3], "...", *lines[-6:]]
+            raise SandboxError("\n  ".join([f"Triton {outcome}:", *telling]))
+        time.sleep(0.05)
+
+
+def _answers(url: str) -> bool:
+    with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=5)) as connection:
+        try:
+            connection.request("GET", "/v2/health/live")
+            connection.getresponse()
+        except (OSError, http.client.HTTPException):
+            return False
+    return True

@@ -1,0 +1,96 @@
+"""A small process that cleans up after its owner, however the owner ends.
+
+The owner tells it over a pipe which sessions and files exist. When the pipe closes, which SIGKILL also
+brings about, it ends and removes whatever is left. It runs as a script, on the standard library alone.
+"""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+
+class Warden:
+    def __init__(self, pipe: IO[bytes]) -> None:
+        self._pipe = pipe
+
+    def watch(self, subject: int | Path) -> None:
+        """Name a session by its leader's pid, or files by a path whose last part may be a pattern."""
+        self._tell(True, subject)
+
+    def forget(self, subject: int | Path) -> None:
+        self._tell(False, subject)
+
+    def _tell(self, watched: bool, subject: int | Path) -> None:
+        with suppress(BrokenPipeError):
+            self._pipe.write(json.dumps([watched, subject], default=str).encode() + b"\n")
+
+
+@contextmanager
+def warden() -> Iterator[Warden]:
+    """Start a warden. Leaving the block waits until it has cleaned up."""
+    command = [sys.executable, "-I", "-S", __file__]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, cwd="/", start_new_session=True
+    ) as process:
+        assert process.stdin is not None
+        try:
+            yield Warden(process.stdin)
+        finally:
+            # Popen itself does not wait once Ctrl-C has been pressed.
+            process.stdin.close()
+            process.wait()
+
+
+def members(session: int) -> list[int]:
+    """The living processes of a session."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            state, _parent, _group, leader = (process / "stat").read_bytes().rpartition(b")")[2].split()[:4]
+            if int(leader) == session and state != b"Z":
+                found.append(int(process.name))
+    return found
+
+
+def end(session: int) -> None:
+    """Kill every process of a session, and wait for them to go."""
+    deadline = time.monotonic() + 10
+    while (pids := members(session)) and time.monotonic() < deadline:
+        for pid in pids:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def remove(pattern: Path) -> None:
+    for path in pattern.parent.glob(pattern.name):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+
+def _main() -> None:
+    subjects: set[int | str] = set()
+    for line in sys.stdin:
+        watched, subject = json.loads(line)
+        (subjects.add if watched else subjects.discard)(subject)
+    # Processes first, or they could write the files again.
+    for subject in subjects:
+        if isinstance(subject, int):
+            end(subject)
+    for subject in subjects:
+        if isinstance(subject, str):
+            remove(Path(subject))
+
+
+if __name__ == "__main__":
+    _main()
