@@ -1,11 +1,19 @@
 """Element types, and the ways people spell them."""
 
+import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
 from modelpact.api.scalars import nearest
+
+_GREATEST_FLOAT = {
+    "FP16": 65504.0,
+    "BF16": 3.3895313892515355e38,
+    "FP32": 3.4028235e38,
+    "FP64": sys.float_info.max,
+}
 
 
 class DType(StrEnum):
@@ -60,7 +68,7 @@ class DType(StrEnum):
     def limits(self) -> tuple[int | float, int | float]:
         """The least and the greatest finite value of a numeric type."""
         if self.is_float:
-            greatest = {"FP16": 65504.0, "BF16": 3.3895e38, "FP32": 3.4028235e38}.get(self, 1.797e308)
+            greatest = _GREATEST_FLOAT[self]
             return -greatest, greatest
         bits = 1 if self is DType.BOOL else 8 * self.size
         return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if self.startswith("INT") else (0, 2**bits - 1)

@@ -1,0 +1,134 @@
+"""Tensors as NumPy arrays, and as the bytes and lists that carry them."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from modelpact.api.contract import MAX_RANK
+from modelpact.api.dtypes import DType
+from modelpact.contract.terms import spell
+
+Array = NDArray[Any]
+Arrays = Mapping[str, Array]
+
+_LENGTH = struct.Struct("<I")
+
+
+def numpy_type(dtype: DType) -> np.dtype[Any]:
+    return np.dtype(ml_dtypes.bfloat16 if dtype is DType.BF16 else dtype.numpy_name)
+
+
+_DTYPES = {numpy_type(dtype): dtype for dtype in DType}
+
+
+def dtype_of(array: Array) -> DType:
+    return _DTYPES[array.dtype]
+
+
+def to_bytes(array: Array) -> bytes:
+    if dtype_of(array) is DType.BYTES:
+        return b"".join(_LENGTH.pack(len(element)) + element for element in array.flat)
+    return array.tobytes()
+
+
+def from_bytes(raw: bytes, dtype: DType, shape: Sequence[int]) -> Array:
+    """Raises ValueError where the bytes and the shape disagree."""
+    if dtype is DType.BYTES:
+        return _shaped(_objects(_split(raw)), shape)
+    needed = _count(shape) * dtype.size
+    if len(raw) != needed:
+        raise ValueError(f"{dtype} {spell(shape)} takes {needed} bytes, but there are {len(raw)}")
+    return _shaped(np.frombuffer(raw, numpy_type(dtype)), shape)
+
+
+def to_values(array: Array) -> list[Any]:
+    """The elements, flat, as Python's own types."""
+    values: list[Any] = (
+        (array.astype(np.float32) if dtype_of(array) is DType.BF16 else array).ravel().tolist()
+    )
+    return values
+
+
+def from_values(values: Any, dtype: DType, shape: Sequence[int] | None = None) -> Array:
+    """An array from nested or flat lists. Raises ValueError sooner than round, wrap or pad a value."""
+    flat, nesting = _flatten(values)
+    if dtype is DType.BYTES:
+        array = _objects([_text(value) for value in flat])
+    else:
+        _check_numbers(flat, dtype)
+        array = np.array(flat, numpy_type(dtype))
+    return _shaped(array, nesting if shape is None else shape)
+
+
+def is_text(array: Array) -> bool:
+    """Whether JSON can carry it."""
+    try:
+        for element in array.flat if dtype_of(array) is DType.BYTES else ():
+            element.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _count(shape: Sequence[int]) -> int:
+    if len(shape) > MAX_RANK + 1 or any(not 0 <= size < 2**48 for size in shape):
+        raise ValueError(f"{spell(shape[: MAX_RANK + 2])} is not the shape of a tensor")
+    return math.prod(shape)
+
+
+def _shaped(flat: Array, shape: Sequence[int]) -> Array:
+    if flat.size != _count(shape):
+        raise ValueError(f"{spell(shape)} holds {_count(shape)} elements, but there are {flat.size}")
+    return flat.reshape(shape)
+
+
+def _objects(elements: list[bytes]) -> Array:
+    array = np.empty(len(elements), object)
+    array[:] = elements
+    return array
+
+
+def _split(raw: bytes) -> list[bytes]:
+    elements, start = [], 0
+    while start + _LENGTH.size <= len(raw):
+        end = start + _LENGTH.size + _LENGTH.unpack_from(raw, start)[0]
+        elements.append(raw[start + _LENGTH.size : end])
+        start = end
+    if start != len(raw):
+        raise ValueError("the last BYTES element is cut short")
+    return elements
+
+
+def _flatten(values: Any) -> tuple[list[Any], list[int]]:
+    level, shape = [values], []
+    while level and isinstance(level[0], list):
+        if len(shape) > MAX_RANK:
+            raise ValueError(f"the lists are nested more than {MAX_RANK} deep")
+        if any(not isinstance(each, list) or len(each) != len(level[0]) for each in level):
+            raise ValueError("the lists are not all of one length")
+        shape.append(len(level[0]))
+        level = [value for each in level for value in each]
+    return level, shape
+
+
+def _text(value: Any) -> bytes:
+    if not isinstance(value, str | bytes):
+        raise ValueError(f"{str(value)[:40]} is not text: add quotes")
+    return value.encode() if isinstance(value, str) else value
+
+
+def _check_numbers(values: list[Any], dtype: DType) -> None:
+    least, greatest = dtype.limits
+    kinds = (bool, int) if dtype is DType.BOOL else (int, float)
+    for value in values:
+        if type(value) not in kinds:
+            raise ValueError(f"{repr(value)[:40]} is not a value of {dtype}")
+        if dtype.is_float and isinstance(value, float) and not math.isfinite(value):
+            continue
+        if not least <= value <= greatest or (not dtype.is_float and value != int(value)):
+            raise ValueError(f"{dtype} cannot hold {str(value)[:40]}")

@@ -1,0 +1,112 @@
+"""Whether two answers are the same but for rounding."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+
+from modelpact.api.dtypes import DType
+from modelpact.api.verification import Tolerance
+from modelpact.contract.arrays import Array, dtype_of
+from modelpact.contract.terms import spell
+
+# FP64 gets FP32's allowance, since it is usually FP32 with a cast at the end.
+_ROUNDING = {DType.FP64: 1e-4, DType.FP32: 1e-4, DType.FP16: 2e-3, DType.BF16: 1e-2}
+_MOST_ROUNDING = 0.1
+_FLOOR = 1e-6
+
+
+class Leeway(Enum):
+    """How much of a dtype's rounding a comparison allows."""
+
+    SAME_SHAPE = 1  # The same kernels ran, on the same row, in the same place.
+    OTHER_RUN = 10
+    OTHER_SIZE = 100  # Another batch size picks other kernels, which on a GPU may work in half precision.
+
+
+@dataclass(frozen=True)
+class Gap:
+    """How two answers differ."""
+
+    description: str
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class Ruler:
+    tolerance: Tolerance | None = None
+    # By output: its typical magnitude, and how far it moves between two runs of one request.
+    scales: Mapping[str, float] = field(default_factory=dict)
+    noise: Mapping[str, float] = field(default_factory=dict)
+
+    def gap(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Gap | None:
+        if expected.shape != observed.shape:
+            return Gap(f"the shape {spell(observed.shape)} in place of {spell(expected.shape)}")
+        if dtype_of(expected).is_float and dtype_of(observed).is_float:
+            wrong = self._beyond_rounding(name, expected, observed, leeway)
+        else:
+            wrong = np.asarray(expected != observed)
+        if not wrong.any():
+            return None
+        return Gap(_describe(expected, observed, wrong), float(wrong.mean()))
+
+    def _beyond_rounding(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Array:
+        ours, theirs = expected.astype(np.float64), observed.astype(np.float64)
+        rounding = min(_ROUNDING[dtype_of(observed)] * leeway.value, _MOST_ROUNDING)
+        with np.errstate(all="ignore"):
+            scale = max(magnitude(ours), self.scales.get(name, 0.0))
+            allowed = rounding * (abs(ours) + scale) + _FLOOR
+            if self.tolerance and self.tolerance != Tolerance():
+                stated = (self.tolerance.absolute or 0) + (self.tolerance.relative or 0) * abs(ours)
+                allowed = np.maximum(stated, allowed) if leeway is Leeway.OTHER_SIZE else stated
+            close = np.isfinite(ours) & (abs(ours - theirs) <= allowed + 4 * self.noise.get(name, 0.0))
+        return np.asarray(~(close | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))))
+
+
+def magnitude(array: Array) -> float:
+    """The typical size of an element. A median, so that a masked logit of -1e9 does not set it."""
+    if not dtype_of(array).is_float:
+        return 0.0
+    values = abs(array.astype(np.float64))
+    values = values[np.isfinite(values) & (values > 0)]
+    return float(np.median(values)) if values.size else 0.0
+
+
+def distance(one: Array, other: Array) -> float:
+    if one.shape != other.shape or not dtype_of(one).is_float or not dtype_of(other).is_float:
+        return 0.0
+    with np.errstate(all="ignore"):
+        apart = abs(one.astype(np.float64) - other.astype(np.float64))
+    return float(apart[np.isfinite(apart)].max(initial=0.0))
+
+
+def without_padding(one: Array, other: Array) -> tuple[Array, Array]:
+    """Two rows cut to their common part, where all that either has beyond it is one filler value."""
+    if one.shape == other.shape or one.ndim != other.ndim:
+        return one, other
+    common = tuple(slice(size) for size in map(min, one.shape, other.shape))
+    for array in (one, other):
+        beyond = np.ones(array.shape, bool)
+        beyond[common] = False
+        rest = array[beyond]
+        if rest.size and not (rest == rest[0]).all():
+            return one, other
+    return one[common], other[common]
+
+
+def _describe(expected: Array, observed: Array, wrong: Array) -> str:
+    where = np.flatnonzero(wrong)
+    if dtype_of(expected).is_float and dtype_of(observed).is_float:
+        with np.errstate(all="ignore"):
+            apart = abs(expected.astype(np.float64) - observed.astype(np.float64)).ravel()[where]
+        where = where[[np.argmax(apart)]]
+    index = [int(axis) for axis in np.unravel_index(where[0], expected.shape)]
+    return f"{_show(observed, where[0])} in place of {_show(expected, where[0])} at {index}"
+
+
+def _show(array: Array, at: int) -> str:
+    value = array.flat[at]
+    if isinstance(value, bytes):
+        return repr(value[:60].decode(errors="replace"))
+    return f"{float(value):.6g}" if dtype_of(array).is_float else str(value)

@@ -1,0 +1,62 @@
+"""What the V2 inference protocol says alike over gRPC and HTTP."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from modelpact.api.dtypes import DType
+from modelpact.api.schema import Json
+from modelpact.contract.arrays import Array, Arrays
+from modelpact.contract.signature import Signature, Stated
+from modelpact.protocols.server import Malformed, Statistics
+
+
+@contextmanager
+def reading(what: str, tensor: str | None = None) -> Iterator[None]:
+    """A reply is untrusted, so any way in which it surprises the reader makes it malformed."""
+    try:
+        yield
+    except ValueError as error:
+        raise Malformed(f"{what}: {error}", tensor) from error
+    except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        raise Malformed(f"{what} does not follow the V2 protocol", tensor) from error
+
+
+def decoded(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays:
+    arrays: dict[str, Array] = {}
+    for name, decode in outputs:
+        if name in arrays:
+            raise Malformed(f"the output {name} came twice", name)
+        with reading(f"the output {name}", name):
+            arrays[name] = decode()
+    return arrays
+
+
+def signature_from(metadata: Json) -> Signature:
+    def stated(tensor: Json) -> Stated:
+        shape = tuple(int(size) for size in tensor.get("shape", ()))
+        return Stated(str(tensor["name"]), DType(tensor["datatype"]), shape, optional=None)
+
+    with reading("the metadata"):
+        return Signature(*(tuple(map(stated, metadata.get(side) or ())) for side in ("inputs", "outputs")))
+
+
+def statistics_from(reply: Json) -> Statistics:
+    def total(stats: Any, name: str, measure: str) -> int:
+        return int(stats.get("inference_stats", {}).get(name, {}).get(measure, 0))
+
+    with reading("the statistics"):
+        versions = (
+            Statistics(
+                requests=total(stats, "success", "count"),
+                failures=total(stats, "fail", "count"),
+                executions=int(stats.get("execution_count", 0)),
+                cache_hits=total(stats, "cache_hit", "count"),
+                queue_ns=total(stats, "queue", "ns"),
+                compute_ns=sum(
+                    total(stats, f"compute_{step}", "ns") for step in ("input", "infer", "output")
+                ),
+            )
+            for stats in reply.get("model_stats", ())
+        )
+        return sum(versions, Statistics())
