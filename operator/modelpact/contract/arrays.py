@@ -105,7 +105,8 @@ def _split(raw: bytes) -> list[bytes]:
 
 
 def _flatten(values: Any) -> tuple[list[Any], list[int]]:
-    level, shape = [values], []
+    level = [values]
+    shape: list[int] = []
     while level and isinstance(level[0], list):
         if len(shape) > MAX_RANK:
             raise ValueError(f"the lists are nested more than {MAX_RANK} deep")

@@ -15,6 +15,7 @@ from modelpact.contract.terms import spell
 _ROUNDING = {DType.FP64: 1e-4, DType.FP32: 1e-4, DType.FP16: 2e-3, DType.BF16: 1e-2}
 _MOST_ROUNDING = 0.1
 _FLOOR = 1e-6
+_FILLER = 9999
 
 
 class Leeway(Enum):
@@ -65,12 +66,16 @@ class Ruler:
 
 
 def magnitude(array: Array) -> float:
-    """The typical size of an element. A median, so that a masked logit of -1e9 does not set it."""
+    """The root mean square, leaving out fillers such as the -10000 of a masked logit."""
     if not dtype_of(array).is_float:
         return 0.0
     values = abs(array.astype(np.float64))
     values = values[np.isfinite(values) & (values > 0)]
-    return float(np.median(values)) if values.size else 0.0
+    if not values.size:
+        return 0.0
+    values = values[values < max(_FILLER, 100 * np.quantile(values, 0.1))]
+    peak = values.max(initial=_FLOOR)
+    return float(peak * np.sqrt(np.square(values / peak).sum() / max(values.size, 1)))
 
 
 def distance(one: Array, other: Array) -> float:

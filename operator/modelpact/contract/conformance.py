@@ -46,7 +46,7 @@ def check_request(terms: Terms, inputs: Mapping[str, Sent], sender: str) -> Iter
 def check_response(terms: Terms, inputs: Arrays, outputs: Arrays, *, whole: bool = True) -> list[Violation]:
     """`whole` is false for one of a stream's responses, which need not hold every output."""
     axes = axis_sizes(terms, inputs)
-    found = []
+    found: list[Violation] = []
     for tensor in terms.outputs:
         if (array := outputs.get(tensor.name)) is not None:
             form = list(_form(terms, tensor, sent(array), axes, "the model answered with"))

@@ -9,7 +9,7 @@ from modelpact.contract.arrays import Arrays
 from modelpact.contract.signature import Signature
 
 # No reply is read past this, so a server cannot fill the caller's memory.
-MAX_REPLY = 512 * 2**20
+MAX_REPLY = 256 * 2**20
 CALL_TIMEOUT = 20.0
 
 

@@ -1,0 +1,184 @@
+"""What real clients send, read from the protocol's JSON and held against the contract."""
+
+import base64
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic.alias_generators import to_snake
+
+from modelpact.api.contract import Encoding
+from modelpact.api.dtypes import DType
+from modelpact.api.schema import Json
+from modelpact.api.status import Stage, Violation
+from modelpact.api.verification import RecordedRequest, Verification
+from modelpact.contract import catalogue as codes
+from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.conformance import Sent, check_request
+from modelpact.contract.terms import Terms
+
+# These say how one request travels, or which sequence it is in. A replay sets its own.
+_TRANSPORT_PARAMETERS = ("binary_data", "sequence_", "triton_")
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    encoding: Encoding
+    violations: tuple[Violation, ...]
+    # None where there is nothing to replay: the request is faulty, or its values were not recorded.
+    inputs: Arrays | None = None
+    parameters: dict[str, bool | int | float | str] = field(default_factory=dict)
+
+
+def read_recordings(terms: Terms, verification: Verification) -> list[Recording]:
+    return [
+        _recording(terms, request, f"spec.verification.requests[{index}]")
+        for index, request in enumerate(verification.requests)
+    ]
+
+
+def _recording(terms: Terms, request: RecordedRequest, path: str) -> Recording:
+    sender = f"the client {request.name}"
+    try:
+        body = _snake_keys(json.loads(request.body))
+        tensors = {str(each["name"]): _snake_keys(each) for each in body["inputs"]}
+        if len(tensors) != len(body["inputs"]):
+            raise ValueError("it names an input twice")
+        forms = {name: Sent(_wire_dtype(each, sender), _shape(each)) for name, each in tensors.items()}
+        found = [
+            *_encoding(terms, request.encoding, forms, sender),
+            *check_request(terms, forms, sender),
+            *_asked_outputs(terms, body, sender),
+        ]
+        values = {
+            name: _values(each, forms[name], body, index, sender)
+            for index, (name, each) in enumerate(tensors.items() if not found else ())
+        }
+        parameters = dict(_parameters(body))
+    except Refusal as refusal:
+        found = [refusal.violation]
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+        why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        violation = codes.INVALID_SPEC.at(
+            f"the body of {request.name} is not a V2 inference request: {why}",
+            field=f"{path}.body",
+            fix='write it as {"inputs": [{"name": ..., "datatype": ..., "shape": ..., ...}]}',
+        )
+        return Recording(request.name, request.encoding, (violation,))
+    if found:
+        placed = (violation.replace(stage=Stage.CLIENT, field=f"{path}.body") for violation in found)
+        return Recording(request.name, request.encoding, tuple(placed))
+    inputs = {name: array for name, array in values.items() if array is not None}
+    return Recording(
+        request.name, request.encoding, (), inputs if inputs.keys() == values.keys() else None, parameters
+    )
+
+
+def _snake_keys(value: Json) -> Json:
+    """Protobuf's JSON has int64Contents as well as int64_contents."""
+    return {to_snake(key).replace("_64_", "64_").replace("_32_", "32_"): each for key, each in value.items()}
+
+
+def _wire_dtype(tensor: Json, sender: str) -> DType:
+    if tensor["datatype"] not in DType.__members__:
+        raise Refusal(
+            codes.DTYPE_MISMATCH.at(
+                f"{sender} gives {tensor['name']} the datatype {tensor['datatype']}, which the protocol lacks",
+                tensor=str(tensor["name"]),
+                observed=tensor["datatype"],
+                fix=f"on the wire, spell it as one of {', '.join(DType)}",
+            )
+        )
+    return DType(tensor["datatype"])
+
+
+def _shape(tensor: Json) -> tuple[int, ...]:
+    shape = tuple(int(size) for size in tensor["shape"])
+    if not isinstance(tensor["shape"], list) or any(size < 0 for size in shape):
+        raise ValueError(f"the shape of {tensor['name']} is not a list of sizes")
+    return shape
+
+
+def _encoding(terms: Terms, encoding: Encoding, forms: dict[str, Sent], sender: str) -> Iterator[Violation]:
+    if encoding not in terms.encodings:
+        usable = ", ".join(terms.encodings)
+        half = next((name for name, form in forms.items() if not form.dtype.contents_field), None)
+        yield codes.ENCODING_UNSUPPORTED.at(
+            f"{sender} uses {encoding}, but the contract and its dtypes allow only {usable}",
+            tensor=half,
+            expected=usable,
+            observed=encoding,
+            fix=f"send it as one of {usable}",
+        )
+
+
+def _asked_outputs(terms: Terms, body: Json, sender: str) -> Iterator[Violation]:
+    names = [tensor.name for tensor in terms.outputs]
+    for asked in (str(output["name"]) for output in body.get("outputs") or ()):
+        if asked not in names:
+            yield codes.OUTPUT_MISSING.at(
+                f"{sender} asks for {asked}, but the outputs are {', '.join(names)}",
+                tensor=asked,
+                fix="ask only for the contract's outputs",
+            )
+
+
+def _values(tensor: Json, form: Sent, body: Json, index: int, sender: str) -> Array | None:
+    name = str(tensor["name"])
+    raw = body.get("raw_input_contents")
+    filled = {key: values for key, values in _snake_keys(tensor.get("contents") or {}).items() if values}
+    right = form.dtype.contents_field
+    if wrong := ", ".join(key for key in filled if key != right or raw):
+        right = "raw_input_contents" if raw or not right else right
+        raise Refusal(
+            codes.WRONG_CONTENTS_FIELD.at(
+                f"{sender} puts the {form.dtype} values of {name} in {wrong}, but Triton reads {right}",
+                tensor=name,
+                expected=right,
+                observed=wrong,
+                fix=f"fill {right}; `modelpact client` prints working code",
+            )
+        )
+    try:
+        if raw:
+            return from_bytes(base64.b64decode(raw[index], validate=True), form.dtype, form.shape)
+        if right in filled:
+            return from_values(
+                [_from_json(each, form.dtype) for each in filled[right]], form.dtype, form.shape
+            )
+        return from_values(tensor["data"], form.dtype, form.shape) if "data" in tensor else None
+    except ValueError as error:
+        raise Refusal(
+            codes.SHAPE_MISMATCH.at(
+                f"{sender} sends values that do not fit {name}: {error}",
+                tensor=name,
+                fix="send as many values as the shape holds, each of the tensor's dtype",
+            )
+        ) from error
+
+
+def _from_json(value: Any, dtype: DType) -> Any:
+    """Protobuf's JSON has bytes as base64, and may have any number as a string."""
+    if not isinstance(value, str):
+        return value
+    if dtype is DType.BYTES:
+        try:
+            return base64.b64decode(value, validate=True)
+        except ValueError:
+            return value
+    return float(value) if dtype.is_float else int(value)
+
+
+def _parameters(body: Json) -> Iterator[tuple[str, bool | int | float | str]]:
+    for name, given in (body.get("parameters") or {}).items():
+        kind, value = next(iter(given.items())) if isinstance(given, dict) else ("", given)
+        value = int(value) if "int" in kind else value
+        if not isinstance(value, bool | int | float | str) or (
+            isinstance(value, int) and abs(value) >= 2**63
+        ):
+            raise ValueError(f"the parameter {name} is not text, a boolean or a 64-bit number")
+        if not name.startswith(_TRANSPORT_PARAMETERS):
+            yield name, value

@@ -1,0 +1,191 @@
+"""Samples, from the spec and its files to arrays that conform to the contract."""
+
+import base64
+import io
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from tokenize import TokenError
+
+import numpy as np
+
+from modelpact.api.contract import Tensor
+from modelpact.api.dtypes import DType
+from modelpact.api.scalars import nearest
+from modelpact.api.status import Stage, Violation
+from modelpact.api.verification import Sample, SampleTensor, Verification
+from modelpact.contract import catalogue as codes
+from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
+from modelpact.contract.conformance import check_request, out_of_range, sent
+from modelpact.contract.terms import Terms, is_free, spell
+
+MAX_SAMPLE_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Example:
+    name: str
+    inputs: Arrays
+    outputs: Arrays
+
+
+@dataclass(frozen=True)
+class SampleFiles:
+    """What samples refer to. One that is absent here is out of reach, and its sample is left out."""
+
+    by_path: Mapping[str, bytes]
+    by_sample: Mapping[str, bytes]  # From ConfigMaps.
+
+
+@dataclass(frozen=True)
+class Examples:
+    usable: tuple[Example, ...] = ()
+    out_of_reach: tuple[str, ...] = ()
+    violations: tuple[Violation, ...] = ()
+
+
+class _OutOfReach(Exception):
+    pass
+
+
+def sample_paths(verification: Verification) -> Iterator[str]:
+    for sample in verification.samples:
+        yield from [sample.file] if sample.file else []
+        for tensor in (*(sample.inputs or ()), *(sample.outputs or ())):
+            yield from tensor.files or ()
+
+
+def read_samples(terms: Terms, verification: Verification, files: SampleFiles) -> Examples:
+    usable, absent, violations = [], [], []
+    for index, sample in enumerate(verification.samples):
+        try:
+            example = _example(terms, sample, files)
+            faults = [fault.message for fault in _faults(terms, example)]
+        except _OutOfReach:
+            absent.append(sample.name)
+            continue
+        except ValueError as error:
+            faults = [f"in the sample {sample.name}, {error}"]
+        if faults:
+            field = f"spec.verification.samples[{index}]"
+            violations.append(codes.INVALID_SPEC.at(faults[0], field=field, fix="correct the sample"))
+        else:
+            usable.append(example)
+    return Examples(tuple(usable), tuple(absent), tuple(violations))
+
+
+def _faults(terms: Terms, example: Example) -> Iterator[Violation]:
+    sender = f"the sample {example.name}"
+    yield from check_request(terms, {name: sent(array) for name, array in example.inputs.items()}, sender)
+    for tensor in terms.inputs:
+        if tensor.name in example.inputs and (fault := out_of_range(tensor, example.inputs[tensor.name])):
+            yield codes.INVALID_SPEC.at(f"in {sender}, {tensor.name} holds {fault}", stage=Stage.SPEC)
+
+
+def _example(terms: Terms, sample: Sample, files: SampleFiles) -> Example:
+    if sample.inputs is not None:
+        inputs, outputs = (
+            {each.name: _inline(terms, _declared(each.name, tensors), each, files) for each in given or ()}
+            for given, tensors in ((sample.inputs, terms.inputs), (sample.outputs, terms.outputs))
+        )
+        return Example(sample.name, inputs, outputs)
+    source, key = (files.by_path, sample.file) if sample.file else (files.by_sample, sample.name)
+    arrays = {
+        name: _stored(terms, _declared(name, [*terms.inputs, *terms.outputs]), array)
+        for name, array in _unzip(_reach(source, key)).items()
+    }
+    names = {tensor.name for tensor in terms.inputs}
+    inputs = {name: array for name, array in arrays.items() if name in names}
+    return Example(sample.name, inputs, {name: arrays[name] for name in arrays if name not in names})
+
+
+def _reach(source: Mapping[str, bytes], key: str) -> bytes:
+    if key not in source:
+        raise _OutOfReach
+    return source[key]
+
+
+def _declared(name: str, tensors: list[Tensor]) -> Tensor:
+    for tensor in tensors:
+        if tensor.name == name:
+            return tensor
+    names = [tensor.name for tensor in tensors]
+    meant = nearest(name, names)
+    hint = f"did you mean {meant}?" if meant else f"the contract has {', '.join(names)}"
+    raise ValueError(f"there is no tensor {name}: {hint}")
+
+
+def _inline(terms: Terms, tensor: Tensor, given: SampleTensor, files: SampleFiles) -> Array:
+    try:
+        if given.data is not None:
+            return _as_it_travels(terms, tensor, from_values(given.data, tensor.dtype, given.shape))
+        if given.files:
+            pieces = [_reach(files.by_path, path) for path in given.files]
+        else:
+            texts = given.base64 if isinstance(given.base64, list) else [given.base64 or ""]
+            pieces = [base64.b64decode("".join(text.split()), validate=True) for text in texts]
+        if tensor.dtype is DType.BYTES:
+            return from_values(pieces, tensor.dtype, given.shape or _solve(terms, tensor, len(pieces)))
+        raw = b"".join(pieces)
+        rows = len(pieces) if given.files and len(tensor.shape) > 1 else None
+        shape = given.shape or _solve(terms, tensor, len(raw) // tensor.dtype.size, rows)
+        return _as_it_travels(terms, tensor, from_bytes(raw, tensor.dtype, shape))
+    except ValueError as error:
+        raise ValueError(f"{tensor.name} cannot be read: {error}") from error
+
+
+def _solve(terms: Terms, tensor: Tensor, count: int, rows: int | None = None) -> list[int]:
+    """The one shape of the contract's that holds this many elements, taking one row if there is a choice."""
+    shape = terms.wire_shape(tensor)
+    if is_free(shape[0]) and (rows or sum(map(is_free, shape)) > 1):
+        shape[0] = rows or 1
+    if sum(map(is_free, shape)) > 1:
+        raise ValueError(f"{spell(tensor.shape)} leaves its shape open, so give shape too")
+    fixed = math.prod(int(axis) for axis in shape if not is_free(axis))
+    return [count // fixed if is_free(axis) else int(axis) for axis in shape]
+
+
+def _as_it_travels(terms: Terms, tensor: Tensor, array: Array) -> Array:
+    padded = len(terms.wire_shape(tensor)) > len(tensor.shape) == array.ndim
+    return array[..., np.newaxis] if padded else array
+
+
+def _unzip(content: bytes) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_SAMPLE_BYTES:
+                raise ValueError(f"it unpacks to more than {MAX_SAMPLE_BYTES // 2**20} MiB")
+            return {name.removesuffix(".npy"): _npy(archive.read(name)) for name in archive.namelist()}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError) as error:
+        raise ValueError(f"the file is not an .npz from numpy.savez ({error})") from error
+
+
+def _npy(content: bytes) -> Array:
+    """Read over the bytes that are there, so that a header cannot ask for terabytes or a pickle."""
+    stream = io.BytesIO(content)
+    formats = np.lib.format
+    try:
+        old = formats.read_magic(stream) == (1, 0)
+        shape, fortran, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
+            stream
+        )
+    except (SyntaxError, TokenError, TypeError) as error:
+        raise ValueError("an array's header is damaged") from error
+    if dtype.kind not in "biufSU":
+        raise ValueError(
+            f"an array has the type {dtype}, which needs a pickle: save numbers or np.array(texts)"
+        )
+    return np.frombuffer(stream.read(), dtype).reshape(shape, order="F" if fortran else "C")
+
+
+def _stored(terms: Terms, tensor: Tensor, array: Array) -> Array:
+    """NumPy saves float64 and int64 unless told, so convert where no value is lost."""
+    if array.dtype != numpy_type(tensor.dtype):
+        try:
+            values = (array.astype(np.uint8) if array.dtype.kind == "b" else array).ravel().tolist()
+            array = from_values(values, tensor.dtype, array.shape)
+        except ValueError as error:
+            raise ValueError(f"{tensor.name} cannot be read: {error}") from error
+    return _as_it_travels(terms, tensor, array)
