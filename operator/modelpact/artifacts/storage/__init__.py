@@ -1,0 +1,1 @@
+"""Where models are kept: one module a scheme, and what they share."""

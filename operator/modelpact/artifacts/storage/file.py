@@ -1,0 +1,90 @@
+"""file:///PATH: a file or folder on this machine."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from modelpact.artifacts.storage import faults
+from modelpact.artifacts.storage.bounds import Allowance
+from modelpact.artifacts.storage.faults import Fault, Missing
+from modelpact.artifacts.storage.settings import Settings
+from modelpact.artifacts.storage.source import Chunks, Entry, Tree
+from modelpact.artifacts.storage.tasks import checkpoint, in_thread
+
+BLOCK = 2**20
+
+
+class Disk(Tree):
+    """The files under `top`. Links are followed, as long as they stay under it."""
+
+    def __init__(self, top: Path, path: str, settings: Settings) -> None:
+        self.path = path
+        self._top, self._settings = top, settings
+
+    async def stat(self, key: str) -> Entry:
+        return await in_thread(self._stat, key)
+
+    async def walk(self, folder: str) -> list[Entry]:
+        def entries() -> list[Entry]:
+            path = self._inside(folder)
+            found = files(path, Allowance(self._settings)) if path.is_dir() else ()
+            return [self._stat(file.relative_to(self._top).as_posix()) for file in found]
+
+        return await in_thread(entries)
+
+    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
+        assert end is not None
+        for offset in range(start, end, BLOCK):
+            yield await in_thread(self._block, entry, offset, min(BLOCK, end - offset))
+
+    def _block(self, entry: Entry, offset: int, size: int) -> bytes:
+        try:
+            with (self._top / entry.key).open("rb", buffering=0) as file:
+                data = os.pread(file.fileno(), size, offset)
+                unchanged = _version(os.fstat(file.fileno())) == entry.version
+        except FileNotFoundError:
+            raise faults.changed() from None
+        if not unchanged:
+            raise faults.changed()
+        return data
+
+    def _stat(self, key: str) -> Entry:
+        path = self._inside(key)
+        if not path.is_file():
+            raise Missing("there is no such file, nor a folder with files in it")
+        status = path.stat()
+        return Entry(key, status.st_size, _version(status))
+
+    def _inside(self, key: str) -> Path:
+        path = self._top / key
+        if not Path(os.path.realpath(path)).is_relative_to(os.path.realpath(self._top)):
+            raise Fault(f"{key} is a link that leads out of the volume", "replace the link by its file")
+        return path
+
+
+def files(folder: Path, allowance: Allowance | None = None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """What `find -L FOLDER -type f` finds."""
+    if (real := folder.resolve()) in above:
+        raise Fault(f"{folder} is a link to a folder that holds it", "remove the link")
+    for path in sorted(folder.iterdir()):
+        checkpoint()
+        if allowance:
+            allowance.spend(files=1)
+        if path.is_file():
+            yield path
+        # The top of a volume has this folder, which only root may read.
+        elif path.is_dir() and path.name != "lost+found":
+            yield from files(path, allowance, (*above, real))
+
+
+def _version(status: os.stat_result) -> str:
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+def connect(uri: str, settings: Settings) -> Disk:
+    host, slash, path = uri.removeprefix("file://").partition("/")
+    if host not in ("", "localhost") or not slash:
+        raise Fault("the path is not absolute", "write it with three slashes, as file:///models/model.onnx")
+    key = os.path.normpath(f"/{unquote(path).lstrip('/')}").lstrip("/")
+    return Disk(Path("/"), key, settings)

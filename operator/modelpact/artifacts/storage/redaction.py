@@ -1,0 +1,37 @@
+"""Keeping credentials out of what is shown."""
+
+import re
+from collections.abc import Mapping
+
+_SENSITIVE = re.compile(r"SECRET|TOKEN|PASSWORD|KEY|AUTHORIZATION|CONNECTION_STRING|AUTH_CONFIG")
+_ADDRESS = re.compile(r"[a-z][a-z0-9+]*://[^\s\"'<>]+")
+_HOST = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d+)?")
+# Hiding anything shorter would garble ordinary words, and show the value by where it was hidden.
+_SHORTEST = 8
+
+
+def redacted(uri: str) -> str:
+    """The address without its user, password and query."""
+    parts = re.fullmatch(r"([A-Za-z][A-Za-z0-9+]*://)?(.*)", uri, re.DOTALL)
+    assert parts is not None
+    scheme, rest = parts[1] or "", parts[2]
+    authority = re.split(r"[/?#]", rest)[0]
+    if _HOST.fullmatch(authority.rpartition("@")[2]):
+        rest = rest[authority.rfind("@") + 1 :]
+    else:
+        # Not a host and port: a password that holds a slash or a question mark, as AWS keys do.
+        rest = rest.rpartition("@")[2]
+    return scheme + re.split(r"[?#]", rest)[0]
+
+
+def scrubbed(text: str, environ: Mapping[str, str]) -> str:
+    """Text that a library or a server had a part in, made fit to show."""
+    secrets = {
+        value.strip()
+        for name, value in environ.items()
+        if _SENSITIVE.search(name) and not name.endswith("_FILE") and len(value.strip()) >= _SHORTEST
+    }
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    text = _ADDRESS.sub(lambda address: redacted(address[0]), text)
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
