@@ -11,7 +11,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -34,11 +34,17 @@ class Warden:
 
 
 @contextmanager
-def warden() -> Iterator[Warden]:
-    """Start a warden. Leaving the block waits until it has cleaned up."""
+def warden(locks: Sequence[int] = ()) -> Iterator[Warden]:
+    """Start a warden, which holds `locks` until it has cleaned up. Leaving the block waits for that."""
     command = [sys.executable, "-I", "-S", __file__]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, bufsize=0, cwd="/", start_new_session=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        bufsize=0,
+        cwd="/",
+        pass_fds=locks,
+        start_new_session=True,
     ) as process:
         assert process.stdin is not None
         try:
@@ -71,7 +77,7 @@ def end(session: int) -> None:
 
 
 def remove(pattern: Path) -> None:
-    for path in pattern.parent.glob(pattern.name):
+    for path in list(pattern.parent.glob(pattern.name)):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
         else:

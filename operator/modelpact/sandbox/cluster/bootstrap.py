@@ -1,0 +1,51 @@
+"""What a cluster needs before the operator can run in it: the CRDs, and an account with its permissions."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from modelpact.api import crd
+from modelpact.api.schema import Json
+from modelpact.controller.permissions import RULES
+from modelpact.sandbox.cluster.pki import LIFETIME
+from modelpact.sandbox.kube import Api, ApiError
+
+NAMESPACE, ACCOUNT = "modelpact-system", "modelpact"
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+RBAC = "rbac.authorization.k8s.io"
+
+
+async def until(api: Api, path: str, holds: Callable[[Json], bool] = lambda _: True) -> None:
+    """Wait until `path` can be read, and `holds` for what it gives."""
+    while True:
+        with suppress(ApiError):
+            if holds(await api.get(path)):
+                return
+        await asyncio.sleep(0.1)
+
+
+async def install_crds(api: Api) -> None:
+    for definition in crd.definitions():
+        await api.create(CRDS, definition)
+        await until(api, f"{CRDS}/{definition['metadata']['name']}", _established)
+
+
+async def operator_token(api: Api) -> str:
+    accounts = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts"
+    named: Json = {"metadata": {"name": ACCOUNT}}
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": ACCOUNT},
+        "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": NAMESPACE}],
+    }
+    await api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+    await api.create(accounts, named)
+    await api.create(f"/apis/{RBAC}/v1/clusterroles", named | {"rules": RULES})
+    await api.create(f"/apis/{RBAC}/v1/clusterrolebindings", named | binding)
+    request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
+    return str((await api.create(f"{accounts}/{ACCOUNT}/token", request))["status"]["token"])
+
+
+def _established(definition: Json) -> bool:
+    conditions = definition["status"].get("conditions") or []
+    return any(item["type"] == "Established" and item["status"] == "True" for item in conditions)

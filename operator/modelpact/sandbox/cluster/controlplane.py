@@ -1,0 +1,96 @@
+"""The command line of each control plane program. They run in the state folder, which is private."""
+
+from pathlib import Path
+
+from modelpact.sandbox import addresses, packages
+from modelpact.sandbox.cluster.pki import Authority
+
+SPECS = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
+
+# etcd takes `unix://HOST:PORT` for a socket of that name in its working folder. So no other user can reach
+# it, and a long path cannot pass the limit on a socket's name.
+ETCD_SOCKETS = ("etcd:0", "etcd-peer:0")
+ETCD, ETCD_PEER = (f"unix://{name}" for name in ETCD_SOCKETS)
+
+# The node sends no heartbeats, and endpoints may not hold the loopback addresses that pods have here.
+CONTROLLERS = "*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller"
+
+
+def programs() -> Path:
+    return packages.environment("kubernetes", SPECS) / "bin"
+
+
+class ControlPlane:
+    def __init__(self, programs: Path, state: Path) -> None:
+        self._programs = programs
+        self._state = state
+        [self._port] = addresses.free_ports("127.0.0.1", 1)
+        self.server = f"https://127.0.0.1:{self._port}"
+        self.authority = Authority(state)
+        self.admin = self.authority.client("admin", "CN=admin,O=system:masters")
+        self._signing_key = self.authority.key("service-accounts").name
+
+    def etcd(self) -> list[str]:
+        return [
+            str(self._programs / "etcd"),
+            "--data-dir=etcd",
+            f"--listen-client-urls={ETCD}",
+            f"--advertise-client-urls={ETCD}",
+            f"--listen-peer-urls={ETCD_PEER}",
+            f"--initial-advertise-peer-urls={ETCD_PEER}",
+            f"--initial-cluster=default={ETCD_PEER}",
+            # A lone member has nobody to wait for.
+            "--heartbeat-interval=50",
+            "--election-timeout=250",
+        ]
+
+    def api_server(self) -> list[str]:
+        serving = self.authority.server("kube-apiserver")
+        return [
+            str(self._programs / "kube-apiserver"),
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={self._port}",
+            "--endpoint-reconciler-type=none",
+            f"--etcd-servers={ETCD}",
+            f"--tls-cert-file={serving.certificate.name}",
+            f"--tls-private-key-file={serving.key.name}",
+            f"--client-ca-file={self.authority.certificate.name}",
+            "--authorization-mode=RBAC",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            # Only the node lifecycle controller would take that plugin's not-ready taint off again.
+            "--disable-admission-plugins=TaintNodesByCondition",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+            f"--service-account-key-file={self._signing_key}",
+            f"--service-account-signing-key-file={self._signing_key}",
+            f"--kubelet-client-certificate={self.admin.certificate.name}",
+            f"--kubelet-client-key={self.admin.key.name}",
+            f"--kubelet-certificate-authority={self.authority.certificate.name}",
+            "--kubelet-preferred-address-types=InternalIP",
+        ]
+
+    def controller_manager(self) -> list[str]:
+        return [
+            *self._client("kube-controller-manager"),
+            f"--controllers={CONTROLLERS}",
+            "--use-service-account-credentials",
+            f"--service-account-private-key-file={self._signing_key}",
+            f"--root-ca-file={self.authority.certificate.name}",
+            "--flex-volume-plugin-dir=flex",
+        ]
+
+    def scheduler(self) -> list[str]:
+        return self._client("kube-scheduler")
+
+    def _client(self, name: str) -> list[str]:
+        credentials = self.authority.client(name, f"CN=system:{name}").credentials
+        kubeconfig = self.authority.kubeconfig(self._state / f"{name}.kubeconfig", self.server, credentials)
+        return [
+            str(self._programs / name),
+            f"--kubeconfig={kubeconfig.name}",
+            "--secure-port=0",
+            "--leader-elect=false",
+            "--kube-api-qps=200",
+            "--kube-api-burst=400",
+        ]

@@ -1,0 +1,98 @@
+"""`up` and `down`: starting a sandbox's supervisor, and stopping it."""
+
+import fcntl
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import IO
+
+from modelpact.sandbox import triton
+from modelpact.sandbox.cluster import controlplane
+from modelpact.sandbox.cluster.directory import Directory
+from modelpact.sandbox.errors import SandboxError
+
+READY = b"\0"
+STOP_SECONDS = 20
+
+
+def up(directory: Directory, operator: bool, say: Callable[[str], None]) -> bool:
+    """Return once the sandbox is ready: True if this call started it, False if it was running."""
+    directory.claim()
+    with directory.lock.open("a+") as lock:
+        while not _acquire(lock):
+            if directory.ready.exists():
+                return False
+            time.sleep(0.1)
+        _record(lock, os.getpid())
+        programs = controlplane.programs()
+        triton.installation()
+        directory.reset()
+        directory.kubectl.unlink(missing_ok=True)
+        directory.kubectl.symlink_to(programs / "kubectl")
+        say(f"Starting Kubernetes{' and the operator' if operator else ''} in {directory.root}")
+        _launch(directory, operator, lock)
+    return True
+
+
+def down(directory: Directory) -> bool:
+    """Return once no process of the sandbox is left: True if this call stopped it."""
+    if not directory.lock.exists():
+        return False
+    with directory.lock.open() as lock:
+        if _acquire(lock):
+            return False
+        # If it comes to SIGKILL, the supervisor's warden ends the others.
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, ValueError):
+                os.kill(int(directory.lock.read_text()), number)
+            deadline = time.monotonic() + STOP_SECONDS
+            while time.monotonic() < deadline:
+                if _acquire(lock):
+                    return True
+                time.sleep(0.05)
+    raise SandboxError(f"the sandbox did not stop: some process still has {directory.lock} open")
+
+
+def _launch(directory: Directory, operator: bool, lock: IO[str]) -> None:
+    command = [sys.executable, "-P", "-m", "modelpact.sandbox.cluster.supervisor", str(directory.root)]
+    command += [f"--lock={lock.fileno()}", *([] if operator else ["--no-operator"])]
+    ours, theirs = socket.socketpair()
+    with theirs, directory.log("node").open("wb") as log:
+        supervisor = subprocess.Popen(
+            command,
+            stdin=theirs.fileno(),
+            stdout=log,
+            stderr=log,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+        )
+    try:
+        with ours, ours.makefile("rb") as answer:
+            _record(lock, supervisor.pid)
+            if (first := answer.read(len(READY))) != READY:
+                reason = (first + answer.read()).decode(errors="replace")
+                raise SandboxError(reason or f"the sandbox ended as it started; see {directory.log('node')}")
+            ours.sendall(READY)
+    except BaseException:
+        supervisor.terminate()
+        supervisor.wait()
+        raise
+
+
+def _acquire(lock: IO[str]) -> bool:
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _record(lock: IO[str], pid: int) -> None:
+    lock.truncate(0)
+    lock.write(str(pid))
+    lock.flush()

@@ -1,0 +1,188 @@
+"""One container of a pod: waiting, running, and starting again."""
+
+import asyncio
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from modelpact.api.schema import Json
+from modelpact.sandbox import processes
+from modelpact.sandbox.node import launch, status, volumes
+from modelpact.sandbox.node.instance import Instance
+from modelpact.sandbox.node.machine import Machine
+from modelpact.sandbox.node.sources import SourceError
+from modelpact.sandbox.node.translation import Translation
+
+RETRY_SECONDS = 2
+# A container that has run this long is forgiven its earlier crashes.
+STABLE_SECONDS = 600
+
+
+def backoff() -> Iterator[int]:
+    """The kubelet's delays before each restart."""
+    yield 0
+    delay = 10
+    while True:
+        yield delay
+        delay = min(2 * delay, 300)
+
+
+class Container:
+    def __init__(
+        self, machine: Machine, pod: Callable[[], Json], spec: Json, policy: str, changed: Callable[[], None]
+    ) -> None:
+        self.spec = spec
+        self._machine = machine
+        self._pod = pod
+        self._policy = policy
+        self._changed = changed
+
+        metadata = pod()["metadata"]
+        self.log = machine.logs / f"{metadata['namespace']}_{metadata['name']}" / f"{spec['name']}.log"
+        self.previous_log = self.log.with_suffix(".previous.log")
+        self._volumes = machine.volumes / metadata["uid"]
+        # A volume's name has no dot.
+        self._folder: Path = self._volumes / f"{spec['name']}.container"
+
+        reason = "PodInitializing" if pod()["spec"].get("initContainers") else "ContainerCreating"
+        self._state: Json = {"waiting": {"reason": reason}}
+        self._last_state: Json = {}
+        self._starts = 0
+        self._instance: Instance | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._stopping = False
+        self.started = asyncio.Event()
+
+    @property
+    def running(self) -> bool:
+        return "running" in self._state
+
+    @property
+    def succeeded(self) -> bool:
+        return bool(self._state.get("terminated", {}).get("exitCode") == 0)
+
+    def status(self) -> Json:
+        instance = self._instance
+        return {
+            "name": self.spec["name"],
+            "image": self.spec["image"],
+            "imageID": self.spec["image"] if instance else "",
+            "state": self._state,
+            "lastState": self._last_state,
+            "restartCount": max(self._starts - 1, 0),
+            "started": bool(self.running and instance and instance.started),
+            "ready": bool(self.running and instance and instance.ready),
+            **({"containerID": instance.id} if instance and instance.id else {}),
+        }
+
+    def start(self, tasks: asyncio.TaskGroup) -> asyncio.Task[None]:
+        self._task = tasks.create_task(self._run())
+        return self._task
+
+    async def stop(self, grace: float) -> None:
+        """End the container for good. A second call may shorten the grace."""
+        self._stopping = True
+        if self._task is None:
+            return
+        if self.running and self._instance:
+            self._instance.terminate(grace)
+        else:
+            self._task.cancel()
+        await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        delays = backoff()
+        while True:
+            instance = await self._create()
+            began = time.monotonic()
+            code = await self._execute(instance)
+            if self._stopping or not status.restarts(self._policy, code):
+                return
+            if time.monotonic() - began > STABLE_SECONDS:
+                delays = backoff()
+            if delay := next(delays):
+                metadata = self._pod()["metadata"]
+                duration = f"{delay // 60}m{delay % 60}s".removeprefix("0m")
+                message = (
+                    f"back-off {duration} restarting failed container={self.spec['name']} "
+                    f"pod={metadata['name']}_{metadata['namespace']}({metadata['uid']})"
+                )
+                await self._wait("CrashLoopBackOff", message, delay)
+
+    async def _create(self) -> Instance:
+        """Prepare the next run, for as long as it takes the image and the configuration to be there."""
+        while (image := self._machine.image(self.spec["image"])) is None:
+            cannot = (
+                f'cannot pull "{self.spec["image"]}": the sandbox\'s node runs only images whose repository '
+                f"is named {' or '.join(self._machine.images)}"
+            )
+            await self._wait("ErrImagePull", cannot, RETRY_SECONDS)
+            backing_off = f'Back-off pulling image "{self.spec["image"]}": ErrImagePull: {cannot}'
+            await self._wait("ImagePullBackOff", backing_off, 300)
+
+        while True:
+            pod = self._pod()
+            try:
+                shutil.rmtree(self._folder, ignore_errors=True)
+                self._folder.mkdir()
+                mounts = volumes.paths(self.spec, self._volumes)
+                mounts[self.spec["terminationMessagePath"]] = str(self._termination_log)
+                translate = Translation(pod["status"]["podIP"], mounts)
+                plan = await launch.plan(self._machine.api, pod, self.spec, image, translate)
+            except (SourceError, OSError) as error:
+                await self._wait("CreateContainerConfigError", str(error), RETRY_SECONDS)
+            else:
+                return Instance(self._machine, pod, self.spec, plan, translate, self._folder, self._notice)
+
+    async def _execute(self, instance: Instance) -> int:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        if self.log.exists():
+            self.log.replace(self.previous_log)
+        began = status.now()
+        try:
+            async with instance.start(self.log):
+                self._begin(instance, began)
+                code = await instance.wait()
+            ending = {"reason": "Error" if code else "Completed", "message": self._last_words(code)}
+        except (OSError, ValueError) as error:
+            if not self.running:
+                self._begin(instance, began)
+            code, ending = (
+                128,
+                {"reason": "StartError", "message": f"unable to start container process: {error}"},
+            )
+        times = {"startedAt": began, "finishedAt": status.now()}
+        self._enter({"terminated": {"exitCode": code, "containerID": instance.id, **ending, **times}})
+        return code
+
+    def _begin(self, instance: Instance, time: str) -> None:
+        self._instance = instance
+        self._starts += 1
+        self._enter({"running": {"startedAt": time}})
+
+    async def _wait(self, reason: str, message: str, seconds: float) -> None:
+        self._enter({"waiting": {"reason": reason, "message": message}})
+        await self._machine.warn(self._pod(), "BackOff" if reason.endswith("BackOff") else "Failed", message)
+        await asyncio.sleep(seconds)
+
+    def _enter(self, state: Json) -> None:
+        if "terminated" in self._state:
+            self._last_state = self._state
+        self._state = state
+        self._changed()
+
+    def _notice(self) -> None:
+        if self._instance and self._instance.started:
+            self.started.set()
+        self._changed()
+
+    @property
+    def _termination_log(self) -> Path:
+        return self._folder / "termination-log"
+
+    def _last_words(self, code: int) -> str:
+        message = processes.tail(self._termination_log, lines=4096, size=4096)
+        if not message and code and self.spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
+            return processes.tail(self.log, lines=80, size=2048)
+        return message

@@ -1,0 +1,119 @@
+"""What the node offers every pod: its images, its folders and its way to the API server."""
+
+import hashlib
+import json
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.api.schema import Json
+from modelpact.sandbox import host
+from modelpact.sandbox.kube import Api, ApiError
+from modelpact.sandbox.layout import Installation
+from modelpact.sandbox.node import status
+from modelpact.sandbox.warden import Warden
+
+logger = logging.getLogger(__name__)
+
+NAME = "sandbox"
+# Nothing is enforced, so these only tell the scheduler that there is room.
+CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
+
+
+@dataclass(frozen=True)
+class Image:
+    entrypoint: tuple[str, ...]
+    environment: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Machine:
+    api: Api
+    guard: Warden
+    images: Mapping[str, Image]
+    volumes: Path
+    logs: Path
+
+    def image(self, reference: str) -> Image | None:
+        return self.images.get(image_name(reference))
+
+    async def warn(self, pod: Json, reason: str, message: str) -> None:
+        """Record a warning Event. It is named after its content, so a repeat adds none."""
+        metadata = pod["metadata"]
+        digest = hashlib.sha256(f"{metadata['uid']} {reason} {message}".encode()).hexdigest()[:16]
+        subject = {key: metadata[key] for key in ("name", "namespace", "uid")}
+        event = {
+            "metadata": {"name": f"{metadata['name'][:200]}.{digest}"},
+            "involvedObject": {"apiVersion": "v1", "kind": "Pod", **subject},
+            "type": "Warning",
+            "reason": reason,
+            "message": message[:1024],
+            "source": {"component": "kubelet", "host": NAME},
+            "count": 1,
+            "firstTimestamp": status.now(),
+            "lastTimestamp": status.now(),
+        }
+        with suppress(ApiError):
+            await self.api.create(f"/api/v1/namespaces/{metadata['namespace']}/events", event)
+            logger.info("%s/%s: %s: %s", metadata["namespace"], metadata["name"], reason, message)
+
+
+def image_name(reference: str) -> str:
+    """The last part of an image's repository."""
+    return reference.partition("@")[0].rpartition("/")[2].partition(":")[0]
+
+
+def network(environment: Mapping[str, str]) -> dict[str, str]:
+    """The variables that stand for a node's network and trust store. No others reach a container."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if name.upper() in PROXIES
+        or name in (*TRUST, "HF_ENDPOINT")
+        or name.endswith("_CA_BUNDLE")
+        or name.startswith("HF_HUB_")
+    }
+
+
+def prepare(api: Api, guard: Warden, triton: Installation, state: Path, logs: Path) -> Machine:
+    if not host.plain(state):
+        # These paths end up in shell commands, the pod's own and Triton's.
+        scratch = host.scratch()
+        guard.watch(scratch)
+        (scratch / "state").symlink_to(state)
+        state = scratch / "state"
+    for name in ("bin", "volumes"):
+        (state / name).mkdir()
+    python = shlex.quote(sys.executable)
+    for name, command in {"modelpact": f"{python} -P -m modelpact", "python": python}.items():
+        (state / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        (state / "bin" / name).chmod(0o755)
+
+    # For a framework that is installed while a model loads; see `backends.imports`.
+    installer = {
+        name: value
+        for name, value in os.environ.items()
+        if name in ("HOME", "TMPDIR") or name.startswith(("PIP_", "XDG_"))
+    }
+    shared = network(os.environ)
+    images = {
+        "tritonserver": Image(
+            ("/bin/sh", "-c", 'exec "$@"', "entrypoint"),
+            shared
+            | {"PATH": f"{triton.bin}:{SYSTEM_PATH}", "MODELPACT_INSTALLER_ENV": json.dumps(installer)},
+        ),
+        "modelpact": Image(
+            ("modelpact",), shared | {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"}
+        ),
+    }
+    return Machine(api, guard, images, state / "volumes", logs)
