@@ -1,0 +1,1 @@
+"""One inspector a model format. None of them runs or unpickles a file."""

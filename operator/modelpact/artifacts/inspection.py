@@ -1,0 +1,164 @@
+"""From a model's files to what Triton is to load, and how that stands against the contract."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.artifacts.formats import readers
+from modelpact.artifacts.formats.agreement import Agreement, agree
+from modelpact.artifacts.formats.artifact import Artifact, Source
+from modelpact.artifacts.formats.tree import files_under, version_of
+from modelpact.artifacts.layout import CONFIG, Layout, locate
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.diagnosis import shape_at_load
+from modelpact.contract.findings import Finding
+from modelpact.contract.signature import Signature
+from modelpact.contract.terms import Terms
+from modelpact.render.config import ModelConfig, extra_config, label_files, triton_config
+from modelpact.render.extras import as_clients_see, refuse, tensor_clashes
+
+
+@dataclass(frozen=True)
+class Inspection:
+    format: Format
+    findings: tuple[Finding, ...]
+    # The contract, declared or inferred. None where only the load can state it.
+    terms: Terms | None
+    # What is loaded: the terms, with the model's word wherever the two conflict.
+    served: Terms | None
+    # By model name, the entry first.
+    configs: Mapping[str, ModelConfig]
+    # Where the relative paths of samples start.
+    folder: Path
+    signature: Signature | None
+    # The repository's contents besides the configs, by relative path.
+    files: Mapping[str, Source]
+    resource: ModelDeployment
+    layout: Layout
+    artifact: Artifact | None = None
+
+
+def inspect_model(resource: ModelDeployment, root: Path) -> Inspection:
+    """`root` is a folder of fetched files, or one file. Raises Refusal if there is nothing to load."""
+    spec = resource.spec
+    filename = extra_config(spec).default_model_filename
+    try:
+        layout = locate(root.absolute(), spec.model.format, spec.model.version, filename)
+        return _inspection(resource, layout, readers.read(layout.format, layout.path, spec))
+    except OSError as error:
+        name = Path(error.filename).name if error.filename else "the model"
+        raise Refusal(
+            codes.ARTIFACT_UNAVAILABLE.at(
+                f"{name} cannot be read: {error.strerror}", fix="check the path and the files' permissions"
+            )
+        ) from None
+
+
+def amend(inspection: Inspection, error: str) -> Inspection | None:
+    """What to stage and load next after this load error, or None if the error stands.
+
+    ONNX Runtime works out sizes that a file leaves free or unstated, and its backend then insists on them.
+    Only the load reveals them, one output at a time.
+    """
+    artifact, learned = inspection.artifact, shape_at_load(error)
+    if not (inspection.format is Format.ONNX and artifact and artifact.signature and learned):
+        return None
+    name, shape = learned
+    stated = artifact.signature.outputs
+    outputs = tuple(replace(each, shape=shape) if each.name == name else each for each in stated)
+    artifact = replace(artifact, signature=replace(artifact.signature, outputs=outputs))
+    try:
+        amended = _inspection(inspection.resource, inspection.layout, artifact)
+    except (Refusal, OSError):
+        return None
+    return amended if amended.configs != inspection.configs else None
+
+
+def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -> Inspection:
+    spec, name = resource.spec, resource.model_name
+    extra = extra_config(spec)
+    signature = artifact.signature and as_clients_see(artifact.signature, extra, spec)
+    if not (signature or spec.contract or artifact.stated_at_load):
+        raise Refusal(
+            codes.INVALID_SPEC.at(
+                f"{layout.path.name} is {artifact.description} that does not state its tensors' dtypes "
+                "and shapes, and spec.contract is left out",
+                field="spec.contract",
+                fix="declare the model's inputs and outputs in spec.contract",
+            )
+        )
+    agreement = agree(spec.contract, spec.batching, signature)
+    if agreement.terms and not spec.contract:
+        refuse(tensor_clashes(extra, agreement.terms))
+    config = triton_config(resource, agreement.served, layout.format, signature)
+    config.platform = config.platform or artifact.platform
+    for key, value in artifact.parameters.items():
+        config.parameters[key].string_value = value
+
+    files = _companions(layout, extra)
+    labels = label_files(agreement.served) if agreement.served else {}
+    files |= {filename: text.encode() for filename, text in labels.items()}
+    files |= {f"{spec.model.version}/{path}": each for path, each in _named(artifact, extra, layout).items()}
+    findings = (
+        Finding.of("Artifact", (), f"{layout.path.name} is {artifact.description}"),
+        _signature_finding(agreement, artifact, declared=spec.contract is not None),
+    )
+    return Inspection(
+        format=layout.format,
+        findings=findings,
+        terms=agreement.terms,
+        served=agreement.served,
+        configs={name: config},
+        folder=layout.folder,
+        signature=signature,
+        files={f"{name}/{path}": source for path, source in files.items()},
+        resource=resource,
+        layout=layout,
+        artifact=artifact,
+    )
+
+
+def _signature_finding(agreement: Agreement, artifact: Artifact | None, *, declared: bool) -> Finding:
+    violations = [*agreement.violations, *(artifact.violations if artifact else ())]
+    if violations or (declared and agreement.compared):
+        return Finding.of("Signature", violations, "the contract's tensors are those that the files state")
+    if agreement.compared:
+        return Finding.skipped("Signature", "no contract is declared, so it is read from the files")
+    return Finding.skipped("Signature", "the files state no dtypes or shapes")
+
+
+def _named(artifact: Artifact, extra: ModelConfig, layout: Layout) -> dict[str, Source]:
+    """The version folder, with the model under the name that the config gives it."""
+    wanted = extra.default_model_filename
+    if not wanted or layout.format is Format.PADDLE:
+        return dict(artifact.files)
+    usual = next(iter(artifact.files)).split("/")[0]
+    renamed = {
+        wanted + path.removeprefix(usual): source
+        for path, source in artifact.files.items()
+        if path.split("/")[0] == usual
+    }
+    return {path: each for path, each in artifact.files.items() if path.split("/")[0] != usual} | renamed
+
+
+def _companions(layout: Layout, extra: ModelConfig) -> dict[str, Source]:
+    """What a config may refer to outside the version folder: labels, warm-up data, a Python environment."""
+    if not (extra.model_warmup or extra.parameters or any(each.label_filename for each in extra.output)):
+        return {}
+    files: dict[str, Source] = {
+        name: path
+        for name, path in files_under(layout.folder).items()
+        if name != CONFIG and version_of(Path(name.split("/")[0])) is None and path != layout.path
+    }
+    for output in extra.output:
+        if output.label_filename and output.label_filename not in files:
+            raise Refusal(
+                codes.ARTIFACT_LAYOUT.at(
+                    f"spec.model.config names the label file {output.label_filename}, which is missing",
+                    tensor=output.name,
+                    fix="put the file beside the model, or list the labels in spec.contract",
+                )
+            )
+    return files

@@ -1,0 +1,126 @@
+"""Which of the fetched files is the model, and of what format."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.api.deployment import Format
+from modelpact.artifacts.formats import python
+from modelpact.artifacts.formats.artifact import head_of, misplaced, reject_placeholder
+from modelpact.artifacts.formats.readers import READERS, format_by_content
+from modelpact.artifacts.formats.tree import MAX_DEPTH, entries, files_under, listing, version_of
+from modelpact.contract.catalogue import Refusal
+
+CONFIG = "config.pbtxt"
+MAX_SNIFFED = 64
+_WEIGHTS_ONLY = (".safetensors", ".bin", ".ckpt", ".h5", ".keras", ".pkl", ".joblib", ".pdparams", ".gguf")
+
+
+@dataclass(frozen=True)
+class Layout:
+    format: Format
+    # The top of the files, inside any folders that only wrap them.
+    folder: Path
+    # The model's file. For format triton, the model's folder or the repository.
+    path: Path
+
+
+def locate(root: Path, format: Format | None, version: int = 1, filename: str = "") -> Layout:
+    """`filename` is the config's default_model_filename, which chooses among several files."""
+    if root.is_file():
+        if root.name == CONFIG or format is Format.TRITON:
+            return Layout(Format.TRITON, root.parent, root.parent)
+        return Layout(format or _format_of(root), root.parent, root)
+    folder = _unwrapped(root)
+    files = list(files_under(folder).values())
+    if not files:
+        raise misplaced("there are no files at the model's address", "point spec.model.uri at the model")
+    configs = [path for path in files if path.name == CONFIG and folder in path.parents[:2]]
+    if format is Format.TRITON or (configs and not format):
+        return Layout(Format.TRITON, folder, folder)
+    if len(files) == 1:
+        return Layout(format or _format_of(files[0]), folder, files[0])
+    files = [path for path in files if path.name == filename] or files
+    found = _candidates(files, [format] if format else list(READERS))
+    if not found:
+        raise _nothing(files, folder, format)
+    path = _choose(found, folder, version)
+    return Layout(found[path], folder, path)
+
+
+def _unwrapped(folder: Path) -> Path:
+    for _ in range(MAX_DEPTH):
+        inside = entries(folder)
+        if len(inside) != 1 or not inside[0].is_dir():
+            break
+        folder = inside[0]
+    return folder
+
+
+def _format_of(path: Path) -> Format:
+    reject_placeholder(path)
+    named = next((format for format, reader in READERS.items() if reader.claims(path)), None)
+    if named and READERS[named].resembles(head_of(path)):
+        return named
+    if format := format_by_content(path) or named:
+        return format
+    raise _nothing([path], path.parent, None)
+
+
+def _candidates(files: list[Path], formats: list[Format]) -> dict[Path, Format]:
+    named = {path: format for format in formats for path in files if READERS[format].claims(path)}
+    if named:
+        return named
+    sniffed = {path: format_by_content(path) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
+    return {path: format for path, format in sniffed.items() if format and format in formats}
+
+
+def _choose(found: dict[Path, Format], folder: Path, version: int) -> Path:
+    """Each rule narrows the choice, unless it would leave nothing."""
+    paths = list(found)
+    if len(set(found.values())) > 1:
+        # Checkpoints and training scripts often lie beside an export.
+        paths = [path for path in paths if _is_genuine(path, found[path])] or paths
+    depth = min(len(path.parts) for path in paths)
+    paths = [path for path in paths if len(path.parts) == depth]
+    versions = {path: _version_above(path, folder) for path in paths}
+    if numbers := {number for number in versions.values() if number is not None}:
+        # As in Triton, the latest version serves, unless the resource's own is there.
+        chosen = version if version in numbers and version != 1 else max(numbers)
+        paths = [path for path in paths if versions[path] == chosen]
+    # A Python model may well load the files beside it.
+    paths = [path for path in paths if found[path] is Format.PYTHON] or paths
+    if len({found[path] for path in paths}) == 1:
+        paths = [path for path in paths if path.stem == "model"] or paths
+    if len(paths) > 1:
+        names = listing([path.relative_to(folder).as_posix() for path in paths])
+        formats = len({found[path] for path in paths}) > 1
+        raise misplaced(
+            f"there are {len(paths)} models at the address: {names}",
+            "point spec.model.uri at one of them, or "
+            + (
+                "set spec.model.format"
+                if formats
+                else "name it as default_model_filename in spec.model.config"
+            ),
+        )
+    return paths[0]
+
+
+def _is_genuine(path: Path, format: Format) -> bool:
+    return python.defines_model(path) if format is Format.PYTHON else READERS[format].resembles(head_of(path))
+
+
+def _version_above(path: Path, folder: Path) -> int | None:
+    numbers = (version_of(parent) for parent in path.relative_to(folder).parents)
+    return next((number for number in numbers if number is not None), None)
+
+
+def _nothing(files: list[Path], folder: Path, format: Format | None) -> Refusal:
+    names = listing([path.relative_to(folder).as_posix() for path in files])
+    weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
+    return misplaced(
+        f"there is no {f'{format} model' if format else 'model of a known format'} in {names}",
+        f"no backend of Triton's reads {weights} by itself: export the model to ONNX, or add a model.py"
+        if weights
+        else None,
+    )

@@ -1,0 +1,58 @@
+"""A Triton model repository, written from an inspection."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from modelpact.artifacts.formats.artifact import Patched, Source
+from modelpact.artifacts.inspection import Inspection
+from modelpact.artifacts.layout import CONFIG
+from modelpact.render.config import ModelConfig, config_text, unbatched_config
+
+
+def stage(inspection: Inspection, repository: Path) -> None:
+    """Replaces the folders of the inspection's models, and leaves any others alone."""
+    for name, config in inspection.configs.items():
+        _write(repository / name, config, _files_of(inspection, name))
+
+
+def stage_unbatched(inspection: Inspection, repository: Path, name: str) -> bool:
+    """The same model as `name`, with Triton's batching off. False where that would show nothing new."""
+    entry, config = next(iter(inspection.configs.items()))
+    twin = unbatched_config(config, name)
+    if twin is not None:
+        _write(repository / name, twin, _files_of(inspection, entry))
+    return twin is not None
+
+
+def _files_of(inspection: Inspection, name: str) -> dict[str, Source]:
+    prefix = f"{name}/"
+    return {
+        path.removeprefix(prefix): each for path, each in inspection.files.items() if path.startswith(prefix)
+    }
+
+
+def _write(folder: Path, config: ModelConfig, files: Mapping[str, Source]) -> None:
+    # A file left from before may be a hard link to the source, so nothing is ever written over.
+    if folder.exists():
+        shutil.rmtree(folder)
+    for name, source in {**files, CONFIG: config_text(config).encode()}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        _place(source, folder / name)
+
+
+def _place(source: Source, target: Path) -> None:
+    if isinstance(source, bytes):
+        target.write_bytes(source)
+    elif isinstance(source, Patched):
+        shutil.copyfile(source.path, target)
+        with target.open("r+b") as file:
+            for offset, data in source.patches.items():
+                file.seek(offset)
+                file.write(data)
+    else:
+        # Never a symbolic link: ONNX Runtime refuses external data that resolves outside the model's folder.
+        try:
+            target.hardlink_to(source.resolve())
+        except OSError:
+            shutil.copy(source, target)

@@ -1,0 +1,96 @@
+"""From the text of an error to its cause."""
+
+import re
+from collections.abc import Sequence
+
+from modelpact.api.status import Stage, Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.symptoms.load import LOAD, SHAPE_AT_LOAD
+from modelpact.contract.symptoms.request import PASTED, REQUEST
+from modelpact.contract.symptoms.symptom import Symptom
+
+# Causes stand at the start of an error or at the end of its trace. Reading only these bounds the time taken.
+MAX_ENDS = 16 * 1024
+MAX_GIST = 400
+_EXCEPTION = re.compile(r"\b[A-Za-z]{0,40}(Error|Exception|Interrupt|Exit): \S")
+_NOISE = re.compile(
+    r"At:$|Traceback |File \"|[~^\-=+|\s]+$|\S{1,300}\(\d+\): \S+$|<frozen |frame #\d|\d+ +\S*::"
+    r"|\[Hint|\[operator|Exception raised from|\(at /|Error Message Summary|C\+\+ Traceback"
+)
+_WRAPPERS = re.compile(
+    r"^(?:\[StatusCode\.\w+\] |\[\d{3}\] |load failed for model '[^']*': |version \d+ is at \w+ state: "
+    r"|(?:Internal|Invalid argument|Unavailable|Not found|Unsupported|Unknown): |in ensemble '[^']*', "
+    r"|Failed to process the request\(s\) for model(?: instance)? '[^']*', message: "
+    r"|(?:c_python_backend_utils\.)?TritonModelException: |onnx runtime error \d+: "
+    r"|\[ONNXRuntimeError\] : \d+ : \w+ : )+"
+)
+# C++ source positions and function signatures, which say nothing to the model's author.
+_POSITIONS = re.compile(
+    r"(?<!\S)\S{0,200}\.(?:cc|cpp|h|cu):\d+ "
+    r"(?:[\w:<>*&, ]{0,200}\([^()]{0,600}\)(?: const)?(?: \[with [^]]{0,200}\])? )?"
+    r"| ?\(at \S{1,300}:\d+\)"
+)
+
+
+def diagnose_load(error: str) -> Violation:
+    found = _match(LOAD, error) or codes.LOAD_FAILED.at(f"Triton could not load the model: {gist(error)}")
+    return found.replace(stage=Stage.LOAD)
+
+
+def diagnose_inference(error: str) -> Violation | None:
+    """None where nothing more exact than InferenceFailed can be said."""
+    return _match(REQUEST, error)
+
+
+def diagnose(text: str) -> Violation | None:
+    """The cause of an error of any origin, as a person pastes it: wrapped, quoted or escaped."""
+    text = _ends(text).replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"')
+    text = re.sub("[\u2018\u2019]", "'", text)
+    if found := _match((*REQUEST, *LOAD, *PASTED), text):
+        return found
+    if re.search(r"failed to load|load failed|UNAVAILABLE: ", text):
+        return diagnose_load(text)
+    if re.search(
+        r"Failed to process the request|execute failure|Non-zero status code|err_no\W{1,4}[1-9]", text
+    ):
+        return codes.INFERENCE_FAILED.at(f"the model failed on a request: {gist(text)}")
+    return None
+
+
+def gist(error: str) -> str:
+    """The last meaningful line of a trace."""
+    lines = [line.strip() for line in _ends(error).splitlines()]
+    # Triton's Python backend puts the frames after the exception.
+    lines = lines[: lines.index("At:")] if "At:" in lines[1:] else lines
+    lines = [line for line in lines if line and not _NOISE.match(line)]
+    if not lines:
+        return "no reason was given"
+    raised = [index for index, line in enumerate(lines) if _EXCEPTION.search(line)]
+    index = raised[-1] if raised else len(lines) - 1 if "Traceback" in error[:MAX_ENDS] else 0
+    line = " ".join(lines[index : index + 2]) if lines[index].endswith(":") else lines[index]
+    line = _POSITIONS.sub("", _WRAPPERS.sub("", line[: 8 * MAX_GIST])).strip().rstrip(";") or line
+    return line if len(line) <= MAX_GIST else line[: MAX_GIST - 1] + "…"
+
+
+def shape_at_load(error: str) -> tuple[str, tuple[int, ...]] | None:
+    """The tensor and the shape that a backend, in refusing a config, says the model has."""
+    match = re.search(SHAPE_AT_LOAD, _ends(error))
+    if not match:
+        return None
+    return match["tensor"], tuple(int(size) for size in re.findall(r"-?\d{1,18}", match["observed"]))
+
+
+def _ends(text: str) -> str:
+    return text if len(text) <= 2 * MAX_ENDS else f"{text[:MAX_ENDS]}\n{text[-MAX_ENDS:]}"
+
+
+def _match(symptoms: Sequence[Symptom], error: str) -> Violation | None:
+    text = _ends(error)
+    # A terminal or a chat may have wrapped the lines.
+    unwrapped = " ".join(text.split())
+    for symptom in symptoms:
+        if match := re.search(symptom.pattern, text) or re.search(symptom.pattern, unwrapped):
+            # The lines before a match are often another error's.
+            line = text.rfind("\n", 0, match.start()) + 1 if match.string is text else 0
+            return symptom.violation(match, gist(text[line:].partition("\n")[0] if line else text))
+    return None

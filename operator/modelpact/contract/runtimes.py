@@ -1,0 +1,75 @@
+"""What the runtimes in NVIDIA's Triton images can read."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from modelpact.api.deployment import Spec
+from modelpact.api.targets import DEFAULT_TRITON_IMAGE
+
+DEFAULT_DOMAIN = "ai.onnx"
+# Only NVIDIA's own tags are sure: an image built on one may have replaced a runtime.
+_IMAGE = r"nvcr\.io/nvidia/tritonserver:(\d\d\.\d\d)-py3(@sha256:[0-9a-f]{64})?"
+
+
+@dataclass(frozen=True)
+class OnnxRuntime:
+    """The greatest IR version that it reads, and the greatest opset in each domain that it knows."""
+
+    name: str
+    ir: int
+    opsets: Mapping[str, int]
+
+
+def _onnx_runtime(version: str, ir: int, opset: int, ml: int) -> OnnxRuntime:
+    others = dict.fromkeys(("ai.onnx.training", "ai.onnx.preview.training", "com.microsoft"), 1)
+    return OnnxRuntime(f"ONNX Runtime {version}", ir, {DEFAULT_DOMAIN: opset, "ai.onnx.ml": ml, **others})
+
+
+# By the first and the last Triton release that hold each.
+_ONNX_RUNTIMES = {
+    ("22.10", "23.02"): _onnx_runtime("1.13", 8, 17, 3),
+    ("23.03", "23.04"): _onnx_runtime("1.14", 8, 18, 3),
+    ("23.05", "23.08"): _onnx_runtime("1.15", 9, 19, 3),
+    ("23.09", "24.01"): _onnx_runtime("1.16", 9, 19, 3),
+    ("24.02", "24.04"): _onnx_runtime("1.17", 9, 20, 4),
+    ("24.05", "24.08"): _onnx_runtime("1.18", 10, 21, 5),
+    ("24.09", "24.11"): _onnx_runtime("1.19", 10, 21, 5),
+    ("24.12", "25.02"): _onnx_runtime("1.20", 10, 21, 5),
+    ("25.03", "25.04"): _onnx_runtime("1.21", 10, 22, 5),
+    ("25.05", "25.07"): _onnx_runtime("1.22", 10, 22, 5),
+    ("25.08", "26.01"): _onnx_runtime("1.23", 11, 23, 5),
+    ("26.02", "26.05"): _onnx_runtime("1.24", 13, 25, 5),
+}
+# Years beyond any release of ONNX, so that an image newer than this table is never wronged.
+ANY_ONNX_RUNTIME = OnnxRuntime("any ONNX Runtime", 40, {DEFAULT_DOMAIN: 80, "ai.onnx.ml": 40})
+# The version of TorchScript's archive that every PyTorch since 1.12 reads up to. The format is frozen.
+TORCHSCRIPT_VERSION = 10
+
+
+def image_of(spec: Spec) -> str | None:
+    """None where the model runs on pods that the resource does not describe."""
+    if spec.pool or spec.model_mesh:
+        return None
+    return (spec.triton and spec.triton.image) or DEFAULT_TRITON_IMAGE
+
+
+def release_of(spec: Spec) -> str | None:
+    """The Triton release, such as 25.10, if the image is NVIDIA's own."""
+    match = re.fullmatch(_IMAGE, image_of(spec) or "")
+    return match[1] if match else None
+
+
+def onnx_runtime(release: str | None) -> OnnxRuntime:
+    for (first, last), runtime in _ONNX_RUNTIMES.items():
+        if release and first <= release <= last:
+            return runtime
+    return ANY_ONNX_RUNTIME
+
+
+def first_release(ir: int, opsets: Mapping[str, int]) -> str | None:
+    """The oldest known Triton release that reads such an ONNX file."""
+    for (first, _), runtime in _ONNX_RUNTIMES.items():
+        if ir <= runtime.ir and all(n <= runtime.opsets.get(domain, n) for domain, n in opsets.items()):
+            return first
+    return None

@@ -1,0 +1,166 @@
+"""Errors from a request."""
+
+from modelpact.contract import catalogue as codes
+from modelpact.contract.symptoms.symptom import (
+    MODEL,
+    NEWER_PADDLE,
+    SET_DTYPE,
+    SHAPE,
+    TENSOR,
+    WRONG_DTYPE,
+    N,
+    Symptom,
+)
+
+REQUEST = (
+    Symptom(
+        codes.WRONG_CONTENTS_FIELD,
+        rf"unexpected explicit tensor data for input tensor {TENSOR} for model {MODEL} of type "
+        r"'(?P<observed>\w{1,8})', expected datatype '(?P<expected>\w{1,8})'",
+        "{tensor} is {expected}, so its values belong in {expected_field}, but the client filled "
+        "{observed_field}",
+        "put the values in {expected_field}; `modelpact client` prints working code",
+    ),
+    Symptom(
+        codes.WRONG_CONTENTS_FIELD,
+        r"unexpected explicit tensor data|contents field must not be specified when using raw_input",
+        "the client put an input's values in the wrong contents field, or in two",
+    ),
+    Symptom(
+        codes.BATCH_ROWS_LOST,
+        rf"failed to split the output tensor {TENSOR}\D{{0,100}}(?P<expected>{N}) in model output, got "
+        rf"(?P<observed>{N})",
+        "the first axis of {tensor} is not the batch: the model gave {observed} rows for {expected}",
+    ),
+    Symptom(codes.BATCH_ROWS_LOST, r"failed to split the output tensor"),
+    Symptom(
+        codes.DTYPE_MISMATCH,
+        rf"inference input {TENSOR} data-type is '(?P<observed>\w{{1,8}})', but model ({MODEL} )?expects "
+        r"'(?P<expected>\w{1,8})'",
+        "{tensor} was sent as {observed}, but the model takes {expected}",
+        "send it as {expected}",
+    ),
+    Symptom(
+        codes.DTYPE_MISMATCH,
+        rf"expects datatype (?P<expected>\w{{1,20}}) for output {TENSOR}, model provides "
+        rf"(?P<observed>\w{{1,20}})",
+        WRONG_DTYPE,
+        SET_DTYPE,
+    ),
+    Symptom(
+        codes.DTYPE_MISMATCH,
+        r"Unexpected input data type\. Actual: \(+tensor\((?P<observed>\w{1,12})\)+ ?, expected: "
+        r"\(+tensor\((?P<expected>\w{1,12})",
+        "an input was sent as {observed}, but the model takes {expected}",
+        "send it as {expected}",
+    ),
+    Symptom(
+        codes.SHAPE_MISMATCH,
+        rf"unexpected shape for input {TENSOR} for model {MODEL}\. Expected (?P<expected>{SHAPE}), got "
+        rf"(?P<observed>{SHAPE})",
+        "{tensor} was sent as {observed}, but the model takes {expected}",
+        "send it as {expected}, where -1 is any size",
+    ),
+    Symptom(
+        codes.RANK_MISMATCH,
+        rf"Invalid rank for input: (?P<tensor>\S{{1,256}}) Got: (?P<observed>{N}) Expected: "
+        rf"(?P<expected>{N})",
+        "{tensor} was sent with {observed} axes, but the model takes {expected}",
+    ),
+    Symptom(
+        codes.SHAPE_MISMATCH,
+        r"Got invalid dimensions for input: (?P<tensor>\S{1,256})",
+        "{tensor} was sent with sizes that the model does not take",
+    ),
+    Symptom(
+        codes.SHAPE_MISMATCH,
+        rf"input {TENSOR} batch size does not match other inputs",
+        "{tensor} was sent with another number of rows than the other inputs",
+        "send the same number of rows in every input",
+    ),
+    Symptom(
+        codes.INPUT_UNDECLARED,
+        rf"unexpected inference input {TENSOR} for model",
+        "the request has an input {tensor}, which the model does not",
+        "send only the inputs that status.signature lists",
+    ),
+    Symptom(
+        codes.INPUT_UNDECLARED,
+        r"Invalid (?:Feed Input Name|input name): ?(?P<tensor>[^\s\"]{1,256})",
+        "the request has an input {tensor}, which the model does not",
+        "use the model's own input names",
+    ),
+    Symptom(
+        codes.INPUT_MISSING,
+        rf"missing required input\(s\) \[{TENSOR}",
+        "the request lacks the input {tensor}",
+    ),
+    Symptom(
+        codes.INPUT_MISSING,
+        r"Missing Input: (?P<tensor>[^\s\"]{1,256})",
+        "the request lacks the input {tensor}",
+    ),
+    Symptom(
+        codes.INPUT_MISSING,
+        rf"expected (?P<expected>{N}) inputs but got (?P<observed>{N}) inputs",
+        "the request has {observed} inputs, but the model takes {expected}",
+    ),
+    Symptom(codes.INPUT_MISSING, r"expected number of inputs between"),
+    Symptom(
+        codes.OUTPUT_MISSING,
+        rf"unexpected inference output {TENSOR} for model",
+        "the request asks for an output {tensor}, which the model does not have",
+        "ask only for the outputs that status.signature lists",
+    ),
+    Symptom(
+        codes.OUTPUT_MISSING,
+        r"Invalid [Oo]utput [Nn]ame: ?(?P<tensor>[^\s\"]{1,256})",
+        "the request asks for an output {tensor}, which the model does not have",
+        "use the model's own output names",
+    ),
+    Symptom(
+        codes.OUTPUT_MISSING,
+        r"The output (?P<tensor>\S{1,256}) in the model configuration refers to an output index which "
+        r"doesn't "
+        rf"exist\. This model has (?P<count>{N}) outputs",
+        "the contract has an output {tensor}, but the model gives only {count}",
+    ),
+    Symptom(
+        codes.UNSUPPORTED_TENSOR,
+        r"is a scalar which is not supported|must be of type Tensor(,| or) List\[str\]",
+        fix="wrap the module so that forward returns tensors with at least one axis, and export it again",
+    ),
+    Symptom(
+        codes.BATCH_LIMIT_MISMATCH,
+        rf"batch-size must be <= (?P<observed>{N})",
+        "the request has more rows than the server's limit of {observed}",
+        "send at most {observed} rows, or raise the limit",
+    ),
+    Symptom(
+        codes.ENCODING_UNSUPPORTED,
+        r"(?:receiving|sending) (?P<dtype>[BF][FP]16) data via JSON is not supported",
+        "{dtype} cannot travel as JSON",
+    ),
+    Symptom(
+        codes.MESSAGE_TOO_LARGE,
+        rf"message larger than max \((?P<observed>{N}) vs\. (?P<expected>{N})\)",
+        "a gRPC message of {observed} bytes is over the limit of {expected}",
+        "send less at once, or raise grpc.max_receive_message_length in the client",
+    ),
+    Symptom(
+        codes.MESSAGE_TOO_LARGE,
+        r"exceeds the maximum allowed (value|input size)",
+        fix="send less at once, use gRPC, or raise Triton's --http-max-input-size",
+    ),
+)
+
+# Only a guess at the cause, so a probe reports the failure as it is.
+PASTED = (
+    Symptom(
+        codes.INFERENCE_FAILED,
+        rf"Axis should be less than {N}",
+        'Paddle failed with "{gist}", as it does when a model from 2.5 or later, which has 0-D tensors, '
+        "runs on an older release",
+        NEWER_PADDLE,
+    ),
+)

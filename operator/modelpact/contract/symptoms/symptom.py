@@ -1,0 +1,55 @@
+"""One pattern and its cause, and the pieces that patterns are made of."""
+
+import re
+from dataclasses import dataclass
+
+from modelpact.api.dtypes import SPELLINGS
+from modelpact.api.status import Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Code
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """The message and the fix may use the pattern's groups, and {gist}. For a dtype, {NAME_field} too."""
+
+    code: Code
+    pattern: str
+    message: str = "{gist}"
+    fix: str | None = None
+
+    def violation(self, match: re.Match[str], gist: str) -> Violation:
+        words = {"gist": gist}
+        for name, text in match.groupdict("").items():
+            dtype = SPELLINGS.get(text.lower()) if self.code in _ABOUT_DTYPES and name != "tensor" else None
+            words[name] = dtype or (re.sub(r", ?", ", ", text) if text[:1] == "[" else text)
+            words[f"{name}_field"] = (dtype and dtype.contents_field) or "raw_input_contents"
+        shown = "_field" if self.code is codes.WRONG_CONTENTS_FIELD else ""
+        code = self.code
+        if code is codes.SHAPE_MISMATCH and len({words.get(side, "").count(",") for side in _SIDES}) > 1:
+            code = codes.RANK_MISMATCH
+        if code in _ABOUT_INPUTS and all(words.get(side, "").isdigit() for side in _SIDES):
+            # The same words report too many inputs and too few.
+            surplus = int(words["observed"]) > int(words["expected"])
+            code = codes.INPUT_UNDECLARED if surplus else codes.INPUT_MISSING
+        return code.at(
+            self.message.format_map(words),
+            tensor=words.get("tensor"),
+            expected=words.get(f"expected{shown}"),
+            observed=words.get(f"observed{shown}"),
+            fix=self.fix and self.fix.format_map(words),
+        )
+
+
+_SIDES = ("expected", "observed")
+_ABOUT_DTYPES = (codes.DTYPE_MISMATCH, codes.WRONG_CONTENTS_FIELD, codes.ENCODING_UNSUPPORTED)
+_ABOUT_INPUTS = (codes.INPUT_MISSING, codes.INPUT_UNDECLARED)
+TENSOR = r"'(?P<tensor>[^']{1,256})'"
+MODEL = r"'[^']{0,256}'"
+SHAPE = r"\[[-\d, ]{0,200}\]"
+N = r"\d{1,20}"
+GAP = r"[\s\S]{0,400}?"
+NAMES = r"(?P<observed>[^;\n]{0,400})"
+WRONG_DTYPE = "the config says {tensor} is {expected}, but the model has {observed}"
+SET_DTYPE = "set its dtype to {observed}, or export the model with {expected}"
+NEWER_PADDLE = "serve it with the Paddle release that exported it, or export it with the server's release"

@@ -1,0 +1,168 @@
+"""The Triton config that a resource asks for."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from modelpact.api.contract import BATCH, FREE, Batching, Tensor
+from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.api.targets import Triton
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.signature import Signature, Stated, field_of
+from modelpact.contract.terms import Terms, sizes, spell, travelling
+from modelpact.render.extras import BACKENDS, extra_config, identity_clashes, microseconds, overlay, refuse
+from modelpact.render.pbtxt import ENSEMBLE, backend_of, batching_of, config_text, parse_config, signature_of
+
+__all__ = [
+    "ModelConfig",
+    "batching_of",
+    "config_text",
+    "extra_config",
+    "label_files",
+    "parse_config",
+    "signature_of",
+    "triton_config",
+    "unbatched_config",
+]
+
+
+def triton_config(
+    resource: ModelDeployment, terms: Terms | None, format: Format, signature: Signature | None = None
+) -> ModelConfig:
+    """With no terms the tensors are left for Triton to fill in. `signature` is what the file states."""
+    spec = resource.spec
+    extra = extra_config(spec)
+    refuse(identity_clashes(extra, resource.model_name, format))
+    config = ModelConfig(name=resource.model_name, backend=BACKENDS.get(format, ""))
+    if spec.model.version != 1:
+        config.version_policy.specific.versions.append(spec.model.version)
+    batching = terms.batching if terms else spec.batching
+    if batching:
+        _set_batching(config, batching)
+    if terms:
+        _set_tensors(config, terms, signature or Signature((), ()), exact_outputs=format is Format.ONNX)
+        _keep_served(extra, terms)
+    overlay(config, extra)
+    if spec.batching and not batching:
+        config.ClearField("max_batch_size")
+    if backend_of(config) != ENSEMBLE:
+        _set_instances(config, spec.triton or Triton())
+    return config
+
+
+def label_files(terms: Terms) -> dict[str, str]:
+    """The files that a config made from these terms refers to, by name."""
+    return {
+        _label_file(index): "".join(f"{label}\n" for label in tensor.labels)
+        for index, tensor in enumerate(terms.outputs)
+        if tensor.labels
+    }
+
+
+def unbatched_config(config: ModelConfig, name: str) -> ModelConfig | None:
+    """The same model with Triton's batching out of the way, so that its outputs arrive whole."""
+    backend = backend_of(config)
+    leans_on_scheduler = (
+        config.HasField("sequence_batching")
+        or config.batch_input
+        or config.batch_output
+        or any(tensor.allow_ragged_batch for tensor in config.input)
+    )
+    # Without inputs and outputs, Triton's auto-complete would turn batching back on.
+    spelled_out = config.input and config.output
+    if backend == "python" or backend not in BACKENDS.values() or leans_on_scheduler or not spelled_out:
+        return None
+    twin = ModelConfig()
+    twin.CopyFrom(config)
+    twin.name = name
+    for field in ("max_batch_size", "dynamic_batching", "model_warmup", "response_cache"):
+        twin.ClearField(field)
+    del twin.instance_group[1:]
+    for group in twin.instance_group:
+        group.count = 1
+    if config.max_batch_size > 0:
+        for tensor in (*twin.input, *twin.output):
+            tensor.dims.insert(0, FREE)
+            if tensor.HasField("reshape"):
+                tensor.reshape.shape.insert(0, FREE)
+        for tensor in twin.input:
+            tensor.ClearField("format")  # An image format wants exactly three dims.
+    if backend == "pytorch":  # The other backends hold the dims to the file's.
+        for tensor in twin.output:
+            if not tensor.HasField("reshape"):
+                tensor.dims[:] = [FREE] * len(tensor.dims)
+    return twin
+
+
+def _set_batching(config: ModelConfig, batching: Batching) -> None:
+    config.max_batch_size = batching.max_batch_size
+    if dynamic := batching.dynamic:
+        config.dynamic_batching.SetInParent()
+        config.dynamic_batching.max_queue_delay_microseconds = microseconds(dynamic.max_queue_delay)
+        config.dynamic_batching.preferred_batch_size.extend(dynamic.preferred_batch_sizes)
+
+
+def _set_tensors(config: ModelConfig, terms: Terms, signature: Signature, *, exact_outputs: bool) -> None:
+    for tensor in terms.inputs:
+        stated = _named(signature.inputs, tensor.name)
+        entry = config.input.add(optional=tensor.optional or bool(stated and stated.optional))
+        _describe(entry, terms, tensor, stated, exact=False)
+    for index, tensor in enumerate(terms.outputs):
+        entry = config.output.add(label_filename=_label_file(index) if tensor.labels else "")
+        _describe(entry, terms, tensor, _named(signature.outputs, tensor.name), exact=exact_outputs)
+
+
+def _named(tensors: Iterable[Stated], name: str) -> Stated | None:
+    return next((each for each in tensors if each.name == name), None)
+
+
+def _describe(entry: Any, terms: Terms, tensor: Tensor, stated: Stated | None, *, exact: bool) -> None:
+    """A backend refuses -1 where the file is fixed. With `exact` it also refuses a size where it is free."""
+    batched = terms.batching is not None
+    if batched and tensor.shape[:1] != [BATCH]:
+        raise Refusal(
+            codes.BATCH_AXIS_MISSING.at(
+                f"batching is on, but {tensor.name} is {spell(tensor.shape)}, which does not start "
+                f"with batch",
+                tensor=tensor.name,
+                field=field_of(terms, tensor, "shape"),
+            )
+        )
+    dims, rank = sizes(terms.wire_shape(tensor)), len(tensor.shape)
+    if stated and stated.shape is not None:
+        theirs = sizes(travelling(stated.shape, batched))
+        if len(theirs) == len(dims):
+            pairs = zip(dims, theirs, strict=True)
+            dims, rank = [its if exact or its != FREE else ours for ours, its in pairs], len(stated.shape)
+    entry.name, entry.data_type = tensor.name, tensor.dtype.config_name
+    entry.dims.extend(dims[batched:])
+    if batched and rank == 1:
+        entry.reshape.SetInParent()
+
+
+def _label_file(index: int) -> str:
+    # A tensor's name may hold a slash.
+    return f"labels.{index}.txt"
+
+
+def _keep_served(extra: ModelConfig, terms: Terms) -> None:
+    """The terms decide which tensors there are, and their types and sizes. Extras only add to them."""
+    for entries, tensors in ((extra.input, terms.inputs), (extra.output, terms.outputs)):
+        names = {tensor.name for tensor in tensors}
+        for index in reversed(range(len(entries))):
+            entries[index].ClearField("dims")
+            entries[index].ClearField("data_type")
+            if entries[index].name not in names:
+                del entries[index]
+
+
+def _set_instances(config: ModelConfig, target: Triton) -> None:
+    """Triton's own defaults fall back to the CPU without a word, and double the count there."""
+    if not config.instance_group:
+        config.instance_group.add()
+    for group in config.instance_group:
+        group.count = group.count or target.instances
+        if group.kind == ModelInstanceGroup.KIND_AUTO:
+            group.kind = ModelInstanceGroup.KIND_GPU if target.gpu else ModelInstanceGroup.KIND_CPU

@@ -1,0 +1,133 @@
+"""Triton's config as text, and what one says about a model's tensors and batching."""
+
+import codecs
+import re
+from typing import Any
+
+from google.protobuf import text_format
+from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
+
+from modelpact.api.contract import BATCH, FREE, Batching, DynamicBatching
+from modelpact.api.dtypes import DType
+from modelpact.api.scalars import nearest
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.signature import Signature, Stated
+
+MAX_CONFIG_BYTES = 1024 * 1024
+ENSEMBLE = "ensemble"
+PLATFORMS = {
+    "onnxruntime_onnx": "onnxruntime",
+    "pytorch_libtorch": "pytorch",
+    "tensorrt_plan": "tensorrt",
+    "tensorflow_savedmodel": "tensorflow",
+    "tensorflow_graphdef": "tensorflow",
+    ENSEMBLE: ENSEMBLE,
+}
+_DTYPES = {DataType.Value(dtype.config_name): dtype for dtype in DType}
+# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def config_text(config: ModelConfig) -> str:
+    return text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
+
+
+def decode_text(data: bytes) -> str:
+    """A text file as any editor saves it, with plain newlines."""
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
+    if not encoding and b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding or "utf-8-sig")
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return re.sub(r"\r+\n?", "\n", text.rstrip("\x1a"))
+
+
+def parse_config(text: str) -> ModelConfig:
+    """Raises InvalidSpec, with the line, for text that Triton would not read."""
+    if len(text) > MAX_CONFIG_BYTES:
+        raise _unreadable(f"it is over {MAX_CONFIG_BYTES} characters long")
+    try:
+        return text_format.Parse(text.removeprefix("\ufeff"), ModelConfig())
+    except text_format.ParseError as error:
+        raise _unreadable(_complaint(error, text)) from None
+    except (ValueError, OverflowError) as error:
+        raise _unreadable(str(error)) from None
+
+
+def backend_of(config: ModelConfig) -> str:
+    """The backend that a config names, directly or by its platform."""
+    return str(config.backend or PLATFORMS.get(config.platform, ""))
+
+
+def dtype_of(tensor: Any) -> DType | None:
+    return _DTYPES.get(tensor.data_type)
+
+
+def signature_of(config: ModelConfig) -> Signature:
+    """Whole shapes, as they travel."""
+    leading = (BATCH,) if config.max_batch_size > 0 else ()
+
+    def stated(tensor: Any, optional: bool | None) -> Stated:
+        shape = (*leading, *(max(size, FREE) for size in tensor.dims)) if tensor.dims else None
+        return Stated(tensor.name, dtype_of(tensor), shape, optional)
+
+    return Signature(
+        tuple(stated(tensor, tensor.optional) for tensor in config.input),
+        tuple(stated(tensor, False) for tensor in config.output),
+    )
+
+
+def batching_of(config: ModelConfig) -> Batching | None:
+    limit = config.max_batch_size
+    if limit <= 0:
+        return None
+    if not config.HasField("dynamic_batching"):
+        return Batching(max_batch_size=limit)
+    settings = config.dynamic_batching
+    preferred = [size for size in dict.fromkeys(settings.preferred_batch_size) if 0 < size <= limit]
+    dynamic = DynamicBatching(
+        max_queue_delay=_duration(settings.max_queue_delay_microseconds), preferred_batch_sizes=preferred[:32]
+    )
+    return Batching(max_batch_size=limit, dynamic=dynamic)
+
+
+def _duration(microseconds: int) -> str:
+    unit, scale = next(pair for pair in (("s", 10**6), ("ms", 1000), ("us", 1)) if not microseconds % pair[1])
+    return f"{microseconds // scale}{unit}"
+
+
+def _complaint(error: text_format.ParseError, text: str) -> str:
+    # Protobuf puts the position, and at times the whole line, before its complaint.
+    complaint = re.sub(r"^\d+(:\d+)? : ('.*': )?", "", str(error), flags=re.DOTALL)[:200].rstrip(".")
+    if unknown := re.fullmatch(r'(Message|Enum) type "(.+)" has no \w+ named "?([^"]*)"?', complaint):
+        pool = ModelConfig.DESCRIPTOR.file.pool
+        if unknown[1] == "Message":
+            kind, names = "field", pool.FindMessageTypeByName(unknown[2]).fields_by_name
+        else:
+            kind, names = "value", pool.FindEnumTypeByName(unknown[2]).values_by_name
+        meant = nearest(unknown[3], list(names))
+        complaint = f"unknown {kind} {unknown[3]}" + (f"; did you mean {meant}?" if meant else "")
+    if not (number := error.GetLine()):
+        return complaint
+    line = text.split("\n")[number - 1 : number]
+    if line and (quote := re.search("[\u2018\u2019\u201c\u201d]", line[0])):
+        complaint = f"{quote[0]} is a typographic quote; use a straight one"
+    return f"line {number}: {complaint}"
+
+
+def _unreadable(why: str) -> Refusal:
+    return Refusal(
+        codes.INVALID_SPEC.at(
+            f"the config cannot be read: {why}",
+            field="spec.model.config",
+            fix="write it in Triton's config.pbtxt syntax",
+        )
+    )
