@@ -21,6 +21,8 @@ class Framework:
     module: str
     specs: tuple[str, ...] = BASE
     pip: tuple[str, ...] = ()
+    # Libraries that the framework opens through links, from where they would not find the rest of its prefix.
+    preload: tuple[str, ...] = ()
 
     @property
     def prefix(self) -> Path:
@@ -31,7 +33,11 @@ class Framework:
 
 
 FRAMEWORKS = {
-    "torchscript": Framework("torch", specs=(*BASE, "pytorch-cpu=2.9")),
+    "torchscript": Framework(
+        "torch",
+        specs=(*BASE, "pytorch-cpu=2.9"),
+        preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so"),
+    ),
     "paddle": Framework("paddle", pip=("paddlepaddle==3.3.1", "numpy<2")),
 }
 

@@ -107,6 +107,7 @@ def _manifest() -> dict[str, object]:
         framework.module: {
             "path": str(framework.prefix / SITE_PACKAGES),
             "complete": str(framework.prefix / packages.COMPLETE),
+            "preload": [str(framework.prefix / "lib" / library) for library in framework.preload],
             "install": [*installer, "modelpact.sandbox.frameworks", name],
         }
         for name, framework in FRAMEWORKS.items()

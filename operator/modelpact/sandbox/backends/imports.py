@@ -1,5 +1,6 @@
 """The `sitecustomize` of Triton's Python: importing a framework installs it, if nothing has yet."""
 
+import ctypes
 import json
 import os
 import subprocess
@@ -20,6 +21,8 @@ class FrameworkFinder:
             return None
         if not Path(framework["complete"]).exists():
             _install(name, framework["install"])
+        for library in framework["preload"]:
+            ctypes.CDLL(library)
         sys.path.append(framework["path"])
         return PathFinder.find_spec(name)
 

@@ -1,26 +1,29 @@
-"""Stands in for NVIDIA's `pytorch` backend, with its checks, its wording and its bad habits."""
+"""Stands in for NVIDIA's `pytorch` backend, with its checks, its wording and its bad habits.
+
+torch is imported where it is used: Triton also imports this file in a process that only looks for
+`auto_complete_config`, and would take twice as long to load a model.
+"""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from modelpact.sandbox.backends import batch
 from modelpact.sandbox.backends.batch import BackendError, Config, Tensors
 
 DTYPES = {
-    torch.bool: "TYPE_BOOL",
-    torch.uint8: "TYPE_UINT8",
-    torch.int8: "TYPE_INT8",
-    torch.int16: "TYPE_INT16",
-    torch.int32: "TYPE_INT32",
-    torch.int64: "TYPE_INT64",
-    torch.float16: "TYPE_FP16",
-    torch.float32: "TYPE_FP32",
-    torch.float64: "TYPE_FP64",
+    "torch.bool": "TYPE_BOOL",
+    "torch.uint8": "TYPE_UINT8",
+    "torch.int8": "TYPE_INT8",
+    "torch.int16": "TYPE_INT16",
+    "torch.int32": "TYPE_INT32",
+    "torch.int64": "TYPE_INT64",
+    "torch.float16": "TYPE_FP16",
+    "torch.float32": "TYPE_FP32",
+    "torch.float64": "TYPE_FP64",
 }
 
 
@@ -28,6 +31,8 @@ class TritonPythonModel(batch.Backend):
     """Checks almost nothing at load, since TorchScript states no dtype or shape."""
 
     def load(self) -> None:
+        import torch
+
         # A sandbox runs many models on a few cores.
         torch.set_num_threads(2)
         path = batch.model_file(self.config, "model.pt")
@@ -49,6 +54,8 @@ class TritonPythonModel(batch.Backend):
         self._outputs = _positions([tensor["name"] for tensor in self.config["output"]])
 
     def run(self, inputs: Tensors, rows: Sequence[int]) -> Tensors:
+        import torch
+
         try:
             values = {name: _argument(array) for name, array in inputs.items()}
             ordered = [values[name] for name in sorted(values, key=self._inputs.__getitem__)]
@@ -107,11 +114,15 @@ def _positions(names: Sequence[str], arguments: Sequence[str] = ()) -> dict[str,
 
 
 def _argument(array: NDArray[Any]) -> Any:
+    import torch
+
     # TorchScript takes bytes for a str, so text need not be UTF-8.
     return list(array.flat) if array.dtype == object else torch.from_numpy(array.copy())
 
 
 def _results(returned: Any) -> Sequence[Any]:
+    import torch
+
     if not isinstance(returned, tuple | list | torch.Tensor):
         raise TypeError(
             "output must be of type Tensor, List[str] or Tuple containing one of these two types. "
@@ -134,7 +145,7 @@ def _array(result: Any, tensor: Config, rows: Sequence[int]) -> NDArray[Any]:
         # Natively, each request of a batch is answered from the start of the list.
         texts = [text for count in rows for text in result[:count]] if rows else result
         return np.array([text.encode() for text in texts], dtype=object)
-    found = DTYPES.get(result.dtype, "TYPE_<invalid>")
+    found = DTYPES.get(str(result.dtype), "TYPE_<invalid>")
     if found != tensor["data_type"]:
         raise BackendError(
             f"configuration expects datatype {tensor['data_type']} for output '{tensor['name']}', "
