@@ -1,7 +1,7 @@
 """What a resource's status, an agent and the CLI all report."""
 
 from enum import StrEnum
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
@@ -63,6 +63,9 @@ class Violation(Schema):
     observed: Phrase | None = Field(None, description="What was found.")
     message: Prose = Field(description="What broke.")
     fix: Prose = Field(description="What to do about it.")
+
+    def reworded(self, message: str) -> Self:
+        return self.model_validate(self.dump() | {"message": message})
 
 
 class Check(Schema):

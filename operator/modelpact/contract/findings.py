@@ -55,9 +55,7 @@ def waive(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
     for waiver in waivers:
         if waiver.code == violation.code and waiver.tensor in (None, violation.tensor):
             message = f"{violation.message} (waived: {waiver.reason})"
-            return Violation.model_validate(
-                violation.dump() | {"severity": Severity.WARNING, "message": message}
-            )
+            return violation.reworded(message).replace(severity=Severity.WARNING)
     return violation
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from modelpact.api.contract import BATCH, Tensor
 from modelpact.contract.terms import Axis, Terms, is_free
 
-Sizes = Mapping[str, int]
+Sizes = dict[str, int]
 
 # Tried in turn on an axis with no bounds: short sequences, then common images, then a second of sound.
 _ORDINARY = (16, 224, 32, 64, 1, 3, 128, 256, 384, 512, 640, 16000)

@@ -1,0 +1,23 @@
+"""What real clients send, sent again."""
+
+from modelpact.probes.bench import Bench, Skip, Undecided
+
+
+async def clients(bench: Bench) -> str:
+    if not bench.subject.recordings:
+        raise Skip("no request is recorded")
+    replayed, held_back = [], []
+    for recording in bench.subject.recordings:
+        if recording.violations:
+            bench.noticed += recording.violations
+        elif recording.inputs is None:
+            held_back.append(f"{recording.name} has no values to replay")
+        elif recording.encoding not in bench.server.encodings:
+            held_back.append(f"{recording.name} uses {recording.encoding}, which this address does not speak")
+        else:
+            what = f"the request of {recording.name}"
+            await bench.ask(recording.inputs, what, recording.encoding, recording.parameters)
+            replayed.append(recording.name)
+    if held_back:
+        raise Undecided(f"the requests conform, but {'; '.join(held_back)}")
+    return f"replayed {', '.join(replayed)}"

@@ -1,0 +1,58 @@
+"""One request in every declared encoding."""
+
+from modelpact.api.contract import Encoding
+from modelpact.contract import catalogue as codes
+from modelpact.contract.arrays import Arrays, is_text
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.closeness import Leeway
+from modelpact.probes.bench import Bench, Undecided
+
+# As JSON, more than this passes Triton's limit on a request; as Python objects, it fills our memory.
+MOST_LISTED_ELEMENTS = 3_000_000
+
+
+async def encodings(bench: Bench) -> str:
+    base = bench.base
+    tried, untried = [], []
+    for encoding in _promised(bench):
+        if why := _obstacle(bench, encoding):
+            untried.append(f"{encoding} ({why})")
+            continue
+        tried.append(encoding)
+        try:
+            answer = await bench.ask(base.inputs, f"a request as {encoding}", encoding)
+        except Refusal as refusal:
+            if encoding is bench.encoding or refusal.violation.code == codes.INFERENCE_TIMEOUT.name:
+                raise
+            message = f"{refusal.violation.message}, although it works as {bench.encoding}"
+            raise Refusal(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from refusal
+        if bench.verification.deterministic:
+            _compare(bench, encoding, answer)
+    outcome = f"{'the same answer' if bench.verification.deterministic else 'answered'} as {', '.join(tried)}"
+    if untried:
+        raise Undecided(f"{f'{outcome}; ' if tried else ''}not tried: {', '.join(untried)}")
+    return outcome
+
+
+def _promised(bench: Bench) -> list[Encoding]:
+    """HTTP is not among a decoupled model's defaults, since Triton never serves one there."""
+    by_default = bench.serving.decoupled and not bench.terms.contract.encodings
+    return [each for each in bench.terms.encodings if each.is_grpc or not by_default]
+
+
+def _obstacle(bench: Bench, encoding: Encoding) -> str | None:
+    arrays = [*bench.base.inputs.values(), *bench.base.answer.values()]
+    if encoding not in bench.server.encodings:
+        return "this address does not speak it"
+    if not encoding.is_binary and sum(array.size for array in arrays) > MOST_LISTED_ELEMENTS:
+        return "the tensors are too large to list"
+    if encoding is Encoding.HTTP_JSON and not all(map(is_text, arrays)):
+        return "the bytes are not UTF-8"
+    return None
+
+
+def _compare(bench: Bench, encoding: Encoding, answer: Arrays) -> None:
+    for name in bench.comparable(bench.base.answer, answer):
+        if gap := bench.ruler.gap(name, bench.base.answer[name], answer[name], Leeway.OTHER_RUN):
+            message = f"as {encoding}, a request got {gap.description} in {name}, against {bench.encoding}"
+            bench.noticed.append(codes.ENCODING_MISMATCH.at(message, tensor=name, observed=encoding))

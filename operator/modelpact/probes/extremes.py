@@ -1,0 +1,79 @@
+"""The edges of what the contract promises: sizes, values, absent inputs and foreign text."""
+
+from collections.abc import Iterable
+
+from modelpact.api.dtypes import DType
+from modelpact.contract import sizing
+from modelpact.contract.synthesis import Kind, stated_ends
+from modelpact.probes.bench import Bench, Skip, Undecided
+from modelpact.protocols.server import Oversized
+
+# Past this many inputs, they are varied only all together.
+MOST_VARIED_ALONE = 8
+
+
+async def dimensions(bench: Bench) -> str:
+    cases = sizing.extreme_sizes(bench.terms, bench.base.sizes)
+    if not cases:
+        raise Skip("the contract bounds no axis of an input")
+    synthesizer = bench.synthesizer("dimensions")
+    tried, too_large = [], []
+    for sizes in cases:
+        sizes = sizes | {"batch": 1} if bench.serving.sequential and bench.terms.batching else sizes
+        try:
+            if not bench.fits(sizes):
+                raise Oversized
+            await bench.ask(synthesizer.request(sizes), f"a request with {sizing.describe(sizes)}")
+            tried.append(sizes)
+        except Oversized:
+            too_large.append(sizes)
+    if not too_large:
+        return f"answered at {_listed(tried)}"
+    untried = f"{_listed(too_large)} would not fit in memory here"
+    raise Undecided(f"answered at {_listed(tried)}, but {untried}") if tried else Skip(untried)
+
+
+async def values(bench: Bench) -> str:
+    ends = {tensor.name: stated_ends(tensor) for tensor in bench.terms.inputs if stated_ends(tensor)}
+    if not ends:
+        raise Skip("the contract gives no input a range")
+    sizes, synthesizer = bench.base.sizes, bench.synthesizer("values")
+    for kind in (Kind.LEAST, Kind.GREATEST):
+        for names in _alone_and_together([name for name in ends if kind in ends[name]]):
+            inputs = synthesizer.request(sizes, dict.fromkeys(names, kind))
+            await bench.ask(
+                inputs, f"a request with {' and '.join(names)} at the {kind.name.lower()} allowed"
+            )
+    return f"answered at the ends of the range of {', '.join(ends)}"
+
+
+async def optional_inputs(bench: Bench) -> str:
+    optional = [tensor.name for tensor in bench.terms.inputs if tensor.optional]
+    if not optional:
+        raise Skip("no input is optional")
+    tried = set()
+    for names in _alone_and_together(optional):
+        if inputs := {name: array for name, array in bench.base.inputs.items() if name not in names}:
+            await bench.ask(inputs, f"a request without {' and '.join(names)}")
+            tried.update(names)
+    if not tried:
+        raise Skip("without its one input, a request would be empty")
+    return f"answered without {', '.join(sorted(tried))}"
+
+
+async def text(bench: Bench) -> str:
+    names = [tensor.name for tensor in bench.terms.inputs if tensor.dtype is DType.BYTES]
+    if not names:
+        raise Skip("no input is BYTES")
+    inputs = bench.synthesizer("text").request(bench.base.sizes, dict.fromkeys(names, Kind.FOREIGN))
+    await bench.ask(inputs, "a request with text that is not ASCII")
+    return "answered text that is not ASCII"
+
+
+def _alone_and_together(names: list[str]) -> list[list[str]]:
+    alone = [[name] for name in names] if 1 < len(names) <= MOST_VARIED_ALONE else []
+    return [*alone, names] if names else []
+
+
+def _listed(cases: Iterable[sizing.Sizes]) -> str:
+    return "; ".join(map(sizing.describe, cases))

@@ -1,0 +1,32 @@
+"""A full batch is taken, and one row more is not."""
+
+from itertools import cycle, islice
+
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.probes import rows
+from modelpact.probes.bench import Bench, Skip
+from modelpact.protocols.server import Malformed, Rejected, TimedOut
+
+
+async def batch_limit(bench: Bench) -> str:
+    rows.require_batches(bench, 1)
+    pool, limit = rows.pools(bench, "limit")[0], bench.terms.max_batch
+    if rows.most_rows(bench, pool[0]) < limit:
+        raise Skip(f"a batch of {limit} would pass maxElements, or not fit in memory here")
+    full = list(islice(cycle(pool), limit))
+    await bench.ask(rows.stack(full), f"a full batch of {limit}")
+    try:
+        await bench.server.infer(bench.request(rows.stack([*full, pool[0]])))
+    except Rejected:
+        return f"a batch of {limit} was answered, and one of {limit + 1} refused"
+    except (TimedOut, Malformed):
+        pass  # It was let in, whatever became of it.
+    raise Refusal(
+        codes.BATCH_LIMIT_MISMATCH.at(
+            f"maxBatchSize is {limit}, but the server took a batch of {limit + 1}",
+            field="spec.batching.maxBatchSize",
+            expected=limit,
+            observed=f"at least {limit + 1}",
+        )
+    )

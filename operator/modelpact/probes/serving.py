@@ -1,0 +1,80 @@
+"""How a model is served, as far as its server tells."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from modelpact.protocols.server import Server
+
+MAX_MEMBERS = 64
+
+
+@dataclass(frozen=True)
+class Serving:
+    # The model's ModelConfig, if the server tells it.
+    config: Any = None
+    # The configs of the models that do the work: an ensemble's members, or else the model itself, as None.
+    workers: Mapping[str | None, Any] = field(default_factory=dict)
+    earlier_requests: int = 0
+
+    @property
+    def is_ensemble(self) -> bool:
+        return bool(self.config and self.config.HasField("ensemble_scheduling"))
+
+    @property
+    def sequential(self) -> bool:
+        return any(config.HasField("sequence_batching") for config in self.workers.values())
+
+    @property
+    def text_sequence_ids(self) -> bool:
+        return any(
+            control.kind == control.CONTROL_SEQUENCE_CORRID and _type_name(control) == "TYPE_STRING"
+            for config in self.workers.values()
+            for control_input in config.sequence_batching.control_input
+            for control in control_input.control
+        )
+
+    @property
+    def decoupled(self) -> bool:
+        return any(config.model_transaction_policy.decoupled for config in self.workers.values())
+
+    @property
+    def cached(self) -> bool:
+        return any(
+            config and config.response_cache.enable for config in (self.config, *self.workers.values())
+        )
+
+    @property
+    def mergers(self) -> list[str | None]:
+        """The workers that are set to merge requests."""
+        return [
+            name
+            for name, config in self.workers.items()
+            if config.HasField("dynamic_batching") and config.max_batch_size > 1
+        ]
+
+
+def _type_name(control: Any) -> str:
+    return str(
+        control.DESCRIPTOR.fields_by_name["data_type"].enum_type.values_by_number[control.data_type].name
+    )
+
+
+async def discover(server: Server) -> Serving:
+    config = await server.config()
+    if config is None:
+        return Serving()
+    workers: dict[str | None, Any] = {}
+    pending: list[tuple[str | None, Any]] = [(None, config)]
+    seen: set[str] = set()
+    while pending:
+        name, member = pending.pop(0)
+        if not member.HasField("ensemble_scheduling"):
+            workers[name] = member
+        for step in member.ensemble_scheduling.step:
+            if step.model_name not in seen and len(seen) < MAX_MEMBERS:
+                seen.add(step.model_name)
+                if found := await server.config(step.model_name):
+                    pending.append((step.model_name, found))
+    statistics = await server.statistics()
+    return Serving(config, workers, statistics.requests if statistics else 0)
