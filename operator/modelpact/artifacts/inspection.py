@@ -5,18 +5,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from modelpact.api.deployment import Format, ModelDeployment
-from modelpact.artifacts.formats import readers
+from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.agreement import Agreement, agree
 from modelpact.artifacts.formats.artifact import Artifact, Source
-from modelpact.artifacts.formats.tree import files_under, version_of
-from modelpact.artifacts.layout import CONFIG, Layout, locate
+from modelpact.artifacts.formats.tree import files_under, listing, version_of
+from modelpact.artifacts.layout import Layout, locate
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.diagnosis import shape_at_load
 from modelpact.contract.findings import Finding
 from modelpact.contract.signature import Signature
 from modelpact.contract.terms import Terms
-from modelpact.render.config import ModelConfig, extra_config, label_files, triton_config
+from modelpact.render.config import (
+    ModelConfig,
+    batching_of,
+    extra_config,
+    label_files,
+    signature_of,
+    triton_config,
+)
 from modelpact.render.extras import as_clients_see, refuse, tensor_clashes
 
 
@@ -46,6 +53,8 @@ def inspect_model(resource: ModelDeployment, root: Path) -> Inspection:
     filename = extra_config(spec).default_model_filename
     try:
         layout = locate(root.absolute(), spec.model.format, spec.model.version, filename)
+        if layout.format is Format.TRITON:
+            return _stored_inspection(resource, layout)
         return _inspection(resource, layout, readers.read(layout.format, layout.path, spec))
     except OSError as error:
         name = Path(error.filename).name if error.filename else "the model"
@@ -83,8 +92,8 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
     if not (signature or spec.contract or artifact.stated_at_load):
         raise Refusal(
             codes.INVALID_SPEC.at(
-                f"{layout.path.name} is {artifact.description} that does not state its tensors' dtypes "
-                "and shapes, and spec.contract is left out",
+                f"spec.contract is left out, but {layout.path.name} does not state its tensors' dtypes and "
+                f"shapes: it is {artifact.description}",
                 field="spec.contract",
                 fix="declare the model's inputs and outputs in spec.contract",
             )
@@ -94,13 +103,15 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
         refuse(tensor_clashes(extra, agreement.terms))
     config = triton_config(resource, agreement.served, layout.format, signature)
     config.platform = config.platform or artifact.platform
+    if layout.format is Format.PADDLE:
+        config.ClearField("default_model_filename")  # It chose the program. The backend must open the runner.
     for key, value in artifact.parameters.items():
         config.parameters[key].string_value = value
 
     files = _companions(layout, extra)
     labels = label_files(agreement.served) if agreement.served else {}
     files |= {filename: text.encode() for filename, text in labels.items()}
-    files |= {f"{spec.model.version}/{path}": each for path, each in _named(artifact, extra, layout).items()}
+    files |= {f"{spec.model.version}/{path}": each for path, each in _named(artifact, config).items()}
     findings = (
         Finding.of("Artifact", (), f"{layout.path.name} is {artifact.description}"),
         _signature_finding(agreement, artifact, declared=spec.contract is not None),
@@ -120,6 +131,38 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
     )
 
 
+def _stored_inspection(resource: ModelDeployment, layout: Layout) -> Inspection:
+    spec, name = resource.spec, resource.model_name
+    stored = triton.read(layout.path, spec, name)
+    configs, files = dict(stored.configs), dict(stored.files)
+    entry = configs[name]
+    tensors = (*entry.input, *entry.output)
+    whole = entry.input and entry.output and all(each.data_type and each.dims for each in tensors)
+    signature = signature_of(entry) if whole and (stored.configured or not spec.contract) else None
+    agreement = agree(spec.contract, spec.batching or batching_of(entry), signature)
+    if not stored.configured:
+        configs[name] = triton_config(resource, agreement.served, Format.TRITON)
+        labels = label_files(agreement.served) if agreement.served else {}
+        files |= {f"{name}/{filename}": text.encode() for filename, text in labels.items()}
+    description = f"a Triton repository of {listing(list(configs))}" if len(configs) > 1 else "a Triton model"
+    findings = (
+        Finding.of("Artifact", (), f"the files are {description}"),
+        _signature_finding(agreement, None, declared=spec.contract is not None),
+    )
+    return Inspection(
+        format=Format.TRITON,
+        findings=findings,
+        terms=agreement.terms,
+        served=agreement.served,
+        configs=configs,
+        folder=layout.folder,
+        signature=signature,
+        files=files,
+        resource=resource,
+        layout=layout,
+    )
+
+
 def _signature_finding(agreement: Agreement, artifact: Artifact | None, *, declared: bool) -> Finding:
     violations = [*agreement.violations, *(artifact.violations if artifact else ())]
     if violations or (declared and agreement.compared):
@@ -129,10 +172,9 @@ def _signature_finding(agreement: Agreement, artifact: Artifact | None, *, decla
     return Finding.skipped("Signature", "the files state no dtypes or shapes")
 
 
-def _named(artifact: Artifact, extra: ModelConfig, layout: Layout) -> dict[str, Source]:
+def _named(artifact: Artifact, config: ModelConfig) -> dict[str, Source]:
     """The version folder, with the model under the name that the config gives it."""
-    wanted = extra.default_model_filename
-    if not wanted or layout.format is Format.PADDLE:
+    if not (wanted := config.default_model_filename):
         return dict(artifact.files)
     usual = next(iter(artifact.files)).split("/")[0]
     renamed = {
@@ -150,7 +192,7 @@ def _companions(layout: Layout, extra: ModelConfig) -> dict[str, Source]:
     files: dict[str, Source] = {
         name: path
         for name, path in files_under(layout.folder).items()
-        if name != CONFIG and version_of(Path(name.split("/")[0])) is None and path != layout.path
+        if name != triton.CONFIG and version_of(Path(name.split("/")[0])) is None and path != layout.path
     }
     for output in extra.output:
         if output.label_filename and output.label_filename not in files:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts.formats import python
+from modelpact.artifacts.formats import python, torchscript
 from modelpact.artifacts.formats.artifact import head_of, misplaced, reject_placeholder
 from modelpact.artifacts.formats.readers import READERS, format_by_content
-from modelpact.artifacts.formats.tree import MAX_DEPTH, entries, files_under, listing, version_of
+from modelpact.artifacts.formats.tree import MAX_DEPTH, entries, files_under, latest, listing, version_of
+from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.contract.catalogue import Refusal
 
-CONFIG = "config.pbtxt"
 MAX_SNIFFED = 64
 _WEIGHTS_ONLY = (".safetensors", ".bin", ".ckpt", ".h5", ".keras", ".pkl", ".joblib", ".pdparams", ".gguf")
 
@@ -77,16 +77,14 @@ def _candidates(files: list[Path], formats: list[Format]) -> dict[Path, Format]:
 def _choose(found: dict[Path, Format], folder: Path, version: int) -> Path:
     """Each rule narrows the choice, unless it would leave nothing."""
     paths = list(found)
-    if len(set(found.values())) > 1:
+    if len(paths) > 1:
         # Checkpoints and training scripts often lie beside an export.
         paths = [path for path in paths if _is_genuine(path, found[path])] or paths
     depth = min(len(path.parts) for path in paths)
     paths = [path for path in paths if len(path.parts) == depth]
     versions = {path: _version_above(path, folder) for path in paths}
     if numbers := {number for number in versions.values() if number is not None}:
-        # As in Triton, the latest version serves, unless the resource's own is there.
-        chosen = version if version in numbers and version != 1 else max(numbers)
-        paths = [path for path in paths if versions[path] == chosen]
+        paths = [path for path in paths if versions[path] == latest(numbers, version)]
     # A Python model may well load the files beside it.
     paths = [path for path in paths if found[path] is Format.PYTHON] or paths
     if len({found[path] for path in paths}) == 1:
@@ -107,7 +105,11 @@ def _choose(found: dict[Path, Format], folder: Path, version: int) -> Path:
 
 
 def _is_genuine(path: Path, format: Format) -> bool:
-    return python.defines_model(path) if format is Format.PYTHON else READERS[format].resembles(head_of(path))
+    if format is Format.PYTHON:
+        return python.defines_model(path)
+    if format is Format.TORCHSCRIPT:
+        return torchscript.is_scripted(path)
+    return True
 
 
 def _version_above(path: Path, folder: Path) -> int | None:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from modelpact.artifacts.formats.artifact import Patched, Source
+from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.artifacts.inspection import Inspection
-from modelpact.artifacts.layout import CONFIG
 from modelpact.render.config import ModelConfig, config_text, unbatched_config
 
 

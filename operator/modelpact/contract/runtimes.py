@@ -40,11 +40,23 @@ _ONNX_RUNTIMES = {
     ("25.05", "25.07"): _onnx_runtime("1.22", 10, 22, 5),
     ("25.08", "26.01"): _onnx_runtime("1.23", 11, 23, 5),
     ("26.02", "26.05"): _onnx_runtime("1.24", 13, 25, 5),
+    ("26.06", "26.07"): _onnx_runtime("1.27", 13, 26, 5),
 }
 # Years beyond any release of ONNX, so that an image newer than this table is never wronged.
 ANY_ONNX_RUNTIME = OnnxRuntime("any ONNX Runtime", 40, {DEFAULT_DOMAIN: 80, "ai.onnx.ml": 40})
-# The version of TorchScript's archive that every PyTorch since 1.12 reads up to. The format is frozen.
-TORCHSCRIPT_VERSION = 10
+# The first release that wrote each revision of Paddle's .json form.
+_PADDLE_REVISIONS = {1: "3.0", 2: "3.1", 3: "3.2", 4: "3.3"}
+NEWEST_PADDLE = _PADDLE_REVISIONS[max(_PADDLE_REVISIONS)]
+
+
+@dataclass(frozen=True)
+class PaddleExport:
+    """NVIDIA's images hold no Paddle, so these are compared with the runtime's version inside Triton."""
+
+    exporter: str
+    # The oldest release that is worth trying.
+    required: str
+    beyond_any: bool = False
 
 
 def image_of(spec: Spec) -> str | None:
@@ -55,9 +67,9 @@ def image_of(spec: Spec) -> str | None:
 
 
 def release_of(spec: Spec) -> str | None:
-    """The Triton release, such as 25.10, if the image is NVIDIA's own."""
+    """The Triton release, such as 25.10, if the image is NVIDIA's own and is known here."""
     match = re.fullmatch(_IMAGE, image_of(spec) or "")
-    return match[1] if match else None
+    return match[1] if match and onnx_runtime(match[1]) is not ANY_ONNX_RUNTIME else None
 
 
 def onnx_runtime(release: str | None) -> OnnxRuntime:
@@ -73,3 +85,27 @@ def first_release(ir: int, opsets: Mapping[str, int]) -> str | None:
         if ir <= runtime.ir and all(n <= runtime.opsets.get(domain, n) for domain, n in opsets.items()):
             return first
     return None
+
+
+def torchscript_version(release: str | None) -> int:
+    """The greatest version of the archive that is read. It is 10 in every release known here."""
+    return 10 if release else 40
+
+
+def paddle_export(stamp: int, revision: int | None) -> PaddleExport:
+    """From a .pdmodel's version stamp, or a .json's revision.
+
+    Most skew is harmless: Paddle 2.6 runs a .pdmodel from 3.3, and 3.1 a .json from 3.3. What breaks is a
+    .json before 3.0, and a .pdmodel across 2.4, which added attribute types, or 2.5, which added 0-D tensors.
+    """
+    if revision is not None:
+        newest = max(_PADDLE_REVISIONS)
+        if revision <= newest:
+            return PaddleExport(_PADDLE_REVISIONS.get(revision, "3.0"), "3.0")
+        major, minor = NEWEST_PADDLE.split(".")
+        return PaddleExport(f"{major}.{int(minor) + 1} or later", "3.0", beyond_any=revision >= 40)
+    major_minor = stamp // 10**6, stamp // 1000 % 1000
+    exporter = "{}.{}.{}".format(*major_minor, stamp % 1000) if stamp else ""
+    if major_minor >= (4, 0):
+        return PaddleExport(exporter, f"{major_minor[0]}.0", beyond_any=major_minor >= (8, 0))
+    return PaddleExport(exporter, "2.5" if major_minor >= (2, 5) else "2.4" if major_minor == (2, 4) else "")

@@ -25,6 +25,7 @@ BACKENDS = {
     Format.PYTHON: "python",
     Format.PADDLE: "python",
 }
+FORMATS = {backend: format for format, backend in BACKENDS.items() if format is not Format.PADDLE}
 
 
 def extra_config(spec: Spec) -> ModelConfig:
@@ -198,13 +199,18 @@ def tensor_clashes(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> It
                 yield f"gives {each.name} a label file, but the contract lists its labels"
 
 
-def as_clients_see(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
-    """A file's signature, less the tensors that Triton feeds itself, and before it reshapes the others."""
-    sequence = extra.sequence_batching
+def fed_inputs(config: ModelConfig) -> set[str]:
+    """The inputs of a model that Triton feeds, and no client sends."""
+    sequence = config.sequence_batching
     fed = {control.name for control in sequence.control_input} | {
         state.input_name for state in sequence.state
     }
-    fed |= {name for each in extra.batch_input for name in each.target_name}
+    return fed | {name for each in config.batch_input for name in each.target_name}
+
+
+def as_clients_see(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
+    """A file's signature, less the tensors that Triton feeds itself, and before it reshapes the others."""
+    sequence, fed = extra.sequence_batching, fed_inputs(extra)
     wanted = {tensor.name for tensor in spec.contract.outputs} if spec.contract else set()
     kept = {state.output_name for state in sequence.state} - wanted
     scattered = {name for each in extra.batch_output for name in each.target_name}

@@ -14,6 +14,20 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.signature import Signature, Stated
 
+__all__ = [
+    "ENSEMBLE",
+    "MAX_CONFIG_BYTES",
+    "PLATFORMS",
+    "ModelConfig",
+    "backend_of",
+    "batching_of",
+    "config_text",
+    "decode_text",
+    "dtype_of",
+    "parse_config",
+    "signature_of",
+]
+
 MAX_CONFIG_BYTES = 1024 * 1024
 ENSEMBLE = "ensemble"
 PLATFORMS = {

@@ -56,7 +56,12 @@ def claims(path: Path) -> bool:
 
 def resembles(head: bytes) -> bool:
     """An IR version, then one of the fields that exporters write next."""
-    return len(head) > 2 and head[0] == 0x08 and head[1] < 0x80 and head[2] in b"\x12\x1a\x22\x28\x32\x3a\x42"
+    return (
+        len(head) > 2
+        and head[0] == 0x08
+        and 2 < head[1] < 0x80
+        and head[2] in b"\x12\x1a\x22\x28\x32\x3a\x42"
+    )
 
 
 def read(path: Path, spec: Spec) -> Artifact:
@@ -90,16 +95,15 @@ def _check_versions(path: Path, ir: int, opsets: Mapping[str, int], release: str
     for what, found, greatest in limits:
         if found <= greatest:
             continue
-        known = runtime is not runtimes.ANY_ONNX_RUNTIME
         reader = (
-            f"{runtime.name} in Triton {release} reads up to {greatest}" if known else "no runtime reads it"
+            f"{runtime.name} in Triton {release} reads up to {greatest}" if release else "no runtime reads it"
         )
-        export = f"export the model with {what} {greatest} or lower" if known else "export the model again"
+        export = f"export the model with {what} {greatest} or lower" if release else "export the model again"
         enough = runtimes.first_release(ir, opsets)
         raise Refusal(
             codes.RUNTIME_TOO_OLD.at(
                 f"{path.name} has {what} {found}, but {reader}",
-                expected=f"{what} {greatest} or lower" if known else None,
+                expected=f"{what} {greatest} or lower" if release else None,
                 observed=f"{what} {found}",
                 fix=f"{export}, or set spec.triton.image to Triton {enough} or later" if enough else export,
             )

@@ -1,6 +1,8 @@
 """A model for Triton's Python backend. It is parsed, and never run."""
 
 import ast
+import re
+import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +13,10 @@ from modelpact.artifacts.formats.tree import files_under
 
 MAX_SOURCE_BYTES = 1024 * 1024
 CLASS = "TritonPythonModel"
+# Python 3.12's type statements, type parameters, and an f-string's quotes inside its own braces.
+_NEWER_SYNTAX = (
+    r"""^\s*(type \w+|(def|class) \w+\[)|\bf("[^"]{0,200}\{[^}"]{0,200}"|'[^']{0,200}\{[^}']{0,200}')"""
+)
 
 
 def claims(path: Path) -> bool:
@@ -44,7 +50,8 @@ def _methods(path: Path) -> set[str] | None:
     """What the class defines. None where only running the file would tell."""
     if path.stat().st_size > MAX_SOURCE_BYTES:
         return None
-    module = _parse(path)
+    if not (module := _parse(path)):
+        return None
     statements = list(_statements(module.body))
     classes = [each for each in statements if isinstance(each, ast.ClassDef) and each.name == CLASS]
     # An import, an assignment or a setattr may supply the class, or add to it.
@@ -72,11 +79,15 @@ def _methods(path: Path) -> set[str] | None:
     return names | {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
 
 
-def _parse(path: Path) -> ast.Module:
+def _parse(path: Path) -> ast.Module | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(path.read_bytes())
     except SyntaxError as error:
+        # Triton's image may have a newer Python than this one.
+        newer = "f-string" in error.msg or re.search(_NEWER_SYNTAX, error.text or "")
+        if newer and sys.version_info < (3, 12):
+            return None
         where = f" on line {error.lineno}" if error.lineno else ""
         raise corrupt(path, f"has a syntax error{where}: {error.msg}", "mend the syntax") from None
     except (ValueError, RecursionError, MemoryError):

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Protocol
 
 from modelpact.api.deployment import Format, Spec
-from modelpact.artifacts.formats import onnx, python
+from modelpact.artifacts.formats import onnx, openvino, paddle, python, tensorflow, tensorrt, torchscript
 from modelpact.artifacts.formats.artifact import Artifact, corrupt, head_of, reject_placeholder
-from modelpact.contract.catalogue import ARTIFACT_CORRUPT, Refusal
 
 
 class Reader(Protocol):
@@ -22,6 +21,11 @@ class Reader(Protocol):
 
 READERS: Mapping[Format, Reader] = {
     Format.ONNX: onnx,
+    Format.TORCHSCRIPT: torchscript,
+    Format.TENSORRT: tensorrt,
+    Format.TENSORFLOW: tensorflow,
+    Format.OPENVINO: openvino,
+    Format.PADDLE: paddle,
     Format.PYTHON: python,
 }
 
@@ -33,13 +37,8 @@ def format_by_content(path: Path) -> Format | None:
 
 def read(format: Format, path: Path, spec: Spec) -> Artifact:
     reject_placeholder(path)
-    try:
-        return READERS[format].read(path, spec)
-    except Refusal as refusal:
-        if refusal.violation.code != ARTIFACT_CORRUPT.name or READERS[format].resembles(head_of(path)):
-            raise
-        if not (other := format_by_content(path)):
-            raise
+    if not READERS[format].resembles(head_of(path)) and (other := format_by_content(path)):
         raise corrupt(
             path, f"is not in the format {format}; it looks like {other}", f"set spec.model.format to {other}"
-        ) from None
+        )
+    return READERS[format].read(path, spec)

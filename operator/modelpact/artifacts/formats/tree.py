@@ -1,5 +1,6 @@
 """The files under a folder, less what tools leave behind."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from modelpact.artifacts.formats.artifact import misplaced
@@ -49,3 +50,8 @@ def listing(names: list[str]) -> str:
     shown = 8
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
+
+
+def latest(versions: Collection[int], wanted: int) -> int:
+    """As in Triton the latest version serves, unless the resource names another that is there."""
+    return wanted if wanted in versions and wanted != 1 else max(versions)

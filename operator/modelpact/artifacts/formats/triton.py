@@ -1,0 +1,221 @@
+"""A Triton model folder, or a repository of them, served by its own configs."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.api.deployment import Format, Spec
+from modelpact.artifacts.formats import readers
+from modelpact.artifacts.formats.artifact import Source, corrupt, head_of, misplaced, reject_placeholder
+from modelpact.artifacts.formats.python import MAX_SOURCE_BYTES
+from modelpact.artifacts.formats.tree import entries, files_under, latest, listing, version_of
+from modelpact.contract.catalogue import Refusal
+from modelpact.render.extras import FORMATS, extra_config, overlay
+from modelpact.render.pbtxt import MAX_CONFIG_BYTES, ModelConfig, backend_of, decode_text, parse_config
+
+CONFIG = "config.pbtxt"
+MAX_MODELS = 256
+_USUAL_FILES = {
+    "model.onnx": Format.ONNX,
+    "model.pt": Format.TORCHSCRIPT,
+    "model.plan": Format.TENSORRT,
+    "model.savedmodel": Format.TENSORFLOW,
+    "model.graphdef": Format.TENSORFLOW,
+    "model.xml": Format.OPENVINO,
+    "model.py": Format.PYTHON,
+}
+# Object stores and git keep no empty folder, and Triton loads no model without a version folder.
+_PLACEHOLDER = ".keep"
+
+
+@dataclass(frozen=True)
+class Stored:
+    # By the name that each is served under, the entry first.
+    configs: Mapping[str, ModelConfig]
+    # By path in the repository.
+    files: Mapping[str, Source]
+    # False if the entry has no config.pbtxt, so that the resource must supply one.
+    configured: bool
+
+
+def read_config(path: Path) -> ModelConfig:
+    if head_of(path):
+        reject_placeholder(path)
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise corrupt(path, f"is over {MAX_CONFIG_BYTES:,} bytes long", "upload the model's own config")
+    try:
+        return parse_config(decode_text(path.read_bytes()))
+    except Refusal as refusal:
+        why = refusal.violation.message.partition(": ")[2]
+        raise corrupt(
+            path, f"of {path.absolute().parent.name} cannot be read: {why}", "mend the config"
+        ) from None
+
+
+def model_folders(folder: Path) -> dict[str, Path]:
+    """The models of a repository, by name. Empty if the folder is one model's."""
+    children = {path.name: path for path in entries(folder) if path.is_dir()}
+    if (folder / CONFIG).is_file() or not any((path / CONFIG).is_file() for path in children.values()):
+        return {}
+    models = {name: path for name, path in children.items() if (path / CONFIG).is_file() or _versions(path)}
+    if len(models) > MAX_MODELS:
+        raise misplaced(f"the repository holds more than {MAX_MODELS} models")
+    return models
+
+
+def entry_of(models: Mapping[str, Path], name: str, *, required: bool) -> str:
+    """The model of that name. Unless it is `required`, else the one model that no other uses."""
+    if name in models:
+        return name
+    configs = {each: _config_in(path) for each, path in models.items()}
+    used = {member for each, config in configs.items() for member in _calls(each, config, models)}
+    tops = [each for each in models if each not in used]
+    if required or len(tops) != 1:
+        raise misplaced(
+            f"the repository holds {listing(list(models))}, but no model called {name}",
+            "set spec.model.name to the one that clients call",
+        )
+    return tops[0]
+
+
+def read(folder: Path, spec: Spec, name: str) -> Stored:
+    """The entry is served as `name`, at the resource's version. The others are served as they are."""
+    models = model_folders(folder)
+    home = models[entry_of(models, name, required=spec.model.name is not None)] if models else folder
+    entry = _config_in(home)
+    overlay(entry, extra_config(spec))
+    # Each member has a signature of its own, which the load checks.
+    bare = spec.replace(contract=None, model=spec.model.replace(config=""))
+    files = {f"{name}/{path}": each for path, each in _entry_files(home, entry, bare).items()}
+    entry.name = name
+    if entry.version_policy.HasField("specific"):
+        entry.version_policy.specific.versions[:] = [spec.model.version]
+
+    configs, pending = {name: entry}, [(home.name, entry)]
+    while pending:
+        caller, config = pending.pop(0)
+        for member in _calls(caller, config, models):
+            if member not in models:
+                raise misplaced(
+                    f"the ensemble {config.name} runs {member}, which is not among the files",
+                    "point spec.model.uri at the repository that holds the ensemble and all its members",
+                )
+            if member not in configs and models[member] != home:
+                configs[member] = _member_config(models[member])
+                pending.append((member, configs[member]))
+                found = _member_files(models[member], configs[member], bare)
+                files |= {f"{member}/{path}": each for path, each in found.items()}
+    return Stored(configs, files, configured=(home / CONFIG).is_file())
+
+
+def _config_in(folder: Path) -> ModelConfig:
+    return read_config(folder / CONFIG) if (folder / CONFIG).is_file() else ModelConfig()
+
+
+def _member_config(folder: Path) -> ModelConfig:
+    config = _config_in(folder)
+    if config.name not in ("", folder.name) or not folder.name.isprintable():
+        raise misplaced(
+            f"the config in the folder {folder.name} names its model {config.name or 'nothing'}",
+            "give the folder and the model the same name",
+        )
+    config.name = folder.name
+    return config
+
+
+def _calls(name: str, config: ModelConfig, models: Mapping[str, Path]) -> list[str]:
+    """An ensemble's steps, or the neighbours that a Python model names and so may call."""
+    if config.HasField("ensemble_scheduling"):
+        return [step.model_name for step in config.ensemble_scheduling.step]
+    if name not in models or backend_of(config) not in ("python", ""):
+        return []
+    words = {each.string_value for each in config.parameters.values()}
+    for path in files_under(models[name]).values():
+        if path.suffix == ".py" and path.stat().st_size <= MAX_SOURCE_BYTES:
+            source = path.read_text(errors="replace")
+            if "InferenceRequest" in source:
+                words.update(re.findall(r"""["']([-\w.]{1,128})(?=["'])""", source))
+    return [each for each in models if each in words and each != name]
+
+
+def _versions(folder: Path) -> dict[int, Path]:
+    numbered = ((version_of(path), path) for path in entries(folder) if path.is_dir())
+    return {number: path for number, path in numbered if number is not None}
+
+
+def _served(folder: Path, config: ModelConfig) -> dict[int, Path]:
+    versions = _versions(folder)
+    if not config.version_policy.HasField("specific") or not versions:
+        return versions
+    wanted = config.version_policy.specific.versions
+    if not (served := {number: path for number, path in versions.items() if number in wanted}):
+        raise misplaced(
+            f"the config of {folder.name} serves version {listing(list(map(str, wanted)))}, "
+            f"but there is only {listing(list(map(str, versions)))}",
+            "upload that version, or change the config's version_policy",
+        )
+    return served
+
+
+def _entry_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Source]:
+    versions = _served(folder, config)
+    outside: dict[str, Source] = {
+        name: path
+        for name, path in files_under(folder).items()
+        if name != CONFIG and not (versions and version_of(Path(name.partition("/")[0])) is not None)
+    }
+    if versions:
+        inside = _checked(versions[latest(versions, spec.model.version)], config, spec, folder.name)
+    else:
+        # The model lies beside its config, and only what the config names is needed outside a version.
+        inside = _checked(folder, config, spec, folder.name)
+        labels = {output.label_filename for output in config.output}
+        if not (config.parameters or config.model_warmup):
+            outside = {name: source for name, source in outside.items() if name in labels}
+    return outside | {f"{spec.model.version}/{name}": source for name, source in inside.items()}
+
+
+def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Source]:
+    files: dict[str, Source] = {name: path for name, path in files_under(folder).items() if name != CONFIG}
+    versions = _served(folder, config)
+    number = max(versions, default=1)
+    inside = _checked(versions.get(number, folder), config, spec, folder.name)
+    return files | {f"{number}/{name}": source for name, source in inside.items()}
+
+
+def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> dict[str, Source]:
+    """A version's files, once the inspector of their format, if there is one, has passed them."""
+    found = {name: path for name, path in files_under(folder).items() if name != CONFIG}
+    backend = backend_of(config)
+    format = FORMATS.get(backend) if backend else next(filter(None, map(_usual_format, found)), None)
+    if not format or config.runtime.endswith(".py") or config.cc_model_filenames:
+        return dict(found) or {_PLACEHOLDER: b""}
+    if not found:
+        raise misplaced(
+            f"{model} has a config for the {backend} backend, but no model file", "upload the model too"
+        )
+    filename = config.default_model_filename
+    names = [filename] if filename else [name for name, usual in _USUAL_FILES.items() if usual is format]
+    inside = ("", "/model.onnx", "/saved_model.pb")
+    if named := [found[name + end] for name in names for end in inside if name + end in found]:
+        _inspect(format, named[0], spec, model)
+        return dict(found)
+    claimed = [
+        path for name, path in found.items() if "/" not in name and readers.READERS[format].claims(path)
+    ]
+    if len(claimed) == 1 and not filename:
+        return {**found, **_inspect(format, claimed[0], spec, model)}
+    return dict(found)  # A backend may read more kinds of file than its own.
+
+
+def _usual_format(name: str) -> Format | None:
+    return _USUAL_FILES.get(name.partition("/")[0])
+
+
+def _inspect(format: Format, path: Path, spec: Spec, model: str) -> Mapping[str, Source]:
+    try:
+        return readers.read(format, path, spec).files
+    except Refusal as refusal:
+        violation = refusal.violation
+        raise Refusal(violation.replace(message=f"in {model[:64]}, {violation.message[:950]}")) from None
