@@ -1,12 +1,12 @@
 """Which changes between two contracts break a client of the first."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from modelpact.api.contract import Role, Tensor
+from modelpact.api.contract import FREE, Role, Tensor
 from modelpact.api.status import Severity, Violation
 from modelpact.contract.catalogue import BREAKING_CHANGE
-from modelpact.contract.terms import Axis, Terms, spell
+from modelpact.contract.terms import Axis, Terms, is_free, spell
 
 
 def breaking_changes(old: Terms, new: Terms) -> Iterator[Violation]:
@@ -31,11 +31,36 @@ def addressing_changes(old: tuple[str, int], new: tuple[str, int]) -> Iterator[V
             )
 
 
-def as_rollout_violation(change: Violation, *, declared: bool) -> Violation:
-    """Someone who writes the new contract down has chosen the change. A new export has not."""
-    if declared:
-        return change.replace(severity=Severity.WARNING)
-    return change.replace(fix=BREAKING_CHANGE.fix, field=None)
+def changes_in_rollout(
+    old: Terms, new: Terms, *, declared: bool, answer_shapes: Mapping[str, Sequence[int]]
+) -> Iterator[Violation]:
+    """A change that someone wrote into the spec is chosen, and a warning. One from a new export is not."""
+    if not declared:
+        new = _filled_in(new, old, answer_shapes)
+        exported = breaking_changes(Terms(old.contract, None), Terms(new.contract, None))
+        yield from (change.replace(fix=BREAKING_CHANGE.fix, field=None) for change in exported)
+    yield from (change.replace(severity=Severity.WARNING) for change in breaking_changes(old, new))
+
+
+def _filled_in(new: Terms, old: Terms, answer_shapes: Mapping[str, Sequence[int]]) -> Terms:
+    """A file says little of its outputs, and silence is no change. A size seen in an answer may be."""
+    before = {tensor.name: tensor for tensor in old.outputs}
+
+    def filled(now: Tensor) -> Tensor:
+        was = before.get(now.name)
+        if was is None or len(was.shape) != len(now.shape):
+            return now
+        seen = answer_shapes.get(now.name, was.shape)
+        shape = [
+            axis if axis != FREE else earlier if is_free(earlier) else size
+            for axis, earlier, size in zip(now.shape, was.shape, [*seen, *was.shape], strict=False)
+        ]
+        return now.replace(shape=shape, values=was.values, labels=now.labels or was.labels)
+
+    sent = {axis for tensor in new.inputs for axis in tensor.shape}
+    dimensions = [each for each in old.contract.dimensions if each.name not in sent]
+    contract = new.contract.replace(outputs=list(map(filled, new.outputs)), dimensions=dimensions)
+    return Terms(contract, new.batching)
 
 
 def _breaks(
@@ -93,12 +118,12 @@ def _form(old: Terms, was: Tensor, new: Terms, now: Tensor, *, is_input: bool) -
     if len(before) != len(after):
         yield reshaped
         return
-    chosen_by_client = {axis for tensor in new.inputs for axis in tensor.shape if isinstance(axis, str)}
     for one, other in zip(before, after, strict=True):
         if is_input:
             kept = _within(old, one, new, other)
         else:
-            kept = (other in chosen_by_client and _was_chosen(old, one)) or _within(new, other, old, one)
+            # Where the request settled the size before, the client gets what it always got.
+            kept = (_is_sent(old, one) and isinstance(other, str)) or _within(new, other, old, one)
         if not kept:
             bounds = f"{other} in {name} was {old.describe(one)}, and is now {new.describe(other)}"
             yield _breaks(bounds, name) if one == other else reshaped
@@ -109,9 +134,8 @@ def _form(old: Terms, was: Tensor, new: Terms, now: Tensor, *, is_input: bool) -
         yield _breaks(f"the values of {name} were {spans[0]}, and are now {spans[1]}", name, None, *spans)
 
 
-def _was_chosen(old: Terms, axis: Axis) -> bool:
-    """Whether the request settled this output axis before too, by name or by having that one size."""
-    return any(axis in tensor.shape for tensor in old.inputs)
+def _is_sent(terms: Terms, axis: Axis) -> bool:
+    return isinstance(axis, str) and any(axis in tensor.shape for tensor in terms.inputs)
 
 
 def _within(terms: Terms, axis: Axis, other_terms: Terms, other: Axis) -> bool:

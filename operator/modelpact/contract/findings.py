@@ -41,12 +41,25 @@ class Finding:
 
 def judge(findings: Sequence[Finding], waivers: Sequence[Waiver] = (), *, conclusive: bool = True) -> Report:
     """`conclusive` is false where an inference should have been checked and none was."""
-    violations = arrange(waive(each, waivers) for finding in findings for each in finding.violations)
-    if any(violation.severity is Severity.ERROR for violation in violations):
-        verdict = Verdict.FAIL
-    else:
-        verdict = Verdict.PASS if conclusive else Verdict.INCONCLUSIVE
-    return Report(verdict=verdict, checks=[finding.check for finding in findings], violations=violations)
+    report = Report(
+        verdict=Verdict.PASS if conclusive else Verdict.INCONCLUSIVE,
+        checks=[finding.check for finding in findings],
+    )
+    return with_violations(report, (waive(each, waivers) for found in findings for each in found.violations))
+
+
+def amended(report: Report, name: str, finding: Finding | None, waivers: Sequence[Waiver] = ()) -> Report:
+    """The report with one check added, replaced or, given no finding, removed."""
+    checks = [check for check in report.checks if check.name != name] + ([finding.check] if finding else [])
+    added = [waive(each, waivers) for each in finding.violations] if finding else []
+    return with_violations(report.replace(checks=checks), [*report.violations, *added])
+
+
+def with_violations(report: Report, violations: Iterable[Violation]) -> Report:
+    report = report.replace(violations=arrange(violations))
+    if report.errors:
+        return report.replace(verdict=Verdict.FAIL)
+    return report.replace(verdict=Verdict.PASS) if report.verdict is Verdict.FAIL else report
 
 
 def waive(violation: Violation, waivers: Sequence[Waiver]) -> Violation:

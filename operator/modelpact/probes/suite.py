@@ -62,6 +62,7 @@ class Outcome:
     findings: list[Finding]
     # Whether any inference was checked. Without one, nothing may pass.
     conclusive: bool
+    answer_shapes: dict[str, list[int]]
 
 
 async def run_suite(
@@ -80,7 +81,11 @@ async def run_suite(
         else:
             findings.append(await _confirmed(name, probe, bench, sightings))
             bench.confirmed += findings[-1].violations
-    return Outcome(findings, conclusive=bench.answered > 0)
+    answer = bench.first.answer if bench.first else {}
+    shapes = {
+        each.name: list(answer[each.name].shape) for each in subject.terms.outputs if each.name in answer
+    }
+    return Outcome(findings, bench.answered > 0, shapes)
 
 
 async def _confirmed(name: str, probe: Probe, bench: Bench, sightings: Counter[object]) -> Finding:

@@ -20,11 +20,11 @@ class Traffic:
     _mark: Statistics | None = None
     _window: Statistics = field(default_factory=Statistics)
 
-    def resume(self, totals: Statistics) -> None:
+    def resume(self, totals: Statistics | None) -> None:
         self._mark = totals
 
-    def pause(self, totals: Statistics) -> None:
-        if self._mark is not None:
+    def pause(self, totals: Statistics | None) -> None:
+        if totals and self._mark:
             self._window += totals - self._mark
             self._mark = None
         if self._window.requests + self._window.failures >= ENOUGH:

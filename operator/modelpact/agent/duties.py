@@ -1,0 +1,80 @@
+"""What an agent does next, and what it may conclude. No I/O."""
+
+from enum import Enum, auto
+
+from modelpact.agent.volume import Progress
+from modelpact.api.contract import Contract
+from modelpact.api.record import MAX_CONFIG, Examination, Record, State
+from modelpact.api.report import Report
+from modelpact.api.status import Violation
+from modelpact.api.verification import Policy
+from modelpact.contract import catalogue as codes
+from modelpact.contract.findings import is_fatal
+from modelpact.probes.examination import Conclusion
+
+
+class Duty(Enum):
+    FETCH = auto()
+    EXAMINE = auto()
+    CLEAR = auto()  # Load, and pass the gate.
+    READ_SOURCE = auto()
+    WATCH = auto()
+    NONE = auto()
+
+
+def next_duty(record: Record, progress: Progress, pod: str, key: str | None) -> Duty:
+    examined = progress.examination is not None and progress.examination.attempt == record.attempt
+    if record.state is State.REFUSED or (record.state is State.UNDECIDED and examined):
+        return Duty.NONE
+    if record.state is State.UNDECIDED:
+        # A pod that serves keeps its files, even if its record was lost and is being made again.
+        current = progress.digest and (progress.fetched_for == record.attempt or progress.cleared_in)
+        return Duty.EXAMINE if current else Duty.FETCH
+    if progress.digest != record.digest:
+        return Duty.FETCH
+    if key is None or progress.cleared_in != key:
+        return Duty.CLEAR
+    if record.examiner == pod:
+        if record.wants_reading and (not progress.reading or progress.reading.verify_at != record.verify_at):
+            return Duty.READ_SOURCE
+        if record.wants_examination and not examined:
+            return Duty.EXAMINE
+    return Duty.WATCH
+
+
+def may_serve(record: Record, progress: Progress, key: str | None) -> bool:
+    """Only a pod that passed the gate of an admitted revision, and only in the Triton process it checked."""
+    return key is not None and progress.cleared_in == key and record.state is not State.REFUSED
+
+
+def gate_faults(record: Record, report: Report) -> list[Violation]:
+    """What the revision was let in with, or is known to have, must not keep a new pod from recovering it."""
+    known = {each.code for each in record.examination.report.violations} if record.examination else set()
+    lenient = record.spec.verification.policy is Policy.WARN
+    return [each for each in report.errors if is_fatal(each) or not (lenient or each.code in known)]
+
+
+def drift(record: Record, found: str) -> Violation:
+    return codes.ARTIFACT_DRIFT.at(
+        f"the files at spec.model.uri are no longer those that revision {record.revision} was admitted with",
+        expected=record.digest,
+        observed=found,
+    )
+
+
+def examination_of(attempt: str, conclusion: Conclusion, digest: str | None, config: str) -> Examination:
+    terms = conclusion.terms
+    return Examination(
+        attempt=attempt,
+        report=conclusion.report,
+        digest=digest,
+        contract=_without_labels(terms.contract) if terms else None,
+        batching=terms.batching if terms else None,
+        answer_shapes=conclusion.answer_shapes,
+        config=config if len(config) <= MAX_CONFIG else "",
+    )
+
+
+def _without_labels(contract: Contract) -> Contract:
+    """They are in the record's spec already, and may be most of it."""
+    return contract.replace(outputs=[tensor.replace(labels=None) for tensor in contract.outputs])

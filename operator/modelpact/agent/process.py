@@ -1,0 +1,55 @@
+"""The agent as a process. Its three routes only read."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiohttp import web
+
+from modelpact.agent.listener import listening
+from modelpact.agent.mount import Mounts
+from modelpact.agent.volume import Volume
+from modelpact.agent.worker import BUSY_POLL, Worker
+from modelpact.probes.loading import Loader
+from modelpact.protocols.control import Control
+from modelpact.protocols.endpoints import connect
+
+
+@dataclass(frozen=True)
+class Settings:
+    pod: str
+    record: Path
+    volume: Path
+    key_file: Path
+    listen: str
+    triton_grpc: str
+    triton_http: str
+
+
+async def run(settings: Settings) -> None:
+    mounts, volume = Mounts(settings.record, settings.key_file), Volume(settings.volume)
+    while (mounted := mounts.record()) is None:
+        await asyncio.sleep(BUSY_POLL)
+    urls = (f"grpc://{settings.triton_grpc}", f"http://{settings.triton_http}")
+    control = Control(settings.triton_grpc, mounts.key)
+    async with connect(*urls, model=mounted.record.resource.model_name) as server:
+        worker = Worker(
+            settings.pod, mounts, volume, control, Loader(control, volume.repository, urls), server
+        )
+        async with listening(settings.listen, _routes(worker)):
+            await worker.run()
+
+
+def _routes(worker: Worker) -> list[web.RouteDef]:
+    async def live(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def ready(_: web.Request) -> web.Response:
+        if await worker.is_ready():
+            return web.Response(text="ok")
+        return web.Response(status=503, text=f"not serving: {worker.report().phase}")
+
+    async def report(_: web.Request) -> web.Response:
+        return web.json_response(text=worker.report().model_dump_json(exclude_none=True))
+
+    return [web.get("/live", live), web.get("/ready", ready), web.get("/report", report)]

@@ -1,0 +1,260 @@
+"""The agent's loop: fetch, inspect, load, probe, and keep watch."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from modelpact.agent.duties import Duty, drift, examination_of, gate_faults, may_serve, next_duty
+from modelpact.agent.mount import Mounted, Mounts
+from modelpact.agent.volume import Volume
+from modelpact.api.record import Phase, PodReport, Reading, Record, State
+from modelpact.api.scalars import seconds
+from modelpact.api.status import Violation
+from modelpact.artifacts.fetching import Outage, fetch
+from modelpact.artifacts.inspection import Inspection, inspect_model
+from modelpact.artifacts.pinning import check_pin
+from modelpact.artifacts.samples import sample_files
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.findings import arrange
+from modelpact.contract.samples import SampleFiles
+from modelpact.probes.examination import LOAD, Case, Conclusion, Loaded, examine, recheck, refused
+from modelpact.probes.loading import Loader
+from modelpact.probes.serving import discover
+from modelpact.probes.suite import GATE, LIGHT
+from modelpact.probes.traffic import Traffic
+from modelpact.protocols.control import Control
+from modelpact.protocols.server import Rejected, Server, TimedOut, Unreachable
+from modelpact.render.config import config_text
+
+logger = logging.getLogger(__name__)
+
+BUSY_POLL, IDLE_POLL = 0.05, 0.5
+FIRST_RETRY, LAST_RETRY = 1.0, 300.0
+LEAST_INTERVAL = 1.0
+
+
+class Blocked(Exception):
+    """This pod cannot go on for now. That is no verdict on the revision."""
+
+    def __init__(self, *violations: Violation) -> None:
+        self.violations = list(violations)
+
+
+class Worker:
+    def __init__(
+        self, pod: str, mounts: Mounts, volume: Volume, control: Control, loader: Loader, server: Server
+    ) -> None:
+        self._pod, self._mounts, self._volume = pod, mounts, volume
+        self._control, self._loader, self._server = control, loader, server
+        self._phase = Phase.STARTING
+        self._obstacles: list[Violation] = []
+        self._findings: list[Violation] = []
+        self._source_faults: list[Violation] = []
+        self._inspection: Inspection | None = None
+        self._samples: tuple[str, dict[str, bytes]] | None = None
+        self._traffic: Traffic | None = None
+        self._watched: tuple[str, float] | None = None  # The attempt, and when.
+
+    def report(self) -> PodReport:
+        mounted, progress = self._mounts.record(), self._volume.progress
+        return PodReport(
+            record=mounted.checksum if mounted else "",
+            phase=self._phase,
+            examination=progress.examination,
+            reading=progress.reading,
+            obstacles=arrange(self._obstacles),
+            findings=arrange([*self._findings, *self._source_faults]),
+        )
+
+    async def is_ready(self) -> bool:
+        mounted = self._mounts.record()
+        if not mounted or not may_serve(mounted.record, self._volume.progress, self._mounts.key()):
+            return False
+        try:
+            return await self._control.holds(mounted.record.resource.model_name, timeout=2)
+        except TimedOut:
+            return True  # Busy is not broken, and dropping a busy pod would only swamp the others.
+        except (Unreachable, Rejected):
+            return False
+
+    async def run(self) -> None:
+        delay = FIRST_RETRY
+        while True:
+            mounted = self._mounts.record()
+            try:
+                pause = await self._step(mounted) if mounted else BUSY_POLL
+            except Unreachable:
+                await asyncio.sleep(BUSY_POLL)  # Triton is starting or restarting.
+            except (Blocked, Outage, Refusal) as fault:
+                self._obstacles = fault.violations if isinstance(fault, Blocked) else [fault.violation]
+                logger.warning("%s; trying again in %.0f s", self._obstacles[0].message, delay)
+                await self._rest(delay, mounted)
+                delay = min(2 * delay, LAST_RETRY)
+            else:
+                self._obstacles, delay = [], FIRST_RETRY
+                await asyncio.sleep(pause)
+
+    async def _rest(self, delay: float, mounted: Mounted | None) -> None:
+        """Until the delay is over, or the record or Triton changes."""
+        key, deadline = self._mounts.key(), time.monotonic() + delay
+        while time.monotonic() < deadline and (self._mounts.record(), self._mounts.key()) == (mounted, key):
+            await asyncio.sleep(IDLE_POLL)
+
+    async def _step(self, mounted: Mounted) -> float:
+        """Does one duty, and returns how long to pause."""
+        duty = next_duty(mounted.record, self._volume.progress, self._pod, self._mounts.key())
+        if duty is Duty.NONE:
+            self._phase = Phase.WAITING
+            return BUSY_POLL
+        actions: dict[Duty, Callable[[Mounted], Awaitable[None]]] = {
+            Duty.FETCH: self._fetch,
+            Duty.EXAMINE: self._examine,
+            Duty.CLEAR: self._clear,
+            Duty.READ_SOURCE: self._read_source,
+            Duty.WATCH: self._watch,
+        }
+        try:
+            await actions[duty](mounted)
+        except Refusal as refusal:
+            if mounted.record.state is State.ADMITTED and duty is not Duty.EXAMINE:
+                raise
+            self._conclude(mounted.record, Conclusion(refused(mounted.record.resource, refusal.violation)))
+        return IDLE_POLL if duty is Duty.WATCH else 0
+
+    async def _fetch(self, mounted: Mounted) -> None:
+        record, self._phase, self._inspection = mounted.record, Phase.FETCHING, None
+        self._volume.note(root=None, digest=None, loaded_in=None, cleared_in=None)
+        fetched = await fetch(record.spec.model.uri, self._volume.folder("source"), os.environ)
+        logger.info("fetched %d bytes, %s", fetched.size, fetched.digest)
+        self._volume.note(reading=Reading(verify_at=record.verify_at, digest=fetched.digest))
+        if record.digest not in (None, fetched.digest):
+            raise Blocked(drift(record, fetched.digest))
+        check_pin(record.spec.model, fetched.digest)
+        self._volume.note(root=str(fetched.root), digest=fetched.digest, fetched_for=record.attempt)
+
+    async def _examine(self, mounted: Mounted) -> None:
+        record, key = mounted.record, self._mounts.key()
+        serving = may_serve(record, self._volume.progress, key)
+        self._traffic = None
+
+        async def load() -> Loaded:
+            inspection = await self._load(record)
+            return (
+                Loaded(self._server, inspection)
+                if serving
+                else self._loader.with_twin(self._server, inspection)
+            )
+
+        try:
+            conclusion = await examine(await self._case(mounted), load, self._starting)
+            if self._volume.progress.loaded_in not in (None, self._mounts.key()) and conclusion.terms:
+                raise Unreachable("Triton restarted")
+        except Unreachable:
+            if not serving:
+                raise
+            # On a pod that has clients, what may have crashed Triton is not tried a second time.
+            crash = codes.INFERENCE_FAILED.at("Triton stopped during the probes; see the pod's previous log")
+            conclusion = Conclusion(refused(record.resource, crash))
+        self._conclude(record, conclusion)
+
+    async def _clear(self, mounted: Mounted) -> None:
+        """A later pod proves only that it holds the admitted model: the load, the device, one inference."""
+        record, self._traffic = mounted.record, None
+        loaded = Loaded(self._server, await self._load(record))
+        key, self._phase = self._volume.progress.loaded_in, Phase.PROBING
+        report = await recheck(await self._case(mounted, lenient=True), loaded, GATE)
+        if faults := gate_faults(record, report):
+            self._volume.note(loaded_in=None)
+            raise Blocked(*faults)
+        self._volume.note(cleared_in=key)
+        logger.info("serving revision %s", record.revision)
+
+    async def _read_source(self, mounted: Mounted) -> None:
+        record, digest = mounted.record, None
+        try:
+            digest = (await fetch(record.spec.model.uri, self._volume.folder("reading"), os.environ)).digest
+            # Without a pin, other bytes become a new revision. With one, they can only be wrong.
+            pinned = record.spec.model.digest and digest != record.digest
+            self._source_faults = [drift(record, digest)] if pinned else []
+        except (Refusal, Outage) as fault:
+            self._source_faults = [codes.ARTIFACT_DRIFT.at(fault.violation.message, fix=fault.violation.fix)]
+        finally:
+            await asyncio.to_thread(self._volume.discard, "reading")
+        self._volume.note(reading=Reading(verify_at=record.verify_at, digest=digest))
+
+    async def _watch(self, mounted: Mounted) -> None:
+        record, self._phase, now = mounted.record, Phase.SERVING, time.monotonic()
+        if self._traffic is None:
+            self._traffic = Traffic(merges=None in (await discover(self._server)).mergers)
+            self._traffic.resume(await self._server.statistics())
+        if self._watched is None or self._watched[0] != record.attempt:
+            # What was found under other settings no longer holds, and the examiner runs the full suite.
+            self._watched, self._findings = (record.attempt, now), []
+        if now < self._watched[1] + max(seconds(record.spec.verification.interval), LEAST_INTERVAL):
+            return
+        self._traffic.pause(await self._server.statistics())
+        loaded = Loaded(self._server, await self._inspect(record))
+        report = await recheck(await self._case(mounted, lenient=True), loaded, LIGHT)
+        if self._volume.progress.cleared_in == self._mounts.key():
+            await asyncio.sleep(BUSY_POLL)  # Triton counts a request after answering it.
+            self._traffic.resume(await self._server.statistics())
+            self._findings = [*report.violations, *self._traffic.warnings]
+        self._watched = (record.attempt, time.monotonic())
+
+    async def _load(self, record: Record) -> Inspection:
+        inspection = await self._inspect(record)
+        # The key is read first, so a restart in between can only cause a second load, never a false claim.
+        key = self._mounts.key()
+        if key is None or not await self._control.is_live():
+            raise Unreachable("Triton has not started")
+        if self._volume.progress.loaded_in != key:
+            self._phase = Phase.LOADING
+            try:
+                self._inspection = inspection = await self._loader.load(inspection)
+            except Refusal as refusal:
+                if self._mounts.key() != key:
+                    raise Unreachable("Triton restarted") from refusal
+                raise
+            self._volume.note(loaded_in=key)
+        return inspection
+
+    async def _inspect(self, record: Record) -> Inspection:
+        if self._inspection is None:
+            root = Path(self._volume.progress.root or "")
+            self._inspection = await asyncio.to_thread(inspect_model, record.resource, root)
+        return self._inspection
+
+    async def _case(self, mounted: Mounted, *, lenient: bool = False) -> Case:
+        """With `lenient`, samples that cannot be had are left out: they must not keep a model down."""
+        record, spec = mounted.record, mounted.record.spec
+        inspection = await self._inspect(record)
+        if self._samples is None or self._samples[0] != record.attempt:
+            try:
+                scratch = self._volume.folder("samples")
+                files = await sample_files(
+                    spec.verification, inspection.folder, spec.model.uri, scratch, os.environ
+                )
+                self._samples = record.attempt, files
+            except (Refusal, Outage):
+                if not lenient:
+                    raise
+                self._samples = None
+        by_path = self._samples[1] if self._samples else {}
+        gpu = bool(spec.triton and spec.triton.gpu)
+        return Case(record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu)
+
+    def _starting(self, check: str) -> None:
+        self._phase = Phase.LOADING if check == LOAD else Phase.PROBING
+
+    def _conclude(self, record: Record, conclusion: Conclusion) -> None:
+        configs = self._inspection.configs.values() if self._inspection else ()
+        config = config_text(next(iter(configs))) if configs else ""
+        examination = examination_of(record.attempt, conclusion, self._volume.progress.digest, config)
+        self._volume.note(examination=examination)
+        logger.info("revision %s: %s", record.revision, conclusion.report.verdict)
+        for violation in conclusion.report.violations:
+            logger.warning("%s: %s", violation.code, violation.message)

@@ -1,0 +1,112 @@
+"""What the operator and an agent tell each other. Records are stored, so fields may only be added."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import Field
+
+from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
+from modelpact.api.deployment import Digest, Metadata, ModelDeployment, Spec
+from modelpact.api.report import Report
+from modelpact.api.schema import Json, Schema
+from modelpact.api.status import MAX_VIOLATIONS, Violation
+
+RECORD_KEY = "record.json"
+CONFIG_KEY = "config.pbtxt"
+MAX_CONFIG = 64 * 1024
+
+Token = Annotated[str, Field(max_length=256)]
+Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
+
+
+def sample_key(index: int) -> str:
+    return f"sample-{index}.npz"
+
+
+class State(StrEnum):
+    UNDECIDED = "Undecided"
+    ADMITTED = "Admitted"
+    REFUSED = "Refused"
+
+
+class Examination(Schema):
+    """One run of the full suite."""
+
+    attempt: Token
+    report: Report
+    digest: Digest | None = None
+    # What was loaded, without labels. None if nothing was.
+    contract: Contract | None = None
+    batching: Batching | None = None
+    answer_shapes: dict[Token, Annotated[list[int], Field(max_length=MAX_RANK + 1)]] = Field(
+        {}, max_length=MAX_TENSORS
+    )
+    config: str = Field("", max_length=MAX_CONFIG)
+
+
+class Reading(Schema):
+    """What the source held when it was read for one value of verify-at."""
+
+    verify_at: Token
+    digest: Digest | None = None
+
+
+class Record(Schema):
+    """One revision: all that its pods need, and what became of it."""
+
+    format: int = 1
+    name: str
+    revision: str
+    # The hash of the spec alone. Revisions share it when only the bytes at the address differ.
+    shape: str
+    spec: Spec
+    template: Json
+    # Clocks among one resource's records: when this was last asked for, and when it last began to serve.
+    requested: int
+    served: int = 0
+    rolled_out: bool = False
+
+    # Changes with `verification` and verify-at, and asks for a new examination.
+    attempt: str
+    verify_at: str = ""
+    state: State = State.UNDECIDED
+    digest: Digest | None = None
+    examination: Examination | None = None
+    reading: Reading | None = None
+    # The one pod that examines an admitted revision again. The others are left to their traffic.
+    examiner: str | None = None
+
+    @property
+    def resource(self) -> ModelDeployment:
+        return ModelDeployment(metadata=Metadata(name=self.name), spec=self.spec)
+
+    @property
+    def wants_examination(self) -> bool:
+        return self.examination is None or self.examination.attempt != self.attempt
+
+    @property
+    def wants_reading(self) -> bool:
+        return self.state is State.ADMITTED and (not self.reading or self.reading.verify_at != self.verify_at)
+
+
+class Phase(StrEnum):
+    STARTING = "Starting"
+    FETCHING = "Fetching"
+    LOADING = "Loading"
+    PROBING = "Probing"
+    WAITING = "Waiting"
+    SERVING = "Serving"
+
+
+class PodReport(Schema):
+    """An agent's answer to GET /report."""
+
+    # The checksum of the record as this pod has it, which lags behind the API server.
+    record: Token = ""
+    phase: Phase = Phase.STARTING
+    examination: Examination | None = None
+    reading: Reading | None = None
+    # Why this pod is not serving, where that is no verdict on the revision.
+    obstacles: Violations = Field([])
+    # From the latest periodic check.
+    findings: Violations = Field([])

@@ -1,0 +1,50 @@
+"""The files that samples name, which lie beside the model."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from modelpact.api.verification import Verification
+from modelpact.artifacts.fetching import fetch_beside
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.samples import MAX_SAMPLE_BYTES, sample_paths
+
+
+async def sample_files(
+    verification: Verification,
+    folder: Path | None,
+    uri: str | None,
+    scratch: Path,
+    environ: Mapping[str, str],
+) -> dict[str, bytes]:
+    """Each is taken from the model's folder if it is there, and otherwise from beside `uri`."""
+    files: dict[str, bytes] = {}
+    for name in dict.fromkeys(sample_paths(verification)):
+        if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:
+            raise _invalid(f"the sample file {name} is outside the model's folder", "give a path within it")
+        try:
+            if folder and (folder / name).is_file():
+                path = folder / name
+            elif uri:
+                path = await fetch_beside(uri, name, scratch, environ)
+            else:
+                raise FileNotFoundError(0, "it is not beside the model")
+            if path.stat().st_size + sum(map(len, files.values())) > MAX_SAMPLE_BYTES:
+                limit = f"{MAX_SAMPLE_BYTES // 2**20} MiB"
+                raise _invalid(
+                    f"with {name}, the sample files hold more than {limit}", "use fewer or smaller ones"
+                )
+            files[name] = path.read_bytes()
+        except OSError as error:
+            raise Refusal(
+                codes.ARTIFACT_UNAVAILABLE.at(
+                    f"the sample file {name} cannot be read: {error.strerror}",
+                    field="spec.verification.samples",
+                    fix="put it beside the model, or correct its path",
+                )
+            ) from error
+    return files
+
+
+def _invalid(message: str, fix: str) -> Refusal:
+    return Refusal(codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix=fix))

@@ -1,0 +1,63 @@
+"""Putting a model into a Triton that we control."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+from modelpact.artifacts.inspection import Inspection, amend
+from modelpact.artifacts.repository import stage, stage_unbatched
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.diagnosis import diagnose_load
+from modelpact.probes.examination import Loaded
+from modelpact.protocols.control import Control
+from modelpact.protocols.endpoints import connect
+from modelpact.protocols.server import Rejected, Server
+
+
+class Loader:
+    def __init__(self, control: Control, repository: Path, urls: tuple[str, ...]) -> None:
+        self._control = control
+        self._repository = repository
+        self._urls = urls
+
+    async def load(self, inspection: Inspection) -> Inspection:
+        """Returns the inspection as it was loaded. Raises Refusal, with the cause."""
+        while True:
+            try:
+                await asyncio.to_thread(stage, inspection, self._repository)
+                await self._control.load(_entry(inspection))
+            except OSError as error:
+                message = f"the model cannot be written to Triton's repository: {error.strerror}"
+                raise Refusal(codes.LOAD_FAILED.at(message, fix="make room on the disk")) from error
+            except Rejected as error:
+                if (amended := amend(inspection, str(error))) is None:
+                    raise Refusal(diagnose_load(str(error))) from error
+                inspection = amended
+            else:
+                return inspection
+
+    def with_twin(self, server: Server, inspection: Inspection) -> Loaded:
+        """For a Triton that carries no traffic, and so can afford a second copy of the model."""
+        return Loaded(server, inspection, partial(self._unbatched, inspection))
+
+    @asynccontextmanager
+    async def _unbatched(self, inspection: Inspection) -> AsyncIterator[Server | None]:
+        name = f"{_entry(inspection)}.unbatched"
+        loaded = False
+        try:
+            with suppress(Rejected, OSError):
+                if await asyncio.to_thread(stage_unbatched, inspection, self._repository, name):
+                    await self._control.load(name)
+                    loaded = True
+            async with connect(*self._urls, model=name) as twin:
+                yield twin if loaded else None
+        finally:
+            if loaded:
+                await self._control.unload(name)
+
+
+def _entry(inspection: Inspection) -> str:
+    return next(iter(inspection.configs))

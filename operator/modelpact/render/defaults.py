@@ -1,0 +1,25 @@
+"""What an administrator chooses for every model."""
+
+from dataclasses import dataclass
+
+from modelpact import __version__
+from modelpact.api.targets import DEFAULT_TRITON_IMAGE
+
+DEFAULT_AGENT_IMAGE = f"modelpact:{__version__}"
+
+
+@dataclass(frozen=True)
+class Defaults:
+    agent_image: str = DEFAULT_AGENT_IMAGE
+    triton_image: str = DEFAULT_TRITON_IMAGE
+    registry_mirror: str | None = None
+    image_pull_secrets: tuple[str, ...] = ()
+
+    def mirrored(self, image: str) -> str:
+        """The image, with the mirror in place of its registry."""
+        mirror = (self.registry_mirror or "").rstrip("/")
+        if not mirror or image.startswith(f"{mirror}/"):
+            return image
+        host, slash, path = image.partition("/")
+        has_registry = slash and ("." in host or ":" in host or host == "localhost")
+        return f"{mirror}/{path if has_registry else image}"

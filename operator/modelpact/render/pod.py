@@ -1,0 +1,190 @@
+"""The pod: Triton, and the agent that decides whether it gets traffic."""
+
+from modelpact.api.deployment import Spec
+from modelpact.api.names import AGENT_PORT, GRPC_PORT, HTTP_PORT, METRICS_PORT, REVISION_LABEL
+from modelpact.api.schema import Json
+from modelpact.api.targets import Triton
+from modelpact.render import scheduling
+from modelpact.render.defaults import Defaults
+from modelpact.render.metadata import labels, without_empty
+
+TRITON, AGENT = "triton", "agent"
+USER = 1000  # triton-server, in NVIDIA's image.
+# Time for every kube-proxy to hear that the pod is going, while it still answers.
+DRAIN_SECONDS = 5
+EXIT_SECONDS = 30
+
+_MODELS, _RECORD, _RUN, _CLAIM = "/models", "/etc/modelpact", "/run/modelpact", "/claim"
+_CLOSED = "model-repository,shared-memory,trace,logging"
+# Each Triton process makes its own key, so the key also tells the agent which process it loaded into.
+# Kubernetes turns $$ into $.
+_START = f"""\
+set -eu
+key=$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \\n')
+test -n "$key"
+printf %s "$key" >"$1.new"
+mv "$1.new" "$1"
+shift
+exec tritonserver "$@" \\
+  "--grpc-restricted-protocol={_CLOSED}:key=$key" \\
+  "--http-restricted-api={_CLOSED}:key=$key"
+"""
+_CONFINED = {
+    "allowPrivilegeEscalation": False,
+    "readOnlyRootFilesystem": True,
+    "capabilities": {"drop": ["ALL"]},
+}
+
+
+def record_name(name: str, revision: str) -> str:
+    return f"{name}-{revision}"
+
+
+def pod_template(name: str, revision: str, spec: Spec, defaults: Defaults) -> Json:
+    target = spec.triton or Triton()
+    secrets = dict.fromkeys(
+        [*(each.name for each in target.pod.image_pull_secrets), *defaults.image_pull_secrets]
+    )
+    pod: Json = {
+        "containers": [_triton(spec, target, defaults), _agent(spec, defaults)],
+        "volumes": [
+            {"name": "record", "configMap": {"name": record_name(name, revision)}},
+            {"name": "models", "emptyDir": {}},
+            {"name": "run", "emptyDir": {"medium": "Memory"}},
+            {"name": "shm", "emptyDir": {"medium": "Memory"}},
+            {"name": "triton-tmp", "emptyDir": {}},
+            {"name": "agent-tmp", "emptyDir": {}},
+        ],
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": USER,
+            "runAsGroup": USER,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": DRAIN_SECONDS + EXIT_SECONDS + 5,
+        "serviceAccountName": target.pod.service_account_name,
+        "imagePullSecrets": [{"name": secret} for secret in secrets],
+        **scheduling.placement(target),
+    }
+    if claim := _claim(spec):
+        pod["volumes"].append(
+            {"name": "claim", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        )
+    metadata = {
+        "labels": labels(name) | {REVISION_LABEL: revision},
+        "annotations": {"kubectl.kubernetes.io/default-container": TRITON},
+    }
+    return {"metadata": metadata, "spec": without_empty(pod)}
+
+
+def triton_flags(spec: Spec) -> list[str]:
+    """The flags that depend on the model."""
+    return ["--cache-config=local,size=67108864"] if "response_cache" in spec.model.config else []
+
+
+def _triton(spec: Spec, target: Triton, defaults: Defaults) -> Json:
+    ports = {"http": HTTP_PORT, "grpc": GRPC_PORT, "metrics": METRICS_PORT}
+    flags = [
+        f"--model-repository={_MODELS}",
+        "--model-control-mode=explicit",
+        "--exit-on-error=false",
+        f"--exit-timeout-secs={EXIT_SECONDS}",
+        *(
+            flag
+            for name, port in ports.items()
+            for flag in (f"--{name}-address=0.0.0.0", f"--{name}-port={port}")
+        ),
+        *triton_flags(spec),
+    ]
+    environment = {"HOME": "/tmp", "TMPDIR": "/tmp", "USER": "triton"}
+    if not target.gpu:
+        # NVIDIA's image asks for every GPU of its node, whatever the scheduler gave it.
+        environment["NVIDIA_VISIBLE_DEVICES"] = "void"
+    live = {"httpGet": {"path": "/v2/health/live", "port": HTTP_PORT}, "timeoutSeconds": 5}
+    return without_empty(
+        {
+            "name": TRITON,
+            "image": defaults.mirrored(target.image or defaults.triton_image),
+            # No command, since the image's entrypoint sets up CUDA's forward compatibility.
+            "args": ["/bin/sh", "-c", _START, "triton", f"{_RUN}/key", *flags],
+            "env": _variables(environment),
+            "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
+            "resources": scheduling.resources(target),
+            # Triton is live before it has a model, so a slow load never meets these two.
+            "startupProbe": live | {"periodSeconds": 1, "failureThreshold": 300},
+            "livenessProbe": live | {"periodSeconds": 10, "failureThreshold": 6},
+            # It is on this container so that the kubelet resets it whenever Triton restarts.
+            "readinessProbe": {
+                "httpGet": {"path": "/ready", "port": AGENT_PORT},
+                "periodSeconds": 1,
+                "timeoutSeconds": 5,
+                "failureThreshold": 3,
+            },
+            "lifecycle": {"preStop": {"sleep": {"seconds": DRAIN_SECONDS}}},
+            "volumeMounts": [
+                {"name": "models", "mountPath": _MODELS, "readOnly": True},
+                {"name": "run", "mountPath": _RUN},
+                {"name": "shm", "mountPath": "/dev/shm"},
+                {"name": "triton-tmp", "mountPath": "/tmp"},
+            ],
+            "securityContext": _CONFINED,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+    )
+
+
+def _agent(spec: Spec, defaults: Defaults) -> Json:
+    secret, claim = spec.model.secret_ref, _claim(spec)
+    environment = {"HOME": "/tmp", "TMPDIR": "/tmp"} | ({"MODELPACT_CLAIM_DIR": _CLAIM} if claim else {})
+    return without_empty(
+        {
+            "name": AGENT,
+            "image": defaults.agent_image,
+            "args": [
+                "agent",
+                f"--record={_RECORD}",
+                f"--volume={_MODELS}",
+                f"--key-file={_RUN}/key",
+                f"--listen=0.0.0.0:{AGENT_PORT}",
+                f"--triton-grpc=127.0.0.1:{GRPC_PORT}",
+                f"--triton-http=127.0.0.1:{HTTP_PORT}",
+            ],
+            "env": [
+                {
+                    "name": "POD_NAME",
+                    "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}},
+                },
+                *_variables(environment),
+            ],
+            # Only this container gets the storage's credentials. A Python model runs in the other.
+            "envFrom": [{"secretRef": {"name": secret.name}}] if secret else [],
+            "ports": [{"name": "agent", "containerPort": AGENT_PORT}],
+            "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "2Gi"}},
+            "livenessProbe": {
+                "httpGet": {"path": "/live", "port": AGENT_PORT},
+                "timeoutSeconds": 5,
+                "periodSeconds": 10,
+                "failureThreshold": 12,
+            },
+            "volumeMounts": [
+                {"name": "record", "mountPath": _RECORD, "readOnly": True},
+                {"name": "models", "mountPath": _MODELS},
+                {"name": "run", "mountPath": _RUN, "readOnly": True},
+                {"name": "agent-tmp", "mountPath": "/tmp"},
+                *([{"name": "claim", "mountPath": _CLAIM, "readOnly": True}] if claim else []),
+            ],
+            "securityContext": _CONFINED,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+    )
+
+
+def _claim(spec: Spec) -> str | None:
+    scheme, _, rest = spec.model.uri.partition("://")
+    return rest.partition("/")[0] if scheme == "pvc" else None
+
+
+def _variables(environment: dict[str, str]) -> list[Json]:
+    return [{"name": name, "value": value} for name, value in environment.items()]

@@ -1,0 +1,119 @@
+"""A revision's record: its name, its first state, and the ConfigMap that holds it."""
+
+import base64
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from modelpact.api.deployment import Metadata, ModelDeployment, Spec
+from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
+from modelpact.api.record import CONFIG_KEY, RECORD_KEY, Record
+from modelpact.api.schema import Json, fingerprint
+from modelpact.api.targets import Triton
+from modelpact.render.defaults import Defaults
+from modelpact.render.metadata import child_of, without_empty
+from modelpact.render.pod import pod_template, record_name
+
+CHECKSUM_ANNOTATION = f"{GROUP}/checksum"
+REVISION_LENGTH = 8
+
+# What shapes a pod and its answers. The rest of the spec applies without restarting one.
+_SHAPING = {"model", "contract", "batching", "triton"}
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A record, and the samples copied from ConfigMaps, by key."""
+
+    record: Record
+    samples: Mapping[str, bytes] = field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return json.dumps(self.record.dump(), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+    def changed(self, **changes: object) -> Self:
+        return type(self)(self.record.replace(**changes), self.samples)
+
+
+def checksum(text: str) -> str:
+    return fingerprint(text)
+
+
+def shape_of(spec: Spec) -> str:
+    essentials = {key: value for key, value in spec.essentials().items() if key in _SHAPING and value != {}}
+    return fingerprint(essentials, length=REVISION_LENGTH)
+
+
+def successor_of(record: Record, digest: str) -> str:
+    """The revision that new bytes at the old address become."""
+    return fingerprint(record.revision, digest, length=REVISION_LENGTH)
+
+
+def verify_at(resource: ModelDeployment) -> str:
+    value = resource.metadata.annotations.get(VERIFY_AT_ANNOTATION, "")
+    return value if len(value) <= 128 else fingerprint(value)
+
+
+def attempt_of(resource: ModelDeployment, samples: Mapping[str, bytes]) -> str:
+    # With the uid, a pod left from a deleted resource of this name cannot speak for this one.
+    verification = resource.spec.verification.essentials()
+    return fingerprint(resource.metadata.uid, verification, verify_at(resource), _encoded(samples))
+
+
+def undecided(
+    resource: ModelDeployment, revision: str, requested: int, samples: Mapping[str, bytes], defaults: Defaults
+) -> Stored:
+    name, spec = resource.metadata.name, resource.spec
+    target = spec.triton or Triton()
+    kept = Spec(
+        model=spec.model,
+        contract=spec.contract,
+        batching=spec.batching,
+        verification=spec.verification,
+        triton=target.replace(image=target.image or defaults.triton_image),
+    )
+    record = Record(
+        name=name,
+        revision=revision,
+        shape=shape_of(spec),
+        spec=kept,
+        template=pod_template(name, revision, kept, defaults),
+        requested=requested,
+        attempt=attempt_of(resource, samples),
+        verify_at=verify_at(resource),
+    )
+    return Stored(record, samples)
+
+
+def config_map(owner: Metadata, stored: Stored) -> Json:
+    record, text = stored.record, stored.text
+    metadata = child_of(owner, record_name(owner.name, record.revision), {REVISION_LABEL: record.revision})
+    config = record.examination.config if record.examination else ""
+    return without_empty(
+        {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata | {"annotations": {CHECKSUM_ANNOTATION: checksum(text)}},
+            "data": {RECORD_KEY: text} | ({CONFIG_KEY: config} if config else {}),
+            "binaryData": _encoded(stored.samples),
+        }
+    )
+
+
+def read_config_map(manifest: Json) -> Stored | None:
+    """None if it holds no record, or one that somebody has edited."""
+    text = (manifest.get("data") or {}).get(RECORD_KEY, "")
+    if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != checksum(text):
+        return None
+    try:
+        files = (manifest.get("binaryData") or {}).items()
+        samples = {key: base64.b64decode(value) for key, value in files if key.startswith("sample-")}
+        return Stored(Record.model_validate_json(text), samples)
+    except ValueError:
+        return None
+
+
+def _encoded(samples: Mapping[str, bytes]) -> dict[str, str]:
+    return {key: base64.b64encode(content).decode() for key, content in samples.items()}
