@@ -13,7 +13,7 @@ from modelpact.api.status import Status
 from modelpact.api.targets import ModelMesh, Pool, Reference, Triton
 from modelpact.api.verification import Verification
 
-SCHEMES = ("s3", "hf", "https", "http", "file")
+SCHEMES = ("s3", "gs", "az", "hf", "oci", "pvc", "https", "http", "file")
 MAX_NAME = 50
 _NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 

@@ -181,6 +181,9 @@ def _zip(path: Path) -> Iterator[Member]:
         for info in archive.infolist():
             # Some Windows tools write their own separator.
             name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
+            # No checksum covers the index, where a damaged length swallows the entries that follow.
+            if b"PK\x01\x02" in info.comment:
+                raise zipfile.BadZipFile("its index is damaged")
             if info.flag_bits & 1:
                 raise Fault("the archive is encrypted", "pack it without a password")
             if stat.S_ISLNK(mode):

@@ -71,7 +71,7 @@ async def fetch(
         path = folder / next(iter(hashes))
         if await in_thread(archives.is_archive, path):
             folder = await in_thread(archives.unpack, path, work / "unpacked", Allowance(settings))
-            await in_thread(_clear, path.parent)
+            await in_thread(_clear, work / "files")
         return await in_thread(_fetched, folder, digests.of_file(hashes))
 
     with _reported(f"fetch {redacted(uri)}", environ):

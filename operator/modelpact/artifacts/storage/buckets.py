@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 CHUNK = 2**20
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")
-_EXPIRED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdentityToken", "invalid_")
+_REFUSED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdentityToken", "invalid_")
 
 
 class Bucket(Tree):
@@ -89,8 +89,13 @@ def explain(text: str, keys: str) -> Fault:
         code = (named[1] or named[2]) if named else ""
         if code == "AuthorizationHeaderMalformed":
             return _elsewhere()
-        if code.startswith(_EXPIRED):
+        if code.startswith(_REFUSED):
             return faults.denied(f"the credentials were refused ({code})", keys)
+        if not code and status[1] in ("400", "409"):
+            # An answer to HEAD has no body to say that a token has expired. The listing that follows will.
+            return faults.denied(f"the server answered {status[1]}", keys)
+        if code == "PublicAccessNotPermitted":
+            return faults.denied("the account allows no anonymous access", keys)
         if code in ("RequestTimeout", "IDPCommunicationError", "Throttling"):
             return Transient(f"the server answered {status[1]} ({code})")
         return faults.of_status(int(status[1]), keys, code)

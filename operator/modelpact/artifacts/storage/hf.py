@@ -25,6 +25,7 @@ _ADDRESS = re.compile(
 )
 _HINTS = {
     "RepoNotFound": "the repository does not exist, or is private",
+    "EntryNotFound": "there is no such file or folder",
     "GatedRepo": "the repository is gated: accept its terms with the token's account",
     "RevisionNotFound": "there is no such revision",
 }

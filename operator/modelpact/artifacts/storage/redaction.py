@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-_SENSITIVE = re.compile(r"SECRET|TOKEN|PASSWORD|KEY|AUTHORIZATION|CONNECTION_STRING|AUTH_CONFIG")
+_SENSITIVE = re.compile(r"SECRET|TOKEN|PASSWORD|KEY|AUTHORIZATION|CONNECTION_STRING|AUTH_CONFIG|json$")
 _ADDRESS = re.compile(r"[a-z][a-z0-9+]*://[^\s\"'<>]+")
 _HOST = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d+)?")
 # Hiding anything shorter would garble ordinary words, and show the value by where it was hidden.
@@ -20,7 +20,7 @@ def redacted(uri: str) -> str:
         rest = rest[authority.rfind("@") + 1 :]
     else:
         # Not a host and port: a password that holds a slash or a question mark, as AWS keys do.
-        rest = rest.rpartition("@")[2]
+        rest = re.sub(r"(?s)^.*@(?!sha256:)", "", rest)
     return scheme + re.split(r"[?#]", rest)[0]
 
 

@@ -15,6 +15,7 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
     endpoint = settings.endpoint("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
     config = {
         "endpoint": endpoint,
+        "metadata_endpoint": settings.endpoint("AWS_EC2_METADATA_SERVICE_ENDPOINT"),
         "region": settings.line("AWS_REGION", "AWS_DEFAULT_REGION"),
         "request_payer": settings.flag("AWS_REQUEST_PAYER"),
         "virtual_hosted_style_request": settings.flag("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
@@ -42,13 +43,11 @@ def _credentials(settings: Settings) -> dict[str, Any]:
             "web_identity_token_file": token,
             "role_arn": role,
             "role_session_name": settings.line("AWS_ROLE_SESSION_NAME") or "modelpact",
-            "sts_endpoint": settings.endpoint("AWS_ENDPOINT_URL_STS"),
+            "endpoint_url_sts": settings.endpoint("AWS_ENDPOINT_URL_STS"),
         }
     if (agent := settings.line("AWS_CONTAINER_CREDENTIALS_FULL_URI")) and (
         token := settings.text("AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE")
     ):
         return {"container_credentials_full_uri": agent, "container_authorization_token_file": token}
     # The node's role is not the tenant's, so it is used only when asked for.
-    if metadata := settings.endpoint("AWS_EC2_METADATA_SERVICE_ENDPOINT"):
-        return {"metadata_endpoint": metadata}
-    return {"skip_signature": True}
+    return {"skip_signature": not settings.text("AWS_EC2_METADATA_SERVICE_ENDPOINT")}

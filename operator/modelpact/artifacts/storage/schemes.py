@@ -11,7 +11,10 @@ from modelpact.artifacts.storage.source import Bundle, Tree
 # The first match wins. Modules are named, not imported, so that a pod pays only for the one it uses.
 MODULES = {
     r"s3://": "s3",
+    r"gs://": "gcs",
+    r"az://|https://[a-z0-9]+\.blob\.core\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn)/": "azure",
     r"hf://": "hf",
+    r"oci://": "oci",
     r"https?://": "http",
     r"pvc://": "pvc",
     r"file://": "file",

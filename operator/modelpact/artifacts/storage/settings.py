@@ -13,6 +13,7 @@ _AUTHORITIES = (
     "REQUESTS_CA_BUNDLE",
     "CURL_CA_BUNDLE",
 )
+_ENDPOINT = re.compile(r"https?://(\[[0-9a-fA-F:]+\]|[-\w.]+)(:(?P<port>\d{1,5}))?(/[-\w./~%]*)?")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
@@ -52,7 +53,8 @@ class Settings:
         if value is None:
             return None
         address = (value if "://" in value else f"https://{value}").rstrip("/")
-        if not re.fullmatch(r"https?://(\[[0-9a-fA-F:]+\]|[-\w.]+)(:\d{1,5})?(/[-\w./~%]*)?", address):
+        parts = _ENDPOINT.fullmatch(address)
+        if not parts or int(parts["port"] or 0) > 65535:
             name = next(name for name in names if name in self.values)
             raise Fault(f"{name} is not an address", f"write {name} as https://HOST or http://HOST:PORT")
         return address

@@ -37,6 +37,8 @@ class Transfer:
     async def download(self, entries: Mapping[str, Entry], folder: Path) -> dict[str, str]:
         """Save each entry under its name, and return its hash by that name."""
         sizes = [entry.size for entry in entries.values()]
+        if any(size is not None and size < 0 for size in sizes):
+            raise Damaged("a file is listed with a negative size")
         known = sum(size or 0 for size in sizes)
         self.allowance.spend(size=known, files=len(entries))
         folder.mkdir(parents=True, exist_ok=True)
