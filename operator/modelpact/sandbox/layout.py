@@ -45,8 +45,13 @@ class Installation:
         return self.bin / "python3"
 
 
+def environment() -> Path:
+    """The conda prefix that an installation points into."""
+    return packages.environment("triton", BASE, WHEELS)
+
+
 def install() -> Installation:
-    prefix = packages.environment("triton", BASE, WHEELS)
+    prefix = environment()
     texts = {
         target: (Path(__file__).parent / "backends" / name).read_text() for target, name in SOURCES.items()
     }

@@ -1,5 +1,6 @@
 """The command line of each control plane program. They run in the state folder, which is private."""
 
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 from modelpact.sandbox import addresses, packages
@@ -12,8 +13,11 @@ SPECS = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
 ETCD_SOCKETS = ("etcd:0", "etcd-peer:0")
 ETCD, ETCD_PEER = (f"unix://{name}" for name in ETCD_SOCKETS)
 
-# The node sends no heartbeats, and endpoints may not hold the loopback addresses that pods have here.
-CONTROLLERS = "*,-node-lifecycle-controller,-endpoints-controller,-endpointslice-controller"
+SERVICES = ip_network("10.96.0.0/16")
+
+# The sandbox's node sends no heartbeats.
+CONTROLLERS = "*,-node-lifecycle-controller"
+NO_ENDPOINTS = ",-endpoints-controller,-endpointslice-controller"
 
 
 def programs() -> Path:
@@ -21,11 +25,14 @@ def programs() -> Path:
 
 
 class ControlPlane:
-    def __init__(self, programs: Path, state: Path) -> None:
+    def __init__(self, programs: Path, state: Path, address: str = "127.0.0.1") -> None:
         self._programs = programs
         self._state = state
-        [self._port] = addresses.free_ports("127.0.0.1", 1)
-        self.server = f"https://127.0.0.1:{self._port}"
+        self._address = address
+        # Endpoints may not hold a loopback address.
+        self._has_endpoints = not ip_address(address).is_loopback
+        [self._port] = addresses.free_ports(address, 1)
+        self.server = f"https://{address}:{self._port}"
         self.authority = Authority(state)
         self.admin = self.authority.client("admin", "CN=admin,O=system:masters")
         self._signing_key = self.authority.key("service-accounts").name
@@ -45,13 +52,13 @@ class ControlPlane:
         ]
 
     def api_server(self) -> list[str]:
-        serving = self.authority.server("kube-apiserver")
+        serving = self.authority.server("kube-apiserver", [self._address, str(SERVICES[1])])
         return [
             str(self._programs / "kube-apiserver"),
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
+            f"--bind-address={self._address}",
+            f"--advertise-address={self._address}",
             f"--secure-port={self._port}",
-            "--endpoint-reconciler-type=none",
+            f"--endpoint-reconciler-type={'lease' if self._has_endpoints else 'none'}",
             f"--etcd-servers={ETCD}",
             f"--tls-cert-file={serving.certificate.name}",
             f"--tls-private-key-file={serving.key.name}",
@@ -60,7 +67,7 @@ class ControlPlane:
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             # Only the node lifecycle controller would take that plugin's not-ready taint off again.
             "--disable-admission-plugins=TaintNodesByCondition",
-            "--service-cluster-ip-range=10.96.0.0/16",
+            f"--service-cluster-ip-range={SERVICES}",
             "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
             f"--service-account-key-file={self._signing_key}",
             f"--service-account-signing-key-file={self._signing_key}",
@@ -73,7 +80,7 @@ class ControlPlane:
     def controller_manager(self) -> list[str]:
         return [
             *self._client("kube-controller-manager"),
-            f"--controllers={CONTROLLERS}",
+            f"--controllers={CONTROLLERS}{'' if self._has_endpoints else NO_ENDPOINTS}",
             "--use-service-account-credentials",
             f"--service-account-private-key-file={self._signing_key}",
             f"--root-ca-file={self.authority.certificate.name}",

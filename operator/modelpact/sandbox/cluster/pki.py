@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import ssl
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -54,8 +55,8 @@ class Authority:
     def client(self, name: str, subject: str) -> Identity:
         return self._issue(name, subject, x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
 
-    def server(self, name: str) -> Identity:
-        hosts = [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    def server(self, name: str, addresses: Sequence[str] = ("127.0.0.1",)) -> Identity:
+        hosts = [*(x509.IPAddress(ip_address(each)) for each in addresses), x509.DNSName("localhost")]
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         return self._issue(name, f"CN={name}", usage, x509.SubjectAlternativeName(hosts))
 
