@@ -1,0 +1,75 @@
+# The operator's image, which is also the agent's. None is published: docs/install.md says how to build one.
+image:
+  repository: modelpact
+  # Empty means the chart's appVersion.
+  tag: ""
+  # sha256:..., which wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace. For model pods, see defaults.imagePullSecrets.
+  pullSecrets: []
+
+# The namespaces to serve, which must exist. Empty means all. With a list, the operator gets only Roles.
+namespaces: []
+
+# What new revisions of a model get. Changing these rolls no pod.
+defaults:
+  tritonImage: nvcr.io/nvidia/tritonserver:25.10-py3
+  # Empty means the operator's image.
+  agentImage: ""
+  # A prefix that replaces the registry of Triton images, such as mirror.example.com/nvcr.
+  registryMirror: ""
+  # Names of Secrets, which each namespace with models must hold.
+  imagePullSecrets: []
+
+crds:
+  # They upgrade with the chart, and stay when it is uninstalled.
+  install: true
+
+userRoles:
+  # ClusterRoles that add modelpact's kinds to the built-in view, edit and admin roles.
+  create: true
+
+# One replica leads, and the others stand by.
+replicas: 2
+
+log:
+  format: json
+  level: info
+
+resources:
+  requests: {cpu: 50m, memory: 160Mi}
+  limits: {memory: 512Mi}
+
+podDisruptionBudget:
+  enabled: true
+
+# These need a network plugin that enforces them. Peers and rules are written as in a NetworkPolicy.
+networkPolicy:
+  operator:
+    enabled: false
+    # Who may read /metrics. Empty means nobody.
+    metricsFrom: []
+    # Empty leaves egress open. Rules must let the operator reach the API server and the model pods.
+    egress: []
+  models:
+    # In these namespaces, only the operator may reach a model pod's agent.
+    namespaces: []
+    # Who may reach Triton's HTTP, gRPC and metrics ports there. Empty means everybody.
+    clientsFrom: []
+
+# Settings of the operator's pods.
+podAnnotations: {}
+podLabels: {}
+env: []
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+# Empty spreads the replicas over nodes and zones where it can.
+topologySpreadConstraints: []
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}

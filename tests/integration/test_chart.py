@@ -1,0 +1,244 @@
+"""The Helm chart, rendered by Helm. tests/e2e installs it."""
+
+import json
+
+import pytest
+import yaml
+
+from modelpact import __version__
+from modelpact.api import crd, names
+from modelpact.controller.permissions import RULES
+from modelpact.render.defaults import Defaults
+from tests.e2e.helm import CHART, HelmError, helm
+
+PEER = {"namespaceSelector": {"matchLabels": {"team": "web"}}}
+DIGEST = "sha256:" + "ab" * 32
+
+
+def render(release="modelpact", **values):
+    text = helm("template", release, CHART, "--namespace=ops", values=values)
+    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+
+
+def of_kind(objects, kind):
+    return [each for each in objects if each["kind"] == kind]
+
+
+def named(objects, kind, name="modelpact"):
+    [found] = [each for each in of_kind(objects, kind) if each["metadata"]["name"] == name]
+    return found
+
+
+def pod(objects):
+    return named(objects, "Deployment")["spec"]["template"]
+
+
+def container(objects):
+    [operator] = pod(objects)["spec"]["containers"]
+    return operator
+
+
+def flag(objects, name):
+    options = (each.partition("=") for each in container(objects)["args"])
+    return [value for option, _, value in options if option == name]
+
+
+def grants(objects):
+    """The rules bound to the operator's account, by namespace. None is the whole cluster."""
+    found = {}
+    for binding in of_kind(objects, "RoleBinding") + of_kind(objects, "ClusterRoleBinding"):
+        account = pod(objects)["spec"]["serviceAccountName"]
+        assert binding["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "ops"}]
+        namespace, reference = binding["metadata"].get("namespace"), binding["roleRef"]
+        here = [each for each in objects if each["metadata"].get("namespace") == namespace]
+        found.setdefault(namespace, []).extend(named(here, reference["kind"], reference["name"])["rules"])
+    return found
+
+
+def verbs(rules, resource):
+    return {verb for rule in rules if resource in rule["resources"] for verb in rule["verbs"]}
+
+
+@pytest.fixture(scope="module")
+def default():
+    return render()
+
+
+def test_the_chart_passes_strict_linting():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART)
+
+
+def test_the_chart_has_the_version_and_the_default_images_of_the_code(default):
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__
+    assert flag(default, "--agent-image") == [container(default)["image"]] == [Defaults().agent_image]
+    assert flag(default, "--triton-image") == [Defaults().triton_image]
+
+
+def test_crds_come_through_unchanged_and_survive_uninstalling(default):
+    rendered = of_kind(default, "CustomResourceDefinition")
+    assert {each["metadata"]["name"]: each["spec"] for each in rendered} == {
+        each["metadata"]["name"]: json.loads(json.dumps(each["spec"])) for each in crd.definitions()
+    }
+    assert {each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in rendered} == {"keep"}
+
+
+def test_each_crd_fits_in_the_annotation_of_client_side_apply(default):
+    assert max(len(json.dumps(each)) for each in of_kind(default, "CustomResourceDefinition")) < 256 * 1024
+
+
+def test_the_operator_gets_its_rules_everywhere_and_its_lease_at_home(default):
+    granted = grants(default)
+    assert granted.keys() == {None, "ops"}
+    assert granted[None] == RULES
+    assert {resource for rule in granted["ops"] for resource in rule["resources"]} == {"leases"}
+    assert [rule["verbs"] for rule in granted["ops"] if rule.get("resourceNames") != ["modelpact"]] == [
+        ["create"]
+    ]
+    assert flag(default, "--lease") == ["ops/modelpact"]
+    assert flag(default, "--namespace") == []
+
+
+def test_chosen_namespaces_need_nothing_cluster_wide():
+    objects = render(namespaces=["ml", "2024"], crds={"install": False}, userRoles={"create": False})
+    assert {each["metadata"].get("namespace") for each in objects} == {"ops", "ml", "2024"}
+    assert grants(objects)["ml"] == grants(objects)["2024"] == RULES
+    assert flag(objects, "--namespace") == ["ml", "2024"]
+
+
+def test_two_releases_share_no_name():
+    def identities(release):
+        objects = render(release, crds={"install": False})
+        return {(each["kind"], each["metadata"]["name"]) for each in objects}
+
+    assert identities("red").isdisjoint(identities("blue"))
+
+
+def test_viewers_read_and_editors_also_scale_but_nobody_writes_status(default):
+    view, edit = (named(default, "ClusterRole", f"modelpact-{role}") for role in ("view", "edit"))
+    assert view["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-view"] == "true"
+    assert edit["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-edit"] == "true"
+    for plural in (each["spec"]["names"]["plural"] for each in crd.definitions()):
+        assert verbs(view["rules"], plural) == {"get", "list", "watch"}
+        assert verbs(edit["rules"], plural) >= {"create", "patch", "delete"}
+        assert not verbs(edit["rules"], f"{plural}/status")
+    assert verbs(edit["rules"], "modeldeployments/scale") == {"get", "update", "patch"}
+
+
+def test_two_replicas_are_spread_and_leave_one_at_a_time(default):
+    deployment, budget = (named(default, kind)["spec"] for kind in ("Deployment", "PodDisruptionBudget"))
+    assert (deployment["replicas"], budget["maxUnavailable"]) == (2, 1)
+    assert budget["selector"] == deployment["selector"]
+    spread = pod(default)["spec"]["topologySpreadConstraints"]
+    assert [each["labelSelector"] for each in spread] == [deployment["selector"]] * 2
+
+
+def test_the_replica_count_and_the_budget_can_be_changed():
+    objects = render(replicas=1, podDisruptionBudget={"enabled": False})
+    assert named(objects, "Deployment")["spec"]["replicas"] == 1
+    assert not of_kind(objects, "PodDisruptionBudget")
+
+
+@pytest.mark.parametrize(
+    ("image", "expected"),
+    [({"tag": "7"}, "r.test/mp:7"), ({"tag": "7", "digest": DIGEST}, f"r.test/mp@{DIGEST}")],
+)
+def test_the_agent_follows_the_operators_image(image, expected):
+    objects = render(image={"repository": "r.test/mp", **image})
+    assert [container(objects)["image"]] == flag(objects, "--agent-image") == [expected]
+
+
+def test_defaults_and_logging_become_flags():
+    defaults = {
+        "tritonImage": "triton:1",
+        "agentImage": "agent:1",
+        "registryMirror": "mirror.test/nvcr",
+        "imagePullSecrets": ["one", "two"],
+    }
+    assert set(container(render(defaults=defaults, log={"format": "text", "level": "debug"}))["args"]) >= {
+        "--triton-image=triton:1",
+        "--agent-image=agent:1",
+        "--registry-mirror=mirror.test/nvcr",
+        "--image-pull-secret=one",
+        "--image-pull-secret=two",
+        "--log-format=text",
+        "--log-level=debug",
+    }
+
+
+def test_pod_settings_reach_the_pod():
+    fields = {
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"key": "system", "operator": "Exists"}],
+        "affinity": {"podAntiAffinity": {}},
+        "priorityClassName": "system-cluster-critical",
+        "topologySpreadConstraints": [{"topologyKey": "rack", "maxSkew": 2}],
+    }
+    objects = render(
+        **fields,
+        image={"pullPolicy": "Always", "pullSecrets": ["registry"]},
+        podLabels={"team": "ml", "app.kubernetes.io/name": "other"},
+        podAnnotations={"note": "yes"},
+        podSecurityContext={"runAsUser": None},
+        env=[{"name": "TZ", "value": "UTC"}],
+        resources={"limits": {"memory": "1Gi"}},
+    )
+    metadata, spec, operator = pod(objects)["metadata"], pod(objects)["spec"], container(objects)
+    assert {name: spec[name] for name in fields} == fields
+    assert spec["imagePullSecrets"] == [{"name": "registry"}]
+    assert "runAsUser" not in spec["securityContext"]
+    assert (metadata["labels"]["team"], metadata["labels"]["app.kubernetes.io/name"]) == ("ml", "modelpact")
+    assert metadata["annotations"] == {"note": "yes"}
+    assert [each["name"] for each in operator["env"]] == ["POD_NAME", "TZ"]
+    assert (operator["imagePullPolicy"], operator["resources"]["limits"]) == ("Always", {"memory": "1Gi"})
+
+
+def test_there_is_no_network_policy_unless_asked_for(default):
+    assert not of_kind(default, "NetworkPolicy")
+
+
+def test_the_operators_policy_lets_nothing_in_by_default():
+    policy = named(render(networkPolicy={"operator": {"enabled": True}}), "NetworkPolicy")["spec"]
+    assert policy["policyTypes"] == ["Ingress"]
+    assert "ingress" not in policy
+
+
+def test_the_operators_policy_opens_metrics_and_limits_egress():
+    settings = {"enabled": True, "metricsFrom": [PEER], "egress": [{"to": [PEER]}]}
+    policy = named(render(networkPolicy={"operator": settings}), "NetworkPolicy")["spec"]
+    assert policy["policyTypes"] == ["Ingress", "Egress"]
+    assert policy["ingress"] == [{"ports": [{"port": "metrics"}], "from": [PEER]}]
+    assert policy["egress"] == [{"to": [PEER]}]
+
+
+@pytest.mark.parametrize("clients", [[], [PEER]])
+def test_only_the_operator_reaches_an_agent(clients):
+    objects = render(networkPolicy={"models": {"namespaces": ["ml"], "clientsFrom": clients}})
+    policy = named(objects, "NetworkPolicy", "modelpact-models")
+    assert policy["metadata"]["namespace"] == "ml"
+    assert policy["spec"]["podSelector"] == {"matchLabels": {names.MANAGED_BY_LABEL: names.MANAGER}}
+    operator = {
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "ops"}},
+        "podSelector": named(objects, "Deployment")["spec"]["selector"],
+    }
+    peers = {
+        port["port"]: rule.get("from", []) for rule in policy["spec"]["ingress"] for port in rule["ports"]
+    }
+    triton = dict.fromkeys((names.HTTP_PORT, names.GRPC_PORT, names.METRICS_PORT), clients)
+    assert peers == triton | {names.AGENT_PORT: [operator]}
+
+
+@pytest.mark.parametrize(
+    ("values", "culprit"),
+    [
+        ({"replicaCount": 1}, "replicaCount"),
+        ({"namespaces": "ml"}, "/namespaces"),
+        ({"namespaces": [""]}, "/namespaces/0"),
+        ({"image": {"digest": "latest"}}, "/image/digest"),
+        ({"defaults": {"tritonImage": ""}}, "/defaults/tritonImage"),
+        ({"log": {"format": "xml"}}, "/log/format"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(values, culprit):
+    with pytest.raises(HelmError, match=culprit):
+        render(**values)
