@@ -1,0 +1,71 @@
+"""A stand-in for the Hugging Face hub: revisions, paged trees, and large files that redirect to a CDN."""
+
+import hashlib
+import re
+from contextlib import contextmanager
+
+from tests.servers.web import Reply, content, json, redirect, web_server
+
+PAGE = 2
+
+
+class Hub:
+    def __init__(self, token):
+        self.token = token
+        self.commits, self.revisions, self.blobs = {}, {}, {}
+
+    def push(self, files, revision="main"):
+        commit = hashlib.sha1(repr(files).encode()).hexdigest()
+        self.commits[commit] = files
+        self.revisions |= {revision: commit, commit: commit}
+        self.blobs |= {hashlib.sha256(data).hexdigest(): data for data in files.values()}
+        return commit
+
+    def answer(self, request):
+        if self.token and request.headers["Authorization"] != f"Bearer {self.token}":
+            return Reply(401, headers={"X-Error-Code": "RepoNotFound"})
+        if found := re.fullmatch(r"/api/models/acme/model/revision/([^/]+)", request.target):
+            commit = self.revisions.get(found[1].replace("%2F", "/"))
+            return (
+                json({"sha": commit}) if commit else Reply(404, headers={"X-Error-Code": "RevisionNotFound"})
+            )
+        if found := re.fullmatch(r"/api/models/acme/model/tree/(\w+)/?(.*)", request.path):
+            return self._tree(request, self.commits[found[1]], found[2])
+        if found := re.fullmatch(r"/acme/model/resolve/(\w+)/(.*)", request.path):
+            data = self.commits[found[1]][found[2]]
+            if found[2].endswith(".json"):
+                return content(request, data)
+            return redirect(f"{self.cdn.url}/{hashlib.sha256(data).hexdigest()}?Signature=a%2Fb")
+        return Reply(404, headers={"X-Error-Code": "RepoNotFound"})
+
+    def _tree(self, request, files, folder):
+        prefix, items = f"{folder}/" if folder else "", {}
+        for path, data in files.items():
+            if not path.startswith(prefix):
+                continue
+            first, deeper, _ = path.removeprefix(prefix).partition("/")
+            if deeper:
+                items[prefix + first] = {"type": "directory", "path": prefix + first, "size": 0}
+            if not deeper or request.query["recursive"] == "true":
+                large = {} if path.endswith(".json") else {"lfs": {"oid": hashlib.sha256(data).hexdigest()}}
+                items[path] = {"type": "file", "path": path, "size": len(data), **large}
+        if not items:
+            return Reply(404, headers={"X-Error-Code": "EntryNotFound"})
+        start = int(request.query.get("cursor", 0))
+        following = (
+            f"{self.site.url}{request.path}?recursive={request.query['recursive']}&cursor={start + PAGE}"
+        )
+        link = {"Link": f'<{following}>; rel="next"'} if start + PAGE < len(items) else {}
+        return json(list(items.values())[start : start + PAGE], **link)
+
+
+@contextmanager
+def hub_server(token=None):
+    """It holds one repository, acme/model."""
+    hub = Hub(token)
+    with (
+        web_server(hub.answer) as hub.site,
+        web_server(lambda request: content(request, hub.blobs[request.path[1:]])) as hub.cdn,
+    ):
+        hub.environ = {"HF_ENDPOINT": hub.site.url} | ({"HF_TOKEN": token} if token else {})
+        yield hub
