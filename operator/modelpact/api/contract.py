@@ -149,7 +149,9 @@ class Batching(Schema):
     rules = (
         Rule(
             "a preferred batch size must not be greater than maxBatchSize",
-            "self.?dynamic.?preferredBatchSizes.orValue([]).all(n, n <= self.maxBatchSize)",
+            # The API server cannot bound the cost of a loop over the result of orValue.
+            "!has(self.dynamic) || !has(self.dynamic.preferredBatchSizes) || "
+            "self.dynamic.preferredBatchSizes.all(n, n <= self.maxBatchSize)",
             lambda self: (
                 not self.dynamic or all(n <= self.max_batch_size for n in self.dynamic.preferred_batch_sizes)
             ),
