@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.api.record import RECORD_KEY, Record, sample_key
-from modelpact.render.record import checksum
 
 
 @dataclass(frozen=True)
 class Mounted:
     record: Record
-    checksum: str
     samples: dict[str, bytes]  # By the sample's name.
 
 
@@ -41,11 +39,10 @@ class Mounts:
 
 
 def _read(path: Path) -> Mounted:
-    text = path.read_text(encoding="utf-8")
-    record = Record.model_validate_json(text)
+    record = Record.model_validate_json(path.read_bytes())
     samples = {
         sample.name: path.with_name(sample_key(index)).read_bytes()
         for index, sample in enumerate(record.spec.verification.samples)
         if sample.config_map_ref
     }
-    return Mounted(record, checksum(text), samples)
+    return Mounted(record, samples)

@@ -51,6 +51,8 @@ class Worker:
         self._pod, self._mounts, self._volume = pod, mounts, volume
         self._control, self._loader, self._server = control, loader, server
         self._phase = Phase.STARTING
+        self._check: str | None = None
+        self._interrupted: str | None = None
         self._obstacles: list[Violation] = []
         self._findings: list[Violation] = []
         self._source_faults: list[Violation] = []
@@ -62,7 +64,8 @@ class Worker:
     def report(self) -> PodReport:
         mounted, progress = self._mounts.record(), self._volume.progress
         return PodReport(
-            record=mounted.checksum if mounted else "",
+            edition=mounted.record.edition if mounted else "",
+            interrupted=self._interrupted,
             phase=self._phase,
             examination=progress.examination,
             reading=progress.reading,
@@ -87,8 +90,9 @@ class Worker:
             mounted = self._mounts.record()
             try:
                 pause = await self._step(mounted) if mounted else BUSY_POLL
-            except Unreachable:
-                await asyncio.sleep(BUSY_POLL)  # Triton is starting or restarting.
+            except Unreachable:  # Triton is starting or restarting.
+                self._interrupted, self._check = self._check or self._interrupted, None
+                await asyncio.sleep(BUSY_POLL)
             except (Blocked, Outage, Refusal) as fault:
                 self._obstacles = fault.violations if isinstance(fault, Blocked) else [fault.violation]
                 logger.warning("%s; trying again in %.0f s", self._obstacles[0].message, delay)
@@ -212,7 +216,7 @@ class Worker:
         if key is None or not await self._control.is_live():
             raise Unreachable("Triton has not started")
         if self._volume.progress.loaded_in != key:
-            self._phase = Phase.LOADING
+            self._phase, self._check = Phase.LOADING, LOAD
             try:
                 self._inspection = inspection = await self._loader.load(inspection)
             except Refusal as refusal:
@@ -248,7 +252,8 @@ class Worker:
         return Case(record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu)
 
     def _starting(self, check: str) -> None:
-        self._phase = Phase.LOADING if check == LOAD else Phase.PROBING
+        if check != LOAD:  # A load has begun only once Triton is there to take it.
+            self._phase, self._check = Phase.PROBING, check
 
     def _conclude(self, record: Record, conclusion: Conclusion) -> None:
         configs = self._inspection.configs.values() if self._inspection else ()

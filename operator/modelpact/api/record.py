@@ -75,6 +75,8 @@ class Record(Schema):
     reading: Reading | None = None
     # The one pod that examines an admitted revision again. The others are left to their traffic.
     examiner: str | None = None
+    # Changes when an agent must act. Agents repeat it, which shows whether their mount is up to date.
+    edition: str = ""
 
     @property
     def resource(self) -> ModelDeployment:
@@ -101,9 +103,10 @@ class Phase(StrEnum):
 class PodReport(Schema):
     """An agent's answer to GET /report."""
 
-    # The checksum of the record as this pod has it, which lags behind the API server.
-    record: Token = ""
+    edition: Token = ""
     phase: Phase = Phase.STARTING
+    # The check that was under way when Triton last went away.
+    interrupted: Token | None = None
     examination: Examination | None = None
     reading: Reading | None = None
     # Why this pod is not serving, where that is no verdict on the revision.

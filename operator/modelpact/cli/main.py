@@ -1,11 +1,29 @@
-"""The `modelpact` command."""
+"""The `modelpact` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+from typing import Annotated
 
 import typer
 
-from modelpact.cli import sandbox
+from modelpact import __version__
+from modelpact.cli import agent, operator, sandbox
 
-app = typer.Typer(help="A model that breaks its contract gets no traffic.", no_args_is_help=True)
-app.add_typer(sandbox.app, name="sandbox")
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (operator.operator, agent.agent):
+    app.command(rich_help_panel="In a cluster")(command)
+app.add_typer(sandbox.app, name="sandbox", rich_help_panel="In a cluster")
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"modelpact {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def modelpact(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """A model that breaks its contract gets no traffic."""
 
 
 def main() -> None:

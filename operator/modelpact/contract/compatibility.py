@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from modelpact.api.contract import FREE, Role, Tensor
+from modelpact.api.deployment import ModelDeployment
 from modelpact.api.status import Severity, Violation
 from modelpact.contract.catalogue import BREAKING_CHANGE
 from modelpact.contract.terms import Axis, Terms, is_free, spell
@@ -19,9 +20,11 @@ def breaking_changes(old: Terms, new: Terms) -> Iterator[Violation]:
         yield _breaks(f"an input may now hold only {after} elements", field="spec.contract.maxElements")
 
 
-def addressing_changes(old: tuple[str, int], new: tuple[str, int]) -> Iterator[Violation]:
-    """Each is a model's name and version."""
-    for what, before, after in zip(("name", "version"), old, new, strict=True):
+def addressing_changes(old: ModelDeployment, new: ModelDeployment) -> Iterator[Violation]:
+    for what, before, after in (
+        ("name", old.model_name, new.model_name),
+        ("version", old.spec.model.version, new.spec.model.version),
+    ):
         if before != after:
             yield _breaks(
                 f"the model's {what} changes from {before} to {after}, and clients that ask for it will fail",

@@ -25,6 +25,9 @@ class Loader:
 
     async def load(self, inspection: Inspection) -> Inspection:
         """Returns the inspection as it was loaded. Raises Refusal, with the cause."""
+        # Triton may take a load of what it already holds for no change, and keep the old model.
+        with suppress(Rejected):
+            await self._control.unload(_entry(inspection))
         while True:
             try:
                 await asyncio.to_thread(stage, inspection, self._repository)

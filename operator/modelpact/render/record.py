@@ -11,6 +11,7 @@ from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
 from modelpact.api.record import CONFIG_KEY, RECORD_KEY, Record
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Triton
+from modelpact.api.verification import ConfigMapKey
 from modelpact.render.defaults import Defaults
 from modelpact.render.metadata import child_of, without_empty
 from modelpact.render.pod import pod_template, record_name
@@ -34,10 +35,12 @@ class Stored:
         return json.dumps(self.record.dump(), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
     def changed(self, **changes: object) -> Self:
-        return type(self)(self.record.replace(**changes), self.samples)
+        new = self.record.replace(**changes)
+        edition = fingerprint(new.state, new.attempt, new.digest, new.examiner)
+        return type(self)(new.replace(edition=edition), self.samples)
 
 
-def checksum(text: str) -> str:
+def _checksum(text: str) -> str:
     return fingerprint(text)
 
 
@@ -46,9 +49,9 @@ def shape_of(spec: Spec) -> str:
     return fingerprint(essentials, length=REVISION_LENGTH)
 
 
-def successor_of(record: Record, digest: str) -> str:
+def successor_of(record: Record) -> str:
     """The revision that new bytes at the old address become."""
-    return fingerprint(record.revision, digest, length=REVISION_LENGTH)
+    return fingerprint(record.revision, record.reading and record.reading.digest, length=REVISION_LENGTH)
 
 
 def verify_at(resource: ModelDeployment) -> str:
@@ -84,7 +87,7 @@ def undecided(
         attempt=attempt_of(resource, samples),
         verify_at=verify_at(resource),
     )
-    return Stored(record, samples)
+    return Stored(record, samples).changed()
 
 
 def config_map(owner: Metadata, stored: Stored) -> Json:
@@ -95,7 +98,7 @@ def config_map(owner: Metadata, stored: Stored) -> Json:
         {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": metadata | {"annotations": {CHECKSUM_ANNOTATION: checksum(text)}},
+            "metadata": metadata | {"annotations": {CHECKSUM_ANNOTATION: _checksum(text)}},
             "data": {RECORD_KEY: text} | ({CONFIG_KEY: config} if config else {}),
             "binaryData": _encoded(stored.samples),
         }
@@ -105,7 +108,7 @@ def config_map(owner: Metadata, stored: Stored) -> Json:
 def read_config_map(manifest: Json) -> Stored | None:
     """None if it holds no record, or one that somebody has edited."""
     text = (manifest.get("data") or {}).get(RECORD_KEY, "")
-    if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != checksum(text):
+    if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != _checksum(text):
         return None
     try:
         files = (manifest.get("binaryData") or {}).items()
@@ -117,3 +120,18 @@ def read_config_map(manifest: Json) -> Stored | None:
 
 def _encoded(samples: Mapping[str, bytes]) -> dict[str, str]:
     return {key: base64.b64encode(content).decode() for key, content in samples.items()}
+
+
+def sample_in(config_map: Json | None, reference: ConfigMapKey) -> bytes:
+    """The file that a sample's configMapRef names. Raises LookupError, saying why there is none."""
+    if config_map is None:
+        raise LookupError(f"there is no ConfigMap {reference.name}")
+    files = config_map.get("binaryData") or {}
+    key = reference.key or (next(iter(files)) if len(files) == 1 else None)
+    if key not in files:
+        wanted = f"no {key}" if key else "no single file"
+        raise LookupError(f"the binaryData of the ConfigMap {reference.name} has {wanted}: {sorted(files)}")
+    try:
+        return base64.b64decode(files[key])
+    except (ValueError, TypeError) as error:
+        raise LookupError(f"{key} in the ConfigMap {reference.name} is not base64") from error

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from modelpact.api import crd
 from modelpact.api.schema import Json
+from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.permissions import RULES
 from modelpact.sandbox.cluster.pki import LIFETIME
-from modelpact.sandbox.kube import Api, ApiError
 
 NAMESPACE, ACCOUNT = "modelpact-system", "modelpact"
 

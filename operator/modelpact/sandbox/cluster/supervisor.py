@@ -18,13 +18,14 @@ from pathlib import Path
 
 import aiohttp
 
+from modelpact.controller.kube import Api, ApiError
 from modelpact.sandbox import addresses, triton
 from modelpact.sandbox.cluster import bootstrap, controlplane
 from modelpact.sandbox.cluster.directory import Directory
 from modelpact.sandbox.cluster.lifecycle import READY
 from modelpact.sandbox.cluster.services import Services
 from modelpact.sandbox.errors import SandboxError
-from modelpact.sandbox.kube import Api, ApiError, connect
+from modelpact.sandbox.kube import connect
 from modelpact.sandbox.node import kubelet, machine
 from modelpact.sandbox.warden import Warden, warden
 

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from modelpact import __version__
 from modelpact.api.schema import Json
-from modelpact.sandbox.kube import Api, ApiError
+from modelpact.controller.kube import Api, ApiError
+from modelpact.sandbox.kube import follow
 from modelpact.sandbox.node import logs, status
 from modelpact.sandbox.node.machine import CAPACITY, NAME, Machine
 from modelpact.sandbox.node.pod import Pod
@@ -30,7 +31,7 @@ async def _run_pods(machine: Machine, pods: dict[str, Pod]) -> None:
     workers: dict[str, asyncio.Task[None]] = {}
     closing = asyncio.Event()
     try:
-        async for bound in machine.api.follow("/api/v1/pods", f"spec.nodeName={NAME}"):
+        async for bound in follow(machine.api, "/api/v1/pods", f"spec.nodeName={NAME}"):
             for uid, manifest in bound.items():
                 if uid in workers:
                     pods[uid].update(manifest)
@@ -60,7 +61,7 @@ async def _work(pod: Pod, closing: asyncio.Event) -> None:
 
 async def _allocate(api: Api) -> None:
     """Make allocatable whatever is patched into the node's capacity, such as GPUs."""
-    async for nodes in api.follow(NODES, f"metadata.name={NAME}"):
+    async for nodes in follow(api, NODES, f"metadata.name={NAME}"):
         for node in nodes.values():
             capacity, allocatable = (node["status"].get(key, {}) for key in ("capacity", "allocatable"))
             if capacity != allocatable:

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.api.schema import Json
+from modelpact.controller.kube import Api, ApiError
 from modelpact.sandbox import host
-from modelpact.sandbox.kube import Api, ApiError
 from modelpact.sandbox.layout import Installation
 from modelpact.sandbox.node import status
 from modelpact.sandbox.warden import Warden

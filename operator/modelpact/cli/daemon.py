@@ -1,0 +1,49 @@
+"""Logging and shutdown for the two long-running commands."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine
+from contextlib import suppress
+from enum import StrEnum
+from typing import Any
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def configure(format: LogFormat, level: LogLevel) -> None:
+    handler = logging.StreamHandler()
+    if format is LogFormat.JSON:
+        from pythonjsonlogger.json import JsonFormatter
+
+        names = {"levelname": "level", "name": "logger"}
+        handler.setFormatter(
+            JsonFormatter("%(levelname)s%(name)s%(message)s", rename_fields=names, timestamp="time")
+        )
+    else:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    # Libraries stay at warnings: kopf logs each event, and HTTP clients log addresses, signed ones too.
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.getLogger("modelpact").setLevel(level.upper())
+
+
+def run_until_signalled(job: Coroutine[Any, Any, None]) -> None:
+    """As pid 1, a process gets SIGTERM only if it asks for it."""
+
+    async def main() -> None:
+        task = asyncio.create_task(job)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())

@@ -1,0 +1,57 @@
+"""`modelpact operator`."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from modelpact.api.targets import DEFAULT_TRITON_IMAGE
+from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
+from modelpact.cli.exits import Exit, fail
+from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
+
+
+def operator(
+    namespace: Annotated[
+        list[str] | None, typer.Option(help="Watch only this namespace. Repeatable.")
+    ] = None,
+    lease: Annotated[
+        str | None, typer.Option(metavar="NAMESPACE/NAME", help="Elect a leader on this Lease.")
+    ] = None,
+    health_address: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="For probes and metrics.")
+    ] = "127.0.0.1:8081",
+    agent_image: Annotated[str, typer.Option(help="The agent of new revisions.")] = DEFAULT_AGENT_IMAGE,
+    triton_image: Annotated[
+        str, typer.Option(help="The Triton of new revisions that name none.")
+    ] = DEFAULT_TRITON_IMAGE,
+    registry_mirror: Annotated[
+        str | None, typer.Option(help="Replaces the registry of Triton images.")
+    ] = None,
+    image_pull_secret: Annotated[
+        list[str] | None, typer.Option(help="Added to every pod. Repeatable.")
+    ] = None,
+    log_format: LogFormat = LogFormat.TEXT,
+    log_level: LogLevel = LogLevel.INFO,
+) -> None:
+    """Run the operator."""
+    parts = re.fullmatch(r"([a-z0-9-]+)/([a-z0-9.-]+)", lease or "")
+    if lease and not parts:
+        fail(f"--lease must be NAMESPACE/NAME, not {lease}")
+    if not re.fullmatch(r".*:[0-9]{1,5}", health_address):
+        fail(f"--health-address must be HOST:PORT, not {health_address}")
+    configure(log_format, log_level)
+    from modelpact.controller import process
+    from modelpact.controller.lease import LeaseLost
+    from modelpact.controller.login import LoginError
+
+    settings = process.Settings(
+        health_address=health_address,
+        namespaces=tuple(namespace or ()),
+        lease=(parts[1], parts[2]) if parts else None,
+        defaults=Defaults(agent_image, triton_image, registry_mirror, tuple(image_pull_secret or ())),
+    )
+    try:
+        run_until_signalled(process.run(settings))
+    except (process.CannotStart, LoginError, LeaseLost, OSError) as error:
+        fail(str(error), Exit.UNCHECKED)

@@ -1,0 +1,106 @@
+"""pydantic's complaints, as violations that a person can act on."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import ErrorDetails
+
+from modelpact.api.scalars import QUOTE_IT, nearest
+from modelpact.api.schema import Schema
+from modelpact.api.status import Violation
+from modelpact.contract.catalogue import INVALID_SPEC
+
+_EXPECTED = {
+    "string_type": "text",
+    "int_type": "a whole number",
+    "bool_type": "true or false",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+}
+
+
+def violations_in(error: ValidationError, kind: type[Schema]) -> Iterator[Violation]:
+    details = error.errors(include_url=False)
+    # A misspelt field is one fault, not an unknown field and a missing one.
+    meant = {
+        (*each["loc"][:-1], _meant(kind, each["loc"]))
+        for each in details
+        if each["type"] == "extra_forbidden"
+    }
+    for each in details:
+        if each["type"] != "missing" or each["loc"] not in meant:
+            path = field_path([*_steps(each["loc"]), each.get("ctx", {}).get("field", "")])
+            message, fix = _words(each, kind)
+            yield INVALID_SPEC.at(f"{path}: {message}", field=path, fix=fix)
+
+
+def field_path(steps: Sequence[int | str]) -> str:
+    parts = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if step != "")
+    return "".join(parts).removeprefix(".")
+
+
+def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
+    given, type_ = error["input"], error["type"]
+    if type_ == "extra_forbidden":
+        meant, known = _meant(kind, error["loc"]), _fields(_schema_at(kind, error["loc"][:-1]))
+        return (
+            "there is no such field",
+            f"did you mean {meant}?" if meant else f"use one of {', '.join(known)}",
+        )
+    if type_ == "missing":
+        return "this field is required", "add it"
+    if type_ in ("enum", "literal_error"):
+        choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        meant = nearest(str(given), choices)
+        return (
+            f"{_shown(given)} is not one of {', '.join(choices)}",
+            f"did you mean {meant}?" if meant else None,
+        )
+    if type_ in _EXPECTED:
+        quotes = type_ == "string_type" and not isinstance(given, list | dict)
+        fix = QUOTE_IT if quotes and isinstance(given, bool) else "add quotes" if quotes else None
+        return f"must be {_EXPECTED[type_]}, not {_shown(given)}", fix
+    message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    message, _, fix = message.partition(": ")
+    return message[:1].lower() + message[1:] if message[1:2].islower() else message, fix or None
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list | dict):
+        return "a list" if isinstance(value, list) else "a mapping"
+    return str(value).lower() if isinstance(value, bool) else "nothing" if value is None else repr(value)[:60]
+
+
+def _meant(kind: type[Schema], location: Sequence[int | str]) -> str | None:
+    name, known = str(location[-1]), _fields(_schema_at(kind, location[:-1]))
+    synonym = {"datatype": "dtype", "dims": "shape", "storageuri": "uri", "path": "uri"}
+    guess = synonym.get(name.lower().replace("_", ""))
+    return guess if guess in known else nearest(to_camel(name), list(known))
+
+
+def _steps(location: Sequence[int | str]) -> list[int | str]:
+    """Without the names that pydantic gives to the branches of a union."""
+    return [
+        step for step in location if not (isinstance(step, str) and ("[" in step or "constrained-" in step))
+    ]
+
+
+def _fields(schema: type[Schema] | None) -> dict[str, Any]:
+    return {to_camel(name): each.annotation for name, each in schema.model_fields.items()} if schema else {}
+
+
+def _schema_at(kind: type[Schema], location: Sequence[int | str]) -> type[Schema] | None:
+    schema: type[Schema] | None = kind
+    for step in location:
+        if isinstance(step, str):
+            schema = _schema_in(_fields(schema).get(step))
+    return schema
+
+
+def _schema_in(annotation: Any) -> type[Schema] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Schema):
+        return annotation
+    return next(filter(None, map(_schema_in, get_args(annotation))), None)

@@ -1,0 +1,1 @@
+"""The ModelDeployment reconciler: observe, decide, apply, report."""

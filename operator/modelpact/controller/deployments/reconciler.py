@@ -1,0 +1,154 @@
+"""One reconcile of a ModelDeployment."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import GROUP, MODEL_LABEL
+from modelpact.api.record import State
+from modelpact.api.scalars import seconds
+from modelpact.api.schema import Json
+from modelpact.controller.agents import Agents
+from modelpact.controller.children import Children, Obstructed
+from modelpact.controller.deployments.observation import Observed, observe
+from modelpact.controller.deployments.rollout import Rollout, as_it_stands, decide
+from modelpact.controller.deployments.status import status_of
+from modelpact.controller.kube import (
+    CONFIG_MAP,
+    DEPLOYMENT,
+    MERGE,
+    MODEL_DEPLOYMENT,
+    POD,
+    SERVICE,
+    Api,
+    ApiError,
+)
+from modelpact.controller.queue import Key
+from modelpact.controller.reporting import report
+from modelpact.controller.watches import by_label, itself
+from modelpact.render import workload
+from modelpact.render.defaults import Defaults
+from modelpact.render.pod import record_name
+from modelpact.render.record import Stored, config_map
+
+WATCHES = (
+    itself(MODEL_DEPLOYMENT),
+    *(by_label(kind, MODEL_LABEL, MODEL_DEPLOYMENT) for kind in (DEPLOYMENT, SERVICE, CONFIG_MAP, POD)),
+)
+REFRESH_ANNOTATION = f"{GROUP}/refreshed"
+# A pod that stays unready raises no event, so it is polled. The longest wait also covers missed events.
+POLL, WAIT, RESYNC = 0.5, 5.0, 300.0
+
+
+@dataclass
+class Memory:
+    """Only a convenience. A new operator starts without it, and finds all that it needs in the cluster."""
+
+    uid: str
+    children: Children
+    # The records in use, to put back if somebody deletes or edits one.
+    records: dict[str, Stored] = field(default_factory=dict)
+
+
+class Reconciler:
+    def __init__(self, api: Api, agents: Agents, defaults: Defaults) -> None:
+        self._api, self._agents, self._defaults = api, agents, defaults
+        self._memories: dict[Key, Memory] = {}
+
+    async def reconcile(self, key: Key) -> float | None:
+        manifest = await self._api.find(MODEL_DEPLOYMENT.path(key.namespace, key.name))
+        if manifest is None or manifest["metadata"].get("deletionTimestamp"):
+            self._memories.pop(key, None)  # The garbage collector removes the children.
+            return None
+        memory = self._memory(key, Metadata.model_validate(manifest["metadata"]))
+        observed = await observe(self._api, self._agents, manifest, memory.records)
+        rollout, obstacle = as_it_stands(observed), None
+        if not observed.request.suspended:
+            rollout = decide(observed, self._defaults)
+            try:
+                await self._apply(memory, observed, rollout)
+            except Obstructed as obstruction:
+                obstacle = obstruction.obstacle
+        await report(
+            self._api, MODEL_DEPLOYMENT, manifest, status_of(observed, rollout, datetime.now(UTC), obstacle)
+        )
+        return WAIT if obstacle else next_look(observed, rollout)
+
+    def _memory(self, key: Key, owner: Metadata) -> Memory:
+        if key not in self._memories or self._memories[key].uid != owner.uid:
+            self._memories[key] = Memory(owner.uid, Children(self._api, owner))
+        return self._memories[key]
+
+    async def _apply(self, memory: Memory, observed: Observed, rollout: Rollout) -> None:
+        owner, children = observed.owner, memory.children
+        children.require_ours(DEPLOYMENT, observed.deployment)
+        children.require_ours(SERVICE, observed.service)
+        # Verdicts are written first. If a refused pod went before its verdict, a crash would retry it.
+        unwanted = dict(observed.config_maps)
+        for revision, stored in rollout.records.items():
+            live = unwanted.pop(record_name(owner.name, revision), None)
+            await children.apply(CONFIG_MAP, config_map(owner, stored), live)
+        in_use = {each.revision for each in (*observed.pods, rollout.attempted, rollout.deployed) if each}
+        memory.records = {revision: rollout.records[revision] for revision in in_use & rollout.records.keys()}
+        await self._refresh_mounts(observed, rollout)
+        await children.apply(SERVICE, workload.service(owner), observed.service)
+        if desired := desired_deployment(observed, rollout):
+            await children.apply(DEPLOYMENT, desired, observed.deployment)
+        mounted = {record_name(owner.name, pod.revision) for pod in observed.pods}
+        for name in unwanted.keys() - mounted:
+            await children.delete(CONFIG_MAP, unwanted[name])
+
+    async def _refresh_mounts(self, observed: Observed, rollout: Rollout) -> None:
+        """The kubelet takes a minute to notice a changed ConfigMap, unless the pod changes too."""
+        for pod in observed.pods:
+            stored = rollout.records.get(pod.revision)
+            if (
+                stored
+                and stored.record.state is not State.REFUSED
+                and pod.report
+                and pod.report.edition != stored.record.edition
+            ):
+                patch = {
+                    "metadata": {
+                        "annotations": {REFRESH_ANNOTATION: f"{stored.record.edition}@{time.time():.0f}"}
+                    }
+                }
+                try:
+                    await self._api.patch(POD.path(observed.owner.namespace, pod.name), patch, MERGE)
+                except ApiError as error:
+                    if error.status != 404:
+                        raise
+
+
+def desired_deployment(observed: Observed, rollout: Rollout) -> Json | None:
+    if rollout.deployed:
+        return workload.deployment(observed.owner, rollout.deployed.template, observed.request.replicas)
+    # Nothing is fit to run, so the GPUs are given back. Pods that serve without a record are left alone.
+    latest = next(iter(rollout.records.values()), None)
+    if latest and not any(pod.ready for pod in observed.pods):
+        return workload.deployment(observed.owner, latest.record.template, 0)
+    return None
+
+
+def next_look(observed: Observed, rollout: Rollout) -> float:
+    """Seconds until something may have changed without an event."""
+    if observed.request.suspended:
+        return RESYNC
+    waits = [RESYNC]
+    if observed.request.obstacle:
+        waits.append(RESYNC if observed.request.obstacle.stalls else WAIT)
+    for pod in observed.pods:
+        record = rollout.records[pod.revision].record if pod.revision in rollout.records else None
+        stuck = pod.obstacle or not pod.address or (pod.report and pod.report.obstacles)
+        if record and pod.report and (pod.report.edition != record.edition or pod.name == record.examiner):
+            waits.append(POLL)
+        elif not pod.ready:
+            waits.append(WAIT if stuck else POLL)
+        elif record:
+            waits.append(
+                POLL
+                if record.state is State.UNDECIDED
+                else max(seconds(record.spec.verification.interval) / 2, 1)
+            )
+    return min(waits)

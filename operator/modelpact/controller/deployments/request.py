@@ -1,0 +1,64 @@
+"""What a resource asks for, or why it cannot be acted on. No I/O."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from pydantic import ValidationError
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.schema import Json
+from modelpact.api.status import Violation
+from modelpact.contract.catalogue import INVALID_SPEC
+from modelpact.contract.findings import arrange, is_fatal
+from modelpact.contract.validation import violations_in
+from modelpact.controller.obstacles import Obstacle
+from modelpact.render.review import review_spec
+
+# A ConfigMap holds 1 MiB, and the record must have room left for an agent's report.
+MAX_SPEC_BYTES = 600 * 1024
+
+
+@dataclass(frozen=True)
+class Request:
+    # None if there are faults or an obstacle. What is serving then goes on, and can still be scaled.
+    resource: ModelDeployment | None
+    replicas: int = 1
+    suspended: bool = False
+    faults: tuple[Violation, ...] = ()
+    obstacle: Obstacle | None = None
+    samples: Mapping[str, bytes] = field(default_factory=dict)
+
+
+def read_request(manifest: Json) -> Request:
+    spec = manifest["spec"]
+    request = Request(None, spec.get("replicas", 1), spec.get("suspend", False))
+    try:
+        resource = ModelDeployment.model_validate(manifest | {"status": {}})
+    except ValidationError as error:
+        return replace(request, faults=tuple(arrange(violations_in(error, ModelDeployment))))
+    if faults := [each for each in review_spec(resource.spec).violations if is_fatal(each)]:
+        return replace(request, faults=tuple(arrange(faults)))
+    if resource.spec.pool or resource.spec.model_mesh:
+        target = "pool" if resource.spec.pool else "modelMesh"
+        message = f"this version cannot deploy to spec.{target}; use spec.triton"
+        return replace(request, obstacle=Obstacle("TargetUnsupported", message, stalls=True))
+    return replace(request, resource=resource)
+
+
+def with_samples(request: Request, samples: Mapping[str, bytes]) -> Request:
+    if request.resource is None:
+        return request
+    spec = request.resource.spec
+    # The pod's settings are in the record twice: in its spec, and in its template.
+    size = len(json.dumps([spec.dump(), spec.triton and spec.triton.dump()])) + sum(
+        map(len, samples.values())
+    )
+    if size <= MAX_SPEC_BYTES:
+        return replace(request, samples=samples)
+    fault = INVALID_SPEC.at(
+        f"the spec and its samples take {size // 1024} KiB, and the limit is {MAX_SPEC_BYTES // 1024} KiB",
+        field="spec",
+        fix="keep large samples in .npz files beside the model",
+    )
+    return replace(request, resource=None, faults=(fault,))

@@ -1,0 +1,128 @@
+"""From what a revision's pods report to what its record says. No I/O."""
+
+from collections.abc import Sequence
+
+from modelpact.api.record import Examination, Reading, Record, State
+from modelpact.api.status import Severity, Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.compatibility import addressing_changes, changes_in_rollout
+from modelpact.contract.diagnosis import diagnose_load, gist
+from modelpact.contract.findings import Finding, admits, amended, judge, with_violations
+from modelpact.contract.terms import Terms
+from modelpact.controller.pods import Crashes, Pod
+from modelpact.render.pod import TRITON
+from modelpact.render.record import Stored
+
+CRASHES_ALLOWED = 1
+COMPATIBILITY, LOAD = "Compatibility", "Load"
+
+
+def judged(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:
+    if stored.record.state is State.UNDECIDED:
+        return _decided(stored, pods, serving)
+    return _reviewed(stored, pods) if stored.record.state is State.ADMITTED else stored
+
+
+def served_terms(record: Record) -> Terms | None:
+    examination = record.examination
+    if examination is None or examination.contract is None:
+        return None
+    labels = {each.name: each.labels for each in record.spec.contract.outputs} if record.spec.contract else {}
+    outputs = [each.replace(labels=labels.get(each.name)) for each in examination.contract.outputs]
+    return Terms(examination.contract.replace(outputs=outputs), examination.batching)
+
+
+def without_comparison(examination: Examination) -> Examination:
+    """Going back to a revision that was admitted before is never a breaking change."""
+    report = amended(examination.report, COMPATIBILITY, None)
+    kept = [each for each in report.violations if each.code != codes.BREAKING_CHANGE.name]
+    return examination.replace(report=with_violations(report, kept))
+
+
+def _decided(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:
+    """The first verdict decides, for every pod there is and will be."""
+    record = stored.record
+    examination = _reported(record, pods) or _crashed(record, pods)
+    if examination is None:
+        return stored
+    if serving and serving.revision != record.revision:
+        examination = _compared(record.replace(examination=examination), examination, serving)
+    if not (
+        examination.contract and examination.digest and admits(examination.report, record.spec.verification)
+    ):
+        return stored.changed(state=State.REFUSED, examination=examination)
+    reading = Reading(verify_at=record.verify_at, digest=examination.digest)
+    return stored.changed(
+        state=State.ADMITTED, examination=examination, digest=examination.digest, reading=reading
+    )
+
+
+def _reviewed(stored: Stored, pods: Sequence[Pod]) -> Stored:
+    """What is found later is reported. It never takes an admitted revision down."""
+    record = stored.record
+    if record.wants_reading:
+        readings = (pod.report.reading for pod in pods if pod.report and pod.report.reading)
+        if reading := next((each for each in readings if each.verify_at == record.verify_at), None):
+            record = record.replace(reading=reading)
+    if record.wants_examination and record.examination and (again := _reported(record, pods)):
+        record = record.replace(
+            examination=record.examination.replace(attempt=again.attempt, report=again.report)
+        )
+    wanted = record.wants_reading or record.wants_examination
+    # One that has crashed keeps the task, or the same probe would go on to take down the next pod.
+    able = [pod.name for pod in pods if pod.name == record.examiner] or [
+        pod.name for pod in pods if pod.ready
+    ]
+    examiner = able[0] if wanted and able else None
+    return stored.changed(reading=record.reading, examination=record.examination, examiner=examiner)
+
+
+def _reported(record: Record, pods: Sequence[Pod]) -> Examination | None:
+    examinations = (pod.report.examination for pod in pods if pod.report and pod.report.examination)
+    return next((each for each in examinations if each.attempt == record.attempt), None)
+
+
+def _crashed(record: Record, pods: Sequence[Pod]) -> Examination | None:
+    for pod in pods:
+        # A ready pod's crashes are from an earlier life, before its record was lost.
+        if pod.crashes and pod.crashes.count > CRASHES_ALLOWED and not pod.ready:
+            check = (pod.report and pod.report.interrupted) or LOAD
+            report = judge([Finding.failed(check, _crash_violation(pod.crashes, check))], conclusive=False)
+            return Examination(attempt=record.attempt, report=report)
+    return None
+
+
+def _crash_violation(crash: Crashes, check: str) -> Violation:
+    probing = crash.container == TRITON and check != LOAD
+    who = "Triton" if crash.container == TRITON else f"the container {crash.container}"
+    when = f"during the {check} check" if probing else "before the model was verified"
+    message = f"{who} stopped twice {when} ({crash.how})"
+    if "OOMKilled" in crash.how and crash.container == TRITON:
+        fix = "raise spec.triton.resources.limits.memory, or lower the contract's bounds"
+    else:
+        fix = "`modelpact verify` reproduces the run on your machine, with Triton's log"
+        message += f": {gist(crash.log.strip().splitlines()[-1])}" if crash.log.strip() else ""
+    if probing:
+        return codes.INFERENCE_FAILED.at(message, fix=fix)
+    known = diagnose_load(crash.log)
+    return codes.LOAD_FAILED.at(message, fix=fix) if known.code == codes.LOAD_FAILED.name else known
+
+
+def _compared(record: Record, examination: Examination, serving: Record) -> Examination:
+    old, new = served_terms(serving), served_terms(record)
+    if old is None or new is None:
+        return examination
+    declared = record.spec.contract is not None
+    changes = [
+        *changes_in_rollout(old, new, declared=declared, answer_shapes=examination.answer_shapes),
+        *(
+            each.replace(severity=Severity.WARNING)
+            for each in addressing_changes(serving.resource, record.resource)
+        ),
+    ]
+    if changes:
+        finding = Finding(Finding.failed(COMPATIBILITY, changes[0]).check, tuple(changes))
+    else:
+        finding = Finding.of(COMPATIBILITY, (), f"a client of revision {serving.revision} keeps working")
+    report = amended(examination.report, COMPATIBILITY, finding, record.spec.verification.waive)
+    return examination.replace(report=report)

@@ -1,0 +1,107 @@
+"""What a pod's status says of it. No I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from modelpact.api.names import REVISION_LABEL
+from modelpact.api.record import PodReport
+from modelpact.api.schema import Json
+from modelpact.contract.diagnosis import gist
+from modelpact.controller.obstacles import Obstacle
+
+_NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
+
+
+@dataclass(frozen=True)
+class Crashes:
+    count: int
+    container: str
+    # As in "OOMKilled, exit code 137".
+    how: str
+    log: str
+
+
+@dataclass(frozen=True)
+class Pod:
+    name: str
+    revision: str
+    created: datetime
+    address: str | None = None
+    ready: bool = False
+    obstacle: Obstacle | None = None
+    crashes: Crashes | None = None
+    report: PodReport | None = None
+
+    @classmethod
+    def of(cls, manifest: Json) -> Self:
+        metadata, status = manifest["metadata"], manifest.get("status") or {}
+        created = datetime.fromisoformat(metadata["creationTimestamp"])
+        ready = _condition(status, "Ready").get("status") == "True"
+        trouble = None if ready else next(_troubles(status), None)
+        return cls(
+            name=metadata["name"],
+            revision=(metadata.get("labels") or {}).get(REVISION_LABEL, ""),
+            created=created,
+            # With the node's network, the address would be the node's, which is not the tenant's to offer.
+            address=None if manifest["spec"].get("hostNetwork") else status.get("podIP"),
+            ready=ready,
+            obstacle=trouble and Obstacle(trouble[0], f"the pod {metadata['name']} {trouble[1]}", created),
+            crashes=max(_crashes(status), key=lambda each: each.count, default=None),
+        )
+
+
+def is_alive(manifest: Json) -> bool:
+    ended = (manifest.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+    return not ended and not manifest["metadata"].get("deletionTimestamp")
+
+
+def creation_obstacle(deployment: Json | None) -> Obstacle | None:
+    """A quota or an admission policy stops a pod before it exists."""
+    failure = _condition((deployment or {}).get("status") or {}, "ReplicaFailure")
+    if failure.get("status") != "True":
+        return None
+    # The message names each new pod that was refused, and status should not change with every try.
+    why = failure.get("message", "").partition("is forbidden: ")[2] or failure.get("message", "")
+    since = datetime.fromisoformat(failure["lastTransitionTime"])
+    return Obstacle("PodRefused", f"the API server refuses the pods: {why}", since)
+
+
+def _condition(status: Json, type: str) -> Json:
+    return next((each for each in status.get("conditions") or () if each["type"] == type), {})
+
+
+def _containers(status: Json) -> list[Json]:
+    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
+
+
+def _troubles(status: Json) -> Iterator[tuple[str, str]]:
+    if (scheduled := _condition(status, "PodScheduled")).get("status") == "False":
+        yield "Unschedulable", f"cannot be scheduled: {scheduled.get('message') or scheduled.get('reason')}"
+    for container in _containers(status):
+        waiting = container.get("state", {}).get("waiting", {})
+        reason, detail = waiting.get("reason"), waiting.get("message", "")
+        if reason in _NOT_PULLED:
+            yield "ImagePullFailed", f"cannot pull {container['image']}: {detail}"
+        elif reason == "CrashLoopBackOff" and (crash := _crash(container)):
+            why = f": {gist(crash.log)}" if crash.log else ""
+            yield "CrashLoopBackOff", f"keeps losing its container {crash.container} ({crash.how}){why}"
+        elif reason and reason not in _ON_ITS_WAY:
+            yield reason, f"cannot start its container {container['name']}: {detail}"
+
+
+def _crashes(status: Json) -> Iterator[Crashes]:
+    return filter(None, map(_crash, status.get("containerStatuses") or ()))
+
+
+def _crash(container: Json) -> Crashes | None:
+    state = container.get("state", {})
+    ended = state.get("terminated") or container.get("lastState", {}).get("terminated")
+    if not ended:
+        return None
+    # restartCount rises only at the next start, which back-off delays.
+    count = container.get("restartCount", 0) + ("running" not in state)
+    how = f"{ended.get('reason', 'Error')}, exit code {ended.get('exitCode')}"
+    return Crashes(count, container["name"], how, ended.get("message", ""))

@@ -1,0 +1,114 @@
+"""The operator as a process: log in, lead, watch, and work the queue."""
+
+import asyncio
+import logging
+import os
+import socket
+import uuid
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiohttp import web
+
+from modelpact.agent.listener import listening
+from modelpact.controller.agents import agents
+from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
+from modelpact.controller.kube import MODEL_DEPLOYMENT, Api, ApiError
+from modelpact.controller.lease import Lease
+from modelpact.controller.login import Login, log_in
+from modelpact.controller.queue import Key, Queue
+from modelpact.controller.watches import watch
+from modelpact.render.defaults import Defaults
+
+logger = logging.getLogger(__name__)
+
+WORKERS = 16
+RECONCILE_DEADLINE = 60.0
+CONFLICT_PAUSE = 0.1
+
+# Returns the seconds until the key should be looked at again, or None if it is gone.
+Reconcile = Callable[[Key], Awaitable[float | None]]
+
+
+class CannotStart(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    health_address: str
+    namespaces: tuple[str, ...] = ()
+    lease: tuple[str, str] | None = None
+    defaults: Defaults = field(default_factory=Defaults)
+
+
+async def run(settings: Settings) -> None:
+    login = await log_in()
+    async with login.api() as api:
+        await _require_crds(api, settings)
+        # A standby is ready too, or a rollout of the operator would wait for ever.
+        async with listening(
+            settings.health_address, [web.get(path, _ok) for path in ("/healthz", "/readyz")]
+        ):
+            if settings.lease is None:
+                return await _operate(login, api, settings)
+            identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+            lease = Lease(api, *settings.lease, identity)
+            await lease.acquire()
+            try:
+                await _until_one_ends(lease.hold(), _operate(login, api, settings))
+            finally:
+                await lease.release()
+
+
+async def _operate(login: Login, api: Api, settings: Settings) -> None:
+    queue = Queue()
+    async with agents() as reader:
+        reconcilers = {MODEL_DEPLOYMENT.name: Reconciler(api, reader, settings.defaults).reconcile}
+        # kopf cancels every task that was made after it started, so it comes last.
+        await _until_one_ends(
+            *(work(queue, reconcilers) for _ in range(WORKERS)),
+            watch(login, WATCHES, settings.namespaces, queue),
+        )
+
+
+async def work(queue: Queue, reconcilers: Mapping[str, Reconcile]) -> None:
+    while True:
+        key = await queue.take()
+        try:
+            async with asyncio.timeout(RECONCILE_DEADLINE):
+                queue.done(key, await reconcilers[key.kind](key))
+        except Exception as error:
+            if isinstance(error, ApiError) and error.status == 409:
+                queue.done(key, CONFLICT_PAUSE)  # What we read is out of date.
+                continue
+            expected = isinstance(error, ApiError | TimeoutError)
+            logger.error("%s: %s", key, str(error) or type(error).__name__, exc_info=not expected)
+            queue.failed(key)
+
+
+async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    for task in done:
+        task.result()
+
+
+async def _require_crds(api: Api, settings: Settings) -> None:
+    """kopf would only warn, and then idle."""
+    for namespace in settings.namespaces or (None,):
+        try:
+            await api.get(f"{MODEL_DEPLOYMENT.path(namespace)}?limit=1")
+        except ApiError as error:
+            missing = "the ModelDeployment CRD is not installed: kubectl apply -f crds/"
+            raise CannotStart(missing if error.status == 404 else str(error)) from error
+
+
+async def _ok(_: web.Request) -> web.Response:
+    return web.Response(text="ok")

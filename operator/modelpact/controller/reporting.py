@@ -1,0 +1,80 @@
+"""Writing a resource's status when it differs, and an Event when its verdict does."""
+
+import logging
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from modelpact.api.names import MANAGER
+from modelpact.api.schema import Json, fingerprint
+from modelpact.api.status import Condition, Status
+from modelpact.controller.conditions import READY, SATISFIED, STALLED, timestamp
+from modelpact.controller.kube import EVENT, JSON_PATCH, Api, ApiError, Kind
+
+logger = logging.getLogger(__name__)
+
+
+def previous_status(manifest: Json) -> Status:
+    try:
+        return Status.model_validate(manifest.get("status") or {})
+    except ValueError:
+        return Status()
+
+
+async def report(api: Api, kind: Kind, manifest: Json, status: Status) -> None:
+    if manifest.get("status") == status.dump():
+        return
+    metadata, previous = manifest["metadata"], previous_status(manifest)
+    # Events go first, under names that depend on the change, so a crash here neither loses nor repeats one.
+    for condition in news(previous, status):
+        await _announce(
+            api, kind, metadata, condition, fingerprint(metadata["uid"], previous.dump(), condition.reason)
+        )
+    patch = [
+        {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
+        {"op": "add", "path": "/status", "value": status.dump()},
+    ]
+    await api.patch(f"{kind.path(metadata['namespace'], metadata['name'])}/status", patch, JSON_PATCH)
+
+
+def news(previous: Status, status: Status) -> Iterator[Condition]:
+    """The conditions that are worth an Event: a verdict, a stall and becoming Ready."""
+    told = set()
+    for type in (SATISFIED, STALLED, READY):
+        now, before = status.condition(type), previous.condition(type)
+        if (
+            not now
+            or now.status == "Unknown"
+            or (type == READY and now.status != "True")
+            or now.reason in told
+        ):
+            continue
+        told.add(now.reason)
+        same = before and (before.status, before.reason) == (now.status, now.reason)
+        if not same or previous.attempted_revision != status.attempted_revision:
+            yield now
+
+
+async def _announce(api: Api, kind: Kind, metadata: Json, condition: Condition, key: str) -> None:
+    good = condition.status == "True" and condition.type != STALLED
+    subject = {name: metadata[name] for name in ("namespace", "name", "uid")}
+    now = timestamp(datetime.now(UTC))
+    event = {
+        "metadata": {"name": f"{metadata['name']}.{key}"},
+        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **subject},
+        "type": "Normal" if good else "Warning",
+        "reason": condition.reason[:128],
+        "message": condition.message,
+        "source": {"component": MANAGER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        await api.create(EVENT.path(metadata["namespace"]), event)
+    except ApiError as error:
+        if error.status != 409:
+            logger.warning("cannot record an Event: %s", error)
+    else:
+        logger.info(
+            "%s %s/%s: %s: %s", kind.name, *list(subject.values())[:2], condition.reason, condition.message
+        )
