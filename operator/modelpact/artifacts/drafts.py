@@ -1,0 +1,87 @@
+"""A first spec, from a model's files or a Triton config."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
+
+from modelpact.api.deployment import Format, Spec
+from modelpact.api.schema import Json
+from modelpact.artifacts.formats import readers, triton
+from modelpact.artifacts.formats.tree import entries, version_of
+from modelpact.artifacts.layout import locate
+from modelpact.render.adoption import contract_of, gpu_of, spec_of
+from modelpact.render.pbtxt import ENSEMBLE, ModelConfig, backend_of
+
+# An image that is not known, and a GPU: whether the model suits its target is for `lint` to say.
+_ANYWHERE = {"model": {"uri": "file:///"}, "triton": {"image": "unknown", "gpu": {}}}
+
+
+@dataclass(frozen=True)
+class Draft:
+    # All but model.uri and model.name.
+    spec: Json
+    # What clients call the model, where the source says.
+    model_name: str | None = None
+    # How many folders above the source the model's address is.
+    levels_up: int = 0
+    # What the files are, if they state no tensors and nor will the load.
+    unstated: str | None = None
+    notes: dict[str, str] = field(default_factory=dict)
+
+
+def draft_files(root: Path, format: Format | None, model_name: str | None) -> Draft:
+    """Raises Refusal, as inspection does."""
+    inside = entries(root) if root.is_dir() else [root]
+    if len(inside) == 1 and inside[0].is_file() and ".pbtxt" in inside[0].suffixes:
+        config = triton.read_config(inside[0])
+        has_members = backend_of(config) == ENSEMBLE
+        return draft_config(config, format, levels_up=root.is_file() + has_members)
+    layout, spec = locate(root, format), Spec.model_validate(_ANYWHERE)
+    if layout.format is Format.TRITON:
+        return _stored(layout.path, spec, model_name)
+    artifact = readers.read(layout.format, layout.path, spec)
+    fields: Json = {"model": {"format": str(layout.format)}}
+    notes = {}
+    if artifact.signature:
+        fields["contract"] = contract_of(artifact.signature).essentials()
+    elif artifact.stated_at_load:
+        notes["model"] = "The model states its tensors when it loads, and status.signature then shows them."
+    if layout.format is Format.TENSORRT:
+        fields["triton"] = {"gpu": {"count": 1}}
+        notes["gpu"] = "A plan runs only on the kind of GPU that built it: add `product`."
+    silent = not (artifact.signature or artifact.stated_at_load)
+    # One file's address brings only that file, and an ONNX model's external data.
+    sources = [each for each in artifact.files.values() if isinstance(each, Path)]
+    needs_folder = root.is_file() and len(sources) > 1 and layout.format not in (Format.ONNX, Format.PYTHON)
+    return Draft(fields, None, int(needs_folder), artifact.description if silent else None, notes)
+
+
+def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0) -> Draft:
+    spec, notes = spec_of(config, format), {}
+    on_cpu = {group.kind for group in config.instance_group} == {ModelInstanceGroup.KIND_CPU}
+    if backend_of(config) == ENSEMBLE:
+        notes["model"] = "If a member of the ensemble needs a GPU, add `triton: {gpu: {count: 1}}`."
+    elif not on_cpu and "gpu" not in spec.get("triton", {}):
+        notes["model"] = (
+            "The config asks for no device, so this is on the CPU. Add `triton: {gpu: {}}` for a GPU."
+        )
+    return Draft(spec, config.name or None, levels_up, notes=notes)
+
+
+def _stored(folder: Path, spec: Spec, model_name: str | None) -> Draft:
+    models = triton.model_folders(folder)
+    home = models[triton.entry_of(models, model_name or "", required=bool(model_name))] if models else folder
+    written = triton.read_config(home / triton.CONFIG) if (home / triton.CONFIG).is_file() else ModelConfig()
+    name = (home.name if models else written.name) or None
+    stored = triton.read(folder, spec, name or "model")
+    fields = spec_of(written, Format.TRITON)
+    # The stored configs govern, so nothing of them is repeated but what clients and the scheduler must know.
+    fields["model"].pop("config", None)
+    fields.pop("triton", None)
+    versions = [version_of(path) or 0 for path in entries(home) if path.is_dir()]
+    if max(versions, default=1) > 1:
+        fields["model"].setdefault("version", max(versions))
+    if gpu := gpu_of(stored.configs.values()):
+        fields["triton"] = gpu
+    return Draft(fields, name)

@@ -1,0 +1,148 @@
+"""The spec that says what an existing Triton config, or a model's own signature, says."""
+
+from collections.abc import Iterable
+
+from pydantic import ValidationError
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
+
+from modelpact.api.contract import BATCH, Contract, Role, Values
+from modelpact.api.deployment import Format
+from modelpact.api.scalars import INT32_MAX
+from modelpact.api.schema import Json
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.inference import infer_contract, shares_leading_axis
+from modelpact.contract.signature import Signature
+from modelpact.render.extras import FORMATS
+from modelpact.render.pbtxt import backend_of, batching_of, config_text, signature_of
+
+# TensorFlow's platforms are not among these, since they also tell a SavedModel from a GraphDef.
+_IMPLIED_PLATFORMS = ("onnxruntime_onnx", "pytorch_libtorch", "tensorrt_plan")
+_USUAL_FILENAMES = ("model.onnx", "model.pt", "model.plan", "model.py", "model.savedmodel", "model.graphdef")
+
+
+def contract_of(signature: Signature) -> Contract:
+    contract = infer_contract(signature, batch_first=shares_leading_axis(signature))
+    # A mask of all zeros makes a healthy transformer answer NaN, so the probes must know one.
+    inputs = [
+        each.replace(values=Values(role=Role.MASK))
+        if each.name == "attention_mask" and each.dtype.is_integer
+        else each
+        for each in contract.inputs
+    ]
+    return contract.replace(inputs=inputs)
+
+
+def spec_of(config: ModelConfig, format: Format | None = None) -> Json:
+    """Fields for all that fields can say, and the rest under model.config. The caller adds the address."""
+    rest = ModelConfig()
+    rest.CopyFrom(config)
+    rest.ClearField("name")
+    format = format or _format_of(config)
+    if format is not Format.TRITON and FORMATS.get(backend_of(rest)) is format:
+        rest.ClearField("backend")
+        if rest.platform in _IMPLIED_PLATFORMS:
+            rest.ClearField("platform")
+    model: Json = {"format": str(format)}
+    versions = list(rest.version_policy.specific.versions)
+    if versions and 1 < max(versions) <= INT32_MAX:
+        model["version"] = max(versions)
+        if len(versions) == 1:
+            rest.ClearField("version_policy")
+    fields = {"contract": _take_contract(rest), "batching": _take_batching(rest)}
+    fields["triton"] = gpu_of([config]) | _take_instances(rest)
+    if text := config_text(rest):
+        model["config"] = text
+    return {"model": model, **{name: value for name, value in fields.items() if value}}
+
+
+def gpu_of(configs: Iterable[ModelConfig]) -> Json:
+    """The part of spec.triton that gives these models the GPUs that they ask for."""
+    count = 0
+    for config in configs:
+        count = max(count, backend_of(config) == "tensorrt")
+        for group in config.instance_group:
+            count = max(
+                count, group.kind == ModelInstanceGroup.KIND_GPU, *(index + 1 for index in group.gpus)
+            )
+    return {"gpu": {"count": int(count)}} if count else {}
+
+
+def as_written(served: ModelConfig) -> ModelConfig:
+    """A config that a server reports, less what the server filled in."""
+    config = ModelConfig()
+    config.CopyFrom(served)
+    if config.version_policy.latest.num_versions == 1:
+        config.ClearField("version_policy")
+    if config.default_model_filename in _USUAL_FILENAMES:
+        config.ClearField("default_model_filename")
+    for field in ("input_pinned_memory", "output_pinned_memory"):
+        if getattr(config.optimization, field).enable:
+            config.optimization.ClearField(field)
+    if not config.optimization.ByteSize():
+        config.ClearField("optimization")
+    for group in config.instance_group:
+        group.ClearField("name")
+        # With none listed, Triton reports every GPU of its host.
+        if len(config.instance_group) == 1:
+            group.ClearField("gpus")
+    # This names the file of a Python-based backend, which a native one has no use for.
+    if backend_of(config) in FORMATS:
+        config.ClearField("runtime")
+    return config
+
+
+def _format_of(config: ModelConfig) -> Format:
+    backend = backend_of(config)
+    # A runtime, or a platform on the Python backend, makes a backend read other files than its usual ones.
+    unusual = config.runtime or (backend == "python" and config.platform)
+    return Format.TRITON if unusual else FORMATS.get(backend, Format.TRITON)
+
+
+def _take_contract(rest: ModelConfig) -> Json | None:
+    """Tensors that make no whole contract stay in the config."""
+    if any(size == 0 or size < -1 for each in (*rest.input, *rest.output) for size in each.dims):
+        return None
+    try:
+        contract = contract_of(signature_of(rest))
+    except (Refusal, ValidationError):
+        return None
+    fields = contract.essentials()
+    for entries, tensors in ((rest.input, fields["inputs"]), (rest.output, fields["outputs"])):
+        for entry, tensor in zip(entries, tensors, strict=True):
+            flattened = entry.HasField("reshape") and not entry.reshape.shape
+            if rest.max_batch_size > 0 and list(entry.dims) == [1] and flattened:
+                tensor["shape"] = [BATCH]
+                entry.ClearField("reshape")
+            for field, _ in entry.ListFields():
+                if field.name in ("data_type", "dims", "optional"):
+                    entry.ClearField(field.name)
+        for index in reversed(range(len(entries))):
+            if len(entries[index].ListFields()) == 1:
+                del entries[index]
+    return fields
+
+
+def _take_batching(rest: ModelConfig) -> Json | None:
+    if not (batching := batching_of(rest)):
+        return None
+    rest.ClearField("max_batch_size")
+    if batching.dynamic:
+        settings = rest.dynamic_batching
+        settings.ClearField("max_queue_delay_microseconds")
+        if set(settings.preferred_batch_size) == set(batching.dynamic.preferred_batch_sizes):
+            settings.ClearField("preferred_batch_size")
+        if not settings.ByteSize():
+            rest.ClearField("dynamic_batching")
+    return batching.essentials()
+
+
+def _take_instances(rest: ModelConfig) -> Json:
+    if len(rest.instance_group) != 1:
+        return {}
+    group = rest.instance_group[0]
+    plain = {field.name for field, _ in group.ListFields()} <= {"count", "kind"}
+    if not plain or group.kind == ModelInstanceGroup.KIND_MODEL:
+        return {}
+    count = group.count
+    rest.ClearField("instance_group")
+    return {"instances": count} if count > 1 else {}

@@ -1,0 +1,102 @@
+"""A resource as the YAML that a person would write, with notes on what is worth adding."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from modelpact.api.contract import BATCH, FREE
+from modelpact.api.deployment import MAX_NAME
+from modelpact.api.names import API_VERSION
+from modelpact.api.schema import Json
+
+# What kubectl's YAML 1.1 reads as something other than text. So may anything that starts with a digit.
+_RESERVED = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+_PLAIN = r"[A-Za-z_][-\w./]*|\d+(us|ms|s)"
+_ADDRESS = r"[a-z0-9]+://[-\w./%@+=~:]*[\w/]"
+
+
+def resource_name(name: str) -> str:
+    """The nearest name that suits a Service."""
+    words = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return (words if words[:1].isalpha() else f"model-{words}")[:MAX_NAME].rstrip("-")
+
+
+def outline(name: str, spec: Json, notes: Mapping[str, str]) -> str:
+    """`notes` are comments, by the key that each stands above."""
+    lines = [
+        f"apiVersion: {API_VERSION}",
+        "kind: ModelDeployment",
+        "metadata:",
+        f"  name: {_flow(name)}",
+        "spec:",
+    ]
+    for section, fields in spec.items():
+        lines += [*_comment(notes.get(section), "  "), f"  {section}:"]
+        for key, value in fields.items():
+            lines += [*_comment(notes.get(key), "    "), *_field(key, value, "    ")]
+        if section == "contract":
+            lines += (f"    # {_printable(line)}" for line in _bounds(fields))
+    if "batching" not in spec and "contract" in spec and _could_batch(spec):
+        lines += [
+            "  # To merge concurrent requests into batches:",
+            "  # batching: {maxBatchSize: 8, dynamic: {maxQueueDelay: 5ms}}",
+        ]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _field(key: str, value: Any, indent: str) -> list[str]:
+    if isinstance(value, list):
+        return [f"{indent}{key}:", *(f"{indent}  - {_flow(item)}" for item in value)]
+    if isinstance(value, str) and value.endswith("\n") and value.replace("\n", "").isprintable():
+        return [f"{indent}{key}: |", *(f"{indent}  {line}" for line in value.splitlines())]
+    if isinstance(value, str) and re.fullmatch(_ADDRESS, value, re.ASCII):
+        return [f"{indent}{key}: {value}"]
+    return [f"{indent}{key}: {_flow(value)}"]
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_flow, value))}]"
+    if not isinstance(value, str):
+        return str(value).lower()
+    if re.fullmatch(_PLAIN, value, re.ASCII) and value.lower() not in _RESERVED:
+        return value
+    return yaml.dump(value, default_style='"', allow_unicode=True, width=sys.maxsize).rstrip("\n")
+
+
+def _comment(text: str | None, indent: str) -> list[str]:
+    return [f"{indent}# {_printable(text)}"] if text else []
+
+
+def _printable(text: str) -> str:
+    """YAML has more line breaks than the newline, and any of them would end a comment."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def _bounds(contract: Json) -> Iterator[str]:
+    inputs = contract["inputs"]
+    axes = dict.fromkeys(axis for tensor in inputs for axis in tensor["shape"])
+    if named := [axis for axis in axes if isinstance(axis, str) and axis != BATCH]:
+        yield "State the sizes that clients send. Each bound is then tried:"
+        yield "dimensions:"
+        yield from (f"  - {_flow({'name': axis, 'min': 1, 'max': 512})}" for axis in named)
+    elif FREE in axes:
+        yield "Give each -1 a name, and bound it under `dimensions`. Each bound is then tried."
+    unbounded = [each["name"] for each in inputs if "values" not in each and each["dtype"].startswith("INT")]
+    if unbounded:
+        yield (
+            f"Only 0 and 1 are sent in {', '.join(unbounded[:4])}, until given `values: "
+            f"{{min: 0, max: ...}}`."
+        )
+    if any(each["dtype"] == "BYTES" for each in inputs):
+        yield "If an input is encoded (an image, audio), add verification.samples and set `synthetic: false`."
+
+
+def _could_batch(spec: Json) -> bool:
+    tensors = (*spec["contract"]["inputs"], *spec["contract"]["outputs"])
+    return spec["model"].get("format") != "triton" and all(each["shape"][:1] == [BATCH] for each in tensors)
