@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from modelpact.sandbox.warden import warden
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
+def free_port(host="127.0.0.1"):
+    with socket.create_server((host, 0)) as server:
         return server.getsockname()[1]
 
 

@@ -16,9 +16,9 @@ REGION = "us-east-1"
 
 
 class S3:
-    def __init__(self, port):
-        self.port = port
-        self.endpoint = f"http://127.0.0.1:{port}"
+    def __init__(self, port, host="127.0.0.1"):
+        self.port, self.host = port, host
+        self.endpoint = f"http://{host}:{port}"
         self.key, self.secret = f"key{secrets.token_hex(8)}", secrets.token_hex(20)
         self.environ = {
             "AWS_ACCESS_KEY_ID": self.key,
@@ -57,7 +57,7 @@ class S3:
         """Signature Version 4, written out: obstore makes no buckets, and tidies odd keys."""
         now, path = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"), f"/{quote(name)}"
         headers = {
-            "host": f"127.0.0.1:{self.port}",
+            "host": f"{self.host}:{self.port}",
             "x-amz-content-sha256": "UNSIGNED-PAYLOAD",
             "x-amz-date": now,
         }
@@ -72,7 +72,7 @@ class S3:
             f"AWS4-HMAC-SHA256 Credential={self.key}/{scope}, "
             f"SignedHeaders={names}, Signature={signature.hex()}"
         )
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection = http.client.HTTPConnection(self.host, self.port, timeout=120)
         try:
             connection.request(method, f"{path}?{query}" if query else path, data, headers)
             response = connection.getresponse()
@@ -83,9 +83,9 @@ class S3:
 
 
 @contextmanager
-def s3_server(folder):
+def s3_server(folder, host="127.0.0.1"):
     minio = environment("minio", ["minio-server"]) / "bin/minio"
-    server = S3(free_port())
+    server = S3(free_port(host), host)
     environ = {
         "MINIO_ROOT_USER": server.key,
         "MINIO_ROOT_PASSWORD": server.secret,
@@ -100,7 +100,7 @@ def s3_server(folder):
         "server",
         "--quiet",
         "--address",
-        f"127.0.0.1:{server.port}",
+        f"{host}:{server.port}",
         folder.absolute() / "data",
     ]
     with running(command, folder, environ, server.ready):

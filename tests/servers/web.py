@@ -119,14 +119,14 @@ class _Server(ThreadingHTTPServer):
 
 
 @contextmanager
-def web_server(handle, tls=None):
+def web_server(handle, tls=None, host="127.0.0.1"):
     """Gives `.url`, `.port` and the `.requests` so far. `tls` is a server's ssl.SSLContext."""
-    with _Server(("127.0.0.1", 0), _Handler) as server:
+    with _Server((host, 0), _Handler) as server:
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.handle, server.requests, server.closing = handle, [], threading.Event()
         server.port = server.server_address[1]
-        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.port}"
+        server.url = f"{'https' if tls else 'http'}://{host}:{server.port}"
         thread = threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True)
         thread.start()
         try:

@@ -1,0 +1,151 @@
+"""A cluster as a test sees it: the sandbox, or any other that has the chart installed."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+from kubernetes import client, config
+
+from modelpact.sandbox.warden import warden
+from tests.servers.processes import free_port
+
+PATIENCE = 180
+SYSTEM = "modelpact-system"
+
+
+def eventually(condition, what="the condition", patience=PATIENCE):
+    """Returns the first true value. A failed assertion inside counts as not yet."""
+    deadline, failure = time.monotonic() + patience, None
+    while time.monotonic() < deadline:
+        try:
+            if value := condition():
+                return value
+        except (AssertionError, LookupError, OSError) as error:
+            failure = error
+        time.sleep(0.2)
+    raise AssertionError(f"gave up waiting for {what}") from failure
+
+
+class Cluster:
+    def __init__(self, kubeconfig, kubectl, host):
+        self.kubeconfig, self.host = Path(kubeconfig), host
+        self._kubectl = [str(kubectl), f"--kubeconfig={kubeconfig}"]
+        self.client = client.ApiClient(_configuration(kubeconfig))
+
+    def kubectl(self, *arguments, input=None, check=True):
+        result = subprocess.run([*self._kubectl, *arguments], input=input, capture_output=True, text=True)
+        assert not (check and result.returncode), f"kubectl {' '.join(arguments)}: {result.stderr}"
+        return result.stdout if check else result
+
+    def apply(self, *manifests):
+        self.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(manifests))
+
+    def open(self, path):
+        request = self.client.param_serialize("GET", path, auth_settings=["BearerToken"])
+        return self.client.call_api(*request).response
+
+    def get(self, path):
+        """The object, or None. Polling with kubectl would take most of a core."""
+        response = self.open(path)
+        assert response.status in (200, 404), response.data
+        body = json.loads(response.data)
+        return body if response.status == 200 else None
+
+    def node(self):
+        return self.get("/api/v1/nodes")["items"][0]["metadata"]["name"]
+
+
+class Installed(Cluster):
+    """A real cluster, where Services have addresses and the operator is a Deployment."""
+
+    has_services = True
+
+    @contextmanager
+    def operator_stopped(self):
+        deployment = ("--namespace", SYSTEM, "deployment/modelpact")
+        replicas = self.kubectl("get", *deployment, "-o", "jsonpath={.spec.replicas}")
+        self.kubectl("scale", *deployment, "--replicas=0")
+        try:
+            eventually(
+                lambda: not self.get(f"/api/v1/namespaces/{SYSTEM}/pods")["items"], "the operator to stop"
+            )
+            yield
+        finally:
+            self.kubectl("scale", *deployment, f"--replicas={replicas}")
+            self.kubectl("rollout", "status", *deployment)
+
+    def kill(self, pod, container):
+        where = ("--namespace", pod["metadata"]["namespace"], pod["metadata"]["name"], "-c", container)
+        self.kubectl("exec", *where, "--", "/bin/sh", "-c", "kill 1", check=False)
+
+
+class Sandbox(Cluster):
+    has_services = False
+
+    def __init__(self, folder, guard):
+        super().__init__(folder / "kubeconfig", folder / "bin/kubectl", "127.0.0.1")
+        self.folder, self._guard = folder, guard
+        self.operator = None
+
+    def start_operator(self, *flags):
+        self.operator_address = f"127.0.0.1:{free_port()}"
+        command = [sys.executable, "-m", "modelpact", "operator", "--health-address", self.operator_address]
+        environment = os.environ | {"KUBECONFIG": str(self.folder / "operator.kubeconfig")}
+        with (self.folder / "logs/operator.log").open("ab") as log:
+            self.operator = subprocess.Popen(
+                [*command, *flags], env=environment, stdout=log, stderr=log, start_new_session=True
+            )
+        self._guard.watch(self.operator.pid)
+        eventually(lambda: fetch(f"http://{self.operator_address}/readyz"), "the operator to start")
+
+    def stop_operator(self):
+        self.operator.kill()
+        self.operator.wait()
+
+    @contextmanager
+    def operator_stopped(self):
+        self.stop_operator()
+        try:
+            yield
+        finally:
+            self.start_operator()
+
+    def kill(self, pod, container):
+        (status,) = (each for each in pod["status"]["containerStatuses"] if each["name"] == container)
+        os.kill(int(status["containerID"].removeprefix("process://")), signal.SIGKILL)
+
+
+@contextmanager
+def sandbox(folder):
+    command = [sys.executable, "-m", "modelpact", "sandbox"]
+    subprocess.run([*command, "up", "--no-operator", "--dir", folder], check=True, stdout=subprocess.DEVNULL)
+    try:
+        with warden() as guard:
+            cluster = Sandbox(folder, guard)
+            cluster.start_operator()
+            yield cluster
+            cluster.stop_operator()
+    finally:
+        subprocess.run([*command, "down", "--dir", folder], check=True, stdout=subprocess.DEVNULL)
+
+
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def fetch(url, body=None):
+    data = None if body is None else json.dumps(body).encode()
+    with _DIRECT.open(url, data, timeout=30) as response:
+        return response.read() or b"empty"
+
+
+def _configuration(kubeconfig):
+    configuration = client.Configuration()
+    config.load_kube_config(str(kubeconfig), client_configuration=configuration)
+    return configuration

@@ -1,0 +1,163 @@
+"""One team's namespace, and the things that a user does in it."""
+
+import json
+import random
+import secrets
+import threading
+from contextlib import contextmanager
+
+from tests import models
+from tests.scenarios.cluster import eventually, fetch
+
+GROUP = "/apis/modelpact.dev/v1alpha1"
+ROW = [1.0, 2.0, 3.0, 4.0]
+CONTRACT = models.contract([("features", "FP32", ["batch", 4])], [("scores", "FP32", ["batch", 4])])
+BATCHING = {"maxBatchSize": 4, "dynamic": {"maxQueueDelay": "5ms"}}
+
+
+def condition(resource, type):
+    return next((each for each in resource["status"].get("conditions", ()) if each["type"] == type), {})
+
+
+def codes(resource):
+    return [each["code"] for each in resource["status"].get("violations", ())]
+
+
+def is_ready(pod):
+    return condition(pod, "Ready").get("status") == "True" and "deletionTimestamp" not in pod["metadata"]
+
+
+def restarts(pod):
+    return {each["name"]: each["restartCount"] for each in pod["status"]["containerStatuses"]}
+
+
+class Tenant:
+    def __init__(self, cluster, s3, folder):
+        self.cluster, self.s3, self.folder = cluster, s3, folder
+        self.namespace = f"team-{secrets.token_hex(4)}"
+        restricted = {"pod-security.kubernetes.io/enforce": "restricted"}
+        cluster.apply(
+            {
+                "apiVersion": "v1",
+                "kind": "Namespace",
+                "metadata": {"name": self.namespace, "labels": restricted},
+            },
+            self.manifest("v1", "Secret", "storage", stringData=s3.environ),
+        )
+
+    def manifest(self, api_version, kind, name, **fields):
+        metadata = {"name": name, "namespace": self.namespace}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+    def kubectl(self, *arguments, **options):
+        return self.cluster.kubectl("--namespace", self.namespace, *arguments, **options)
+
+    def list(self, plural, root="/api/v1", label=None):
+        query = f"?labelSelector={label}" if label else ""
+        return self.cluster.get(f"{root}/namespaces/{self.namespace}/{plural}{query}")["items"]
+
+    def find(self, plural, name, root="/api/v1"):
+        return self.cluster.get(f"{root}/namespaces/{self.namespace}/{plural}/{name}")
+
+    def upload(self, key, path):
+        self.s3.put(f"{self.namespace}/{key}/{path.name}", path.read_bytes())
+        return f"s3://{self.namespace}/{key}/"
+
+    def multiplier(self, factor, key=None):
+        """A healthy model. Its factor shows in every answer, which tells revisions apart."""
+        return self._onnx(key or f"times-{factor}", models.node("Mul", ["features", "k"], ["scores"]), factor)
+
+    def mixer(self, key="mixer"):
+        """It loads and answers, but a row's answer depends on its neighbours."""
+        return self._onnx(key, models.node("Softmax", ["features"], ["scores"], axis=0))
+
+    def python(self, key, predict):
+        return self.upload(key, models.python_model(self.folder / key / "model.py", predict))
+
+    def _onnx(self, key, node, factor=None):
+        tensors = [[(name, "FP32", ["batch", 4])] for name in ("features", "scores")]
+        weights = {} if factor is None else {"k": models.np.float32(factor)}
+        return self.upload(key, models.onnx_model(self.folder / "model.onnx", [node], *tensors, weights))
+
+    def deploy(self, uri, name="model", model=None, **spec):
+        """Applies a ModelDeployment. A field given as None is left out."""
+        model = {"uri": uri, "secretRef": {"name": "storage"}, **(model or {})}
+        fields = {"model": model, "contract": CONTRACT, "batching": BATCHING, **spec}
+        spec = {key: value for key, value in fields.items() if value is not None}
+        self.cluster.apply(self.manifest("modelpact.dev/v1alpha1", "ModelDeployment", name, spec=spec))
+
+    def resource(self, name="model", plural="modeldeployments"):
+        return self.find(plural, name, GROUP)
+
+    def wait(self, type, status="True", reason=None, name="model", plural="modeldeployments", also=None):
+        """The resource, once this condition holds for its current generation."""
+
+        def holds():
+            resource = self.resource(name, plural)
+            found = condition(resource, type)
+            current = resource["status"]["observedGeneration"] == resource["metadata"]["generation"]
+            matches = found.get("status") == status and reason in (None, found["reason"])
+            assert current, resource["status"]
+            assert matches, json.dumps(resource["status"].get("conditions"), indent=1)
+            assert also is None or also(resource), json.dumps(resource["status"], indent=1)
+            return resource
+
+        return eventually(holds, f"{name} to have {type}={status}")
+
+    def verify_again(self, name="model"):
+        """Changes verify-at, and returns the resource once the verdict answers it."""
+        value = secrets.token_hex(4)
+        self.kubectl("annotate", "--overwrite", "modeldeployment", name, f"modelpact.dev/verify-at={value}")
+        eventually(lambda: self.resource(name)["status"]["lastHandledVerifyAt"] == value, "a new verdict")
+        return self.resource(name)
+
+    def pods(self, name="model"):
+        pods = self.list("pods", label=f"modelpact.dev/model={name}")
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def events(self, name="model"):
+        events = [each for each in self.list("events") if each["involvedObject"]["kind"] == "ModelDeployment"]
+        return [each for each in events if each["involvedObject"]["name"] == name]
+
+    def address(self, name="model"):
+        """Where the Service sends a new connection. The sandbox has no kube-proxy, so this does its job."""
+        service = self.find("services", name)
+        if self.cluster.has_services:
+            return service["spec"]["clusterIP"]
+        selector = ",".join(f"{key}={value}" for key, value in service["spec"]["selector"].items())
+        ready = list(filter(is_ready, self.list("pods", label=selector)))
+        if not ready:
+            raise ConnectionRefusedError(f"the Service {name} has no endpoints")
+        return random.choice(ready)["status"]["podIP"]
+
+    def ask(self, name="model", model=None):
+        """The factor that the answering model multiplies by, or its answer if it is no multiplier's."""
+        body = {"inputs": [{"name": "features", "datatype": "FP32", "shape": [1, 4], "data": ROW}]}
+        reply = json.loads(fetch(f"http://{self.address(name)}:8000/v2/models/{model or name}/infer", body))
+        scores = reply["outputs"][0]["data"]
+        return scores[0] if scores == [scores[0] * value for value in ROW] else tuple(scores)
+
+    def answers(self, factor, name="model"):
+        """A Service takes a moment to follow its pods."""
+        return eventually(lambda: self.ask(name) == factor, f"{name} to multiply by {factor}")
+
+    @contextmanager
+    def traffic(self, name="model"):
+        """Continuous requests. Gives the list of what came back, answers and exceptions alike."""
+        outcomes, stopping = [], threading.Event()
+
+        def send():
+            while not stopping.wait(0.03):
+                try:
+                    outcomes.append(self.ask(name))
+                except Exception as error:
+                    outcomes.append(error)
+
+        eventually(lambda: self.ask(name), f"{name} to answer")
+        thread = threading.Thread(target=send, daemon=True)
+        thread.start()
+        try:
+            yield outcomes
+        finally:
+            stopping.set()
+            thread.join()
