@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help demo test lint format generate clean
+.PHONY: help demo test e2e image lint format generate clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -11,7 +11,20 @@ demo: $(READY) ## Admit a real model and refuse a broken one, on a local cluster
 	$(BIN)/python examples/demo.py
 
 test: lint ## Run the linters and every test that needs no root
-	$(BIN)/pytest tests --ignore=tests/e2e $(PYTEST_FLAGS)
+	$(BIN)/pytest tests --ignore=tests/e2e --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
+
+# Only the command line counts: the cluster that the environment names may be one that matters.
+given = $(if $(filter command line,$(origin $(1))),$(2)'$($(1))')
+
+e2e: $(READY) ## Test on a real kubelet, as root; or on your cluster, with KUBECONFIG=FILE IMAGE=NAME
+	$(BIN)/python -m tests.e2e $(call given,KUBECONFIG,--kubeconfig=) $(call given,IMAGE,--image=) \
+		$(call given,TRITON_IMAGE,--triton-image=) $(call given,HOST,--host=) $(PYTEST_FLAGS)
+
+IMAGE ?= modelpact:$(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' operator/modelpact/__init__.py)
+BUILDER ?= docker
+
+image: ## Build the image of the operator and the agent: IMAGE=NAME, BASE_IMAGE=NAME, BUILDER=podman
+	$(BUILDER) build $(call given,BASE_IMAGE,--build-arg=BASE_IMAGE=) --tag '$(IMAGE)' .
 
 lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check
