@@ -8,6 +8,7 @@ from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.schema import Json
 from modelpact.artifacts.formats import readers, triton
+from modelpact.artifacts.formats.artifact import corrupt
 from modelpact.artifacts.formats.tree import entries, version_of
 from modelpact.artifacts.layout import locate
 from modelpact.render.adoption import contract_of, gpu_of, spec_of
@@ -30,11 +31,18 @@ class Draft:
     notes: dict[str, str] = field(default_factory=dict)
 
 
+def is_config(name: str) -> bool:
+    """Windows editors add .txt."""
+    return name.lower().endswith((".pbtxt", ".pbtxt.txt"))
+
+
 def draft_files(root: Path, format: Format | None, model_name: str | None) -> Draft:
     """Raises Refusal, as inspection does."""
     inside = entries(root) if root.is_dir() else [root]
-    if len(inside) == 1 and inside[0].is_file() and ".pbtxt" in inside[0].suffixes:
+    if len(inside) == 1 and inside[0].is_file() and is_config(inside[0].name):
         config = triton.read_config(inside[0])
+        if not config.ByteSize():
+            raise corrupt(inside[0], "has no settings", "give the path of the model's folder")
         has_members = backend_of(config) == ENSEMBLE
         return draft_config(config, format, levels_up=root.is_file() + has_members)
     layout, spec = locate(root, format), Spec.model_validate(_ANYWHERE)
@@ -53,7 +61,9 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     silent = not (artifact.signature or artifact.stated_at_load)
     # One file's address brings only that file, and an ONNX model's external data.
     sources = [each for each in artifact.files.values() if isinstance(each, Path)]
-    needs_folder = root.is_file() and len(sources) > 1 and layout.format not in (Format.ONNX, Format.PYTHON)
+    # A script by another name than model.py is taken to stand alone, whatever lies beside it.
+    alone = layout.format is Format.ONNX or (layout.format is Format.PYTHON and root.name != "model.py")
+    needs_folder = root.is_file() and len(sources) > 1 and not alone
     return Draft(fields, None, int(needs_folder), artifact.description if silent else None, notes)
 
 

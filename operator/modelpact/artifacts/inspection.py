@@ -8,7 +8,7 @@ from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.agreement import Agreement, agree
 from modelpact.artifacts.formats.artifact import Artifact, Source
-from modelpact.artifacts.formats.tree import files_under, listing, version_of
+from modelpact.artifacts.formats.tree import listing
 from modelpact.artifacts.layout import Layout, locate
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
@@ -186,14 +186,7 @@ def _named(artifact: Artifact, config: ModelConfig) -> dict[str, Source]:
 
 
 def _companions(layout: Layout, extra: ModelConfig) -> dict[str, Source]:
-    """What a config may refer to outside the version folder: labels, warm-up data, a Python environment."""
-    if not (extra.model_warmup or extra.parameters or any(each.label_filename for each in extra.output)):
-        return {}
-    files: dict[str, Source] = {
-        name: path
-        for name, path in files_under(layout.folder).items()
-        if name != triton.CONFIG and version_of(Path(name.split("/")[0])) is None and path != layout.path
-    }
+    files: dict[str, Source] = dict(triton.companions(layout.folder, extra))
     for output in extra.output:
         if output.label_filename and output.label_filename not in files:
             raise Refusal(

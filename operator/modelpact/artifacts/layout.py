@@ -34,9 +34,9 @@ def locate(root: Path, format: Format | None, version: int = 1, filename: str = 
     files = list(files_under(folder).values())
     if not files:
         raise misplaced("there are no files at the model's address", "point spec.model.uri at the model")
-    configs = [path for path in files if path.name == CONFIG and folder in path.parents[:2]]
+    configs = [path for path in files if path.name == CONFIG]
     if format is Format.TRITON or (configs and not format):
-        return Layout(Format.TRITON, folder, folder)
+        return Layout(Format.TRITON, folder, _repository(configs, folder))
     if len(files) == 1:
         return Layout(format or _format_of(files[0]), folder, files[0])
     files = [path for path in files if path.name == filename] or files
@@ -54,6 +54,21 @@ def _unwrapped(folder: Path) -> Path:
             break
         folder = inside[0]
     return folder
+
+
+def _repository(configs: list[Path], folder: Path) -> Path:
+    """The folder that holds the shallowest config's model, or is that model's own."""
+    if not configs or configs[0].parent == folder:
+        return folder
+    depth = len(configs[0].parts)
+    found = sorted({path.parents[1] for path in configs if len(path.parts) == depth})
+    if len(found) > 1:
+        names = listing([path.relative_to(folder).as_posix() for path in found])
+        raise misplaced(
+            f"there are {len(found)} Triton repositories at the address: {names}",
+            "point spec.model.uri at one of them",
+        )
+    return found[0]
 
 
 def _format_of(path: Path) -> Format:

@@ -45,6 +45,7 @@ def init(
     ] = None,
 ) -> None:
     """Print a ModelDeployment for a model, a Triton config or a live endpoint."""
+    from modelpact.artifacts.drafts import is_config
     from modelpact.render.outline import outline, resource_name
 
     given = {"inputs": list(map(_tensor, inputs or ())), "outputs": list(map(_tensor, outputs or ()))}
@@ -66,15 +67,14 @@ def init(
         }
 
     is_endpoint = _is_endpoint(source, model_name)
-    is_config = ".pbtxt" in PurePosixPath(source).suffixes
-    folder_name = _last_name(_address(source, 1)) if is_config else None
+    folder_name = _last_name(_address(source, 1)) if is_config(source) else None
     model_name = model_name or draft.model_name or folder_name
     name = name or resource_name(model_name or _telling_name(_address(source, 0)))
     if not uri and is_endpoint:
         uri = f"s3://bucket/{name}/"
         notes["uri"] = "A server does not say where its files are. Replace this with their address."
     elif not uri:
-        uri = _address(source, draft.levels_up + (is_config and "://" in source))
+        uri = _address(source, draft.levels_up + (is_config(source) and "://" in source))
         if uri.startswith("file://"):
             notes["uri"] = (
                 "Replace this with an address that the cluster can reach: s3://, hf:// or https://."

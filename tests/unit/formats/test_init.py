@@ -141,6 +141,13 @@ def test_a_repository_gives_its_entry_and_the_gpus_that_its_members_need(tmp_pat
     assert (spec["batching"], spec["triton"]) == ({"maxBatchSize": 4}, {"gpu": {"count": 2}})
 
 
+@pytest.mark.parametrize("name", ["config.PBTXT", "config.pbtxt.txt"])
+def test_a_config_is_read_as_windows_saves_it_and_an_empty_one_is_refused(tmp_path, name):
+    path = write(tmp_path / name, LINEAR.replace("\n", "\r\n").encode("utf-16"))
+    assert printed(path)["spec"]["batching"] == {"maxBatchSize": 4}
+    assert "has no settings" in run(write(path, "")).stderr
+
+
 def test_what_the_fields_can_say_leaves_the_config(tmp_path):
     text = """platform: "onnxruntime_onnx" max_batch_size: 8 version_policy {specific {versions: 3}}
     input {name: "x" data_type: TYPE_STRING dims: 1 reshape {}}

@@ -145,3 +145,11 @@ def test_a_label_file_that_the_extra_config_names_must_be_there(tmp_path):
     assert refusal(tmp_path, model=model).code == "ArtifactLayout"
     write(tmp_path / "names.txt", "a\nb\nc\n")
     assert set(inspect(tmp_path, model=model).files) == {"model/names.txt", "model/1/model.onnx"}
+
+
+def test_only_the_neighbours_that_the_extra_config_names_are_staged(tmp_path):
+    path = linear_model(tmp_path / "model.onnx")
+    write(tmp_path / "tables/a.bin", "a")
+    write(tmp_path / "holiday.jpg", "b")
+    config = 'parameters {key: "TABLES" value {string_value: "$$TRITON_MODEL_DIRECTORY/tables"}}'
+    assert set(inspect(path, model={"config": config}).files) == {"model/tables/a.bin", "model/1/model.onnx"}

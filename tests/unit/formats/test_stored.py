@@ -147,3 +147,12 @@ def test_a_config_with_no_model_file_or_a_syntax_error_is_refused(tmp_path):
 def test_sequence_and_decoupled_settings_pass_through(tmp_path, setting):
     linear(tmp_path, f"{LINEAR} {setting}")
     assert inspect(tmp_path).configs["model"] == parse_config(f'name: "model" {LINEAR} {setting}')
+
+
+def test_a_repository_is_found_beside_other_files_if_it_is_the_only_one(tmp_path):
+    write(tmp_path / "README.md", "Our models")
+    linear(tmp_path / "models/linear")
+    inspection = inspect(tmp_path, model={"name": "ranker"})
+    assert (list(inspection.configs), inspection.folder) == (["ranker"], tmp_path)
+    linear(tmp_path / "older/linear")
+    assert "models, older" in refusal(tmp_path).message

@@ -53,6 +53,21 @@ def read_config(path: Path) -> ModelConfig:
         ) from None
 
 
+def companions(folder: Path, config: ModelConfig) -> dict[str, Path]:
+    """What a config refers to outside the version folder: labels, warm-up data, a Python environment."""
+    names = {output.label_filename.partition("/")[0] for output in config.output}
+    names |= {"warmup"} if config.model_warmup else set()
+    for parameter in config.parameters.values():
+        names.update(re.findall(r"TRITON_MODEL_DIRECTORY/([^/]+)", parameter.string_value))
+    files = {}
+    for path in entries(folder) if any(names) else ():
+        if path.name in names and path.is_file():
+            files[path.name] = path
+        elif path.name in names and path.is_dir() and version_of(path) is None:
+            files |= {f"{path.name}/{name}": each for name, each in files_under(path).items()}
+    return files
+
+
 def model_folders(folder: Path) -> dict[str, Path]:
     """The models of a repository, by name. Empty if the folder is one model's."""
     children = {path.name: path for path in entries(folder) if path.is_dir()}
@@ -65,13 +80,13 @@ def model_folders(folder: Path) -> dict[str, Path]:
 
 
 def entry_of(models: Mapping[str, Path], name: str, *, required: bool) -> str:
-    """The model of that name. Unless it is `required`, else the one model that no other uses."""
+    """The model of that name. Else the only model, or, unless the name is `required`, the only unused one."""
     if name in models:
         return name
     configs = {each: _config_in(path) for each, path in models.items()}
     used = {member for each, config in configs.items() for member in _calls(each, config, models)}
     tops = [each for each in models if each not in used]
-    if required or len(tops) != 1:
+    if (required and len(models) > 1) or len(tops) != 1:
         raise misplaced(
             f"the repository holds {listing(list(models))}, but no model called {name}",
             "set spec.model.name to the one that clients call",
@@ -170,9 +185,7 @@ def _entry_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Sou
     else:
         # The model lies beside its config, and only what the config names is needed outside a version.
         inside = _checked(folder, config, spec, folder.name)
-        labels = {output.label_filename for output in config.output}
-        if not (config.parameters or config.model_warmup):
-            outside = {name: source for name, source in outside.items() if name in labels}
+        outside = dict(companions(folder, config))
     return outside | {f"{spec.model.version}/{name}": source for name, source in inside.items()}
 
 
