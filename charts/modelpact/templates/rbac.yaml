@@ -2,7 +2,7 @@
 {{- $rules := .Files.Get "generated/rules.yaml" | fromYamlArray }}
 {{- $lease := list
   (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "create"))
-  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "update") "resourceNames" (list $name))
+  (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "patch") "resourceNames" (list $name))
 }}
 {{- $grants := list (dict "name" (printf "%s-election" $name) "namespace" .Release.Namespace "rules" $lease) }}
 {{- range .Values.namespaces | default (list "") }}
