@@ -691,11 +691,110 @@ spec:
                           minLength: 1
                           type: string
               replicas:
-                description: The number of pods.
+                description: The number of pods. Leave it out if an autoscaler sets it.
                 default: 1
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+              routes:
+                description: Gateway API routes to the model. They restart no pod.
+                default: {}
+                type: object
+                properties:
+                  http:
+                    description: An HTTPRoute for this model's paths.
+                    required:
+                    - parentRefs
+                    type: object
+                    properties:
+                      parentRefs:
+                        description: The Gateways to attach to.
+                        maxItems: 8
+                        minItems: 1
+                        type: array
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The Gateway's name.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                            namespace:
+                              description: Its namespace. By default, the resource's.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and -
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            sectionName:
+                              description: One of its listeners. By default, all.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      hostnames:
+                        description: By default, the listener's.
+                        maxItems: 16
+                        type: array
+                        items:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a host name such as models.example.com
+                            rule: self.matches(r'^(([*][.])?[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                  grpc:
+                    description: A GRPCRoute. Give each model a host name of its own.
+                    required:
+                    - parentRefs
+                    type: object
+                    properties:
+                      parentRefs:
+                        description: The Gateways to attach to.
+                        maxItems: 8
+                        minItems: 1
+                        type: array
+                        items:
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The Gateway's name.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                            namespace:
+                              description: Its namespace. By default, the resource's.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and -
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            sectionName:
+                              description: One of its listeners. By default, all.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      hostnames:
+                        description: By default, the listener's.
+                        maxItems: 16
+                        type: array
+                        items:
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a host name such as models.example.com
+                            rule: self.matches(r'^(([*][.])?[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
               suspend:
                 description: Leave everything as it is until this is false again.
                 default: false
@@ -722,7 +821,7 @@ spec:
                         minimum: 1
                         type: integer
                       resourceName:
-                        description: The resource to ask the scheduler for.
+                        description: 'The resource to ask for: a whole GPU, a MIG slice or a time slice.'
                         default: nvidia.com/gpu
                         maxLength: 253
                         type: string
@@ -742,12 +841,6 @@ spec:
                         minimum: 0
                         pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                         x-kubernetes-int-or-string: true
-                  instances:
-                    description: Copies of the model on each GPU, or in the pod if it has none.
-                    default: 1
-                    maximum: 2147483647
-                    minimum: 1
-                    type: integer
                   resources:
                     description: CPU and memory for the Triton container.
                     default: {}
@@ -762,6 +855,9 @@ spec:
                           x-kubernetes-int-or-string: true
                         maxProperties: 16
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'must not name a GPU: ask for it with gpu'
+                          rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
                       limits:
                         description: What the container may use at most.
                         additionalProperties:
@@ -771,11 +867,39 @@ spec:
                           x-kubernetes-int-or-string: true
                         maxProperties: 16
                         type: object
+                        x-kubernetes-validations:
+                        - message: 'must not name a GPU: ask for it with gpu'
+                          rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
                   pod:
                     description: Settings of the pod.
                     default: {}
                     type: object
+                    x-kubernetes-validations:
+                    - message: every volume mount must name one of volumes
+                      rule: (!has(self.volumeMounts) || self.volumeMounts.all(mount, has(self.volumes) && self.volumes.exists(each,
+                        each.name == mount.name))) && (!has(self.agent) || !has(self.agent.volumeMounts) || self.agent.volumeMounts.all(mount,
+                        has(self.volumes) && self.volumes.exists(each, each.name == mount.name)))
                     properties:
+                      labels:
+                        description: More labels for the pod.
+                        additionalProperties:
+                          maxLength: 63
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: must not set modelpact.dev/*, app.kubernetes.io/managed-by or pod-template-hash
+                          rule: self.all(key, !key.matches(r'^(([^/]*[.])?modelpact.dev/.*|app.kubernetes.io/managed-by|pod-template-hash)$'))
+                      annotations:
+                        description: More annotations for the pod.
+                        additionalProperties:
+                          maxLength: 8192
+                          type: string
+                        maxProperties: 64
+                        type: object
+                        x-kubernetes-validations:
+                        - message: must not set modelpact.dev/*, or an AppArmor or seccomp profile
+                          rule: self.all(key, !key.matches(r'^(modelpact.dev/.*|[^/]*(apparmor|seccomp)[.]security[.](alpha|beta)[.]kubernetes[.]io/.*)$'))
                       nodeSelector:
                         description: As in a pod.
                         additionalProperties:
@@ -784,7 +908,7 @@ spec:
                         maxProperties: 64
                         type: object
                       tolerations:
-                        description: As in a pod.
+                        description: As in a pod. One for the GPU's taint is added.
                         maxItems: 64
                         type: array
                         items:
@@ -794,6 +918,65 @@ spec:
                         description: As in a pod. The GPU's needs are added to it.
                         type: object
                         x-kubernetes-preserve-unknown-fields: true
+                      topologySpreadConstraints:
+                        description: As in a pod. One without a labelSelector spreads this resource's pods.
+                        maxItems: 64
+                        type: array
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      priorityClassName:
+                        description: As in a pod.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Kubernetes object
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      runtimeClassName:
+                        description: As in a pod, such as nvidia.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Kubernetes object
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      resourceClaims:
+                        description: DRA claims, all given to Triton. With any, the model runs on GPUs, never on
+                          the CPU.
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        items:
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of resourceClaimName, resourceClaimTemplateName
+                            rule: '[has(self.resourceClaimName), has(self.resourceClaimTemplateName)].filter(given,
+                              given).size() == 1'
+                          properties:
+                            name:
+                              description: What the pod calls it.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and -
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            resourceClaimName:
+                              description: A claim that all the pods share.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                            resourceClaimTemplateName:
+                              description: A template from which each pod gets a claim of its own.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
                       serviceAccountName:
                         description: As in a pod.
                         maxLength: 253
@@ -817,6 +1000,355 @@ spec:
                               x-kubernetes-validations:
                               - message: must be the name of a Kubernetes object
                                 rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      fsGroup:
+                        description: The group that owns the pod's volumes.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      env:
+                        description: More variables for Triton.
+                        maxItems: 64
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        items:
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set at most one of value, valueFrom
+                            rule: '[has(self.value), has(self.valueFrom)].filter(given, given).size() <= 1'
+                          properties:
+                            name:
+                              description: The variable's name.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a variable
+                                rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
+                              - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME, MODELPACT_CLAIM_DIR,
+                                  which modelpact sets
+                                rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR)$'')'
+                            value:
+                              description: As in a container.
+                              maxLength: 32768
+                              type: string
+                            valueFrom:
+                              description: As in a container.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                      volumes:
+                        description: More volumes, of the kinds that the restricted Pod Security profile allows.
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - name
+                        x-kubernetes-list-type: map
+                        items:
+                          required:
+                          - name
+                          type: object
+                          x-kubernetes-validations:
+                          - message: set exactly one of configMap, secret, emptyDir, persistentVolumeClaim, ephemeral,
+                              projected, csi, image, downwardAPI
+                            rule: '[has(self.configMap), has(self.secret), has(self.emptyDir), has(self.persistentVolumeClaim),
+                              has(self.ephemeral), has(self.projected), has(self.csi), has(self.image), has(self.downwardAPI)].filter(given,
+                              given).size() == 1'
+                          properties:
+                            name:
+                              description: What a mount calls it.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and -
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                              - message: must be none of record, models, run, shm, triton-tmp, agent-tmp, claim,
+                                  which modelpact uses
+                                rule: '!self.matches(r''^(record|models|run|shm|triton-tmp|agent-tmp|claim)$'')'
+                            configMap:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            secret:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            emptyDir:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            persistentVolumeClaim:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            ephemeral:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            projected:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            csi:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            image:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            downwardAPI:
+                              description: As in a pod.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                      volumeMounts:
+                        description: Where Triton sees the volumes.
+                        maxItems: 32
+                        type: array
+                        items:
+                          required:
+                          - name
+                          - mountPath
+                          type: object
+                          properties:
+                            name:
+                              description: One of pod.volumes.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be lower-case letters, digits and -
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            mountPath:
+                              description: Where the container sees it.
+                              maxLength: 256
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be an absolute path without . or .. in it
+                                rule: self.matches(r'^((/[.]*[^/.:][^/:]*)+/?)$')
+                              - message: must not cover /tmp or /dev/shm, nor cover or lie in /models, /claim, /etc/modelpact
+                                  or /run/modelpact, which modelpact mounts
+                                rule: '!self.matches(r''^(/((models|claim|etc/modelpact|(var/)?run/modelpact)(/.*)?|(var/)?run|etc|dev|dev/shm|tmp)/?)$'')'
+                            subPath:
+                              description: As in a container.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
+                            readOnly:
+                              description: As in a container.
+                              default: false
+                              type: boolean
+                      sharedMemory:
+                        description: The size of /dev/shm. Left out, only the pod's memory limits it.
+                        maxLength: 32
+                        minimum: 0
+                        pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      agent:
+                        description: Settings of the container that fetches and verifies.
+                        default: {}
+                        type: object
+                        properties:
+                          env:
+                            description: More variables for the agent, such as HTTPS_PROXY.
+                            maxItems: 64
+                            type: array
+                            x-kubernetes-list-map-keys:
+                            - name
+                            x-kubernetes-list-type: map
+                            items:
+                              required:
+                              - name
+                              type: object
+                              x-kubernetes-validations:
+                              - message: set at most one of value, valueFrom
+                                rule: '[has(self.value), has(self.valueFrom)].filter(given, given).size() <= 1'
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  maxLength: 253
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be the name of a variable
+                                    rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
+                                  - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME,
+                                      MODELPACT_CLAIM_DIR, which modelpact sets
+                                    rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR)$'')'
+                                value:
+                                  description: As in a container.
+                                  maxLength: 32768
+                                  type: string
+                                valueFrom:
+                                  description: As in a container.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                          volumeMounts:
+                            description: Where the agent sees pod.volumes.
+                            maxItems: 32
+                            type: array
+                            items:
+                              required:
+                              - name
+                              - mountPath
+                              type: object
+                              properties:
+                                name:
+                                  description: One of pod.volumes.
+                                  maxLength: 63
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be lower-case letters, digits and -
+                                    rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                                mountPath:
+                                  description: Where the container sees it.
+                                  maxLength: 256
+                                  type: string
+                                  x-kubernetes-validations:
+                                  - message: must be an absolute path without . or .. in it
+                                    rule: self.matches(r'^((/[.]*[^/.:][^/:]*)+/?)$')
+                                  - message: must not cover /tmp or /dev/shm, nor cover or lie in /models, /claim,
+                                      /etc/modelpact or /run/modelpact, which modelpact mounts
+                                    rule: '!self.matches(r''^(/((models|claim|etc/modelpact|(var/)?run/modelpact)(/.*)?|(var/)?run|etc|dev|dev/shm|tmp)/?)$'')'
+                                subPath:
+                                  description: As in a container.
+                                  maxLength: 1024
+                                  minLength: 1
+                                  type: string
+                                readOnly:
+                                  description: As in a container.
+                                  default: false
+                                  type: boolean
+                          resources:
+                            description: Each amount replaces the agent's default.
+                            default: {}
+                            type: object
+                            properties:
+                              requests:
+                                description: What the scheduler sets aside.
+                                additionalProperties:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                                  x-kubernetes-int-or-string: true
+                                maxProperties: 16
+                                type: object
+                                x-kubernetes-validations:
+                                - message: 'must not name a GPU: ask for it with gpu'
+                                  rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                              limits:
+                                description: What the container may use at most.
+                                additionalProperties:
+                                  maxLength: 32
+                                  minimum: 0
+                                  pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                                  x-kubernetes-int-or-string: true
+                                maxProperties: 16
+                                type: object
+                                x-kubernetes-validations:
+                                - message: 'must not name a GPU: ask for it with gpu'
+                                  rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                  instances:
+                    description: Copies of the model on each GPU, or in the pod if it has none.
+                    default: 1
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  updateStrategy:
+                    description: Surge verifies a new pod beside the old ones. Replace stops an old pod first, and
+                      so needs no spare GPU.
+                    default: Surge
+                    enum:
+                    - Surge
+                    - Replace
+                    type: string
+                  autoscaling:
+                    description: Let an autoscaler set spec.replicas, by the time that requests wait.
+                    required:
+                    - maxReplicas
+                    type: object
+                    x-kubernetes-validations:
+                    - fieldPath: .minReplicas
+                      message: minReplicas must not be greater than maxReplicas
+                      rule: '!has(self.minReplicas) || !has(self.maxReplicas) || self.minReplicas <= self.maxReplicas'
+                    properties:
+                      minReplicas:
+                        description: The fewest pods.
+                        default: 1
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      maxReplicas:
+                        description: The most pods.
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      queueTime:
+                        description: The mean wait in Triton's queue to aim for. It includes batching's delay.
+                        default: 20ms
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500us, 5ms, 30s or 10m
+                          rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+                      keda:
+                        description: 'Scale with a KEDA ScaledObject. Left out: with an HPA, on the custom metrics
+                          API.'
+                        required:
+                        - prometheusUrl
+                        type: object
+                        properties:
+                          prometheusUrl:
+                            description: The Prometheus that scrapes the pods. KEDA asks it; the operator never
+                              does.
+                            maxLength: 1024
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an http:// or https:// address
+                              rule: self.matches(r'^(https?://\S+)$')
+                          authenticationRef:
+                            description: A TriggerAuthentication for it.
+                            required:
+                            - name
+                            type: object
+                            properties:
+                              name:
+                                description: The name of the object, in the resource's namespace.
+                                maxLength: 253
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the name of a Kubernetes object
+                                  rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                          authModes:
+                            description: How KEDA logs in, if there is an authenticationRef.
+                            default: bearer
+                            maxLength: 64
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a list such as bearer or tls,basic
+                              rule: self.matches(r'^([a-z]+(,[a-z]+)*)$')
+                  disruptionBudget:
+                    description: How fast a drain may evict the pods.
+                    default: {}
+                    type: object
+                    properties:
+                      enabled:
+                        description: False makes no PodDisruptionBudget, so that you can bring one.
+                        default: true
+                        type: boolean
+                      maxUnavailable:
+                        description: How many pods a drain may take at a time.
+                        default: 1
+                        maximum: 2147483647
+                        minimum: 1
+                        type: integer
+                      patience:
+                        description: How long a pod that is not ready may hold a drain up.
+                        default: 10m
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 500us, 5ms, 30s or 10m
+                          rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
               pool:
                 description: Run in a ModelPool. This version reports it as unsupported.
                 required:

@@ -248,7 +248,7 @@ class Worker:
                     raise
                 self._samples = None
         by_path = self._samples[1] if self._samples else {}
-        gpu = bool(spec.triton and spec.triton.gpu)
+        gpu = bool(spec.triton and spec.triton.has_gpu)
         return Case(record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu)
 
     def _starting(self, check: str) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from modelpact.api.contract import Batching, Contract
+from modelpact.api.operation import Routes
 from modelpact.api.scalars import Count, Flag, Natural, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
@@ -69,7 +70,8 @@ class Spec(Schema):
     verification: Verification = Field(
         Verification(), description="How the contract is checked. A change here restarts no pod."
     )
-    replicas: Natural = Field(1, description="The number of pods.")
+    replicas: Natural = Field(1, description="The number of pods. Leave it out if an autoscaler sets it.")
+    routes: Routes = Field(Routes(), description="Gateway API routes to the model. They restart no pod.")
     suspend: Flag = Field(False, description="Leave everything as it is until this is false again.")
     triton: Triton | None = Field(None, description="Run on Triton pods of its own. This is the default.")
     pool: Pool | None = Field(None, description="Run in a ModelPool. This version reports it as unsupported.")

@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema, PydanticCustomError
 
 Json = dict[str, Any]
+_VALIDATIONS = "x-kubernetes-validations"
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Rule:
 
 
 def at_most_one(*fields: str, required: bool = False) -> Rule:
-    names = [to_camel(field) for field in fields]
+    names = [to_camel(field).replace("Api", "API") for field in fields]
     count = f"[{', '.join(f'has(self.{name})' for name in names)}].filter(given, given).size()"
     return Rule(
         f"set {'exactly' if required else 'at most'} one of {', '.join(names)}",
@@ -74,7 +75,7 @@ class Schema(BaseModel):
     def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
         schema = handler(core)
         if validations := [rule.validation() for rule in cls.rules if rule.cel]:
-            handler.resolve_ref_schema(schema)["x-kubernetes-validations"] = validations
+            handler.resolve_ref_schema(schema)[_VALIDATIONS] = validations
         return schema
 
     def dump(self) -> Json:
@@ -95,7 +96,9 @@ class Keywords:
     keywords: Json
 
     def __get_pydantic_json_schema__(self, core: CoreSchema, handler: GetJsonSchemaHandler) -> Json:
-        return {**handler(core), **self.keywords}
+        schema = handler(core)
+        rules = [*schema.get(_VALIDATIONS, ()), *self.keywords.get(_VALIDATIONS, ())]
+        return {**schema, **self.keywords, **({_VALIDATIONS: rules} if rules else {})}
 
 
 def keyed_by(key: str) -> Keywords:

@@ -165,4 +165,4 @@ def _set_instances(config: ModelConfig, target: Triton) -> None:
     for group in config.instance_group:
         group.count = group.count or target.instances
         if group.kind == ModelInstanceGroup.KIND_AUTO:
-            group.kind = ModelInstanceGroup.KIND_GPU if target.gpu else ModelInstanceGroup.KIND_CPU
+            group.kind = ModelInstanceGroup.KIND_GPU if target.has_gpu else ModelInstanceGroup.KIND_CPU

@@ -161,7 +161,7 @@ def microseconds(duration: str) -> int:
 def _device_clashes(extra: ModelConfig, target: Triton) -> Iterator[str]:
     groups = extra.instance_group
     for group in groups:
-        if not target.gpu and (group.kind == ModelInstanceGroup.KIND_GPU or group.gpus):
+        if not target.has_gpu and (group.kind == ModelInstanceGroup.KIND_GPU or group.gpus):
             yield "puts instances on a GPU, but spec.triton.gpu is left out"
         if target.gpu and (absent := [index for index in group.gpus if not 0 <= index < target.gpu.count]):
             yield (
@@ -170,8 +170,8 @@ def _device_clashes(extra: ModelConfig, target: Triton) -> Iterator[str]:
             )
         if target.instances > 1 and group.count not in (0, target.instances):
             yield f"asks for {group.count} instances, but spec.triton.instances is {target.instances}"
-    if target.gpu and groups and all(group.kind == ModelInstanceGroup.KIND_CPU for group in groups):
-        yield "puts every instance on the CPU, but spec.triton.gpu is set"
+    if target.has_gpu and groups and all(group.kind == ModelInstanceGroup.KIND_CPU for group in groups):
+        yield "puts every instance on the CPU, but spec.triton asks for a GPU"
 
 
 def tensor_clashes(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> Iterator[str]:

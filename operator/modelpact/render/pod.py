@@ -5,8 +5,9 @@ from modelpact.api.names import AGENT_PORT, GRPC_PORT, HTTP_PORT, METRICS_PORT, 
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
 from modelpact.render import scheduling
+from modelpact.render.additions import with_additions
 from modelpact.render.defaults import Defaults
-from modelpact.render.metadata import labels, without_empty
+from modelpact.render.metadata import labels, selector, without_empty
 
 TRITON, AGENT = "triton", "agent"
 USER = 1000  # triton-server, in NVIDIA's image.
@@ -66,7 +67,7 @@ def pod_template(name: str, revision: str, spec: Spec, defaults: Defaults) -> Js
         "terminationGracePeriodSeconds": DRAIN_SECONDS + EXIT_SECONDS + 5,
         "serviceAccountName": target.pod.service_account_name,
         "imagePullSecrets": [{"name": secret} for secret in secrets],
-        **scheduling.placement(target),
+        **scheduling.placement(target, selector(name)),
     }
     if claim := _claim(spec):
         pod["volumes"].append(
@@ -76,7 +77,7 @@ def pod_template(name: str, revision: str, spec: Spec, defaults: Defaults) -> Js
         "labels": labels(name) | {REVISION_LABEL: revision},
         "annotations": {"kubectl.kubernetes.io/default-container": TRITON},
     }
-    return {"metadata": metadata, "spec": without_empty(pod)}
+    return with_additions({"metadata": metadata, "spec": without_empty(pod)}, target.pod)
 
 
 def triton_flags(spec: Spec) -> list[str]:
@@ -99,7 +100,7 @@ def _triton(spec: Spec, target: Triton, defaults: Defaults) -> Json:
         *triton_flags(spec),
     ]
     environment = {"HOME": "/tmp", "TMPDIR": "/tmp", "USER": "triton"}
-    if not target.gpu:
+    if not target.has_gpu:
         # NVIDIA's image asks for every GPU of its node, whatever the scheduler gave it.
         environment["NVIDIA_VISIBLE_DEVICES"] = "void"
     live = {"httpGet": {"path": "/v2/health/live", "port": HTTP_PORT}, "timeoutSeconds": 5}

@@ -45,6 +45,7 @@ def _checksum(text: str) -> str:
 
 
 def shape_of(spec: Spec) -> str:
+    spec = spec.replace(triton=spec.triton and spec.triton.shaping())
     essentials = {key: value for key, value in spec.essentials().items() if key in _SHAPING and value != {}}
     return fingerprint(essentials, length=REVISION_LENGTH)
 
@@ -54,22 +55,22 @@ def successor_of(record: Record) -> str:
     return fingerprint(record.revision, record.reading and record.reading.digest, length=REVISION_LENGTH)
 
 
-def verify_at(resource: ModelDeployment) -> str:
-    value = resource.metadata.annotations.get(VERIFY_AT_ANNOTATION, "")
+def verify_at(metadata: Metadata) -> str:
+    value = metadata.annotations.get(VERIFY_AT_ANNOTATION, "")
     return value if len(value) <= 128 else fingerprint(value)
 
 
 def attempt_of(resource: ModelDeployment, samples: Mapping[str, bytes]) -> str:
     # With the uid, a pod left from a deleted resource of this name cannot speak for this one.
     verification = resource.spec.verification.essentials()
-    return fingerprint(resource.metadata.uid, verification, verify_at(resource), _encoded(samples))
+    return fingerprint(resource.metadata.uid, verification, verify_at(resource.metadata), _encoded(samples))
 
 
 def undecided(
     resource: ModelDeployment, revision: str, requested: int, samples: Mapping[str, bytes], defaults: Defaults
 ) -> Stored:
     name, spec = resource.metadata.name, resource.spec
-    target = spec.triton or Triton()
+    target = (spec.triton or Triton()).shaping()
     kept = Spec(
         model=spec.model,
         contract=spec.contract,
@@ -85,7 +86,7 @@ def undecided(
         template=pod_template(name, revision, kept, defaults),
         requested=requested,
         attempt=attempt_of(resource, samples),
-        verify_at=verify_at(resource),
+        verify_at=verify_at(resource.metadata),
     )
     return Stored(record, samples).changed()
 

@@ -5,29 +5,52 @@ import math
 
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json
-from modelpact.api.targets import Gpu, Triton
+from modelpact.api.targets import NVIDIA_GPU, Gpu, PodSettings
 from modelpact.render.metadata import without_empty
 
 PRODUCT_LABEL = "nvidia.com/gpu.product"
 MEMORY_LABEL = "nvidia.com/gpu.memory"  # In MiB.
 
 
-def placement(target: Triton) -> Json:
-    """The fields of a pod spec that the scheduler reads."""
-    pod, gpu = target.pod, target.gpu
-    tolerated = [{"key": gpu.resource_name, "operator": "Exists", "effect": "NoSchedule"}] if gpu else []
+def placement(settings: PodSettings, selector: dict[str, str] | None = None) -> Json:
+    """The fields of a pod spec that the scheduler reads. `selector` matches the pod and its peers."""
+    pod, gpu = settings.pod, settings.gpu
+    peers = {"labelSelector": {"matchLabels": selector}} if selector else {}
     return without_empty(
         {
             "nodeSelector": pod.node_selector,
             "affinity": _requiring(pod.affinity, _node_requirements(gpu)) if gpu else pod.affinity,
-            "tolerations": [*pod.tolerations, *(each for each in tolerated if each not in pod.tolerations)],
+            "tolerations": [
+                *pod.tolerations,
+                *(each for each in _tolerations(settings) if each not in pod.tolerations),
+            ],
+            "topologySpreadConstraints": [peers | each for each in pod.topology_spread_constraints],
+            "priorityClassName": pod.priority_class_name,
+            "runtimeClassName": pod.runtime_class_name,
+            "resourceClaims": [each.dump() for each in pod.resource_claims],
         }
     )
 
 
-def resources(target: Triton) -> Json:
-    gpus = {target.gpu.resource_name: target.gpu.count} if target.gpu else {}
-    return without_empty({"requests": target.resources.requests, "limits": target.resources.limits | gpus})
+def resources(settings: PodSettings) -> Json:
+    """Those of the Triton container."""
+    gpus = {settings.gpu.resource_name: settings.gpu.count} if settings.gpu else {}
+    return without_empty(
+        {
+            "requests": settings.resources.requests,
+            "limits": settings.resources.limits | gpus,
+            "claims": [{"name": each.name} for each in settings.pod.resource_claims],
+        }
+    )
+
+
+def _tolerations(settings: PodSettings) -> list[Json]:
+    if not settings.has_gpu:
+        return []
+    name = settings.gpu.resource_name if settings.gpu else NVIDIA_GPU
+    # A node that offers slices is tainted nvidia.com/gpu all the same.
+    keys = dict.fromkeys([name, NVIDIA_GPU] if name.startswith("nvidia.com/") else [name])
+    return [{"key": key, "operator": "Exists", "effect": "NoSchedule"} for key in keys]
 
 
 def _node_requirements(gpu: Gpu) -> list[Json]:

@@ -17,7 +17,7 @@ def resembles(head: bytes) -> bool:
 
 
 def read(path: Path, spec: Spec) -> Artifact:
-    if not (spec.pool or spec.model_mesh or (spec.triton and spec.triton.gpu)):
+    if not (spec.pool or spec.model_mesh or (spec.triton and spec.triton.has_gpu)):
         raise Refusal(
             codes.INVALID_SPEC.at(
                 f"{path.name} is a TensorRT plan, which runs only on a GPU, but spec.triton.gpu is left out",
