@@ -82,9 +82,12 @@ class S3:
             connection.close()
 
 
+def program():
+    return environment("minio", ["minio-server"]) / "bin/minio"
+
+
 @contextmanager
 def s3_server(folder, host="127.0.0.1"):
-    minio = environment("minio", ["minio-server"]) / "bin/minio"
     server = S3(free_port(host), host)
     environ = {
         "MINIO_ROOT_USER": server.key,
@@ -96,7 +99,7 @@ def s3_server(folder, host="127.0.0.1"):
         "MINIO_CI_CD": "on",
     }
     command = [
-        minio,
+        program(),
         "server",
         "--quiet",
         "--address",
