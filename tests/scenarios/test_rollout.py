@@ -154,9 +154,7 @@ def test_an_invalid_spec_leaves_the_model_serving(team):
 
 def test_a_model_that_crashes_triton_twice_is_refused(team):
     team.deploy(
-        team.python(
-            "crash", "import os\nos.kill(os.getppid(), 15)\nimport time\ntime.sleep(0.1)\nos._exit(1)"
-        )
+        team.python("crash", "import os, signal\nos.kill(os.getppid(), signal.SIGSEGV)\nsignal.pause()")
     )
 
     resource = team.wait("Stalled", reason="InferenceFailed")

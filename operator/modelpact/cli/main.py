@@ -1,14 +1,26 @@
 """The `modelpact` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from modelpact import __version__
-from modelpact.cli import agent, operator, sandbox
+from modelpact.cli import agent, client, diff, explain, init, lint, operator, render, sandbox, status, verify
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (operator.operator, agent.agent):
+command: Callable[..., None]
+for command in (
+    init.init,
+    lint.lint,
+    verify.verify,
+    diff.diff,
+    render.render,
+    client.client,
+    explain.explain,
+):
+    app.command(rich_help_panel="Before the merge")(command)
+for command in (status.status, operator.operator, agent.agent):
     app.command(rich_help_panel="In a cluster")(command)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="In a cluster")
 

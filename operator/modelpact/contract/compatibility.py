@@ -9,6 +9,8 @@ from modelpact.api.status import Severity, Violation
 from modelpact.contract.catalogue import BREAKING_CHANGE
 from modelpact.contract.terms import Axis, Terms, is_free, spell
 
+COMPATIBILITY = "Compatibility"
+
 
 def breaking_changes(old: Terms, new: Terms) -> Iterator[Violation]:
     yield from _inputs(old, new)

@@ -155,7 +155,8 @@ def _message_sizes(terms: Terms) -> Iterator[Violation]:
     for applies, what, size, limit, whose, fix in limits:
         if applies and size > limit:
             yield codes.MESSAGE_TOO_LARGE.at(
-                f"the largest {what} is {size / _MIB:.1f} MiB, and the limit of {whose} is {limit / _MIB:.0f} MiB",
+                f"the largest {what} is {size / _MIB:.1f} MiB, "
+                f"and the limit of {whose} is {limit / _MIB:.0f} MiB",
                 field=f"spec.contract.{'inputs' if what == 'request' else 'outputs'}",
                 expected=limit,
                 observed=size,

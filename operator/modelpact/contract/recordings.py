@@ -86,7 +86,7 @@ def _wire_dtype(tensor: Json, sender: str) -> DType:
     if tensor["datatype"] not in DType.__members__:
         raise Refusal(
             codes.DTYPE_MISMATCH.at(
-                f"{sender} gives {tensor['name']} the datatype {tensor['datatype']}, which the protocol lacks",
+                f"{sender} gives {tensor['name']} the unknown datatype {tensor['datatype']}",
                 tensor=str(tensor["name"]),
                 observed=tensor["datatype"],
                 fix=f"on the wire, spell it as one of {', '.join(DType)}",

@@ -34,6 +34,14 @@ def stated_ends(tensor: Tensor) -> list[Kind]:
     return [kind for kind, bound in ends if bound is not None or values.role is Role.MASK]
 
 
+def plain_value(tensor: Tensor) -> bytes | float:
+    """One value that every element may hold."""
+    if tensor.dtype is DType.BYTES:
+        return b"hello world"
+    low, high = _span(tensor)
+    return min(max(0.5 if tensor.dtype.is_float and low < 0.5 < high else 1, low), high)
+
+
 class Synthesizer:
     def __init__(self, terms: Terms, seed: str) -> None:
         self._terms = terms

@@ -9,6 +9,7 @@ from modelpact.probes.bench import Bench, Undecided
 
 # As JSON, more than this passes Triton's limit on a request; as Python objects, it fills our memory.
 MOST_LISTED_ELEMENTS = 3_000_000
+_OWN_CAUSES = (codes.INFERENCE_TIMEOUT.name, codes.MALFORMED_RESPONSE.name)
 
 
 async def encodings(bench: Bench) -> str:
@@ -22,7 +23,7 @@ async def encodings(bench: Bench) -> str:
         try:
             answer = await bench.ask(base.inputs, f"a request as {encoding}", encoding)
         except Refusal as refusal:
-            if encoding is bench.encoding or refusal.violation.code == codes.INFERENCE_TIMEOUT.name:
+            if encoding is bench.encoding or refusal.violation.code in _OWN_CAUSES:
                 raise
             message = f"{refusal.violation.message}, although it works as {bench.encoding}"
             raise Refusal(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from refusal

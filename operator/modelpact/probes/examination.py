@@ -55,7 +55,7 @@ async def examine(
 ) -> Conclusion:
     """Raises Unreachable if the server goes away. A model that is already refused is not loaded."""
     verification = case.resource.spec.verification
-    findings = _paperwork(case, case.inspection)
+    findings = paperwork(case, case.inspection)
     if not admits(judge(findings, verification.waive), verification):
         return Conclusion(cut_short(findings, verification))
     try:
@@ -64,7 +64,7 @@ async def examine(
         subject = await subject_of(case, loaded)
     except Refusal as refusal:
         return Conclusion(cut_short([*findings, Finding.failed(LOAD, refusal.violation)], verification))
-    findings = _paperwork(case, loaded.inspection, subject.terms)
+    findings = paperwork(case, loaded.inspection, subject.terms)
     if loaded.inspection:
         findings.append(Finding.of(LOAD, (), "Triton loaded the model"))
     outcome = await run_suite(subject, FULL, starting)
@@ -127,7 +127,7 @@ async def stated_terms(server: Server, resource: ModelDeployment) -> Terms:
         ) from error
 
 
-def _paperwork(case: Case, inspection: Inspection | None, served: Terms | None = None) -> list[Finding]:
+def paperwork(case: Case, inspection: Inspection | None, served: Terms | None = None) -> list[Finding]:
     spec = case.resource.spec
     terms = (inspection and inspection.terms) or declared_terms(spec) or served
     review = review_spec(spec, terms)

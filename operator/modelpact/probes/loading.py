@@ -1,8 +1,10 @@
 """Putting a model into a Triton that we control."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +20,10 @@ from modelpact.protocols.server import Rejected, Server
 
 
 class Loader:
-    def __init__(self, control: Control, repository: Path, urls: tuple[str, ...]) -> None:
+    def __init__(
+        self, control: Control, repository: Path, urls: tuple[str, ...], *, cpu_only: bool = False
+    ) -> None:
+        self._adapted = _on_cpu if cpu_only else lambda inspection: inspection
         self._control = control
         self._repository = repository
         self._urls = urls
@@ -30,8 +35,10 @@ class Loader:
             await self._control.unload(_entry(inspection))
         while True:
             try:
-                await asyncio.to_thread(stage, inspection, self._repository)
-                await self._control.load(_entry(inspection))
+                await asyncio.to_thread(stage, self._adapted(inspection), self._repository)
+                # Triton loads an ensemble's members by itself, but not what a Python model calls.
+                for name in reversed(list(inspection.configs)):
+                    await self._control.load(name)
             except OSError as error:
                 message = f"the model cannot be written to Triton's repository: {error.strerror}"
                 raise Refusal(codes.LOAD_FAILED.at(message, fix="make room on the disk")) from error
@@ -52,7 +59,9 @@ class Loader:
         loaded = False
         try:
             with suppress(Rejected, OSError):
-                if await asyncio.to_thread(stage_unbatched, inspection, self._repository, name):
+                if await asyncio.to_thread(
+                    stage_unbatched, self._adapted(inspection), self._repository, name
+                ):
                     await self._control.load(name)
                     loaded = True
             async with connect(*self._urls, model=name) as twin:
@@ -60,6 +69,16 @@ class Loader:
         finally:
             if loaded:
                 await self._control.unload(name)
+
+
+def _on_cpu(inspection: Inspection) -> Inspection:
+    configs = copy.deepcopy(dict(inspection.configs))
+    for config in configs.values():
+        for group in config.instance_group:
+            if group.kind == group.KIND_GPU or group.gpus:
+                group.kind = group.KIND_CPU
+                group.ClearField("gpus")
+    return replace(inspection, configs=configs)
 
 
 def _entry(inspection: Inspection) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from modelpact.protocols.server import Server
+from modelpact.render.pbtxt import has_text_sequence_ids
 
 MAX_MEMBERS = 64
 
@@ -27,12 +28,7 @@ class Serving:
 
     @property
     def text_sequence_ids(self) -> bool:
-        return any(
-            control.kind == control.CONTROL_SEQUENCE_CORRID and _type_name(control) == "TYPE_STRING"
-            for config in self.workers.values()
-            for control_input in config.sequence_batching.control_input
-            for control in control_input.control
-        )
+        return any(map(has_text_sequence_ids, self.workers.values()))
 
     @property
     def decoupled(self) -> bool:
@@ -52,12 +48,6 @@ class Serving:
             for name, config in self.workers.items()
             if config.HasField("dynamic_batching") and config.max_batch_size > 1
         ]
-
-
-def _type_name(control: Any) -> str:
-    return str(
-        control.DESCRIPTOR.fields_by_name["data_type"].enum_type.values_by_number[control.data_type].name
-    )
 
 
 async def discover(server: Server) -> Serving:

@@ -85,6 +85,13 @@ def dtype_of(tensor: Any) -> DType | None:
     return _DTYPES.get(tensor.data_type)
 
 
+def has_text_sequence_ids(config: ModelConfig) -> bool:
+    controls = (control for each in config.sequence_batching.control_input for control in each.control)
+    return any(
+        each.kind == each.CONTROL_SEQUENCE_CORRID and dtype_of(each) is DType.BYTES for each in controls
+    )
+
+
 def signature_of(config: ModelConfig) -> Signature:
     """Whole shapes, as they travel."""
     leading = (BATCH,) if config.max_batch_size > 0 else ()

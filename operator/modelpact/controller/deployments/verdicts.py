@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from modelpact.api.record import Examination, Reading, Record, State
 from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.compatibility import addressing_changes, changes_in_rollout
+from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout
 from modelpact.contract.diagnosis import diagnose_load, gist
 from modelpact.contract.findings import Finding, admits, amended, judge, with_violations
 from modelpact.contract.terms import Terms
@@ -14,7 +14,7 @@ from modelpact.render.pod import TRITON
 from modelpact.render.record import Stored
 
 CRASHES_ALLOWED = 1
-COMPATIBILITY, LOAD = "Compatibility", "Load"
+LOAD = "Load"
 
 
 def judged(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:

@@ -1,0 +1,77 @@
+"""`modelpact diff`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.report import Report
+from modelpact.cli.output import Named, Style, StyleOption, publish
+from modelpact.cli.resources import Entry, read_entries
+from modelpact.contract.catalogue import BREAKING_CHANGE
+from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, breaking_changes
+from modelpact.contract.findings import Finding, judge
+from modelpact.contract.terms import Terms
+from modelpact.render.review import SPEC, declared_terms
+
+_MODEL_HELP = "Its model's files, if it declares no contract."
+
+
+def diff(
+    old: Annotated[str, typer.Argument(help="The resources as clients know them, or -.")],
+    new: Annotated[str, typer.Argument(help="The resources as they are to be, or -.")],
+    old_model: Annotated[Path | None, typer.Option(exists=True, metavar="PATH", help=_MODEL_HELP)] = None,
+    new_model: Annotated[Path | None, typer.Option(exists=True, metavar="PATH", help=_MODEL_HELP)] = None,
+    output: StyleOption = Style.TEXT,
+) -> None:
+    """Say which changes to a contract break its clients."""
+    publish(_results(read_entries([old]), read_entries([new]), old_model, new_model), output)
+
+
+def _results(
+    old: list[Entry], new: list[Entry], old_model: Path | None, new_model: Path | None
+) -> Iterator[Named]:
+    # One resource on each side is one model, even if it was renamed.
+    before = (
+        {_identity(new[0]): old[0]} if len(old) == len(new) == 1 else {_identity(each): each for each in old}
+    )
+    for entry in new:
+        was = before.pop(_identity(entry), None)
+        if entry.resource is None:
+            report = judge([Finding.of(SPEC, entry.faults, "")])
+        elif was is None:
+            report = judge([Finding.skipped(COMPATIBILITY, "the resource is new, so it has no clients")])
+        else:
+            report = _compared(was.valid(), entry.resource, old_model, new_model)
+        yield Named(entry.name, report, entry.location)
+    for entry in before.values():
+        gone = BREAKING_CHANGE.at(f"{entry.name} is gone", fix="move its clients elsewhere first")
+        yield Named(entry.name, judge([Finding.failed(COMPATIBILITY, gone)]))
+
+
+def _identity(entry: Entry) -> tuple[str | None, str]:
+    metadata = entry.node.value.get("metadata")
+    return str(metadata.get("namespace")) if isinstance(metadata, dict) else None, entry.name
+
+
+def _compared(
+    old: ModelDeployment, new: ModelDeployment, old_model: Path | None, new_model: Path | None
+) -> Report:
+    before, after = _terms(old, old_model), _terms(new, new_model)
+    changes = [*addressing_changes(old, new), *(breaking_changes(before, after) if before and after else ())]
+    if changes or (before and after):
+        finding = Finding.of(COMPATIBILITY, changes, "every client of the old contract keeps working")
+        return judge([finding], new.spec.verification.waive)
+    side = "new" if before else "old"
+    why = f"the {side} resource declares no contract; give its model's files as --{side}-model"
+    return judge([Finding.inconclusive(COMPATIBILITY, why)], conclusive=False)
+
+
+def _terms(resource: ModelDeployment, model: Path | None) -> Terms | None:
+    if resource.spec.contract or not model:
+        return declared_terms(resource.spec)
+    from modelpact.cli.models import required_inspection
+
+    return required_inspection(resource, model).terms

@@ -1,0 +1,190 @@
+"""YAML and JSON files, read as kubectl reads them, with the line of every field."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 64
+MAX_VALUES = 2_000_000  # With aliases written out.
+
+# kubectl follows YAML 1.1 in its booleans and Go in its numbers. PyYAML does neither quite.
+_WORDS: dict[str, Any] = {
+    spelling: value
+    for value, words in ((True, "y yes true on"), (False, "n no false off"), (None, "null ~"))
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|[1-9][0-9]*|0)")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+_MERGE = "<<"
+
+
+class Unreadable(Exception):
+    def __init__(self, why: str, line: int | None = None) -> None:
+        super().__init__(why)
+        self.line = line
+
+
+@dataclass
+class Node:
+    value: Any
+    line: int
+    children: dict[str | int, "Node"] = field(default_factory=dict)
+    size: int = 1
+    depth: int = 0
+
+    def line_of(self, path: str) -> int:
+        """The line of a field such as spec.contract.inputs[0].dtype, or of as much of it as is there."""
+        node = self
+        for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", path):
+            if (step := int(index) if index else key) not in node.children:
+                break
+            node = node.children[step]
+        return node.line
+
+
+def read_documents(content: bytes) -> list[Node]:
+    if len(content) > MAX_BYTES:
+        raise Unreadable(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    text = _decoded(content)
+    if text.lstrip().startswith("{"):
+        text = _json_as_yaml(text)
+    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    try:
+        starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
+        return [_node(next(events), events, {}, 0) for _ in starts]
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise Unreadable(f"it is not YAML: {error.problem}{_hint(text, line)}", line) from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise Unreadable(f"it is not YAML: {str(error).splitlines()[0]}") from error
+
+
+def _decoded(content: bytes) -> str:
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Unreadable("it is not UTF-8 text; save it as UTF-8", line) from error
+    if "\0" in text:
+        raise Unreadable("it holds NUL bytes, so it is binary, or UTF-16 with no byte order mark")
+    return text
+
+
+def _json_as_yaml(text: str) -> str:
+    """JSON may hold tabs and surrogate pairs, which YAML may not. Lines stay where they are."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+    pair = r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
+    return re.sub(pair, _joined_pair, text.replace("\t", " "), flags=re.IGNORECASE)
+
+
+def _joined_pair(match: re.Match[str]) -> str:
+    return match[0] if match[0] == "\\\\" else str(json.loads(f'"{match[0]}"'))
+
+
+def _hint(text: str, line: int | None) -> str:
+    found = "".join(text.splitlines()[line - 1 : line]) if line else ""
+    if "\t" in found[: len(found) - len(found.lstrip())]:
+        return "; indent with spaces, not tabs"
+    return "; it holds a no-break space where a space belongs" if "\xa0" in found else ""
+
+
+def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: int) -> Node:
+    line = event.start_mark.line + 1
+    if isinstance(event, yaml.AliasEvent):
+        if event.anchor not in anchors:
+            raise Unreadable(f"*{event.anchor} refers to no earlier &{event.anchor}", line)
+        node = anchors[event.anchor]
+    elif isinstance(event, yaml.ScalarEvent):
+        plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
+        node = Node(_scalar(event.value, line) if plain else event.value, line)
+    elif depth < MAX_DEPTH:
+        node = _collection(event, events, anchors, depth)
+    else:
+        node = Node(None, line, depth=1)
+    if depth + node.depth > MAX_DEPTH:
+        raise Unreadable(f"it is nested more than {MAX_DEPTH} deep", line)
+    if event.anchor:
+        anchors[event.anchor] = node
+    return node
+
+
+def _collection(start: Any, events: Iterator[Any], anchors: dict[str, Node], depth: int) -> Node:
+    line, size = start.start_mark.line + 1, 1
+    items: list[Node] = []
+    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+        items.append(_node(event, events, anchors, depth + 1))
+        if (size := size + items[-1].size) > MAX_VALUES:
+            raise Unreadable(f"it holds more than {MAX_VALUES} values", line)
+    deepest = 1 + max((item.depth for item in items), default=0)
+    if isinstance(start, yaml.SequenceStartEvent):
+        return Node([item.value for item in items], line, dict(enumerate(items)), size, deepest)
+    children = _fields(items)
+    # The API server drops a field that is null, as `batching:` with nothing under it is.
+    value = {key: child.value for key, child in children.items() if child.value is not None}
+    return Node(value, line, children, size, deepest)
+
+
+def _fields(items: list[Node]) -> dict[str | int, Node]:
+    own: dict[str | int, Node] = {}
+    merged: dict[str | int, Node] = {}
+    for key, value in zip(items[::2], items[1::2], strict=True):
+        if isinstance(key.value, list | dict):
+            raise Unreadable("a key is a list or a mapping; if this is a template, render it first", key.line)
+        name = key.value if isinstance(key.value, str) else json.dumps(key.value)
+        if name == _MERGE:
+            for source in value.children.values() if isinstance(value.value, list) else [value]:
+                if not isinstance(source.value, dict):
+                    raise Unreadable("<< merges mappings only", key.line)
+                merged = source.children | merged
+        elif name in own:
+            raise Unreadable(f"{name} is set twice, first on line {own[name].line}", key.line)
+        else:
+            own[name] = replace(value, line=key.line)
+    return merged | own
+
+
+def _scalar(text: str, line: int) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    digits = text.replace("_", "") if text[0] in "+-0123456789" else text
+    if len(digits) < 70 and _INTEGER.fullmatch(digits):
+        return int(digits, 8 if re.fullmatch(r"[-+]?0[0-7]+", digits) else 0)
+    if _NOT_FINITE.fullmatch(text):
+        raise Unreadable(f"kubectl cannot send {text}, since JSON has no such number", line)
+    if _FLOAT.fullmatch(digits) and abs(number := float(digits)) < float("inf"):
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return text
+
+
+def write_documents(documents: Iterable[Any]) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes whatever kubectl would not read as text, such as y and 1e3."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        ambiguous = data in _WORDS or any(
+            kind.fullmatch(data.replace("_", "")) for kind in (_INTEGER, _FLOAT)
+        )
+        style = "|" if "\n" in data else '"' if ambiguous else None
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)

@@ -1,0 +1,53 @@
+"""Reports as JUnit XML: a suite for each resource, and a case for each check and for the verdict."""
+
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from modelpact.api.report import Verdict
+from modelpact.api.status import Result, Violation
+from modelpact.cli.output import Named, printable
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def as_junit(results: Sequence[Named]) -> str:
+    root = Element("testsuites", name="modelpact")
+    root.extend([_suite(result) for result in results])
+    for element in (root, *root):
+        element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTED.items()}
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}'
+
+
+def _suite(result: Named) -> Element:
+    name, report = printable(result.name), result.report
+    suite = Element("testsuite", name=name)
+    for check in report.checks:
+        case, message = (
+            SubElement(suite, "testcase", classname=name, name=check.name),
+            printable(check.message),
+        )
+        if check.result is Result.FAILED and report.errors:
+            SubElement(case, "failure", message=message)
+        elif check.result is Result.PASSED:
+            SubElement(case, "system-out").text = message
+        else:
+            outcome = "Failed, and waived" if check.result is Result.FAILED else check.result
+            SubElement(case, "skipped", message=f"{outcome}: {message}")
+    case = SubElement(suite, "testcase", classname=name, name="Verdict")
+    details = "\n".join(_line(result, violation) for violation in report.violations)
+    if report.errors:
+        first = report.errors[0]
+        SubElement(case, "failure", type=first.code, message=printable(first.message)).text = details
+    elif report.verdict is Verdict.INCONCLUSIVE:
+        SubElement(case, "error", type=str(report.verdict), message="the model could not be checked")
+    else:
+        SubElement(case, "system-out").text = details
+    return suite
+
+
+def _line(result: Named, violation: Violation) -> str:
+    place = f"{location}: " if (location := result.locate(violation)) else ""
+    return printable(
+        f"{place}{violation.severity} {violation.code}: {violation.message}. Fix: {violation.fix}"
+    )

@@ -1,0 +1,74 @@
+"""`modelpact render`."""
+
+from pathlib import Path, PurePosixPath
+from typing import Annotated
+
+import typer
+
+from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.api.record import sample_key
+from modelpact.api.schema import Json
+from modelpact.api.targets import DEFAULT_TRITON_IMAGE
+from modelpact.cli.documents import write_documents
+from modelpact.cli.exits import Exit, fail
+from modelpact.cli.resources import Entry, File, ModelPath, read_entries
+from modelpact.contract.catalogue import Refusal
+from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
+from modelpact.render.review import declared_terms
+
+_BY_SUFFIX = {".onnx": Format.ONNX, ".pt": Format.TORCHSCRIPT, ".plan": Format.TENSORRT, ".py": Format.PYTHON}
+
+
+def render(
+    file: File,
+    config: Annotated[bool, typer.Option("--config", help="Print the Triton config instead.")] = False,
+    model: ModelPath = None,
+    agent_image: Annotated[str, typer.Option(help="As the operator's option.")] = DEFAULT_AGENT_IMAGE,
+    triton_image: Annotated[str, typer.Option(help="As the operator's option.")] = DEFAULT_TRITON_IMAGE,
+) -> None:
+    """Print the manifests that the operator would apply, or the Triton config."""
+    entries = read_entries([file])
+    resources = [entry.sound() for entry in entries]
+    if config:
+        typer.echo("\n".join(_config(each, model, titled=len(resources) > 1) for each in resources), nl=False)
+        return
+    defaults = Defaults(agent_image, triton_image)
+    manifests = [manifest for entry in entries for manifest in _manifests(entry, defaults)]
+    typer.echo(write_documents(manifests), nl=False)
+
+
+def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
+    from modelpact.render import record, workload
+
+    resource, by_name = entry.valid(), entry.samples()
+    spec, owner = resource.spec, resource.metadata
+    if spec.pool or spec.model_mesh:
+        fail(f"{entry.name}: only a resource with Triton pods of its own can be rendered", Exit.UNCHECKED)
+    names = [sample.name for sample in spec.verification.samples]
+    samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
+    stored = record.undecided(resource, record.shape_of(spec), 1, samples, defaults)
+    deployment = workload.deployment(owner, stored.record.template, spec.replicas)
+    return [record.config_map(owner, stored), workload.service(owner), deployment]
+
+
+def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> str:
+    from modelpact.render.config import config_text, triton_config
+
+    if model:
+        from modelpact.cli.models import required_inspection
+
+        configs = required_inspection(resource, model).configs
+        titled = titled or len(configs) > 1
+        return "\n".join(f"# {name}\n" * titled + config_text(each) for name, each in configs.items())
+    spec = resource.spec
+    format = spec.model.format or _BY_SUFFIX.get(
+        PurePosixPath(spec.model.uri.partition("?")[0]).suffix.lower()
+    )
+    try:
+        config = triton_config(resource, declared_terms(spec), format or Format.TRITON)
+    except Refusal as refusal:
+        fail(f"{refusal.violation.message}\nfix: {refusal.violation.fix}", Exit.VIOLATION)
+    known = {"backend": config.backend or config.platform, "tensors": spec.contract}
+    notes = [resource.model_name] * titled
+    notes += [f"The model's files decide the {what}: give --model PATH." for what in known if not known[what]]
+    return "".join(f"# {note}\n" for note in notes) + config_text(config)

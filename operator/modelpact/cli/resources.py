@@ -1,0 +1,131 @@
+"""Our resources among the documents of the files that a command is given."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from pydantic import ValidationError
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.names import GROUP
+from modelpact.api.schema import Json
+from modelpact.api.status import Violation
+from modelpact.cli.documents import MAX_BYTES, Node, Unreadable, read_documents
+from modelpact.cli.exits import Exit, fail
+from modelpact.contract.findings import is_fatal
+from modelpact.contract.validation import violations_in
+from modelpact.render.review import review_spec
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A YAML or JSON file, or - for standard input.")]
+ModelPath = Annotated[
+    Path | None,
+    typer.Option(
+        "--model", exists=True, metavar="PATH", help="The model's files, in place of spec.model.uri."
+    ),
+]
+_METADATA = ("name", "namespace", "annotations")
+
+
+@dataclass(frozen=True)
+class Entry:
+    file: str
+    node: Node
+    name: str
+    # None if it has faults.
+    resource: ModelDeployment | None
+    faults: tuple[Violation, ...]
+    # The ConfigMaps that came with it, by name.
+    config_maps: dict[str, Json]
+
+    def location(self, violation: Violation) -> str | None:
+        field = violation.field or self._tensor_field(violation.tensor)
+        return f"{self.file}:{self.node.line_of(field)}" if field else None
+
+    def valid(self) -> ModelDeployment:
+        """For a command that has no report in which to show the faults."""
+        return self.resource or self._fail(self.faults)
+
+    def sound(self) -> ModelDeployment:
+        """Valid, and such that the operator would act on it."""
+        faults = list(filter(is_fatal, review_spec(self.valid().spec).violations))
+        return self._fail(faults) if faults else self.valid()
+
+    def samples(self) -> dict[str, bytes]:
+        """The files of the samples whose ConfigMap is at hand, by the sample's name."""
+        from modelpact.render.record import sample_in
+
+        files = {}
+        for sample in self.valid().spec.verification.samples:
+            if (reference := sample.config_map_ref) and reference.name in self.config_maps:
+                try:
+                    files[sample.name] = sample_in(self.config_maps[reference.name], reference)
+                except LookupError as error:
+                    fail(f"{self.file}: the sample {sample.name} cannot be read: {error}", Exit.VIOLATION)
+        return files
+
+    def _fail(self, faults: Sequence[Violation]) -> NoReturn:
+        lines = (f"{self.location(each)}: {each.code}: {each.message}\n  fix: {each.fix}" for each in faults)
+        fail("\n".join(lines), Exit.VIOLATION)
+
+    def _tensor_field(self, name: str | None) -> str | None:
+        contract = self.resource.spec.contract if self.resource else None
+        for side, tensors in (("inputs", contract.inputs), ("outputs", contract.outputs)) if contract else ():
+            for index, tensor in enumerate(tensors):
+                if tensor.name == name:
+                    return f"spec.contract.{side}[{index}]"
+        return None
+
+
+def read_entries(files: Sequence[str]) -> list[Entry]:
+    documents = [(_shown(file), node) for file in files for node in _objects(file)]
+    config_maps = {_name(node): node.value for _, node in documents if node.value.get("kind") == "ConfigMap"}
+    entries = [_entry(file, node, config_maps) for file, node in documents if _is_ours(node.value)]
+    if not entries:
+        kinds = sorted({str(node.value.get("kind", "a document with no kind"))[:64] for _, node in documents})
+        found = f"only {', '.join(kinds)}" if kinds else "no Kubernetes object at all"
+        fail(f"there is no ModelDeployment in {', '.join(map(_shown, files))}: found {found}")
+    return entries
+
+
+def _shown(file: str) -> str:
+    return "<stdin>" if file == "-" else file
+
+
+def _objects(file: str) -> Iterator[Node]:
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            documents = read_documents(stream.read(MAX_BYTES + 1))
+    except OSError as error:
+        fail(f"cannot read {file}: {error.strerror}")
+    except Unreadable as error:
+        fail(f"cannot read {_shown(file)}{f':{error.line}' if error.line else ''}: {error}")
+    for node in (each for each in documents if isinstance(each.value, dict)):
+        is_list = str(node.value.get("kind")).endswith("List") and isinstance(node.value.get("items"), list)
+        items = node.children["items"].children.values() if is_list else [node]
+        yield from (item for item in items if isinstance(item.value, dict))
+
+
+def _is_ours(document: Json) -> bool:
+    """A slip in either the kind or the apiVersion must not make a resource pass unseen."""
+    group = str(document.get("apiVersion", "")).partition("/")[0].lower()
+    named = str(document.get("kind", "")).lower() == "modeldeployment"
+    return group == GROUP or (named and ("." not in group or "modelp" in group))
+
+
+def _name(node: Node) -> str:
+    metadata = node.value.get("metadata")
+    return str(metadata.get("name", "(unnamed)")) if isinstance(metadata, dict) else "(unnamed)"
+
+
+def _entry(file: str, node: Node, config_maps: dict[str, Json]) -> Entry:
+    document = {"apiVersion": None, "kind": None} | {k: v for k, v in node.value.items() if k != "status"}
+    if isinstance(metadata := document.get("metadata"), dict):
+        document["metadata"] = {key: metadata[key] for key in _METADATA if key in metadata}
+    try:
+        resource = ModelDeployment.model_validate(document, extra="forbid", by_name=False)
+    except ValidationError as error:
+        return Entry(file, node, _name(node), None, tuple(violations_in(error, ModelDeployment)), config_maps)
+    return Entry(file, node, _name(node), resource, (), config_maps)

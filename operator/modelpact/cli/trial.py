@@ -1,0 +1,155 @@
+"""One resource's run of the suite from the command line."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from modelpact.api.deployment import Format
+from modelpact.api.report import Report
+from modelpact.artifacts.fetching import Outage
+from modelpact.artifacts.inspection import Inspection
+from modelpact.cli.exits import fail
+from modelpact.cli.models import files_of, inspected, scratch_folder
+from modelpact.cli.progress import Progress, progress
+from modelpact.cli.resources import Entry
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.diagnosis import gist
+from modelpact.contract.findings import Finding, is_fatal
+from modelpact.probes.examination import ARTIFACT, LOAD, Case, Loaded, cut_short, examine, paperwork, refused
+from modelpact.probes.loading import Loader
+from modelpact.protocols.control import Control
+from modelpact.protocols.endpoints import BadAddress, connect
+from modelpact.protocols.server import Malformed, Rejected, Unreachable
+from modelpact.render.pbtxt import ENSEMBLE, backend_of
+from modelpact.render.pod import triton_flags
+from modelpact.render.review import review_spec
+from modelpact.sandbox.errors import SandboxError
+
+LOCAL_BACKENDS = ("onnxruntime", "pytorch", "python", ENSEMBLE)
+# One crash may be chance. The operator allows as many.
+RUNS = 2
+
+
+class CannotCheck(Exception):
+    """Something other than the model is in the way."""
+
+
+def trial(entry: Entry, model: Path | None, endpoint: str | None, model_name: str | None) -> Report:
+    resource = entry.valid()
+    spec, review = resource.spec, review_spec(resource.spec)
+    if any(map(is_fatal, review.violations)):
+        return cut_short([review], spec.verification)
+    with scratch_folder() as scratch, progress() as shown:
+        try:
+            inspection = inspected(resource, model, scratch, shown) if model or not endpoint else None
+            files = files_of(entry, inspection, scratch, fetch=model is None)
+        except Refusal as refusal:
+            return refused(resource, refusal.violation)
+        except Outage as outage:
+            return cut_short([review, Finding.inconclusive(ARTIFACT, str(outage))], spec.verification)
+        wants_gpu = bool(spec.triton and spec.triton.gpu)
+        gpu = (
+            "this run is on the CPU; the cluster checks the GPU" if wants_gpu and not endpoint else wants_gpu
+        )
+        case = Case(resource, inspection, files, gpu)
+        try:
+            if endpoint:
+                return asyncio.run(_on_endpoint(case, endpoint, model_name or resource.model_name, shown))
+            assert inspection
+            return _on_local_triton(case, inspection, scratch / "repository", shown)
+        except (CannotCheck, SandboxError) as error:
+            return cut_short(
+                [*paperwork(case, inspection), Finding.inconclusive(LOAD, str(error))], spec.verification
+            )
+
+
+async def _on_endpoint(case: Case, url: str, name: str, shown: Progress) -> Report:
+    model = case.resource.spec.model
+    version = str(model.version) if "version" in model.model_fields_set else ""
+    try:
+        async with connect(url, model=name, version=version) as server:
+
+            async def present() -> Loaded:
+                try:
+                    await server.metadata()
+                except (Rejected, Malformed) as error:
+                    raise CannotCheck(f"the server does not serve {name}: {error}") from error
+                return Loaded(server)
+
+            return (await examine(case, present, _announcer(shown, []))).report
+    except BadAddress as error:
+        fail(str(error))
+    except (Unreachable, Malformed) as error:
+        raise CannotCheck(str(error)) from error
+
+
+def _on_local_triton(case: Case, inspection: Inspection, repository: Path, shown: Progress) -> Report:
+    repository.mkdir()
+    for _ in range(RUNS):
+        checks: list[str] = []
+        try:
+            return asyncio.run(_run(case, inspection, repository, shown, checks))
+        except Unreachable as error:
+            crash = f"Triton stopped twice during the {checks[-1]} check: {error}"
+    code = codes.LOAD_FAILED if checks[-1] == LOAD else codes.INFERENCE_FAILED
+    violation = code.at(
+        crash, fix="mend what crashes the server, or narrow the contract to what the model can take"
+    )
+    findings = [*paperwork(case, inspection), Finding.failed(checks[-1], violation)]
+    return cut_short(findings, case.resource.spec.verification)
+
+
+async def _run(
+    case: Case, inspection: Inspection, repository: Path, shown: Progress, checks: list[str]
+) -> Report:
+    from modelpact.sandbox.triton import installation, local_triton
+
+    logs: list[Path] = []
+    async with AsyncExitStack() as stack:
+
+        async def load() -> Loaded:
+            formats = _needed(inspection)
+            shown.pause()  # A first installation shows progress of its own.
+            await asyncio.to_thread(installation, formats)
+            shown.step("Loading the model on a local Triton")
+            triton = stack.enter_context(local_triton(repository, triton_flags(case.resource.spec), formats))
+            logs.append(triton.log)
+            urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
+            stack.push_async_callback(control.close)
+            server = await stack.enter_async_context(connect(*urls, model=case.resource.model_name))
+            loader = Loader(control, repository, urls, cpu_only=True)
+            return loader.with_twin(server, await loader.load(inspection))
+
+        try:
+            return (await examine(case, load, _announcer(shown, checks))).report
+        except Unreachable as error:
+            raise Unreachable(_last_words(logs[-1])) from error
+
+
+def _needed(inspection: Inspection) -> list[str]:
+    """The frameworks to install. Raises CannotCheck for a backend that only NVIDIA's image has."""
+    backends = {backend_of(config) for config in inspection.configs.values()}
+    if absent := sorted(backends - {*LOCAL_BACKENDS, ""}):
+        raise CannotCheck(
+            f"the local Triton has no {' or '.join(absent)} backend; serve the model from NVIDIA's image, "
+            "and give its address as --endpoint"
+        )
+    return [inspection.format, *([Format.TORCHSCRIPT] if "pytorch" in backends else [])]
+
+
+def _announcer(shown: Progress, checks: list[str]) -> Callable[[str], None]:
+    def starting(check: str) -> None:
+        checks.append(check)
+        if check != LOAD:
+            shown.step("Probing")
+            shown.detail(check)
+
+    return starting
+
+
+def _last_words(log: Path) -> str:
+    lines = log.read_text(errors="replace").splitlines()
+    telling = [line for line in lines if line.startswith(("E", "F", "Signal", "terminate"))]
+    return gist(telling[-1]) if telling else "it left no reason in its log"
