@@ -75,9 +75,9 @@ def files(contents, **options):
     return handle
 
 
-def forward(request, port, *, without=()):
+def forward(request, port, *, without=(), host="127.0.0.1"):
     """What the server on another loopback port answers. Host is kept, since signatures cover it."""
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
+    connection = http.client.HTTPConnection(host, port, timeout=60)
     try:
         headers = {name: value for name, value in request.headers.items() if name.lower() not in without}
         connection.request(request.method, request.target, request.body or None, headers)

@@ -1,5 +1,7 @@
 """One request in every declared encoding."""
 
+from functools import partial
+
 from modelpact.api.contract import Encoding
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays, is_text
@@ -20,19 +22,30 @@ async def encodings(bench: Bench) -> str:
             untried.append(f"{encoding} ({why})")
             continue
         tried.append(encoding)
-        try:
-            answer = await bench.ask(base.inputs, f"a request as {encoding}", encoding)
-        except Refusal as refusal:
-            if encoding is bench.encoding or refusal.violation.code in _OWN_CAUSES:
-                raise
-            message = f"{refusal.violation.message}, although it works as {bench.encoding}"
-            raise Refusal(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from refusal
+        answer = await _ask_as(bench, encoding)
         if bench.verification.deterministic:
             _compare(bench, encoding, answer)
     outcome = f"{'the same answer' if bench.verification.deterministic else 'answered'} as {', '.join(tried)}"
     if untried:
         raise Undecided(f"{f'{outcome}; ' if tried else ''}not tried: {', '.join(untried)}")
     return outcome
+
+
+async def _ask_as(bench: Bench, encoding: Encoding) -> Arrays:
+    ask = partial(bench.ask, bench.base.inputs, f"a request as {encoding}", encoding)
+    try:
+        return await ask()
+    except Refusal as refusal:
+        if encoding is bench.encoding or refusal.violation.code in _OWN_CAUSES:
+            raise
+        first = refusal
+    # If it works the second time, the model is flaky and the encoding is not to blame.
+    try:
+        await ask()
+    except Refusal:
+        message = f"{first.violation.message}, although it works as {bench.encoding}"
+        raise Refusal(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from first
+    raise first
 
 
 def _promised(bench: Bench) -> list[Encoding]:

@@ -36,7 +36,8 @@ class V2Http:
     def __init__(self, url: str, model: str, version: str = "") -> None:
         self._url = url.rstrip("/")
         self._model = quote(model, safe="") + (f"/versions/{quote(version, safe='')}" if version else "")
-        self._session = aiohttp.ClientSession()
+        # Given the choice, Triton would spend a served model's CPU on compressing our answers.
+        self._session = aiohttp.ClientSession(headers={"Accept-Encoding": "identity"})
 
     async def infer(self, request: Request) -> list[Arrays]:
         body, headers = encode(request)

@@ -1,0 +1,62 @@
+"""Examining small models on a real Triton, as the agent and the CLI do."""
+
+import itertools
+import textwrap
+
+from modelpact.artifacts.inspection import inspect_model
+from modelpact.probes.examination import Case, examine
+from modelpact.probes.loading import Loader
+from modelpact.protocols.control import Control
+from modelpact.protocols.endpoints import connect
+from tests import models
+
+X, Y = ("x", "FP32", ["batch", 4]), ("y", "FP32", ["batch", 4])
+BATCHED = {"maxBatchSize": 8, "dynamic": {"maxQueueDelay": "5ms"}}
+_names = (f"model-{number}" for number in itertools.count())
+
+
+class Outcome:
+    def __init__(self, report):
+        self.report, self.verdict = report, report.verdict
+        self.errors = list(dict.fromkeys(each.code for each in report.errors))
+        self.results = {check.name: check.result for check in report.checks}
+        self.messages = {check.name: check.message for check in report.checks}
+
+    def __repr__(self):
+        return self.report.model_dump_json(indent=1, exclude_none=True)
+
+    def passed(self, *checks):
+        return self.verdict == "Pass" and all(self.results[name] == "Passed" for name in checks)
+
+
+class Lab:
+    def __init__(self, triton, repository, folder):
+        self.triton, self.repository, self.folder = triton, repository, folder
+
+    async def python(self, predict, inputs=(X,), outputs=(Y,), terms=None, members="", **spec):
+        """`predict` is the body of a function, or an expression for the output y. `x` is the first input."""
+        body = textwrap.dedent(predict).strip()
+        body = body if "return" in body else f"return {{'y': {body}}}"
+        source = f"x = inputs.get({inputs[0][0]!r})\nself.calls = getattr(self, 'calls', 0) + 1\n{body}"
+        path = models.python_model(self.folder / next(_names) / "model.py", source, members)
+        return await self.examine(path, contract=models.contract(inputs, outputs, **terms or {}), **spec)
+
+    async def onnx(self, nodes, inputs=(X,), outputs=(Y,), weights=None, **spec):
+        path = models.onnx_model(self.folder / next(_names) / "model.onnx", nodes, inputs, outputs, weights)
+        return await self.examine(path, **spec)
+
+    async def examine(self, path, case=None, **spec):
+        resource = models.resource(next(_names), **spec)
+        inspection, name = inspect_model(resource, path), resource.model_name
+        urls, control = (f"grpc://{self.triton.grpc}", self.triton.http), Control(self.triton.grpc)
+        loader = Loader(control, self.repository, urls)
+        async with connect(*urls, model=name) as server:
+
+            async def load():
+                return loader.with_twin(server, await loader.load(inspection))
+
+            try:
+                return Outcome((await examine(Case(resource, inspection, **case or {}), load)).report)
+            finally:
+                await control.unload(name)
+                await control.close()
