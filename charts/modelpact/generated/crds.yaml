@@ -78,6 +78,9 @@
               x-kubernetes-validations:
               - message: set at most one of triton, pool, modelMesh
                 rule: '[has(self.triton), has(self.pool), has(self.modelMesh)].filter(given, given).size() <= 1'
+              - fieldPath: .routes
+                message: routes cannot be used with modelMesh, whose Service is not this resource's
+                rule: '!has(self.modelMesh) || !has(self.routes) || !(has(self.routes.http) || has(self.routes.grpc))'
               - rule: has(self.modelMesh) == has(oldSelf.modelMesh)
                 message: 'a resource cannot move to or from modelMesh: make a second one'
               properties:
@@ -1435,7 +1438,7 @@
                     type: object
                     properties:
                       type:
-                        description: Ready, Available, ContractSatisfied, Reconciling or Stalled.
+                        description: Ready, Available, ContractSatisfied, Reconciling, Stalled, or one such as RoutesReady.
                         maxLength: 256
                         type: string
                       status:

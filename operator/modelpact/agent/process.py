@@ -7,6 +7,7 @@ from pathlib import Path
 from aiohttp import web
 
 from modelpact.agent.listener import listening
+from modelpact.agent.logs import concern
 from modelpact.agent.mount import Mounts
 from modelpact.agent.volume import Volume
 from modelpact.agent.worker import BUSY_POLL, Worker
@@ -30,6 +31,7 @@ async def run(settings: Settings) -> None:
     mounts, volume = Mounts(settings.record, settings.key_file), Volume(settings.volume)
     while (mounted := mounts.record()) is None:
         await asyncio.sleep(BUSY_POLL)
+    concern(resource=mounted.record.name, revision=mounted.record.revision)
     urls = (f"grpc://{settings.triton_grpc}", f"http://{settings.triton_http}")
     control = Control(settings.triton_grpc, mounts.key)
     async with connect(*urls, model=mounted.record.resource.model_name) as server:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from modelpact.agent.duties import Duty, drift, examination_of, gate_faults, may_serve, next_duty
 from modelpact.agent.mount import Mounted, Mounts
+from modelpact.agent.timings import Timings
 from modelpact.agent.volume import Volume
-from modelpact.api.record import Phase, PodReport, Reading, Record, State
+from modelpact.api.record import Phase, PodReport, Reading, Record, Run, State
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Violation
 from modelpact.artifacts.fetching import Outage, fetch
@@ -59,6 +60,7 @@ class Worker:
         self._inspection: Inspection | None = None
         self._samples: tuple[str, dict[str, bytes]] | None = None
         self._traffic: Traffic | None = None
+        self._timings = Timings()
         self._watched: tuple[str, float] | None = None  # The attempt, and when.
 
     def report(self) -> PodReport:
@@ -71,6 +73,7 @@ class Worker:
             reading=progress.reading,
             obstacles=arrange(self._obstacles),
             findings=arrange([*self._findings, *self._source_faults]),
+            timings=self._timings.latest,
         )
 
     async def is_ready(self) -> bool:
@@ -154,7 +157,8 @@ class Worker:
             )
 
         try:
-            conclusion = await examine(await self._case(mounted), load, self._starting)
+            with self._timings.of(Run.FULL):
+                conclusion = await examine(await self._case(mounted), load, self._starting)
             if self._volume.progress.loaded_in not in (None, self._mounts.key()) and conclusion.terms:
                 raise Unreachable("Triton restarted")
         except Unreachable:
@@ -170,7 +174,8 @@ class Worker:
         record, self._traffic = mounted.record, None
         loaded = Loaded(self._server, await self._load(record))
         key, self._phase = self._volume.progress.loaded_in, Phase.PROBING
-        report = await recheck(await self._case(mounted, lenient=True), loaded, GATE)
+        with self._timings.of(Run.GATE):
+            report = await recheck(await self._case(mounted, lenient=True), loaded, GATE)
         if faults := gate_faults(record, report):
             self._volume.note(loaded_in=None)
             raise Blocked(*faults)
@@ -202,7 +207,8 @@ class Worker:
             return
         self._traffic.pause(await self._server.statistics())
         loaded = Loaded(self._server, await self._inspect(record))
-        report = await recheck(await self._case(mounted, lenient=True), loaded, LIGHT)
+        with self._timings.of(Run.PERIODIC):
+            report = await recheck(await self._case(mounted, lenient=True), loaded, LIGHT)
         if self._volume.progress.cleared_in == self._mounts.key():
             await asyncio.sleep(BUSY_POLL)  # Triton counts a request after answering it.
             self._traffic.resume(await self._server.statistics())
@@ -218,7 +224,8 @@ class Worker:
         if self._volume.progress.loaded_in != key:
             self._phase, self._check = Phase.LOADING, LOAD
             try:
-                self._inspection = inspection = await self._loader.load(inspection)
+                with self._timings.of(Run.LOAD):
+                    self._inspection = inspection = await self._loader.load(inspection)
             except Refusal as refusal:
                 if self._mounts.key() != key:
                     raise Unreachable("Triton restarted") from refusal

@@ -58,7 +58,15 @@ class Model(Schema):
 
 
 class Spec(Schema):
-    rules = (at_most_one("triton", "pool", "model_mesh"),)
+    rules = (
+        at_most_one("triton", "pool", "model_mesh"),
+        Rule(
+            "routes cannot be used with modelMesh, whose Service is not this resource's",
+            "!has(self.modelMesh) || !has(self.routes) || !(has(self.routes.http) || has(self.routes.grpc))",
+            lambda self: not (self.model_mesh and (self.routes.http or self.routes.grpc)),
+            field="routes",
+        ),
+    )
 
     model: Model = Field(description="The model's files, and its name.")
     contract: Contract | None = Field(

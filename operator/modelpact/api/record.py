@@ -100,6 +100,19 @@ class Phase(StrEnum):
     SERVING = "Serving"
 
 
+class Run(StrEnum):
+    LOAD = "Load"
+    FULL = "Full"
+    GATE = "Gate"
+    PERIODIC = "Periodic"
+
+
+class Timing(Schema):
+    # By the prober's clock. It only tells one run from the next.
+    ended: float = Field(allow_inf_nan=False)
+    seconds: float = Field(ge=0, le=1e7)
+
+
 class PodReport(Schema):
     """An agent's answer to GET /report."""
 
@@ -113,3 +126,4 @@ class PodReport(Schema):
     obstacles: Violations = Field([])
     # From the latest periodic check.
     findings: Violations = Field([])
+    timings: dict[Run, Timing] = Field({})

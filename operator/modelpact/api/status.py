@@ -88,7 +88,9 @@ class WireSignature(Schema):
 
 
 class Condition(Schema):
-    type: Phrase = Field(description="Ready, Available, ContractSatisfied, Reconciling or Stalled.")
+    type: Phrase = Field(
+        description="Ready, Available, ContractSatisfied, Reconciling, Stalled, or one such as RoutesReady."
+    )
     status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
     reason: Phrase = Field(description="Why, in one word.")
     message: Prose = Field(description="Why, in a sentence.")

@@ -8,6 +8,8 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
+from modelpact.agent.logs import with_fields
+
 
 class LogFormat(StrEnum):
     TEXT = "text"
@@ -23,6 +25,7 @@ class LogLevel(StrEnum):
 
 def configure(format: LogFormat, level: LogLevel) -> None:
     handler = logging.StreamHandler()
+    handler.addFilter(with_fields)
     if format is LogFormat.JSON:
         from pythonjsonlogger.json import JsonFormatter
 

@@ -3,12 +3,14 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 
 import aiohttp
 from yarl import URL
 
 from modelpact.api.names import AGENT_PORT
 from modelpact.api.record import PodReport
+from modelpact.controller.obstacles import PATIENCE
 
 logger = logging.getLogger(__name__)
 
@@ -19,6 +21,17 @@ TIMEOUT = 3.0
 class Agents:
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self._session = session
+        # By address, the longest silent first.
+        self._heard: dict[str, datetime] = {}
+
+    def last_heard(self, address: str) -> datetime | None:
+        return self._heard.get(address)
+
+    def _hear(self, address: str) -> None:
+        self._heard.pop(address, None)
+        now = self._heard[address] = datetime.now(UTC)
+        while now - self._heard[oldest := next(iter(self._heard))] > PATIENCE:
+            del self._heard[oldest]
 
     async def report(self, address: str) -> PodReport | None:
         """None if the agent gives none. That says nothing of the model."""
@@ -30,7 +43,9 @@ class Agents:
                     body += chunk
                     if len(body) > MAX_REPORT:
                         raise ValueError(f"it is longer than {MAX_REPORT} bytes")
-            return PodReport.model_validate_json(body)
+            report = PodReport.model_validate_json(body)
+            self._hear(address)
+            return report
         except (aiohttp.ClientError, TimeoutError):
             return None
         except ValueError as error:

@@ -4,18 +4,19 @@ from modelpact.api.names import GROUP
 from modelpact.api.schema import Json
 
 _READ = ["get", "list", "watch"]
+_KEEP = [*_READ, "create", "patch", "delete"]
 
 RULES: list[Json] = [
     {"apiGroups": [GROUP], "resources": ["modeldeployments"], "verbs": _READ},
     {"apiGroups": [GROUP], "resources": ["modeldeployments/status"], "verbs": ["patch"]},
     # Setting blockOwnerDeletion on a child needs this, where the API server enforces it.
     {"apiGroups": [GROUP], "resources": ["modeldeployments/finalizers"], "verbs": ["update"]},
-    {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": [*_READ, "create", "patch", "delete"]},
-    {
-        "apiGroups": [""],
-        "resources": ["configmaps", "services"],
-        "verbs": [*_READ, "create", "patch", "delete"],
-    },
+    {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": _KEEP},
+    {"apiGroups": [""], "resources": ["configmaps", "services"], "verbs": _KEEP},
+    {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": _KEEP},
+    {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": _KEEP},
+    {"apiGroups": ["keda.sh"], "resources": ["scaledobjects"], "verbs": _KEEP},
+    {"apiGroups": ["gateway.networking.k8s.io"], "resources": ["httproutes", "grpcroutes"], "verbs": _KEEP},
     # A change of annotation makes the kubelet refresh a pod's record at once.
     {"apiGroups": [""], "resources": ["pods"], "verbs": [*_READ, "patch"]},
     {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},

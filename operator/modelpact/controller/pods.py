@@ -1,16 +1,18 @@
 """What a pod's status says of it. No I/O."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
 from modelpact.api.names import REVISION_LABEL
 from modelpact.api.record import PodReport
-from modelpact.api.schema import Json
+from modelpact.api.scalars import amount
+from modelpact.api.schema import Json, fingerprint
 from modelpact.contract.diagnosis import gist
 from modelpact.controller.obstacles import Obstacle
 
+CLAIMS = "claims"
 _NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 
@@ -34,23 +36,46 @@ class Pod:
     obstacle: Obstacle | None = None
     crashes: Crashes | None = None
     report: PodReport | None = None
+    # When its agent last answered this operator.
+    heard: datetime | None = None
+    unready_since: datetime | None = None
+    node: str | None = None
+    # The scheduler's verdict, while it finds no node.
+    unschedulable: str | None = None
+    # The extended resources that it asks for, and under CLAIMS how many DRA claims.
+    devices: Mapping[str, int] = field(default_factory=dict)
+    # Pods with the same value are content with the same nodes.
+    placement: str = ""
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
         metadata, status = manifest["metadata"], manifest.get("status") or {}
         created = datetime.fromisoformat(metadata["creationTimestamp"])
-        ready = _condition(status, "Ready").get("status") == "True"
+        spec, readiness = manifest["spec"], condition_in(status, "Ready")
+        ready, scheduled = readiness.get("status") == "True", condition_in(status, "PodScheduled")
+        changed = readiness.get("lastTransitionTime") or metadata["creationTimestamp"]
         trouble = None if ready else next(_troubles(status), None)
         return cls(
             name=metadata["name"],
             revision=(metadata.get("labels") or {}).get(REVISION_LABEL, ""),
             created=created,
             # With the node's network, the address would be the node's, which is not the tenant's to offer.
-            address=None if manifest["spec"].get("hostNetwork") else status.get("podIP"),
+            address=None if spec.get("hostNetwork") else status.get("podIP"),
             ready=ready,
             obstacle=trouble and Obstacle(trouble[0], f"the pod {metadata['name']} {trouble[1]}", created),
             crashes=max(_crashes(status), key=lambda each: each.count, default=None),
+            unready_since=None if ready else datetime.fromisoformat(changed),
+            node=spec.get("nodeName"),
+            unschedulable=scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None,
+            devices=_devices(spec),
+            placement=fingerprint(spec.get("nodeSelector"), spec.get("affinity")),
         )
+
+
+def _devices(spec: Json) -> dict[str, int]:
+    limits = ((each.get("resources") or {}).get("limits") or {} for each in spec.get("containers") or ())
+    found = {name: amount(count) for each in limits for name, count in each.items() if "/" in name}
+    return found | ({CLAIMS: len(spec["resourceClaims"])} if spec.get("resourceClaims") else {})
 
 
 def is_alive(manifest: Json) -> bool:
@@ -60,7 +85,7 @@ def is_alive(manifest: Json) -> bool:
 
 def creation_obstacle(deployment: Json | None) -> Obstacle | None:
     """A quota or an admission policy stops a pod before it exists."""
-    failure = _condition((deployment or {}).get("status") or {}, "ReplicaFailure")
+    failure = condition_in((deployment or {}).get("status") or {}, "ReplicaFailure")
     if failure.get("status") != "True":
         return None
     # The message names each new pod that was refused, and status should not change with every try.
@@ -69,7 +94,7 @@ def creation_obstacle(deployment: Json | None) -> Obstacle | None:
     return Obstacle("PodRefused", f"the API server refuses the pods: {why}", since)
 
 
-def _condition(status: Json, type: str) -> Json:
+def condition_in(status: Json, type: str) -> Json:
     return next((each for each in status.get("conditions") or () if each["type"] == type), {})
 
 
@@ -78,7 +103,7 @@ def _containers(status: Json) -> list[Json]:
 
 
 def _troubles(status: Json) -> Iterator[tuple[str, str]]:
-    if (scheduled := _condition(status, "PodScheduled")).get("status") == "False":
+    if (scheduled := condition_in(status, "PodScheduled")).get("status") == "False":
         yield "Unschedulable", f"cannot be scheduled: {scheduled.get('message') or scheduled.get('reason')}"
     for container in _containers(status):
         waiting = container.get("state", {}).get("waiting", {})

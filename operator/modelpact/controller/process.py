@@ -12,6 +12,8 @@ from typing import Any
 from aiohttp import web
 
 from modelpact.agent.listener import listening
+from modelpact.agent.logs import concern
+from modelpact.controller import metrics
 from modelpact.controller.agents import agents
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
 from modelpact.controller.kube import MODEL_DEPLOYMENT, Api, ApiError
@@ -48,9 +50,8 @@ async def run(settings: Settings) -> None:
     async with login.api() as api:
         await _require_crds(api, settings)
         # A standby is ready too, or a rollout of the operator would wait for ever.
-        async with listening(
-            settings.health_address, [web.get(path, _ok) for path in ("/healthz", "/readyz")]
-        ):
+        routes = [web.get("/healthz", _ok), web.get("/readyz", _ok), web.get("/metrics", metrics.serve)]
+        async with listening(settings.health_address, routes):
             if settings.lease is None:
                 return await _operate(login, api, settings)
             identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
@@ -63,7 +64,9 @@ async def run(settings: Settings) -> None:
 
 
 async def _operate(login: Login, api: Api, settings: Settings) -> None:
-    queue = Queue()
+    queue = Queue(metrics.QUEUE_SECONDS.observe)
+    metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
+    metrics.LEADER.set(1)
     async with agents() as reader:
         reconcilers = {MODEL_DEPLOYMENT.name: Reconciler(api, reader, settings.defaults).reconcile}
         # kopf cancels every task that was made after it started, so it comes last.
@@ -76,16 +79,28 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
 async def work(queue: Queue, reconcilers: Mapping[str, Reconcile]) -> None:
     while True:
         key = await queue.take()
-        try:
-            async with asyncio.timeout(RECONCILE_DEADLINE):
-                queue.done(key, await reconcilers[key.kind](key))
-        except Exception as error:
-            if isinstance(error, ApiError) and error.status == 409:
-                queue.done(key, CONFLICT_PAUSE)  # What we read is out of date.
-                continue
-            expected = isinstance(error, ApiError | TimeoutError)
-            logger.error("%s: %s", key, str(error) or type(error).__name__, exc_info=not expected)
-            queue.failed(key)
+        concern(kind=key.kind, namespace=key.namespace, resource=key.name)
+        with metrics.BUSY_WORKERS.track_inprogress(), metrics.RECONCILE_SECONDS.labels(key.kind).time():
+            result = await _attempt(queue, key, reconcilers[key.kind])
+        metrics.RECONCILES.labels(key.kind, result).inc()
+
+
+async def _attempt(queue: Queue, key: Key, reconcile: Reconcile) -> str:
+    try:
+        async with asyncio.timeout(RECONCILE_DEADLINE):
+            again_in = await reconcile(key)
+    except Exception as error:
+        if isinstance(error, ApiError) and error.status == 409:
+            queue.done(key, CONFLICT_PAUSE)  # What we read is out of date.
+            return "conflict"
+        expected = isinstance(error, ApiError | TimeoutError)
+        logger.error("%s: %s", key, str(error) or type(error).__name__, exc_info=not expected)
+        queue.failed(key)
+        return "error"
+    if again_in is None:
+        metrics.forget(key)
+    queue.done(key, again_in)
+    return "success"
 
 
 async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import random
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 FIRST_BACKOFF, LAST_BACKOFF = 0.5, 300.0
@@ -18,8 +20,10 @@ class Key:
 
 
 class Queue:
-    def __init__(self) -> None:
-        self._ready: asyncio.Queue[Key] = asyncio.Queue()
+    def __init__(self, waited: Callable[[float], None] = lambda _: None) -> None:
+        """`waited` hears how many seconds each key waited for a worker."""
+        self._waited = waited
+        self._ready: asyncio.Queue[tuple[Key, float]] = asyncio.Queue()
         self._wanted: set[Key] = set()
         self._running: set[Key] = set()
         self._timers: dict[Key, asyncio.TimerHandle] = {}
@@ -32,11 +36,12 @@ class Queue:
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if key not in self._wanted and key not in self._running:
-            self._ready.put_nowait(key)
+            self._ready.put_nowait((key, time.monotonic()))
         self._wanted.add(key)
 
     async def take(self) -> Key:
-        key = await self._ready.get()
+        key, since = await self._ready.get()
+        self._waited(time.monotonic() - since)
         self._wanted.remove(key)
         self._running.add(key)
         return key
@@ -52,6 +57,6 @@ class Queue:
     def _release(self, key: Key, again_in: float | None) -> None:
         self._running.remove(key)
         if key in self._wanted:  # It changed while it was being worked on.
-            self._ready.put_nowait(key)
+            self._ready.put_nowait((key, time.monotonic()))
         elif again_in is not None:
             self._timers[key] = asyncio.get_running_loop().call_later(again_in, self.add, key)

@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.status import Condition, Status
+from modelpact.controller import metrics
 from modelpact.controller.conditions import READY, SATISFIED, STALLED, timestamp
 from modelpact.controller.kube import EVENT, JSON_PATCH, Api, ApiError, Kind
+from modelpact.controller.queue import Key
 
 logger = logging.getLogger(__name__)
 
@@ -21,9 +23,13 @@ def previous_status(manifest: Json) -> Status:
 
 
 async def report(api: Api, kind: Kind, manifest: Json, status: Status) -> None:
-    if manifest.get("status") == status.dump():
-        return
     metadata, previous = manifest["metadata"], previous_status(manifest)
+    if manifest.get("status") != status.dump():
+        await _write(api, kind, metadata, previous, status)
+    metrics.note_status(Key(kind.name, metadata["namespace"], metadata["name"]), previous, status)
+
+
+async def _write(api: Api, kind: Kind, metadata: Json, previous: Status, status: Status) -> None:
     # Events go first, under names that depend on the change, so a crash here neither loses nor repeats one.
     for condition in news(previous, status):
         await _announce(
@@ -37,14 +43,18 @@ async def report(api: Api, kind: Kind, manifest: Json, status: Status) -> None:
 
 
 def news(previous: Status, status: Status) -> Iterator[Condition]:
-    """The conditions that are worth an Event: a verdict, a stall and becoming Ready."""
+    """The conditions that are worth an Event: a verdict, a stall, becoming Ready, and a part's failing."""
     told = set()
-    for type in (SATISFIED, STALLED, READY):
+    parts = [
+        each.type for each in status.conditions or () if each.type.endswith(READY) and each.type != READY
+    ]
+    for type in (SATISFIED, STALLED, READY, *parts):
         now, before = status.condition(type), previous.condition(type)
         if (
             not now
             or now.status == "Unknown"
             or (type == READY and now.status != "True")
+            or (type in parts and now.status == "True")
             or now.reason in told
         ):
             continue
@@ -76,5 +86,10 @@ async def _announce(api: Api, kind: Kind, metadata: Json, condition: Condition, 
             logger.warning("cannot record an Event: %s", error)
     else:
         logger.info(
-            "%s %s/%s: %s: %s", kind.name, *list(subject.values())[:2], condition.reason, condition.message
+            "%s %s/%s: %s: %s",
+            kind.name,
+            *list(subject.values())[:2],
+            condition.reason,
+            condition.message,
+            extra={"reason": condition.reason},
         )

@@ -2,14 +2,23 @@
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
+from modelpact.api.operation import UpdateStrategy
+from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
 from modelpact.api.status import Endpoints
 from modelpact.render.metadata import child_of, selector
 
-PROGRESS_DEADLINE_SECONDS = 600
+_STEPS = {
+    # No pod goes before another is ready, and a pod is ready only once its revision is admitted.
+    UpdateStrategy.SURGE: {"maxUnavailable": 0, "maxSurge": 1},
+    # One pod goes first. Recreate would stop them all for a revision that nobody has verified.
+    UpdateStrategy.REPLACE: {"maxUnavailable": 1, "maxSurge": 0},
+}
 
 
-def deployment(owner: Metadata, template: Json, replicas: int) -> Json:
+def deployment(
+    owner: Metadata, template: Json, replicas: int, strategy: UpdateStrategy = UpdateStrategy.SURGE
+) -> Json:
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -17,9 +26,9 @@ def deployment(owner: Metadata, template: Json, replicas: int) -> Json:
         "spec": {
             "replicas": replicas,
             "selector": {"matchLabels": selector(owner.name)},
-            # No pod goes before another is ready, and a pod is ready only once its revision is admitted.
-            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": 1}},
-            "progressDeadlineSeconds": PROGRESS_DEADLINE_SECONDS,
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": dict(_STEPS[strategy])},
+            # No deadline. The Deployment cannot tell a slow load from a stall, and our status can.
+            "progressDeadlineSeconds": INT32_MAX,
             "revisionHistoryLimit": 2,
             "template": template,
         },

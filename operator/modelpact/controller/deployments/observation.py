@@ -68,7 +68,9 @@ def _is_replica(pod: Json, deployment: str) -> bool:
 
 
 async def _with_report(agents: Agents, pod: Pod) -> Pod:
-    return replace(pod, report=await agents.report(pod.address)) if pod.address else pod
+    if not pod.address:
+        return pod
+    return replace(pod, report=await agents.report(pod.address), heard=agents.last_heard(pod.address))
 
 
 async def _with_samples(api: Api, namespace: str | None, request: Request) -> Request:

@@ -9,8 +9,10 @@ from modelpact.api.names import GROUP, MODEL_LABEL
 from modelpact.api.record import State
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json
+from modelpact.controller import companions, metrics
 from modelpact.controller.agents import Agents
 from modelpact.controller.children import Children, Obstructed
+from modelpact.controller.deployments.capacity import stuck_pods
 from modelpact.controller.deployments.observation import Observed, observe
 from modelpact.controller.deployments.rollout import Rollout, as_it_stands, decide
 from modelpact.controller.deployments.status import status_of
@@ -24,10 +26,13 @@ from modelpact.controller.kube import (
     Api,
     ApiError,
 )
+from modelpact.controller.optional import OptionalKinds
+from modelpact.controller.ownership import is_owned
 from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
 from modelpact.controller.watches import by_label, itself
 from modelpact.render import workload
+from modelpact.render.children import companions_of
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import record_name
 from modelpact.render.record import Stored, config_map
@@ -35,6 +40,7 @@ from modelpact.render.record import Stored, config_map
 WATCHES = (
     itself(MODEL_DEPLOYMENT),
     *(by_label(kind, MODEL_LABEL, MODEL_DEPLOYMENT) for kind in (DEPLOYMENT, SERVICE, CONFIG_MAP, POD)),
+    *companions.WATCHES,
 )
 REFRESH_ANNOTATION = f"{GROUP}/refreshed"
 # A pod that stays unready raises no event, so it is polled. The longest wait also covers missed events.
@@ -47,6 +53,7 @@ class Memory:
 
     uid: str
     children: Children
+    companions: companions.Companions
     # The records in use, to put back if somebody deletes or edits one.
     records: dict[str, Stored] = field(default_factory=dict)
 
@@ -54,6 +61,7 @@ class Memory:
 class Reconciler:
     def __init__(self, api: Api, agents: Agents, defaults: Defaults) -> None:
         self._api, self._agents, self._defaults = api, agents, defaults
+        self._kinds = OptionalKinds(api)
         self._memories: dict[Key, Memory] = {}
 
     async def reconcile(self, key: Key) -> float | None:
@@ -64,20 +72,27 @@ class Reconciler:
         memory = self._memory(key, Metadata.model_validate(manifest["metadata"]))
         observed = await observe(self._api, self._agents, manifest, memory.records)
         rollout, obstacle = as_it_stands(observed), None
+        claims = companions.as_they_stood(observed.previous)
         if not observed.request.suspended:
             rollout = decide(observed, self._defaults)
             try:
                 await self._apply(memory, observed, rollout)
             except Obstructed as obstruction:
                 obstacle = obstruction.obstacle
-        await report(
-            self._api, MODEL_DEPLOYMENT, manifest, status_of(observed, rollout, datetime.now(UTC), obstacle)
-        )
-        return WAIT if obstacle else next_look(observed, rollout)
+            if (desired := desired_companions(observed)) is not None:
+                claims = await memory.companions.keep(observed.owner, desired)
+        status = status_of(observed, rollout, datetime.now(UTC), obstacle, claims)
+        await report(self._api, MODEL_DEPLOYMENT, manifest, status)
+        timings = {pod.name: pod.report.timings if pod.report else None for pod in observed.pods}
+        metrics.note_timings(key, timings)
+        if obstacle:
+            return WAIT
+        return min(next_look(observed, rollout), WAIT if memory.companions.is_blocked else RESYNC)
 
     def _memory(self, key: Key, owner: Metadata) -> Memory:
         if key not in self._memories or self._memories[key].uid != owner.uid:
-            self._memories[key] = Memory(owner.uid, Children(self._api, owner))
+            children = Children(self._api, owner)
+            self._memories[key] = Memory(owner.uid, children, companions.Companions(self._kinds, children))
         return self._memories[key]
 
     async def _apply(self, memory: Memory, observed: Observed, rollout: Rollout) -> None:
@@ -122,13 +137,33 @@ class Reconciler:
 
 
 def desired_deployment(observed: Observed, rollout: Rollout) -> Json | None:
+    owner, request = observed.owner, observed.request
     if rollout.deployed:
-        return workload.deployment(observed.owner, rollout.deployed.template, observed.request.replicas)
+        strategy = request.target.update_strategy
+        return workload.deployment(owner, rollout.deployed.template, request.replicas, strategy)
     # Nothing is fit to run, so the GPUs are given back. Pods that serve without a record are left alone.
     latest = next(iter(rollout.records.values()), None)
     if latest and not any(pod.ready for pod in observed.pods):
-        return workload.deployment(observed.owner, latest.record.template, 0)
+        return workload.deployment(owner, latest.record.template, 0)
     return None
+
+
+def desired_companions(observed: Observed) -> list[Json] | None:
+    """None leaves them as they are. No route is made to a Service that is somebody else's."""
+    resource, service = observed.request.written, observed.service
+    if (
+        resource is None
+        or resource.spec.model_mesh
+        or (service and not is_owned(service, observed.owner.uid))
+    ):
+        return None
+    running = (observed.records.get(pod.revision) for pod in observed.pods)
+    return companions_of(
+        resource,
+        workload.service(observed.owner),
+        served_as=[stored.record.resource.model_name for stored in running if stored],
+        stuck=stuck_pods(observed, datetime.now(UTC)),
+    )
 
 
 def next_look(observed: Observed, rollout: Rollout) -> float:

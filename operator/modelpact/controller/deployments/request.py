@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
+from modelpact.api.targets import Triton
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import arrange, is_fatal
 from modelpact.contract.validation import violations_in
@@ -28,6 +29,12 @@ class Request:
     faults: tuple[Violation, ...] = ()
     obstacle: Obstacle | None = None
     samples: Mapping[str, bytes] = field(default_factory=dict)
+    # Faults or not. How the serving revision is scaled and reached does not wait for them to be mended.
+    written: ModelDeployment | None = None
+
+    @property
+    def target(self) -> Triton:
+        return (self.written and self.written.spec.triton) or Triton()
 
 
 def read_request(manifest: Json) -> Request:
@@ -37,6 +44,7 @@ def read_request(manifest: Json) -> Request:
         resource = ModelDeployment.model_validate(manifest | {"status": {}})
     except ValidationError as error:
         return replace(request, faults=tuple(arrange(violations_in(error, ModelDeployment))))
+    request = replace(request, written=resource)
     if faults := [each for each in review_spec(resource.spec).violations if is_fatal(each)]:
         return replace(request, faults=tuple(arrange(faults)))
     if resource.spec.pool or resource.spec.model_mesh:

@@ -1,6 +1,6 @@
 """A ModelDeployment's status, derived from its records and its pods. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 
 from modelpact.api.names import MODEL_LABEL
@@ -10,6 +10,7 @@ from modelpact.api.status import Severity, Status, Violation
 from modelpact.contract.findings import Finding, arrange, judge, with_violations
 from modelpact.controller import conditions
 from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, satisfaction
+from modelpact.controller.deployments.capacity import gpu_wait
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.deployments.verdicts import served_terms
@@ -20,7 +21,11 @@ from modelpact.render.workload import endpoints
 
 
 def status_of(
-    observed: Observed, rollout: Rollout, now: datetime, obstacle: Obstacle | None = None
+    observed: Observed,
+    rollout: Rollout,
+    now: datetime,
+    obstacle: Obstacle | None = None,
+    companions: Mapping[str, Claim] | None = None,
 ) -> Status:
     owner, attempted = observed.owner, rollout.attempted
     serving, report = _serving(observed, rollout), _report(observed, attempted)
@@ -31,6 +36,7 @@ def status_of(
         SATISFIED: satisfaction(report)
         if report
         else Claim(None, "NotProbed", "the current spec awaits its checks"),
+        **(companions or {}),
     }
     return Status(
         observed_generation=owner.generation,
@@ -139,7 +145,7 @@ def _ready(observed: Observed, record: Record, report: Report | None) -> Summary
 def _pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
     for pod in observed.pods_of(record.revision):
         if pod.obstacle:
-            yield pod.obstacle
+            yield gpu_wait(observed, pod) or pod.obstacle
         elif pod.report and pod.report.obstacles and not pod.ready:
             first = pod.report.obstacles[0]
             yield Obstacle(first.code, f"in the pod {pod.name}, {conditions.advice([first])}", pod.created)
@@ -174,4 +180,7 @@ def _silence(observed: Observed, record: Record) -> Iterator[Obstacle]:
                 if pod.address
                 else "has not started yet; `kubectl describe pod` says what it waits for"
             )
-            yield Obstacle("Starting", f"the pod {pod.name} {why}", pod.created)
+            # One missed report, late in a long load, is no stall.
+            yield Obstacle(
+                "Starting", f"the pod {pod.name} {why}", max(pod.created, pod.heard or pod.created)
+            )

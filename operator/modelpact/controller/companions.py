@@ -1,0 +1,105 @@
+"""Keeping the children that a model can serve without. Their trouble is a condition, and never a stall."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import MODEL_LABEL
+from modelpact.api.schema import Json
+from modelpact.api.status import Status
+from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_object_claim, worst
+from modelpact.controller.children import Children, Obstructed
+from modelpact.controller.conditions import Claim
+from modelpact.controller.kube import MODEL_DEPLOYMENT, SERVICE, ApiError, Kind
+from modelpact.controller.optional import OptionalKinds
+from modelpact.controller.watches import by_label
+from modelpact.render.exposure import GATEWAY_API, HEADLESS
+from modelpact.render.scaling import KEDA_API
+
+BUDGET = Kind("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets")
+HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers")
+SCALED_OBJECT = Kind(KEDA_API, "ScaledObject", "scaledobjects")
+HTTP_ROUTE = Kind(GATEWAY_API, "HTTPRoute", "httproutes")
+GRPC_ROUTE = Kind(GATEWAY_API, "GRPCRoute", "grpcroutes")
+
+
+@dataclass(frozen=True)
+class Slot:
+    kind: Kind
+    condition: str
+    # What the live object says of itself. Without one, the condition appears only when it is false.
+    claim: Callable[[Json], Claim] | None = None
+    suffix: str = ""
+
+
+SLOTS = (
+    Slot(SERVICE, "HeadlessServiceReady", suffix=HEADLESS),
+    Slot(BUDGET, "DisruptionBudgetReady"),
+    Slot(HPA, "AutoscalerReady", hpa_claim),
+    Slot(SCALED_OBJECT, "AutoscalerReady", scaled_object_claim),
+    Slot(HTTP_ROUTE, "RoutesReady", route_claim),
+    Slot(GRPC_ROUTE, "RoutesReady", route_claim),
+)
+WATCHES = tuple(
+    by_label(slot.kind, MODEL_LABEL, MODEL_DEPLOYMENT, optional=True)
+    for slot in SLOTS
+    if slot.kind != SERVICE
+)
+
+
+class Companions:
+    def __init__(self, kinds: OptionalKinds, children: Children) -> None:
+        self._kinds, self._children = kinds, children
+        # Those that are known not to exist, which need not be looked for at every poll.
+        self._gone: set[Slot] = set()
+        # Something could not be written, and no event will say when it can.
+        self.is_blocked = False
+
+    async def keep(self, owner: Metadata, desired: Sequence[Json]) -> dict[str, Claim]:
+        """Makes these the only ones, and returns their conditions."""
+        wanted = {each["kind"]: each for each in desired}
+        claims: dict[str, list[Claim]] = {}
+        self.is_blocked = False
+        # The unwanted go first, since KEDA refuses a target that has an HPA.
+        for slot in sorted(SLOTS, key=lambda slot: slot.kind.name in wanted):
+            try:
+                if manifest := wanted.get(slot.kind.name):
+                    claim = await self._apply(owner, slot, manifest)
+                else:
+                    await self._remove(owner, slot)
+                    claim = None
+            except Obstructed as obstruction:
+                claim, self.is_blocked = Claim(False, obstruction.obstacle.reason, str(obstruction)), True
+            except ApiError as error:
+                if error.status in (0, 409):
+                    raise
+                message = f"the {slot.kind.name} cannot be written: {error}"
+                claim, self.is_blocked = Claim(False, "ApplyFailed", message), True
+            if claim:
+                claims.setdefault(slot.condition, []).append(claim)
+        return {condition: worst(found) for condition, found in claims.items()}
+
+    async def _apply(self, owner: Metadata, slot: Slot, manifest: Json) -> Claim | None:
+        self._gone.discard(slot)
+        live = await self._kinds.find(slot.kind, owner.namespace, owner.name + slot.suffix)
+        await self._children.apply(slot.kind, manifest, live)
+        return slot.claim(live or manifest) if slot.claim else None
+
+    async def _remove(self, owner: Metadata, slot: Slot) -> None:
+        if slot in self._gone:
+            return
+        with suppress(Obstructed):  # We cannot have made one of a kind that we cannot read.
+            if live := await self._kinds.find(slot.kind, owner.namespace, owner.name + slot.suffix):
+                await self._children.delete(slot.kind, live)
+            self._gone.add(slot)
+
+
+def as_they_stood(status: Status) -> dict[str, Claim]:
+    """For a suspended resource, whose companions are left alone."""
+    types = {slot.condition for slot in SLOTS}
+    return {
+        each.type: Claim({"True": True, "False": False}.get(each.status), each.reason, each.message)
+        for each in status.conditions or ()
+        if each.type in types
+    }

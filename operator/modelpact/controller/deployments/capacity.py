@@ -1,0 +1,51 @@
+"""What a shortage of nodes or GPUs means for an update, and for a drain. No I/O."""
+
+import re
+from datetime import datetime, timedelta
+
+from modelpact.api.operation import UpdateStrategy
+from modelpact.api.scalars import seconds
+from modelpact.controller.deployments.observation import Observed
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import CLAIMS, Pod, creation_obstacle
+
+
+def gpu_wait(observed: Observed, pod: Pod) -> Obstacle | None:
+    """The scheduler finds no free GPU for this pod, and pods that wait for it to be ready hold some."""
+    if observed.request.target.update_strategy is UpdateStrategy.REPLACE or not pod.unschedulable:
+        return None
+    verdict = pod.unschedulable.partition(" preemption:")[0]
+    gpu = observed.request.target.gpu
+    old = [each for each in observed.pods if each.revision != pod.revision and each.node]
+    for name, needed in pod.devices.items():
+        if name not in (CLAIMS, gpu and gpu.resource_name) and "gpu" not in name:
+            continue
+        shortage = "cannot allocate all claims" if name == CLAIMS else f"Insufficient {re.escape(name)}"
+        holders = [each for each in old if name in each.devices]
+        if not (holders and re.search(rf"{shortage}(,|\.?$|\. )", verdict)):
+            continue
+        fits = any(each.devices[name] >= needed and each.placement == pod.placement for each in holders)
+        what = "its resource claims" if name == CLAIMS else f"{needed} {name}"
+        advice = ", or set spec.triton.updateStrategy: Replace to stop an old pod first" if fits else ""
+        return Obstacle(
+            "WaitingForGpu",
+            f"revision {pod.revision} waits for a spare GPU: the pod {pod.name} needs {what}, and revision "
+            f"{holders[0].revision} holds {sum(each.devices[name] for each in holders)} until that pod is "
+            f"ready. Fix: free or add a GPU{advice}. The scheduler says: {verdict}",
+            pod.created,
+        )
+    return None
+
+
+def stuck_pods(observed: Observed, now: datetime) -> int:
+    """How many of the replicas a drain has waited for long enough."""
+    limit = timedelta(seconds=min(seconds(observed.request.target.disruption_budget.patience), 1e9))
+
+    def is_overdue(since: datetime | None) -> bool:
+        return since is not None and now - since >= limit
+
+    overdue = sum(is_overdue(pod.unready_since) for pod in observed.pods)
+    # A stuck pod beyond the replicas, as an update makes, takes nothing from the budget.
+    short = max(observed.request.replicas - (len(observed.pods) - overdue), 0)
+    refusal = creation_obstacle(observed.deployment)
+    return short if refusal and is_overdue(refusal.since) else min(short, overdue)

@@ -1,0 +1,37 @@
+"""All the objects that a ModelDeployment is made of, but for its records."""
+
+from collections.abc import Iterable
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.schema import Json
+from modelpact.api.targets import Triton
+from modelpact.render import exposure, scaling, workload
+
+
+def children(resource: ModelDeployment, template: Json, replicas: int) -> list[Json]:
+    """Of a resource with pods of its own."""
+    owner, service = resource.metadata, workload.service(resource.metadata)
+    strategy = (resource.spec.triton or Triton()).update_strategy
+    return [
+        workload.deployment(owner, template, replicas, strategy),
+        service,
+        *companions_of(resource, service),
+    ]
+
+
+def companions_of(
+    resource: ModelDeployment, service: Json, *, served_as: Iterable[str] = (), stuck: int = 0
+) -> list[Json]:
+    """What a model can serve without. `served_as` are its names in other revisions that still run."""
+    owner, spec = resource.metadata, resource.spec
+    found = [
+        exposure.headless(service),
+        *exposure.routes(owner, spec.routes, [resource.model_name, *served_as]),
+    ]
+    if not spec.pool:
+        target = spec.triton or Triton()
+        if target.disruption_budget.enabled:
+            found.append(scaling.disruption_budget(owner, target.disruption_budget, stuck))
+        if target.autoscaling:
+            found.append(scaling.autoscaler(owner, target.autoscaling))
+    return found

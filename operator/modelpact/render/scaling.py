@@ -1,0 +1,77 @@
+"""The autoscaler and the disruption budget."""
+
+import math
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import API_VERSION
+from modelpact.api.operation import Autoscaling, DisruptionBudget, Keda
+from modelpact.api.scalars import INT32_MAX, seconds
+from modelpact.api.schema import Json
+from modelpact.render.metadata import child_of, selector
+
+KEDA_API = "keda.sh/v1alpha1"
+# In microseconds, since an HPA rounds its quantities to thousandths.
+QUEUE_METRIC = "triton_queue_microseconds"
+
+
+def autoscaler(owner: Metadata, scaling: Autoscaling) -> Json:
+    """It sets the resource's spec.replicas, which the operator only copies. So the two never disagree."""
+    target = {"apiVersion": API_VERSION, "kind": "ModelDeployment", "name": owner.name}
+    wait = str(math.ceil(round(seconds(scaling.queue_time) * 1e6, 3)))
+    if scaling.keda:
+        api_version, kind = KEDA_API, "ScaledObject"
+        spec: Json = {
+            "minReplicaCount": scaling.min_replicas,
+            "maxReplicaCount": scaling.max_replicas,
+            "triggers": [_trigger(owner, scaling.keda, wait)],
+        }
+    else:
+        api_version, kind = "autoscaling/v2", "HorizontalPodAutoscaler"
+        pods = {"metric": {"name": QUEUE_METRIC}, "target": {"type": "AverageValue", "averageValue": wait}}
+        spec = {
+            "minReplicas": scaling.min_replicas,
+            "maxReplicas": scaling.max_replicas,
+            "metrics": [{"type": "Pods", "pods": pods}],
+        }
+    spec = {"scaleTargetRef": target, **spec}
+    return {"apiVersion": api_version, "kind": kind, "metadata": child_of(owner), "spec": spec}
+
+
+def queue_query(owner: Metadata) -> str:
+    """The mean wait of a request, in microseconds. It is 0, not NaN, when there are none."""
+    pods = f'namespace="{owner.namespace or "default"}",modelpact_dev_model="{owner.name}"'
+    waited, served = (
+        f"sum(rate({counter}{{{pods}}}[1m]))"
+        for counter in ("nv_inference_queue_duration_us", "nv_inference_request_success")
+    )
+    return f"{waited} / clamp_min({served}, 0.001)"
+
+
+def _trigger(owner: Metadata, keda: Keda, wait: str) -> Json:
+    settings = {
+        "serverAddress": keda.prometheus_url,
+        "query": queue_query(owner),
+        "threshold": wait,
+        # No data must be an error. Read as 0, it would scale a busy model down.
+        "ignoreNullValues": "false",
+    }
+    # The query is a mean already, and the default type would divide it by the number of pods.
+    trigger = {"type": "prometheus", "metricType": "Value", "metadata": settings}
+    if keda.authentication_ref:
+        settings["authModes"] = keda.auth_modes
+        return trigger | {"authenticationRef": keda.authentication_ref.dump()}
+    return trigger
+
+
+def disruption_budget(owner: Metadata, budget: DisruptionBudget, stuck: int = 0) -> Json:
+    """`stuck` pods are not coming. If they counted against the budget, a drain would wait for ever."""
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": child_of(owner),
+        "spec": {
+            "selector": {"matchLabels": selector(owner.name)},
+            "maxUnavailable": min(budget.max_unavailable + stuck, INT32_MAX),
+            "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        },
+    }
