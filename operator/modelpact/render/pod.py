@@ -1,6 +1,6 @@
 """The pod: Triton, and the agent that decides whether it gets traffic."""
 
-from modelpact.api.deployment import Spec
+from modelpact.api.deployment import Format, Spec
 from modelpact.api.names import AGENT_PORT, GRPC_PORT, HTTP_PORT, METRICS_PORT, REVISION_LABEL
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
@@ -14,6 +14,9 @@ USER = 1000  # triton-server, in NVIDIA's image.
 # Time for every kube-proxy to hear that the pod is going, while it still answers.
 DRAIN_SECONDS = 5
 EXIT_SECONDS = 30
+# A gRPC client keeps its connection, and before 2.58 Triton unloads the model under it. Asked to reconnect
+# this often, the client leaves during the drain, and also finds new replicas. Calls in flight go on.
+CONNECTION_SECONDS = 3
 
 _MODELS, _RECORD, _RUN, _CLAIM = "/models", "/etc/modelpact", "/run/modelpact", "/claim"
 _CLOSED = "model-repository,shared-memory,trace,logging"
@@ -99,6 +102,9 @@ def _triton(spec: Spec, target: Triton, defaults: Defaults) -> Json:
         ),
         *triton_flags(spec),
     ]
+    # A sequence must stay on one pod, and a stored config may have one.
+    if "sequence_batching" not in spec.model.config and spec.model.format is not Format.TRITON:
+        flags.append(f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}")
     environment = {"HOME": "/tmp", "TMPDIR": "/tmp", "USER": "triton"}
     if not target.has_gpu:
         # NVIDIA's image asks for every GPU of its node, whatever the scheduler gave it.
