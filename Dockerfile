@@ -1,4 +1,4 @@
-# One image for the operator and the agent. The base needs glibc, and Python 3.11 or newer with venv.
+# One image for the operator and the agent. The base needs glibc, libstdc++, and Python 3.11 or newer with venv.
 ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
 
 FROM ${BASE_IMAGE} AS tools
@@ -19,6 +19,8 @@ COPY --from=requirements /source/requirements.txt ./
 COPY requirements.lock ./
 RUN /opt/tools/bin/pip install --no-compile --only-binary=:all: -r requirements.txt -c requirements.lock \
     && python3 -m compileall -q -j0 --invalidation-mode=unchecked-hash /opt/modelpact/lib
+# A base that lacks a library should fail here, not in a model's pod.
+RUN /opt/modelpact/bin/python -B -c 'import grpc, numpy, obstore, onnx'
 
 FROM tools AS project
 ARG PIP_INDEX_URL

@@ -19,7 +19,7 @@ BASE = "localhost/base:e2e"
 
 PROJECT = Path(__file__).parents[3]
 DOCKERFILES = Path(__file__).with_name("dockerfiles")
-BOOTSTRAP = ("--variant=essential", "--include=python3-venv,ca-certificates", "bookworm")
+BOOTSTRAP = ("--variant=essential", "--include=python3-venv,libstdc++6,ca-certificates", "bookworm")
 
 
 def archives(scratch):
