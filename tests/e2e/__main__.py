@@ -16,11 +16,13 @@ from tests.e2e import helm
 from tests.e2e.helm import NAMESPACE, RELEASE, HelmError, Release
 from tests.e2e.node import images, namespaces
 from tests.e2e.node.programs import run, say
+from tests.servers import s3
 
 
 def on_new_node(selection):
     # Nothing can be installed from inside.
     helm.program()
+    s3.program()
     options = [f"--image={images.MODELPACT}", f"--triton-image={images.TRITON}"]
     again = ["sh", "-c", 'exec "$@" --kubeconfig="$KUBECONFIG"', "sh", sys.executable, "-m", "tests.e2e"]
     return namespaces.run([*again, *options, *selection])
@@ -38,12 +40,23 @@ def on_cluster(options, selection):
     }
     say("Installing the chart")
     try:
-        release.apply(values(options.image, options.triton_image))
+        install(release, values(options.image, options.triton_image), kubectl, options.kubeconfig)
         # They stand in for the default, so that naming a test runs only that one.
         command = [sys.executable, "-m", "pytest", "--override-ini=testpaths=tests/scenarios tests/e2e"]
         return subprocess.call([*command, *selection], env=os.environ | variables)
     finally:
         release.uninstall()
+
+
+def install(release, settings, kubectl, kubeconfig):
+    try:
+        release.apply(settings)
+    except HelmError:
+        # Helm says only that the operator is not ready.
+        where = [kubectl, f"--kubeconfig={kubeconfig}", f"--namespace={NAMESPACE}"]
+        subprocess.call([*where, "events", "--types=Warning"])
+        subprocess.call([*where, "logs", f"--selector=app.kubernetes.io/instance={RELEASE}", "--prefix"])
+        raise
 
 
 def values(image, triton_image):

@@ -42,4 +42,4 @@ class Release:
         helm("upgrade", RELEASE, CHART, *options, *self._flags, values=values)
 
     def uninstall(self):
-        helm("uninstall", RELEASE, "--ignore-not-found", "--wait", "--cascade=foreground", *self._flags)
+        helm("uninstall", RELEASE, "--ignore-not-found", *self._flags)
