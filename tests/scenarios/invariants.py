@@ -2,7 +2,7 @@
 
 import json
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tests.scenarios.tenant import GROUP, condition
 
@@ -62,4 +62,6 @@ def watched(cluster, namespace):
         yield found
     finally:
         while streams:
-            streams.pop().shutdown()
+            # The API server has already ended the watch if its CRD was upgraded.
+            with suppress(RuntimeError):
+                streams.pop().shutdown()
