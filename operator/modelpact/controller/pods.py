@@ -40,6 +40,7 @@ class Pod:
     heard: datetime | None = None
     unready_since: datetime | None = None
     node: str | None = None
+    placed: datetime | None = None
     # The scheduler's verdict, while it finds no node.
     unschedulable: str | None = None
     # The extended resources that it asks for, and under CLAIMS how many DRA claims.
@@ -53,7 +54,6 @@ class Pod:
         created = datetime.fromisoformat(metadata["creationTimestamp"])
         spec, readiness = manifest["spec"], condition_in(status, "Ready")
         ready, scheduled = readiness.get("status") == "True", condition_in(status, "PodScheduled")
-        changed = readiness.get("lastTransitionTime") or metadata["creationTimestamp"]
         trouble = None if ready else next(_troubles(status), None)
         return cls(
             name=metadata["name"],
@@ -64,12 +64,18 @@ class Pod:
             ready=ready,
             obstacle=trouble and Obstacle(trouble[0], f"the pod {metadata['name']} {trouble[1]}", created),
             crashes=max(_crashes(status), key=lambda each: each.count, default=None),
-            unready_since=None if ready else datetime.fromisoformat(changed),
+            unready_since=None if ready else _since(readiness, created),
             node=spec.get("nodeName"),
+            placed=_since(scheduled, created) if spec.get("nodeName") else None,
             unschedulable=scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None,
             devices=_devices(spec),
             placement=fingerprint(spec.get("nodeSelector"), spec.get("affinity")),
         )
+
+
+def _since(condition: Json, otherwise: datetime) -> datetime:
+    changed = condition.get("lastTransitionTime")
+    return datetime.fromisoformat(changed) if changed else otherwise
 
 
 def _devices(spec: Json) -> dict[str, int]:

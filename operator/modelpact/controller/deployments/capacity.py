@@ -11,30 +11,40 @@ from modelpact.controller.pods import CLAIMS, Pod, creation_obstacle
 
 
 def gpu_wait(observed: Observed, pod: Pod) -> Obstacle | None:
-    """The scheduler finds no free GPU for this pod, and pods that wait for it to be ready hold some."""
-    if observed.request.target.update_strategy is UpdateStrategy.REPLACE or not pod.unschedulable:
+    """The scheduler finds no free GPU for this pod, and the resource's other pods hold some."""
+    verdict = (pod.unschedulable or "").partition(" preemption:")[0]
+    name = next((each for each in pod.devices if _is_gpu(observed, each) and _lacks(verdict, each)), None)
+    if name is None:
         return None
-    verdict = pod.unschedulable.partition(" preemption:")[0]
+    if leaving := next((each for each in observed.leaving if each.node and name in each.devices), None):
+        message = f"the pod {pod.name} waits for the GPU of the pod {leaving.name}, which is stopping"
+        return Obstacle("RollingOut", message, pod.created)
+    holders = [
+        each for each in observed.pods if each.revision != pod.revision and each.node and name in each.devices
+    ]
+    if not holders or observed.request.target.update_strategy is UpdateStrategy.REPLACE:
+        return None
+    needed = pod.devices[name]
+    fits = any(each.devices[name] >= needed and each.placement == pod.placement for each in holders)
+    what = "its resource claims" if name == CLAIMS else f"{needed} {name}"
+    advice = ", or set spec.triton.updateStrategy: Replace to stop an old pod first" if fits else ""
+    return Obstacle(
+        "WaitingForGpu",
+        f"revision {pod.revision} waits for a spare GPU: the pod {pod.name} needs {what}, and revision "
+        f"{holders[0].revision} holds {sum(each.devices[name] for each in holders)} until that pod is "
+        f"ready. Fix: free or add a GPU{advice}. The scheduler says: {verdict}",
+        pod.created,
+    )
+
+
+def _is_gpu(observed: Observed, device: str) -> bool:
     gpu = observed.request.target.gpu
-    old = [each for each in observed.pods if each.revision != pod.revision and each.node]
-    for name, needed in pod.devices.items():
-        if name not in (CLAIMS, gpu and gpu.resource_name) and "gpu" not in name:
-            continue
-        shortage = "cannot allocate all claims" if name == CLAIMS else f"Insufficient {re.escape(name)}"
-        holders = [each for each in old if name in each.devices]
-        if not (holders and re.search(rf"{shortage}(,|\.?$|\. )", verdict)):
-            continue
-        fits = any(each.devices[name] >= needed and each.placement == pod.placement for each in holders)
-        what = "its resource claims" if name == CLAIMS else f"{needed} {name}"
-        advice = ", or set spec.triton.updateStrategy: Replace to stop an old pod first" if fits else ""
-        return Obstacle(
-            "WaitingForGpu",
-            f"revision {pod.revision} waits for a spare GPU: the pod {pod.name} needs {what}, and revision "
-            f"{holders[0].revision} holds {sum(each.devices[name] for each in holders)} until that pod is "
-            f"ready. Fix: free or add a GPU{advice}. The scheduler says: {verdict}",
-            pod.created,
-        )
-    return None
+    return device in (CLAIMS, gpu and gpu.resource_name) or "gpu" in device
+
+
+def _lacks(verdict: str, device: str) -> bool:
+    shortage = "cannot allocate all claims" if device == CLAIMS else f"Insufficient {re.escape(device)}"
+    return bool(re.search(rf"{shortage}(,|\.?$|\. )", verdict))
 
 
 def stuck_pods(observed: Observed, now: datetime) -> int:

@@ -31,6 +31,8 @@ class Observed:
     config_maps: Mapping[str, Json] = field(default_factory=dict)
     deployment: Json | None = None
     service: Json | None = None
+    # Pods that are being deleted, and hold their GPUs until they have stopped.
+    leaving: tuple[Pod, ...] = ()
 
     def pods_of(self, revision: str) -> list[Pod]:
         return [pod for pod in self.pods if pod.revision == revision]
@@ -56,8 +58,9 @@ async def observe(api: Api, agents: Agents, manifest: Json, remembered: Mapping[
     if not request.suspended:
         alive = await asyncio.gather(*(_with_report(agents, pod) for pod in alive))
     records = {**remembered, **stored}
+    leaving = tuple(Pod.of(each) for each in pods if each["metadata"].get("deletionTimestamp"))
     return Observed(
-        owner, request, previous_status(manifest), records, tuple(alive), ours, deployment, service
+        owner, request, previous_status(manifest), records, tuple(alive), ours, deployment, service, leaving
     )
 
 

@@ -180,7 +180,6 @@ def _silence(observed: Observed, record: Record) -> Iterator[Obstacle]:
                 if pod.address
                 else "has not started yet; `kubectl describe pod` says what it waits for"
             )
-            # One missed report, late in a long load, is no stall.
-            yield Obstacle(
-                "Starting", f"the pod {pod.name} {why}", max(pod.created, pod.heard or pod.created)
-            )
+            # Neither a long wait for a node nor one missed report, late in a long load, is this stall.
+            since = max(each for each in (pod.created, pod.placed, pod.heard) if each)
+            yield Obstacle("Starting", f"the pod {pod.name} {why}", since)
