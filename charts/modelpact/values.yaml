@@ -44,6 +44,21 @@ resources:
 podDisruptionBudget:
   enabled: true
 
+# Labels are for your Prometheus or Grafana to select these by. The first two need the Prometheus operator's CRDs.
+monitoring:
+  podMonitors:
+    # One for the operator, and one for every model's Triton. Autoscaling reads the latter's series.
+    enabled: false
+    # Autoscaling takes rates over a minute, so keep this at 30s or less.
+    interval: 15s
+    labels: {}
+  rules:
+    enabled: false
+    labels: {}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 # These need a network plugin that enforces them. Peers and rules are written as in a NetworkPolicy.
 networkPolicy:
   operator:

@@ -16,7 +16,7 @@ from kubernetes import client, config
 from modelpact.sandbox.warden import warden
 from tests.servers.processes import free_port
 
-PATIENCE = 180
+PATIENCE = int(os.environ.get("MODELPACT_TEST_PATIENCE", "180"))
 SYSTEM = "modelpact-system"
 
 
@@ -55,8 +55,8 @@ class Cluster:
         """The object, or None. Polling with kubectl would take most of a core."""
         response = self.open(path)
         assert response.status in (200, 404), response.data
-        body = json.loads(response.data)
-        return body if response.status == 200 else None
+        body = response.data  # Reading it frees the connection.
+        return json.loads(body) if response.status == 200 else None
 
     def node(self):
         return self.get("/api/v1/nodes")["items"][0]["metadata"]["name"]

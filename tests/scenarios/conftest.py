@@ -1,10 +1,11 @@
 """Scenarios run on a sandbox, or on the cluster that MODELPACT_TEST_KUBECONFIG names."""
 
+import json
 import os
 
 import pytest
 
-from tests.scenarios.cluster import Installed, sandbox
+from tests.scenarios.cluster import Installed, eventually, sandbox
 from tests.scenarios.invariants import watched
 from tests.scenarios.tenant import Tenant
 from tests.servers.s3 import s3_server
@@ -35,3 +36,18 @@ def team(cluster, bucket_server, tmp_path):
     tenant.kubectl("delete", "modelpact", "--all", "--wait=false")
     cluster.kubectl("delete", "namespace", tenant.namespace, "--wait=false")
     assert breaches == []
+
+
+@pytest.fixture
+def one_gpu(cluster):
+    """A resource that the scheduler honours, under a name that no real GPU has."""
+    node, name = cluster.node(), "modelpact.dev/test-gpu"
+
+    def offer(count):
+        patch = json.dumps({"status": {"capacity": {name: count}}})
+        cluster.kubectl("patch", "node", node, "--subresource=status", "--type=merge", "-p", patch)
+
+    offer("1")
+    eventually(lambda: cluster.get(f"/api/v1/nodes/{node}")["status"]["allocatable"][name] == "1")
+    yield {"gpu": {"resourceName": name}}
+    offer(None)

@@ -4,11 +4,17 @@ import json
 import threading
 from contextlib import contextmanager, suppress
 
+from tests.gitops import kstatus
 from tests.scenarios.tenant import GROUP, condition
 
 
 def breaches(resource):
     status, generation = resource["status"], resource["metadata"]["generation"]
+    current = (
+        status["observedGeneration"] == generation and condition(resource, "Ready").get("status") == "True"
+    )
+    if (kstatus(resource) == "Current") != (current and "deletionTimestamp" not in resource["metadata"]):
+        yield f"kstatus reads it as {kstatus(resource)}, and Ready says otherwise"
     if status["observedGeneration"] == -1:
         if len(status) > 1:
             yield "a status that speaks of no generation says more"

@@ -7,24 +7,9 @@ import pytest
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from tests import models
-from tests.scenarios.cluster import eventually, fetch
+from tests.scenarios.cluster import fetch
 from tests.scenarios.tenant import codes, condition
 from tests.servers import web
-
-
-@pytest.fixture
-def one_gpu(cluster):
-    """A resource that the scheduler honours, under a name that no real GPU has."""
-    node, name = cluster.node(), "modelpact.dev/test-gpu"
-
-    def offer(count):
-        patch = json.dumps({"status": {"capacity": {name: count}}})
-        cluster.kubectl("patch", "node", node, "--subresource=status", "--type=merge", "-p", patch)
-
-    offer("1")
-    eventually(lambda: cluster.get(f"/api/v1/nodes/{node}")["status"]["allocatable"][name] == "1")
-    yield {"gpu": {"resourceName": name}}
-    offer(None)
 
 
 def test_one_gpu_pod_is_placed_another_is_pending_and_neither_falls_back_to_the_cpu(team, one_gpu):

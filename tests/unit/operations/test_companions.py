@@ -1,0 +1,124 @@
+import pytest
+
+from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_object_claim
+from modelpact.render.children import children, companions_of
+from modelpact.render.workload import service
+from tests.unit.operations.specs import resource, template
+
+EDGE = {"parentRefs": [{"name": "edge"}]}
+
+
+def specs(**spec):
+    return {each["kind"]: each["spec"] for each in children(resource(**spec), template(), 2)}
+
+
+def test_a_plain_resource_has_a_deployment_two_services_and_a_budget():
+    found = [(each["kind"], each["metadata"]["name"]) for each in children(resource(), template(), 1)]
+    assert found == [
+        ("Deployment", "model"),
+        ("Service", "model"),
+        ("Service", "model-headless"),
+        ("PodDisruptionBudget", "model"),
+    ]
+
+
+def test_a_pool_member_has_only_the_ways_to_reach_it():
+    member = resource(pool={"name": "shared"}, routes={"http": EDGE})
+    assert [each["kind"] for each in companions_of(member, service(member.metadata))] == [
+        "Service",
+        "HTTPRoute",
+    ]
+
+
+def test_replace_stops_one_pod_at_a_time_and_the_budget_is_the_users():
+    found = specs(triton={"updateStrategy": "Replace", "disruptionBudget": {"maxUnavailable": 3}})
+    assert found["Deployment"]["strategy"]["rollingUpdate"] == {"maxUnavailable": 1, "maxSurge": 0}
+    assert found["PodDisruptionBudget"]["maxUnavailable"] == 3
+    assert found["PodDisruptionBudget"]["unhealthyPodEvictionPolicy"] == "AlwaysAllow"
+
+
+@pytest.mark.parametrize(
+    ("wait", "target"), [("20ms", "20000"), ("500us", "500"), ("1ns", "1"), ("1.1s", "1100000")]
+)
+def test_both_autoscalers_aim_for_the_queue_time_between_the_bounds(wait, target):
+    scaling = {"minReplicas": 2, "maxReplicas": 8, "queueTime": wait}
+    hpa = specs(triton={"autoscaling": scaling})["HorizontalPodAutoscaler"]
+    assert (hpa["minReplicas"], hpa["maxReplicas"]) == (2, 8)
+    assert hpa["metrics"][0]["pods"]["target"]["averageValue"] == target
+
+    found = specs(triton={"autoscaling": scaling | {"keda": {"prometheusUrl": "http://prometheus:9090"}}})
+    assert "HorizontalPodAutoscaler" not in found
+    assert (found["ScaledObject"]["minReplicaCount"], found["ScaledObject"]["maxReplicaCount"]) == (2, 8)
+    [trigger] = found["ScaledObject"]["triggers"]
+    assert (trigger["metadata"]["threshold"], trigger["metadata"]["serverAddress"]) == (
+        target,
+        "http://prometheus:9090",
+    )
+    assert "authModes" not in trigger["metadata"]
+
+
+def test_keda_logs_in_as_it_is_told():
+    keda = {"prometheusUrl": "https://p", "authenticationRef": {"name": "reader"}, "authModes": "tls,basic"}
+    [trigger] = specs(triton={"autoscaling": {"maxReplicas": 2, "keda": keda}})["ScaledObject"]["triggers"]
+    assert (trigger["authenticationRef"], trigger["metadata"]["authModes"]) == (
+        {"name": "reader"},
+        "tls,basic",
+    )
+
+
+def test_the_http_route_keeps_a_name_for_as_long_as_a_pod_serves_it():
+    parents = [{"name": "edge", "namespace": "edge", "sectionName": "https"}]
+    renamed = resource(routes={"http": {"parentRefs": parents, "hostnames": ["a.example.com"]}, "grpc": EDGE})
+    _, http, grpc, _ = (
+        each["spec"] for each in companions_of(renamed, service(renamed.metadata), served_as=["old"])
+    )
+    assert (http["parentRefs"], http["hostnames"]) == (parents, ["a.example.com"])
+    paths = [each["path"]["value"] for each in http["rules"][0]["matches"]]
+    assert paths == ["/v2/models/model", "/v2/models/old", "/v2/health", "/v2"]
+    assert [each["rules"][0]["backendRefs"][0]["port"] for each in (http, grpc)] == [8000, 8001]
+
+
+def said(type, status, **more):
+    return {"conditions": [{"type": type, "status": status, "reason": "Why", "message": "because", **more}]}
+
+
+@pytest.mark.parametrize(
+    ("answer", "holds"),
+    [
+        ({}, None),
+        (said("Accepted", "True", observedGeneration=2), True),
+        (said("Accepted", "True", observedGeneration=1), None),
+        (said("Accepted", "False"), False),
+        (said("ResolvedRefs", "False"), False),
+    ],
+)
+def test_routes_are_ready_only_when_every_gateway_has_accepted_this_generation(answer, holds):
+    parents = [
+        {"parentRef": {"name": "inner", "namespace": "ml"}, **said("Accepted", "True")},
+        {"parentRef": {"name": "edge"}, **answer},
+    ]
+    route = {
+        "kind": "HTTPRoute",
+        "metadata": {"namespace": "ml", "generation": 2},
+        "spec": {"parentRefs": [{"name": "inner"}, {"name": "edge"}]},
+        "status": {"parents": parents},
+    }
+    assert route_claim(route).holds is holds
+
+
+@pytest.mark.parametrize(
+    ("claim", "status", "holds"),
+    [
+        (hpa_claim, {}, None),
+        (hpa_claim, said("ScalingActive", "True"), True),
+        (hpa_claim, said("ScalingActive", "False"), False),
+        (hpa_claim, said("AbleToScale", "False"), False),
+        (scaled_object_claim, said("Ready", "Unknown"), None),
+        (scaled_object_claim, said("Ready", "True"), True),
+        (scaled_object_claim, said("Ready", "False"), False),
+    ],
+)
+def test_an_autoscaler_is_ready_only_when_it_says_so(claim, status, holds):
+    found = claim({"status": status})
+    assert found.holds is holds
+    assert ("because" in found.message) == (holds is False)

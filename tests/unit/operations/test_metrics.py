@@ -1,0 +1,99 @@
+import asyncio
+import json
+import subprocess
+import sys
+
+from modelpact.api.record import Run, Timing
+from modelpact.api.status import Status
+from modelpact.contract.catalogue import DTYPE_MISMATCH
+from modelpact.controller import metrics
+from modelpact.controller.kube import ApiError
+from modelpact.controller.process import work
+from modelpact.controller.queue import Key, Queue
+
+KEY = Key("Sample", "ml", "model")
+WHO = {"kind": "Sample", "namespace": "ml", "name": "model"}
+
+
+def value(metric, **labels):
+    return metrics.REGISTRY.get_sample_value(f"modelpact_{metric}", labels) or 0
+
+
+def test_a_violation_counts_once_a_revision_and_an_invented_code_makes_no_series():
+    known = DTYPE_MISMATCH.at("wrong")
+    status = Status(
+        attempted_revision="a", violations=[known, known.replace(tensor="x"), known.replace(code="Mine")]
+    )
+    labels = {"code": "DtypeMismatch", "severity": "Error"}
+    before = value("violations_found_total", **labels)
+
+    metrics.note_status(KEY, Status(), status)
+    metrics.note_status(KEY, status, status)
+    metrics.note_status(KEY, status, status.replace(attempted_revision="b"))
+
+    assert value("violations_found_total", **labels) == before + 2
+    assert value("violations", **WHO, **labels) == 2
+    assert value("violations", **WHO, code="Other", severity="Error") == 1
+    metrics.note_status(KEY, status, Status())
+    assert value("violations", **WHO, **labels) == 0
+
+
+def test_a_run_counts_once_however_often_it_is_reported():
+    first, second = ({Run.PERIODIC: Timing(ended=ended, seconds=ended)} for ended in (1, 2))
+    before = value("probe_duration_seconds_sum", run="Periodic")
+    for timings in (first, first, None, first, second):
+        metrics.note_timings(KEY, {"pod": timings})
+    assert value("probe_duration_seconds_sum", run="Periodic") == before + 3
+    assert value("last_probe_duration_seconds", **WHO, run="Periodic") == 2
+
+
+async def test_the_workers_count_any_kinds_results_and_forget_what_is_gone():
+    outcomes, waits, finished = [ApiError(409, "stale"), ApiError(500, "down"), None], [], asyncio.Event()
+    queue = Queue(waits.append)
+    metrics.note_status(KEY, Status(), Status(replicas=3))
+
+    async def reconcile(key):
+        assert (value("replicas", **WHO), value("busy_workers")) == (3, 1)
+        if outcome := outcomes.pop(0):
+            queue.add(key)
+            raise outcome
+        finished.set()
+
+    queue.add(KEY)
+    worker = asyncio.create_task(work(queue, {"Sample": reconcile}))
+    await asyncio.wait_for(finished.wait(), 30)
+    worker.cancel()
+
+    assert [
+        value("reconciles_total", kind="Sample", result=each) for each in ("conflict", "error", "success")
+    ] == [1] * 3
+    assert (value("reconcile_duration_seconds_count", kind="Sample"), len(waits)) == (3, 3)
+    assert value("replicas", **WHO) == 0
+
+
+def test_a_json_log_line_of_a_reconcile_carries_its_resource():
+    program = """
+import asyncio
+from modelpact.cli.daemon import LogFormat, LogLevel, configure
+from modelpact.controller.process import work
+from modelpact.controller.queue import Key, Queue
+
+async def main():
+    async def fail(_):
+        worker.cancel()
+        raise TimeoutError
+    queue = Queue()
+    queue.add(Key("Sample", "ml", "model"))
+    worker = asyncio.create_task(work(queue, {"Sample": fail}))
+    await asyncio.wait([worker])
+
+configure(LogFormat.JSON, LogLevel.INFO)
+asyncio.run(main())
+"""
+    line = json.loads(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr)
+    assert [line[each] for each in ("level", "kind", "namespace", "resource")] == [
+        "ERROR",
+        "Sample",
+        "ml",
+        "model",
+    ]
