@@ -1442,8 +1442,8 @@ spec:
                     status:
                       description: Whether it holds.
                       enum:
-                      - 'True'
-                      - 'False'
+                      - "True"
+                      - "False"
                       - Unknown
                       type: string
                     reason:

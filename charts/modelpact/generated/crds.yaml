@@ -1444,8 +1444,8 @@
                       status:
                         description: Whether it holds.
                         enum:
-                        - 'True'
-                        - 'False'
+                        - "True"
+                        - "False"
                         - Unknown
                         type: string
                       reason:

@@ -31,7 +31,7 @@
   - patch
   - delete
 - apiGroups:
-  - ''
+  - ""
   resources:
   - configmaps
   - services
@@ -88,7 +88,7 @@
   - patch
   - delete
 - apiGroups:
-  - ''
+  - ""
   resources:
   - pods
   verbs:
@@ -97,7 +97,7 @@
   - watch
   - patch
 - apiGroups:
-  - ''
+  - ""
   resources:
   - events
   verbs:
