@@ -11,7 +11,7 @@ from modelpact.api.report import Report
 from modelpact.cli.output import Named, Style, StyleOption, publish
 from modelpact.cli.resources import Entry, read_entries
 from modelpact.contract.catalogue import BREAKING_CHANGE
-from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, breaking_changes
+from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, breaking_changes, filled_in
 from modelpact.contract.findings import Finding, judge
 from modelpact.contract.terms import Terms
 from modelpact.render.review import SPEC, declared_terms
@@ -60,6 +60,8 @@ def _compared(
     old: ModelDeployment, new: ModelDeployment, old_model: Path | None, new_model: Path | None
 ) -> Report:
     before, after = _terms(old, old_model), _terms(new, new_model)
+    if before and after and not new.spec.contract:
+        after = filled_in(after, before, {})
     changes = [*addressing_changes(old, new), *(breaking_changes(before, after) if before and after else ())]
     if changes or (before and after):
         finding = Finding.of(COMPATIBILITY, changes, "every client of the old contract keeps working")

@@ -38,7 +38,8 @@ def render(
 
 
 def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
-    from modelpact.render import record, workload
+    from modelpact.render import record
+    from modelpact.render.children import children
 
     resource, by_name = entry.valid(), entry.samples()
     spec, owner = resource.spec, resource.metadata
@@ -47,8 +48,7 @@ def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
     names = [sample.name for sample in spec.verification.samples]
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
     stored = record.undecided(resource, record.shape_of(spec), 1, samples, defaults)
-    deployment = workload.deployment(owner, stored.record.template, spec.replicas)
-    return [record.config_map(owner, stored), workload.service(owner), deployment]
+    return [record.config_map(owner, stored), *children(resource, stored.record.template, spec.replicas)]
 
 
 def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> str:

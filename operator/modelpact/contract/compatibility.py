@@ -41,13 +41,13 @@ def changes_in_rollout(
 ) -> Iterator[Violation]:
     """A change that someone wrote into the spec is chosen, and a warning. One from a new export is not."""
     if not declared:
-        new = _filled_in(new, old, answer_shapes)
+        new = filled_in(new, old, answer_shapes)
         exported = breaking_changes(Terms(old.contract, None), Terms(new.contract, None))
         yield from (change.replace(fix=BREAKING_CHANGE.fix, field=None) for change in exported)
     yield from (change.replace(severity=Severity.WARNING) for change in breaking_changes(old, new))
 
 
-def _filled_in(new: Terms, old: Terms, answer_shapes: Mapping[str, Sequence[int]]) -> Terms:
+def filled_in(new: Terms, old: Terms, answer_shapes: Mapping[str, Sequence[int]]) -> Terms:
     """A file says little of its outputs, and silence is no change. A size seen in an answer may be."""
     before = {tensor.name: tensor for tensor in old.outputs}
 

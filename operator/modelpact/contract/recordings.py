@@ -53,10 +53,12 @@ def _recording(terms: Terms, request: RecordedRequest, path: str) -> Recording:
             *check_request(terms, forms, sender),
             *_asked_outputs(terms, body, sender),
         ]
-        values = {
-            name: _values(each, forms[name], body, index, sender)
-            for index, (name, each) in enumerate(tensors.items() if not found else ())
-        }
+        values = {}
+        for index, (name, each) in enumerate(tensors.items() if not found else ()):
+            try:
+                values[name] = _values(each, forms[name], body, index, sender)
+            except Refusal as refusal:
+                found.append(refusal.violation)
         parameters = dict(_parameters(body))
     except Refusal as refusal:
         found = [refusal.violation]
