@@ -3,6 +3,7 @@
 `python -m modelpact.sandbox.frameworks FORMAT` installs one; the import hook in Triton's Python runs that.
 """
 
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from modelpact.sandbox.errors import SandboxError
 PYTHON = "3.11"
 BASE = (f"python={PYTHON}", "numpy<2", "pip")
 SITE_PACKAGES = f"lib/python{PYTHON}/site-packages"
+# NVIDIA's images hold no Paddle, so only the user knows which release theirs has.
+PADDLE = os.environ.get("MODELPACT_PADDLE_VERSION") or "3.3.1"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ FRAMEWORKS = {
         specs=(*BASE, "pytorch-cpu=2.9"),
         preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so"),
     ),
-    "paddle": Framework("paddle", pip=("paddlepaddle==3.3.1", "numpy<2")),
+    "paddle": Framework("paddle", pip=(f"paddlepaddle=={PADDLE}", "numpy<2")),
 }
 
 if __name__ == "__main__":
