@@ -142,7 +142,7 @@ class Tenant:
         return eventually(lambda: self.ask(name) == factor, f"{name} to multiply by {factor}")
 
     @contextmanager
-    def traffic(self, name="model"):
+    def traffic(self, name="model", answering=True):
         """Continuous requests. Gives the list of what came back, answers and exceptions alike."""
         outcomes, stopping = [], threading.Event()
 
@@ -153,7 +153,8 @@ class Tenant:
                 except Exception as error:
                     outcomes.append(error)
 
-        eventually(lambda: self.ask(name), f"{name} to answer")
+        if answering:
+            eventually(lambda: self.ask(name), f"{name} to answer")
         thread = threading.Thread(target=send, daemon=True)
         thread.start()
         try:

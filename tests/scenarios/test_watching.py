@@ -1,8 +1,15 @@
 import base64
 import io
+import json
+import subprocess
+import sys
 
 import numpy as np
+import yaml
 
+from tests.command import errors, modelpact
+from tests.generated import ROOT
+from tests.scenarios.cluster import eventually
 from tests.scenarios.tenant import codes, condition
 
 # It goes wrong for good after 30 live requests, which hold a 4 as no probe does.
@@ -14,16 +21,12 @@ return {"scores": inputs["features"] * np.float32("nan" if hasattr(self, "broken
 """
 
 
-def test_periodic_checks_report_unused_batching_and_a_model_gone_wrong_but_leave_it_serving(team):
+def test_a_periodic_check_reports_a_model_gone_wrong_but_leaves_it_serving(team):
     team.deploy(team.python("moody", MOODY), verification={"interval": "1s"})
     team.wait("Ready")
     team.answers(2)
 
-    assert {team.ask() for _ in range(25)} == {2}
-    unused = team.wait("ContractSatisfied", also=lambda resource: codes(resource) == ["BatchingUnused"])
-    assert unused["status"]["violations"][0]["stage"] == "Traffic"
-
-    for _ in range(10):
+    for _ in range(35):
         team.ask()
     broken = team.wait("ContractSatisfied", "False", "NonFiniteOutput")
     assert condition(broken, "Ready")["status"] == "True"
@@ -56,3 +59,50 @@ def test_samples_come_from_a_config_map_and_from_beside_the_model(team):
     team.verify_again()
     checks = {each["name"]: each["message"] for each in team.wait("Ready")["status"]["checks"]}
     assert checks["Samples"] == "2 answered, 2 against a known answer"
+
+
+def test_the_example_of_one_connection_gets_its_warning_and_eight_connections_clear_it(team):
+    example = ROOT / "examples/batching-unused"
+    subprocess.run([sys.executable, example / "make_model.py"], cwd=team.folder, check=True)
+    spec = yaml.safe_load((example / "resource.yaml").read_text())["spec"] | {"contract": None, "model": None}
+    team.deploy(team.upload("classifier", team.folder / "model/model.onnx"), name="classifier", **spec)
+    team.wait("Ready", name="classifier")
+    eventually(lambda: team.ask("classifier"))
+
+    for connections, expected in ((1, ["BatchingUnused"]), (8, [])):
+        subprocess.run(
+            [sys.executable, example / "client.py", team.address("classifier"), str(connections)], check=True
+        )
+        team.wait(
+            "ContractSatisfied",
+            name="classifier",
+            also=lambda found, expected=expected: codes(found) == expected,
+        )
+
+
+def test_requests_that_keep_failing_are_a_warning(team):
+    picky = "assert (inputs['features'] != 4).all()\nreturn {'scores': inputs['features']}"
+    team.deploy(team.python("picky", picky), batching=None, verification={"interval": "1s"})
+    team.wait("Ready")
+
+    with team.traffic(answering=False):
+        resource = team.wait("ContractSatisfied", also=lambda found: codes(found) == ["RequestsFailing"])
+
+    assert condition(resource, "Ready")["reason"] == "Serving"
+
+
+def test_status_follows_a_rollout_and_exits_with_its_verdict(team):
+    def status(*options):
+        return modelpact(
+            "status", "model", "-n", team.namespace, "--kubeconfig", team.cluster.kubeconfig, *options
+        )
+
+    assert status().returncode == 2
+    team.deploy(team.mixer())
+
+    refused = status("--wait")
+
+    assert refused.returncode == 1
+    assert "error BatchCrosstalk" in refused.stdout
+    assert "is being" in refused.stderr
+    assert errors(json.loads(status("-o", "json").stdout)) == ["BatchCrosstalk"]

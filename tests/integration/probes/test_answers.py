@@ -212,7 +212,7 @@ async def test_a_sample_must_get_its_known_answer_within_the_tolerance(lab, veri
 
 
 async def test_a_model_of_encoded_images_is_probed_with_its_samples_alone(lab):
-    decoder = "assert all(row[0][:2] == b'\\xff\\xd8' for row in x)\nreturn {'y': np.array([[len(r[0])] for r in x])}"
+    decoder = "np.array([[len(row[0]) + row[0].index(b'\\xff\\xd8')] for row in x])"
     encoded = base64.b64encode(b"\xff\xd8abc").decode()
     samples = [
         {

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from tests import models
 from tests.integration.probes.lab import BATCHED, X, Y
+from tests.integration.probes.stored import STREAMING, SUMMING, stored, tensors
 from tests.models import contract, node
 
 ROW_CHECKS = ("BatchLimit", "RowsKept", "RowIndependence", "DynamicBatching", "MergedRows")
@@ -14,7 +14,7 @@ def execute(self, requests):
     parts = [r.inputs()[0].as_numpy() for r in requests]
     y = np.concatenate(parts) * 2
     starts = np.cumsum([0, *map(len, parts)])
-    return [pb.InferenceResponse([pb.Tensor("y", np.ascontiguousarray(DEAL))]) for i, part in enumerate(parts)]
+    return [pb.InferenceResponse([pb.Tensor("y", DEAL.copy())]) for i, part in enumerate(parts)]
 """
 
 
@@ -129,19 +129,6 @@ async def test_the_response_cache_hides_neither_merging_nor_mixed_up_answers(lab
     assert mixed.errors == ["BatchCrosstalk"]
 
 
-def stored(folder, config, predict="return {'y': inputs['x']}", members=""):
-    models.python_model(folder / "1/model.py", predict, members)
-    (folder / "config.pbtxt").write_text(f'backend: "python" {tensors()} {config}')
-    return folder
-
-
-def tensors(source="x", target="y"):
-    return " ".join(
-        f'{side} {{ name: "{name}" data_type: TYPE_FP32 dims: 4 }}'
-        for side, name in (("input", source), ("output", target))
-    )
-
-
 @pytest.mark.parametrize(
     ("config", "errors"),
     [
@@ -190,37 +177,12 @@ async def test_an_ensemble_is_checked_member_by_member(lab):
     assert (await ensemble("mixing", "return {'y': np.cumsum(inputs['x'], 0)}")).errors == ["BatchCrosstalk"]
 
 
-SUMMING = """
-def execute(self, requests):
-    import time
-    time.sleep(0.01)
-    totals, responses = self.__dict__.setdefault("totals", {}), []
-    for request in requests:
-        key = KEY
-        if request.flags() & pb.TRITONSERVER_REQUEST_FLAG_SEQUENCE_START:
-            totals[key] = 0
-        totals[key] = totals[key] + pb.get_input_tensor_by_name(request, "x").as_numpy()
-        responses.append(pb.InferenceResponse([pb.Tensor("y", totals[key])]))
-    return responses
-"""
-
-
 @pytest.mark.parametrize(("key", "errors"), [("request.correlation_id()", []), ("0", ["BatchCrosstalk"])])
 async def test_a_sequence_model_is_called_in_sequences_and_must_keep_them_apart(lab, key, errors):
     config = "max_batch_size: 4 sequence_batching { oldest { max_candidate_sequences: 4 } }"
     outcome = await lab.examine(stored(lab.folder / "stored", config, members=SUMMING.replace("KEY", key)))
     assert (outcome.errors, outcome.results["Encodings"]) == (errors, "Passed")
     assert outcome.results["Sequences"] == ("Failed" if errors else "Passed")
-
-
-STREAMING = """
-def execute(self, requests):
-    for request in requests:
-        x, sender = request.inputs()[0].as_numpy(), request.get_response_sender()
-        for y in RESPONSES:
-            sender.send(pb.InferenceResponse([pb.Tensor("y", y)]))
-        sender.send(flags=pb.TRITONSERVER_RESPONSE_COMPLETE_FINAL)
-"""
 
 
 @pytest.mark.parametrize(

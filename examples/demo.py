@@ -1,0 +1,134 @@
+"""Admits a real model on a local cluster, then refuses a broken one while the first keeps answering."""
+
+import json
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import numpy as np
+import onnx
+import yaml
+from onnx import helper, numpy_helper
+
+HERE = Path(__file__).parent
+HUB = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+# "hello world", as MiniLM's tokenizer has it.
+REQUEST = {"input_ids": [101, 7592, 2088, 102], "attention_mask": [1] * 4, "token_type_ids": [0] * 4}
+
+
+def say(text: str) -> None:
+    print(f"\n== {text}", flush=True)
+
+
+def run(*command: str | Path, expect: int = 0) -> None:
+    words = [
+        os.path.relpath(word) if isinstance(word, Path) and HERE in word.parents else str(word)
+        for word in command
+    ]
+    print(f"$ {shlex.join(words)}", flush=True)
+    if (status := subprocess.run(words).returncode) != expect:
+        sys.exit(f"The demo stops here: that exited with {status}, not {expect}.")
+
+
+def hub_answers() -> bool:
+    try:
+        urllib.request.urlopen(f"{HUB}/Xenova/all-MiniLM-L6-v2/resolve/main/config.json", timeout=20).close()
+    except OSError as error:
+        say(f"{HUB} cannot be reached ({error}), so two small generated models stand in for MiniLM")
+        return False
+    return True
+
+
+def generated(resource: Path, folder: Path, *, quantized: bool) -> Path:
+    """The resource, on a model of MiniLM's signature. Quantised, it has MiniLM's fault: one scale a batch."""
+    node, random = helper.make_node, np.random.default_rng(0)
+    nodes = [node("Gather", ["table", "input_ids"], ["embedded"])]
+    if quantized:
+        nodes.append(node("DynamicQuantizeLinear", ["embedded"], ["bytes", "scale", "zero"]))
+        nodes.append(node("DequantizeLinear", ["bytes", "scale", "zero"], ["restored"]))
+    nodes.append(node("MatMul", [nodes[-1].output[0], "weights"], ["last_hidden_state"]))
+    weights = {"table": random.normal(size=(30522, 8)), "weights": random.normal(size=(8, 384))}
+    graph = helper.make_graph(
+        nodes,
+        "encoder",
+        [helper.make_tensor_value_info(name, onnx.TensorProto.INT64, ["batch", "seq"]) for name in REQUEST],
+        [helper.make_tensor_value_info("last_hidden_state", onnx.TensorProto.FLOAT, ["batch", "seq", 384])],
+        [numpy_helper.from_array(array.astype(np.float32), name) for name, array in weights.items()],
+    )
+    model = folder / f"{resource.stem}.onnx"
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), model)
+    manifest = yaml.safe_load(resource.read_text())
+    manifest["spec"]["model"]["uri"] = model.as_uri()
+    (folder / resource.name).write_text(yaml.safe_dump(manifest))
+    return folder / resource.name
+
+
+def infer() -> list[float]:
+    """Asks a ready pod, as the Service would. The sandbox has no Service addresses."""
+    listing = subprocess.check_output(
+        ["kubectl", "get", "pods", "-l", "modelpact.dev/model=minilm", "-o", "json"]
+    )
+    (address,) = (
+        pod["status"]["podIP"]
+        for pod in json.loads(listing)["items"]
+        if any((each["type"], each["status"]) == ("Ready", "True") for each in pod["status"]["conditions"])
+    )
+    inputs = [
+        {"name": name, "datatype": "INT64", "shape": [1, 4], "data": data} for name, data in REQUEST.items()
+    ]
+    url = f"http://{address}:8000/v2/models/minilm/infer"
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, json.dumps({"inputs": inputs}).encode(), timeout=60) as response:
+        (output,) = json.load(response)["outputs"]
+    print(f"POST {url}\n{output['name']} {output['shape']}: {np.round(output['data'][:4], 4).tolist()} ...")
+    return list(output["data"])
+
+
+def demonstrate(folder: Path) -> None:
+    good, bad = HERE / "minilm/good.yaml", HERE / "minilm/quantized.yaml"
+    if not hub_answers():
+        good, bad = generated(good, folder, quantized=False), generated(bad, folder, quantized=True)
+
+    say("A model, and its contract")
+    run("kubectl", "apply", "-f", good)
+    run("modelpact", "status", "minilm", "--wait")
+    first = infer()
+
+    say("Its quantised export loads and answers too, but a row's answer depends on its neighbours")
+    run("kubectl", "apply", "-f", bad)
+    run("modelpact", "status", "minilm", "--wait", expect=1)
+    run("kubectl", "get", "modeldeployments")
+
+    say("The first model still answers")
+    if not np.allclose(infer(), first, atol=1e-5):
+        sys.exit("The answer has changed.")
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="modelpact-demo-") as name:
+        sandbox = Path(name, "sandbox")
+        os.environ["KUBECONFIG"] = str(sandbox / "kubeconfig")
+        os.environ["PATH"] = os.pathsep.join(
+            [str(sandbox / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
+        )
+        say("A local cluster: Kubernetes, Triton and the operator")
+        try:
+            run("modelpact", "sandbox", "up", "--dir", sandbox)
+            demonstrate(Path(name))
+        finally:
+            if sandbox.exists():
+                say("Cleaning up")
+                run("modelpact", "sandbox", "down", "--dir", sandbox)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except KeyboardInterrupt:
+        sys.exit(130)
