@@ -1,0 +1,136 @@
+"""Properties of what is sent and of how it travels."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from tritonclient.grpc import service_pb2
+
+from modelpact.api.contract import Encoding
+from modelpact.api.dtypes import DType
+from modelpact.contract import sizing
+from modelpact.contract.arrays import to_bytes
+from modelpact.contract.conformance import check_request, out_of_range, sent
+from modelpact.contract.synthesis import Kind, Synthesizer
+from modelpact.protocols import v2_grpc, v2_http
+from modelpact.protocols.server import Malformed, Request
+from modelpact.render.review import declared_terms, review_spec
+from tests.models import contract, resource
+
+
+@st.composite
+def contracts(draw):
+    batched = draw(st.booleans())
+
+    def tensor(name):
+        dtype = draw(st.sampled_from(DType))
+        shape = draw(st.lists(st.sampled_from([1, 2, 3, -1, "rows", "cols"]), max_size=3))
+        bounds = sorted(
+            draw(st.lists(st.sampled_from([-128, -0.1, 0, 0.1, 1, 127, 2**62, 3e38]), max_size=2))
+        )
+        values = draw(
+            st.sampled_from(
+                [
+                    None,
+                    {"role": "Mask"},
+                    *(dict(zip(keys, bounds, strict=False)) for keys in (["min", "max"], ["max"])),
+                ]
+            )
+        )
+        return name, str(dtype), ["batch"] * batched + shape, {"values": values}
+
+    inputs = [tensor(name) for name in "ab"]
+    dimensions = [
+        {
+            "name": name,
+            "min": draw(st.none() | st.integers(0, 5)),
+            "max": draw(st.none() | st.integers(5, 9)),
+            "multipleOf": draw(st.integers(1, 4)),
+        }
+        for name in ("rows", "cols")
+        if any(name in shape for _, _, shape, _ in inputs) and draw(st.booleans())
+    ]
+    terms = contract(inputs, inputs, dimensions=dimensions, maxElements=draw(st.none() | st.integers(8, 200)))
+    spec = resource(contract=terms, batching={"maxBatchSize": 4} if batched else None).spec
+    assume(not review_spec(spec).violations)
+    return declared_terms(spec)
+
+
+@given(contracts(), st.sampled_from(Kind))
+def test_a_probe_sends_only_what_the_contract_allows(terms, kind):
+    ordinary = sizing.ordinary_sizes(terms)[0]
+    for sizes in (ordinary, *sizing.extreme_sizes(terms, ordinary)):
+        inputs = Synthesizer(terms, "seed").request(sizes, kind)
+        assert list(check_request(terms, {name: sent(each) for name, each in inputs.items()}, "we")) == []
+        assert [out_of_range(tensor, inputs[tensor.name]) for tensor in terms.inputs] == [None, None]
+        again = Synthesizer(terms, "seed").request(sizes, kind)
+        assert list(map(to_bytes, inputs.values())) == list(map(to_bytes, again.values()))
+
+
+def echoed(request):
+    """The request's own bytes, read as a response."""
+    if not request.encoding.is_grpc:
+        body, headers = v2_http.encode(request)
+        length = headers.get(v2_http.HEADER_LENGTH)
+        return v2_http.decode(body.replace(b'{"inputs"', b'{"outputs"', 1), length and str(int(length) + 1))
+    message = v2_grpc.encode(request, "model")
+    response = service_pb2.ModelInferResponse(raw_output_contents=message.raw_input_contents)
+    for each in message.inputs:
+        response.outputs.add(name=each.name, datatype=each.datatype, shape=each.shape, contents=each.contents)
+    return v2_grpc.decode(response)
+
+
+@given(contracts(), st.sampled_from(Kind))
+def test_every_encoding_that_is_offered_carries_every_value_unchanged(terms, kind):
+    inputs = Synthesizer(terms, "seed").request(sizing.ordinary_sizes(terms)[0], kind)
+    for encoding in terms.encodings:
+        answer = echoed(Request(inputs, encoding, 1))
+        for name, array in inputs.items():
+            assert (answer[name].dtype, answer[name].shape, to_bytes(answer[name])) == (
+                array.dtype,
+                array.shape,
+                to_bytes(array),
+            )
+
+
+@given(
+    st.sampled_from([*DType, "FP8"]),
+    st.lists(st.integers(-2, 4) | st.just(2**62), max_size=3),
+    st.binary(max_size=24),
+)
+def test_bytes_that_disagree_with_their_shape_are_malformed_and_never_a_crash(dtype, shape, raw):
+    response = service_pb2.ModelInferResponse(raw_output_contents=[raw])
+    response.outputs.add(name="y", datatype=dtype, shape=shape)
+    try:
+        array = v2_grpc.decode(response)["y"]
+    except Malformed as error:
+        tensor = error.tensor
+        assert tensor == "y"
+    else:
+        assert (list(array.shape), to_bytes(array)) == (shape, raw)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [b"", b"[]", b"\xff", b'{"outputs": 3}', b'{"outputs": [{"name": "y"}]}', b"[" * 100_000,
+     json.dumps({"outputs": [{"name": "y", "datatype": "INT8", "shape": [1], "data": [300]}]}).encode(),
+     json.dumps({"outputs": [{"name": "y", "datatype": "INT8", "shape": [], "data": [1]}] * 2}).encode()],
+    ids=lambda reply: str(reply[:16]),
+)  # fmt: skip
+def test_an_http_reply_that_is_not_of_the_protocol_is_malformed(reply):
+    with pytest.raises(Malformed):
+        v2_http.decode(reply, None)
+
+
+def test_tritons_bare_nan_is_read_so_that_it_can_be_reported():
+    reply = b'{"outputs": [{"name": "y", "datatype": "FP32", "shape": [2], "data": [NaN, -Infinity]}]}'
+    first, second = v2_http.decode(reply, None)["y"]
+    assert (math.isnan(first), second) == (True, -np.inf)
+
+
+def test_the_defaults_leave_out_what_half_precision_cannot_travel_in():
+    terms = declared_terms(resource(contract=contract([("x", "FP32", [1])], [("y", "BF16", [1])])).spec)
+    assert set(Encoding) - set(terms.encodings) == {Encoding.HTTP_JSON}

@@ -1,0 +1,43 @@
+import asyncio
+
+import pytest
+
+from modelpact.controller import queue as module
+from modelpact.controller.queue import Key, Queue
+
+A, B = Key("Kind", "ns", "a"), Key("Kind", "ns", "b")
+
+
+async def nothing_comes(queue):
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(queue.take(), 0.01)
+    return True
+
+
+async def test_a_key_that_is_added_often_is_taken_once_and_in_order():
+    queue = Queue()
+    for key in (A, B, A, A):
+        queue.add(key)
+    assert [await queue.take(), await queue.take()] == [A, B]
+    assert await nothing_comes(queue)
+
+
+async def test_a_key_that_changes_while_it_is_worked_on_waits_for_that_worker_and_then_runs_again():
+    queue = Queue()
+    queue.add(A)
+    await queue.take()
+    queue.add(A)
+    assert await nothing_comes(queue)
+    queue.done(A, again_in=3600)
+    assert await queue.take() == A
+
+
+async def test_failures_back_off_up_to_a_limit_and_success_resets_that(monkeypatch):
+    queue, delays = Queue(), []
+    monkeypatch.setattr(module.random, "uniform", lambda *_: 1)
+    monkeypatch.setattr(asyncio.get_running_loop(), "call_later", lambda delay, *_: delays.append(delay))
+    for succeeds in [False] * 12 + [True, False]:
+        queue.add(A)
+        await queue.take()
+        queue.done(A, None) if succeeds else queue.failed(A)
+    assert [*delays[:3], *delays[-2:]] == [0.5, 1, 2, 300, 0.5]

@@ -1,0 +1,194 @@
+"""The decisions of a rollout, played without a cluster."""
+
+import json
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from modelpact.api.record import Examination, PodReport, State
+from modelpact.api.report import Report
+from modelpact.contract import catalogue as codes
+from modelpact.controller.deployments.observation import Observed
+from modelpact.controller.deployments.request import read_request
+from modelpact.controller.deployments.rollout import RECORDS_KEPT, decide
+from modelpact.controller.deployments.status import status_of
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import Crashes, Pod
+from modelpact.render.defaults import Defaults
+from modelpact.render.record import read_config_map, shape_of
+from tests.models import contract, resource
+from tests.scenarios.invariants import breaches
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+CONTRACT = contract([("x", "FP32", ["batch", 4])], [("y", "FP32", ["batch", 4])])
+PASS = Report(verdict="Pass")
+FAIL = Report(verdict="Fail", violations=[codes.BATCH_CROSSTALK.at("rows mix")])
+
+
+class World:
+    def __init__(self):
+        self.records, self.pods, self.defaults = {}, [], Defaults()
+
+    def apply(self, uri="s3://m/a", verify_at=None, **spec):
+        annotations = {"modelpact.dev/verify-at": verify_at} if verify_at else {}
+        metadata = {
+            "name": "model",
+            "namespace": "ml",
+            "uid": "1",
+            "generation": 1,
+            "annotations": annotations,
+        }
+        self.manifest = {"metadata": metadata, "spec": {"model": {"uri": uri}, "contract": CONTRACT, **spec}}
+        return self.reconcile()
+
+    def reconcile(self, now=NOW):
+        request = read_request(self.manifest)
+        observed = Observed(request.written.metadata, request, records=self.records, pods=tuple(self.pods))
+        self.rollout = decide(observed, self.defaults)
+        self.records, self.status = self.rollout.records, status_of(observed, self.rollout, now)
+        assert list(breaches(self.manifest | {"status": self.status.dump()})) == []
+        return self.rollout.attempted
+
+    def pod(self, report=None, **fields):
+        record = self.rollout.attempted
+        examination = report and Examination(
+            attempt=record.attempt, report=report, digest="sha256:" + "0" * 64, contract=record.spec.contract
+        )
+        name = f"pod-{len(self.pods)}"
+        self.pods.append(Pod(name, record.revision, NOW, report=PodReport(examination=examination), **fields))
+        return self.reconcile()
+
+    def serve(self, uri="s3://m/a", **spec):
+        self.apply(uri, **spec)
+        self.pod(PASS)
+        self.pods = [replace(self.pods[-1], ready=True)]
+        return self.reconcile()
+
+    def reason(self, type):
+        return (condition := self.status.condition(type)) and condition.reason
+
+
+def test_a_revision_is_what_shapes_a_pod_and_its_hash_never_changes():
+    def revision(**spec):
+        return shape_of(resource(contract=CONTRACT, **spec).spec)
+
+    assert revision() == "411fc6c7"
+    unshaping = (
+        {"replicas": 3},
+        {"triton": {}},
+        {"triton": {"instances": 1}},
+        {"verification": {"policy": "Warn"}},
+    )
+    assert {revision(**spec) for spec in unshaping} == {revision()}
+    shaping = ({"batching": {"maxBatchSize": 1}}, {"triton": {"gpu": {}}}, {"model": {"version": 2}}, {})
+    assert len({revision(**spec) for spec in shaping}) == len(shaping)
+
+
+def test_a_stored_record_of_format_1_opens_whole_and_rolls_no_pod():
+    manifest = json.loads(Path(__file__).with_name("record-1.json").read_text())
+    stored = read_config_map(manifest)
+    world = World()
+    world.records = {stored.record.revision: stored}
+
+    record = world.apply()
+
+    assert (record.state, record.digest, record.template) == (
+        State.ADMITTED,
+        stored.record.digest,
+        stored.record.template,
+    )
+    assert not record.wants_examination
+    assert record.examination == stored.record.examination
+
+
+def test_the_first_verdict_decides_for_every_later_pod():
+    world = World()
+    world.apply()
+    world.pod(FAIL)
+    assert world.pod(PASS).state is State.REFUSED
+    assert world.rollout.deployed is None
+
+
+def test_a_report_for_an_earlier_attempt_decides_nothing():
+    world = World()
+    world.apply()
+    world.pod(FAIL)
+    assert world.apply(replicas=5).state is State.REFUSED
+    assert world.apply(verify_at="now").state is State.UNDECIDED
+
+
+def test_a_refusal_puts_back_what_served_last_even_while_its_pods_are_down():
+    world = World()
+    world.serve("s3://m/old")
+    served = world.serve("s3://m/served")
+    world.apply("s3://m/admitted-but-never-ready")
+    world.pod(PASS)
+    world.pods = []
+    world.apply("s3://m/bad")
+    world.pod(FAIL)
+    assert world.rollout.deployed.revision == served.revision
+
+
+def test_new_default_images_reach_only_new_revisions():
+    world = World()
+    served = world.serve()
+    world.defaults = Defaults(agent_image="modelpact:2", triton_image="tritonserver:2")
+
+    assert world.apply(replicas=2, verification={"interval": "1m"}).template == served.template
+    images = [each["image"] for each in world.apply("s3://m/b").template["spec"]["containers"]]
+    assert images == ["tritonserver:2", "modelpact:2"]
+
+
+def test_ten_records_are_kept_and_the_serving_one_is_always_among_them():
+    world = World()
+    served = world.serve()
+    for number in range(15):
+        world.pods = []
+        world.apply(f"s3://m/bad-{number}")
+        last = world.pod(FAIL)
+    assert len(world.records) == RECORDS_KEPT
+    assert {served.revision, last.revision} <= world.records.keys()
+
+
+def test_one_crash_is_forgiven_and_two_refuse_an_undecided_revision_only():
+    def crashes(count):
+        return Crashes(count, "triton", "OOMKilled, exit code 137", "")
+
+    world = World()
+    world.apply()
+    assert world.pod(crashes=crashes(1)).state is State.UNDECIDED
+    (violation,) = world.pod(crashes=crashes(2)).examination.report.violations
+    assert (violation.code, "limits.memory" in violation.fix) == ("LoadFailed", True)
+
+    world = World()
+    world.serve()
+    assert world.pod(crashes=crashes(9)).state is State.ADMITTED
+
+
+def test_scaling_leaves_ready_true_and_says_why_a_new_pod_waits():
+    world = World()
+    world.serve()
+    world.apply(replicas=2)
+    world.pod(obstacle=Obstacle("Unschedulable", "no GPU is free", NOW))
+    assert world.status.condition("Ready").status == "True"
+    assert "no GPU is free" in world.status.condition("Ready").message
+
+
+def test_an_obstacle_stalls_a_rollout_only_after_ten_minutes():
+    world = World()
+    world.apply()
+    world.pod(obstacle=Obstacle("ImagePullFailed", "no such image", NOW))
+    assert (world.reason("Reconciling"), world.reason("Stalled")) == ("ImagePullFailed", None)
+    world.reconcile(NOW + timedelta(minutes=11))
+    assert world.reason("Stalled") == "ImagePullFailed"
+
+
+def test_one_serving_pod_examines_again_and_its_old_checks_are_not_shown_meanwhile():
+    world = World()
+    world.serve(replicas=2)
+    world.pod(ready=True)
+
+    record = world.apply(replicas=2, verification={"timeout": "1s"})
+
+    assert (record.state, record.examiner) == (State.ADMITTED, "pod-0")
+    assert (world.reason("ContractSatisfied"), world.status.checks) == ("NotProbed", None)

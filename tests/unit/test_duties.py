@@ -1,0 +1,46 @@
+from modelpact.agent.duties import Duty, gate_faults, may_serve, next_duty
+from modelpact.agent.volume import Progress
+from modelpact.api.record import Examination, State
+from modelpact.api.report import Report
+from modelpact.contract import catalogue as codes
+from modelpact.render.defaults import Defaults
+from modelpact.render.record import undecided
+from tests.models import resource
+
+DIGEST = "sha256:" + "0" * 64
+
+
+def record(state=State.UNDECIDED, known=(), **spec):
+    fresh = undecided(resource(**spec), "1234abcd", 1, {}, Defaults()).record
+    if state is State.UNDECIDED:
+        return fresh
+    examination = Examination(attempt=fresh.attempt, report=Report(verdict="Pass", violations=list(known)))
+    return fresh.replace(state=state, digest=DIGEST, examination=examination)
+
+
+def test_a_pod_that_passed_the_suite_still_waits_for_the_verdict():
+    waiting = record()
+    passed = Progress(digest=DIGEST, loaded_in="key", examination=record(State.ADMITTED).examination)
+    assert next_duty(waiting, passed, "pod", "key") is Duty.NONE
+    assert not may_serve(waiting, passed, "key")
+    assert next_duty(record(State.ADMITTED), passed, "pod", "key") is Duty.CLEAR
+
+
+def test_a_pod_serves_only_in_the_triton_process_that_it_checked():
+    admitted, cleared = record(State.ADMITTED), Progress(digest=DIGEST, loaded_in="key", cleared_in="key")
+    assert may_serve(admitted, cleared, "key")
+    assert not may_serve(admitted, cleared, "next key")
+    assert next_duty(admitted, cleared, "pod", "next key") is Duty.CLEAR
+
+
+def test_a_pod_with_other_bytes_than_the_admitted_ones_fetches_again():
+    other = Progress(digest="sha256:" + "1" * 64, loaded_in="key")
+    assert next_duty(record(State.ADMITTED), other, "pod", "key") is Duty.FETCH
+
+
+def test_the_gate_holds_a_pod_back_only_for_what_the_revision_was_not_let_in_with():
+    failure, no_gpu = codes.INFERENCE_FAILED.at(""), codes.GPU_UNAVAILABLE.at("")
+    found = Report(verdict="Fail", violations=[no_gpu, failure])
+    assert gate_faults(record(State.ADMITTED), found) == [no_gpu, failure]
+    assert gate_faults(record(State.ADMITTED, known=[failure]), found) == [no_gpu]
+    assert gate_faults(record(State.ADMITTED, verification={"policy": "Warn"}), found) == [no_gpu]
