@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help demo test e2e image lint format generate clean
+.PHONY: help demo test public e2e image lint format generate clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -11,7 +11,7 @@ demo: $(READY) ## Admit a real model and refuse a broken one, on a local cluster
 	$(BIN)/python examples/demo.py
 
 test: lint ## Run the linters and every test that needs no root
-	$(BIN)/pytest tests --ignore=tests/e2e --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
+	$(BIN)/pytest tests --ignore=tests/e2e --ignore=tests/public --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
 
 # Only the command line counts: the cluster that the environment names may be one that matters.
 given = $(if $(filter command line,$(origin $(1))),$(2)'$($(1))')
@@ -25,6 +25,9 @@ BUILDER ?= docker
 
 image: ## Build the image of the operator and the agent: IMAGE=NAME, BASE_IMAGE=NAME, BUILDER=podman
 	$(BUILDER) build $(call given,BASE_IMAGE,--build-arg=BASE_IMAGE=) --tag '$(IMAGE)' .
+
+public: $(READY) ## Verify published models from Hugging Face (about 1 GB)
+	$(BIN)/pytest tests/public $(PYTEST_FLAGS)
 
 lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check

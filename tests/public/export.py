@@ -1,0 +1,40 @@
+"""Exports a model from the hub: export.py REPOSITORY text|image FILE. Runs where PyTorch is installed."""
+
+import sys
+
+import torch
+import transformers
+
+repository, kind, target = sys.argv[1:]
+loader = (
+    transformers.AutoModelForSequenceClassification
+    if kind == "text"
+    else transformers.AutoModelForImageClassification
+)
+network = loader.from_pretrained(repository, attn_implementation="eager").eval()
+
+
+class Text(torch.nn.Module):
+    def forward(self, input_ids, attention_mask):
+        return self.network(input_ids, attention_mask).logits
+
+
+class Image(torch.nn.Module):
+    def forward(self, pixels):
+        return self.network(pixels).logits
+
+
+if kind == "text":
+    model, example = Text(), (torch.ones(2, 12, dtype=torch.long),) * 2
+    axes = {name: {0: "batch", 1: "seq"} for name in ("input_ids", "attention_mask")}
+else:
+    model, example = Image(), (torch.rand(2, 3, 224, 224),)
+    axes = {"pixels": {0: "batch"}}
+model.network = network
+if target.endswith(".onnx"):
+    names = {"input_names": list(axes), "output_names": ["logits"]}
+    torch.onnx.export(
+        model.eval(), example, target, dynamic_axes=axes | {"logits": {0: "batch"}}, dynamo=False, **names
+    )
+else:
+    torch.jit.trace(model.eval(), example).save(target)

@@ -1,0 +1,62 @@
+"""Published models go from `init` to `verify` with no false alarm. `make public` runs this."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from modelpact.sandbox.frameworks import FRAMEWORKS
+from modelpact.sandbox.packages import environment
+from tests.command import errors, modelpact, report
+
+MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx"
+DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+BATCHING = {"maxBatchSize": 4, "dynamic": {"maxQueueDelay": "10ms"}}
+TOKENS = ["--input", "input_ids:INT64:batch,seq", "--input", "attention_mask:INT64:batch,seq"]
+PIXELS = ["--input", "pixels:FP32:batch,3,224,224"]
+
+
+def init(*arguments):
+    result = modelpact("init", *arguments)
+    assert result.returncode == 0, result.stderr
+    return yaml.safe_load(result.stdout)
+
+
+def verify(resource, **spec):
+    return report("verify", "-", input=yaml.safe_dump(resource | {"spec": resource["spec"] | spec}))[1]
+
+
+def passes_with_and_without_batching(resource):
+    assert errors(verify(resource)) == []
+    batched = verify(resource, batching=BATCHING)
+    results = {check["name"]: check["result"] for check in batched["checks"]}
+    assert (batched["verdict"], batched["violations"]) == ("Pass", [])
+    assert {results[name] for name in ("RowsKept", "RowIndependence", "DynamicBatching")} == {"Passed"}
+
+
+def test_minilm_passes():
+    passes_with_and_without_batching(init(f"{MINILM}/model.onnx"))
+
+
+def test_quantised_minilm_passes_only_without_batching():
+    resource = init(f"{MINILM}/model_quantized.onnx")
+    assert verify(resource)["verdict"] == "Pass"
+    assert errors(verify(resource, batching=BATCHING)) == ["BatchCrosstalk"]
+
+
+@pytest.mark.parametrize(
+    ("repository", "kind", "file", "tensors"),
+    [
+        (DISTILBERT, "text", "model.onnx", []),
+        (DISTILBERT, "text", "model.pt", [*TOKENS, "--output", "logits:FP32:batch,2"]),
+        ("google/vit-base-patch16-224", "image", "model.onnx", []),
+        ("microsoft/resnet-50", "image", "model.pt", [*PIXELS, "--output", "logits:FP32:batch,1000"]),
+    ],
+)
+def test_an_exported_model_passes(repository, kind, file, tensors, tmp_path):
+    prefix = environment("exporter", FRAMEWORKS["torchscript"].specs, ("transformers<5", "onnx", "numpy<2"))
+    script = Path(__file__).with_name("export.py")
+    subprocess.run([prefix / "bin/python", script, repository, kind, tmp_path / file], check=True)
+
+    passes_with_and_without_batching(init(tmp_path / file, *tensors))
