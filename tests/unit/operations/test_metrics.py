@@ -2,14 +2,18 @@ import asyncio
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
+from unittest.mock import AsyncMock
 
 from modelpact.api.record import Run, Timing
 from modelpact.api.status import Status
 from modelpact.contract.catalogue import DTYPE_MISMATCH
 from modelpact.controller import metrics
-from modelpact.controller.kube import ApiError
+from modelpact.controller.conditions import Claim, conditions
+from modelpact.controller.kube import MODEL_DEPLOYMENT, ApiError
 from modelpact.controller.process import work
 from modelpact.controller.queue import Key, Queue
+from modelpact.controller.reporting import report
 
 KEY = Key("Sample", "ml", "model")
 WHO = {"kind": "Sample", "namespace": "ml", "name": "model"}
@@ -69,6 +73,25 @@ async def test_the_workers_count_any_kinds_results_and_forget_what_is_gone():
     ] == [1] * 3
     assert (value("reconcile_duration_seconds_count", kind="Sample"), len(waits)) == (3, 3)
     assert value("replicas", **WHO) == 0
+
+
+async def test_a_part_that_fails_is_one_warning_and_its_log_line_has_the_reason(caplog):
+    caplog.set_level("INFO", "modelpact")
+    api, manifest = (
+        AsyncMock(),
+        {"metadata": {"namespace": "ml", "name": "a", "uid": "u", "resourceVersion": "1"}},
+    )
+    for holds, reason in (
+        (None, "Pending"),
+        (False, "NotAccepted"),
+        (False, "NotAccepted"),
+        (True, "Accepted"),
+    ):
+        stated = conditions({"RoutesReady": Claim(holds, reason, "why")}, Status(), 1, datetime.now(UTC))
+        await report(api, MODEL_DEPLOYMENT, manifest, Status(conditions=stated))
+        manifest["status"] = Status(conditions=stated).dump()
+    assert [call.args[1]["type"] for call in api.create.call_args_list] == ["Warning"]
+    assert [each.reason for each in caplog.records] == ["NotAccepted"]
 
 
 def test_a_json_log_line_of_a_reconcile_carries_its_resource():
