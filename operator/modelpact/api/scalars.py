@@ -3,6 +3,7 @@
 import re
 from difflib import get_close_matches
 from typing import Annotated, Any
+from unicodedata import normalize
 
 from pydantic import AfterValidator, Field, PlainValidator, Strict, WithJsonSchema
 
@@ -24,7 +25,7 @@ _QUANTITY = r"^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
 def nearest(word: str, choices: list[str]) -> str | None:
     """The choice that was probably meant."""
     lowered = {choice.lower(): choice for choice in choices}
-    matches = get_close_matches(word.lower(), lowered, n=1, cutoff=0.6)
+    matches = get_close_matches(normalize("NFKC", word[:256]).lower(), lowered, n=1, cutoff=0.6)
     return lowered[matches[0]] if matches else None
 
 

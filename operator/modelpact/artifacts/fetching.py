@@ -190,16 +190,9 @@ def _companions(path: Path) -> list[str]:
     """The files that an ONNX model keeps its weights in."""
     if path.suffix.lower() != ".onnx":
         return []
-    from modelpact.artifacts.formats import onnx, wire
+    from modelpact.artifacts.formats.onnx import external_locations
 
-    try:
-        with wire.opened(path) as model:
-            graph = model.message(onnx._GRAPH)
-            locations = onnx._external_ends(model, graph) if graph else {}
-    except wire.Malformed:
-        # Inspection says what is wrong with it.
-        return []
-    return sorted({confined(location) for location in locations} - {"", path.name})
+    return sorted({confined(location) for location in external_locations(path)} - {"", path.name})
 
 
 async def _companion(source: Tree, model: Entry, name: str) -> Entry:

@@ -95,10 +95,15 @@ def _joined_pair(match: re.Match[str]) -> str:
 
 
 def _hint(text: str, line: int | None) -> str:
-    found = "".join(text.splitlines()[line - 1 : line]) if line else ""
-    if "\t" in found[: len(found) - len(found.lstrip())]:
-        return "; indent with spaces, not tabs"
-    return "; it holds a no-break space where a space belongs" if "\xa0" in found else ""
+    # The parser may stumble a line after the cause.
+    for found in text.splitlines()[max((line or 0) - 2, 0) : line or 0]:
+        if re.match(r" *\t", found):
+            return "; indent with spaces, not tabs"
+        if found.startswith("```"):
+            return "; remove the Markdown fence"
+        if "\xa0" in found:
+            return "; it holds a no-break space where a space belongs"
+    return ""
 
 
 def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: int) -> Node:

@@ -22,6 +22,7 @@ from modelpact.contract.conformance import check_request, out_of_range, sent
 from modelpact.contract.terms import Terms, is_free, spell
 
 MAX_SAMPLE_BYTES = 64 * 2**20
+MAX_BATCHES = 64
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ def read_samples(terms: Terms, verification: Verification, files: SampleFiles) -
     for index, sample in enumerate(verification.samples):
         try:
             example = _example(terms, sample, files)
-            faults = [fault.message for fault in _faults(terms, example)]
+            batches = [example] if sample.inputs else _in_batches(terms, example)
+            faults = [fault.message for batch in batches for fault in _faults(terms, batch)]
         except _OutOfReach:
             absent.append(sample.name)
             continue
@@ -72,7 +74,7 @@ def read_samples(terms: Terms, verification: Verification, files: SampleFiles) -
             field = f"spec.verification.samples[{index}]"
             violations.append(codes.INVALID_SPEC.at(faults[0], field=field, fix="correct the sample"))
         else:
-            usable.append(example)
+            usable += batches
     return Examples(tuple(usable), tuple(absent), tuple(violations))
 
 
@@ -99,6 +101,26 @@ def _example(terms: Terms, sample: Sample, files: SampleFiles) -> Example:
     names = {tensor.name for tensor in terms.inputs}
     inputs = {name: array for name, array in arrays.items() if name in names}
     return Example(sample.name, inputs, {name: arrays[name] for name in arrays if name not in names})
+
+
+def _in_batches(terms: Terms, example: Example) -> list[Example]:
+    """A file may hold more rows than one request can."""
+    counts = {each.shape[:1] for each in (*example.inputs.values(), *example.outputs.values())}
+    rows, limit = (max(counts, default=()) or (0,))[0], terms.max_batch
+    if len(counts) != 1 or not 0 < limit < rows:
+        return [example]
+    if rows > MAX_BATCHES * limit:
+        raise ValueError(f"there are {rows} rows, and a file may hold {MAX_BATCHES} batches of {limit}")
+    return [
+        Example(
+            f"{example.name} (from row {start})",
+            *(
+                {name: each[start : start + limit] for name, each in side.items()}
+                for side in (example.inputs, example.outputs)
+            ),
+        )
+        for start in range(0, rows, limit)
+    ]
 
 
 def _reach(source: Mapping[str, bytes], key: str) -> bytes:

@@ -57,7 +57,7 @@ def ordinary_sizes(terms: Terms) -> list[Sizes]:
 
 
 def extreme_sizes(terms: Terms, ordinary: Sizes) -> list[Sizes]:
-    """Each stated bound alone, then all the least sizes together, then all the greatest."""
+    """Each stated bound alone, all the least sizes together, all the greatest, and odd ones between."""
     bounds = {key: terms.extremes(axis) for key, axis in free_axes(terms).items()}
     stated = [key for key in bounds if not (key == BATCH and terms.batching)]
     cases: list[Sizes | None] = []
@@ -68,6 +68,10 @@ def extreme_sizes(terms: Terms, ordinary: Sizes) -> list[Sizes]:
             cases.append(within_cap(terms, alone, keep=key) or within_cap(terms, alone))
         if ends.keys() & stated:
             cases.append(within_cap(terms, {**ordinary, **ends}))
+    # Bounds tend to be powers of two, which would hide a model that takes only multiples of 8.
+    closed = [key for key in stated if None not in bounds[key]]
+    beside = {key: _beside(terms, free_axes(terms)[key], ordinary[key]) for key in closed}
+    cases += [within_cap(terms, ordinary | beside)] if beside else []
     return [case for at, case in enumerate(cases) if case is not None and case not in cases[:at]]
 
 
@@ -116,6 +120,11 @@ def _shrinkable(tensor: Tensor, keep: str | None) -> Iterator[tuple[str, Axis]]:
     for place, axis in enumerate(tensor.shape):
         if is_free(axis) and _key(axis, place) != keep:
             yield _key(axis, place), axis
+
+
+def _beside(terms: Terms, axis: Axis, size: int) -> int:
+    step = terms.bounds(axis).multiple_of
+    return _allowed_near(terms, axis, size + step if terms.allows(axis, size + step) else size - step)
 
 
 def _allowed_near(terms: Terms, axis: Axis, wish: int) -> int:

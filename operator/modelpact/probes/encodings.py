@@ -15,16 +15,16 @@ _OWN_CAUSES = (codes.INFERENCE_TIMEOUT.name, codes.MALFORMED_RESPONSE.name)
 
 
 async def encodings(bench: Bench) -> str:
-    base = bench.base
+    reference = await _ask_as(bench, bench.encoding)
     tried, untried = [], []
     for encoding in _promised(bench):
         if why := _obstacle(bench, encoding):
             untried.append(f"{encoding} ({why})")
             continue
         tried.append(encoding)
-        answer = await _ask_as(bench, encoding)
+        answer = reference if encoding is bench.encoding else await _ask_as(bench, encoding)
         if bench.verification.deterministic:
-            _compare(bench, encoding, answer)
+            _compare(bench, encoding, reference, answer)
     outcome = f"{'the same answer' if bench.verification.deterministic else 'answered'} as {', '.join(tried)}"
     if untried:
         raise Undecided(f"{f'{outcome}; ' if tried else ''}not tried: {', '.join(untried)}")
@@ -65,8 +65,8 @@ def _obstacle(bench: Bench, encoding: Encoding) -> str | None:
     return None
 
 
-def _compare(bench: Bench, encoding: Encoding, answer: Arrays) -> None:
-    for name in bench.comparable(bench.base.answer, answer):
-        if gap := bench.ruler.gap(name, bench.base.answer[name], answer[name], Leeway.OTHER_RUN):
+def _compare(bench: Bench, encoding: Encoding, reference: Arrays, answer: Arrays) -> None:
+    for name in bench.comparable(reference, answer):
+        if gap := bench.ruler.gap(name, reference[name], answer[name], Leeway.OTHER_RUN):
             message = f"as {encoding}, a request got {gap.description} in {name}, against {bench.encoding}"
             bench.noticed.append(codes.ENCODING_MISMATCH.at(message, tensor=name, observed=encoding))

@@ -67,7 +67,7 @@ class Loader:
             async with connect(*self._urls, model=name) as twin:
                 yield twin if loaded else None
         finally:
-            if loaded:
+            with suppress(Rejected):
                 await self._control.unload(name)
 
 

@@ -36,6 +36,7 @@ def known(y, x=((1, 2, 3, 4),)):
         ("return {}", "OutputMissing"),
         ("x / 0", "NonFiniteOutput"),
         ("x + np.random.rand(*x.shape).astype('float32')", "Nondeterministic"),
+        ("y, self.last = getattr(self, 'last', x), x.copy()\nreturn {'y': x + y[:1]}", "Nondeterministic"),
         ("x if self.calls % 4 else x[9]", "InferenceFailed"),
     ],
 )
@@ -48,6 +49,10 @@ async def test_rounding_noise_and_one_hiccup_are_no_fault(lab):
     outcome = await lab.python(noisy, batching=BATCHED)
     assert outcome.passed("RowIndependence", "Encodings")
     assert outcome.results["Repeatability"] == "Inconclusive"
+
+
+async def test_a_first_answer_that_differs_is_not_held_against_every_later_one(lab):
+    assert (await lab.python("x + np.float32(self.calls == 1)")).passed("Repeatability", "Encodings")
 
 
 async def test_a_random_model_passes_where_it_is_declared_so_and_no_comparison_claims_to_have_passed(lab):
@@ -92,6 +97,7 @@ async def test_bf16_is_sent_and_read_as_raw_bytes(lab):
         ("x.shape[1] >= 2", {"min": 1}, ["InferenceFailed"]),
         ("x.shape[1] >= 2", {"max": 64}, []),
         ("x.shape[1] % 12 == 0", {"min": 1, "max": 100, "multipleOf": 12}, []),
+        ("x.shape[1] % 8 == 0", {"min": 8, "max": 64}, ["InferenceFailed"]),
         ("x.size <= 256", {"max": 64}, ["InferenceFailed"]),
     ],
 )

@@ -57,6 +57,8 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
     [
         ("a:\n\tb: 1", "spaces, not tabs", 2),
         ("a: 1\nb: 2\na: 3", "set twice, first on line 1", 3),
+        ("a:\xa0b\nc: d", "no-break space", 2),
+        ("```yaml\na: 1", "Markdown fence", 1),
         ("a: *nowhere", "no earlier", 1),
         ("a: &a [*a]", "no earlier", 1),
         ("a: {{ .Values.uri }}", "template", 1),

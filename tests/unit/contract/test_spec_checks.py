@@ -166,6 +166,14 @@ def test_a_faulty_sample_is_an_invalid_spec_that_names_the_fault(sample, content
     assert words in violation.message
 
 
+def test_a_file_of_more_rows_than_a_batch_is_sent_in_batches():
+    rows = np.arange(80).reshape(20, 4)
+    examples = samples({"file": "f"}, content=npz(x=rows, y=-rows)).usable
+    assert [len(each.inputs["x"]) for each in examples] == [8, 8, 4]
+    assert np.array_equal(np.concatenate([each.outputs["y"] for each in examples]), -rows)
+    assert "64 batches" in samples({"file": "f"}, content=npz(x=np.ones((513, 4)))).violations[0].message
+
+
 def test_a_sample_is_never_rounded_or_wrapped_into_its_dtype():
     for value in (1.5, 256, -1):
         assert samples({"file": "f"}, [("x", "UINT8", ["batch"])], npz(x=[value])).violations

@@ -170,6 +170,16 @@ def _carried(port: _Port, side: str) -> Stated:
     return port.stated
 
 
+def external_locations(path: Path) -> list[str]:
+    """Where the weights are kept, as the graph spells it. Nothing for a damaged file: `read` says why."""
+    try:
+        with wire.opened(path) as model:
+            graph = model.message(_GRAPH)
+            return list(_external_ends(model, graph)) if graph else []
+    except Malformed:
+        return []
+
+
 def _external_ends(model: Message, graph: Message) -> dict[str, int]:
     """How long each file of external data must be."""
     nodes = (node for function in model.messages(_FUNCTION) for node in function.messages(7))
