@@ -3,6 +3,7 @@ import io
 import json
 import subprocess
 import sys
+import time
 
 import numpy as np
 import yaml
@@ -10,7 +11,7 @@ import yaml
 from tests.command import errors, modelpact
 from tests.generated import ROOT
 from tests.scenarios.cluster import eventually
-from tests.scenarios.tenant import codes, condition
+from tests.scenarios.tenant import codes, condition, is_ready, restarts
 
 # It goes wrong for good after 30 live requests, which hold a 4 as no probe does.
 MOODY = """
@@ -106,3 +107,25 @@ def test_status_follows_a_rollout_and_exits_with_its_verdict(team):
     assert "error BatchCrosstalk" in refused.stdout
     assert "is being" in refused.stderr
     assert errors(json.loads(status("-o", "json").stdout)) == ["BatchCrosstalk"]
+
+
+def test_a_sample_that_crashes_triton_is_tried_once_and_on_one_pod(team):
+    fragile = """
+    if (inputs["features"] == 13).any():
+        import os, signal
+        os.kill(os.getppid(), signal.SIGSEGV)
+        signal.pause()
+    return {"scores": inputs["features"] * 2}
+    """
+    uri, often = team.python("fragile", fragile), {"interval": "1s"}
+    team.deploy(uri, replicas=2, verification=often)
+    team.wait("Ready")
+
+    unlucky = {"name": "unlucky", "inputs": [{"name": "features", "data": [[13, 0, 0, 0]]}]}
+    team.deploy(uri, replicas=2, verification=often | {"samples": [unlucky]})
+
+    resource = team.wait("ContractSatisfied", "False", "InferenceFailed")
+    assert "during the Samples check" in resource["status"]["violations"][0]["message"]
+    eventually(lambda: [restarts(pod)["triton"] for pod in team.pods() if is_ready(pod)] in ([0, 1], [1, 0]))
+    time.sleep(4)
+    assert sorted(restarts(pod)["triton"] for pod in team.pods() if is_ready(pod)) == [0, 1]

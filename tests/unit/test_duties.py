@@ -42,5 +42,6 @@ def test_the_gate_holds_a_pod_back_only_for_what_the_revision_was_not_let_in_wit
     failure, no_gpu = codes.INFERENCE_FAILED.at(""), codes.GPU_UNAVAILABLE.at("")
     found = Report(verdict="Fail", violations=[no_gpu, failure])
     assert gate_faults(record(State.ADMITTED), found) == [no_gpu, failure]
+    assert gate_faults(record(State.ADMITTED).replace(tolerated=[failure.code]), found) == [no_gpu]
     assert gate_faults(record(State.ADMITTED, known=[failure]), found) == [no_gpu]
     assert gate_faults(record(State.ADMITTED, verification={"policy": "Warn"}), found) == [no_gpu]

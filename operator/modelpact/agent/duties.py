@@ -6,11 +6,12 @@ from modelpact.agent.volume import Progress
 from modelpact.api.contract import Contract
 from modelpact.api.record import MAX_CONFIG, Examination, Record, State
 from modelpact.api.report import Report
-from modelpact.api.status import Violation
+from modelpact.api.status import Result, Violation
 from modelpact.api.verification import Policy
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import is_fatal
 from modelpact.probes.examination import Conclusion
+from modelpact.probes.suite import Suite
 
 
 class Duty(Enum):
@@ -49,9 +50,24 @@ def may_serve(record: Record, progress: Progress, key: str | None) -> bool:
 
 def gate_faults(record: Record, report: Report) -> list[Violation]:
     """What the revision was let in with, or is known to have, must not keep a new pod from recovering it."""
-    known = {each.code for each in record.examination.report.violations} if record.examination else set()
+    latest = record.examination.report.violations if record.examination else ()
+    known = {*record.tolerated, *(each.code for each in latest)}
     lenient = record.spec.verification.policy is Policy.WARN
     return [each for each in report.errors if is_fatal(each) or not (lenient or each.code in known)]
+
+
+def safe_part(suite: Suite, record: Record) -> Suite:
+    """A check that is known to fail has been reported, and may be what crashes or hangs Triton."""
+    checks = record.examination.report.checks if record.examination else ()
+    failed = {check.name for check in checks if check.result is Result.FAILED}
+    return {name: probe for name, probe in suite.items() if name not in failed}
+
+
+def crash_during(check: str) -> Violation:
+    return codes.INFERENCE_FAILED.at(
+        f"Triton stopped during the {check} check, which is not run again until the verification changes",
+        fix="see `kubectl logs --previous`, and mend the model or the sample",
+    )
 
 
 def drift(record: Record, found: str) -> Violation:

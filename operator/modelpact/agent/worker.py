@@ -7,7 +7,16 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from modelpact.agent.duties import Duty, drift, examination_of, gate_faults, may_serve, next_duty
+from modelpact.agent.duties import (
+    Duty,
+    crash_during,
+    drift,
+    examination_of,
+    gate_faults,
+    may_serve,
+    next_duty,
+    safe_part,
+)
 from modelpact.agent.mount import Mounted, Mounts
 from modelpact.agent.timings import Timings
 from modelpact.agent.volume import Volume
@@ -20,9 +29,9 @@ from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import arrange
+from modelpact.contract.findings import Finding, arrange
 from modelpact.contract.samples import SampleFiles
-from modelpact.probes.examination import LOAD, Case, Conclusion, Loaded, examine, recheck, refused
+from modelpact.probes.examination import LOAD, Case, Conclusion, Loaded, cut_short, examine, recheck, refused
 from modelpact.probes.loading import Loader
 from modelpact.probes.serving import discover
 from modelpact.probes.suite import GATE, LIGHT
@@ -62,6 +71,7 @@ class Worker:
         self._traffic: Traffic | None = None
         self._timings = Timings()
         self._watched: tuple[str, float] | None = None  # The attempt, and when.
+        self._crashes = 0  # In a row, during periodic checks.
 
     def report(self) -> PodReport:
         mounted, progress = self._mounts.record(), self._volume.progress
@@ -81,11 +91,14 @@ class Worker:
         if not mounted or not may_serve(mounted.record, self._volume.progress, self._mounts.key()):
             return False
         try:
-            return await self._control.holds(mounted.record.resource.model_name, timeout=2)
+            held = await self._control.holds(mounted.record.resource.model_name, timeout=2)
         except TimedOut:
             return True  # Busy is not broken, and dropping a busy pod would only swamp the others.
         except (Unreachable, Rejected):
             return False
+        if not held:  # Triton has lost the model, as when a Python stub dies for good. It is loaded again.
+            self._volume.note(loaded_in=None, cleared_in=None)
+        return held
 
     async def run(self) -> None:
         delay = FIRST_RETRY
@@ -165,8 +178,9 @@ class Worker:
             if not serving:
                 raise
             # On a pod that has clients, what may have crashed Triton is not tried a second time.
-            crash = codes.INFERENCE_FAILED.at("Triton stopped during the probes; see the pod's previous log")
-            conclusion = Conclusion(refused(record.resource, crash))
+            check = self._check or "Inference"
+            crash = Finding.failed(check, crash_during(check))
+            conclusion = Conclusion(cut_short([crash], record.spec.verification))
         self._conclude(record, conclusion)
 
     async def _clear(self, mounted: Mounted) -> None:
@@ -175,7 +189,7 @@ class Worker:
         loaded = Loaded(self._server, await self._load(record))
         key, self._phase = self._volume.progress.loaded_in, Phase.PROBING
         with self._timings.of(Run.GATE):
-            report = await recheck(await self._case(mounted, lenient=True), loaded, GATE)
+            report = await recheck(await self._case(mounted, lenient=True), loaded, safe_part(GATE, record))
         if faults := gate_faults(record, report):
             self._volume.note(loaded_in=None)
             raise Blocked(*faults)
@@ -202,13 +216,22 @@ class Worker:
             self._traffic.resume(await self._server.statistics())
         if self._watched is None or self._watched[0] != record.attempt:
             # What was found under other settings no longer holds, and the examiner runs the full suite.
-            self._watched, self._findings = (record.attempt, now), []
+            self._watched, self._findings, self._crashes = (record.attempt, now), [], 0
+        if record.wants_examination or self._crashes > 1:
+            return  # One pod tries new samples first, and what has crashed Triton twice is left alone.
         if now < self._watched[1] + max(seconds(record.spec.verification.interval), LEAST_INTERVAL):
             return
         self._traffic.pause(await self._server.statistics())
         loaded = Loaded(self._server, await self._inspect(record))
-        with self._timings.of(Run.PERIODIC):
-            report = await recheck(await self._case(mounted, lenient=True), loaded, LIGHT)
+        case, self._watched = await self._case(mounted, lenient=True), (record.attempt, now)
+        try:
+            with self._timings.of(Run.PERIODIC):
+                report = await recheck(case, loaded, safe_part(LIGHT, record))
+        except Unreachable:
+            self._crashes += 1
+            self._findings = [crash_during("periodic")] if self._crashes > 1 else self._findings
+            raise
+        self._crashes = 0
         if self._volume.progress.cleared_in == self._mounts.key():
             await asyncio.sleep(BUSY_POLL)  # Triton counts a request after answering it.
             self._traffic.resume(await self._server.statistics())

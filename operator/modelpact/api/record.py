@@ -72,6 +72,8 @@ class Record(Schema):
     state: State = State.UNDECIDED
     digest: Digest | None = None
     examination: Examination | None = None
+    # The codes that it was admitted with. No later change of policy lets them keep a new pod from serving.
+    tolerated: list[str] = Field([])
     reading: Reading | None = None
     # The one pod that examines an admitted revision again. The others are left to their traffic.
     examiner: str | None = None

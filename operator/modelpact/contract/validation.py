@@ -55,8 +55,8 @@ def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
     if type_ in ("enum", "literal_error"):
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         meant = nearest(str(given), choices)
-        fix = f"did you mean {meant}?" if meant else f"set it to {' or '.join(choices)}"
-        return "this field is required" if given is None else f"{_shown(given)} is not allowed", fix
+        advice = f"did you mean {meant}?" if meant else f"set it to {' or '.join(choices)}"
+        return "this field is required" if given is None else f"{_shown(given)} is not allowed", advice
     if type_ in _EXPECTED:
         quotes = type_ == "string_type" and not isinstance(given, list | dict)
         fix = QUOTE_IT if quotes and isinstance(given, bool) else "add quotes" if quotes else None

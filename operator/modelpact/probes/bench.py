@@ -57,6 +57,8 @@ class Subject:
     recordings: Sequence[Recording] = ()
     # Whether the model must be on a GPU. A string says why that cannot be told here.
     gpu: bool | str = False
+    # The models that it uses: an ensemble's members, and those that a Python model calls.
+    others: Sequence[str] = ()
     # Loads the same model without batching, where that can be done.
     unbatched: Unbatched | None = None
     # The most bytes in one request and its answer.

@@ -84,9 +84,9 @@ async def device(bench: Bench) -> str:
         raise Skip("no GPU is asked for")
     if not bench.serving.workers:
         raise Skip(_UNTOLD)
-    groups = [
-        (config.name, group) for config in bench.serving.workers.values() for group in config.instance_group
-    ]
+    others = [await bench.server.config(name) for name in bench.subject.others]
+    configs = filter(None, (*bench.serving.workers.values(), *others))
+    groups = [(config.name, group) for config in configs for group in config.instance_group]
     on_gpu = sorted({name for name, group in groups if group.kind == group.KIND_GPU})
     if on_gpu:
         return f"on a GPU: {', '.join(on_gpu)}"

@@ -155,6 +155,20 @@ async def test_a_stored_config_that_runs_on_the_cpu_is_no_gpu(lab):
     assert (await lab.examine(folder)).passed()
 
 
+async def test_a_model_that_a_python_model_calls_is_loaded_and_its_device_counts(lab):
+    call = """
+    request = pb.InferenceRequest(
+        model_name="callee", requested_output_names=["y"], inputs=[pb.Tensor("x", inputs["x"])]
+    )
+    return {"y": request.exec().output_tensors()[0].as_numpy()}
+    """
+    stored(lab.folder / "root/caller", "max_batch_size: 4", call)
+    stored(lab.folder / "root/callee", "max_batch_size: 4 instance_group { kind: KIND_MODEL }")
+    outcome = await lab.examine(lab.folder / "root", model={"name": "caller"}, case={"gpu": True})
+    assert outcome.passed("Inference")
+    assert "KIND_MODEL" in outcome.messages["Device"]
+
+
 async def test_an_ensemble_is_checked_member_by_member(lab):
     def ensemble(name, predict):
         root = lab.folder / name

@@ -53,7 +53,11 @@ def _decided(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Sto
         return stored.changed(state=State.REFUSED, examination=examination)
     reading = Reading(verify_at=record.verify_at, digest=examination.digest)
     return stored.changed(
-        state=State.ADMITTED, examination=examination, digest=examination.digest, reading=reading
+        state=State.ADMITTED,
+        examination=examination,
+        digest=examination.digest,
+        reading=reading,
+        tolerated=sorted({each.code for each in examination.report.violations}),
     )
 
 
