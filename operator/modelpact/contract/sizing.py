@@ -42,12 +42,18 @@ def input_bytes(terms: Terms, sizes: Sizes) -> int:
 
 def ordinary_sizes(terms: Terms) -> list[Sizes]:
     """Sizes that a client might send, likeliest first. Only axes that lack a bound vary among them."""
-    guesses = [(size, 1, 3) for size in _ORDINARY] + [(32, 1, 1), (224, 1, 1), (16, 2, 3), (16, 16, 16)]
+    likely = {key for key in free_axes(terms) if _is_channels(terms, key)}
+    guesses = [(size, 1, dict.fromkeys(likely, 3)) for size in _ORDINARY]
+    guesses += [(size, 1, dict.fromkeys(likely, 1)) for size in (32, 224)]
+    guesses += [(16, 2, dict.fromkeys(likely, 3)), (16, 16, {})]
+    # Exporters make up names such as unk__3, which leave an image's channels first or last.
+    for keys in filter(None, (_of_images(terms, 1), _of_images(terms, 3))):
+        guesses += [(size, 1, dict.fromkeys(keys, count)) for count in (3, 1) for size in (32, 224)]
     candidates: list[Sizes] = []
     for size, leading, channels in guesses:
         sizes = {}
         for key, axis in free_axes(terms).items():
-            wish = leading if _leads(terms, key) else channels if _is_channels(terms, key) else size
+            wish = leading if _leads(terms, key) else channels.get(key, size)
             settled = candidates and None not in terms.extremes(axis)
             sizes[key] = candidates[0][key] if settled else _allowed_near(terms, axis, wish)
         fitted = within_cap(terms, sizes) or sizes
@@ -114,6 +120,11 @@ def _is_channels(terms: Terms, key: str) -> bool:
     return key == "axis 1" and any(
         len(tensor.shape) == 4 and tensor.shape[-1] not in (1, 3, 4) for tensor, _ in _places(terms, key)
     )
+
+
+def _of_images(terms: Terms, place: int) -> set[str]:
+    shapes = (tensor.shape for tensor in terms.inputs if len(tensor.shape) == 4)
+    return {_key(shape[place], place) for shape in shapes if is_free(shape[place])}
 
 
 def _shrinkable(tensor: Tensor, keep: str | None) -> Iterator[tuple[str, Axis]]:

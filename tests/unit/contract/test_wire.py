@@ -70,6 +70,14 @@ def test_a_probe_sends_only_what_the_contract_allows(terms, kind):
         assert list(map(to_bytes, inputs.values())) == list(map(to_bytes, again.values()))
 
 
+@pytest.mark.parametrize("shape", [[-1] * 4, [f"unk__{place}" for place in range(4)]])
+def test_an_image_whose_axes_say_nothing_is_tried_with_its_channels_first_and_last(shape):
+    image = [("x", "FP32", shape)]
+    terms = declared_terms(resource(contract=contract(image, image)).spec)
+    tried = {sizing.shape_at(terms, terms.inputs[0], each) for each in sizing.ordinary_sizes(terms)}
+    assert {(1, 3, 224, 224), (1, 224, 224, 3), (1, 1, 32, 32), (1, 32, 32, 1)} <= tried
+
+
 def echoed(request):
     """The request's own bytes, read as a response."""
     if not request.encoding.is_grpc:
