@@ -1,7 +1,7 @@
 """pydantic's complaints, as violations that a person can act on."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
@@ -46,6 +46,8 @@ def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
     given, type_ = error["input"], error["type"]
     if type_ == "extra_forbidden":
         meant, known = _meant(kind, error["loc"]), _fields(_schema_at(kind, error["loc"][:-1]))
+        if home := _home(kind, error["loc"]):
+            return "there is no such field", f"move it to {home}"
         return (
             "there is no such field",
             f"did you mean {meant}?" if meant else f"use one of {', '.join(known)}",
@@ -77,6 +79,20 @@ def _meant(kind: type[Schema], location: Sequence[int | str]) -> str | None:
     synonym = {"datatype": "dtype", "dims": "shape", "storageuri": "uri", "path": "uri"}
     guess = synonym.get(name.lower().replace("_", ""))
     return guess if guess in known else nearest(to_camel(name), list(known))
+
+
+def _home(kind: type[Schema], location: Sequence[int | str]) -> str | None:
+    """Where a field belongs that is indented one level too far, or too little."""
+    *parent, name = location
+    if _meant(kind, location):
+        return None
+    fields = _fields(_schema_at(kind, parent))
+    above = [parent[:at] for at, step in enumerate(parent) if isinstance(step, str)][-1:]
+    below = [[*parent, each] for each in fields if get_origin(fields[each]) is not list]
+    homes = [
+        field_path([*each, name]) for each in (*above, *below) if name in _fields(_schema_at(kind, each))
+    ]
+    return " or ".join(homes) or None
 
 
 def _steps(location: Sequence[int | str]) -> list[int | str]:

@@ -44,6 +44,8 @@ def violations(result):
         ("dtype: FP32", "datatype: FP32", 11, "did you mean dtype?"),
         ("maxBatchSize", "max_batch_size", 14, "did you mean maxBatchSize?"),
         ("contract:", "contrakt:", 6, "did you mean contract?"),
+        ("  batching:", "    verification: {}\n  batching:", 13, "move it to spec.verification"),
+        ("  batching:", "  dimensions: []\n  batching:", 13, "move it to spec.contract.dimensions"),
         ("name: scores", "name: y", 10, "add quotes"),
         ("[batch, 3]", "[n, 3]", 12, "add quotes"),
         ("[batch, 3]", "[batch, 0]", 12, "a size of 1 or more"),
