@@ -61,11 +61,25 @@ def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
         return "this field is required" if given is None else f"{_shown(given)} is not allowed", advice
     if type_ in _EXPECTED:
         quotes = type_ == "string_type" and not isinstance(given, list | dict)
+        if quotes and (still := _even_as_text(kind, error)):
+            return _words(still, kind)
         fix = QUOTE_IT if quotes and isinstance(given, bool) else "add quotes" if quotes else None
         return f"must be {_EXPECTED[type_]}, not {_shown(given)}", fix
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     message, _, fix = message.partition(": ")
     return message[:1].lower() + message[1:] if message[1:2].islower() else message, fix or None
+
+
+def _even_as_text(kind: type[Schema], error: ErrorDetails) -> ErrorDetails | None:
+    """What would be wrong with a number in quotes too, such as a duration with no unit."""
+    *parent, name = error["loc"]
+    schema = _schema_at(kind, parent)
+    if schema and name in _fields(schema) and not isinstance(error["input"], bool):
+        try:
+            schema.model_validate({name: str(error["input"])})
+        except ValidationError as again:
+            return next((each for each in again.errors() if each["loc"] == (name,)), None)
+    return None
 
 
 def _shown(value: Any) -> str:

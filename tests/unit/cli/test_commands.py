@@ -50,6 +50,7 @@ def violations(result):
         ("[batch, 3]", "[n, 3]", 12, "add quotes"),
         ("[batch, 3]", "[batch, 0]", 12, "a size of 1 or more"),
         ("5ms", "5 ms", 15, "a duration such as"),
+        ("5ms", "5000", 15, "a duration such as"),
         ("5ms", "5ms, preferredBatchSizes: [9]", 15, "greater than maxBatchSize"),
         ("Size: 8", 'Size: "8"', 14, "must be a whole number"),
         ("name: linear", "name: Linear.v2", 3, "must suit a Service"),
