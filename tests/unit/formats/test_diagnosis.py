@@ -109,6 +109,18 @@ def test_any_other_load_error_is_told_in_one_line(error, message):
     assert "\n" not in violation.message
 
 
+@pytest.mark.parametrize(
+    ("error", "advice"),
+    [
+        ("Request for unknown model: 'bert' version 2 is not found", "spec.model.version"),
+        ("inference request to model 'm' must specify a non-zero or non-empty correlation ID", "sequence_id"),
+        ("ModelInfer RPC doesn't support models with decoupled transaction policy", "ModelStreamInfer"),
+    ],
+)
+def test_a_call_to_the_wrong_model_or_in_the_wrong_way_is_explained(error, advice):
+    assert advice in diagnose(error).fix
+
+
 def test_the_model_s_own_error_has_no_more_exact_cause():
     assert diagnose_inference(PADDLE_TRACE) is None
     assert diagnose("good morning") is None

@@ -163,4 +163,22 @@ PASTED = (
         "runs on an older release",
         NEWER_PADDLE,
     ),
+    Symptom(
+        codes.LOAD_FAILED,
+        r"Request for unknown model: '(?P<model>[^']{1,256})'",
+        "the server has no model {model} ready: it did not load, or has another name or version",
+        "ask for spec.model.name and spec.model.version; `modelpact status` says whether it loaded",
+    ),
+    Symptom(
+        codes.INFERENCE_FAILED,
+        r"must specify (?:a non-zero or non-empty correlation ID|the START flag)",
+        "the model keeps state, and the request is not part of a sequence that has started",
+        "send a sequence_id, with sequence_start on the first request and sequence_end on the last",
+    ),
+    Symptom(
+        codes.INFERENCE_FAILED,
+        r"support models with decoupled transaction policy",
+        "the model is decoupled, and the request was not sent on a stream",
+        "call it with gRPC's ModelStreamInfer",
+    ),
 )
