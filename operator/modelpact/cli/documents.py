@@ -73,6 +73,8 @@ def _decoded(content: bytes) -> str:
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
+        if encoding == "utf-8" and re.search(rb"[\x01-\x08]", content):
+            raise Unreadable("it is binary; `modelpact init` makes a resource from a model") from error
         line = content.count(b"\n", 0, error.start) + 1
         raise Unreadable("it is not UTF-8 text; save it as UTF-8", line) from error
     if "\0" in text:

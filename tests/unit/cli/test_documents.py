@@ -64,6 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         ("a: {{ .Values.uri }}", "template", 1),
         ("a: .inf", "JSON has no such number", 1),
         (b"a: 1\nb: caf\xe9", "UTF-8", 2),
+        (b"\x08\x08:\xa1\x01", "modelpact init", None),
         ("a: " + "[" * 65 + "]" * 65, "nested more than", 1),
         ("a: " + "[" * 100_000, "nest", 1),
         (
