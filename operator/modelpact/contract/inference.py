@@ -8,6 +8,9 @@ from modelpact.contract.catalogue import Refusal
 from modelpact.contract.signature import Signature, Stated, conflicts
 from modelpact.contract.terms import Axis, Terms, is_free, spell
 
+# Exporters write these on every free axis. Kept as a name, one would make all those axes the same size.
+_PLACEHOLDERS = {"none", "null", "unk", "unknown", "dyn", "dynamic", "any"}
+
 
 def shares_leading_axis(signature: Signature) -> bool:
     """Whether every tensor starts with a free axis, and none calls it by a name of its own."""
@@ -89,4 +92,5 @@ def _axis(axis: Axis, *, keep_name: bool) -> Axis:
     if isinstance(axis, int):
         return axis if 0 < axis < 2**31 else FREE
     name = re.sub(r"[^A-Za-z0-9_]+", "_", axis)[:64]
-    return name if keep_name and re.match(r"[A-Za-z]", name) else FREE
+    named = re.match(r"[A-Za-z]", name) and name.lower() not in _PLACEHOLDERS
+    return name if keep_name and named else FREE

@@ -11,7 +11,7 @@ from modelpact.cli.init import init
 from modelpact.render.config import parse_config, triton_config
 from modelpact.render.pbtxt import backend_of
 from modelpact.render.review import declared_terms, review_spec
-from tests.models import linear_model, onnx_model
+from tests.models import linear_model, node, onnx_model
 from tests.unit.formats import files
 from tests.unit.formats.files import write
 from tests.unit.formats.test_stored import LINEAR, ensemble, linear
@@ -68,6 +68,12 @@ def test_a_model_file_gives_a_contract_and_no_batching(tmp_path):
         },
     }
     assert "# Replace this" in run(path).stdout
+
+
+def test_an_exporter_s_word_for_a_free_axis_does_not_tie_axes_together(tmp_path):
+    x, y = ((name, "FP32", ["None", 3, "None", "None"]) for name in ("image", "mask"))
+    path = onnx_model(tmp_path / "model.onnx", [node("Relu", ["image"], ["mask"])], [x], [y])
+    assert printed(path)["spec"]["contract"]["inputs"][0]["shape"] == ["batch", 3, -1, -1]
 
 
 def test_the_options_name_the_resource_the_model_and_its_address(tmp_path):
