@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from modelpact.api.contract import BATCH
 from modelpact.api.dtypes import DType
 from modelpact.contract import sizing
+from modelpact.contract.catalogue import Refusal
 from modelpact.contract.synthesis import Kind, stated_ends
 from modelpact.probes.bench import Bench, Skip, Undecided
 from modelpact.protocols.server import Oversized
@@ -14,7 +16,7 @@ MOST_VARIED_ALONE = 8
 
 async def dimensions(bench: Bench) -> str:
     cases = sizing.extreme_sizes(bench.terms, bench.base.sizes)
-    if not cases:
+    if not cases and not _has_open_batch(bench):
         raise Skip("the contract bounds no axis of an input")
     synthesizer = bench.synthesizer("dimensions")
     tried, too_large = [], []
@@ -28,9 +30,26 @@ async def dimensions(bench: Bench) -> str:
         except Oversized:
             too_large.append(sizes)
     if not too_large:
-        return f"answered at {_listed(tried)}"
+        more = [await _more_rows(bench)] if _has_open_batch(bench) else []
+        return f"answered at {_listed(tried + more)}"
     untried = f"{_listed(too_large)} would not fit in memory here"
     raise Undecided(f"answered at {_listed(tried)}, but {untried}") if tried else Skip(untried)
+
+
+def _has_open_batch(bench: Bench) -> bool:
+    return BATCH in bench.base.sizes and bench.terms.extremes(BATCH)[1] is None
+
+
+async def _more_rows(bench: Bench) -> sizing.Sizes:
+    """With no bound, no size is promised and the model may refuse one. An answer must still conform."""
+    sizes = bench.base.sizes | {BATCH: 2 * bench.base.sizes[BATCH]}
+    if not bench.fits(sizes) or sizing.within_cap(bench.terms, sizes) != sizes:
+        raise Undecided(f"batch has no upper bound, and {sizing.describe(sizes)} is too large to try")
+    try:
+        await bench.ask(bench.synthesizer("rows").request(sizes), f"a request with {sizing.describe(sizes)}")
+    except Refusal as refusal:
+        raise Undecided(f"batch has no upper bound, and {refusal.violation.message}") from refusal
+    return sizes
 
 
 async def values(bench: Bench) -> str:
