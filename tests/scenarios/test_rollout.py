@@ -153,9 +153,14 @@ def test_an_invalid_spec_leaves_the_model_serving(team):
 
 
 def test_a_model_that_crashes_triton_twice_is_refused(team):
-    team.deploy(
-        team.python("crash", "import os, signal\nos.kill(os.getppid(), signal.SIGSEGV)\nsignal.pause()")
-    )
+    # In a container Triton is pid 1, which only the kernel can kill: here, for using any more CPU.
+    crash = """
+        import os, resource, signal
+        resource.prlimit(os.getppid(), resource.RLIMIT_CPU, (0, 0))
+        os.kill(os.getppid(), signal.SIGSEGV)
+        signal.pause()
+    """
+    team.deploy(team.python("crash", crash))
 
     resource = team.wait("Stalled", reason="InferenceFailed")
 
