@@ -81,6 +81,12 @@ def extreme_sizes(terms: Terms, ordinary: Sizes) -> list[Sizes]:
     return [case for at, case in enumerate(cases) if case is not None and case not in cases[:at]]
 
 
+def largest_row(terms: Terms, ordinary: Sizes) -> Sizes:
+    """Every axis but the batch at its greatest, where one is stated."""
+    greatest = {key: terms.extremes(axis)[1] for key, axis in free_axes(terms).items() if key != BATCH}
+    return within_cap(terms, ordinary | {key: size for key, size in greatest.items() if size}) or ordinary
+
+
 def within_cap(terms: Terms, sizes: Sizes, keep: str | None = None) -> Sizes | None:
     """The sizes, lowered (the batch first) until maxElements holds. None if it cannot."""
     cap = terms.contract.max_elements

@@ -1,9 +1,10 @@
 """The edges of what the contract promises: sizes, values, absent inputs and foreign text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from modelpact.api.contract import BATCH
 from modelpact.api.dtypes import DType
+from modelpact.api.status import Severity
 from modelpact.contract import sizing
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.synthesis import Kind, stated_ends
@@ -57,13 +58,37 @@ async def values(bench: Bench) -> str:
     if not ends:
         raise Skip("the contract gives no input a range")
     sizes, synthesizer = bench.base.sizes, bench.synthesizer("values")
-    for kind in (Kind.LEAST, Kind.GREATEST):
-        for names in _alone_and_together([name for name in ends if kind in ends[name]]):
-            inputs = synthesizer.request(sizes, dict.fromkeys(names, kind))
-            await bench.ask(
-                inputs, f"a request with {' and '.join(names)} at the {kind.name.lower()} allowed"
-            )
+    for kinds in _corners(ends):
+        await bench.ask(synthesizer.request(sizes, kinds), f"a request with {_at_ends(kinds)}")
+    # A sum may overflow only when it is long and its terms are large. A size that failed would fail again.
+    largest = sizing.largest_row(bench.terms, sizes)
+    failed = any(each.severity is Severity.ERROR for each in bench.confirmed)
+    if largest != sizes and bench.fits(largest) and not failed:
+        kinds = {name: ends[name][-1] for name in ends}
+        what = f"a request with {sizing.describe(largest)} and {_at_ends(kinds)}"
+        await bench.ask(synthesizer.request(largest, kinds), what)
     return f"answered at the ends of the range of {', '.join(ends)}"
+
+
+def _corners(ends: Mapping[str, list[Kind]]) -> list[dict[str, Kind]]:
+    """Each input at an end alone, all at the same end, and each at its least against the rest."""
+    least, greatest = (
+        {name: kind for name in ends if kind in ends[name]} for kind in (Kind.LEAST, Kind.GREATEST)
+    )
+    corners = [
+        {name: side[name] for name in names}
+        for side in (least, greatest)
+        for names in _alone_and_together([*side])
+    ]
+    corners += (greatest | {name: Kind.LEAST} for name in least if len(least) <= MOST_VARIED_ALONE)
+    return [each for at, each in enumerate(corners) if each not in corners[:at]]
+
+
+def _at_ends(kinds: Mapping[str, Kind]) -> str:
+    return ", and ".join(
+        f"{' and '.join(name for name in kinds if kinds[name] is end)} at the {end.name.lower()} allowed"
+        for end in dict.fromkeys(kinds.values())
+    )
 
 
 async def optional_inputs(bench: Bench) -> str:

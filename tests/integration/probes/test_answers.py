@@ -168,6 +168,18 @@ async def test_both_ends_of_a_stated_range_are_tried_and_little_is_assumed_of_ot
     assert (await lab.python(predict, [tensor], batching=BATCHED)).errors == errors
 
 
+@pytest.mark.parametrize(
+    "predict",
+    ["1 / (x - inputs['z'] + 255)", "x.astype('float16').sum(1)[:, None] + x"],
+    ids=["apart", "long"],
+)
+async def test_ends_of_ranges_are_tried_against_each_other_and_at_the_greatest_size(lab, predict):
+    x, z, y = ((name, "FP32", ["batch", "seq"]) for name in "xzy")
+    inputs = [ranged(each, min=0, max=255) for each in (x, z)]
+    outcome = await lab.python(predict, inputs, [y], {"dimensions": [{"name": "seq", "max": 300}]})
+    assert (outcome.errors, outcome.results["Dimensions"]) == (["NonFiniteOutput"], "Passed")
+
+
 async def test_logits_are_not_probabilities(lab):
     probabilities = [ranged(Y, min=0, max=1)]
     assert (await lab.python("x * 4 - 2", outputs=probabilities)).errors == ["OutputOutOfRange"]
