@@ -47,11 +47,24 @@ async def merged_rows(bench: Bench) -> str:
         for request, answers in zip(requests, burst.answers, strict=True)
         for at, answer in zip(request, answers, strict=False)
     ]
+    for request, answers in zip(requests, burst.answers, strict=True):
+        if len(answers) == 1:
+            _misdealt(bench, alone[request[0]], answers[0])
     _compare(bench, pairs, "merged with other requests than alone")
     if not any(map(merged, burst.statistics.values())):
         why = "none was merged" if burst.statistics else "the server does not tell whether any was merged"
         raise Undecided(f"{count} concurrent requests got their own answers, but {why}")
     return f"{count} concurrent requests were merged, and each got its own answer"
+
+
+def _misdealt(bench: Bench, alone: Arrays, in_burst: Arrays) -> None:
+    """A wrong number of rows that shows only among other requests is theirs, and no fault of shape."""
+    for name in sorted(alone.keys() - in_burst.keys()):
+        effect = codes.SHAPE_MISMATCH.name, name
+        kept = [each for each in bench.noticed if (each.code, each.tensor) != effect]
+        if kept != bench.noticed:
+            bench.noticed = kept
+            _notice(bench, name, Gap("another request's number of rows"), "merged with others than alone")
 
 
 def _pools(bench: Bench, seed: str) -> list[list[Arrays]]:

@@ -101,6 +101,7 @@ async def test_rounding_between_batch_sizes_and_padding_are_not_crosstalk(lab, p
         ("y[starts[i] : starts[i + 1]]", []),
         ("y[: len(part)]", ["BatchCrosstalk"]),
         ("y[i : i + len(part)]", ["BatchCrosstalk"]),
+        ("parts[i - 1]", ["BatchCrosstalk"]),
     ],
 )
 async def test_a_model_that_splits_its_own_batch_must_give_each_request_its_rows(lab, deal, errors):
