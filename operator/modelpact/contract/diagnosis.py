@@ -12,6 +12,7 @@ from modelpact.contract.symptoms.symptom import Symptom
 # Causes stand at the start of an error or at the end of its trace. Reading only these bounds the time taken.
 MAX_ENDS = 16 * 1024
 MAX_GIST = 400
+_ABOUT_FORM = {code.name for code in (codes.DTYPE_MISMATCH, codes.RANK_MISMATCH, codes.SHAPE_MISMATCH)}
 _EXCEPTION = re.compile(r"\b[A-Za-z]{0,40}(Error|Exception|Interrupt|Exit): \S")
 _NOISE = re.compile(
     r"At:$|Traceback |File \"|[~^\-=+|\s]+$|\S{1,300}\(\d+\): \S+$|<frozen |frame #\d|\d+ +\S*::"
@@ -39,7 +40,12 @@ def diagnose_load(error: str) -> Violation:
 
 def diagnose_inference(error: str) -> Violation | None:
     """None where nothing more exact than InferenceFailed can be said."""
-    return _match(REQUEST, error)
+    found = _match(REQUEST, error)
+    # The request itself conformed, so it is one step of the ensemble that feeds the next wrongly.
+    if found and found.code in _ABOUT_FORM and "in ensemble '" in _ends(error):
+        fix = "make the step that feeds it give what its config states"
+        return found.reworded(f"between two steps of the ensemble, {found.message}").replace(fix=fix)
+    return found
 
 
 def diagnose(text: str) -> Violation | None:

@@ -121,6 +121,11 @@ def test_a_call_to_the_wrong_model_or_in_the_wrong_way_is_explained(error, advic
     assert advice in diagnose(error).fix
 
 
+def test_a_mismatch_inside_an_ensemble_is_not_blamed_on_the_client():
+    error = "in ensemble 'all', inference input 'x' data-type is 'FP64', but model 'net' expects 'FP32'"
+    assert "the step that feeds it" in diagnose_inference(error).fix
+
+
 def test_the_model_s_own_error_has_no_more_exact_cause():
     assert diagnose_inference(PADDLE_TRACE) is None
     assert diagnose("good morning") is None
