@@ -11,7 +11,7 @@ from modelpact.probes.bench import Bench, Skip, Undecided
 from modelpact.probes.burst import burst_size, merged, send_burst
 
 # Crosstalk that needs more rows than this to show is not worth every model's time.
-LARGEST_BATCH = 32
+LARGEST_BATCH = 1024
 
 
 async def row_independence(bench: Bench) -> str:

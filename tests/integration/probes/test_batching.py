@@ -109,6 +109,11 @@ async def test_a_model_that_splits_its_own_batch_must_give_each_request_its_rows
     assert (outcome.errors, outcome.results["RowIndependence"]) == (errors, "Passed")
 
 
+async def test_the_last_row_of_a_large_batch_is_compared_too(lab):
+    outcome = await lab.python("x * (np.arange(len(x)) < 127)[:, None]", batching={"maxBatchSize": 128})
+    assert outcome.errors == ["BatchCrosstalk"]
+
+
 async def test_a_full_batch_must_work(lab):
     assert (await lab.python("x[:, :] if len(x) < 8 else x[99]", batching=BATCHED)).errors == [
         "InferenceFailed"
