@@ -13,6 +13,11 @@ GROUP = "/apis/modelpact.dev/v1alpha1"
 ROW = [1.0, 2.0, 3.0, 4.0]
 CONTRACT = models.contract([("features", "FP32", ["batch", 4])], [("scores", "FP32", ["batch", 4])])
 BATCHING = {"maxBatchSize": 4, "dynamic": {"maxQueueDelay": "5ms"}}
+# A Python model's way to end Triton. In a container that is pid 1, which only the kernel can kill.
+CRASH = (
+    "import os, resource, signal; resource.prlimit(os.getppid(), resource.RLIMIT_CPU, (0, 0)); "
+    "os.kill(os.getppid(), signal.SIGSEGV); signal.pause()"
+)
 
 
 def condition(resource, type):

@@ -1,6 +1,6 @@
 from tests import models
 from tests.scenarios.cluster import eventually
-from tests.scenarios.tenant import codes, condition
+from tests.scenarios.tenant import CRASH, codes, condition
 
 
 def names(pods):
@@ -153,14 +153,7 @@ def test_an_invalid_spec_leaves_the_model_serving(team):
 
 
 def test_a_model_that_crashes_triton_twice_is_refused(team):
-    # In a container Triton is pid 1, which only the kernel can kill: here, for using any more CPU.
-    crash = """
-        import os, resource, signal
-        resource.prlimit(os.getppid(), resource.RLIMIT_CPU, (0, 0))
-        os.kill(os.getppid(), signal.SIGSEGV)
-        signal.pause()
-    """
-    team.deploy(team.python("crash", crash))
+    team.deploy(team.python("crash", CRASH))
 
     resource = team.wait("Stalled", reason="InferenceFailed")
 

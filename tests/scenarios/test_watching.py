@@ -11,7 +11,7 @@ import yaml
 from tests.command import errors, modelpact
 from tests.generated import ROOT
 from tests.scenarios.cluster import eventually
-from tests.scenarios.tenant import codes, condition, is_ready, restarts
+from tests.scenarios.tenant import CRASH, codes, condition, is_ready, restarts
 
 # It goes wrong for good after 30 live requests, which hold a 4 as no probe does.
 MOODY = """
@@ -110,13 +110,7 @@ def test_status_follows_a_rollout_and_exits_with_its_verdict(team):
 
 
 def test_a_sample_that_crashes_triton_is_tried_once_and_on_one_pod(team):
-    fragile = """
-    if (inputs["features"] == 13).any():
-        import os, signal
-        os.kill(os.getppid(), signal.SIGSEGV)
-        signal.pause()
-    return {"scores": inputs["features"] * 2}
-    """
+    fragile = f"if (inputs['features'] == 13).any():\n    {CRASH}\nreturn {{'scores': inputs['features']}}"
     uri, often = team.python("fragile", fragile), {"interval": "1s"}
     team.deploy(uri, replicas=2, verification=often)
     team.wait("Ready")

@@ -183,6 +183,14 @@ def test_an_obstacle_stalls_a_rollout_only_after_ten_minutes():
     assert world.reason("Stalled") == "ImagePullFailed"
 
 
+def test_an_agent_that_stays_silent_is_pointed_out_but_not_while_it_is_only_starting():
+    world = World()
+    world.pods = [Pod("pod", world.apply().revision, NOW, address="10.0.0.1")]
+    for seconds, pointed_out in ((5, False), (60, True)):
+        world.reconcile(NOW + timedelta(seconds=seconds))
+        assert ("port 8090" in world.status.condition("Ready").message) is pointed_out
+
+
 def test_one_serving_pod_examines_again_and_its_old_checks_are_not_shown_meanwhile():
     world = World()
     world.serve(replicas=2)

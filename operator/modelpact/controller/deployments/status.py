@@ -1,7 +1,7 @@
 """A ModelDeployment's status, derived from its records and its pods. No I/O."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from modelpact.api.names import MODEL_LABEL
 from modelpact.api.record import Phase, Record, State
@@ -18,6 +18,8 @@ from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import creation_obstacle
 from modelpact.render.review import SPEC
 from modelpact.render.workload import endpoints
+
+ORDINARY_START = timedelta(seconds=30)
 
 
 def status_of(
@@ -106,7 +108,7 @@ def _summary(
     if obstacle is None and request.suspended:
         obstacle = Obstacle("Suspended", "spec.suspend is true, so the current spec is not being rolled out")
     if attempted and not obstacle:
-        obstacle = next(_pod_obstacles(observed, attempted), None) or _activity(observed, attempted)
+        obstacle = next(_pod_obstacles(observed, attempted), None) or _activity(observed, attempted, now)
     assert obstacle, "a request with no resource has faults or an obstacle"
     progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
     return Summary(progress, obstacle.reason, obstacle.message)
@@ -153,7 +155,7 @@ def _pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
         yield refusal
 
 
-def _activity(observed: Observed, record: Record) -> Obstacle:
+def _activity(observed: Observed, record: Record, now: datetime) -> Obstacle:
     pods, revision = observed.pods_of(record.revision), f"revision {record.revision}"
     if record.state is State.ADMITTED:
         ready = sum(pod.ready for pod in pods)
@@ -165,13 +167,14 @@ def _activity(observed: Observed, record: Record) -> Obstacle:
     phase = max((pod.report.phase for pod in pods if pod.report), key=list(Phase).index, default=None)
     if phase is None or phase is Phase.STARTING:
         return next(
-            _silence(observed, record), Obstacle("Starting", f"{revision} is waiting for its pod to start")
+            _silence(observed, record, now),
+            Obstacle("Starting", f"{revision} is waiting for its pod to start"),
         )
     doing = {Phase.FETCHING: "being fetched", Phase.LOADING: "being loaded"}.get(phase)
     return Obstacle(phase if doing else "Probing", f"{revision} is {doing or 'being probed'}")
 
 
-def _silence(observed: Observed, record: Record) -> Iterator[Obstacle]:
+def _silence(observed: Observed, record: Record, now: datetime) -> Iterator[Obstacle]:
     """A volume that will not mount, or a NetworkPolicy in our way, shows nowhere in a pod's status."""
     for pod in observed.pods_of(record.revision):
         if pod.report is None:
@@ -182,4 +185,5 @@ def _silence(observed: Observed, record: Record) -> Iterator[Obstacle]:
             )
             # Neither a long wait for a node nor one missed report, late in a long load, is this stall.
             since = max(each for each in (pod.created, pod.placed, pod.heard) if each)
-            yield Obstacle("Starting", f"the pod {pod.name} {why}", since)
+            if now - since > ORDINARY_START:
+                yield Obstacle("Starting", f"the pod {pod.name} {why}", since)
