@@ -75,7 +75,7 @@ def _corners(ends: Mapping[str, list[Kind]]) -> list[dict[str, Kind]]:
     least, greatest = (
         {name: kind for name in ends if kind in ends[name]} for kind in (Kind.LEAST, Kind.GREATEST)
     )
-    corners = [
+    corners: list[dict[str, Kind]] = [
         {name: side[name] for name in names}
         for side in (least, greatest)
         for names in _alone_and_together([*side])
