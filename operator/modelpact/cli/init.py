@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.cli.addresses import server_and_model
 from modelpact.cli.exits import Exit, fail
 
 if TYPE_CHECKING:
@@ -49,6 +50,7 @@ def init(
     from modelpact.render.outline import outline, resource_name
 
     given = {"inputs": list(map(_tensor, inputs or ())), "outputs": list(map(_tensor, outputs or ()))}
+    source, model_name = server_and_model(source, model_name)
     draft = _draft(source, format, model_name)
     spec, notes = dict(draft.spec), dict(draft.notes)
     if inputs or outputs or draft.unstated:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from modelpact.api.report import Report
+from modelpact.cli.addresses import server_and_model
 from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose, publish
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
 from modelpact.contract.findings import Finding, judge
@@ -30,6 +31,8 @@ def verify(
     """Run the whole suite, on a local Triton or against a running server."""
     # SIGTERM must unwind as Ctrl-C does, so that the fetched files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if endpoint:
+        endpoint, model_name = server_and_model(endpoint, model_name)
     results = (
         Named(entry.name, _verify(entry, model, endpoint, model_name), entry.location)
         for entry in read_entries([file])

@@ -157,7 +157,7 @@ def test_init_reads_a_live_endpoint_over_either_protocol(serving, tmp_path):
     name = serving.serve(linear_model(tmp_path / "model.onnx"), batching=BATCHING)
     addresses = f"grpc://{serving.triton.grpc}", serving.triton.http
     over_grpc, over_http = (printed(address, "--model-name", name) for address in addresses)
-    assert over_grpc == over_http
+    assert over_grpc == over_http == printed(f"{serving.triton.http}/v2/models/{name}/infer")
     assert set(over_grpc["spec"]["model"]) == {"uri", "format"}
     spec = ModelDeployment.model_validate(over_grpc).spec
     assert (spec.contract, spec.batching.max_batch_size) == (serving.inspection.terms.contract, 8)
