@@ -1,4 +1,4 @@
-"""A private certificate authority, and a certificate from it for 127.0.0.1."""
+"""A private certificate authority, and a certificate from it for 127.0.0.1 or for a name."""
 
 import ssl
 from dataclasses import dataclass
@@ -15,9 +15,12 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 class Authority:
     pem: str
     context: ssl.SSLContext
+    # The one certificate, which serves for a client too.
+    certificate: str
+    key: str
 
 
-def authority(folder):
+def authority(folder, name=None):
     root, leaf = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
 
     def issue(subject, key, extension):
@@ -36,11 +39,14 @@ def authority(folder):
             .public_bytes(Encoding.PEM)
         )
 
-    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    chain = folder / "server.pem"
-    chain.write_bytes(
-        issue("server", leaf, names) + leaf.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    names = x509.SubjectAlternativeName(
+        [x509.DNSName(name) if name else x509.IPAddress(ip_address("127.0.0.1"))]
     )
+    chain = folder / "server.pem"
+    certificate = issue("server", leaf, names).decode()
+    key = leaf.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+    chain.write_text(certificate + key)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(chain)
-    return Authority(issue("test authority", root, x509.BasicConstraints(True, None)).decode(), context)
+    pem = issue("test authority", root, x509.BasicConstraints(True, None)).decode()
+    return Authority(pem, context, certificate, key)

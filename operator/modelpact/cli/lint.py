@@ -31,7 +31,10 @@ def lint(
     verbose: Verbose = False,
 ) -> None:
     """Run every check that needs no server. Nothing is fetched."""
-    results = (Named(entry.name, _lint(entry, model), entry.location) for entry in read_entries(files))
+    results = (
+        Named(entry.name, _lint(entry, model), entry.location)
+        for entry in read_entries(files, endpoints=True)
+    )
     publish(results, output, junit, verbose)
 
 

@@ -39,6 +39,8 @@ def inspected(resource: ModelDeployment, path: Path | None, scratch: Path, shown
 
 def files_of(entry: Entry, inspection: Inspection | None, scratch: Path, *, fetch: bool) -> SampleFiles:
     spec, folder = entry.valid().spec, inspection.folder if inspection else None
+    if entry.endpoint:  # It has no model for files to lie beside.
+        return SampleFiles({}, entry.samples())
     beside = sample_files(spec.verification, folder, spec.model.uri if fetch else None, scratch, os.environ)
     return SampleFiles(asyncio.run(beside), entry.samples())
 

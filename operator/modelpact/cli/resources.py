@@ -10,6 +10,7 @@ import typer
 from pydantic import ValidationError
 
 from modelpact.api.deployment import ModelDeployment
+from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
@@ -39,6 +40,8 @@ class Entry:
     faults: tuple[Violation, ...]
     # The ConfigMaps that came with it, by name.
     config_maps: dict[str, Json]
+    # Of an EndpointContract. `resource` then holds its promises, and has no files.
+    endpoint: EndpointSpec | None = None
 
     def location(self, violation: Violation) -> str | None:
         field = violation.field or self._tensor_field(violation.tensor)
@@ -79,10 +82,12 @@ class Entry:
         return None
 
 
-def read_entries(files: Sequence[str]) -> list[Entry]:
+def read_entries(files: Sequence[str], *, endpoints: bool = False) -> list[Entry]:
+    """EndpointContracts are passed over, unless asked for."""
     documents = [(_shown(file), node) for file in files for node in _objects(file)]
     config_maps = {_name(node): node.value for _, node in documents if node.value.get("kind") == "ConfigMap"}
     entries = [_entry(file, node, config_maps) for file, node in documents if _is_ours(node.value)]
+    entries = [each for each in entries if endpoints or not _is_endpoint_contract(each.node.value)]
     if not entries:
         kinds = sorted({str(node.value.get("kind", "a document with no kind"))[:64] for _, node in documents})
         found = f"only {', '.join(kinds)}" if kinds else "no Kubernetes object at all"
@@ -111,8 +116,12 @@ def _objects(file: str) -> Iterator[Node]:
 def _is_ours(document: Json) -> bool:
     """A slip in either the kind or the apiVersion must not make a resource pass unseen."""
     group = str(document.get("apiVersion", "")).partition("/")[0].lower()
-    named = str(document.get("kind", "")).lower() == "modeldeployment"
+    named = str(document.get("kind", "")).lower() in ("modeldeployment", "endpointcontract")
     return group == GROUP or (named and ("." not in group or "modelp" in group))
+
+
+def _is_endpoint_contract(document: Json) -> bool:
+    return str(document.get("kind", "")).lower() == "endpointcontract"
 
 
 def _name(node: Node) -> str:
@@ -124,8 +133,11 @@ def _entry(file: str, node: Node, config_maps: dict[str, Json]) -> Entry:
     document = {"apiVersion": None, "kind": None} | {k: v for k, v in node.value.items() if k != "status"}
     if isinstance(metadata := document.get("metadata"), dict):
         document["metadata"] = {key: metadata[key] for key in _METADATA if key in metadata}
+    kind = EndpointContract if _is_endpoint_contract(document) else ModelDeployment
     try:
-        resource = ModelDeployment.model_validate(document, extra="forbid", by_name=False)
+        resource = kind.model_validate(document, extra="forbid", by_name=False)
     except ValidationError as error:
-        return Entry(file, node, _name(node), None, tuple(violations_in(error, ModelDeployment)), config_maps)
+        return Entry(file, node, _name(node), None, tuple(violations_in(error, kind)), config_maps)
+    if isinstance(resource, EndpointContract):
+        return Entry(file, node, _name(node), resource.as_deployment(), (), config_maps, resource.spec)
     return Entry(file, node, _name(node), resource, (), config_maps)

@@ -6,12 +6,14 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from modelpact.api.deployment import Format
+from modelpact.api.endpoint import Depth
 from modelpact.api.report import Report
 from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
 from modelpact.cli.exits import fail
 from modelpact.cli.models import files_of, inspected, scratch_folder
 from modelpact.cli.progress import Progress, progress
+from modelpact.cli.remote import Remote
 from modelpact.cli.resources import Entry
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
@@ -19,9 +21,11 @@ from modelpact.contract.diagnosis import gist
 from modelpact.contract.findings import Finding, is_fatal
 from modelpact.probes.examination import ARTIFACT, LOAD, Case, Loaded, cut_short, examine, paperwork, refused
 from modelpact.probes.loading import Loader
+from modelpact.probes.visit import visit
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import BadAddress, connect
-from modelpact.protocols.server import Malformed, Rejected, Unreachable
+from modelpact.protocols.guest import Target
+from modelpact.protocols.server import Malformed, Unreachable
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 from modelpact.render.pod import triton_flags
 from modelpact.render.review import review_spec
@@ -36,8 +40,8 @@ class CannotCheck(Exception):
     """Something other than the model is in the way."""
 
 
-def trial(entry: Entry, model: Path | None, endpoint: str | None, model_name: str | None) -> Report:
-    resource = entry.valid()
+def trial(entry: Entry, model: Path | None, remote: Remote) -> Report:
+    resource, endpoint = entry.valid(), remote.target(entry)
     spec, review = resource.spec, review_spec(resource.spec)
     if any(map(is_fatal, review.violations)):
         return cut_short([review], spec.verification)
@@ -56,7 +60,7 @@ def trial(entry: Entry, model: Path | None, endpoint: str | None, model_name: st
         case = Case(resource, inspection, files, gpu)
         try:
             if endpoint:
-                return asyncio.run(_on_endpoint(case, endpoint, model_name or resource.model_name, shown))
+                return asyncio.run(_on_endpoint(case, endpoint, remote.depth(entry), entry, shown))
             assert inspection
             return _on_local_triton(case, inspection, scratch / "repository", shown)
         except (CannotCheck, SandboxError) as error:
@@ -65,24 +69,18 @@ def trial(entry: Entry, model: Path | None, endpoint: str | None, model_name: st
             )
 
 
-async def _on_endpoint(case: Case, url: str, name: str, shown: Progress) -> Report:
-    model = case.resource.spec.model
-    version = str(model.version) if "version" in model.model_fields_set else ""
+async def _on_endpoint(case: Case, target: Target, depth: Depth, entry: Entry, shown: Progress) -> Report:
     try:
-        async with connect(url, model=name, version=version) as server:
-
-            async def present() -> Loaded:
-                try:
-                    await server.metadata()
-                except (Rejected, Malformed) as error:
-                    raise CannotCheck(f"the server does not serve {name}: {error}") from error
-                return Loaded(server)
-
-            return (await examine(case, present, _announcer(shown, []))).report
+        visited = await visit(case, target, depth, _announcer(shown, []), any_batching=bool(entry.endpoint))
     except BadAddress as error:
         fail(str(error))
     except (Unreachable, Malformed) as error:
         raise CannotCheck(str(error)) from error
+    absent = [each for each in visited.report.errors if each.code == codes.MODEL_NOT_FOUND.name]
+    # An EndpointContract promises that the model is there. For any other resource, the address is wrong.
+    if absent and not entry.endpoint:
+        raise CannotCheck(absent[0].message)
+    return visited.report
 
 
 def _on_local_triton(case: Case, inspection: Inspection, repository: Path, shown: Progress) -> Report:

@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from modelpact.api.endpoint import Depth, Protocol
 from modelpact.api.report import Report
 from modelpact.cli.addresses import server_and_model
 from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose, publish
+from modelpact.cli.remote import Remote
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
 from modelpact.contract.findings import Finding, judge
 from modelpact.render.review import SPEC
@@ -23,7 +25,20 @@ def verify(
             metavar="URL", help="Probe this running server: grpc://, grpcs://, http:// or https://."
         ),
     ] = None,
+    protocol: Annotated[
+        Protocol | None, typer.Option(case_sensitive=False, help="What it speaks. By default, V2.")
+    ] = None,
     model_name: Annotated[str | None, typer.Option(help="The model's name on that server.")] = None,
+    suite: Annotated[
+        Depth | None,
+        typer.Option(case_sensitive=False, help="By default Full, or what an EndpointContract asks for."),
+    ] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="Sent to that server. Repeatable.")
+    ] = None,
+    ca_file: Annotated[Path | None, typer.Option(metavar="PEM", help="The authority to trust.")] = None,
+    cert_file: Annotated[Path | None, typer.Option(metavar="PEM", help="A certificate to present.")] = None,
+    key_file: Annotated[Path | None, typer.Option(metavar="PEM", help="Its key.")] = None,
     output: StyleOption = Style.TEXT,
     junit: JunitOption = None,
     verbose: Verbose = False,
@@ -33,16 +48,17 @@ def verify(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if endpoint:
         endpoint, model_name = server_and_model(endpoint, model_name)
+    remote = Remote(endpoint, protocol, model_name, suite, header or (), ca_file, cert_file, key_file)
     results = (
-        Named(entry.name, _verify(entry, model, endpoint, model_name), entry.location)
-        for entry in read_entries([file])
+        Named(entry.name, _verify(entry, model, remote), entry.location)
+        for entry in read_entries([file], endpoints=True)
     )
     publish(results, output, junit, verbose)
 
 
-def _verify(entry: Entry, model: Path | None, endpoint: str | None, model_name: str | None) -> Report:
+def _verify(entry: Entry, model: Path | None, remote: Remote) -> Report:
     if entry.resource is None:
         return judge([Finding.of(SPEC, entry.faults, "")])
     from modelpact.cli.trial import trial
 
-    return trial(entry, model, endpoint, model_name)
+    return trial(entry, model, remote)

@@ -206,6 +206,13 @@ LOAD_FAILED = Code(
     "mend what Triton's error names; `modelpact verify` reproduces the load on your machine",
     fatal=True,
 )
+MODEL_NOT_FOUND = Code(
+    "ModelNotFound",
+    Stage.LOAD,
+    "A server that someone else deploys answers, but has no model of that name and version.",
+    "load the model there, or correct the model's name, its version or the protocol",
+    fatal=True,
+)
 CONFIG_MISMATCH = Code(
     "ConfigMismatch",
     Stage.LOAD,

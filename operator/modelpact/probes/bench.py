@@ -63,6 +63,8 @@ class Subject:
     unbatched: Unbatched | None = None
     # The most bytes in one request and its answer.
     budget: int = DEFAULT_BUDGET
+    # The most requests in flight, where that must be few.
+    concurrency: int | None = None
 
 
 @dataclass(frozen=True)

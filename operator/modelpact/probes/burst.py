@@ -1,7 +1,6 @@
 """Concurrent requests, and what the server's statistics say became of them."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,11 +8,9 @@ from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import Refusal
 from modelpact.probes import rows
 from modelpact.probes.bench import Bench
-from modelpact.protocols.server import Statistics
+from modelpact.protocols.server import SHED, Statistics
 
 FEWEST, MOST = 8, 32
-# A queue policy in the config turns requests away on purpose.
-_SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ def merged(statistics: Statistics) -> bool:
 
 def burst_size(bench: Bench, row: Arrays) -> int:
     count, sizes = min(max(2 * bench.terms.max_batch, FEWEST), MOST), rows.sizes_of(bench, row)
+    count = min(count, bench.subject.concurrency or count)
     while count > 2 and not bench.fits(sizes, 2 * count):
         count //= 2
     return count
@@ -45,7 +43,7 @@ async def send_burst(bench: Bench, requests: Sequence[Sequence[Arrays]]) -> Burs
     answers: list[list[Arrays]] = []
     for outcome in outcomes:
         if isinstance(outcome, BaseException) and not (
-            isinstance(outcome, Refusal) and _SHED.search(str(outcome))
+            isinstance(outcome, Refusal) and SHED.search(str(outcome))
         ):
             raise outcome
         answers.append(outcome if isinstance(outcome, list) else [])

@@ -33,6 +33,7 @@ class Case:
     files: SampleFiles = field(default_factory=lambda: SampleFiles({}, {}))
     gpu: bool | str = False
     budget: int = DEFAULT_BUDGET
+    concurrency: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class Conclusion:
 
 
 async def examine(
-    case: Case, load: Callable[[], Awaitable[Loaded]], starting: Callable[[str], None] = lambda _: None
+    case: Case,
+    load: Callable[[], Awaitable[Loaded]],
+    starting: Callable[[str], None] = lambda _: None,
+    suite: Suite = FULL,
 ) -> Conclusion:
     """Raises Unreachable if the server goes away. A model that is already refused is not loaded."""
     verification = case.resource.spec.verification
@@ -67,7 +71,7 @@ async def examine(
     findings = paperwork(case, loaded.inspection, subject.terms)
     if loaded.inspection:
         findings.append(Finding.of(LOAD, (), "Triton loaded the model"))
-    outcome = await run_suite(subject, FULL, starting)
+    outcome = await run_suite(subject, suite, starting)
     report = judge([*findings, *outcome.findings], verification.waive, conclusive=outcome.conclusive)
     return Conclusion(report, subject.terms, outcome.answer_shapes)
 
@@ -109,6 +113,7 @@ async def subject_of(case: Case, loaded: Loaded) -> Subject:
         others=list(loaded.inspection.configs)[1:] if loaded.inspection else (),
         unbatched=loaded.unbatched,
         budget=case.budget,
+        concurrency=case.concurrency,
     )
 
 

@@ -23,7 +23,7 @@ class BadAddress(ValueError):
 async def connect(*urls: str, model: str, version: str = "") -> AsyncIterator[Server]:
     """One model on one server, which may have both a gRPC and an HTTP address."""
     for url in urls:
-        _check(url)
+        check_address(url)
     server = _Ports([_client(url, model, version) for url in urls])
     try:
         yield server
@@ -31,7 +31,7 @@ async def connect(*urls: str, model: str, version: str = "") -> AsyncIterator[Se
         await server.close()
 
 
-def _check(url: str) -> None:
+def check_address(url: str) -> None:
     try:
         parts = urlsplit(url)
         usable = parts.scheme in SCHEMES and parts.hostname and parts.port != 0

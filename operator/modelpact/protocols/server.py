@@ -1,5 +1,6 @@
 """What the probes need of a server, whatever it speaks."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -11,6 +12,10 @@ from modelpact.contract.signature import Signature
 # No reply is read past this, so a server cannot fill the caller's memory.
 MAX_REPLY = 256 * 2**20
 CALL_TIMEOUT = 20.0
+# Nor is a model's metadata, config or statistics read past this.
+MAX_DESCRIPTION = 2**20
+# A queue policy in the config turns requests away on purpose.
+SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")
 
 
 class Unreachable(Exception):
@@ -19,6 +24,10 @@ class Unreachable(Exception):
 
 class Rejected(Exception):
     """The server answered with an error."""
+
+
+class Deflected(Rejected):
+    """The error is a gateway's, a guard's or a busy server's, and not the model's."""
 
 
 class TimedOut(Exception):

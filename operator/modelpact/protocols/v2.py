@@ -1,14 +1,28 @@
 """What the V2 inference protocol says alike over gRPC and HTTP."""
 
+import asyncio
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
+
+from google.protobuf.message import DecodeError
 
 from modelpact.api.dtypes import DType
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays
 from modelpact.contract.signature import Signature, Stated
 from modelpact.protocols.server import Malformed, Statistics
+
+_SHORT_REPLY = 64 * 1024
+_DECODER = ThreadPoolExecutor(1, "decoder")
+
+
+async def aside(decode: Callable[[], Arrays], length: int) -> Arrays:
+    """Long replies are decoded off the event loop, and one at a time, since each swells as it is read."""
+    if length <= _SHORT_REPLY:
+        return decode()
+    return await asyncio.get_running_loop().run_in_executor(_DECODER, decode)
 
 
 @contextmanager
@@ -18,8 +32,8 @@ def reading(what: str, tensor: str | None = None) -> Iterator[None]:
         yield
     except ValueError as error:
         raise Malformed(f"{what}: {error}", tensor) from error
-    except (TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
-        raise Malformed(f"{what} does not follow the V2 protocol", tensor) from error
+    except (TypeError, LookupError, AttributeError, OverflowError, RecursionError, DecodeError) as error:
+        raise Malformed(f"{what} does not follow the protocol", tensor) from error
 
 
 def decoded(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays:

@@ -15,9 +15,11 @@ from modelpact.api.dtypes import DType
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature
 from modelpact.protocols import v2
+from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
     CALL_TIMEOUT,
-    MAX_REPLY,
+    MAX_DESCRIPTION,
+    Deflected,
     Malformed,
     Oversized,
     Rejected,
@@ -31,30 +33,42 @@ MAX_STREAMED_RESPONSES = 100_000
 
 _OPTIONS = [
     ("grpc.max_send_message_length", -1),
-    ("grpc.max_receive_message_length", MAX_REPLY),
     # A Triton that is starting should be noticed at once.
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.enable_http_proxy", 0),
+    # Only the identity: a compressed reply could unpack to any size.
+    ("grpc.compression_enabled_algorithms_bitset", 1),
 ]
+_NOT_THE_MODELS = (
+    grpc.StatusCode.UNAUTHENTICATED,
+    grpc.StatusCode.PERMISSION_DENIED,
+    grpc.StatusCode.UNAVAILABLE,
+)
 _PARAMETER_FIELDS = {bool: "bool_param", int: "int64_param", float: "double_param", str: "string_param"}
 
 
 class Connection:
     """A channel whose failures are those of `protocols.server`."""
 
-    def __init__(self, address: str, *, tls: bool = False) -> None:
+    def __init__(self, address: str, *, tls: bool = False, access: Access | None = None) -> None:
         self.address = address
-        self._channel = (
-            grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(), _OPTIONS)
-            if tls
-            else grpc.aio.insecure_channel(address, _OPTIONS)
-        )
+        self.access = access = access or Access()
+        self.headers = tuple((name.lower(), value) for name, value in access.headers.items())
+        named = [("grpc.default_authority", access.host)] if access.host else []
+        options = [*_OPTIONS, ("grpc.max_receive_message_length", access.max_reply), *named]
+        # Without a scheme, a host called unix would name a socket.
+        target = f"dns:///{address}"
+        if tls:
+            pems = (pem and pem.encode() for pem in (access.authority, access.key, access.certificate))
+            self._channel = grpc.aio.secure_channel(target, grpc.ssl_channel_credentials(*pems), options)
+        else:
+            self._channel = grpc.aio.insecure_channel(target, options)
         self.stub: Any = GRPCInferenceServiceStub(self._channel)
 
     async def is_live(self) -> bool:
         try:
-            await self.stub.ServerLive(messages.ServerLiveRequest(), timeout=5)
+            await self.stub.ServerLive(messages.ServerLiveRequest(), timeout=5, metadata=self.headers)
         except grpc.aio.AioRpcError as error:
             return error.code() not in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
         return True
@@ -67,12 +81,18 @@ class Connection:
             code, details = error.code(), error.details() or error.code().name
             if code is grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise TimedOut from error
-            if code is grpc.StatusCode.RESOURCE_EXHAUSTED and f"vs. {MAX_REPLY}" in details:
+            if code is grpc.StatusCode.RESOURCE_EXHAUSTED and f"vs. {self.access.max_reply}" in details:
                 raise Oversized from error
             # Triton also says UNAVAILABLE of a model that is not ready, or whose queue is full.
             if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and not await self.is_live():
                 raise Unreachable(f"{self.address} cannot be reached: {details}") from error
-            raise Rejected(details) from error
+            raise (Deflected if code in _NOT_THE_MODELS else Rejected)(details) from error
+
+    async def call(self, method: str, message: Any, timeout: float) -> bytes:
+        """The reply as it came, so that the caller chooses where to parse it."""
+        rpc = self._channel.unary_unary(f"/inference.GRPCInferenceService/{method}")
+        async with self.calling():
+            return bytes(await rpc(message.SerializeToString(), timeout=timeout, metadata=self.headers))
 
     async def close(self) -> None:
         await self._channel.close()
@@ -81,20 +101,26 @@ class Connection:
 class V2Grpc:
     encodings = frozenset({Encoding.GRPC_RAW, Encoding.GRPC_TYPED})
 
-    def __init__(self, connection: Connection, model: str, version: str = "") -> None:
+    def __init__(
+        self, connection: Connection, model: str, version: str = "", replies_as: str | None = None
+    ) -> None:
         self._connection = connection
         self._model = model
         self._version = version
+        self._replies_as = replies_as
 
     async def infer(self, request: Request) -> list[Arrays]:
         message = encode(request, self._model, self._version)
-        async with self._connection.calling() as stub:
-            if request.streamed:
-                return await _stream(stub, message, request.timeout)
-            return [decode(await stub.ModelInfer(message, timeout=request.timeout))]
+        if request.streamed:
+            async with self._connection.calling():
+                return await _stream(self._connection, message, request.timeout)
+        reply = await self._connection.call("ModelInfer", message, request.timeout)
+        return [await v2.aside(partial(self._answer, reply), len(reply))]
 
     async def metadata(self) -> Signature:
-        return v2.signature_from(_as_json(await self._ask("ModelMetadata")))
+        reply = await self._ask("ModelMetadata")
+        self._require_name(reply.name)
+        return v2.signature_from(_as_json(reply))
 
     async def config(self, member: str | None = None) -> Any:
         try:
@@ -115,10 +141,25 @@ class V2Grpc:
         kind = getattr(messages, f"{method}Request")
         message = kind(name=member) if member else kind(name=self._model, version=self._version)
         try:
-            async with self._connection.calling() as stub:
-                return await getattr(stub, method)(message, timeout=CALL_TIMEOUT)
+            reply = await self._connection.call(method, message, CALL_TIMEOUT)
+            if len(reply) > MAX_DESCRIPTION:
+                raise Oversized
         except (TimedOut, Oversized) as error:
             raise Unreachable(f"{self._connection.address} gave no usable answer to {method}") from error
+        with v2.reading("the reply"):
+            return getattr(messages, f"{method}Response").FromString(reply)
+
+    def _answer(self, reply: bytes) -> Arrays:
+        with v2.reading("the response"):
+            response = messages.ModelInferResponse.FromString(reply)
+        self._require_name(response.model_name)
+        return decode(response)
+
+    def _require_name(self, name: str) -> None:
+        if self._replies_as not in (None, name):
+            raise Unreachable(
+                f"the reply came from {name[:200] or 'no model'}, and not from {self._replies_as}"
+            )
 
 
 def encode(request: Request, model: str, version: str = "") -> Any:
@@ -145,9 +186,9 @@ def decode(response: Any) -> Arrays:
     return v2.decoded((each.name, partial(array, index, each)) for index, each in enumerate(response.outputs))
 
 
-async def _stream(stub: Any, message: Any, timeout: float) -> list[Arrays]:
+async def _stream(connection: Connection, message: Any, timeout: float) -> list[Arrays]:
     message.parameters["triton_enable_empty_final_response"].bool_param = True
-    call = stub.ModelStreamInfer(iter([message]), timeout=timeout)
+    call = connection.stub.ModelStreamInfer(iter([message]), timeout=timeout, metadata=connection.headers)
     responses: list[Arrays] = []
     size = 0
     try:
@@ -159,7 +200,7 @@ async def _stream(stub: Any, message: Any, timeout: float) -> list[Arrays]:
             if reply.infer_response.parameters["triton_final_response"].bool_param:
                 break
             size += reply.ByteSize()
-            if size > MAX_REPLY:
+            if size > connection.access.max_reply:
                 raise Oversized
             if len(responses) > MAX_STREAMED_RESPONSES:
                 raise Malformed(f"the stream had not ended after {MAX_STREAMED_RESPONSES} responses")

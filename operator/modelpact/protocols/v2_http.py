@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-import aiohttp
 from google.protobuf.json_format import ParseDict, ParseError
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
@@ -16,9 +15,11 @@ from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature
 from modelpact.protocols import v2
+from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
     CALL_TIMEOUT,
-    MAX_REPLY,
+    MAX_DESCRIPTION,
+    Malformed,
     Oversized,
     Rejected,
     Request,
@@ -26,26 +27,37 @@ from modelpact.protocols.server import (
     TimedOut,
     Unreachable,
 )
+from modelpact.protocols.session import Session
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 
 
 class V2Http:
-    encodings = frozenset({Encoding.HTTP_JSON, Encoding.HTTP_BINARY})
-
-    def __init__(self, url: str, model: str, version: str = "") -> None:
-        self._url = url.rstrip("/")
+    def __init__(self, url: str, model: str, version: str = "", access: Access | None = None) -> None:
+        self.encodings = frozenset({Encoding.HTTP_JSON, Encoding.HTTP_BINARY})
         self._model = quote(model, safe="") + (f"/versions/{quote(version, safe='')}" if version else "")
-        # Given the choice, Triton would spend a served model's CPU on compressing our answers.
-        self._session = aiohttp.ClientSession(headers={"Accept-Encoding": "identity"})
+        self._session = Session(url, access or Access())
+
+    async def negotiate(self) -> None:
+        """Binary tensors are Triton's extension. Another server gets them only if it says that it has it."""
+        try:
+            extensions = str((await self._ask("v2")).get("extensions"))
+        except (Rejected, Malformed):
+            extensions = ""
+        if "binary_tensor_data" not in extensions:
+            self.encodings = frozenset({Encoding.HTTP_JSON})
 
     async def infer(self, request: Request) -> list[Arrays]:
-        body, headers = encode(request)
-        reply, header_length = await self._call(f"{self._model}/infer", request.timeout, body, headers)
-        return [decode(reply, header_length)]
+        path = f"v2/models/{self._model}/infer"
+        reply, headers = await self._session.call(path, request.timeout, *encode(request))
+        header_length = headers.get(HEADER_LENGTH)
+        with v2.reading("the response"):
+            stated = int(header_length or -1)
+        self._session.require_parsable(len(reply) if stated < 0 else stated)
+        return [await v2.aside(partial(decode, reply, header_length), len(reply))]
 
     async def metadata(self) -> Signature:
-        return v2.signature_from(await self._ask(self._model))
+        return v2.signature_from(await self._ask(self._path(None)))
 
     async def config(self, member: str | None = None) -> Any:
         try:
@@ -64,45 +76,17 @@ class V2Http:
         await self._session.close()
 
     def _path(self, member: str | None) -> str:
-        return quote(member, safe="") if member else self._model
+        return f"v2/models/{quote(member, safe='') if member else self._model}"
 
     async def _ask(self, path: str) -> Json:
         try:
-            reply, _ = await self._call(path, CALL_TIMEOUT)
+            reply, _ = await self._session.call(path, CALL_TIMEOUT)
+            if len(reply) > MAX_DESCRIPTION:
+                raise Oversized
         except (TimedOut, Oversized) as error:
-            raise Unreachable(f"{self._url} gave no usable answer to /v2/models/{path}") from error
+            raise Unreachable(f"{self._session.url} gave no usable answer to /{path}") from error
         with v2.reading("the reply"):
             return dict(json.loads(reply))
-
-    async def _call(
-        self, path: str, timeout: float, body: bytes | None = None, headers: dict[str, str] | None = None
-    ) -> tuple[bytes, str | None]:
-        try:
-            async with self._session.request(
-                "GET" if body is None else "POST",
-                f"{self._url}/v2/models/{path}",
-                data=None if body is None else io.BytesIO(body),
-                headers=headers,
-                timeout=aiohttp.ClientTimeout(total=timeout),
-                allow_redirects=False,
-            ) as response:
-                reply = await read_bounded(response, MAX_REPLY)
-        except TimeoutError as error:
-            raise TimedOut from error
-        except aiohttp.ClientError as error:
-            raise Unreachable(f"{self._url} cannot be reached: {error}") from error
-        if response.status != 200:
-            raise Rejected(_error_in(reply) or f"HTTP {response.status} {response.reason}")
-        return reply, response.headers.get(HEADER_LENGTH)
-
-
-async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    reply = bytearray()
-    async for chunk in response.content.iter_any():
-        reply += chunk
-        if len(reply) > limit:
-            raise Oversized
-    return bytes(reply)
 
 
 def encode(request: Request) -> tuple[bytes, dict[str, str]]:
@@ -137,10 +121,3 @@ def decode(reply: bytes, header_length: str | None) -> Arrays:
         blobs = io.BytesIO(reply)
         outputs = json.loads(blobs.read(int(header_length or -1))).get("outputs") or ()
         return v2.decoded((str(output["name"]), partial(array, output)) for output in outputs)
-
-
-def _error_in(reply: bytes) -> str | None:
-    try:
-        return str(json.loads(reply)["error"])
-    except (ValueError, TypeError, KeyError, RecursionError):
-        return None

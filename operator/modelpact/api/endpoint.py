@@ -1,0 +1,170 @@
+"""The EndpointContract kind."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field, PlainValidator, WithJsonSchema
+
+from modelpact.api.contract import Batching, Contract
+from modelpact.api.deployment import Metadata, Model, ModelDeployment, ModelName, Spec
+from modelpact.api.pods import Reference
+from modelpact.api.scalars import Flag, ObjectName, Word, matching
+from modelpact.api.schema import Rule, Schema, at_most_one
+from modelpact.api.status import Status
+from modelpact.api.tls import Tls
+from modelpact.api.verification import Verification
+
+Url = Annotated[
+    str,
+    *matching(
+        r"(grpc|http)s?://([-A-Za-z0-9.]+|\[[0-9A-Fa-f:]+\])(:[0-9]{1,5})?(/[-A-Za-z0-9._~/]*)?",
+        "grpc://, grpcs://, http:// or https:// and a host, with no user name or query",
+        1024,
+    ),
+]
+
+
+def _port(value: object) -> int | str:
+    named = isinstance(value, str) and 0 < len(value) <= 63
+    if isinstance(value, int | str) and (named or (type(value) is int and 0 < value < 2**16)):
+        return value
+    raise ValueError("must be a port's number or its name")
+
+
+Port = Annotated[
+    int | str,
+    PlainValidator(_port),
+    WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 63, "minimum": 1, "maximum": 2**16 - 1}),
+]
+
+
+class Protocol(StrEnum):
+    V2_GRPC = "V2Grpc"
+    V2_HTTP = "V2Http"
+    ONNX_RUNTIME_SERVER = "OnnxRuntimeServer"
+    PADDLE_SERVING = "PaddleServing"
+
+    @classmethod
+    def of(cls, url: str) -> "Protocol":
+        """What an address speaks, unless something says otherwise."""
+        return cls.V2_GRPC if url.startswith("grpc") else cls.V2_HTTP
+
+    @property
+    def is_grpc(self) -> bool:
+        return self is Protocol.V2_GRPC
+
+    @property
+    def has_metadata(self) -> bool:
+        return self.startswith("V2")
+
+
+class Depth(StrEnum):
+    LIGHT = "Light"
+    FULL = "Full"
+
+
+class ServiceReference(Schema):
+    name: ObjectName = Field(description="A Service in the resource's namespace.")
+    port: Port | None = Field(
+        None, description="Its port, by number or name. It may be left out if there is one."
+    )
+
+
+class Endpoint(Schema):
+    rules = (
+        at_most_one("service_ref", "inference_service_ref", "url", required=True),
+        Rule(
+            "a Service does not say what it speaks, so serviceRef needs protocol",
+            "!has(self.serviceRef) || has(self.protocol)",
+            lambda self: not self.service_ref or self.protocol is not None,
+            field="protocol",
+        ),
+        Rule(
+            "V2Grpc goes with a url of grpc:// or grpcs://, and the others with http:// or https://",
+            "!has(self.url) || !has(self.protocol) || "
+            "self.url.startsWith('grpc') == (self.protocol == 'V2Grpc')",
+            lambda self: (
+                not (self.url and self.protocol) or self.url.startswith("grpc") == self.protocol.is_grpc
+            ),
+            field="protocol",
+        ),
+        Rule(
+            "with tls, the url must start with grpcs:// or https://",
+            "!has(self.url) || !has(self.tls) || self.url.matches('^(grpc|http)s:')",
+            lambda self: not (self.url and self.tls) or self.url.startswith(("grpcs:", "https:")),
+            field="tls",
+        ),
+    )
+
+    service_ref: ServiceReference | None = Field(
+        None, description="A Service. One of its ready pods is probed."
+    )
+    inference_service_ref: Reference | None = Field(
+        None, description="A KServe or ModelMesh InferenceService, whose status gives the address."
+    )
+    url: Url | None = Field(None, description="Any other server, if the administrator allows its host.")
+    protocol: Protocol | None = Field(
+        None, description="What the server speaks. By default V2, over the transport that its address names."
+    )
+    model: ModelName | None = Field(
+        None,
+        description="What the server calls it. By default, the InferenceService's name or the resource's.",
+    )
+    version: Word | None = Field(None, description="The version to ask for. By default, the server chooses.")
+    tls: Tls | None = Field(None, description="Use TLS. `{}` trusts the system's authorities.")
+    secret_ref: Reference | None = Field(
+        None, description="A Secret whose keys and values are sent as headers, such as Authorization."
+    )
+
+
+class EndpointSpec(Schema):
+    rules = (
+        Rule(
+            "this protocol has no metadata call, so contract must be declared",
+            "has(self.contract) || !has(self.endpoint.protocol) || self.endpoint.protocol.startsWith('V2')",
+            lambda self: bool(self.contract) or (self.endpoint.protocol or Protocol.V2_HTTP).has_metadata,
+            field="contract",
+        ),
+    )
+
+    endpoint: Endpoint = Field(description="The server, and the model on it.")
+    contract: Contract | None = Field(
+        None, description="The model's tensors. Left out, the server is held to those that it first states."
+    )
+    batching: Batching | None = Field(
+        None, description="The batching that the server must have. Left out, none is promised."
+    )
+    verification: Verification = Field(Verification(), description="How the contract is checked.")
+    suite: Depth = Field(
+        Depth.LIGHT,
+        description="Light sends a few requests, one at a time. Full runs every probe, with bursts and the "
+        "largest inputs that the contract allows.",
+    )
+    suspend: Flag = Field(False, description="Send no probe until this is false again.")
+
+
+class EndpointContract(Schema):
+    """A server that someone else deploys, and the contract that it must keep."""
+
+    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
+        "modelpact.dev/v1alpha1", description="The version of this schema."
+    )
+    kind: Literal["EndpointContract"] = Field("EndpointContract", description="The kind of this object.")
+    metadata: Metadata
+    spec: EndpointSpec = Field(description="What is asked for.")
+    status: Status = Field(Status(), description="What was found.")
+
+    @property
+    def model_name(self) -> str:
+        endpoint = self.spec.endpoint
+        return endpoint.model or (endpoint.inference_service_ref or self.metadata).name
+
+    def as_deployment(self) -> ModelDeployment:
+        """The same promises, in the form that the checks take. It has no files."""
+        spec = Spec(
+            model=Model.model_construct(uri="", name=self.model_name),
+            contract=self.spec.contract,
+            batching=self.spec.batching,
+            verification=self.spec.verification,
+        )
+        return ModelDeployment.model_construct(metadata=self.metadata, spec=spec)

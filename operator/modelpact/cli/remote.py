@@ -1,0 +1,87 @@
+"""The running server that `verify` is pointed at."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modelpact.api.endpoint import Depth, Endpoint, Protocol
+from modelpact.api.tls import Tls
+from modelpact.cli.exits import fail
+from modelpact.cli.resources import Entry
+
+if TYPE_CHECKING:
+    from modelpact.protocols.access import Access
+    from modelpact.protocols.guest import Target
+
+_MAX_PEM = 2**20
+
+
+@dataclass(frozen=True)
+class Remote:
+    """The options. Each wins over what an EndpointContract says."""
+
+    url: str | None = None
+    protocol: Protocol | None = None
+    model_name: str | None = None
+    suite: Depth | None = None
+    headers: Sequence[str] = ()
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    def depth(self, entry: Entry) -> Depth:
+        return self.suite or (entry.endpoint.suite if entry.endpoint else Depth.FULL)
+
+    def target(self, entry: Entry) -> "Target | None":
+        """None if the model is to be run here."""
+        from modelpact.protocols.guest import Target
+
+        resource = entry.valid()
+        stated = entry.endpoint.endpoint if entry.endpoint else Endpoint.model_construct()
+        if not (url := self.url or stated.url):
+            if entry.endpoint:
+                fail(f"the server of {entry.name} is in a cluster: forward its port, and give --endpoint URL")
+            if self.protocol or self.model_name or self.suite:
+                fail("--protocol, --model-name and --suite go with --endpoint")
+            return None
+        protocol = self.protocol or stated.protocol or Protocol.of(url)
+        if not self.protocol and protocol.has_metadata:
+            protocol = Protocol.of(url)  # The address says which of V2's two transports it is.
+        if not (protocol.has_metadata or resource.spec.contract):
+            fail(f"{protocol} has no metadata call, so {entry.name} must declare spec.contract")
+        model = resource.spec.model
+        version = stated.version or (str(model.version) if "version" in model.model_fields_set else "")
+        name, access = self.model_name or resource.model_name, self._access(stated.tls or Tls())
+        return Target(url, protocol, name, version, access, behind_mesh=bool(resource.spec.model_mesh))
+
+    def _access(self, tls: Tls) -> "Access":
+        from modelpact.protocols.access import Access
+
+        authority, certificate, key = map(_text, (self.ca_file, self.cert_file, self.key_file))
+        access = Access(
+            dict(map(_header, self.headers)), authority or tls.ca_bundle, certificate, key, tls.server_name
+        )
+        try:
+            if access.authority or certificate or key:
+                access.tls_context()
+        except ValueError as error:
+            fail(str(error))
+        return access
+
+
+def _header(text: str) -> tuple[str, str]:
+    if not (parts := re.fullmatch(r"([-\w.]+): *([ -~]*)", text, re.ASCII)) or parts[1].endswith("-bin"):
+        fail("--header must be NAME: VALUE, in one line of ASCII")
+    return parts[1], parts[2]
+
+
+def _text(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    try:
+        with path.open(errors="replace") as file:
+            return file.read(_MAX_PEM)
+    except OSError as error:
+        fail(f"cannot read {path}: {error.strerror}")

@@ -1,0 +1,152 @@
+"""Paddle Serving's pipeline API over HTTP. Text goes as keys and values, and numbers as tensors."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from modelpact.api.contract import Encoding, Tensor
+from modelpact.api.dtypes import DType, parse_dtype
+from modelpact.api.schema import Json
+from modelpact.contract import catalogue as codes
+from modelpact.contract.arrays import Array, Arrays, dtype_of, from_values, is_text, to_values
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.diagnosis import gist
+from modelpact.protocols import v2
+from modelpact.protocols.server import Rejected, Request
+from modelpact.protocols.session import Session
+from modelpact.protocols.undescribed import Undescribed
+
+# The elem_type, and the field that holds the values. The server reads no other dtype as itself.
+_KINDS = {
+    DType.INT64: (0, "int64_data"),
+    DType.FP32: (1, "float_data"),
+    DType.INT32: (2, "int_data"),
+    DType.FP64: (3, "float64_data"),
+    DType.INT16: (4, "int_data"),
+    DType.FP16: (5, "float_data"),
+    DType.UINT8: (7, "uint32_data"),
+    DType.INT8: (8, "int_data"),
+    DType.BOOL: (9, "bool_data"),
+}
+_BY_NUMBER = {number: (dtype, field) for dtype, (number, field) in _KINDS.items()} | {
+    12: (DType.BYTES, "str_data")
+}
+_SHAPE = re.compile(r",\s*shape=\(([\d, ]{0,400})\)")
+_DTYPE = re.compile(r",\s*dtype=(\w{1,16})\s*$")
+_WRAPPING = re.compile(r"^Log_id: \d+ +Raise_msg: |  ClassName: \S{1,200} +FunctionName: \w+$")
+_PYTHONS = {"True": "true", "False": "false", "nan": "NaN", "inf": "Infinity", ".": ".0"}
+
+
+class PaddleServing(Undescribed):
+    encodings = frozenset({Encoding.HTTP_JSON})
+
+    def __init__(self, session: Session, model: str, outputs: Mapping[str, Tensor]) -> None:
+        super().__init__(session, "{}/prediction", model)
+        self._outputs = outputs
+
+    async def infer(self, request: Request) -> list[Arrays]:
+        body = json.dumps(encode(request.inputs)).encode()
+        reply, _ = await self._session.call(
+            self._path, request.timeout, body, {"Content-Type": "application/json"}
+        )
+        self._session.require_parsable(len(reply))
+        return [await v2.aside(partial(decode, reply, self._outputs), len(reply))]
+
+
+def encode(inputs: Arrays) -> Json:
+    body: Json = {"key": [], "value": [], "tensors": []}
+    for name, array in inputs.items():
+        dtype = dtype_of(array)
+        if dtype in _KINDS:
+            number, field = _KINDS[dtype]
+            body["tensors"].append(
+                {"name": name, "elem_type": number, "shape": array.shape, field: to_values(array)}
+            )
+        elif dtype is DType.BYTES and is_text(array):
+            texts = [each.decode() for each in array.flat]
+            body["key"].append(name)
+            body["value"].append(texts[0] if len(texts) == 1 else json.dumps(texts, ensure_ascii=False))
+        else:
+            what = "bytes that are not UTF-8" if dtype is DType.BYTES else dtype
+            raise Refusal(
+                codes.ENCODING_UNSUPPORTED.at(
+                    f"{name} holds {what}, which Paddle Serving's API cannot carry",
+                    tensor=name,
+                    fix=f"send text, such as base64, or one of {', '.join(_KINDS)}",
+                )
+            )
+    return body
+
+
+def decode(reply: bytes, declared: Mapping[str, Tensor]) -> Arrays:
+    with v2.reading("the response"):
+        body = json.loads(reply)
+        # A failure comes with HTTP 200.
+        if body.get("err_no"):
+            reason = _WRAPPING.sub("", body.get("err_msg") or "no reason was given")
+            raise Rejected(f"{gist(reason)} (err_no {int(body['err_no'])})")
+        pairs = zip(body.get("key") or (), body.get("value") or (), strict=True)
+        return v2.decoded(
+            [
+                *((str(key), partial(_value, text, declared.get(key))) for key, text in pairs),
+                *((str(each["name"]), partial(_tensor, each)) for each in body.get("tensors") or ()),
+            ]
+        )
+
+
+def _tensor(tensor: Json) -> Array:
+    dtype, field = _BY_NUMBER[tensor.get("elem_type", 0)]
+    values = tensor.get(field) or []
+    if dtype is not DType.BYTES:  # Protobuf's JSON has 64-bit integers and NaN as strings.
+        number = float if dtype.is_float else int
+        values = [number(each) if isinstance(each, str) else each for each in values]
+    return from_values(values, dtype, tensor.get("shape") or [len(values)])
+
+
+def _value(text: str, declared: Tensor | None) -> Array:
+    """Every value is a string. One that spells numbers is read as them, unless the contract says text."""
+    if declared and declared.dtype is not DType.BYTES:
+        if text.startswith("array("):
+            return _from_repr(text.removeprefix("array(").rstrip().removesuffix(")"))
+        with suppress(ValueError):
+            return _numbers(_literal(text), declared.dtype)
+    return from_values([text], DType.BYTES)
+
+
+def _from_repr(text: str) -> Array:
+    """NumPy names the dtype unless it is its default, and the shape only where the lists do not show it."""
+    stated, shape = _DTYPE.search(text[-64:]), _SHAPE.search(text[-512:])
+    values = _literal(re.split(r",\s*(?:shape|dtype)=", text, maxsplit=1)[0])
+    if stated:
+        dtype = parse_dtype(stated[1])
+    else:
+        dtype = DType.BOOL if re.search("True|False", text) else _plain_dtype(text)
+    sizes = [int(size) for size in re.findall(r"\d+", shape[1])] if shape else None
+    return from_values(values, dtype, sizes)
+
+
+def _numbers(values: Any, declared: DType) -> Array:
+    """A plain list states no dtype, so it has the contract's if its values fit."""
+    try:
+        return from_values(values, declared)
+    except ValueError:
+        return from_values(values, DType.FP64)
+
+
+def _plain_dtype(text: str) -> DType:
+    return DType.FP64 if re.search(r"\.|nan|inf", text) else DType.INT64
+
+
+def _literal(text: str) -> Any:
+    """Python's numbers and lists, by way of JSON. Nothing is evaluated."""
+    if "..." in text:
+        raise ValueError(
+            "NumPy has left values out, as ...; return var.tolist() or raise its print threshold"
+        )
+    try:
+        return json.loads(re.sub(r"True|False|nan|inf|\.(?!\d)", lambda found: _PYTHONS[found[0]], text))
+    except ValueError:
+        raise ValueError(f"{text[:40]!r} is not numbers") from None

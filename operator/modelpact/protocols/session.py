@@ -1,0 +1,81 @@
+"""HTTP calls whose failures are those of `protocols.server`."""
+
+import io
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+
+from modelpact.protocols.access import Access
+from modelpact.protocols.server import Deflected, Oversized, Rejected, TimedOut, Unreachable
+
+# What a gateway or a guard says in the model's place. So is any redirect.
+_NOT_THE_MODELS = (401, 403, 407, 429, 502, 503, 504)
+_LONGEST_ERROR = 256 * 1024
+
+
+class Session:
+    def __init__(self, url: str, access: Access) -> None:
+        self.url = url.rstrip("/")
+        self._access = access
+        secure = url.startswith("https:")
+        self._server_name = access.host if secure else None
+        host = {"Host": access.host} if access.host else {}
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=access.tls_context() if secure else True),
+            # A compressed reply could unpack to any size.
+            headers={**access.headers, **host, "Accept-Encoding": "identity"},
+            auto_decompress=False,
+        )
+
+    async def call(
+        self, path: str, timeout: float, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> tuple[bytes, Mapping[str, str]]:
+        """The body and the headers of an answer of 200."""
+        try:
+            async with self._session.request(
+                "GET" if body is None else "POST",
+                f"{self.url}/{path}",
+                data=None if body is None else io.BytesIO(body),
+                headers=headers,
+                timeout=aiohttp.ClientTimeout(total=timeout),
+                allow_redirects=False,
+                server_hostname=self._server_name,
+            ) as response:
+                reply = await read_bounded(response, self._access.max_reply)
+        except TimeoutError as error:
+            raise TimedOut from error
+        except aiohttp.ClientError as error:
+            raise Unreachable(f"{self.url} cannot be reached: {error}") from error
+        status = f"HTTP {response.status} {response.reason}"
+        if 300 <= response.status < 400:
+            raise Deflected(f"{status}, and redirects are not followed")
+        if response.status != 200:
+            raise (Deflected if response.status in _NOT_THE_MODELS else Rejected)(_error_in(reply) or status)
+        return reply, response.headers
+
+    def require_parsable(self, length: int) -> None:
+        """As Python's objects, JSON takes many times its length."""
+        if length > self._access.max_reply // 2:
+            raise Oversized
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    reply = bytearray()
+    async for chunk in response.content.iter_any():
+        reply += chunk
+        if len(reply) > limit:
+            raise Oversized
+    return bytes(reply)
+
+
+def _error_in(reply: bytes) -> str | None:
+    try:
+        document: dict[str, Any] = json.loads(reply[:_LONGEST_ERROR])
+        return str(document.get("error_message") or document["error"])
+    except (ValueError, AttributeError, KeyError, RecursionError):
+        return None

@@ -1,0 +1,104 @@
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from modelpact.api.contract import Tensor
+from modelpact.contract.arrays import dtype_of
+from modelpact.contract.catalogue import Refusal
+from modelpact.protocols import onnxruntime_server, paddle_serving
+from modelpact.protocols.server import Malformed, Rejected
+
+SEEDED = settings(derandomize=True, deadline=None, max_examples=150)
+DOCUMENTS = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.sampled_from(["out", "array([1])", "[", "1"]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(
+                ["err_no", "err_msg", "key", "value", "tensors", "name", "outputs", "dims", "out"]
+            ),
+            inner,
+        )
+    ),
+)
+
+
+def paddle(text, dtype="FP32"):
+    declared = {"out": Tensor(name="out", dtype=dtype, shape=[-1])}
+    return paddle_serving.decode(json.dumps({"key": ["out"], "value": [text]}).encode(), declared)["out"]
+
+
+@SEEDED
+@given(
+    arrays.arrays(
+        st.sampled_from(["float32", "float64", "int64", "int32", "uint8", "bool"]),
+        arrays.array_shapes(min_dims=0, min_side=0, max_side=3),
+    )
+)
+def test_what_numpy_prints_is_read_back(array):
+    with np.printoptions(floatmode="unique"):
+        found = paddle(repr(array))
+
+    assert (found.dtype, found.shape) == (array.dtype, array.shape)
+    np.testing.assert_array_equal(found, array)
+
+
+@pytest.mark.parametrize(
+    ("text", "declared", "dtype"),
+    [
+        ("[1, 2]", "FP32", "FP32"),
+        ("[1.5]", "INT64", "FP64"),
+        ("[1]", "BYTES", "BYTES"),
+        ("len('x')", "FP32", "BYTES"),
+    ],
+)
+def test_a_plain_value_has_the_contracts_dtype_only_if_it_fits(text, declared, dtype):
+    assert dtype_of(paddle(text, declared)) == dtype
+
+
+def test_a_repr_with_values_left_out_is_malformed():
+    with pytest.raises(Malformed, match="left values out"):
+        paddle(repr(np.zeros(5000)))
+
+
+def test_a_paddle_tensor_is_read_by_its_elem_type():
+    reply = {"tensors": [{"name": "ids", "elem_type": 0, "shape": [1, 2], "int64_data": ["7", "8"]}]}
+
+    assert paddle_serving.decode(json.dumps(reply).encode(), {})["ids"].tolist() == [[7, 8]]
+
+
+def test_a_dtype_that_paddle_serving_lacks_is_named():
+    with pytest.raises(Refusal, match="UINT64"):
+        paddle_serving.encode({"ids": np.zeros(1, np.uint64)})
+
+
+def test_onnx_typed_fields_are_read_and_external_data_is_not(tmp_path):
+    def decode(**tensor):
+        reply = json.dumps({"outputs": {"out": {"dims": ["1"], **tensor}}}).encode()
+        return onnxruntime_server.decode(reply, binary=False)["out"].tolist()
+
+    (tmp_path / "data").write_bytes(bytes(4))
+    location = [{"key": "location", "value": str(tmp_path / "data")}]
+
+    assert decode(dataType=10, int32Data=[0x3C00]) == [1.0]
+    assert decode(dataType=8, stringData=["aGk="]) == [b"hi"]
+    with pytest.raises(Malformed, match="there are 0"):
+        decode(dataType=1, dataLocation="EXTERNAL", externalData=location)
+
+
+@SEEDED
+@given(DOCUMENTS.map(lambda document: json.dumps(document).encode()) | st.binary(max_size=24))
+def test_any_reply_is_an_answer_or_a_named_failure(reply):
+    declared = {"out": Tensor(name="out", dtype="FP32", shape=[-1])}
+    for decode in (
+        lambda: paddle_serving.decode(reply, declared),
+        lambda: onnxruntime_server.decode(reply, binary=True),
+        lambda: onnxruntime_server.decode(reply, binary=False),
+    ):
+        with suppress(Malformed, Rejected):
+            assert all(isinstance(each, np.ndarray) for each in decode().values())
