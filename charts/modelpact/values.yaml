@@ -22,6 +22,11 @@ defaults:
   # Names of Secrets, which each namespace with models must hold.
   imagePullSecrets: []
 
+endpoints:
+  # Where an EndpointContract may point, besides the pods of its own namespace. Each is HOST or *.DOMAIN, with
+  # or without :PORT, or a network such as 10.1.0.0/16. Every tenant can send requests to these.
+  allowedHosts: []
+
 crds:
   # They upgrade with the chart, and stay when it is uninstalled.
   install: true

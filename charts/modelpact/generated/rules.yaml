@@ -16,6 +16,26 @@
 - apiGroups:
   - modelpact.dev
   resources:
+  - endpointcontracts
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - modelpact.dev
+  resources:
+  - endpointcontracts/status
+  verbs:
+  - patch
+- apiGroups:
+  - serving.kserve.io
+  resources:
+  - inferenceservices
+  verbs:
+  - get
+- apiGroups:
+  - modelpact.dev
+  resources:
   - modeldeployments/finalizers
   verbs:
   - update

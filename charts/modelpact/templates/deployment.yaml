@@ -37,6 +37,9 @@ spec:
             {{- range .Values.defaults.imagePullSecrets }}
             - --image-pull-secret={{ . }}
             {{- end }}
+            {{- range .Values.endpoints.allowedHosts }}
+            - {{ printf "--allow-host=%s" . | quote }}
+            {{- end }}
             - --log-format={{ .Values.log.format }}
             - --log-level={{ .Values.log.level }}
           env:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from modelpact.api.deployment import ModelDeployment
+from modelpact.api.endpoint import EndpointContract
 from modelpact.api.names import GROUP, VERSION
 from modelpact.api.schema import Json, Schema
 
@@ -13,43 +14,61 @@ _STAYS_ON_ITS_PLATFORM = {
 
 
 def definitions() -> list[Json]:
-    return [_model_deployment()]
+    return [_model_deployment(), _endpoint_contract()]
 
 
 def _model_deployment() -> Json:
     schema = structural_schema(ModelDeployment)
     schema["properties"]["spec"]["x-kubernetes-validations"].append(_STAYS_ON_ITS_PLATFORM)
+    scale = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    }
+    columns = [
+        _column("Ready", _condition("Ready", "status")),
+        _column("Contract", _condition("ContractSatisfied", "status")),
+        _column("Replicas", ".spec.replicas", "integer"),
+        _column("Serving", ".status.readyReplicas", "integer"),
+        _column("Reason", _condition("Ready", "reason")),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Revision", ".status.servingRevision") | {"priority": 1},
+        _column("Message", _condition("Ready", "message")) | {"priority": 1},
+    ]
+    return _definition("ModelDeployment", schema, columns, {"scale": scale})
+
+
+def _endpoint_contract() -> Json:
+    schema = structural_schema(EndpointContract)
+    for name in ("servingRevision", "artifactDigest", "endpoints", "replicas", "readyReplicas", "selector"):
+        del schema["properties"]["status"]["properties"][name]
+    columns = [
+        _column("Contract", _condition("ContractSatisfied", "status")),
+        _column("Reachable", _condition("Available", "status")),
+        _column("Suite", ".spec.suite"),
+        _column("Reason", _condition("Ready", "reason")),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Message", _condition("Ready", "message")) | {"priority": 1},
+    ]
+    return _definition("EndpointContract", schema, columns, {})
+
+
+def _definition(kind: str, schema: Json, columns: list[Json], subresources: Json) -> Json:
     # Without a status, kstatus takes a new object for a healthy one.
     schema["properties"]["status"]["default"] = {"observedGeneration": -1}
     version = {
         "name": VERSION,
         "served": True,
         "storage": True,
-        "subresources": {
-            "status": {},
-            "scale": {
-                "specReplicasPath": ".spec.replicas",
-                "statusReplicasPath": ".status.replicas",
-                "labelSelectorPath": ".status.selector",
-            },
-        },
-        "additionalPrinterColumns": [
-            _column("Ready", _condition("Ready", "status")),
-            _column("Contract", _condition("ContractSatisfied", "status")),
-            _column("Replicas", ".spec.replicas", "integer"),
-            _column("Serving", ".status.readyReplicas", "integer"),
-            _column("Reason", _condition("Ready", "reason")),
-            _column("Age", ".metadata.creationTimestamp", "date"),
-            _column("Revision", ".status.servingRevision") | {"priority": 1},
-            _column("Message", _condition("Ready", "message")) | {"priority": 1},
-        ],
+        "subresources": {"status": {}, **subresources},
+        "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": schema},
     }
     names = {
-        "kind": "ModelDeployment",
-        "listKind": "ModelDeploymentList",
-        "plural": "modeldeployments",
-        "singular": "modeldeployment",
+        "kind": kind,
+        "listKind": f"{kind}List",
+        "plural": f"{kind.lower()}s",
+        "singular": kind.lower(),
         "categories": ["modelpact"],
     }
     return {

@@ -10,6 +10,8 @@ MODEL_LABEL = f"{GROUP}/model"
 REVISION_LABEL = f"{GROUP}/revision"
 VERIFY_AT_ANNOTATION = f"{GROUP}/verify-at"
 
+DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH = "serving.kserve.io/deploymentMode", "ModelMesh"
+
 HTTP_PORT = 8000
 GRPC_PORT = 8001
 METRICS_PORT = 8002

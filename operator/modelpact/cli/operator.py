@@ -31,6 +31,10 @@ def operator(
     image_pull_secret: Annotated[
         list[str] | None, typer.Option(help="Added to every pod. Repeatable.")
     ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="HOST", help="A host, *.DOMAIN or network that probes may dial. Repeatable."),
+    ] = None,
     log_format: LogFormat = LogFormat.TEXT,
     log_level: LogLevel = LogLevel.INFO,
 ) -> None:
@@ -44,9 +48,15 @@ def operator(
     from modelpact.controller import process
     from modelpact.controller.lease import LeaseLost
     from modelpact.controller.login import LoginError
+    from modelpact.controller.remote.hosts import AllowedHosts
 
+    try:
+        allowed_hosts = AllowedHosts(tuple(allow_host or ()))
+    except ValueError as error:
+        fail(f"--allow-host: {error}")
     settings = process.Settings(
         health_address=health_address,
+        allowed_hosts=allowed_hosts,
         namespaces=tuple(namespace or ()),
         lease=(parts[1], parts[2]) if parts else None,
         defaults=Defaults(agent_image, triton_image, registry_mirror, tuple(image_pull_secret or ())),

@@ -19,7 +19,7 @@ POLL = 0.5
 
 
 def status(
-    name: Annotated[str, typer.Argument(help="A ModelDeployment.")],
+    name: Annotated[str, typer.Argument(help="A ModelDeployment, or endpointcontract/NAME.")],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="By default, the context's.")
     ] = None,
@@ -33,12 +33,15 @@ def status(
     verbose: Verbose = False,
 ) -> None:
     """Show a resource's verdict. Exits with 0 only if it is Ready and keeps its contract."""
-    name = re.sub(r"(?i)^modeldeployments?(\.modelpact\.dev)?/", "", name)
+    is_endpoint = name.lower().startswith("endpointcontract") and "/" in name
+    name = re.sub(r"(?i)^(modeldeployment|endpointcontract)s?(\.modelpact\.dev)?/", "", name)
     if not re.fullmatch(r"[a-z0-9.-]+/[a-z0-9.-]+", f"{namespace or 'default'}/{name}"):
         fail(f"{printable(name)} in {printable(namespace or 'this namespace')} cannot be a resource's name")
     if not seconds(timeout):
         fail(f"--timeout must be a duration such as 90s or 10m, not {timeout}")
-    manifest = asyncio.run(_read(name, namespace, kubeconfig, context, seconds(timeout) if wait else 0))
+    manifest = asyncio.run(
+        _read(name, is_endpoint, namespace, kubeconfig, context, seconds(timeout) if wait else 0)
+    )
     current = _current(manifest)
     result = Named(name, _report(current))
     if output is Style.TEXT:
@@ -50,26 +53,32 @@ def status(
 
 
 async def _read(
-    name: str, namespace: str | None, kubeconfig: str | None, context: str | None, patience: float
+    name: str,
+    is_endpoint: bool,
+    namespace: str | None,
+    kubeconfig: str | None,
+    context: str | None,
+    patience: float,
 ) -> Json:
     from modelpact.cli.progress import progress
-    from modelpact.controller.kube import MODEL_DEPLOYMENT, ApiError
+    from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, ApiError
     from modelpact.controller.login import LoginError, log_in
 
+    kind = ENDPOINT_CONTRACT if is_endpoint else MODEL_DEPLOYMENT
     deadline = time.monotonic() + patience
     try:
         login = await log_in(kubeconfig, context)
         namespace = namespace or login.namespace
         async with login.api() as api:
             with progress() as shown:
-                while manifest := await api.find(MODEL_DEPLOYMENT.path(namespace, name)):
+                while manifest := await api.find(kind.path(namespace, name)):
                     if not (doing := _unsettled(_current(manifest))) or time.monotonic() >= deadline:
                         return manifest
                     shown.step(doing)
                     await asyncio.sleep(POLL)
     except (LoginError, ApiError) as error:
         fail(str(error), Exit.UNCHECKED)
-    fail(f"there is no ModelDeployment {name} in the namespace {namespace}")
+    fail(f"there is no {kind.name} {name} in the namespace {namespace}")
 
 
 def _current(manifest: Json) -> Status | None:

@@ -9,6 +9,9 @@ _KEEP = [*_READ, "create", "patch", "delete"]
 RULES: list[Json] = [
     {"apiGroups": [GROUP], "resources": ["modeldeployments"], "verbs": _READ},
     {"apiGroups": [GROUP], "resources": ["modeldeployments/status"], "verbs": ["patch"]},
+    {"apiGroups": [GROUP], "resources": ["endpointcontracts"], "verbs": _READ},
+    {"apiGroups": [GROUP], "resources": ["endpointcontracts/status"], "verbs": ["patch"]},
+    {"apiGroups": ["serving.kserve.io"], "resources": ["inferenceservices"], "verbs": ["get"]},
     # Setting blockOwnerDeletion on a child needs this, where the API server enforces it.
     {"apiGroups": [GROUP], "resources": ["modeldeployments/finalizers"], "verbs": ["update"]},
     {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": _KEEP},

@@ -7,6 +7,7 @@ import socket
 import uuid
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from aiohttp import web
@@ -16,10 +17,16 @@ from modelpact.agent.logs import concern
 from modelpact.controller import metrics
 from modelpact.controller.agents import agents
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
-from modelpact.controller.kube import MODEL_DEPLOYMENT, Api, ApiError
+from modelpact.controller.endpoints import reconciler as endpoints
+from modelpact.controller.endpoints.survey import Surveyor
+from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, Api, ApiError
 from modelpact.controller.lease import Lease
 from modelpact.controller.login import Login, log_in
+from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.queue import Key, Queue
+from modelpact.controller.remote.hosts import AllowedHosts
+from modelpact.controller.remote.prober import Prober
+from modelpact.controller.remote.routes import Router
 from modelpact.controller.watches import watch
 from modelpact.render.defaults import Defaults
 
@@ -43,6 +50,7 @@ class Settings:
     namespaces: tuple[str, ...] = ()
     lease: tuple[str, str] | None = None
     defaults: Defaults = field(default_factory=Defaults)
+    allowed_hosts: AllowedHosts = field(default_factory=AllowedHosts)
 
 
 async def run(settings: Settings) -> None:
@@ -69,10 +77,13 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
     metrics.LEADER.set(1)
     async with agents() as reader:
         reconcilers = {MODEL_DEPLOYMENT.name: Reconciler(api, reader, settings.defaults).reconcile}
+        prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
+        surveyor = Surveyor(api, kinds, router, prober)
+        reconcilers[ENDPOINT_CONTRACT.name] = endpoints.Reconciler(api, surveyor, prober).reconcile
         # kopf cancels every task that was made after it started, so it comes last.
         await _until_one_ends(
             *(work(queue, reconcilers) for _ in range(WORKERS)),
-            watch(login, WATCHES, settings.namespaces, queue),
+            watch(login, (*WATCHES, *endpoints.WATCHES), settings.namespaces, queue),
         )
 
 
@@ -117,11 +128,11 @@ async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:
 
 async def _require_crds(api: Api, settings: Settings) -> None:
     """kopf would only warn, and then idle."""
-    for namespace in settings.namespaces or (None,):
+    for kind, namespace in product((MODEL_DEPLOYMENT, ENDPOINT_CONTRACT), settings.namespaces or (None,)):
         try:
-            await api.get(f"{MODEL_DEPLOYMENT.path(namespace)}?limit=1")
+            await api.get(f"{kind.path(namespace)}?limit=1")
         except ApiError as error:
-            missing = "the ModelDeployment CRD is not installed: kubectl apply -f crds/"
+            missing = f"the {kind.name} CRD is not installed: kubectl apply -f crds/"
             raise CannotStart(missing if error.status == 404 else str(error)) from error
 
 

@@ -43,7 +43,7 @@ async def observe(api: Api, agents: Agents, manifest: Json, remembered: Mapping[
     owner = Metadata.model_validate(manifest["metadata"])
     namespace, name = owner.namespace, owner.name
     request, deployment, service, config_maps, pods = await asyncio.gather(
-        _with_samples(api, namespace, read_request(manifest)),
+        with_stored_samples(api, namespace, read_request(manifest)),
         api.find(DEPLOYMENT.path(namespace, name)),
         api.find(SERVICE.path(namespace, name)),
         api.select(CONFIG_MAP.path(namespace), labels(name)),
@@ -76,7 +76,7 @@ async def _with_report(agents: Agents, pod: Pod) -> Pod:
     return replace(pod, report=await agents.report(pod.address), heard=agents.last_heard(pod.address))
 
 
-async def _with_samples(api: Api, namespace: str | None, request: Request) -> Request:
+async def with_stored_samples(api: Api, namespace: str | None, request: Request) -> Request:
     samples = {}
     for index, sample in enumerate(request.resource.spec.verification.samples if request.resource else ()):
         if reference := sample.config_map_ref:

@@ -1,0 +1,1 @@
+"""Probing, from the operator, a server that has no agent beside it."""

@@ -1,0 +1,131 @@
+"""Probes run in the background, within a fixed amount of memory. A reconcile only asks how far they are."""
+
+import asyncio
+import io
+import time
+import zipfile
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.endpoint import Depth
+from modelpact.api.record import Run, Timing, sample_key
+from modelpact.contract import catalogue as codes
+from modelpact.contract.samples import SampleFiles
+from modelpact.controller import metrics
+from modelpact.controller.queue import Key
+from modelpact.probes.examination import Case, Conclusion, refused
+from modelpact.probes.visit import visit
+from modelpact.protocols.guest import Outgrown, Target
+from modelpact.protocols.server import Unreachable
+
+T = TypeVar("T")
+
+MIB = 2**20
+# A run starts with room for small messages, and starts over with more if one does not fit.
+SMALL, LARGE = 1 * MIB, 8 * MIB
+IN_FLIGHT = {Depth.LIGHT: 1, Depth.FULL: 4}
+DEADLINES = {Depth.LIGHT: 300.0, Depth.FULL: 900.0}
+MEMORY = 128 * MIB
+MAX_SAMPLES = 2 * MIB
+
+
+class Room:
+    """Each run sets aside the most that its replies can take. A slow server holds only its own share."""
+
+    def __init__(self, capacity: int = MEMORY) -> None:
+        self._capacity = capacity
+        self._held: Counter[str] = Counter()
+        self._changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def reserved(self, namespace: str, size: int) -> AsyncIterator[None]:
+        while not self._fits(namespace, size):
+            await self._changed.wait()
+        self._held[namespace] += size
+        try:
+            yield
+        finally:
+            self._held -= Counter({namespace: size})
+            self._changed.set()
+            self._changed = asyncio.Event()
+
+    def _fits(self, namespace: str, size: int) -> bool:
+        """No namespace takes more than half, and large runs leave a quarter to the small."""
+        limit = self._capacity * 3 // 4 if size >= LARGE else self._capacity
+        return self._held.total() + size <= limit and self._held[namespace] + size <= self._capacity // 2
+
+
+class Prober:
+    def __init__(self, wake: Callable[[Key], None]) -> None:
+        self._wake = wake
+        self._room = Room()
+        self._runs: dict[Key, tuple[Hashable, asyncio.Task[Any]]] = {}
+
+    def outcome(self, key: Key, what: Hashable, job: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+        """Starts the job unless it is under way, and queues the key when it ends. None until then.
+
+        A resource has one job at a time. Its outcome is kept until `forget`, so a failed write loses nothing.
+        """
+        if key not in self._runs or self._runs[key][0] != what:
+            self.forget(key)
+            self._runs[key] = what, asyncio.create_task(job())
+            self._runs[key][1].add_done_callback(lambda ended: ended.cancelled() or self._wake(key))
+        task: asyncio.Task[T] = self._runs[key][1]
+        if task.done() and task.exception():
+            del self._runs[key]
+        return task.result() if task.done() else None
+
+    def forget(self, key: Key) -> None:
+        if run := self._runs.pop(key, None):
+            run[1].cancel()
+
+    async def probe(
+        self,
+        key: Key,
+        resource: ModelDeployment,
+        samples: Mapping[str, bytes],
+        target: Target,
+        depth: Depth,
+        *,
+        any_batching: bool = False,
+    ) -> Conclusion:
+        """For a job to call. `samples` are by their keys in a record. Raises Unreachable."""
+        if sum(map(_unpacked_size, samples.values())) > MAX_SAMPLES:
+            message = f"the samples unpack to more than the {MAX_SAMPLES // MIB} MiB that the operator reads"
+            fault = codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix="use smaller ones")
+            return Conclusion(refused(resource, fault))
+        named = enumerate(resource.spec.verification.samples)
+        files = {each.name: samples[sample_key(at)] for at, each in named if sample_key(at) in samples}
+        case = Case(resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth])
+
+        async def within(limit: int) -> Conclusion:
+            bounded = replace(target, access=replace(target.access, max_reply=limit), can_grow=limit < LARGE)
+            async with self._room.reserved(key.namespace, limit * IN_FLIGHT[depth]):
+                try:
+                    async with asyncio.timeout(DEADLINES[depth]):
+                        return await visit(case, bounded, depth, any_batching=any_batching)
+                except TimeoutError:
+                    raise Unreachable(f"the probes did not end within {DEADLINES[depth]:.0f} s") from None
+
+        started = time.time()
+        try:
+            conclusion = await within(SMALL)
+        except Outgrown:
+            conclusion = None  # Outside this block, the traceback no longer holds the first run's tensors.
+        conclusion = conclusion or await within(LARGE)
+        timing = Timing(ended=time.time(), seconds=max(time.time() - started, 0))
+        metrics.note_timings(key, {"operator": {Run.FULL if depth is Depth.FULL else Run.PERIODIC: timing}})
+        return conclusion
+
+
+def _unpacked_size(npz: bytes) -> int:
+    """One that cannot be opened is reported when it is read."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(npz)) as archive:
+            return sum(member.file_size for member in archive.infolist())
+    except (zipfile.BadZipFile, OSError, ValueError, RuntimeError):
+        return 0
