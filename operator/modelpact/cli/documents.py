@@ -190,7 +190,9 @@ class _Dumper(yaml.SafeDumper):
         ambiguous = data in _WORDS or any(
             kind.fullmatch(data.replace("_", "")) for kind in (_INTEGER, _FLOAT)
         )
-        style = "|" if "\n" in data else '"' if ambiguous else None
+        # YAML has other line breaks too, which only an escape keeps as they are.
+        escaped = ambiguous or any(each in data for each in "\x85\u2028\u2029")
+        style = '"' if escaped else "|" if "\n" in data else None
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 
