@@ -166,6 +166,15 @@ def test_defaults_and_logging_become_flags():
     }
 
 
+def test_no_host_is_allowed_unless_listed(default):
+    def allowed(objects):
+        return [each for each in container(objects)["args"] if each.startswith("--allow-host")]
+
+    hosts = ["*.ml.example:443", "fd00::/8"]
+    assert allowed(default) == []
+    assert allowed(render(endpoints={"allowedHosts": hosts})) == [f"--allow-host={each}" for each in hosts]
+
+
 def test_pod_settings_reach_the_pod():
     fields = {
         "nodeSelector": {"pool": "system"},

@@ -125,6 +125,12 @@ class EndpointSpec(Schema):
             lambda self: bool(self.contract) or (self.endpoint.protocol or Protocol.V2_HTTP).has_metadata,
             field="contract",
         ),
+        Rule(
+            "there is no model for a file to lie beside: use data, base64 or configMapRef",
+            None,
+            lambda self: not self.verification.needs_files,
+            field="verification.samples",
+        ),
     )
 
     endpoint: Endpoint = Field(description="The server, and the model on it.")

@@ -132,3 +132,11 @@ class Verification(Schema):
         [], description="What real clients send. Each is checked against the contract, then replayed."
     )
     waive: list[Waiver] = Field([], max_length=64, description="Violations that become warnings.")
+
+    @property
+    def needs_files(self) -> bool:
+        """Whether a sample lies beside the model, where only an agent can read it."""
+        tensors = (
+            each for sample in self.samples for each in (*(sample.inputs or ()), *(sample.outputs or ()))
+        )
+        return any(sample.file for sample in self.samples) or any(each.files for each in tensors)

@@ -38,6 +38,7 @@ async def _first_that_works(bench: Bench) -> sizing.Sizes:
     candidates = sizing.ordinary_sizes(bench.terms)
     if len(candidates) > 1:  # The contract leaves a size open, so a sample's is the best guess.
         candidates[:0] = (candidates[0] | _sizes(bench, each) for each in bench.subject.examples.usable[:1])
+    bench.first = None  # An answer too large for the budget must not keep its fault from being confirmed.
     candidates = list(filter(bench.fits, candidates))
     if not candidates:
         raise Skip("even an ordinary request would not fit in memory here")

@@ -4,9 +4,13 @@ import os
 import ssl
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from modelpact.protocols.server import MAX_REPLY
+from modelpact.artifacts.formats import wire
+from modelpact.protocols.server import MAX_REPLY, Oversized
+
+_MOST_FIELDS = 8192
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,20 @@ class Access:
     # What the server is called, where that is not the address dialled. Its certificate must bear this name.
     host: str | None = None
     max_reply: int = MAX_REPLY
+
+    def require_light_json(self, length: int) -> None:
+        """As Python's objects, JSON can take 25 times its length."""
+        if length > self.max_reply // 4:
+            raise Oversized
+
+    def require_light_protobuf(self, reply: bytes, raw_path: tuple[int, ...]) -> None:
+        """Only raw tensors keep their size when parsed. The rest can take 50 times its length."""
+        if len(reply) <= (limit := self.max_reply // 8):
+            return
+        with suppress(wire.Malformed):
+            if len(reply) - wire.bulk_of(reply, raw_path, _MOST_FIELDS) <= limit:
+                return
+        raise Oversized
 
     def tls_context(self) -> ssl.SSLContext:
         """Raises ValueError if the PEM text is not what it should be."""

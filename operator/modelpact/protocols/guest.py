@@ -35,8 +35,9 @@ from modelpact.protocols.v2_http import V2Http
 
 CONNECT_TIMEOUT = 10.0
 # As Triton, ModelMesh, MLServer and KServe, ONNX Runtime Server and Paddle Serving say it.
-_NO_SUCH_MODEL = re.compile(
-    r"Request for unknown model|vmodel not found|Model [^\n]{1,300} (not found|does not exist)"
+_NO_SUCH_MODEL = (
+    r"Request for unknown model: '{model}(__\w+-\w+)?'|vmodel not found"
+    r"|Model (with name )?{model} (with version \S* )?(not found|does not exist)"
     r"|No model loaded of that name|Service name error"
 )
 
@@ -109,6 +110,7 @@ def _client(target: Target, outputs: Mapping[str, Tensor]) -> Server:
 class _Guest:
     def __init__(self, client: Server, target: Target) -> None:
         self._client, self._target = client, target
+        self._config_sizes: dict[str | None, int] = {}
 
     @property
     def encodings(self) -> frozenset[Encoding]:
@@ -120,6 +122,10 @@ class _Guest:
             raise Outgrown
         with self._interpreted(inferring=True):
             answers = await self._client.infer(request)
+            # Each string is an object of its own.
+            strings = sum(each.size for answer in answers for each in answer.values() if each.dtype == object)
+            if strings > self._target.access.max_reply // 64:
+                raise Oversized
         for answer in answers:
             _require_few(len(answer))
         return answers
@@ -131,8 +137,16 @@ class _Guest:
         return signature
 
     async def config(self, member: str | None = None) -> Any:
-        with suppress(Malformed):  # Only Triton has this call, and others may answer anything.
-            return None if self._target.behind_mesh else await self._client.config(member)
+        try:
+            config = None if self._target.behind_mesh else await self._client.config(member)
+        except Malformed:  # Only Triton has this call, and others may answer anything.
+            return None
+        # Configs are kept for the whole run, parsed, and an ensemble has many.
+        self._config_sizes[member] = config.ByteSize() if config else 0
+        if sum(self._config_sizes.values()) <= self._target.access.max_reply // 32:
+            return config
+        if self._target.can_grow:
+            raise Outgrown
         return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
@@ -151,9 +165,12 @@ class _Guest:
             if self._target.can_grow:
                 raise Outgrown from None
             raise
+        except Unreachable as error:
+            raise Unreachable(self._without_credentials(str(error))) from None
         except Rejected as error:
             text = self._without_credentials(str(error))
-            if _NO_SUCH_MODEL.search(text) or (inferring and text.startswith("HTTP 404")):
+            absent = re.search(_NO_SUCH_MODEL.format(model=re.escape(self._target.model)), text)
+            if absent or (inferring and text.startswith("HTTP 404")):
                 message = f"the server does not serve {self._target.model}: {gist(text)}"
                 raise Refusal(codes.MODEL_NOT_FOUND.at(message, expected=self._target.model)) from None
             if isinstance(error, Deflected) and not SHED.search(text):

@@ -18,6 +18,7 @@ from modelpact.protocols.server import Rejected, Request
 from modelpact.protocols.session import Session
 from modelpact.protocols.undescribed import Undescribed
 
+_RAW_DATA = (1, 2, 9)  # outputs, value, raw_data
 _DTYPES = {helper.np_dtype_to_tensor_dtype(numpy_type(dtype)): dtype for dtype in DType}
 
 
@@ -38,8 +39,10 @@ class OnnxRuntimeServer(Undescribed):
         except Rejected as error:
             _blame_the_contract(str(error))
             raise
-        if not binary:
-            self._session.require_parsable(len(reply))
+        if binary:
+            self._session.access.require_light_protobuf(reply, _RAW_DATA)
+        else:
+            self._session.access.require_light_json(len(reply))
         return [await v2.aside(partial(decode, reply, binary=binary), len(reply))]
 
 

@@ -52,7 +52,7 @@ class PaddleServing(Undescribed):
         reply, _ = await self._session.call(
             self._path, request.timeout, body, {"Content-Type": "application/json"}
         )
-        self._session.require_parsable(len(reply))
+        self._session.access.require_light_json(len(reply))
         return [await v2.aside(partial(decode, reply, self._outputs), len(reply))]
 
 

@@ -13,7 +13,7 @@ from modelpact.contract.signature import Signature
 MAX_REPLY = 256 * 2**20
 CALL_TIMEOUT = 20.0
 # Nor is a model's metadata, config or statistics read past this.
-MAX_DESCRIPTION = 2**20
+MAX_DESCRIPTION = 256 * 1024
 # A queue policy in the config turns requests away on purpose.
 SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")
 

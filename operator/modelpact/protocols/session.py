@@ -18,7 +18,7 @@ _LONGEST_ERROR = 256 * 1024
 class Session:
     def __init__(self, url: str, access: Access) -> None:
         self.url = url.rstrip("/")
-        self._access = access
+        self.access = access
         secure = url.startswith("https:")
         self._server_name = access.host if secure else None
         host = {"Host": access.host} if access.host else {}
@@ -43,7 +43,7 @@ class Session:
                 allow_redirects=False,
                 server_hostname=self._server_name,
             ) as response:
-                reply = await read_bounded(response, self._access.max_reply)
+                reply = await read_bounded(response, self.access.max_reply)
         except TimeoutError as error:
             raise TimedOut from error
         except aiohttp.ClientError as error:
@@ -54,11 +54,6 @@ class Session:
         if response.status != 200:
             raise (Deflected if response.status in _NOT_THE_MODELS else Rejected)(_error_in(reply) or status)
         return reply, response.headers
-
-    def require_parsable(self, length: int) -> None:
-        """As Python's objects, JSON takes many times its length."""
-        if length > self._access.max_reply // 2:
-            raise Oversized
 
     async def close(self) -> None:
         await self._session.close()

@@ -22,7 +22,18 @@ async def aside(decode: Callable[[], Arrays], length: int) -> Arrays:
     """Long replies are decoded off the event loop, and one at a time, since each swells as it is read."""
     if length <= _SHORT_REPLY:
         return decode()
-    return await asyncio.get_running_loop().run_in_executor(_DECODER, decode)
+    outcome = await asyncio.get_running_loop().run_in_executor(_DECODER, _detached, decode)
+    if isinstance(outcome, Malformed):
+        raise outcome
+    return outcome
+
+
+def _detached(decode: Callable[[], Arrays]) -> Arrays | Malformed:
+    """A traceback would keep all that was parsed alive."""
+    try:
+        return decode()
+    except Malformed as error:
+        return Malformed(str(error), error.tensor)
 
 
 @contextmanager

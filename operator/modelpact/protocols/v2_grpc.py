@@ -30,6 +30,8 @@ from modelpact.protocols.server import (
 )
 
 MAX_STREAMED_RESPONSES = 100_000
+_SERVICE = "/inference.GRPCInferenceService"
+_RAW_OUTPUT_CONTENTS = (6,)
 
 _OPTIONS = [
     ("grpc.max_send_message_length", -1),
@@ -90,9 +92,14 @@ class Connection:
 
     async def call(self, method: str, message: Any, timeout: float) -> bytes:
         """The reply as it came, so that the caller chooses where to parse it."""
-        rpc = self._channel.unary_unary(f"/inference.GRPCInferenceService/{method}")
+        rpc = self._channel.unary_unary(f"{_SERVICE}/{method}")
         async with self.calling():
             return bytes(await rpc(message.SerializeToString(), timeout=timeout, metadata=self.headers))
+
+    def stream(self, method: str, message: Any, timeout: float) -> Any:
+        """A call whose replies, likewise, are bytes."""
+        rpc = self._channel.stream_stream(f"{_SERVICE}/{method}")
+        return rpc(iter([message.SerializeToString()]), timeout=timeout, metadata=self.headers)
 
     async def close(self) -> None:
         await self._channel.close()
@@ -115,6 +122,7 @@ class V2Grpc:
             async with self._connection.calling():
                 return await _stream(self._connection, message, request.timeout)
         reply = await self._connection.call("ModelInfer", message, request.timeout)
+        self._connection.access.require_light_protobuf(reply, _RAW_OUTPUT_CONTENTS)
         return [await v2.aside(partial(self._answer, reply), len(reply))]
 
     async def metadata(self) -> Signature:
@@ -188,18 +196,21 @@ def decode(response: Any) -> Arrays:
 
 async def _stream(connection: Connection, message: Any, timeout: float) -> list[Arrays]:
     message.parameters["triton_enable_empty_final_response"].bool_param = True
-    call = connection.stub.ModelStreamInfer(iter([message]), timeout=timeout, metadata=connection.headers)
+    call = connection.stream("ModelStreamInfer", message, timeout)
     responses: list[Arrays] = []
     size = 0
     try:
-        async for reply in call:
+        async for raw in call:
+            connection.access.require_light_protobuf(raw, (2, *_RAW_OUTPUT_CONTENTS))
+            with v2.reading("the response"):
+                reply = messages.ModelStreamInferResponse.FromString(raw)
             if reply.error_message:
                 raise Rejected(reply.error_message)
             if reply.infer_response.outputs:
                 responses.append(decode(reply.infer_response))
             if reply.infer_response.parameters["triton_final_response"].bool_param:
                 break
-            size += reply.ByteSize()
+            size += max(len(raw), 1024)  # However short, a response is several objects.
             if size > connection.access.max_reply:
                 raise Oversized
             if len(responses) > MAX_STREAMED_RESPONSES:

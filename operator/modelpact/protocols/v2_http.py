@@ -53,7 +53,7 @@ class V2Http:
         header_length = headers.get(HEADER_LENGTH)
         with v2.reading("the response"):
             stated = int(header_length or -1)
-        self._session.require_parsable(len(reply) if stated < 0 else stated)
+        self._session.access.require_light_json(len(reply) if stated < 0 else stated)
         return [await v2.aside(partial(decode, reply, header_length), len(reply))]
 
     async def metadata(self) -> Signature:

@@ -149,6 +149,14 @@ def test_https_with_mutual_tls_and_a_header_and_a_refusal_never_quotes_the_token
     assert "barley" not in wrong.text
 
 
+def test_a_sample_beside_a_model_that_is_not_there_is_refused(verify):
+    result = verify(
+        f"http://127.0.0.1:{free_port()}", verification={"samples": [{"name": "a", "file": "a.npz"}]}
+    )
+
+    assert [each["field"] for each in result.violations] == ["spec.verification.samples"]
+
+
 def test_a_redirect_is_not_followed_and_like_silence_is_no_violation(verify):
     with (
         web.web_server(lambda _: web.Reply(200)) as elsewhere,

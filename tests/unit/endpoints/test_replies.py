@@ -6,12 +6,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
+from tritonclient.grpc.service_pb2 import ModelInferResponse
 
 from modelpact.api.contract import Tensor
+from modelpact.api.endpoint import Depth, Protocol
 from modelpact.contract.arrays import dtype_of
 from modelpact.contract.catalogue import Refusal
+from modelpact.probes.examination import Case
+from modelpact.probes.visit import visit
 from modelpact.protocols import onnxruntime_server, paddle_serving
-from modelpact.protocols.server import Malformed, Rejected
+from modelpact.protocols.access import Access
+from modelpact.protocols.guest import Target
+from modelpact.protocols.server import Malformed, Oversized, Rejected
+from tests import models
+from tests.scenarios.tenant import CONTRACT
+from tests.servers import web
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=150)
 DOCUMENTS = st.recursive(
@@ -66,6 +75,17 @@ def test_a_repr_with_values_left_out_is_malformed():
         paddle(repr(np.zeros(5000)))
 
 
+def test_raw_tensors_may_fill_a_reply_and_what_swells_when_parsed_may_not():
+    access, raw, typed = Access(max_reply=2**16), ModelInferResponse(), ModelInferResponse()
+    raw.raw_output_contents.append(bytes(60_000))
+    typed.outputs.add().contents.int64_contents.extend([0] * 60_000)
+
+    access.require_light_protobuf(raw.SerializeToString(), (6,))
+    for reply in (typed.SerializeToString(), b"\x2a\x00" * 30_000):
+        with pytest.raises(Oversized):
+            access.require_light_protobuf(reply, (6,))
+
+
 def test_a_paddle_tensor_is_read_by_its_elem_type():
     reply = {"tensors": [{"name": "ids", "elem_type": 0, "shape": [1, 2], "int64_data": ["7", "8"]}]}
 
@@ -102,3 +122,15 @@ def test_any_reply_is_an_answer_or_a_named_failure(reply):
     ):
         with suppress(Malformed, Rejected):
             assert all(isinstance(each, np.ndarray) for each in decode().values())
+
+
+async def test_a_fault_in_an_answer_larger_than_the_budget_is_still_confirmed():
+    wide = {"name": "scores", "datatype": "INT64", "shape": [1, 999], "data": [0] * 999}
+    case = Case(models.resource(contract=CONTRACT), budget=1000)
+
+    with web.web_server(
+        lambda request: web.json({"outputs": [wide]}) if request.body else web.Reply(404)
+    ) as server:
+        conclusion = await visit(case, Target(server.url, Protocol.V2_HTTP, "model"), Depth.LIGHT)
+
+    assert conclusion.report.errors[0].code == "DtypeMismatch"

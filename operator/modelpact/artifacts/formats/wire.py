@@ -1,5 +1,6 @@
 """Protobuf's wire format, read in place: a field that is not asked for is never loaded."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -114,6 +115,14 @@ def opened(path: Path) -> Iterator[Message]:
     with path.open("rb") as file:
         size = file.seek(0, 2)
         yield Message(_Stream(file, size), 0, size)
+
+
+def bulk_of(data: bytes, path: tuple[int, ...], most_fields: int) -> int:
+    """The bytes in all the fields that these numbers lead to, one level each."""
+    level = [Message(_Stream(io.BytesIO(data), len(data), most_fields), 0, len(data))]
+    for number in path:
+        level = [inner for each in level for inner in each.messages(number)]
+    return sum(each.size for each in level)
 
 
 def _varint(data: bytes, start: int) -> tuple[int, int]:
