@@ -6,8 +6,6 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
-
 from modelpact.sandbox.packages import environment
 from tests.scenarios.cluster import fetch
 from tests.servers.processes import free_port, listens, running
@@ -27,6 +25,7 @@ PADDLE_NEEDS = [
 ]
 PADDLE_WHEELS = [f"paddle-serving-{part}==0.9.0" for part in ("server", "client", "app")]
 PADDLE_PORT = 18080
+ENCLOSURE = [sys.executable, PROGRAMS / "enclosure.py"]
 
 
 @contextmanager
@@ -39,12 +38,14 @@ def onnxruntime_server(model, name):
         yield f"http://127.0.0.1:{port}"
 
 
+def why_not_enclosed():
+    why = subprocess.run(ENCLOSURE, capture_output=True, text=True).stderr.strip()
+    return why and f"Paddle Serving listens on every interface, and {why}"
+
+
 @contextmanager
 def paddle_serving(folder, *service):
     """The real one, running a script that serves on PADDLE_PORT. It listens everywhere, so it is enclosed."""
-    enclosure = [sys.executable, PROGRAMS / "enclosure.py"]
-    if why := subprocess.run(enclosure, capture_output=True, text=True).stderr:
-        pytest.skip(f"Paddle Serving listens on every interface, and {why.strip()}")
     wheels = ["--no-deps", "--no-binary=func_timeout", "func_timeout==4.3.5", *PADDLE_WHEELS]
     python = environment("paddle-serving", ["python=3.8", "pip", *PADDLE_NEEDS], wheels) / "bin/python"
     url = f"http://127.0.0.1:{(port := free_port())}"
@@ -55,5 +56,5 @@ def paddle_serving(folder, *service):
         except OSError:
             return False
 
-    with running([*enclosure, str(port), str(PADDLE_PORT), python, *service], folder, {}, ready):
+    with running([*ENCLOSURE, str(port), str(PADDLE_PORT), python, *service], folder, {}, ready):
         yield url

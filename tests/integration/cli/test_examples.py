@@ -39,6 +39,8 @@ def test_an_example_does_what_its_readme_says(readme, tmp_path):
         result = subprocess.run(
             command, shell=True, cwd=folder, env=environment, capture_output=True, text=True
         )
+        if result.stderr.startswith("cannot run here"):
+            pytest.skip(result.stderr)
         assert result.returncode == any(line.endswith(": Fail") for line in expected), (
             result.stdout + result.stderr
         )

@@ -1,7 +1,7 @@
 import pytest
 
 from tests import models
-from tests.servers.legacy import PROGRAMS, onnxruntime_server, paddle_serving
+from tests.servers.legacy import PROGRAMS, onnxruntime_server, paddle_serving, why_not_enclosed
 
 FEATURES, BIAS = ("features", "FP32", ["batch", 4]), ("bias", "FP32", [4])
 SCORES = ("scores", "FP32", ["batch", 4])
@@ -19,6 +19,8 @@ def predict(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def pipeline(tmp_path_factory):
+    if why := why_not_enclosed():
+        pytest.skip(why)
     with paddle_serving(tmp_path_factory.mktemp("paddle"), PROGRAMS / "paddle_pipeline.py") as url:
         yield url
 
