@@ -64,6 +64,18 @@ class Tenant:
     def find(self, plural, name, root="/api/v1"):
         return self.cluster.get(f"{root}/namespaces/{self.namespace}/{plural}/{name}")
 
+    def run_pod(self, name, labels, spec):
+        """A pod that is not modelpact's, made fit for the restricted profile."""
+        confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+        user = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
+        containers = [each | {"securityContext": confined} for each in spec["containers"]]
+        pod = self.manifest(
+            "v1", "Pod", name, spec=spec | {"containers": containers, "securityContext": user}
+        )
+        pod["metadata"]["labels"] = labels
+        eventually(lambda: self.find("serviceaccounts", "default"))
+        self.cluster.apply(pod)
+
     def upload(self, key, path):
         self.s3.put(f"{self.namespace}/{key}/{path.name}", path.read_bytes())
         return f"s3://{self.namespace}/{key}/"

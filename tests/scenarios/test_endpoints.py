@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import ssl
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ from tests.scenarios.cluster import SYSTEM, eventually
 from tests.scenarios.outsiders import allowing, contract, holds
 from tests.scenarios.tenant import BATCHING, CONTRACT, codes, condition
 from tests.servers import web
+from tests.servers.certificates import authority
 from tests.servers.processes import free_port
 
 CONFIG = """backend: "python" max_batch_size: 4 dynamic_batching { max_queue_delay_microseconds: 5000 }
@@ -44,32 +46,23 @@ def plain_triton(team):
         "ports": [{"name": "rpc", "containerPort": 8001}],
         "readinessProbe": {"httpGet": {"path": "/v2/health/ready", "port": 8000}, "periodSeconds": 1},
         "volumeMounts": [{"name": "models", "mountPath": "/models"}],
-        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     items = [{"key": key, "path": path} for key, path in files.items()]
     spec = {
         "containers": [container],
         "volumes": [{"name": "models", "configMap": {"name": "models", "items": items}}],
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": 1000,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
     }
-    pod = team.manifest("v1", "Pod", "theirs", spec=spec)
-    pod["metadata"]["labels"] = {"app": "theirs"}
     ports = [
         {"name": "http", "port": 80, "targetPort": 8000},
         {"name": "grpc", "port": 81, "targetPort": "rpc"},
     ]
-    eventually(lambda: team.find("serviceaccounts", "default"))
     team.cluster.apply(
         team.manifest(
             "v1", "ConfigMap", "models", data={"config.pbtxt": CONFIG, "model.py": program.read_text()}
         ),
         team.manifest("v1", "Service", "theirs", spec={"selector": {"app": "theirs"}, "ports": ports}),
-        pod,
     )
+    team.run_pod("theirs", {"app": "theirs"}, spec)
 
 
 def by_service(port, protocol):
@@ -171,19 +164,26 @@ def test_only_an_allowed_host_is_dialled_by_url_by_alias_or_by_a_service_without
         assert {each.headers["Host"] for each in allowed.requests} == {f"alias.{team.namespace}.svc"}
 
 
-def test_a_secret_is_sent_only_once_it_is_lent_and_names_the_server(team):
+def test_a_secret_is_used_only_once_it_is_lent_and_names_the_server(team):
+    issued = authority(team.folder)
+    issued.context.verify_mode = ssl.CERT_REQUIRED
+    issued.context.load_verify_locations(cadata=issued.pem)
     team.cluster.apply(
-        team.manifest("v1", "Secret", "token", stringData={"Authorization": "Bearer sesame\n"})
+        team.manifest("v1", "Secret", "token", stringData={"Authorization": "Bearer sesame\n"}),
+        team.manifest(
+            "v1", "Secret", "client", stringData={"tls.crt": issued.certificate, "tls.key": issued.key}
+        ),
     )
-    with web.web_server(v2(scores)) as server, allowing(team, server.url):
-        contract(
-            team,
-            "guarded",
-            {"url": server.url, "secretRef": {"name": "token"}},
-            verification={"interval": "1s"},
-        )
+    tls = {"caBundle": issued.pem, "secretRef": {"name": "client"}}
+    with web.web_server(v2(scores), issued.context) as server, allowing(team, server.url):
+        endpoint = {"url": server.url, "secretRef": {"name": "token"}, "tls": tls}
+        contract(team, "guarded", endpoint, verification={"interval": "1s"})
 
-        for step in ("may not read the Secret token", "may be sent to 127.0.0.1"):
+        for step in (
+            words.format(name)
+            for name in ("token", "client")
+            for words in ("may not read the Secret {}", "{} does not say that it may be sent to 127.0.0.1")
+        ):
             stalled = holds(
                 team, "guarded", "Stalled", also=lambda found, step=step: step in json.dumps(found)
             )

@@ -61,6 +61,9 @@
             message: 'the name must suit a Service: up to 50 lower-case letters, digits and dashes, starting with
               a letter'
             rule: self.metadata.name.size() <= 50 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          - fieldPath: .spec.model.name
+            message: on ModelMesh, clients call a model by its resource's name, so leave this out
+            rule: '!has(self.spec.modelMesh) || !has(self.spec.model.name) || self.spec.model.name == self.metadata.name'
           properties:
             apiVersion:
               type: string
@@ -81,6 +84,9 @@
               - fieldPath: .routes
                 message: routes cannot be used with modelMesh, whose Service is not this resource's
                 rule: '!has(self.modelMesh) || !has(self.routes) || !(has(self.routes.http) || has(self.routes.grpc))'
+              - fieldPath: .replicas
+                message: ModelMesh chooses the number of copies, so replicas must be 1
+                rule: '!has(self.modelMesh) || !has(self.replicas) || self.replicas == 1'
               - rule: has(self.modelMesh) == has(oldSelf.modelMesh)
                 message: 'a resource cannot move to or from modelMesh: make a second one'
               properties:
@@ -1374,42 +1380,227 @@
                       pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                       x-kubernetes-int-or-string: true
                 modelMesh:
-                  description: Run on ModelMesh. This version reports it as unsupported.
+                  description: Run on ModelMesh, as an InferenceService.
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .storageKey
+                    message: 'with staging, ModelMesh reads only the stage: set staging.storageKey'
+                    rule: '!has(self.staging) || !has(self.storageKey)'
                   properties:
                     runtime:
-                      description: The ServingRuntime to use.
-                      required:
-                      - name
+                      description: The runtime to use or to create. Left out, ModelMesh picks one by the format.
                       type: object
+                      x-kubernetes-validations:
+                      - message: name is for a runtime that exists, and the other fields are for one to create
+                        rule: '!has(self.name) || !(has(self.image) || has(self.gpu) || has(self.resources) || has(self.replicas)
+                          || has(self.capacity) || has(self.nodeSelector) || has(self.tolerations) || has(self.imagePullSecrets))'
+                      - fieldPath: .gpu.minMemory
+                        message: 'minMemory needs a node affinity, which ModelMesh defeats by adding a term: use
+                          product'
+                        rule: '!has(self.gpu) || !has(self.gpu.minMemory)'
                       properties:
                         name:
-                          description: The name of the object, in the resource's namespace.
+                          description: A ServingRuntime or ClusterServingRuntime. Left out, a Triton one is created.
                           maxLength: 253
                           type: string
                           x-kubernetes-validations:
                           - message: must be the name of a Kubernetes object
                             rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        image:
+                          description: The Triton image. By default, the operator's, as it was when the revision
+                            was made.
+                          maxLength: 512
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be an image reference
+                            rule: self.matches(r'^(\S+)$')
+                        gpu:
+                          description: 'Run on GPUs, and never on the CPU. Left out: on the CPU.'
+                          type: object
+                          properties:
+                            count:
+                              description: GPUs for each pod.
+                              default: 1
+                              maximum: 2147483647
+                              minimum: 1
+                              type: integer
+                            resourceName:
+                              description: 'The resource to ask for: a whole GPU, a MIG slice or a time slice.'
+                              default: nvidia.com/gpu
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a resource name such as nvidia.com/gpu
+                                rule: self.matches(r'^([a-z0-9.-]+/[-A-Za-z0-9_.]+)$')
+                            product:
+                              description: Only nodes with this nvidia.com/gpu.product label.
+                              maxLength: 63
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a label value
+                                rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$')
+                            minMemory:
+                              description: Only nodes whose nvidia.com/gpu.memory label is at least this.
+                              maxLength: 32
+                              minimum: 0
+                              pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                              x-kubernetes-int-or-string: true
+                        resources:
+                          description: CPU and memory for Triton. By default 4Gi, or 8Gi with a GPU.
+                          type: object
+                          properties:
+                            requests:
+                              description: What the scheduler sets aside.
+                              additionalProperties:
+                                maxLength: 32
+                                minimum: 0
+                                pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                                x-kubernetes-int-or-string: true
+                              maxProperties: 16
+                              type: object
+                              x-kubernetes-validations:
+                              - message: 'must not name a GPU: ask for it with gpu'
+                                rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                            limits:
+                              description: What the container may use at most.
+                              additionalProperties:
+                                maxLength: 32
+                                minimum: 0
+                                pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                                x-kubernetes-int-or-string: true
+                              maxProperties: 16
+                              type: object
+                              x-kubernetes-validations:
+                              - message: 'must not name a GPU: ask for it with gpu'
+                                rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                        replicas:
+                          description: The runtime's pods. ModelMesh's default is 2.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                        capacity:
+                          description: What ModelMesh may fill with models, such as the GPU's memory. By default,
+                            the RAM.
+                          maxLength: 32
+                          minimum: 0
+                          pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                          x-kubernetes-int-or-string: true
+                        nodeSelector:
+                          description: As in a pod.
+                          additionalProperties:
+                            maxLength: 63
+                            type: string
+                          maxProperties: 64
+                          type: object
+                        tolerations:
+                          description: As in a pod. One for the GPU's taint is added.
+                          maxItems: 64
+                          type: array
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        imagePullSecrets:
+                          description: As in a pod.
+                          maxItems: 16
+                          type: array
+                          items:
+                            required:
+                            - name
+                            type: object
+                            properties:
+                              name:
+                                description: The name of the object, in the resource's namespace.
+                                maxLength: 253
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the name of a Kubernetes object
+                                  rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
                     staging:
-                      description: Where to stage the model.
+                      description: Left out, the model is served from where it is, and no config is applied.
                       required:
                       - uri
                       type: object
                       properties:
                         uri:
                           description: Where the model is put, with its config, for ModelMesh to read.
-                          maxLength: 1024
-                          minLength: 1
+                          maxLength: 512
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a folder in s3://, gs://, pvc:// or https://ACCOUNT.blob.core.windows.net/,
+                              with a plain path
+                            rule: self.matches(r'^(((s3|gs|pvc)://|https://[a-z0-9]+[.]blob[.]core[.]windows[.]net/)[a-z0-9][-a-z0-9._]*(/[-A-Za-z0-9_][-A-Za-z0-9._=]*)*/?)$')
                         storageKey:
-                          description: The entry in ModelMesh's storage-config Secret.
-                          maxLength: 1024
-                          minLength: 1
+                          description: The entry of ModelMesh's storage-config Secret that opens it.
+                          maxLength: 253
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a key of a Secret
+                            rule: self.matches(r'^([-._a-zA-Z0-9]+)$')
+                        secretRef:
+                          description: A Secret whose keys may write there. By default, that of spec.model.secretRef.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The name of the object, in the resource's namespace.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        serviceAccountName:
+                          description: That of the Jobs, as in a pod.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of a Kubernetes object
+                            rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        fsGroup:
+                          description: The group that owns the Jobs' volumes.
+                          maximum: 2147483647
+                          minimum: 1
+                          type: integer
+                    storageKey:
+                      description: Without staging, the entry of the storage-config Secret that opens spec.model.uri.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a key of a Secret
+                        rule: self.matches(r'^([-._a-zA-Z0-9]+)$')
                     adopt:
-                      description: Take over an InferenceService of this name.
+                      description: Take over an InferenceService of this name, once verified.
                       default: false
                       type: boolean
+                    tls:
+                      description: How to probe a ModelMesh that uses TLS.
+                      type: object
+                      properties:
+                        caBundle:
+                          description: PEM certificates of the authorities to trust, in place of the system's.
+                          maxLength: 65536
+                          minLength: 1
+                          type: string
+                        secretRef:
+                          description: A Secret with tls.crt and tls.key to present, ca.crt to trust, or all three.
+                          required:
+                          - name
+                          type: object
+                          properties:
+                            name:
+                              description: The name of the object, in the resource's namespace.
+                              maxLength: 253
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be the name of a Kubernetes object
+                                rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                        serverName:
+                          description: The name in the server's certificate. By default its host, or NAME.NAMESPACE.svc.
+                          maxLength: 253
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be the name of a Kubernetes object
+                            rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
             status:
               description: What was found.
               default:
@@ -2442,8 +2633,8 @@
                       status:
                         description: Whether it holds.
                         enum:
-                        - 'True'
-                        - 'False'
+                        - "True"
+                        - "False"
                         - Unknown
                         type: string
                       reason:

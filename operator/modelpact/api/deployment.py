@@ -7,11 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from modelpact.api.contract import Batching, Contract
+from modelpact.api.mesh import ModelMesh
 from modelpact.api.operation import Routes
 from modelpact.api.scalars import Count, Flag, Natural, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
-from modelpact.api.targets import ModelMesh, Pool, Reference, Triton
+from modelpact.api.targets import Pool, Reference, Triton
 from modelpact.api.verification import Verification
 
 SCHEMES = ("s3", "gs", "az", "hf", "oci", "pvc", "https", "http", "file")
@@ -66,6 +67,12 @@ class Spec(Schema):
             lambda self: not (self.model_mesh and (self.routes.http or self.routes.grpc)),
             field="routes",
         ),
+        Rule(
+            "ModelMesh chooses the number of copies, so replicas must be 1",
+            "!has(self.modelMesh) || !has(self.replicas) || self.replicas == 1",
+            lambda self: not self.model_mesh or self.replicas == 1,
+            field="replicas",
+        ),
     )
 
     model: Model = Field(description="The model's files, and its name.")
@@ -83,9 +90,7 @@ class Spec(Schema):
     suspend: Flag = Field(False, description="Leave everything as it is until this is false again.")
     triton: Triton | None = Field(None, description="Run on Triton pods of its own. This is the default.")
     pool: Pool | None = Field(None, description="Run in a ModelPool. This version reports it as unsupported.")
-    model_mesh: ModelMesh | None = Field(
-        None, description="Run on ModelMesh. This version reports it as unsupported."
-    )
+    model_mesh: ModelMesh | None = Field(None, description="Run on ModelMesh, as an InferenceService.")
 
 
 class Metadata(Schema):
@@ -108,6 +113,13 @@ class ModelDeployment(Schema):
                 len(self.metadata.name) <= MAX_NAME and bool(re.fullmatch(_NAME, self.metadata.name))
             ),
             field="metadata",
+        ),
+        Rule(
+            "on ModelMesh, clients call a model by its resource's name, so leave this out",
+            "!has(self.spec.modelMesh) || !has(self.spec.model.name) || "
+            "self.spec.model.name == self.metadata.name",
+            lambda self: not self.spec.model_mesh or self.model_name == self.metadata.name,
+            field="spec.model.name",
         ),
     )
 

@@ -11,6 +11,8 @@ REVISION_LABEL = f"{GROUP}/revision"
 VERIFY_AT_ANNOTATION = f"{GROUP}/verify-at"
 
 DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH = "serving.kserve.io/deploymentMode", "ModelMesh"
+# In a staging Job: what starts each key of the stage's own Secret, and where its claim is mounted.
+STAGING_PREFIX, STAGING_DIR = "STAGING_", "MODELPACT_STAGING_DIR"
 
 HTTP_PORT = 8000
 GRPC_PORT = 8001

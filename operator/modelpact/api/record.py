@@ -6,14 +6,15 @@ from typing import Annotated
 from pydantic import Field
 
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
-from modelpact.api.deployment import Digest, Metadata, ModelDeployment, Spec
+from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
 from modelpact.api.report import Report
-from modelpact.api.schema import Json, Schema
+from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.status import MAX_VIOLATIONS, Violation
 
 RECORD_KEY = "record.json"
 CONFIG_KEY = "config.pbtxt"
 MAX_CONFIG = 64 * 1024
+MAX_LOAD_ERRORS = 16
 
 Token = Annotated[str, Field(max_length=256)]
 Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
@@ -51,6 +52,31 @@ class Reading(Schema):
     digest: Digest | None = None
 
 
+class Staged(Schema):
+    """A model that has been put where ModelMesh reads it, and what its files showed."""
+
+    uri: str = Field(max_length=1024)
+    format: Format
+    examination: Examination
+
+
+class OnMesh(Schema):
+    """What became of a revision on ModelMesh, where no agent keeps it."""
+
+    staged: Staged | None = None
+    # Why ModelMesh did not load earlier stages. Each may reveal the shape of an output.
+    load_errors: list[str] = Field([])
+    swept: bool = False
+    # Its digest when it was admitted before, or "" if it had none.
+    admitted_with: str | None = None
+    # When the served name was pointed at it, and the record's `served` when a reply last proved that.
+    since: str | None = None
+    confirmed: int = 0
+    # From the latest probe.
+    unreachable: str | None = None
+    findings: Violations = Field([])
+
+
 class Record(Schema):
     """One revision: all that its pods need, and what became of it."""
 
@@ -79,6 +105,16 @@ class Record(Schema):
     examiner: str | None = None
     # Changes when an agent must act. Agents repeat it, which shows whether their mount is up to date.
     edition: str = ""
+    mesh: OnMesh | None = None
+
+    @property
+    def on_mesh(self) -> OnMesh:
+        return self.mesh or OnMesh()
+
+    @property
+    def errand(self) -> str:
+        """Changes when a staging Job must be run anew."""
+        return fingerprint(self.revision, self.requested, self.attempt, self.on_mesh.load_errors)
 
     @property
     def resource(self) -> ModelDeployment:
@@ -124,6 +160,7 @@ class PodReport(Schema):
     interrupted: Token | None = None
     examination: Examination | None = None
     reading: Reading | None = None
+    staged: Staged | None = None
     # Why this pod is not serving, where that is no verdict on the revision.
     obstacles: Violations = Field([])
     # From the latest periodic check.

@@ -7,7 +7,7 @@ from pydantic import Field
 from modelpact.api.operation import Autoscaling, DisruptionBudget, UpdateStrategy
 from modelpact.api.pods import Pod, Resources
 from modelpact.api.pods import Reference as Reference
-from modelpact.api.scalars import Count, Flag, ObjectName, Quantity, Text, matching
+from modelpact.api.scalars import Count, ObjectName, Quantity, matching
 from modelpact.api.schema import Schema
 
 DEFAULT_TRITON_IMAGE = "nvcr.io/nvidia/tritonserver:25.10-py3"
@@ -67,14 +67,3 @@ class Triton(PodSettings):
 class Pool(Schema):
     name: ObjectName = Field(description="A ModelPool in the resource's namespace.")
     memory: Quantity | None = Field(None, description="The memory that the model needs there.")
-
-
-class Staging(Schema):
-    uri: Text = Field(description="Where the model is put, with its config, for ModelMesh to read.")
-    storage_key: Text | None = Field(None, description="The entry in ModelMesh's storage-config Secret.")
-
-
-class ModelMesh(Schema):
-    runtime: Reference | None = Field(None, description="The ServingRuntime to use.")
-    staging: Staging | None = Field(None, description="Where to stage the model.")
-    adopt: Flag = Field(False, description="Take over an InferenceService of this name.")

@@ -21,7 +21,7 @@ from modelpact.artifacts.storage.tasks import in_thread, retried
 from modelpact.artifacts.storage.transfer import Progress, Transfer
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, Refusal
 
-__all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "local", "redacted"]
+__all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "local", "redacted", "reported"]
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ async def fetch(
             await in_thread(_clear, work / "files")
         return await in_thread(_fetched, folder, digests.of_file(hashes))
 
-    with _reported(f"fetch {redacted(uri)}", environ):
+    with reported(f"fetch {redacted(uri)}", environ):
         return await _run(attempt, uri, work, Settings(environ))
 
 
@@ -93,7 +93,7 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
         await in_thread(_clear, work)
         return path
 
-    with _reported(f"fetch {relative} beside {redacted(uri)}", environ):
+    with reported(f"fetch {relative} beside {redacted(uri)}", environ):
         try:
             name = confined(relative)
         except Damaged as fault:
@@ -105,7 +105,7 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
 
 def local(path: Path, scratch: Path) -> Fetched:
     """Files already on this machine, left where they are. Only an archive is unpacked, into `scratch`."""
-    with _reported(f"read {path}", {}):
+    with reported(f"read {path}", {}):
         allowance = Allowance(Settings({}))
         if path.is_dir():
             names = [confined(each.relative_to(path).as_posix()) for each in file.files(path, allowance)]
@@ -221,7 +221,7 @@ def _clear(folder: Path) -> None:
 
 
 @contextmanager
-def _reported(action: str, environ: Mapping[str, str]) -> Iterator[None]:
+def reported(action: str, environ: Mapping[str, str], field: str = "spec.model") -> Iterator[None]:
     """Turn any failure into a violation. The cause is not chained, as a traceback would show credentials."""
     try:
         yield
@@ -231,7 +231,7 @@ def _reported(action: str, environ: Mapping[str, str]) -> Iterator[None]:
         # A long address must leave room for the cause.
         brief = action if len(action) <= 400 else f"{action[:200]}...{action[-200:]}"
         message = f"cannot {scrubbed(brief, environ)}: {scrubbed(str(fault), environ)}"
-        violation = code.at(message, fix=scrubbed(fault.fix, environ))
+        violation = code.at(message, fix=scrubbed(fault.fix, environ).replace("spec.model.", f"{field}."))
         raise (Outage if isinstance(fault, Transient | Changed) else Refusal)(violation) from None
 
 

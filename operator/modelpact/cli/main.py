@@ -6,7 +6,20 @@ from typing import Annotated
 import typer
 
 from modelpact import __version__
-from modelpact.cli import agent, client, diff, explain, init, lint, operator, render, sandbox, status, verify
+from modelpact.cli import (
+    agent,
+    client,
+    diff,
+    explain,
+    init,
+    lint,
+    operator,
+    render,
+    sandbox,
+    staging,
+    status,
+    verify,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 command: Callable[..., None]
@@ -22,6 +35,8 @@ for command in (
     app.command(rich_help_panel="Before the merge")(command)
 for command in (status.status, operator.operator, agent.agent):
     app.command(rich_help_panel="In a cluster")(command)
+for command in (staging.stage, staging.sweep):
+    app.command(hidden=True)(command)
 app.add_typer(sandbox.app, name="sandbox", rich_help_panel="In a cluster")
 
 

@@ -43,10 +43,14 @@ def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
 
     resource, by_name = entry.valid(), entry.samples()
     spec, owner = resource.spec, resource.metadata
-    if spec.pool or spec.model_mesh:
-        fail(f"{entry.name}: only a resource with Triton pods of its own can be rendered", Exit.UNCHECKED)
+    if spec.pool:
+        fail(f"{entry.name}: a resource in a pool cannot be rendered", Exit.UNCHECKED)
     names = [sample.name for sample in spec.verification.samples]
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
+    if spec.model_mesh:
+        from modelpact.render.mesh.record import first_objects, untried
+
+        return first_objects(owner, untried(resource, record.shape_of(spec), 1, samples, defaults))
     stored = record.undecided(resource, record.shape_of(spec), 1, samples, defaults)
     return [record.config_map(owner, stored), *children(resource, stored.record.template, spec.replicas)]
 

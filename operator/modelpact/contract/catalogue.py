@@ -82,6 +82,14 @@ MESSAGE_TOO_LARGE = Code(
     "lower the bounds, or raise the limit",
     Severity.WARNING,
 )
+BATCHING_NOT_APPLIED = Code(
+    "BatchingNotApplied",
+    Stage.SPEC,
+    "ModelMesh takes batching only from a config.pbtxt stored with the model, and without staging none is "
+    "written. The batching that the model already has is checked as far as it can be seen.",
+    "set spec.modelMesh.staging to have it applied",
+    Severity.WARNING,
+)
 BREAKING_CHANGE = Code(
     "BreakingChange",
     Stage.SPEC,

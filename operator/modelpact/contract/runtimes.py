@@ -61,7 +61,9 @@ class PaddleExport:
 
 def image_of(spec: Spec) -> str | None:
     """None where the model runs on pods that the resource does not describe."""
-    if spec.pool or spec.model_mesh:
+    if spec.model_mesh:
+        return own.image if (own := spec.model_mesh.own_runtime) else None
+    if spec.pool:
         return None
     return (spec.triton and spec.triton.image) or DEFAULT_TRITON_IMAGE
 

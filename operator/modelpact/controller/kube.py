@@ -30,6 +30,8 @@ class Kind:
 MODEL_DEPLOYMENT = Kind(API_VERSION, "ModelDeployment", "modeldeployments")
 ENDPOINT_CONTRACT = Kind(API_VERSION, "EndpointContract", "endpointcontracts")
 INFERENCE_SERVICE = Kind("serving.kserve.io/v1beta1", "InferenceService", "inferenceservices")
+SERVING_RUNTIME = Kind("serving.kserve.io/v1alpha1", "ServingRuntime", "servingruntimes")
+JOB = Kind("batch/v1", "Job", "jobs")
 SECRET = Kind("v1", "Secret", "secrets")
 DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
 SERVICE = Kind("v1", "Service", "services")
@@ -63,6 +65,18 @@ class Api:
                 return None
             raise
 
+    async def exists(self, path: str) -> bool:
+        """Only the object's metadata is sent."""
+        try:
+            await self._call(
+                "GET", path, accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+            )
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
     async def select(self, path: str, labels: Mapping[str, str]) -> list[Json]:
         query = urlencode({"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())})
         return list((await self.get(f"{path}?{query}"))["items"])
@@ -95,10 +109,11 @@ class Api:
         path: str,
         body: Json | list[Json] | None = None,
         content_type: str = "application/json",
+        accept: str = "*/*",
     ) -> Json:
         # An apply is parsed as YAML, which does not know JSON's surrogate pairs.
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        headers = {"Content-Type": content_type}
+        headers = {"Content-Type": content_type, "Accept": accept}
         try:
             async with self._session.request(
                 method, self._server + path, data=data, headers=headers

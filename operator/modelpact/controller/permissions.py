@@ -1,4 +1,4 @@
-"""All that the operator may do, as RBAC rules. It cannot read a Secret."""
+"""All that the operator may do, as RBAC rules. It can neither list nor watch Secrets."""
 
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json
@@ -11,7 +11,15 @@ RULES: list[Json] = [
     {"apiGroups": [GROUP], "resources": ["modeldeployments/status"], "verbs": ["patch"]},
     {"apiGroups": [GROUP], "resources": ["endpointcontracts"], "verbs": _READ},
     {"apiGroups": [GROUP], "resources": ["endpointcontracts/status"], "verbs": ["patch"]},
-    {"apiGroups": ["serving.kserve.io"], "resources": ["inferenceservices"], "verbs": ["get"]},
+    {
+        "apiGroups": ["serving.kserve.io"],
+        "resources": ["inferenceservices", "servingruntimes"],
+        "verbs": _KEEP,
+    },
+    {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": _KEEP},
+    # ModelMesh does nothing, and says nothing, in a namespace that lacks its label or this Secret.
+    {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]},
+    {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["storage-config"], "verbs": ["get"]},
     # Setting blockOwnerDeletion on a child needs this, where the API server enforces it.
     {"apiGroups": [GROUP], "resources": ["modeldeployments/finalizers"], "verbs": ["update"]},
     {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": _KEEP},

@@ -22,6 +22,8 @@ from modelpact.controller.endpoints.survey import Surveyor
 from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, Api, ApiError
 from modelpact.controller.lease import Lease
 from modelpact.controller.login import Login, log_in
+from modelpact.controller.modelmesh import reconciler as modelmesh
+from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.queue import Key, Queue
 from modelpact.controller.remote.hosts import AllowedHosts
@@ -76,8 +78,9 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
     metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
     metrics.LEADER.set(1)
     async with agents() as reader:
-        reconcilers = {MODEL_DEPLOYMENT.name: Reconciler(api, reader, settings.defaults).reconcile}
         prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
+        on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), settings.defaults)
+        reconcilers = {MODEL_DEPLOYMENT.name: Reconciler(api, reader, settings.defaults, on_mesh).reconcile}
         surveyor = Surveyor(api, kinds, router, prober)
         reconcilers[ENDPOINT_CONTRACT.name] = endpoints.Reconciler(api, surveyor, prober).reconcile
         # kopf cancels every task that was made after it started, so it comes last.

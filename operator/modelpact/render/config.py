@@ -47,8 +47,10 @@ def triton_config(
     overlay(config, extra)
     if spec.batching and not batching:
         config.ClearField("max_batch_size")
-    if backend_of(config) != ENSEMBLE:
-        _set_instances(config, spec.triton or Triton())
+    # Somebody else's runtime may or may not have a GPU, so there Triton chooses.
+    target = spec.model_mesh.as_triton if spec.model_mesh else spec.triton or Triton()
+    if backend_of(config) != ENSEMBLE and target:
+        _set_instances(config, target)
     return config
 
 

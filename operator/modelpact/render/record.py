@@ -20,7 +20,7 @@ CHECKSUM_ANNOTATION = f"{GROUP}/checksum"
 REVISION_LENGTH = 8
 
 # What shapes a pod and its answers. The rest of the spec applies without restarting one.
-_SHAPING = {"model", "contract", "batching", "triton"}
+_SHAPING = {"model", "contract", "batching", "triton", "modelMesh"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ def _checksum(text: str) -> str:
 
 def shape_of(spec: Spec) -> str:
     spec = spec.replace(triton=spec.triton and spec.triton.shaping())
+    spec = spec.replace(model_mesh=spec.model_mesh and spec.model_mesh.shaping())
     essentials = {key: value for key, value in spec.essentials().items() if key in _SHAPING and value != {}}
     return fingerprint(essentials, length=REVISION_LENGTH)
 

@@ -8,6 +8,7 @@ from modelpact.contract.catalogue import Refusal
 from modelpact.contract.consistency import check_terms, check_verification
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
+from modelpact.render.mesh.review import review_mesh
 
 SPEC = "Spec"
 
@@ -22,6 +23,7 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
         *(check_terms(terms) if terms else ()),
         *check_verification(spec.verification),
         *_config(spec),
+        *review_mesh(spec),
     ]
     return Finding.of(SPEC, violations, "its fields agree with each other")
 

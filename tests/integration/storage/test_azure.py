@@ -2,6 +2,7 @@ import base64
 
 import pytest
 
+from modelpact.artifacts import staging
 from modelpact.artifacts.fetching import Outage
 from modelpact.contract.catalogue import Refusal
 from tests.servers.azurite import ACCOUNT, azurite_server
@@ -28,6 +29,19 @@ def azure(tmp_path_factory):
 async def test_both_spellings_fetch_a_folder_with_the_account_s_key(fetch, azure, uri):
     fetched = await fetch(uri, azure.environ)
     assert (read(fetched.root), fetched.digest) == (MODEL, digest(MODEL))
+
+
+async def test_a_stage_is_written_whole_and_swept_away(fetch, azure, tmp_path):
+    source, folder = tmp_path / "model", f"{SITE}/private/staged"
+    source.mkdir()
+    (source / "model.onnx").write_bytes(WEIGHTS)
+
+    uri = await staging.put(source, folder, azure.environ)
+    assert read((await fetch(uri, azure.environ)).root) == {"model.onnx": WEIGHTS}
+
+    await staging.sweep(folder, (), azure.environ)
+    with pytest.raises(Refusal):
+        await fetch(uri, azure.environ)
 
 
 async def test_a_connection_string_is_enough(fetch, azure):

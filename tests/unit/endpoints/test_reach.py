@@ -5,17 +5,24 @@ import io
 import numpy as np
 import pytest
 
-from modelpact.api.endpoint import Depth, Protocol
+from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.pods import Reference
 from modelpact.api.tls import Tls
+from modelpact.contract.findings import judge
 from modelpact.controller.children import Obstructed
+from modelpact.controller.endpoints.survey import Errand, Surveyor
+from modelpact.controller.modelmesh.inquiries import Inquirer
+from modelpact.controller.modelmesh.verdicts import Purpose
 from modelpact.controller.queue import Key
 from modelpact.controller.remote.credentials import access_to
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import LARGE, SMALL, Prober, Room
 from modelpact.controller.remote.routes import Route, Router
+from modelpact.probes.examination import Conclusion
 from modelpact.protocols.guest import Target
 from modelpact.protocols.server import Unreachable
+from modelpact.render.defaults import Defaults
+from modelpact.render.mesh.record import untried
 from tests import models
 from tests.servers.certificates import authority
 
@@ -170,3 +177,52 @@ async def test_samples_that_unpack_to_too_much_are_refused_before_anything_is_di
     )
 
     assert "more than the 2 MiB" in conclusion.report.errors[0].message
+
+
+class Aimed:
+    """Stands for both the discovery of kinds and the prober, and keeps the target that it is given."""
+
+    def __init__(self, status, annotations=None):
+        metadata = {"name": "model", "annotations": annotations}
+        self.service = {"metadata": metadata, "spec": {"predictor": {}}, "status": status}
+        self.router = router(SELECTING, pod("a", "10.0.0.1"))
+
+    async def find(self, *_):
+        return self.service
+
+    async def probe(self, key, resource, samples, target, *_, **__):
+        self.target = target
+        return Conclusion(judge([]))
+
+
+async def test_a_kserve_inference_service_is_reached_by_its_address_inside_the_cluster():
+    aimed = Aimed(
+        {"url": "https://model.example", "address": {"url": "http://theirs.team.svc.cluster.local"}}
+    )
+    errand = Errand(
+        Endpoint(inference_service_ref=Reference(name="model")), models.resource(), {}, Depth.LIGHT, False
+    )
+
+    await Surveyor(None, aimed, aimed.router, aimed).survey(Key("Kind", "team", "name"), errand)
+
+    assert (aimed.target.url, aimed.target.protocol) == ("http://10.0.0.1:8000", "V2Http")
+    assert (aimed.target.access.host, aimed.target.behind_mesh) == ("theirs.team.svc.cluster.local", False)
+
+
+@pytest.mark.parametrize(("rest", "tls"), [("https", None), ("http", Tls(server_name="mesh.example"))])
+async def test_modelmesh_is_dialled_with_tls_although_its_address_says_grpc(rest, tls):
+    aimed = Aimed(
+        {
+            "components": {
+                "predictor": {"grpcUrl": "grpc://theirs.team:80", "restUrl": f"{rest}://theirs.team"}
+            }
+        }
+    )
+    stored = untried(models.resource(modelMesh={}), "abcd", 1, {}, Defaults())
+
+    await Inquirer(None, aimed.router, aimed).ask(
+        Key("Kind", "team", "name"), Purpose.TRY, stored, aimed.service, tls
+    )
+
+    assert aimed.target.url == "grpcs://10.0.0.1:8000"
+    assert aimed.target.access.host == ("mesh.example" if tls else "theirs.team")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import obstore
@@ -59,6 +60,17 @@ class Bucket(Tree):
                 raise faults.changed()
             async for chunk in result.stream(min_chunk_size=CHUNK):
                 yield memoryview(chunk)
+
+    def for_writing(self) -> "Bucket":
+        return self
+
+    async def write(self, key: str, source: Path) -> None:
+        with self._explained():
+            await obstore.put_async(self.store, key, source, chunk_size=16 * CHUNK, max_concurrency=4)
+
+    async def remove(self, key: str) -> None:
+        with self._explained():
+            await obstore.delete_async(self.store, key)
 
     async def _exists(self, entry: Entry) -> bool:
         try:

@@ -39,6 +39,9 @@ class Public(buckets.Bucket):
         walk = super().walk
         return await self._escalated(lambda: walk(folder))
 
+    def for_writing(self) -> buckets.Bucket:
+        return buckets.Bucket(self._open(False), self.path, self._settings, KEYS)
+
     async def _escalated(self, request: Callable[[], Awaitable[T]]) -> T:
         if self._anonymous:
             try:

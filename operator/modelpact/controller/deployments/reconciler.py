@@ -26,6 +26,7 @@ from modelpact.controller.kube import (
     Api,
     ApiError,
 )
+from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import is_owned
 from modelpact.controller.queue import Key
@@ -41,6 +42,7 @@ WATCHES = (
     itself(MODEL_DEPLOYMENT),
     *(by_label(kind, MODEL_LABEL, MODEL_DEPLOYMENT) for kind in (DEPLOYMENT, SERVICE, CONFIG_MAP, POD)),
     *companions.WATCHES,
+    *modelmesh.WATCHES,
 )
 REFRESH_ANNOTATION = f"{GROUP}/refreshed"
 # A pod that stays unready raises no event, so it is polled. The longest wait also covers missed events.
@@ -59,13 +61,17 @@ class Memory:
 
 
 class Reconciler:
-    def __init__(self, api: Api, agents: Agents, defaults: Defaults) -> None:
+    def __init__(self, api: Api, agents: Agents, defaults: Defaults, on_mesh: modelmesh.Reconciler) -> None:
+        self._on_mesh = on_mesh
         self._api, self._agents, self._defaults = api, agents, defaults
         self._kinds = OptionalKinds(api)
         self._memories: dict[Key, Memory] = {}
 
     async def reconcile(self, key: Key) -> float | None:
         manifest = await self._api.find(MODEL_DEPLOYMENT.path(key.namespace, key.name))
+        if self._on_mesh.handles(key, manifest):  # A resource cannot move to or from ModelMesh.
+            self._memories.pop(key, None)
+            return await self._on_mesh.reconcile(key, manifest)
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             self._memories.pop(key, None)  # The garbage collector removes the children.
             return None
@@ -151,11 +157,7 @@ def desired_deployment(observed: Observed, rollout: Rollout) -> Json | None:
 def desired_companions(observed: Observed) -> list[Json] | None:
     """None leaves them as they are. No route is made to a Service that is somebody else's."""
     resource, service = observed.request.written, observed.service
-    if (
-        resource is None
-        or resource.spec.model_mesh
-        or (service and not is_owned(service, observed.owner.uid))
-    ):
+    if resource is None or (service and not is_owned(service, observed.owner.uid)):
         return None
     running = (observed.records.get(pod.revision) for pod in observed.pods)
     return companions_of(

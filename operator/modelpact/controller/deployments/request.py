@@ -47,9 +47,8 @@ def read_request(manifest: Json) -> Request:
     request = replace(request, written=resource)
     if faults := [each for each in review_spec(resource.spec).violations if is_fatal(each)]:
         return replace(request, faults=tuple(arrange(faults)))
-    if resource.spec.pool or resource.spec.model_mesh:
-        target = "pool" if resource.spec.pool else "modelMesh"
-        message = f"this version cannot deploy to spec.{target}; use spec.triton"
+    if resource.spec.pool:
+        message = "this version cannot deploy to spec.pool; use spec.triton"
         return replace(request, obstacle=Obstacle("TargetUnsupported", message, stalls=True))
     return replace(request, resource=resource)
 

@@ -43,13 +43,16 @@ def _decided(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Sto
     """The first verdict decides, for every pod there is and will be."""
     record = stored.record
     examination = _reported(record, pods) or _crashed(record, pods)
-    if examination is None:
-        return stored
+    return stored if examination is None else concluded(stored, examination, serving)
+
+
+def concluded(stored: Stored, examination: Examination, serving: Record | None) -> Stored:
+    record = stored.record
     if serving and serving.revision != record.revision:
         examination = _compared(record.replace(examination=examination), examination, serving)
-    if not (
-        examination.contract and examination.digest and admits(examination.report, record.spec.verification)
-    ):
+    # ModelMesh may read the files itself, and tells no digest.
+    loaded = examination.contract and (examination.digest or record.mesh)
+    if not (loaded and admits(examination.report, record.spec.verification)):
         return stored.changed(state=State.REFUSED, examination=examination)
     reading = Reading(verify_at=record.verify_at, digest=examination.digest)
     return stored.changed(

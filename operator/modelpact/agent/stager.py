@@ -1,0 +1,88 @@
+"""The agent in a Job: fetch a model, inspect it, and stage it for ModelMesh. The operator ends it."""
+
+import asyncio
+import logging
+import os
+from pathlib import Path
+
+from aiohttp import web
+
+from modelpact.agent.duties import examination_of
+from modelpact.agent.listener import listening
+from modelpact.agent.mount import Mounts
+from modelpact.agent.worker import FIRST_RETRY, IDLE_POLL, LAST_RETRY
+from modelpact.api.deployment import Format
+from modelpact.api.record import Phase, PodReport, Reading, Record, Staged, State
+from modelpact.artifacts import staging
+from modelpact.artifacts.fetching import Outage, fetch
+from modelpact.artifacts.inspection import Inspection, amend, inspect_model
+from modelpact.artifacts.pinning import check_pin
+from modelpact.contract.catalogue import Refusal
+from modelpact.contract.findings import admits, judge
+from modelpact.probes.examination import Case, Conclusion, cut_short, paperwork, refused
+from modelpact.render.config import config_text
+from modelpact.render.extras import FORMATS
+from modelpact.render.pbtxt import backend_of
+
+logger = logging.getLogger(__name__)
+
+
+async def run(record_folder: Path, volume: Path, listen: str, into: str, errand: str) -> None:
+    current = PodReport()
+
+    async def live(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def report(_: web.Request) -> web.Response:
+        return web.json_response(text=current.model_dump_json(exclude_none=True))
+
+    async with listening(listen, [web.get("/live", live), web.get("/report", report)]):
+        mounts, delay = Mounts(record_folder, Path(os.devnull)), FIRST_RETRY
+        # The kubelet may still show the record as it was for an earlier Job.
+        while (mounted := mounts.record()) is None or mounted.record.errand != errand:
+            await asyncio.sleep(IDLE_POLL)
+        current = PodReport(phase=Phase.FETCHING)
+        while current.phase is not Phase.WAITING:
+            try:
+                current = (await outcome_of(mounted.record, volume, into)).replace(phase=Phase.WAITING)
+            except Outage as outage:
+                logger.warning("%s; trying again in %.0f s", outage, delay)
+                current = current.replace(obstacles=[outage.violation])
+                await asyncio.sleep(delay)
+                delay = min(2 * delay, LAST_RETRY)
+        await asyncio.Event().wait()
+
+
+async def outcome_of(record: Record, volume: Path, into: str) -> PodReport:
+    """A stage, a refusal, or for an admitted revision only what its source now holds. Raises Outage."""
+    resource, reading = record.resource, Reading(verify_at=record.verify_at)
+    try:
+        fetched = await fetch(record.spec.model.uri, volume / "source", os.environ)
+        reading = reading.replace(digest=fetched.digest)
+        if record.state is State.ADMITTED:
+            return PodReport(reading=reading)
+        check_pin(record.spec.model, fetched.digest)
+        inspection = await asyncio.to_thread(inspect_model, resource, fetched.root)
+        for error in record.on_mesh.load_errors:
+            inspection = amend(inspection, error) or inspection
+        findings = paperwork(Case(resource), inspection)
+        report = judge(findings, record.spec.verification.waive)
+        if admits(report, record.spec.verification):
+            folder = await asyncio.to_thread(staging.lay_out, inspection, volume / "repository")
+            uri = await staging.put(folder, into, os.environ)
+            logger.info("staged %s at %s", fetched.digest, uri)
+            config = config_text(next(iter(inspection.configs.values())))
+            found = examination_of(
+                record.attempt, Conclusion(report, inspection.served), fetched.digest, config
+            )
+            return PodReport(staged=Staged(uri=uri, format=_format(inspection), examination=found))
+        report = cut_short(findings, record.spec.verification)
+    except Refusal as refusal:
+        report = refused(resource, refusal.violation)
+    examination = examination_of(record.attempt, Conclusion(report), reading.digest, "")
+    return PodReport(reading=reading, examination=examination)
+
+
+def _format(inspection: Inspection) -> Format:
+    """ModelMesh picks a runtime by it, so a stored config goes by its backend."""
+    return FORMATS.get(backend_of(next(iter(inspection.configs.values()))), inspection.format)

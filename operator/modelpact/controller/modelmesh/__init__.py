@@ -1,0 +1,1 @@
+"""The reconciler of a ModelDeployment on ModelMesh: stage, try as a candidate, and move the served name."""

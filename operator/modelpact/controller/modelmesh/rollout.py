@@ -1,0 +1,129 @@
+"""Which revision is wanted, which one the served name points at, and what their records say. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.mesh import ModelMesh
+from modelpact.api.record import MAX_LOAD_ERRORS, OnMesh, Record, State
+from modelpact.controller.deployments.rollout import RECORDS_KEPT
+from modelpact.render.defaults import Defaults
+from modelpact.render.mesh.objects import mesh_of
+from modelpact.render.mesh.record import untried
+from modelpact.render.record import Stored, shape_of, successor_of
+
+
+@dataclass(frozen=True)
+class Rollout:
+    # By revision.
+    records: Mapping[str, Stored]
+    # The revision of the current spec. None if the spec cannot be acted on.
+    wanted: str | None = None
+
+    @property
+    def attempted(self) -> Record | None:
+        return self.records[self.wanted].record if self.wanted else None
+
+    @property
+    def deployed(self) -> Record | None:
+        """What the served name points at."""
+        admitted = (each.record for each in self.records.values() if each.record.state is State.ADMITTED)
+        return max(admitted, key=lambda record: record.served, default=None)
+
+    @property
+    def serving(self) -> Record | None:
+        """What was last seen to answer under it."""
+        confirmed = (each.record for each in self.records.values() if each.record.on_mesh.confirmed)
+        return max(confirmed, key=lambda record: record.on_mesh.confirmed, default=None)
+
+    @property
+    def live(self) -> list[Record]:
+        """Those whose files and runtime ModelMesh may need."""
+        trying = self.attempted if self.attempted and self.attempted.state is State.UNDECIDED else None
+        return list({each.revision: each for each in (self.serving, self.deployed, trying) if each}.values())
+
+    @property
+    def littering(self) -> list[Record]:
+        """Those that may have left a stage behind."""
+        live = {each.revision for each in self.live}
+        records = (each.record for each in self.records.values() if each.record.revision not in live)
+        unswept = (each for each in records if mesh_of(each).staging and not each.on_mesh.swept)
+        return sorted(unswept, key=lambda record: record.requested, reverse=True)
+
+    def holding(self, stored: Stored) -> "Rollout":
+        return replace(self, records={**self.records, stored.record.revision: stored})
+
+    def noting(self, record: Record, **changes: object) -> "Rollout":
+        stored = self.records[record.revision]
+        return self.holding(stored.changed(mesh=stored.record.on_mesh.replace(**changes)))
+
+    def deploying(self, record: Record, since: str) -> "Rollout":
+        clock = max(each.record.served for each in self.records.values())
+        return self.holding(self.records[record.revision].changed(served=clock + 1)).noting(
+            record, since=since
+        )
+
+    def pruned(self) -> "Rollout":
+        needed = {self.wanted, *(each.revision for each in (*self.live, *self.littering[:RECORDS_KEPT]))}
+        newest = sorted(
+            self.records, key=lambda revision: self.records[revision].record.requested, reverse=True
+        )
+        kept = needed | set(newest[:RECORDS_KEPT])
+        return replace(self, records={each: self.records[each] for each in newest if each in kept})
+
+
+def is_confirmed(record: Record) -> bool:
+    return 0 < record.served == record.on_mesh.confirmed
+
+
+def as_it_stands(records: Mapping[str, Stored], resource: ModelDeployment | None) -> Rollout:
+    shape = resource and shape_of(resource.spec)
+    alike = (each.record for each in records.values() if each.record.shape == shape)
+    latest = max(alike, key=lambda record: record.requested, default=None)
+    return Rollout(records, latest.revision if latest else None)
+
+
+def asking_for(
+    rollout: Rollout, resource: ModelDeployment, samples: Mapping[str, bytes], defaults: Defaults, now: str
+) -> Rollout:
+    """With a record for the current spec: a new one, or an earlier one brought up to date."""
+    record = rollout.attempted
+    clock = max((each.record.requested for each in rollout.records.values()), default=0)
+
+    def trying(revision: str, before: OnMesh | None = None) -> Rollout:
+        stored = untried(resource, revision, clock + 1, samples, defaults)
+        return replace(rollout.holding(stored.changed(mesh=before or OnMesh())), wanted=revision)
+
+    if record is None:
+        return trying(shape_of(resource.spec))
+    if record.reading and record.reading.digest not in (None, record.digest) and not record.spec.model.digest:
+        return trying(successor_of(record))
+    again = untried(resource, record.revision, clock, samples, defaults).record
+    if record.state is State.ADMITTED and record not in (rollout.serving, rollout.deployed):
+        # Its stage is gone, or its source may have changed.
+        return trying(record.revision, OnMesh(admitted_with=record.digest or ""))
+    interrupted = record.state is State.UNDECIDED and record.requested < clock
+    if record.state is not State.ADMITTED and (record.attempt != again.attempt or interrupted):
+        return trying(record.revision, OnMesh(admitted_with=record.on_mesh.admitted_with))
+    mesh = _with_loose_settings(mesh_of(record), mesh_of(again))
+    rollout = rollout.holding(
+        Stored(record, samples).changed(
+            spec=record.spec.replace(verification=resource.spec.verification, model_mesh=mesh),
+            attempt=again.attempt,
+            verify_at=again.verify_at,
+            requested=clock + (record.requested < clock),
+        )
+    )
+    going_back = record.state is State.ADMITTED and record.served < max(each.served for each in rollout.live)
+    return rollout.deploying(record, now) if going_back else rollout
+
+
+def can_amend(record: Record, error: str) -> bool:
+    errors = record.on_mesh.load_errors
+    return bool(record.on_mesh.staged) and error not in errors and len(errors) < MAX_LOAD_ERRORS
+
+
+def _with_loose_settings(judged: ModelMesh, current: ModelMesh) -> ModelMesh:
+    """The image stays as it was judged. What makes no revision is taken from the spec."""
+    runtime = judged.runtime and current.runtime and judged.runtime.replace(replicas=current.runtime.replicas)
+    return judged.replace(adopt=current.adopt, tls=current.tls, runtime=runtime)

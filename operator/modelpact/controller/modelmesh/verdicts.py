@@ -1,0 +1,166 @@
+"""From what the Jobs, ModelMesh and the probes say to what the records do. No I/O."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from modelpact.agent.duties import examination_of
+from modelpact.api.record import Examination, Reading, Record, State
+from modelpact.api.report import Report
+from modelpact.api.status import Result
+from modelpact.contract.diagnosis import shape_at_load
+from modelpact.contract.findings import Finding, cause, judge, with_violations
+from modelpact.controller.deployments.verdicts import concluded, judged
+from modelpact.controller.modelmesh.observation import Observed
+from modelpact.controller.modelmesh.rollout import Rollout, can_amend, is_confirmed
+from modelpact.controller.modelmesh.states import is_settled, load_error, violation_of
+from modelpact.controller.ownership import is_owned
+from modelpact.controller.remote.inference_services import Published
+from modelpact.probes.examination import ARTIFACT, LOAD, Conclusion, refused
+from modelpact.render.mesh.jobs import folder_of, stage_job_name
+from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
+
+
+class Purpose(Enum):
+    TRY = auto()  # The full suite, under the candidate's name.
+    CONFIRM = auto()  # The light one, to see that the served name has moved.
+    REVIEW = auto()  # The full one under the served name, since `verification` or verify-at has changed.
+    WATCH = auto()
+
+    @property
+    def is_full(self) -> bool:
+        return self in (Purpose.TRY, Purpose.REVIEW)
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    purpose: Purpose
+    revision: str
+    # The InferenceService to ask.
+    name: str
+    # Whatever makes an earlier answer stale.
+    attempt: str
+    served: int
+
+
+def needs_job(record: Record) -> bool:
+    unstaged = record.state is State.UNDECIDED and record.on_mesh.staged is None
+    return bool(mesh_of(record).staging) and (unstaged or record.wants_reading)
+
+
+def with_news(rollout: Rollout, observed: Observed) -> Rollout:
+    """Takes in the Job's report, and a candidate's failure to load."""
+    record, deployed, served = rollout.attempted, rollout.deployed, observed.services.get(observed.owner.name)
+    if (
+        deployed
+        and is_confirmed(deployed)
+        and served
+        and Published.of(served).is_standby
+        and not deployed.wants_examination
+    ):
+        rollout = rollout.noting(deployed, unreachable=None)  # It will not be asked again while it sleeps.
+    if record is None:
+        return rollout
+    stored, staging = rollout.records[record.revision], mesh_of(record).staging
+    if staging and needs_job(record):
+        pods = observed.pods.get(stage_job_name(record), [])
+        reports = [pod.report for pod in pods if pod.report]
+        if record.state is State.ADMITTED:
+            reading = next((each.reading for each in reports if each.reading), record.reading)
+            return rollout.holding(stored.changed(reading=reading))
+        folder = f"{folder_of(observed.owner, staging)}/"
+        if staged := next(
+            (each.staged for each in reports if each.staged and each.staged.uri.startswith(folder)), None
+        ):
+            return rollout.noting(record, staged=staged)
+        refusal = judged(stored, pods, None)
+        return rollout.holding(refusal) if refusal.record.state is State.REFUSED else rollout
+    if record.wants_reading:  # Without a stage there is no digest to compare.
+        return rollout.holding(stored.changed(reading=Reading(verify_at=record.verify_at)))
+    candidate = observed.services.get(candidate_name(record)) if record.state is State.UNDECIDED else None
+    if not (error := candidate and load_error(candidate)):
+        return rollout
+    # ONNX Runtime reveals the sizes that a file leaves open only by refusing a config.
+    if shape_at_load(error) and can_amend(record, error := error[-4096:]):
+        return rollout.noting(record, staged=None, load_errors=[*record.on_mesh.load_errors, error])
+    examination = _examination(record, Conclusion(refused(record.resource, violation_of(error))))
+    return rollout.holding(stored.changed(state=State.REFUSED, examination=examination))
+
+
+def next_inquiry(rollout: Rollout, observed: Observed, *, due: bool) -> Inquiry | None:
+    def ask(purpose: Purpose, record: Record, name: str) -> Inquiry | None:
+        service = observed.services.get(name)
+        if not (service and is_owned(service, observed.owner.uid) and is_settled(service)):
+            return None
+        wanted, live = predictor(record) or {}, service["spec"]["predictor"].get("model") or {}
+        if any(live.get(key) != wanted.get(key) for key in ("storageUri", "runtime")):
+            return None
+        if purpose is Purpose.WATCH and Published.of(service).is_standby:
+            return None
+        return Inquiry(purpose, record.revision, name, record.attempt, record.served)
+
+    attempted, deployed = rollout.attempted, rollout.deployed
+    undecided = attempted if attempted and attempted.state is State.UNDECIDED else None
+    if undecided and (trial := ask(Purpose.TRY, undecided, candidate_name(undecided))):
+        return trial
+    if deployed is None:
+        return None
+    if not is_confirmed(deployed):
+        return ask(Purpose.CONFIRM, deployed, deployed.name)
+    if deployed.wants_examination:
+        return ask(Purpose.REVIEW, deployed, deployed.name)
+    return ask(Purpose.WATCH, deployed, deployed.name) if due or deployed.on_mesh.unreachable else None
+
+
+def with_answer(rollout: Rollout, inquiry: Inquiry, answer: Conclusion | str, now: str) -> Rollout:
+    """A string says why the model could not be reached, which is no verdict."""
+    record = rollout.records[inquiry.revision].record
+    if isinstance(answer, str):
+        return rollout.noting(record, unreachable=answer[:1024])
+    if inquiry.purpose is Purpose.CONFIRM and not _bore_the_hash(answer.report):
+        return rollout.noting(record, unreachable="the served name gave no metadata to tell its revision by")
+    rollout = rollout.noting(record, unreachable=None)
+    stored = rollout.records[inquiry.revision]
+    if inquiry.purpose is Purpose.TRY:
+        examination = _examination(record, answer)
+        # Going back to a revision that was admitted before is never a breaking change.
+        returning = record.on_mesh.admitted_with == (examination.digest or "")
+        stored = concluded(stored, examination, None if returning else rollout.deployed)
+        rollout = rollout.holding(stored)
+        return rollout.deploying(record, now) if stored.record.state is State.ADMITTED else rollout
+    if inquiry.purpose is Purpose.REVIEW and record.examination:
+        again = record.examination.replace(attempt=record.attempt, report=_examination(record, answer).report)
+        return rollout.holding(stored.changed(examination=again)).noting(record, findings=[])
+    found = answer.report.violations
+    # Messages hold values that vary, which are no reason to write.
+    if set(map(cause, found)) != set(map(cause, record.on_mesh.findings)):
+        rollout = rollout.noting(record, findings=found)
+    return rollout.noting(record, confirmed=record.served)
+
+
+def _bore_the_hash(report: Report) -> bool:
+    return any(each.name == "Metadata" and each.result is not Result.SKIPPED for each in report.checks)
+
+
+def _examination(record: Record, conclusion: Conclusion) -> Examination:
+    """What the Job found in the files, and then what the probes did."""
+    staged, report = record.on_mesh.staged, conclusion.report
+    unread = "without spec.modelMesh.staging, only ModelMesh reads the files"
+    files = staged.examination.report if staged else judge([Finding.skipped(ARTIFACT, unread)])
+    loaded = [Finding.of(LOAD, (), "ModelMesh loaded the model").check] if conclusion.terms else []
+    checks = {each.name: each for each in (*files.checks, *loaded)}
+    for check in report.checks:
+        if check.name not in checks or check.result is Result.FAILED:
+            checks[check.name] = check
+    report = with_violations(
+        report.replace(checks=list(checks.values())), [*files.violations, *report.violations]
+    )
+    # A fix speaks of spec.triton, whose fields are here the runtime's.
+    fixes = (
+        (each, each.fix.replace("spec.triton.", "spec.modelMesh.runtime.")[:1024])
+        for each in report.violations
+    )
+    report = report.replace(violations=[each.replace(fix=fix) for each, fix in fixes])
+    digest, config = (staged.examination.digest, staged.examination.config) if staged else (None, "")
+    return examination_of(
+        record.attempt, Conclusion(report, conclusion.terms, conclusion.answer_shapes), digest, config
+    )

@@ -1,0 +1,1 @@
+"""What a ModelDeployment becomes on ModelMesh."""

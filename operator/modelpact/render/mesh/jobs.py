@@ -1,0 +1,102 @@
+"""The Jobs that put a model where ModelMesh reads it, and clear away what is no longer read."""
+
+import copy
+from collections.abc import Iterable
+
+from modelpact.api.deployment import Metadata, Spec
+from modelpact.api.mesh import Staging
+from modelpact.api.names import MANAGED_BY_LABEL, MANAGER, STAGING_DIR, STAGING_PREFIX
+from modelpact.api.pods import Pod
+from modelpact.api.record import Record
+from modelpact.api.schema import Json, fingerprint
+from modelpact.api.targets import Triton
+from modelpact.render.defaults import Defaults
+from modelpact.render.metadata import child_of, without_empty
+from modelpact.render.pod import AGENT, pod_template
+
+_STAGING = "/staging"
+_SHARED_FLAGS = ("--record=", "--volume=", "--listen=")
+
+
+def folder_of(owner: Metadata, staging: Staging) -> str:
+    """With the uid in it, no other resource writes here, in this cluster or in one that shares the bucket."""
+    return f"{staging.uri.rstrip('/')}/{owner.namespace or 'default'}/{owner.name}-{owner.uid[:8]}"
+
+
+def job_template(name: str, revision: str, spec: Spec, staging: Staging, defaults: Defaults) -> Json:
+    """The agent of a model's pod, alone, and able to write to the stage."""
+    settings = Pod(service_account_name=staging.service_account_name, fs_group=staging.fs_group)
+    template = pod_template(name, revision, spec.replace(triton=Triton(pod=settings)), defaults)
+    pod = template["spec"]
+    agent = next(each for each in pod["containers"] if each["name"] == AGENT)
+    agent["args"] = ["stage", *(each for each in agent["args"] if each.startswith(_SHARED_FLAGS))]
+    agent["volumeMounts"] = [each for each in agent["volumeMounts"] if each["name"] != "run"]
+    if secret := staging.secret_ref:
+        agent.setdefault("envFrom", []).append({"prefix": STAGING_PREFIX, "secretRef": secret.dump()})
+    if staging.uri.startswith("pvc://"):
+        _mount_claim(pod, agent, staging.uri.split("/")[2])
+    pod |= {"containers": [agent], "restartPolicy": "OnFailure", "terminationGracePeriodSeconds": 5}
+    return {"metadata": {"labels": template["metadata"]["labels"]}, "spec": _without_unmounted(pod)}
+
+
+def stage_job_name(record: Record) -> str:
+    return f"{record.name}-{record.errand[:8]}"
+
+
+def stage_job(owner: Metadata, record: Record, staging: Staging) -> Json:
+    template = copy.deepcopy(record.template)
+    template["spec"]["containers"][0]["args"] += [
+        f"--into={folder_of(owner, staging)}",
+        f"--errand={record.errand}",
+    ]
+    return _job(child_of(owner, stage_job_name(record)), template)
+
+
+def sweep_job(owner: Metadata, record: Record, staging: Staging, keep: Iterable[str]) -> Json:
+    """It needs no record, and so can outlive the resource."""
+    folder, template = folder_of(owner, staging), copy.deepcopy(record.template)
+    kept = sorted({uri.removeprefix(f"{folder}/") for uri in keep if uri.startswith(f"{folder}/")})
+    (agent,) = template["spec"]["containers"]
+    agent["args"] = ["sweep", f"--folder={folder}", *(f"--keep={each}" for each in kept)]
+    agent["volumeMounts"] = [
+        each for each in agent["volumeMounts"] if each["mountPath"] in ("/tmp", _STAGING)
+    ]
+    if staging.secret_ref:
+        agent["envFrom"] = [each for each in agent["envFrom"] if "prefix" in each]
+    del agent["ports"], agent["livenessProbe"]
+    template["spec"] = _without_unmounted(template["spec"])
+    name = f"{owner.name}-{fingerprint(record.revision, record.requested, agent['args'], length=8)}"
+    return _job(child_of(owner, name), template)
+
+
+def last_sweep_job(owner: Metadata, record: Record, staging: Staging) -> Json:
+    """For a resource that is gone. Nothing owns it, so it removes itself."""
+    job, labels = sweep_job(owner, record, staging, ()), {MANAGED_BY_LABEL: MANAGER}
+    job["spec"]["template"]["metadata"]["labels"] = labels
+    metadata = {"name": job["metadata"]["name"], "namespace": owner.namespace, "labels": labels}
+    return job | {
+        "metadata": metadata,
+        "spec": job["spec"] | {"ttlSecondsAfterFinished": 600, "activeDeadlineSeconds": 3600},
+    }
+
+
+def _job(metadata: Json, template: Json) -> Json:
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template}}
+
+
+def _mount_claim(pod: Json, agent: Json, claim: str) -> None:
+    """A pod that lists one claim twice may never start, so the source's volume is shared."""
+    volume = next(
+        (each for each in pod["volumes"] if each.get("persistentVolumeClaim", {}).get("claimName") == claim),
+        None,
+    )
+    if volume is None:
+        pod["volumes"].append(volume := {"name": "staging"})
+    volume["persistentVolumeClaim"] = {"claimName": claim}
+    agent["volumeMounts"].append({"name": volume["name"], "mountPath": _STAGING})
+    agent["env"].append({"name": STAGING_DIR, "value": _STAGING})
+
+
+def _without_unmounted(pod: Json) -> Json:
+    mounted = {mount["name"] for container in pod["containers"] for mount in container["volumeMounts"]}
+    return without_empty(pod | {"volumes": [each for each in pod["volumes"] if each["name"] in mounted]})

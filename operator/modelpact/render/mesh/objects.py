@@ -1,0 +1,139 @@
+"""The InferenceServices and the ServingRuntime of a revision."""
+
+from modelpact.api.deployment import Format, Metadata
+from modelpact.api.mesh import ModelMesh, Runtime
+from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, GRPC_PORT, HTTP_PORT, MODEL_MESH, REVISION_LABEL
+from modelpact.api.pods import Pod, Resources
+from modelpact.api.record import Record
+from modelpact.api.scalars import amount
+from modelpact.api.schema import Json, fingerprint
+from modelpact.api.targets import PodSettings
+from modelpact.render import scheduling
+from modelpact.render.mesh.review import MESH_FORMATS, evident_format
+from modelpact.render.metadata import child_of, without_empty
+
+_REPOSITORY = "/models/_triton_models"
+# The adapter runs as another user, and links each model into this folder.
+_START = f'mkdir -p {_REPOSITORY} && chmod 777 {_REPOSITORY} && exec tritonserver "$@"'
+
+
+def mesh_of(record: Record) -> ModelMesh:
+    return record.spec.model_mesh or ModelMesh()
+
+
+def predictor(record: Record) -> Json | None:
+    """What ModelMesh is to load. None until it has been staged."""
+    mesh, staged = mesh_of(record), record.on_mesh.staged
+    if mesh.staging and staged is None:
+        return None
+    format = (staged.format if staged else evident_format(record.spec.model)) or Format.TRITON
+    key = mesh.staging.storage_key if mesh.staging else mesh.storage_key
+    return without_empty(
+        {
+            "modelFormat": {"name": MESH_FORMATS.get(format, str(format))},
+            "runtime": runtime_name(record),
+            "storageUri": staged.uri if staged else record.spec.model.uri,
+            "storage": {"key": key} if key else None,
+        }
+    )
+
+
+def candidate_name(record: Record) -> str:
+    """Each try has an object of its own. ModelMesh does not say which generation a status speaks of."""
+    return f"{record.name}-{fingerprint(record.revision, record.attempt, predictor(record), length=8)}"
+
+
+def inference_service(owner: Metadata, record: Record, name: str) -> Json:
+    metadata = child_of(owner, name, {REVISION_LABEL: record.revision})
+    return {
+        "apiVersion": "serving.kserve.io/v1beta1",
+        "kind": "InferenceService",
+        "metadata": metadata | {"annotations": {DEPLOYMENT_MODE_ANNOTATION: MODEL_MESH}},
+        "spec": {"predictor": {"model": predictor(record)}},
+    }
+
+
+def runtime_name(record: Record) -> str | None:
+    """Ours is named after its settings, so that a new image or GPU is verified beside the old."""
+    mesh = mesh_of(record)
+    if own := mesh.own_runtime:
+        # ModelMesh puts modelmesh-serving- before it, in a label's value.
+        settings = own.replace(replicas=None).essentials()
+        return f"{record.name[:35]}-{fingerprint(record.name, settings, length=8)}"
+    return mesh.runtime.name if mesh.runtime else None
+
+
+def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
+    product = runtime.gpu and runtime.gpu.product
+    # The product goes by label, since ModelMesh defeats a required affinity.
+    selector = (runtime.node_selector or {}) | ({scheduling.PRODUCT_LABEL: product} if product else {})
+    settings = PodSettings(
+        gpu=runtime.gpu and runtime.gpu.replace(product=None),
+        resources=_with_memory(runtime),
+        pod=Pod(node_selector=selector, tolerations=runtime.tolerations or []),
+    )
+    capacity = {"name": "CONTAINER_MEM_REQ_BYTES", "value": str(amount(runtime.capacity or 0))}
+    adapter = {
+        "serverType": "triton",
+        "runtimeManagementPort": GRPC_PORT,
+        "memBufferBytes": 2**27,
+        "modelLoadingTimeoutMillis": 600_000,
+        "env": [capacity] if runtime.capacity else None,
+    }
+    spec = {
+        "multiModel": True,
+        # Nothing lands here by auto-selection, since the runtime goes when its resource does.
+        "supportedModelFormats": [
+            {"name": MESH_FORMATS.get(each, str(each)), "autoSelect": False} for each in Format
+        ],
+        "protocolVersions": ["grpc-v2"],
+        "grpcEndpoint": "port:8085",
+        "grpcDataEndpoint": f"port:{GRPC_PORT}",
+        "builtInAdapter": without_empty(adapter),
+        "containers": [_triton(runtime, settings)],
+        "replicas": runtime.replicas,
+        "imagePullSecrets": [each.dump() for each in runtime.image_pull_secrets or ()],
+        **scheduling.placement(settings),
+    }
+    return {
+        "apiVersion": "serving.kserve.io/v1alpha1",
+        "kind": "ServingRuntime",
+        "metadata": child_of(owner, runtime_name(record)),
+        "spec": without_empty(spec),
+    }
+
+
+def _with_memory(runtime: Runtime) -> Resources:
+    """ModelMesh sizes its capacity by the request, and the volume for models by the limit."""
+    given = runtime.resources or Resources()
+    memory = given.limits.get("memory") or given.requests.get("memory") or ("8Gi" if runtime.gpu else "4Gi")
+    return Resources(requests={"memory": memory} | given.requests, limits={"memory": memory} | given.limits)
+
+
+def _triton(runtime: Runtime, settings: PodSettings) -> Json:
+    """ModelMesh wants this name, and allows no readiness probe and no lifecycle."""
+    flags = [
+        f"--model-repository={_REPOSITORY}",
+        "--model-control-mode=explicit",
+        "--strict-readiness=false",
+        # Only the pod's own containers may reach the API that loads models.
+        "--grpc-address=127.0.0.1",
+        "--http-address=127.0.0.1",
+    ]
+    live = ["curl", "--fail", "--silent", "--max-time", "9", f"http://127.0.0.1:{HTTP_PORT}/v2/health/live"]
+    return without_empty(
+        {
+            "name": "triton",
+            "image": runtime.image,
+            # No command, since the image's entrypoint sets up CUDA's forward compatibility.
+            "args": ["/bin/sh", "-c", _START, "triton", *flags],
+            "env": [] if runtime.gpu else [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}],
+            "resources": scheduling.resources(settings),
+            "livenessProbe": {
+                "exec": {"command": live},
+                "initialDelaySeconds": 30,
+                "periodSeconds": 30,
+                "timeoutSeconds": 10,
+            },
+        }
+    )

@@ -1,0 +1,66 @@
+"""The first state of a revision on ModelMesh: its record, and its objects."""
+
+from collections.abc import Mapping
+
+from modelpact.api.deployment import Metadata, ModelDeployment, Spec
+from modelpact.api.mesh import ModelMesh
+from modelpact.api.pods import Reference
+from modelpact.api.record import OnMesh, Record
+from modelpact.api.schema import Json
+from modelpact.render.defaults import Defaults
+from modelpact.render.mesh.jobs import job_template, stage_job
+from modelpact.render.mesh.objects import inference_service, mesh_of, serving_runtime
+from modelpact.render.record import Stored, attempt_of, config_map, shape_of, verify_at
+
+
+def untried(
+    resource: ModelDeployment, revision: str, requested: int, samples: Mapping[str, bytes], defaults: Defaults
+) -> Stored:
+    name, spec = resource.metadata.name, resource.spec
+    mesh = _pinned(spec.model_mesh or ModelMesh(), defaults)
+    kept = Spec(
+        model=spec.model,
+        contract=spec.contract,
+        batching=spec.batching,
+        verification=spec.verification,
+        model_mesh=mesh,
+    )
+    record = Record(
+        name=name,
+        revision=revision,
+        shape=shape_of(spec),
+        spec=kept,
+        template=job_template(name, revision, kept, mesh.staging, defaults) if mesh.staging else {},
+        requested=requested,
+        attempt=attempt_of(resource, samples),
+        verify_at=verify_at(resource.metadata),
+        mesh=OnMesh(),
+    )
+    return Stored(record, samples).changed()
+
+
+def first_objects(owner: Metadata, stored: Stored) -> list[Json]:
+    """All that can be known beforehand. The address of a stage comes from its files."""
+    record, mesh = stored.record, mesh_of(stored.record)
+    runtimes = [serving_runtime(owner, record, mesh.own_runtime)] if mesh.own_runtime else []
+    last = (
+        stage_job(owner, record, mesh.staging)
+        if mesh.staging
+        else inference_service(owner, record, owner.name)
+    )
+    return [config_map(owner, stored), *runtimes, last]
+
+
+def _pinned(mesh: ModelMesh, defaults: Defaults) -> ModelMesh:
+    """The record holds the operator's defaults, so that changing them restarts no runtime."""
+    if (runtime := mesh.own_runtime) is None:
+        return mesh
+    secrets = dict.fromkeys(
+        [*(each.name for each in runtime.image_pull_secrets or ()), *defaults.image_pull_secrets]
+    )
+    return mesh.replace(
+        runtime=runtime.replace(
+            image=defaults.mirrored(runtime.image or defaults.triton_image),
+            image_pull_secrets=[Reference(name=each) for each in secrets] or None,
+        )
+    )

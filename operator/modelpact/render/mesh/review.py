@@ -1,0 +1,54 @@
+"""What ModelMesh would ignore, or fail on without a word."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from modelpact.api.deployment import Format, Model, Spec
+from modelpact.api.status import Violation
+from modelpact.contract import catalogue as codes
+from modelpact.render.mesh.storage import located
+
+# ModelMesh's names, where they are not ours. Its Triton adapter lays a model out by them.
+MESH_FORMATS = {Format.TORCHSCRIPT: "pytorch"}
+_BY_SUFFIX = {".onnx": Format.ONNX, ".pt": Format.TORCHSCRIPT, ".plan": Format.TENSORRT}
+_STAGE_IT = "set spec.modelMesh.staging"
+
+
+def evident_format(model: Model) -> Format | None:
+    return model.format or _BY_SUFFIX.get(PurePosixPath(model.uri.partition("?")[0]).suffix.lower())
+
+
+def review_mesh(spec: Spec) -> Iterator[Violation]:
+    mesh, model = spec.model_mesh, spec.model
+    if mesh and spec.verification.needs_files:
+        yield codes.INVALID_SPEC.at(
+            "on ModelMesh the operator runs the probes, and it never reads files beside a model",
+            field="spec.verification.samples",
+            fix="use data, base64 or configMapRef",
+        )
+    if mesh is None or mesh.staging:
+        return
+    if located(model.uri) is None:
+        message = "ModelMesh reads only s3://, gs://, pvc://, http:// and https:// addresses"
+        yield codes.INVALID_SPEC.at(message, field="spec.model.uri", fix=f"{_STAGE_IT}, which can read any")
+    elif model.uri.partition("?")[0].lower().endswith((".zip", ".tar", ".tar.gz", ".tgz")):
+        yield codes.INVALID_SPEC.at("ModelMesh unpacks no archive", field="spec.model.uri", fix=_STAGE_IT)
+    for name, given in (("digest", model.digest), ("config", model.config), ("version", model.version != 1)):
+        if given:
+            message = f"ModelMesh reads the files itself, so spec.model.{name} would have no effect"
+            yield codes.INVALID_SPEC.at(message, field=f"spec.model.{name}", fix=f"{_STAGE_IT}, or remove it")
+    if model.format is Format.PADDLE:
+        message = "a Paddle model needs modelpact's runner stored with it"
+        yield codes.INVALID_SPEC.at(message, field="spec.model.format", fix=_STAGE_IT)
+    if not (mesh.runtime or evident_format(model)):
+        yield codes.INVALID_SPEC.at(
+            "ModelMesh picks a runtime by the model's format, and the address does not show it",
+            field="spec.model.format",
+            fix=f"set spec.model.format or spec.modelMesh.runtime, or {_STAGE_IT}",
+        )
+    if spec.batching:
+        yield codes.BATCHING_NOT_APPLIED.at(
+            "spec.batching was not applied: ModelMesh takes it only from a config.pbtxt stored with the "
+            "model, so only the batch limit and the rows are checked",
+            field="spec.batching",
+        )

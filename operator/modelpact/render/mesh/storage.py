@@ -1,0 +1,60 @@
+"""Addresses as ModelMesh reads them, and the name that it gives to each revision of a model."""
+
+import hashlib
+import json
+import re
+from urllib.parse import unquote, urlsplit
+
+from modelpact.api.mesh import AZURE_BLOB
+from modelpact.api.schema import Json
+
+SECRET_KEY, SCHEMA_PATH, SERVING_RUNTIME = (
+    f"serving.kserve.io/{name}" for name in ("secretKey", "schemaPath", "servingRuntime")
+)
+_GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
+
+
+def located(uri: str) -> tuple[str, dict[str, str]] | None:
+    """The path and the storage parameters of a storageUri. None if ModelMesh cannot read it."""
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        return None
+    path = unquote(parts.path).removeprefix("/")
+    if re.match(AZURE_BLOB, uri):
+        container, _, path = path.partition("/")
+        return path, {"type": "azure", "account_name": parts.netloc.partition(".")[0], "container": container}
+    if parts.scheme in ("http", "https"):
+        return path, {"type": "http", "url": parts._replace(path="").geturl()}
+    kind = {"s3": "s3", "gs": "gcs", "pvc": "pvc"}.get(parts.scheme)
+    return (path, {"type": kind, "name" if kind == "pvc" else "bucket": parts.netloc}) if kind else None
+
+
+def concrete_id(service: Json) -> str:
+    """NAME__isvc-HASH, which replies bear. Give it the object as it is stored, since webhooks add to it."""
+    model = service["spec"]["predictor"].get("model") or {}
+    storage, annotations = model.get("storage") or {}, service["metadata"].get("annotations") or {}
+    path, derived = located(model.get("storageUri", "")) or (storage.get("path"), {})
+    format = model.get("modelFormat") or {}
+    # The order of the keys is that of the fields in ModelMesh's Go types.
+    spec = {
+        "modelType": _given(name=format.get("name", ""), version=format.get("version")),
+        "path": "",
+        "storage": _given(
+            path=path,
+            schemaPath=storage.get("schemaPath", annotations.get(SCHEMA_PATH)),
+            parameters=dict(sorted(((storage.get("parameters") or {}) | derived).items())),
+            key=storage.get("key", annotations.get(SECRET_KEY)),
+        ),
+        **_given(
+            runtime={"name": model["runtime"]} if model.get("runtime") else None,
+            protocolVersion=model.get("protocolVersion"),
+        ),
+    }
+    text = json.dumps(spec, separators=(",", ":"), ensure_ascii=False).translate(_GO_ESCAPES)
+    digest = hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+    return f"{service['metadata']['name']}__isvc-{digest[:10]}"
+
+
+def _given(**fields: object) -> Json:
+    return {name: value for name, value in fields.items() if value is not None}

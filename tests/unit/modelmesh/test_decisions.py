@@ -1,0 +1,194 @@
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from modelpact.api.contract import Contract
+from modelpact.api.deployment import Metadata
+from modelpact.api.record import Examination, Staged, State
+from modelpact.contract import catalogue as codes
+from modelpact.contract.findings import Finding, judge
+from modelpact.contract.terms import Terms
+from modelpact.controller.deployments.request import Request
+from modelpact.controller.modelmesh.observation import Observed
+from modelpact.controller.modelmesh.plan import name_conflict, plan_of, storage_uri
+from modelpact.controller.modelmesh.rollout import as_it_stands, asking_for
+from modelpact.controller.modelmesh.states import hindrance
+from modelpact.controller.modelmesh.status import status_of
+from modelpact.controller.modelmesh.verdicts import Purpose, next_inquiry, with_answer
+from modelpact.probes.examination import Conclusion
+from modelpact.render.defaults import Defaults
+from modelpact.render.mesh.storage import concrete_id
+from tests import models
+
+NOW, STAMP = datetime(2026, 1, 1, tzinfo=UTC), "2026-01-01T00:00:00Z"
+OWNER = Metadata(name="model", namespace="team", uid="0123456789")
+FOLDER = "s3://staged/team/model-01234567"
+SERVICE = {
+    "metadata": {"name": "model", "annotations": {"serving.kserve.io/deploymentMode": "ModelMesh"}},
+    "spec": {"predictor": {"model": {"modelFormat": {"name": "onnx"}, "storageUri": "s3://b/m"}}},
+}
+
+
+def with_status(service, active="Loaded", target="", transition="UpToDate", **failure):
+    states = {"activeModelState": active, "targetModelState": target}
+    model = {"states": states, "transitionStatus": transition, "lastFailureInfo": failure}
+    return service | {
+        "metadata": service["metadata"] | {"creationTimestamp": STAMP},
+        "status": {"modelStatus": model},
+    }
+
+
+def answer(*violations, output="scores"):
+    contract = Contract.model_validate(models.contract([("x", "FP32", [1])], [(output, "FP32", [1])]))
+    return Conclusion(judge([Finding.of("Metadata", violations, "")]), Terms(contract, None))
+
+
+class World:
+    """A ModelMesh that loads whatever is planned, at once."""
+
+    def __init__(self):
+        self.rollout, self.observed = as_it_stands({}, None), Observed(OWNER, Request(None))
+
+    def ask_for(self, name, **spec):
+        mesh = {"staging": {"uri": "s3://staged"}}
+        resource = models.resource(model={"uri": f"s3://b/{name}"}, modelMesh=mesh, **spec)
+        self.observed = replace(self.observed, request=Request(resource))
+        self.rollout = asking_for(
+            as_it_stands(self.rollout.records, resource), resource, {}, Defaults(), STAMP
+        )
+        if not self.rollout.attempted.on_mesh.staged:
+            files = Examination(attempt="", report=judge([]), digest=f"sha256:{name * 64}")
+            staged = Staged(uri=f"{FOLDER}/{name}", format="onnx", examination=files)
+            self.rollout = self.rollout.noting(self.rollout.attempted, staged=staged)
+        return self.settle()
+
+    def settle(self):
+        planned = plan_of(self.observed, self.rollout).services
+        self.observed = replace(
+            self.observed, services={each["metadata"]["name"]: with_status(each) for each in planned}
+        )
+        return self
+
+    def probe(self, purpose, found=None):
+        inquiry = next_inquiry(self.rollout, self.observed, due=True)
+        assert inquiry.purpose is purpose
+        self.rollout = with_answer(self.rollout, inquiry, found or answer(), STAMP)
+        return self.settle()
+
+    def serve(self, name, found=None, **spec):
+        return self.ask_for(name, **spec).probe(Purpose.TRY, found).probe(Purpose.CONFIRM, found)
+
+    @property
+    def served(self):
+        return storage_uri(self.observed.services["model"]).removeprefix(f"{FOLDER}/")
+
+    @property
+    def sweeping(self):
+        job = plan_of(self.observed, self.rollout).job
+        return job and job["spec"]["template"]["spec"]["containers"][0]["args"][2:]
+
+    def state(self, type="Ready"):
+        found = status_of(self.observed, self.rollout, NOW).condition(type)
+        return found.status, found.reason
+
+
+@pytest.mark.parametrize(
+    ("status", "age", "reason", "stalls"),
+    [
+        (None, 59, "AwaitingModelMesh", False),
+        (None, 61, "NoStatus", True),
+        ({"active": "Loading"}, 61, "Loading", False),
+        ({"active": "Loading"}, 601, "Loading", True),
+        ({"target": "Loading", "transition": "InProgress"}, 0, "Loading", False),
+        ({"active": "Pending", "reason": "RuntimeUnhealthy"}, 61, "RuntimeStarting", False),
+        ({"active": "FailedToLoad", "reason": "NoSupportingRuntime"}, 0, "NoSupportingRuntime", True),
+        ({"active": "FailedToLoad", "reason": "RuntimeNotRecognized"}, 61, "RuntimeNotRecognized", True),
+        (
+            {"active": "", "transition": "InvalidSpec", "reason": "InvalidPredictorSpec"},
+            0,
+            "InvalidPredictorSpec",
+            True,
+        ),
+        (
+            {"active": "FailedToLoad", "reason": "ModelLoadFailed", "modelRevisionName": "model__isvc-old"},
+            0,
+            "Loading",
+            False,
+        ),
+        (
+            {
+                "target": "FailedToLoad",
+                "transition": "BlockedByFailedLoad",
+                "reason": "ModelLoadFailed",
+                "modelRevisionName": concrete_id(SERVICE),
+            },
+            0,
+            "LoadFailed",
+            True,
+        ),
+    ],
+)
+def test_each_state_of_modelmesh_has_its_reason(status, age, reason, stalls):
+    now = NOW + timedelta(seconds=age)
+
+    obstacle = hindrance(with_status(SERVICE, **status) if status else SERVICE, NOW, now)
+
+    assert (obstacle.reason, obstacle.is_stalling(now)) == (reason, stalls)
+
+
+def test_the_old_stage_stays_until_a_reply_proves_that_the_name_has_moved():
+    world = World().serve("a").ask_for("b")
+    assert (world.served, world.sweeping) == ("a", None)
+
+    world.probe(Purpose.TRY).probe(Purpose.CONFIRM, "the reply came from the old one")
+    assert (world.served, world.sweeping, world.state()) == ("b", None, ("False", "Switching"))
+
+    world.probe(Purpose.CONFIRM)
+    assert (world.sweeping, world.state()) == (["--keep=b"], ("True", "Serving"))
+
+
+def test_going_back_in_mid_switch_needs_no_candidate_but_is_confirmed_again():
+    world = World().serve("a").ask_for("b").probe(Purpose.TRY).ask_for("a")
+
+    assert (world.served, list(world.observed.services), world.state()) == (
+        "a",
+        ["model"],
+        ("False", "Switching"),
+    )
+    assert world.probe(Purpose.CONFIRM).sweeping == ["--keep=a"]
+
+
+def test_a_changed_signature_is_refused_but_going_back_to_an_earlier_one_is_not():
+    declared = models.contract([("x", "FP32", [1])], [("logits", "FP32", [1])])
+    world = World().serve("a").ask_for("b").probe(Purpose.TRY, answer(output="logits"))
+    assert (world.served, world.state()) == ("a", ("False", "BreakingChange"))
+
+    world.serve("b", answer(output="logits"), contract=declared)
+
+    assert (world.serve("a").served, world.state()) == ("a", ("True", "Serving"))
+
+
+def test_a_refusal_stands_until_verification_changes_and_later_findings_take_nothing_down():
+    fault = codes.NON_FINITE_OUTPUT.at("NaN")
+    world = World().ask_for("a").probe(Purpose.TRY, answer(fault))
+    assert world.ask_for("a").rollout.attempted.state is State.REFUSED
+
+    world.serve("a", verification={"timeout": "1m"}).probe(Purpose.WATCH, "the pod is gone")
+    assert world.state("ContractSatisfied") == ("Unknown", "Unreachable")
+    assert world.probe(Purpose.WATCH, answer(fault)).state() == ("True", "ServingWithViolations")
+    assert world.ask_for("a").probe(Purpose.REVIEW).state("ContractSatisfied") == ("True", "Verified")
+
+
+@pytest.mark.parametrize(
+    ("metadata", "words"),
+    [
+        ({"annotations": {}}, "not on ModelMesh"),
+        ({"ownerReferences": [{"kind": "App", "name": "a", "controller": True}]}, "belongs to the App"),
+    ],
+)
+def test_adopt_takes_nothing_that_has_an_owner_or_is_kserves(metadata, words):
+    request = Request(None, written=models.resource(modelMesh={"adopt": True}))
+    theirs = SERVICE | {"metadata": SERVICE["metadata"] | metadata}
+
+    assert words in name_conflict(Observed(OWNER, request, services={"model": theirs})).message
