@@ -26,7 +26,8 @@ def init(
     source: Annotated[
         str,
         typer.Argument(
-            help="A model's file, folder or archive, its storage address, a config.pbtxt, or a live endpoint."
+            help="A model's file, folder or archive, its storage address, a config.pbtxt, a live endpoint, "
+            "or the manifest of an InferenceService or a Predictor."
         ),
     ],
     name: Annotated[str | None, typer.Option(help="The resource's name.")] = None,
@@ -45,12 +46,15 @@ def init(
         list[str] | None, typer.Option("--output", metavar=TENSOR, help="An output, likewise.")
     ] = None,
 ) -> None:
-    """Print a ModelDeployment for a model, a Triton config or a live endpoint."""
+    """Print a ModelDeployment for a model, a Triton config, a live endpoint or an InferenceService."""
     from modelpact.artifacts.drafts import is_config
+    from modelpact.cli.migration import is_manifest
     from modelpact.render.outline import outline, resource_name
 
     given = {"inputs": list(map(_tensor, inputs or ())), "outputs": list(map(_tensor, outputs or ()))}
     source, model_name = server_and_model(source, model_name)
+    if is_manifest(source):
+        return _migrate(source, name, {"uri": uri, "format": format, "name": model_name}, given)
     draft = _draft(source, format, model_name)
     spec, notes = dict(draft.spec), dict(draft.notes)
     if inputs or outputs or draft.unstated:
@@ -88,6 +92,21 @@ def init(
     }
     _check(name, spec, source)
     typer.echo(outline(name, spec, notes), nl=False)
+
+
+def _migrate(source: str, name: str | None, model: dict[str, str | None], contract: dict[str, Any]) -> None:
+    from modelpact.cli.migration import conversions
+    from modelpact.render.outline import outline
+
+    documents = []
+    for its_name, namespace, converted in conversions(source, name):
+        chosen = {key: str(value) for key, value in model.items() if value}
+        spec = converted.spec | {"model": converted.spec["model"] | chosen}
+        spec |= {"contract": contract} if any(contract.values()) else {}
+        _check(its_name, spec, source)
+        notes = converted.notes | ({"uri": ""} if "uri" in chosen else {})
+        documents.append(outline(its_name, spec, notes, namespace))
+    typer.echo("---\n".join(documents), nl=False)
 
 
 def _tensor(text: str) -> dict[str, Any]:

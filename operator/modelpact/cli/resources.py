@@ -84,7 +84,7 @@ class Entry:
 
 def read_entries(files: Sequence[str], *, endpoints: bool = False) -> list[Entry]:
     """EndpointContracts are passed over, unless asked for."""
-    documents = [(_shown(file), node) for file in files for node in _objects(file)]
+    documents = [(_shown(file), node) for file in files for node in objects_in(file)]
     config_maps = {_name(node): node.value for _, node in documents if node.value.get("kind") == "ConfigMap"}
     entries = [_entry(file, node, config_maps) for file, node in documents if _is_ours(node.value)]
     entries = [each for each in entries if endpoints or not _is_endpoint_contract(each.node.value)]
@@ -99,7 +99,7 @@ def _shown(file: str) -> str:
     return "<stdin>" if file == "-" else file
 
 
-def _objects(file: str) -> Iterator[Node]:
+def objects_in(file: str) -> Iterator[Node]:
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
             documents = read_documents(stream.read(MAX_BYTES + 1))

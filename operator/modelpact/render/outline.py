@@ -24,17 +24,22 @@ def resource_name(name: str) -> str:
     return (words if words[:1].isalpha() else f"model-{words}")[:MAX_NAME].rstrip("-")
 
 
-def outline(name: str, spec: Json, notes: Mapping[str, str]) -> str:
+def outline(name: str, spec: Json, notes: Mapping[str, str], namespace: str | None = None) -> str:
     """`notes` are comments, by the key that each stands above."""
     lines = [
         f"apiVersion: {API_VERSION}",
         "kind: ModelDeployment",
         "metadata:",
         f"  name: {_flow(name)}",
+        *([f"  namespace: {_flow(namespace)}"] if namespace else []),
         "spec:",
     ]
     for section, fields in spec.items():
-        lines += [*_comment(notes.get(section), "  "), f"  {section}:"]
+        lines += _comment(notes.get(section), "  ")
+        if not (fields and isinstance(fields, dict)):
+            lines += _field(section, fields, "  ")
+            continue
+        lines.append(f"  {section}:")
         for key, value in fields.items():
             lines += [*_comment(notes.get(key), "    "), *_field(key, value, "    ")]
         if section == "contract":
@@ -59,7 +64,7 @@ def _field(key: str, value: Any, indent: str) -> list[str]:
 
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
     if not isinstance(value, str):

@@ -1,0 +1,150 @@
+"""The spec that says what an InferenceService or a Predictor says."""
+
+from dataclasses import dataclass
+
+from modelpact.api.deployment import Format
+from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
+from modelpact.api.schema import Json
+from modelpact.render.mesh import storage
+from modelpact.render.mesh.review import MESH_FORMATS
+from modelpact.render.metadata import without_empty
+
+KINDS = ("InferenceService", "Predictor")
+_FORMATS = {
+    MESH_FORMATS.get(each, str(each)): each
+    for each in (
+        Format.ONNX,
+        Format.TORCHSCRIPT,
+        Format.TENSORRT,
+        Format.TENSORFLOW,
+        Format.PADDLE,
+        Format.TRITON,
+    )
+}
+# Before `model`, a predictor held its settings under the name of the format.
+_OLD_FIELDS = (*_FORMATS, "sklearn", "xgboost", "lightgbm", "pmml", "huggingface")
+_POD_FIELDS = ("nodeSelector", "tolerations", "affinity", "serviceAccountName", "imagePullSecrets")
+_STAGING = (
+    "To have batching and dtypes applied, stage the model, and move storageKey there: "
+    "`staging: {uri: s3://BUCKET/staged, storageKey: KEY}`."
+)
+
+
+class Unconvertible(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Converted:
+    spec: Json
+    # Comments, by the key that each stands above.
+    notes: dict[str, str]
+
+
+def convert(manifest: Json, *, same_name: bool) -> Converted:
+    """Raises Unconvertible. An object can be adopted only by a resource of the `same_name`."""
+    try:
+        if manifest["kind"] == "Predictor":
+            return _from_predictor(manifest["spec"])
+        return _from_service(manifest, same_name)
+    except (TypeError, AttributeError, KeyError) as error:
+        what = f"it has no {error}" if isinstance(error, KeyError) else "a field is of the wrong type"
+        raise Unconvertible(f"it is not a whole {manifest['kind']}: {what}") from None
+
+
+def _from_service(manifest: Json, same_name: bool) -> Converted:
+    annotations, predictor = manifest["metadata"].get("annotations") or {}, manifest["spec"]["predictor"]
+    old = next((name for name in _OLD_FIELDS if name in predictor), None)
+    if not (old or "model" in predictor):
+        raise Unconvertible("it runs a container of its own; hold it to a contract with an EndpointContract")
+    model = predictor[old or "model"]
+    stored = {"key": annotations.get(storage.SECRET_KEY), "schemaPath": annotations.get(storage.SCHEMA_PATH)}
+    stored |= model.get("storage") or {}
+    fields, notes = _model(old or model["modelFormat"]["name"], model.get("storageUri"), stored)
+    if annotations.get(DEPLOYMENT_MODE_ANNOTATION) == MODEL_MESH:
+        runtime = model.get("runtime") or annotations.get(storage.SERVING_RUNTIME)
+        mesh = _mesh(runtime, stored) | ({"adopt": True} if same_name else {})
+        notes["adopt"] = "Once verified, the InferenceService is this resource's, and is deleted with it."
+        return Converted({"model": fields, "modelMesh": mesh}, notes | {"modelMesh": _STAGING})
+    left = [key for key in ("transformer", "explainer") if key in manifest["spec"]]
+    left += sorted(predictor.keys() - {old, "model", "minReplicas", *_POD_FIELDS})
+    left += sorted(model.keys() & {"args", "env", "image", "runtimeVersion"})
+    notes["model"] = (
+        "Add secretRef if the storage needs keys." + f" Not carried over: {', '.join(left)}." * bool(left)
+    )
+    replicas = predictor["minReplicas"] if predictor.get("minReplicas", 1) > 1 else None
+    return Converted(
+        without_empty({"model": fields, "replicas": replicas, "triton": _triton(predictor, model)}), notes
+    )
+
+
+def _from_predictor(spec: Json) -> Converted:
+    stored = spec.get("storage") or {}
+    old_s3, claim = stored.get("s3") or {}, (stored.get("persistentVolumeClaim") or {}).get("claimName")
+    implied = {"type": "pvc", "name": claim} if claim else without_empty({"bucket": old_s3.get("bucket")})
+    older = {"key": old_s3.get("secretKey"), "path": spec.get("path"), "schemaPath": spec.get("schemaPath")}
+    stored = older | {"parameters": implied} | stored
+    fields, notes = _model(spec["modelType"]["name"], None, stored)
+    notes["modelMesh"] = f"Delete the Predictor, since ModelMesh refuses two of one name. {_STAGING}"
+    return Converted(
+        {"model": fields, "modelMesh": _mesh((spec.get("runtime") or {}).get("name"), stored)}, notes
+    )
+
+
+def _model(format: str, uri: str | None, stored: Json) -> tuple[Json, dict[str, str]]:
+    if format not in _FORMATS:
+        raise Unconvertible(
+            f"its format is {format}, and a ModelDeployment takes {', '.join(_FORMATS)}; "
+            "hold it to a contract where it is, with an EndpointContract"
+        )
+    notes = {}
+    if not uri:
+        root = _root(stored.get("parameters") or {})
+        if not stored.get("path"):
+            raise Unconvertible("it has neither a storageUri nor a path")
+        if root is None:
+            notes["uri"] = "The bucket is named in the storage-config Secret. Put it in place of `bucket`."
+        uri = f"{root or 's3://bucket'}/{stored['path'].lstrip('/')}"
+    if stored.get("schemaPath"):
+        notes["format"] = f"{stored['schemaPath']} is no longer read: declare its tensors in spec.contract."
+    return {"uri": uri, "format": str(_FORMATS[format])}, notes
+
+
+def _root(parameters: Json) -> str | None:
+    forms = {
+        "s3": "s3://{bucket}",
+        "gcs": "gs://{bucket}",
+        "pvc": "pvc://{name}",
+        "azure": "https://{account_name}.blob.core.windows.net/{container}",
+        "http": "{url}",
+    }
+    try:
+        return forms[parameters.get("type", "s3")].format_map(parameters).rstrip("/")
+    except KeyError:
+        return None
+
+
+def _mesh(runtime: str | None, stored: Json) -> Json:
+    return without_empty({"runtime": {"name": runtime} if runtime else None, "storageKey": stored.get("key")})
+
+
+def _triton(predictor: Json, model: Json) -> Json:
+    given = model.get("resources") or {}
+    sides = {side: dict(given.get(side) or {}) for side in ("requests", "limits")}
+    gpus = {
+        name: each.pop(name)
+        for each in sides.values()
+        for name in list(each)
+        if name.startswith("nvidia.com/")
+    }
+    gpu = next(
+        (
+            {"count": int(count), "resourceName": name}
+            for name, count in gpus.items()
+            if str(count).isdigit() and int(count)
+        ),
+        None,
+    )
+    resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in sides.items()}
+    pod = {key: predictor[key] for key in _POD_FIELDS if key in predictor}
+    return without_empty({"gpu": gpu, "resources": without_empty(resources), "pod": pod})
