@@ -1,0 +1,24 @@
+apiVersion: modelpact.dev/v1alpha1
+kind: ModelDeployment
+metadata: {name: bert}
+spec:
+  model: {uri: "s3://models/bert/"}
+  modelMesh:
+    runtime: {name: triton-2.x}
+    staging: {uri: "s3://staged/", storageKey: default}
+  contract:
+    inputs:
+      - {name: attention_mask, dtype: INT64, shape: [2, 4]}
+      - {name: input.1, dtype: INT64, shape: [2, 4]}
+    outputs:
+      - {name: 1643, dtype: FP32, shape: [2, 4]}
+  verification:
+    requests:
+      - name: web-client
+        encoding: GrpcTyped
+        body: |
+          {"inputs": [
+            {"name": "attention_mask", "datatype": "INT64", "shape": [2, 4],
+             "contents": {"int_contents": [1, 1, 1, 1, 1, 1, 1, 0]}},
+            {"name": "input.1", "datatype": "INT64", "shape": [2, 4],
+             "contents": {"int_contents": [101, 7592, 2088, 102, 101, 7592, 102, 0]}}]}
