@@ -700,7 +700,7 @@ spec:
                           minLength: 1
                           type: string
               replicas:
-                description: The number of pods. Leave it out if an autoscaler sets it.
+                description: The number of pods, or of copies in a pool. Leave it out if an autoscaler sets it.
                 default: 1
                 maximum: 2147483647
                 minimum: 0
@@ -1359,20 +1359,20 @@ spec:
                         - message: must be a duration such as 500us, 5ms, 30s or 10m
                           rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
               pool:
-                description: Run in a ModelPool. This version reports it as unsupported.
+                description: Run in a ModelPool, beside other models.
                 required:
                 - name
                 type: object
                 properties:
                   name:
                     description: A ModelPool in the resource's namespace.
-                    maxLength: 253
+                    maxLength: 63
                     type: string
                     x-kubernetes-validations:
-                    - message: must be the name of a Kubernetes object
-                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    - message: must be lower-case letters, digits and -
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                   memory:
-                    description: The memory that the model needs there.
+                    description: What one copy needs there. Left out, it is estimated from the size of the files.
                     maxLength: 32
                     minimum: 0
                     pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$

@@ -30,6 +30,32 @@ data:
       return {status = "Healthy", message = ready.message .. troubles}
     end
     return {status = "Progressing", message = ready and ready.message or "waiting for a status"}
+  resource.customizations.health.modelpact.dev_ModelPool: |
+    -- Argo CD's health check for every modelpact kind. It uses no library, since Argo CD opens few.
+    local status = obj.status or {}
+    if status.observedGeneration ~= obj.metadata.generation then
+      return {status = "Progressing", message = "waiting for the operator to see this spec"}
+    end
+    if obj.spec.suspend then
+      return {status = "Suspended", message = "spec.suspend is true"}
+    end
+
+    local conditions, troubles = {}, ""
+    for _, condition in ipairs(status.conditions or {}) do
+      conditions[condition.type] = condition
+      if condition.status == "False" and condition.type ~= "Ready" then
+        troubles = troubles .. "; " .. condition.type .. " is false: " .. condition.message
+      end
+    end
+
+    local stalled, ready = conditions.Stalled, conditions.Ready
+    if stalled and stalled.status == "True" then
+      return {status = "Degraded", message = stalled.reason .. ": " .. stalled.message}
+    end
+    if ready and ready.status == "True" then
+      return {status = "Healthy", message = ready.message .. troubles}
+    end
+    return {status = "Progressing", message = ready and ready.message or "waiting for a status"}
   resource.customizations.health.modelpact.dev_EndpointContract: |
     -- Argo CD's health check for every modelpact kind. It uses no library, since Argo CD opens few.
     local status = obj.status or {}

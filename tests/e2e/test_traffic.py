@@ -1,14 +1,8 @@
 """Clients that reach a model through its Service. None of them retries."""
 
-import threading
 from collections import Counter
-from contextlib import contextmanager
 
-import numpy as np
-from tritonclient import grpc as triton
-from tritonclient.utils import InferenceServerException
-
-from modelpact.api.names import GRPC_PORT
+from tests.scenarios.channels import grpc_traffic
 from tests.scenarios.cluster import eventually
 
 CALL_BY_NAME = """
@@ -18,31 +12,6 @@ from tritonclient.grpc import InferenceServerClient
 print(urllib.request.urlopen(sys.argv[1] + "/v2/models/model/ready").status)
 print(InferenceServerClient(sys.argv[2]).is_model_ready("model"))
 """
-
-
-@contextmanager
-def grpc_traffic(address):
-    """Continuous requests on one channel, as real clients keep. Gives each answer's factor, or the error."""
-    ones = triton.InferInput("features", [1, 4], "FP32").set_data_from_numpy(np.ones((1, 4), np.float32))
-    outcomes, stopping = [], threading.Event()
-
-    def send():
-        with triton.InferenceServerClient(f"{address}:{GRPC_PORT}") as client:
-            while not stopping.wait(0.03):
-                try:
-                    outcomes.append(
-                        client.infer("model", [ones], client_timeout=30).as_numpy("scores").item(0)
-                    )
-                except InferenceServerException as error:
-                    outcomes.append(str(error))
-
-    thread = threading.Thread(target=send, daemon=True)
-    thread.start()
-    try:
-        yield outcomes
-    finally:
-        stopping.set()
-        thread.join()
 
 
 def test_a_refused_rollout_and_an_admitted_one_lose_no_request(team):

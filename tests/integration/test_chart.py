@@ -122,7 +122,8 @@ def test_viewers_read_and_editors_also_scale_but_nobody_writes_status(default):
         assert verbs(view["rules"], plural) == {"get", "list", "watch"}
         assert verbs(edit["rules"], plural) >= {"create", "patch", "delete"}
         assert not verbs(edit["rules"], f"{plural}/status")
-    assert verbs(edit["rules"], "modeldeployments/scale") == {"get", "update", "patch"}
+    for plural in ("modeldeployments", "modelpools"):
+        assert verbs(edit["rules"], f"{plural}/scale") == {"get", "update", "patch"}
 
 
 def test_two_replicas_are_spread_and_leave_one_at_a_time(default):

@@ -142,7 +142,13 @@ class Tenant:
         if self.cluster.has_services:
             return service["spec"]["clusterIP"]
         selector = ",".join(f"{key}={value}" for key, value in service["spec"]["selector"].items())
-        ready = list(filter(is_ready, self.list("pods", label=selector)))
+        serving = [
+            pod
+            for pod in self.list("pods", label=selector)
+            if condition(pod, "Ready").get("status") == "True"
+        ]
+        # kube-proxy falls back to pods that are going, if they are all there is.
+        ready = list(filter(is_ready, serving)) or serving
         if not ready:
             raise ConnectionRefusedError(f"the Service {name} has no endpoints")
         return random.choice(ready)["status"]["podIP"]

@@ -701,7 +701,7 @@
                             minLength: 1
                             type: string
                 replicas:
-                  description: The number of pods. Leave it out if an autoscaler sets it.
+                  description: The number of pods, or of copies in a pool. Leave it out if an autoscaler sets it.
                   default: 1
                   maximum: 2147483647
                   minimum: 0
@@ -1361,20 +1361,20 @@
                           - message: must be a duration such as 500us, 5ms, 30s or 10m
                             rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
                 pool:
-                  description: Run in a ModelPool. This version reports it as unsupported.
+                  description: Run in a ModelPool, beside other models.
                   required:
                   - name
                   type: object
                   properties:
                     name:
                       description: A ModelPool in the resource's namespace.
-                      maxLength: 253
+                      maxLength: 63
                       type: string
                       x-kubernetes-validations:
-                      - message: must be the name of a Kubernetes object
-                        rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      - message: must be lower-case letters, digits and -
+                        rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
                     memory:
-                      description: The memory that the model needs there.
+                      description: What one copy needs there. Left out, it is estimated from the size of the files.
                       maxLength: 32
                       minimum: 0
                       pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
@@ -1856,6 +1856,748 @@
                   description: The pods' label selector.
                   maxLength: 256
                   type: string
+- apiVersion: apiextensions.k8s.io/v1
+  kind: CustomResourceDefinition
+  metadata:
+    name: modelpools.modelpact.dev
+  spec:
+    group: modelpact.dev
+    scope: Namespaced
+    names:
+      kind: ModelPool
+      listKind: ModelPoolList
+      plural: modelpools
+      singular: modelpool
+      categories:
+      - modelpact
+    versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+        scale:
+          specReplicasPath: .spec.replicas
+          statusReplicasPath: .status.replicas
+          labelSelectorPath: .status.selector
+      additionalPrinterColumns:
+      - name: Ready
+        type: string
+        jsonPath: .status.conditions[?(@.type=="Ready")].status
+      - name: Pods
+        type: integer
+        jsonPath: .status.readyReplicas
+      - name: Models
+        type: integer
+        jsonPath: .status.models.total
+      - name: Serving
+        type: integer
+        jsonPath: .status.models.serving
+      - name: Used
+        type: string
+        jsonPath: .status.memory.used
+      - name: Capacity
+        type: string
+        jsonPath: .status.memory.capacity
+      - name: Reason
+        type: string
+        jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      - name: Age
+        type: date
+        jsonPath: .metadata.creationTimestamp
+      - name: Message
+        type: string
+        jsonPath: .status.conditions[?(@.type=="Ready")].message
+        priority: 1
+      schema:
+        openAPIV3Schema:
+          description: Triton pods that many ModelDeployments of one namespace share.
+          required:
+          - spec
+          type: object
+          x-kubernetes-validations:
+          - fieldPath: .metadata
+            message: 'the name must suit a Service: up to 50 lower-case letters, digits and dashes, starting with
+              a letter'
+            rule: self.metadata.name.size() <= 50 && self.metadata.name.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$')
+          properties:
+            apiVersion:
+              type: string
+              description: The version of this schema.
+            kind:
+              type: string
+              description: The kind of this object.
+            metadata:
+              type: object
+            spec:
+              description: What is asked for.
+              type: object
+              x-kubernetes-validations:
+              - fieldPath: .maxConnectionAge
+                message: maxConnectionAge must be between 1s and 1h
+                rule: duration(self.maxConnectionAge) >= duration('1s') && duration(self.maxConnectionAge) <= duration('1h')
+              - fieldPath: .drainTime
+                message: drainTime must be between 1s and 1h
+                rule: duration(self.drainTime) >= duration('1s') && duration(self.drainTime) <= duration('1h')
+              properties:
+                image:
+                  description: The Triton image. By default, the operator's, as it was when the revision was made.
+                  maxLength: 512
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be an image reference
+                    rule: self.matches(r'^(\S+)$')
+                gpu:
+                  description: 'Run on GPUs, and never on the CPU. Left out: on the CPU.'
+                  type: object
+                  properties:
+                    count:
+                      description: GPUs for each pod.
+                      default: 1
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    resourceName:
+                      description: 'The resource to ask for: a whole GPU, a MIG slice or a time slice.'
+                      default: nvidia.com/gpu
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a resource name such as nvidia.com/gpu
+                        rule: self.matches(r'^([a-z0-9.-]+/[-A-Za-z0-9_.]+)$')
+                    product:
+                      description: Only nodes with this nvidia.com/gpu.product label.
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a label value
+                        rule: self.matches(r'^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)$')
+                    minMemory:
+                      description: Only nodes whose nvidia.com/gpu.memory label is at least this.
+                      maxLength: 32
+                      minimum: 0
+                      pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                      x-kubernetes-int-or-string: true
+                resources:
+                  description: CPU and memory for the Triton container.
+                  default: {}
+                  type: object
+                  properties:
+                    requests:
+                      description: What the scheduler sets aside.
+                      additionalProperties:
+                        maxLength: 32
+                        minimum: 0
+                        pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      maxProperties: 16
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'must not name a GPU: ask for it with gpu'
+                        rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                    limits:
+                      description: What the container may use at most.
+                      additionalProperties:
+                        maxLength: 32
+                        minimum: 0
+                        pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      maxProperties: 16
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'must not name a GPU: ask for it with gpu'
+                        rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                pod:
+                  description: Settings of the pod.
+                  default: {}
+                  type: object
+                  x-kubernetes-validations:
+                  - message: every volume mount must name one of volumes
+                    rule: (!has(self.volumeMounts) || self.volumeMounts.all(mount, has(self.volumes) && self.volumes.exists(each,
+                      each.name == mount.name))) && (!has(self.agent) || !has(self.agent.volumeMounts) || self.agent.volumeMounts.all(mount,
+                      has(self.volumes) && self.volumes.exists(each, each.name == mount.name)))
+                  properties:
+                    labels:
+                      description: More labels for the pod.
+                      additionalProperties:
+                        maxLength: 63
+                        type: string
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must not set modelpact.dev/*, app.kubernetes.io/managed-by or pod-template-hash
+                        rule: self.all(key, !key.matches(r'^(([^/]*[.])?modelpact.dev/.*|app.kubernetes.io/managed-by|pod-template-hash)$'))
+                    annotations:
+                      description: More annotations for the pod.
+                      additionalProperties:
+                        maxLength: 8192
+                        type: string
+                      maxProperties: 64
+                      type: object
+                      x-kubernetes-validations:
+                      - message: must not set modelpact.dev/*, or an AppArmor or seccomp profile
+                        rule: self.all(key, !key.matches(r'^(modelpact.dev/.*|[^/]*(apparmor|seccomp)[.]security[.](alpha|beta)[.]kubernetes[.]io/.*)$'))
+                    nodeSelector:
+                      description: As in a pod.
+                      additionalProperties:
+                        maxLength: 63
+                        type: string
+                      maxProperties: 64
+                      type: object
+                    tolerations:
+                      description: As in a pod. One for the GPU's taint is added.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    affinity:
+                      description: As in a pod. The GPU's needs are added to it.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    topologySpreadConstraints:
+                      description: As in a pod. One without a labelSelector spreads this resource's pods.
+                      maxItems: 64
+                      type: array
+                      items:
+                        type: object
+                        x-kubernetes-preserve-unknown-fields: true
+                    priorityClassName:
+                      description: As in a pod.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a Kubernetes object
+                        rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    runtimeClassName:
+                      description: As in a pod, such as nvidia.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a Kubernetes object
+                        rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    resourceClaims:
+                      description: DRA claims, all given to Triton. With any, the model runs on GPUs, never on the
+                        CPU.
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                      items:
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of resourceClaimName, resourceClaimTemplateName
+                          rule: '[has(self.resourceClaimName), has(self.resourceClaimTemplateName)].filter(given,
+                            given).size() == 1'
+                        properties:
+                          name:
+                            description: What the pod calls it.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and -
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                          resourceClaimName:
+                            description: A claim that all the pods share.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Kubernetes object
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                          resourceClaimTemplateName:
+                            description: A template from which each pod gets a claim of its own.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Kubernetes object
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    serviceAccountName:
+                      description: As in a pod.
+                      maxLength: 253
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be the name of a Kubernetes object
+                        rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    imagePullSecrets:
+                      description: As in a pod.
+                      maxItems: 16
+                      type: array
+                      items:
+                        required:
+                        - name
+                        type: object
+                        properties:
+                          name:
+                            description: The name of the object, in the resource's namespace.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a Kubernetes object
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    fsGroup:
+                      description: The group that owns the pod's volumes.
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    env:
+                      description: More variables for Triton.
+                      maxItems: 64
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                      items:
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set at most one of value, valueFrom
+                          rule: '[has(self.value), has(self.valueFrom)].filter(given, given).size() <= 1'
+                        properties:
+                          name:
+                            description: The variable's name.
+                            maxLength: 253
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be the name of a variable
+                              rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
+                            - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME, MODELPACT_CLAIM_DIR,
+                                which modelpact sets
+                              rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR)$'')'
+                          value:
+                            description: As in a container.
+                            maxLength: 32768
+                            type: string
+                          valueFrom:
+                            description: As in a container.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                    volumes:
+                      description: More volumes, of the kinds that the restricted Pod Security profile allows.
+                      maxItems: 32
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                      items:
+                        required:
+                        - name
+                        type: object
+                        x-kubernetes-validations:
+                        - message: set exactly one of configMap, secret, emptyDir, persistentVolumeClaim, ephemeral,
+                            projected, csi, image, downwardAPI
+                          rule: '[has(self.configMap), has(self.secret), has(self.emptyDir), has(self.persistentVolumeClaim),
+                            has(self.ephemeral), has(self.projected), has(self.csi), has(self.image), has(self.downwardAPI)].filter(given,
+                            given).size() == 1'
+                        properties:
+                          name:
+                            description: What a mount calls it.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and -
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                            - message: must be none of record, models, run, shm, triton-tmp, agent-tmp, claim, which
+                                modelpact uses
+                              rule: '!self.matches(r''^(record|models|run|shm|triton-tmp|agent-tmp|claim)$'')'
+                          configMap:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          secret:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          emptyDir:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          persistentVolumeClaim:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          ephemeral:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          projected:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          csi:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          image:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          downwardAPI:
+                            description: As in a pod.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                    volumeMounts:
+                      description: Where Triton sees the volumes.
+                      maxItems: 32
+                      type: array
+                      items:
+                        required:
+                        - name
+                        - mountPath
+                        type: object
+                        properties:
+                          name:
+                            description: One of pod.volumes.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be lower-case letters, digits and -
+                              rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                          mountPath:
+                            description: Where the container sees it.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be an absolute path without . or .. in it
+                              rule: self.matches(r'^((/[.]*[^/.:][^/:]*)+/?)$')
+                            - message: must not cover /tmp or /dev/shm, nor cover or lie in /models, /claim, /etc/modelpact
+                                or /run/modelpact, which modelpact mounts
+                              rule: '!self.matches(r''^(/((models|claim|etc/modelpact|(var/)?run/modelpact)(/.*)?|(var/)?run|etc|dev|dev/shm|tmp)/?)$'')'
+                          subPath:
+                            description: As in a container.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          readOnly:
+                            description: As in a container.
+                            default: false
+                            type: boolean
+                    sharedMemory:
+                      description: The size of /dev/shm. Left out, only the pod's memory limits it.
+                      maxLength: 32
+                      minimum: 0
+                      pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                      x-kubernetes-int-or-string: true
+                    agent:
+                      description: Settings of the container that fetches and verifies.
+                      default: {}
+                      type: object
+                      properties:
+                        env:
+                          description: More variables for the agent, such as HTTPS_PROXY.
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-map-keys:
+                          - name
+                          x-kubernetes-list-type: map
+                          items:
+                            required:
+                            - name
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set at most one of value, valueFrom
+                              rule: '[has(self.value), has(self.valueFrom)].filter(given, given).size() <= 1'
+                            properties:
+                              name:
+                                description: The variable's name.
+                                maxLength: 253
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be the name of a variable
+                                  rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
+                                - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME,
+                                    MODELPACT_CLAIM_DIR, which modelpact sets
+                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR)$'')'
+                              value:
+                                description: As in a container.
+                                maxLength: 32768
+                                type: string
+                              valueFrom:
+                                description: As in a container.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                        volumeMounts:
+                          description: Where the agent sees pod.volumes.
+                          maxItems: 32
+                          type: array
+                          items:
+                            required:
+                            - name
+                            - mountPath
+                            type: object
+                            properties:
+                              name:
+                                description: One of pod.volumes.
+                                maxLength: 63
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be lower-case letters, digits and -
+                                  rule: self.matches(r'^([a-z0-9]([-a-z0-9]*[a-z0-9])?)$')
+                              mountPath:
+                                description: Where the container sees it.
+                                maxLength: 256
+                                type: string
+                                x-kubernetes-validations:
+                                - message: must be an absolute path without . or .. in it
+                                  rule: self.matches(r'^((/[.]*[^/.:][^/:]*)+/?)$')
+                                - message: must not cover /tmp or /dev/shm, nor cover or lie in /models, /claim,
+                                    /etc/modelpact or /run/modelpact, which modelpact mounts
+                                  rule: '!self.matches(r''^(/((models|claim|etc/modelpact|(var/)?run/modelpact)(/.*)?|(var/)?run|etc|dev|dev/shm|tmp)/?)$'')'
+                              subPath:
+                                description: As in a container.
+                                maxLength: 1024
+                                minLength: 1
+                                type: string
+                              readOnly:
+                                description: As in a container.
+                                default: false
+                                type: boolean
+                        resources:
+                          description: Each amount replaces the agent's default.
+                          default: {}
+                          type: object
+                          properties:
+                            requests:
+                              description: What the scheduler sets aside.
+                              additionalProperties:
+                                maxLength: 32
+                                minimum: 0
+                                pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                                x-kubernetes-int-or-string: true
+                              maxProperties: 16
+                              type: object
+                              x-kubernetes-validations:
+                              - message: 'must not name a GPU: ask for it with gpu'
+                                rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                            limits:
+                              description: What the container may use at most.
+                              additionalProperties:
+                                maxLength: 32
+                                minimum: 0
+                                pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                                x-kubernetes-int-or-string: true
+                              maxProperties: 16
+                              type: object
+                              x-kubernetes-validations:
+                              - message: 'must not name a GPU: ask for it with gpu'
+                                rule: self.all(key, !key.matches(r'^(nvidia[.]com/.*)$'))
+                replicas:
+                  description: The number of pods.
+                  default: 1
+                  maximum: 256
+                  minimum: 0
+                  type: integer
+                memory:
+                  description: What each pod offers to models; with GPUs, what one GPU does. By default three quarters
+                    of gpu.minMemory or, on the CPU, of the memory in resources; failing those, 4Gi.
+                  maxLength: 32
+                  minimum: 0
+                  pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
+                  x-kubernetes-int-or-string: true
+                instances:
+                  description: Copies of each model on each GPU, or in a pod that has none.
+                  default: 1
+                  maximum: 2147483647
+                  minimum: 1
+                  type: integer
+                secretRefs:
+                  description: The Secrets that members may name in model.secretRef.
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                  - name
+                  x-kubernetes-list-type: map
+                  items:
+                    required:
+                    - name
+                    type: object
+                    properties:
+                      name:
+                        description: The name of the object, in the resource's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Kubernetes object
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                claimRefs:
+                  description: The claims that members may name in a pvc:// address.
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                  - name
+                  x-kubernetes-list-type: map
+                  items:
+                    required:
+                    - name
+                    type: object
+                    properties:
+                      name:
+                        description: The name of the object, in the resource's namespace.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be the name of a Kubernetes object
+                          rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                maxConnectionAge:
+                  description: When a gRPC client must reconnect. A copy that has moved stays loaded this long.
+                  default: 15s
+                  maxLength: 32
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a duration such as 500us, 5ms, 30s or 10m
+                    rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+                drainTime:
+                  description: How long an evicted pod goes on answering, while its models load elsewhere.
+                  default: 1m
+                  maxLength: 32
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a duration such as 500us, 5ms, 30s or 10m
+                    rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+                updateStrategy:
+                  description: Surge starts a new pod before it empties an old one. Replace needs no spare GPU,
+                    but stops a model for which the other pods have no room.
+                  default: Surge
+                  enum:
+                  - Surge
+                  - Replace
+                  type: string
+                disruptionBudget:
+                  description: How fast a drain may evict the pods.
+                  default: {}
+                  type: object
+                  properties:
+                    enabled:
+                      description: False makes no PodDisruptionBudget, so that you can bring one.
+                      default: true
+                      type: boolean
+                    maxUnavailable:
+                      description: How many pods a drain may take at a time.
+                      default: 1
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    patience:
+                      description: How long a pod that is not ready may hold a drain up.
+                      default: 10m
+                      maxLength: 32
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500us, 5ms, 30s or 10m
+                        rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+            status:
+              description: What was found.
+              default:
+                observedGeneration: -1
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that this status speaks of.
+                  default: -1
+                  type: integer
+                conditions:
+                  description: The pool's state, by the kstatus conventions.
+                  maxItems: 16
+                  type: array
+                  x-kubernetes-list-map-keys:
+                  - type
+                  x-kubernetes-list-type: map
+                  items:
+                    required:
+                    - type
+                    - status
+                    - reason
+                    - message
+                    - observedGeneration
+                    - lastTransitionTime
+                    type: object
+                    properties:
+                      type:
+                        description: Ready, Available, ContractSatisfied, Reconciling, Stalled, or one such as RoutesReady.
+                        maxLength: 256
+                        type: string
+                      status:
+                        description: Whether it holds.
+                        enum:
+                        - "True"
+                        - "False"
+                        - Unknown
+                        type: string
+                      reason:
+                        description: Why, in one word.
+                        maxLength: 256
+                        type: string
+                      message:
+                        description: Why, in a sentence.
+                        maxLength: 1024
+                        type: string
+                      observedGeneration:
+                        description: The generation that it speaks of.
+                        type: integer
+                      lastTransitionTime:
+                        description: When its status last changed.
+                        format: date-time
+                        maxLength: 256
+                        type: string
+                replicas:
+                  description: Pods that exist.
+                  type: integer
+                readyReplicas:
+                  description: Pods that can receive traffic.
+                  type: integer
+                selector:
+                  description: The pods' label selector.
+                  maxLength: 256
+                  type: string
+                memory:
+                  description: Capacity and use.
+                  required:
+                  - capacity
+                  - used
+                  - reserved
+                  - largestFit
+                  type: object
+                  properties:
+                    capacity:
+                      description: What the pods offer together.
+                      maxLength: 256
+                      type: string
+                    used:
+                      description: What the models' copies take, as declared or estimated.
+                      maxLength: 256
+                      type: string
+                    reserved:
+                      description: Kept free for a second revision during an update.
+                      maxLength: 256
+                      type: string
+                    largestFit:
+                      description: The largest model that one more copy could be.
+                      maxLength: 256
+                      type: string
+                models:
+                  description: How many models there are, and in what state.
+                  required:
+                  - total
+                  - serving
+                  - unplaced
+                  - copies
+                  type: object
+                  properties:
+                    total:
+                      description: ModelDeployments that ask for a place.
+                      type: integer
+                    serving:
+                      description: Those that answer on at least one pod.
+                      type: integer
+                    unplaced:
+                      description: Those that lack a place for a copy or for a new revision.
+                      type: integer
+                    copies:
+                      description: Copies on all the pods.
+                      type: integer
 - apiVersion: apiextensions.k8s.io/v1
   kind: CustomResourceDefinition
   metadata:

@@ -3,19 +3,7 @@
   - modelpact.dev
   resources:
   - modeldeployments
-  verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - modelpact.dev
-  resources:
-  - modeldeployments/status
-  verbs:
-  - patch
-- apiGroups:
-  - modelpact.dev
-  resources:
+  - modelpools
   - endpointcontracts
   verbs:
   - get
@@ -24,6 +12,8 @@
 - apiGroups:
   - modelpact.dev
   resources:
+  - modeldeployments/status
+  - modelpools/status
   - endpointcontracts/status
   verbs:
   - patch
@@ -68,6 +58,7 @@
   - modelpact.dev
   resources:
   - modeldeployments/finalizers
+  - modelpools/finalizers
   verbs:
   - update
 - apiGroups:
@@ -146,7 +137,9 @@
   - get
   - list
   - watch
+  - create
   - patch
+  - delete
 - apiGroups:
   - ""
   resources:

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from aiohttp import web
 
@@ -11,6 +12,7 @@ from modelpact.agent.logs import concern
 from modelpact.agent.mount import Mounts
 from modelpact.agent.volume import Volume
 from modelpact.agent.worker import BUSY_POLL, Worker
+from modelpact.api.schema import Schema
 from modelpact.probes.loading import Loader
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
@@ -26,30 +28,40 @@ class Settings:
     triton_grpc: str
     triton_http: str
 
+    @property
+    def urls(self) -> tuple[str, str]:
+        return f"grpc://{self.triton_grpc}", f"http://{self.triton_http}"
+
+
+class Reporter(Protocol):
+    def report(self) -> Schema: ...
+
+    async def is_ready(self) -> bool: ...
+
 
 async def run(settings: Settings) -> None:
     mounts, volume = Mounts(settings.record, settings.key_file), Volume(settings.volume)
     while (mounted := mounts.record()) is None:
         await asyncio.sleep(BUSY_POLL)
     concern(resource=mounted.record.name, revision=mounted.record.revision)
-    urls = (f"grpc://{settings.triton_grpc}", f"http://{settings.triton_http}")
+    urls = settings.urls
     control = Control(settings.triton_grpc, mounts.key)
     async with connect(*urls, model=mounted.record.resource.model_name) as server:
         worker = Worker(
             settings.pod, mounts, volume, control, Loader(control, volume.repository, urls), server
         )
-        async with listening(settings.listen, _routes(worker)):
+        async with listening(settings.listen, routes(worker)):
             await worker.run()
 
 
-def _routes(worker: Worker) -> list[web.RouteDef]:
+def routes(worker: Reporter) -> list[web.RouteDef]:
     async def live(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
     async def ready(_: web.Request) -> web.Response:
         if await worker.is_ready():
             return web.Response(text="ok")
-        return web.Response(status=503, text=f"not serving: {worker.report().phase}")
+        return web.Response(status=503, text="not serving; /report says why")
 
     async def report(_: web.Request) -> web.Response:
         return web.json_response(text=worker.report().model_dump_json(exclude_none=True))

@@ -2,15 +2,21 @@
 
 import shutil
 from pathlib import Path
+from typing import TypeVar
 
 from modelpact.api.record import Examination, Reading
 from modelpact.api.schema import Schema
+
+OWN_FOLDER = ".modelpact"
+
+Note = TypeVar("Note", bound=Schema)
 
 
 class Progress(Schema):
     # The fetched files.
     root: str | None = None
     digest: str | None = None
+    size: int | None = None
     # The attempt that they were fetched for. A retry of a refused revision fetches again.
     fetched_for: str | None = None
     # The keys of the Triton processes in which the model was loaded, and in which it passed the gate.
@@ -23,15 +29,12 @@ class Progress(Schema):
 class Volume:
     """The volume is Triton's repository. Our files are in a hidden folder of it, so hard links work."""
 
-    def __init__(self, repository: Path) -> None:
+    def __init__(self, repository: Path, own: Path | None = None) -> None:
         self.repository = repository
-        self._own = repository / ".modelpact"
+        self._own = own or repository / OWN_FOLDER
         self._own.mkdir(exist_ok=True)
         self._file = self._own / "progress.json"
-        try:
-            self.progress = Progress.model_validate_json(self._file.read_bytes())
-        except (OSError, ValueError):
-            self.progress = Progress()
+        self.progress = recall(self._file, Progress)
 
     def folder(self, name: str) -> Path:
         return self._own / name
@@ -41,10 +44,25 @@ class Volume:
 
     def note(self, **changes: object) -> None:
         self.progress = self.progress.replace(**changes)
-        draft = self._file.with_suffix(".new")
-        try:
-            draft.write_text(self.progress.model_dump_json(exclude_none=True))
-            draft.replace(self._file)
-        except OSError:
-            # With the volume full, what is in memory still serves until the next restart.
-            self._file.unlink(missing_ok=True)
+        remember(self._file, self.progress)
+
+
+def recall(file: Path, kind: type[Note]) -> Note:
+    try:
+        return kind.model_validate_json(file.read_bytes())
+    except (OSError, ValueError):
+        return kind()
+
+
+def remember(file: Path, note: Schema) -> None:
+    write(file, note.model_dump_json(exclude_none=True))
+
+
+def write(file: Path, text: str) -> None:
+    draft = file.with_suffix(".new")
+    try:
+        draft.write_text(text)
+        draft.replace(file)
+    except OSError:
+        # With the volume full, what is in memory still serves until the next restart.
+        file.unlink(missing_ok=True)

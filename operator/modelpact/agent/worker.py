@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 from modelpact.agent.duties import (
@@ -79,6 +79,7 @@ class Worker:
             edition=mounted.record.edition if mounted else "",
             interrupted=self._interrupted,
             phase=self._phase,
+            size=progress.size,
             examination=progress.examination,
             reading=progress.reading,
             obstacles=arrange(self._obstacles),
@@ -147,14 +148,16 @@ class Worker:
 
     async def _fetch(self, mounted: Mounted) -> None:
         record, self._phase, self._inspection = mounted.record, Phase.FETCHING, None
-        self._volume.note(root=None, digest=None, loaded_in=None, cleared_in=None)
-        fetched = await fetch(record.spec.model.uri, self._volume.folder("source"), os.environ)
+        self._volume.note(root=None, digest=None, size=None, loaded_in=None, cleared_in=None)
+        fetched = await fetch(record.spec.model.uri, self._volume.folder("source"), self._environ(record))
         logger.info("fetched %d bytes, %s", fetched.size, fetched.digest)
         self._volume.note(reading=Reading(verify_at=record.verify_at, digest=fetched.digest))
         if record.digest not in (None, fetched.digest):
             raise Blocked(drift(record, fetched.digest))
         check_pin(record.spec.model, fetched.digest)
-        self._volume.note(root=str(fetched.root), digest=fetched.digest, fetched_for=record.attempt)
+        self._volume.note(
+            root=str(fetched.root), digest=fetched.digest, size=fetched.size, fetched_for=record.attempt
+        )
 
     async def _examine(self, mounted: Mounted) -> None:
         record, key = mounted.record, self._mounts.key()
@@ -199,7 +202,9 @@ class Worker:
     async def _read_source(self, mounted: Mounted) -> None:
         record, digest = mounted.record, None
         try:
-            digest = (await fetch(record.spec.model.uri, self._volume.folder("reading"), os.environ)).digest
+            digest = (
+                await fetch(record.spec.model.uri, self._volume.folder("reading"), self._environ(record))
+            ).digest
             # Without a pin, other bytes become a new revision. With one, they can only be wrong.
             pinned = record.spec.model.digest and digest != record.digest
             self._source_faults = [drift(record, digest)] if pinned else []
@@ -270,7 +275,7 @@ class Worker:
             try:
                 scratch = self._volume.folder("samples")
                 files = await sample_files(
-                    spec.verification, inspection.folder, spec.model.uri, scratch, os.environ
+                    spec.verification, inspection.folder, spec.model.uri, scratch, self._environ(record)
                 )
                 self._samples = record.attempt, files
             except (Refusal, Outage):
@@ -280,6 +285,10 @@ class Worker:
         by_path = self._samples[1] if self._samples else {}
         gpu = bool(spec.triton and spec.triton.has_gpu)
         return Case(record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu)
+
+    def _environ(self, record: Record) -> Mapping[str, str]:
+        """Where the storage's settings and credentials are."""
+        return os.environ
 
     def _starting(self, check: str) -> None:
         if check != LOAD:  # A load has begun only once Triton is there to take it.

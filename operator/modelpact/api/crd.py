@@ -5,26 +5,27 @@ from typing import Any
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import EndpointContract
 from modelpact.api.names import GROUP, VERSION
+from modelpact.api.pool import ModelPool
 from modelpact.api.schema import Json, Schema
 
 _STAYS_ON_ITS_PLATFORM = {
     "rule": "has(self.modelMesh) == has(oldSelf.modelMesh)",
     "message": "a resource cannot move to or from modelMesh: make a second one",
 }
+_SCALE = {
+    "specReplicasPath": ".spec.replicas",
+    "statusReplicasPath": ".status.replicas",
+    "labelSelectorPath": ".status.selector",
+}
 
 
 def definitions() -> list[Json]:
-    return [_model_deployment(), _endpoint_contract()]
+    return [_model_deployment(), _model_pool(), _endpoint_contract()]
 
 
 def _model_deployment() -> Json:
     schema = structural_schema(ModelDeployment)
     schema["properties"]["spec"]["x-kubernetes-validations"].append(_STAYS_ON_ITS_PLATFORM)
-    scale = {
-        "specReplicasPath": ".spec.replicas",
-        "statusReplicasPath": ".status.replicas",
-        "labelSelectorPath": ".status.selector",
-    }
     columns = [
         _column("Ready", _condition("Ready", "status")),
         _column("Contract", _condition("ContractSatisfied", "status")),
@@ -35,7 +36,22 @@ def _model_deployment() -> Json:
         _column("Revision", ".status.servingRevision") | {"priority": 1},
         _column("Message", _condition("Ready", "message")) | {"priority": 1},
     ]
-    return _definition("ModelDeployment", schema, columns, {"scale": scale})
+    return _definition("ModelDeployment", schema, columns, {"scale": _SCALE})
+
+
+def _model_pool() -> Json:
+    columns = [
+        _column("Ready", _condition("Ready", "status")),
+        _column("Pods", ".status.readyReplicas", "integer"),
+        _column("Models", ".status.models.total", "integer"),
+        _column("Serving", ".status.models.serving", "integer"),
+        _column("Used", ".status.memory.used"),
+        _column("Capacity", ".status.memory.capacity"),
+        _column("Reason", _condition("Ready", "reason")),
+        _column("Age", ".metadata.creationTimestamp", "date"),
+        _column("Message", _condition("Ready", "message")) | {"priority": 1},
+    ]
+    return _definition("ModelPool", structural_schema(ModelPool), columns, {"scale": _SCALE})
 
 
 def _endpoint_contract() -> Json:

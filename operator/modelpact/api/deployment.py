@@ -57,6 +57,11 @@ class Model(Schema):
         "", max_length=64 * 1024, description="Extra config.pbtxt text. It may not contradict other fields."
     )
 
+    @property
+    def claim(self) -> str | None:
+        scheme, _, rest = self.uri.partition("://")
+        return rest.partition("/")[0] if scheme == "pvc" else None
+
 
 class Spec(Schema):
     rules = (
@@ -85,11 +90,13 @@ class Spec(Schema):
     verification: Verification = Field(
         Verification(), description="How the contract is checked. A change here restarts no pod."
     )
-    replicas: Natural = Field(1, description="The number of pods. Leave it out if an autoscaler sets it.")
+    replicas: Natural = Field(
+        1, description="The number of pods, or of copies in a pool. Leave it out if an autoscaler sets it."
+    )
     routes: Routes = Field(Routes(), description="Gateway API routes to the model. They restart no pod.")
     suspend: Flag = Field(False, description="Leave everything as it is until this is false again.")
     triton: Triton | None = Field(None, description="Run on Triton pods of its own. This is the default.")
-    pool: Pool | None = Field(None, description="Run in a ModelPool. This version reports it as unsupported.")
+    pool: Pool | None = Field(None, description="Run in a ModelPool, beside other models.")
     model_mesh: ModelMesh | None = Field(None, description="Run on ModelMesh, as an InferenceService.")
 
 
@@ -101,19 +108,20 @@ class Metadata(Schema):
     annotations: dict[str, str] = Field({})
 
 
+SUITS_A_SERVICE = Rule(
+    f"the name must suit a Service: up to {MAX_NAME} lower-case letters, digits and dashes, "
+    "starting with a letter",
+    f"self.metadata.name.size() <= {MAX_NAME} && self.metadata.name.matches('^{_NAME}$')",
+    lambda self: len(self.metadata.name) <= MAX_NAME and bool(re.fullmatch(_NAME, self.metadata.name)),
+    field="metadata",
+)
+
+
 class ModelDeployment(Schema):
     """A model, the contract that it must keep, and where it runs."""
 
     rules = (
-        Rule(
-            f"the name must suit a Service: up to {MAX_NAME} lower-case letters, digits and dashes, "
-            "starting with a letter",
-            f"self.metadata.name.size() <= {MAX_NAME} && self.metadata.name.matches('^{_NAME}$')",
-            lambda self: (
-                len(self.metadata.name) <= MAX_NAME and bool(re.fullmatch(_NAME, self.metadata.name))
-            ),
-            field="metadata",
-        ),
+        SUITS_A_SERVICE,
         Rule(
             "on ModelMesh, clients call a model by its resource's name, so leave this out",
             "!has(self.spec.modelMesh) || !has(self.spec.model.name) || "

@@ -7,6 +7,9 @@ MANAGER = "modelpact"
 
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MODEL_LABEL = f"{GROUP}/model"
+POOL_LABEL = f"{GROUP}/pool"
+# With a resource's name, the label of each pod of a pool that serves it. Its value is the pool's name.
+SERVES_PREFIX = f"serves.{GROUP}/"
 REVISION_LABEL = f"{GROUP}/revision"
 VERIFY_AT_ANNOTATION = f"{GROUP}/verify-at"
 

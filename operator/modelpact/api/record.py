@@ -15,6 +15,7 @@ RECORD_KEY = "record.json"
 CONFIG_KEY = "config.pbtxt"
 MAX_CONFIG = 64 * 1024
 MAX_LOAD_ERRORS = 16
+MAX_REPORT = 384 * 1024
 
 Token = Annotated[str, Field(max_length=256)]
 Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
@@ -97,6 +98,8 @@ class Record(Schema):
     verify_at: str = ""
     state: State = State.UNDECIDED
     digest: Digest | None = None
+    # Of the files, in bytes. A pool estimates a model's memory from it.
+    size: int | None = None
     examination: Examination | None = None
     # The codes that it was admitted with. No later change of policy lets them keep a new pod from serving.
     tolerated: list[str] = Field([])
@@ -119,6 +122,10 @@ class Record(Schema):
     @property
     def resource(self) -> ModelDeployment:
         return ModelDeployment(metadata=Metadata(name=self.name), spec=self.spec)
+
+    @property
+    def pool(self) -> str | None:
+        return self.spec.pool.name if self.spec.pool else None
 
     @property
     def wants_examination(self) -> bool:
@@ -158,6 +165,8 @@ class PodReport(Schema):
     phase: Phase = Phase.STARTING
     # The check that was under way when Triton last went away.
     interrupted: Token | None = None
+    # Of the fetched files, in bytes.
+    size: int | None = Field(None, ge=0, le=2**60)
     examination: Examination | None = None
     reading: Reading | None = None
     staged: Staged | None = None

@@ -41,6 +41,12 @@ def amount(quantity: int | str) -> int:
     return int(float(match[1]) * _SCALES[match[2] or ""])
 
 
+def quantity(size: int) -> str:
+    """Bytes, for a person to read. Kubernetes reads it too."""
+    unit = next((unit for unit in ("Ti", "Gi", "Mi", "Ki") if size >= _SCALES[unit]), "")
+    return f"{round(size / _SCALES[unit], 2):g}{unit}"
+
+
 def matching(pattern: str, expected: str, longest: int) -> tuple[Any, ...]:
     """Annotations for a string whose refusal says what is wanted, in place of a regular expression."""
 

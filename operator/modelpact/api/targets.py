@@ -5,9 +5,9 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from modelpact.api.operation import Autoscaling, DisruptionBudget, UpdateStrategy
-from modelpact.api.pods import Pod, Resources
+from modelpact.api.pods import Label, Pod, Resources
 from modelpact.api.pods import Reference as Reference
-from modelpact.api.scalars import Count, ObjectName, Quantity, matching
+from modelpact.api.scalars import Count, Quantity, matching
 from modelpact.api.schema import Schema
 
 DEFAULT_TRITON_IMAGE = "nvcr.io/nvidia/tritonserver:25.10-py3"
@@ -65,5 +65,7 @@ class Triton(PodSettings):
 
 
 class Pool(Schema):
-    name: ObjectName = Field(description="A ModelPool in the resource's namespace.")
-    memory: Quantity | None = Field(None, description="The memory that the model needs there.")
+    name: Label = Field(description="A ModelPool in the resource's namespace.")
+    memory: Quantity | None = Field(
+        None, description="What one copy needs there. Left out, it is estimated from the size of the files."
+    )

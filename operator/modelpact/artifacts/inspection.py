@@ -46,6 +46,12 @@ class Inspection:
     layout: Layout
     artifact: Artifact | None = None
 
+    @property
+    def called(self) -> list[str]:
+        """The models that only a Python model's code names, so that no served config leads to them."""
+        steps = {step.model_name for each in self.configs.values() for step in each.ensemble_scheduling.step}
+        return [name for name in list(self.configs)[1:] if name not in steps]
+
 
 def inspect_model(resource: ModelDeployment, root: Path) -> Inspection:
     """`root` is a folder of fetched files, or one file. Raises Refusal if there is nothing to load."""

@@ -6,9 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from modelpact.api.endpoint import EndpointContract
+from modelpact.api.pool import ModelPool
 from modelpact.api.report import Report
 from modelpact.api.verification import Verification
 from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose, publish
+from modelpact.cli.pools import membership
 from modelpact.cli.resources import Entry, ModelPath, read_entries
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.findings import Finding, is_fatal, judge
@@ -31,24 +34,24 @@ def lint(
     verbose: Verbose = False,
 ) -> None:
     """Run every check that needs no server. Nothing is fetched."""
+    entries = read_entries(files, also=(ModelPool, EndpointContract))
     results = (
-        Named(entry.name, _lint(entry, model), entry.location)
-        for entry in read_entries(files, endpoints=True)
+        Named(each.name, _lint(each, model, membership(each, entries)), each.location) for each in entries
     )
     publish(results, output, junit, verbose)
 
 
-def _lint(entry: Entry, model: Path | None) -> Report:
+def _lint(entry: Entry, model: Path | None, in_pool: list[Finding]) -> Report:
     if entry.resource is None:
-        return judge([Finding.of(SPEC, entry.faults, "")])
+        return judge([Finding.of(SPEC, entry.faults, "its fields are valid")])
     spec = entry.resource.spec
     review = review_spec(spec)
     if any(map(is_fatal, review.violations)):
         return judge([review], spec.verification.waive)
     if model:
-        return judge(list(_with_model(entry, model)), spec.verification.waive)
+        return judge([*_with_model(entry, model), *in_pool], spec.verification.waive)
     absent = Finding.skipped("Artifact", "give --model PATH to check the model's files too")
-    findings = [review, absent, *_examples(entry, declared_terms(spec), None)]
+    findings = [review, absent, *_examples(entry, declared_terms(spec), None), *in_pool]
     return judge(findings, spec.verification.waive)
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from modelpact.agent.pool.naming import require_shareable
 from modelpact.api.deployment import ModelDeployment
 from modelpact.artifacts import fetching
 from modelpact.artifacts.inspection import Inspection, inspect_model
@@ -34,7 +35,10 @@ def inspected(resource: ModelDeployment, path: Path | None, scratch: Path, shown
         shown.step(f"Fetching {fetching.redacted(model.uri)}")
         fetched = asyncio.run(fetching.fetch(model.uri, scratch, os.environ, shown.transferred))
     check_pin(model, fetched.digest)
-    return inspect_model(resource, fetched.root)
+    inspection = inspect_model(resource, fetched.root)
+    if resource.spec.pool:
+        require_shareable(inspection)
+    return inspection
 
 
 def files_of(entry: Entry, inspection: Inspection | None, scratch: Path, *, fetch: bool) -> SampleFiles:

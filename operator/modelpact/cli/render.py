@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.api.pool import ModelPool
 from modelpact.api.record import sample_key
 from modelpact.api.schema import Json
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
@@ -27,8 +28,8 @@ def render(
     triton_image: Annotated[str, typer.Option(help="As the operator's option.")] = DEFAULT_TRITON_IMAGE,
 ) -> None:
     """Print the manifests that the operator would apply, or the Triton config."""
-    entries = read_entries([file])
-    resources = [entry.sound() for entry in entries]
+    entries = read_entries([file], also=() if config else (ModelPool,))
+    resources = [entry.sound() for entry in entries if not entry.pool]
     if config:
         typer.echo("\n".join(_config(each, model, titled=len(resources) > 1) for each in resources), nl=False)
         return
@@ -40,11 +41,12 @@ def render(
 def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
     from modelpact.render import record
     from modelpact.render.children import children
+    from modelpact.render.pool import pool_children
 
+    if entry.pool:
+        return pool_children(entry.pool, defaults)
     resource, by_name = entry.valid(), entry.samples()
     spec, owner = resource.spec, resource.metadata
-    if spec.pool:
-        fail(f"{entry.name}: a resource in a pool cannot be rendered", Exit.UNCHECKED)
     names = [sample.name for sample in spec.verification.samples]
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
     if spec.model_mesh:
@@ -73,6 +75,6 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
     except Refusal as refusal:
         fail(f"{refusal.violation.message}\nfix: {refusal.violation.fix}", Exit.VIOLATION)
     known = {"backend": config.backend or config.platform, "tensors": spec.contract}
-    notes = [resource.model_name] * titled
+    notes = [resource.model_name] * titled + ["The pool decides the instance group."] * bool(spec.pool)
     notes += [f"The model's files decide the {what}: give --model PATH." for what in known if not known[what]]
     return "".join(f"# {note}\n" for note in notes) + config_text(config)

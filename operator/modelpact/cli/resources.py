@@ -1,7 +1,7 @@
 """Our resources among the documents of the files that a command is given."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -12,6 +12,8 @@ from pydantic import ValidationError
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
+from modelpact.api.pool import ModelPool
+from modelpact.api.scalars import nearest
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.cli.documents import MAX_BYTES, Node, Unreadable, read_documents
@@ -27,6 +29,8 @@ ModelPath = Annotated[
         "--model", exists=True, metavar="PATH", help="The model's files, in place of spec.model.uri."
     ),
 ]
+Kind = type[ModelDeployment | ModelPool | EndpointContract]
+_KINDS: dict[str, Kind] = {kind.__name__: kind for kind in (ModelDeployment, ModelPool, EndpointContract)}
 _METADATA = ("name", "namespace", "annotations")
 
 
@@ -42,6 +46,8 @@ class Entry:
     config_maps: dict[str, Json]
     # Of an EndpointContract. `resource` then holds its promises, and has no files.
     endpoint: EndpointSpec | None = None
+    # Of a valid ModelPool, which has no `resource`.
+    pool: ModelPool | None = None
 
     def location(self, violation: Violation) -> str | None:
         field = violation.field or self._tensor_field(violation.tensor)
@@ -82,15 +88,21 @@ class Entry:
         return None
 
 
-def read_entries(files: Sequence[str], *, endpoints: bool = False) -> list[Entry]:
-    """EndpointContracts are passed over, unless asked for."""
+def read_entries(files: Sequence[str], also: Collection[Kind] = ()) -> list[Entry]:
+    """The ModelDeployments, and the resources of those other kinds that are asked for."""
     documents = [(_shown(file), node) for file in files for node in objects_in(file)]
     config_maps = {_name(node): node.value for _, node in documents if node.value.get("kind") == "ConfigMap"}
-    entries = [_entry(file, node, config_maps) for file, node in documents if _is_ours(node.value)]
-    entries = [each for each in entries if endpoints or not _is_endpoint_contract(each.node.value)]
+    kinds = ((file, node, _kind_of(node.value)) for file, node in documents)
+    entries = [
+        _entry(file, node, kind, config_maps)
+        for file, node, kind in kinds
+        if kind and (kind is ModelDeployment or kind in also)
+    ]
     if not entries:
-        kinds = sorted({str(node.value.get("kind", "a document with no kind"))[:64] for _, node in documents})
-        found = f"only {', '.join(kinds)}" if kinds else "no Kubernetes object at all"
+        others = sorted(
+            {str(node.value.get("kind", "a document with no kind"))[:64] for _, node in documents}
+        )
+        found = f"only {', '.join(others)}" if others else "no Kubernetes object at all"
         fail(f"there is no ModelDeployment in {', '.join(map(_shown, files))}: found {found}")
     return entries
 
@@ -113,15 +125,13 @@ def objects_in(file: str) -> Iterator[Node]:
         yield from (item for item in items if isinstance(item.value, dict))
 
 
-def _is_ours(document: Json) -> bool:
+def _kind_of(document: Json) -> Kind | None:
     """A slip in either the kind or the apiVersion must not make a resource pass unseen."""
     group = str(document.get("apiVersion", "")).partition("/")[0].lower()
-    named = str(document.get("kind", "")).lower() in ("modeldeployment", "endpointcontract")
-    return group == GROUP or (named and ("." not in group or "modelp" in group))
-
-
-def _is_endpoint_contract(document: Json) -> bool:
-    return str(document.get("kind", "")).lower() == "endpointcontract"
+    named = str(document.get("kind", ""))
+    if group == GROUP:
+        return _KINDS[nearest(named, list(_KINDS)) or "ModelDeployment"]
+    return _KINDS.get(named) if "." not in group or "modelp" in group else None
 
 
 def _name(node: Node) -> str:
@@ -129,15 +139,16 @@ def _name(node: Node) -> str:
     return str(metadata.get("name", "(unnamed)")) if isinstance(metadata, dict) else "(unnamed)"
 
 
-def _entry(file: str, node: Node, config_maps: dict[str, Json]) -> Entry:
+def _entry(file: str, node: Node, kind: Kind, config_maps: dict[str, Json]) -> Entry:
     document = {"apiVersion": None, "kind": None} | {k: v for k, v in node.value.items() if k != "status"}
     if isinstance(metadata := document.get("metadata"), dict):
         document["metadata"] = {key: metadata[key] for key in _METADATA if key in metadata}
-    kind = EndpointContract if _is_endpoint_contract(document) else ModelDeployment
     try:
         resource = kind.model_validate(document, extra="forbid", by_name=False)
     except ValidationError as error:
         return Entry(file, node, _name(node), None, tuple(violations_in(error, kind)), config_maps)
     if isinstance(resource, EndpointContract):
         return Entry(file, node, _name(node), resource.as_deployment(), (), config_maps, resource.spec)
+    if isinstance(resource, ModelPool):
+        return Entry(file, node, _name(node), None, (), config_maps, pool=resource)
     return Entry(file, node, _name(node), resource, (), config_maps)

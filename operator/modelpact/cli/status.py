@@ -3,23 +3,28 @@
 import asyncio
 import re
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from modelpact.api.names import GROUP
 from modelpact.api.report import Report, Verdict
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json
 from modelpact.api.status import Condition, Status
+from modelpact.cli import pools
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import Named, Style, StyleOption, Verbose, as_text, printable, publish
 from modelpact.contract.terms import spell
+
+if TYPE_CHECKING:
+    from modelpact.controller.kube import Kind
 
 POLL = 0.5
 
 
 def status(
-    name: Annotated[str, typer.Argument(help="A ModelDeployment, or endpointcontract/NAME.")],
+    name: Annotated[str, typer.Argument(help="A ModelDeployment, modelpool/NAME or endpointcontract/NAME.")],
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="By default, the context's.")
     ] = None,
@@ -33,19 +38,27 @@ def status(
     verbose: Verbose = False,
 ) -> None:
     """Show a resource's verdict. Exits with 0 only if it is Ready and keeps its contract."""
-    is_endpoint = name.lower().startswith("endpointcontract") and "/" in name
-    name = re.sub(r"(?i)^(modeldeployment|endpointcontract)s?(\.modelpact\.dev)?/", "", name)
+    from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL
+
+    kinds = {kind.plural: kind for kind in (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)}
+    prefix, _, name = name.rpartition("/")
+    plural = (
+        prefix.lower().removesuffix(f".{GROUP}").removesuffix("s") + "s"
+        if prefix
+        else MODEL_DEPLOYMENT.plural
+    )
+    if plural not in kinds:
+        fail(f"{printable(prefix)} is not one of {', '.join(kinds)}")
+    kind, is_pool = kinds[plural], kinds[plural] is MODEL_POOL
     if not re.fullmatch(r"[a-z0-9.-]+/[a-z0-9.-]+", f"{namespace or 'default'}/{name}"):
         fail(f"{printable(name)} in {printable(namespace or 'this namespace')} cannot be a resource's name")
     if not seconds(timeout):
         fail(f"--timeout must be a duration such as 90s or 10m, not {timeout}")
-    manifest = asyncio.run(
-        _read(name, is_endpoint, namespace, kubeconfig, context, seconds(timeout) if wait else 0)
-    )
+    manifest = asyncio.run(_read(name, kind, namespace, kubeconfig, context, seconds(timeout) if wait else 0))
     current = _current(manifest)
-    result = Named(name, _report(current))
+    result = Named(name, _report(current, is_pool))
     if output is Style.TEXT:
-        typer.echo(_described(result, current, verbose))
+        typer.echo(_described(result, current, verbose, pools.facts(manifest) if is_pool else []))
         raise typer.Exit(
             {Verdict.PASS: Exit.OK, Verdict.FAIL: Exit.VIOLATION}.get(result.report.verdict, Exit.UNCHECKED)
         )
@@ -54,17 +67,16 @@ def status(
 
 async def _read(
     name: str,
-    is_endpoint: bool,
+    kind: "Kind",
     namespace: str | None,
     kubeconfig: str | None,
     context: str | None,
     patience: float,
 ) -> Json:
     from modelpact.cli.progress import progress
-    from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, ApiError
+    from modelpact.controller.kube import ApiError
     from modelpact.controller.login import LoginError, log_in
 
-    kind = ENDPOINT_CONTRACT if is_endpoint else MODEL_DEPLOYMENT
     deadline = time.monotonic() + patience
     try:
         login = await log_in(kubeconfig, context)
@@ -104,11 +116,11 @@ def _unsettled(found: Status | None) -> str | None:
         return "the operator has not looked at the latest change yet"
     if reconciling := _true(found, "Reconciling"):
         return reconciling.message
-    awaited = _true(found, "Ready") and found.ready_replicas and not found.checks
+    awaited = _true(found, "Ready") and found.serving_revision and not found.checks
     return "the serving revision is being checked again" if awaited else None
 
 
-def _report(found: Status | None) -> Report:
+def _report(found: Status | None, is_pool: bool) -> Report:
     if found is None:
         return Report(verdict=Verdict.INCONCLUSIVE)
     report = Report(
@@ -118,12 +130,12 @@ def _report(found: Status | None) -> Report:
         return report.replace(verdict=Verdict.FAIL)
     return (
         report.replace(verdict=Verdict.PASS)
-        if _true(found, "Ready") and _true(found, "ContractSatisfied")
+        if _true(found, "Ready") and (is_pool or _true(found, "ContractSatisfied"))
         else report
     )
 
 
-def _described(result: Named, found: Status | None, verbose: bool) -> str:
+def _described(result: Named, found: Status | None, verbose: bool, more: list[tuple[str, str]]) -> str:
     head, _, body = as_text(result, verbose).partition("\n")
     if found is None:
         return f"{head}\n  {_unsettled(found)}"
@@ -141,5 +153,5 @@ def _described(result: Named, found: Status | None, verbose: bool) -> str:
         (("Input", found.signature.inputs), ("Output", found.signature.outputs)) if found.signature else ()
     ):
         facts += [(side, f"{each.name} {each.dtype} {spell(each.shape)}") for each in tensors]
-    lines = [f"  {label + ':':12} {printable(text)}" for label, text in facts]
+    lines = [f"  {label + ':':12} {printable(text)}" for label, text in (*facts, *more)]
     return "\n".join([head, *lines, *(["", body] if body else [])])

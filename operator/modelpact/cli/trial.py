@@ -20,7 +20,7 @@ from modelpact.contract.catalogue import Refusal
 from modelpact.contract.diagnosis import gist
 from modelpact.contract.findings import Finding, is_fatal
 from modelpact.probes.examination import ARTIFACT, LOAD, Case, Loaded, cut_short, examine, paperwork, refused
-from modelpact.probes.loading import Loader
+from modelpact.probes.loading import Loader, on_cpu
 from modelpact.probes.visit import visit
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import BadAddress, connect
@@ -57,7 +57,7 @@ def trial(entry: Entry, model: Path | None, remote: Remote) -> Report:
         gpu = (
             "this run is on the CPU; the cluster checks the GPU" if wants_gpu and not endpoint else wants_gpu
         )
-        case = Case(resource, inspection, files, gpu)
+        case = Case(resource, inspection, files, "the pool decides the device" if spec.pool else gpu)
         try:
             if endpoint:
                 return asyncio.run(_on_endpoint(case, endpoint, remote.depth(entry), entry, shown))
@@ -117,7 +117,7 @@ async def _run(
             urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
             stack.push_async_callback(control.close)
             server = await stack.enter_async_context(connect(*urls, model=case.resource.model_name))
-            loader = Loader(control, repository, urls, cpu_only=True)
+            loader = Loader(control, repository, urls, adapted=on_cpu)
             return loader.with_twin(server, await loader.load(inspection))
 
         try:

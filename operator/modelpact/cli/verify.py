@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from modelpact.api.endpoint import Depth, Protocol
+from modelpact.api.endpoint import Depth, EndpointContract, Protocol
 from modelpact.api.report import Report
 from modelpact.cli.addresses import server_and_model
 from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose, publish
@@ -51,7 +51,7 @@ def verify(
     remote = Remote(endpoint, protocol, model_name, suite, header or (), ca_file, cert_file, key_file)
     results = (
         Named(entry.name, _verify(entry, model, remote), entry.location)
-        for entry in read_entries([file], endpoints=True)
+        for entry in read_entries([file], also=(EndpointContract,))
     )
     publish(results, output, junit, verbose)
 

@@ -4,18 +4,21 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import aiohttp
 from yarl import URL
 
 from modelpact.api.names import AGENT_PORT
-from modelpact.api.record import PodReport
+from modelpact.api.record import MAX_REPORT, PodReport
+from modelpact.api.schema import Schema
 from modelpact.controller.obstacles import PATIENCE
 
 logger = logging.getLogger(__name__)
 
-MAX_REPORT = 384 * 1024
 TIMEOUT = 3.0
+
+Report = TypeVar("Report", bound=Schema)
 
 
 class Agents:
@@ -34,6 +37,9 @@ class Agents:
             del self._heard[oldest]
 
     async def report(self, address: str) -> PodReport | None:
+        return await self.read(address, PodReport)
+
+    async def read(self, address: str, kind: type[Report]) -> Report | None:
         """None if the agent gives none. That says nothing of the model."""
         try:
             url = URL.build(scheme="http", host=address, port=AGENT_PORT, path="/report")
@@ -43,7 +49,7 @@ class Agents:
                     body += chunk
                     if len(body) > MAX_REPORT:
                         raise ValueError(f"it is longer than {MAX_REPORT} bytes")
-            report = PodReport.model_validate_json(body)
+            report = kind.model_validate_json(body)
             self._hear(address)
             return report
         except (aiohttp.ClientError, TimeoutError):

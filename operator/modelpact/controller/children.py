@@ -62,13 +62,18 @@ class Children:
             raise Obstructed(Obstacle("ApplyRefused", message, stalls=True)) from error
         self._applied[path] = fingerprint(desired, _content(result))
 
-    async def delete(self, kind: Kind, live: Json) -> None:
+    async def delete(self, kind: Kind, live: Json, grace: int | None = None) -> None:
         metadata = live["metadata"]
         path = kind.path(metadata["namespace"], metadata["name"])
         if is_owned(live, self._owner.uid):
             conditions = {key: metadata[key] for key in ("uid", "resourceVersion")}
+            options = {
+                "preconditions": conditions,
+                "propagationPolicy": "Background",
+                "gracePeriodSeconds": grace,
+            }
             try:
-                await self._api.delete(path, {"preconditions": conditions, "propagationPolicy": "Background"})
+                await self._api.delete(path, options)
             except ApiError as error:
                 if error.status != 404:
                     raise

@@ -28,6 +28,7 @@ class Kind:
 
 
 MODEL_DEPLOYMENT = Kind(API_VERSION, "ModelDeployment", "modeldeployments")
+MODEL_POOL = Kind(API_VERSION, "ModelPool", "modelpools")
 ENDPOINT_CONTRACT = Kind(API_VERSION, "EndpointContract", "endpointcontracts")
 INFERENCE_SERVICE = Kind("serving.kserve.io/v1beta1", "InferenceService", "inferenceservices")
 SERVING_RUNTIME = Kind("serving.kserve.io/v1alpha1", "ServingRuntime", "servingruntimes")

@@ -3,14 +3,13 @@
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json
 
+_KINDS = ["modeldeployments", "modelpools", "endpointcontracts"]
 _READ = ["get", "list", "watch"]
 _KEEP = [*_READ, "create", "patch", "delete"]
 
 RULES: list[Json] = [
-    {"apiGroups": [GROUP], "resources": ["modeldeployments"], "verbs": _READ},
-    {"apiGroups": [GROUP], "resources": ["modeldeployments/status"], "verbs": ["patch"]},
-    {"apiGroups": [GROUP], "resources": ["endpointcontracts"], "verbs": _READ},
-    {"apiGroups": [GROUP], "resources": ["endpointcontracts/status"], "verbs": ["patch"]},
+    {"apiGroups": [GROUP], "resources": _KINDS, "verbs": _READ},
+    {"apiGroups": [GROUP], "resources": [f"{kind}/status" for kind in _KINDS], "verbs": ["patch"]},
     {
         "apiGroups": ["serving.kserve.io"],
         "resources": ["inferenceservices", "servingruntimes"],
@@ -21,14 +20,18 @@ RULES: list[Json] = [
     {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get"]},
     {"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["storage-config"], "verbs": ["get"]},
     # Setting blockOwnerDeletion on a child needs this, where the API server enforces it.
-    {"apiGroups": [GROUP], "resources": ["modeldeployments/finalizers"], "verbs": ["update"]},
+    {
+        "apiGroups": [GROUP],
+        "resources": ["modeldeployments/finalizers", "modelpools/finalizers"],
+        "verbs": ["update"],
+    },
     {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": _KEEP},
     {"apiGroups": [""], "resources": ["configmaps", "services"], "verbs": _KEEP},
     {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": _KEEP},
     {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": _KEEP},
     {"apiGroups": ["keda.sh"], "resources": ["scaledobjects"], "verbs": _KEEP},
     {"apiGroups": ["gateway.networking.k8s.io"], "resources": ["httproutes", "grpcroutes"], "verbs": _KEEP},
-    # A change of annotation makes the kubelet refresh a pod's record at once.
-    {"apiGroups": [""], "resources": ["pods"], "verbs": [*_READ, "patch"]},
+    # A change of annotation makes the kubelet refresh a pod's record at once. A pool's pods are our own.
+    {"apiGroups": [""], "resources": ["pods"], "verbs": _KEEP},
     {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]},
 ]

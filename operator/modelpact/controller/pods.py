@@ -47,6 +47,8 @@ class Pod:
     devices: Mapping[str, int] = field(default_factory=dict)
     # Pods with the same value are content with the same nodes.
     placement: str = ""
+    # Set where this is one model's copy on a pod of that pool.
+    pool: str | None = None
 
     @classmethod
     def of(cls, manifest: Json) -> Self:

@@ -19,12 +19,14 @@ from modelpact.controller.agents import agents
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
 from modelpact.controller.endpoints import reconciler as endpoints
 from modelpact.controller.endpoints.survey import Surveyor
-from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, Api, ApiError
+from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, Api, ApiError
 from modelpact.controller.lease import Lease
 from modelpact.controller.login import Login, log_in
 from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.optional import OptionalKinds
+from modelpact.controller.pools import reconciler as pools
+from modelpact.controller.pools.board import Board
 from modelpact.controller.queue import Key, Queue
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import Prober
@@ -79,14 +81,18 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
     metrics.LEADER.set(1)
     async with agents() as reader:
         prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
-        on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), settings.defaults)
-        reconcilers = {MODEL_DEPLOYMENT.name: Reconciler(api, reader, settings.defaults, on_mesh).reconcile}
+        board, defaults = Board(queue.add), settings.defaults
+        on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
         surveyor = Surveyor(api, kinds, router, prober)
-        reconcilers[ENDPOINT_CONTRACT.name] = endpoints.Reconciler(api, surveyor, prober).reconcile
+        reconcilers = {
+            MODEL_DEPLOYMENT.name: Reconciler(api, reader, defaults, board, on_mesh).reconcile,
+            MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board).reconcile,
+            ENDPOINT_CONTRACT.name: endpoints.Reconciler(api, surveyor, prober).reconcile,
+        }
         # kopf cancels every task that was made after it started, so it comes last.
         await _until_one_ends(
             *(work(queue, reconcilers) for _ in range(WORKERS)),
-            watch(login, (*WATCHES, *endpoints.WATCHES), settings.namespaces, queue),
+            watch(login, (*WATCHES, *pools.WATCHES, *endpoints.WATCHES), settings.namespaces, queue),
         )
 
 
@@ -131,7 +137,8 @@ async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:
 
 async def _require_crds(api: Api, settings: Settings) -> None:
     """kopf would only warn, and then idle."""
-    for kind, namespace in product((MODEL_DEPLOYMENT, ENDPOINT_CONTRACT), settings.namespaces or (None,)):
+    kinds = (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)
+    for kind, namespace in product(kinds, settings.namespaces or (None,)):
         try:
             await api.get(f"{kind.path(namespace)}?limit=1")
         except ApiError as error:

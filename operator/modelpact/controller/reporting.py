@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from modelpact.api.names import MANAGER
-from modelpact.api.schema import Json, fingerprint
+from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.status import Condition, Status
 from modelpact.controller import metrics
 from modelpact.controller.conditions import READY, SATISFIED, STALLED, timestamp
@@ -22,14 +22,18 @@ def previous_status(manifest: Json) -> Status:
         return Status()
 
 
-async def report(api: Api, kind: Kind, manifest: Json, status: Status) -> None:
-    metadata, previous = manifest["metadata"], previous_status(manifest)
-    if manifest.get("status") != status.dump():
-        await _write(api, kind, metadata, previous, status)
+async def report(api: Api, kind: Kind, manifest: Json, whole: Schema) -> None:
+    """Events and metrics go by the fields that this kind's status shares with a ModelDeployment's."""
+    metadata, previous, fields = manifest["metadata"], previous_status(manifest), whole.dump()
+    status = whole if isinstance(whole, Status) else Status.model_validate(fields)
+    if manifest.get("status") != fields:
+        await _write(api, kind, metadata, previous, status, fields)
     metrics.note_status(Key(kind.name, metadata["namespace"], metadata["name"]), previous, status)
 
 
-async def _write(api: Api, kind: Kind, metadata: Json, previous: Status, status: Status) -> None:
+async def _write(
+    api: Api, kind: Kind, metadata: Json, previous: Status, status: Status, fields: Json
+) -> None:
     # Events go first, under names that depend on the change, so a crash here neither loses nor repeats one.
     for condition in news(previous, status):
         await _announce(
@@ -37,7 +41,7 @@ async def _write(api: Api, kind: Kind, metadata: Json, previous: Status, status:
         )
     patch = [
         {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
-        {"op": "add", "path": "/status", "value": status.dump()},
+        {"op": "add", "path": "/status", "value": fields},
     ]
     await api.patch(f"{kind.path(metadata['namespace'], metadata['name'])}/status", patch, JSON_PATCH)
 

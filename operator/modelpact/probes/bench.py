@@ -57,7 +57,7 @@ class Subject:
     recordings: Sequence[Recording] = ()
     # Whether the model must be on a GPU. A string says why that cannot be told here.
     gpu: bool | str = False
-    # The models that it uses: an ensemble's members, and those that a Python model calls.
+    # The models that a Python model calls. An ensemble's members are found from its config.
     others: Sequence[str] = ()
     # Loads the same model without batching, where that can be done.
     unbatched: Unbatched | None = None

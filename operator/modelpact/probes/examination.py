@@ -110,7 +110,7 @@ async def subject_of(case: Case, loaded: Loaded) -> Subject:
         examples=read_samples(terms, spec.verification, case.files),
         recordings=read_recordings(terms, spec.verification),
         gpu=case.gpu,
-        others=list(loaded.inspection.configs)[1:] if loaded.inspection else (),
+        others=loaded.inspection.called if loaded.inspection else (),
         unbatched=loaded.unbatched,
         budget=case.budget,
         concurrency=case.concurrency,

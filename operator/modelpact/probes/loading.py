@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -21,9 +21,16 @@ from modelpact.protocols.server import Rejected, Server
 
 class Loader:
     def __init__(
-        self, control: Control, repository: Path, urls: tuple[str, ...], *, cpu_only: bool = False
+        self,
+        control: Control,
+        repository: Path,
+        urls: tuple[str, ...],
+        *,
+        adapted: Callable[[Inspection], Inspection] = lambda inspection: inspection,
+        in_place: bool = False,
     ) -> None:
-        self._adapted = _on_cpu if cpu_only else lambda inspection: inspection
+        """With `in_place`, what Triton holds answers until the load is done. The caller must confirm it."""
+        self._adapted, self._in_place = adapted, in_place
         self._control = control
         self._repository = repository
         self._urls = urls
@@ -31,13 +38,14 @@ class Loader:
     async def load(self, inspection: Inspection) -> Inspection:
         """Returns the inspection as it was loaded. Raises Refusal, with the cause."""
         # Triton may take a load of what it already holds for no change, and keep the old model.
-        with suppress(Rejected):
-            await self._control.unload(_entry(inspection))
+        if not self._in_place:
+            with suppress(Rejected):
+                await self._control.unload(_entry(self._adapted(inspection)))
         while True:
             try:
-                await asyncio.to_thread(stage, self._adapted(inspection), self._repository)
+                await asyncio.to_thread(stage, staged := self._adapted(inspection), self._repository)
                 # Triton loads an ensemble's members by itself, but not what a Python model calls.
-                for name in reversed(list(inspection.configs)):
+                for name in reversed(list(staged.configs)):
                     await self._control.load(name)
             except OSError as error:
                 message = f"the model cannot be written to Triton's repository: {error.strerror}"
@@ -55,7 +63,7 @@ class Loader:
 
     @asynccontextmanager
     async def _unbatched(self, inspection: Inspection) -> AsyncIterator[Server | None]:
-        name = f"{_entry(inspection)}.unbatched"
+        name = f"{_entry(self._adapted(inspection))}.unbatched"
         loaded = False
         try:
             with suppress(Rejected, OSError):
@@ -71,7 +79,7 @@ class Loader:
                 await self._control.unload(name)
 
 
-def _on_cpu(inspection: Inspection) -> Inspection:
+def on_cpu(inspection: Inspection) -> Inspection:
     configs = copy.deepcopy(dict(inspection.configs))
     for config in configs.values():
         for group in config.instance_group:

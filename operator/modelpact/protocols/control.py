@@ -1,10 +1,13 @@
 """Triton's model control API, which in a pod only the holder of the key may call."""
 
+import asyncio
 from collections.abc import Callable
 
 from tritonclient.grpc import service_pb2 as messages
 
 from modelpact.protocols.v2_grpc import Connection
+
+_POLL = 0.1
 
 
 class Control:
@@ -32,6 +35,16 @@ class Control:
             request = messages.RepositoryModelUnloadRequest(model_name=model)
             request.parameters["unload_dependents"].bool_param = True
             await stub.RepositoryModelUnload(request, metadata=self._credentials())
+
+    async def finish_unloading(self, patience: float = 30) -> None:
+        """An unload returns at once. Its memory is free only when the model's last request has ended."""
+        for _ in range(round(patience / _POLL)):
+            async with self._connection.calling() as stub:
+                request = messages.RepositoryIndexRequest()
+                index = await stub.RepositoryIndex(request, metadata=self._credentials(), timeout=patience)
+            if not any(model.state == "UNLOADING" for model in index.models):
+                return
+            await asyncio.sleep(_POLL)
 
     async def close(self) -> None:
         await self._connection.close()

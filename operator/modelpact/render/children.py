@@ -6,11 +6,15 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
 from modelpact.render import exposure, scaling, workload
+from modelpact.render.metadata import child_of, selector
 
 
 def children(resource: ModelDeployment, template: Json, replicas: int) -> list[Json]:
-    """Of a resource with pods of its own."""
-    owner, service = resource.metadata, workload.service(resource.metadata)
+    """A member of a pool has no pods of its own."""
+    owner, pool = resource.metadata, resource.spec.pool
+    service = workload.service(owner, pool.name if pool else None)
+    if pool:
+        return [service, *companions_of(resource, service)]
     strategy = (resource.spec.triton or Triton()).update_strategy
     return [
         workload.deployment(owner, template, replicas, strategy),
@@ -31,7 +35,11 @@ def companions_of(
     if not spec.pool:
         target = spec.triton or Triton()
         if target.disruption_budget.enabled:
-            found.append(scaling.disruption_budget(owner, target.disruption_budget, stuck))
+            found.append(
+                scaling.disruption_budget(
+                    child_of(owner), selector(owner.name), target.disruption_budget, stuck
+                )
+            )
         if target.autoscaling:
             found.append(scaling.autoscaler(owner, target.autoscaling))
     return found

@@ -1,30 +1,37 @@
 """The labels and the owner of everything that the operator makes."""
 
 from modelpact.api.deployment import Metadata
-from modelpact.api.names import API_VERSION, MANAGED_BY_LABEL, MANAGER, MODEL_LABEL
+from modelpact.api.names import API_VERSION, MANAGED_BY_LABEL, MANAGER, MODEL_LABEL, POOL_LABEL, SERVES_PREFIX
 from modelpact.api.schema import Json
 
 
-def selector(name: str) -> dict[str, str]:
-    return {MODEL_LABEL: name}
+def selector(name: str, pool: str | None = None) -> dict[str, str]:
+    return {SERVES_PREFIX + name: pool} if pool else {MODEL_LABEL: name}
 
 
 def labels(name: str) -> dict[str, str]:
     return {MANAGED_BY_LABEL: MANAGER, **selector(name)}
 
 
+def pool_labels(name: str) -> dict[str, str]:
+    return {MANAGED_BY_LABEL: MANAGER, POOL_LABEL: name}
+
+
 def child_of(owner: Metadata, name: str | None = None, extra_labels: dict[str, str] | None = None) -> Json:
+    return _child("ModelDeployment", owner, name or owner.name, labels(owner.name) | (extra_labels or {}))
+
+
+def pool_child(pool: Metadata, name: str, extra_labels: dict[str, str] | None = None) -> Json:
+    return _child("ModelPool", pool, name, pool_labels(pool.name) | (extra_labels or {}))
+
+
+def _child(kind: str, owner: Metadata, name: str, ours: dict[str, str]) -> Json:
     """None of the owner's own labels is copied, or Argo CD would take the child for its own."""
-    metadata: Json = {"name": name or owner.name, "labels": labels(owner.name) | (extra_labels or {})}
+    metadata: Json = {"name": name, "labels": ours}
     if owner.namespace:
         metadata["namespace"] = owner.namespace
     if owner.uid:
-        reference = {
-            "apiVersion": API_VERSION,
-            "kind": "ModelDeployment",
-            "name": owner.name,
-            "uid": owner.uid,
-        }
+        reference = {"apiVersion": API_VERSION, "kind": kind, "name": owner.name, "uid": owner.uid}
         metadata["ownerReferences"] = [reference | {"controller": True, "blockOwnerDeletion": True}]
     return metadata
 

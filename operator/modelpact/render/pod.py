@@ -3,7 +3,7 @@
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.names import AGENT_PORT, GRPC_PORT, HTTP_PORT, METRICS_PORT, REVISION_LABEL
 from modelpact.api.schema import Json
-from modelpact.api.targets import Triton
+from modelpact.api.targets import PodSettings, Triton
 from modelpact.render import scheduling
 from modelpact.render.additions import with_additions
 from modelpact.render.defaults import Defaults
@@ -45,14 +45,38 @@ def record_name(name: str, revision: str) -> str:
 
 
 def pod_template(name: str, revision: str, spec: Spec, defaults: Defaults) -> Json:
-    target = spec.triton or Triton()
+    target, secret = spec.triton or Triton(), spec.model.secret_ref
+    flags = triton_flags(spec)
+    # A sequence must stay on one pod, and a stored config may have one.
+    if "sequence_batching" not in spec.model.config and spec.model.format is not Format.TRITON:
+        flags.append(f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}")
+    record = {"configMap": {"name": record_name(name, revision)}}
+    template = bare_template(target, defaults, peers=selector(name), record=record, flags=flags)
+    template["metadata"]["labels"] = labels(name) | {REVISION_LABEL: revision}
+    pod, agent = template["spec"], template["spec"]["containers"][1]
+    # Only this container gets the storage's credentials. A Python model runs in the other.
+    if secret:
+        agent["envFrom"] = [{"secretRef": {"name": secret.name}}]
+    if claim := spec.model.claim:
+        pod["volumes"].append(
+            {"name": "claim", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
+        )
+        agent["volumeMounts"].append({"name": "claim", "mountPath": _CLAIM, "readOnly": True})
+        agent["env"] += _variables({"MODELPACT_CLAIM_DIR": _CLAIM})
+    return with_additions(template, target.pod)
+
+
+def bare_template(
+    target: PodSettings, defaults: Defaults, *, peers: dict[str, str], record: Json, flags: list[str]
+) -> Json:
+    """With no labels, no storage and none of the user's additions. `record` is what the agent reads."""
     secrets = dict.fromkeys(
         [*(each.name for each in target.pod.image_pull_secrets), *defaults.image_pull_secrets]
     )
     pod: Json = {
-        "containers": [_triton(spec, target, defaults), _agent(spec, defaults)],
+        "containers": [_triton(target, defaults, flags), _agent(defaults)],
         "volumes": [
-            {"name": "record", "configMap": {"name": record_name(name, revision)}},
+            {"name": "record", **record},
             {"name": "models", "emptyDir": {}},
             {"name": "run", "emptyDir": {"medium": "Memory"}},
             {"name": "shm", "emptyDir": {"medium": "Memory"}},
@@ -70,17 +94,10 @@ def pod_template(name: str, revision: str, spec: Spec, defaults: Defaults) -> Js
         "terminationGracePeriodSeconds": DRAIN_SECONDS + EXIT_SECONDS + 5,
         "serviceAccountName": target.pod.service_account_name,
         "imagePullSecrets": [{"name": secret} for secret in secrets],
-        **scheduling.placement(target, selector(name)),
+        **scheduling.placement(target, peers),
     }
-    if claim := _claim(spec):
-        pod["volumes"].append(
-            {"name": "claim", "persistentVolumeClaim": {"claimName": claim, "readOnly": True}}
-        )
-    metadata = {
-        "labels": labels(name) | {REVISION_LABEL: revision},
-        "annotations": {"kubectl.kubernetes.io/default-container": TRITON},
-    }
-    return with_additions({"metadata": metadata, "spec": without_empty(pod)}, target.pod)
+    metadata = {"annotations": {"kubectl.kubernetes.io/default-container": TRITON}}
+    return {"metadata": metadata, "spec": without_empty(pod)}
 
 
 def triton_flags(spec: Spec) -> list[str]:
@@ -88,7 +105,7 @@ def triton_flags(spec: Spec) -> list[str]:
     return ["--cache-config=local,size=67108864"] if "response_cache" in spec.model.config else []
 
 
-def _triton(spec: Spec, target: Triton, defaults: Defaults) -> Json:
+def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> Json:
     ports = {"http": HTTP_PORT, "grpc": GRPC_PORT, "metrics": METRICS_PORT}
     flags = [
         f"--model-repository={_MODELS}",
@@ -100,11 +117,8 @@ def _triton(spec: Spec, target: Triton, defaults: Defaults) -> Json:
             for name, port in ports.items()
             for flag in (f"--{name}-address=0.0.0.0", f"--{name}-port={port}")
         ),
-        *triton_flags(spec),
+        *more_flags,
     ]
-    # A sequence must stay on one pod, and a stored config may have one.
-    if "sequence_batching" not in spec.model.config and spec.model.format is not Format.TRITON:
-        flags.append(f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}")
     environment = {"HOME": "/tmp", "TMPDIR": "/tmp", "USER": "triton"}
     if not target.has_gpu:
         # NVIDIA's image asks for every GPU of its node, whatever the scheduler gave it.
@@ -142,9 +156,7 @@ def _triton(spec: Spec, target: Triton, defaults: Defaults) -> Json:
     )
 
 
-def _agent(spec: Spec, defaults: Defaults) -> Json:
-    secret, claim = spec.model.secret_ref, _claim(spec)
-    environment = {"HOME": "/tmp", "TMPDIR": "/tmp"} | ({"MODELPACT_CLAIM_DIR": _CLAIM} if claim else {})
+def _agent(defaults: Defaults) -> Json:
     return without_empty(
         {
             "name": AGENT,
@@ -163,10 +175,8 @@ def _agent(spec: Spec, defaults: Defaults) -> Json:
                     "name": "POD_NAME",
                     "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}},
                 },
-                *_variables(environment),
+                *_variables({"HOME": "/tmp", "TMPDIR": "/tmp"}),
             ],
-            # Only this container gets the storage's credentials. A Python model runs in the other.
-            "envFrom": [{"secretRef": {"name": secret.name}}] if secret else [],
             "ports": [{"name": "agent", "containerPort": AGENT_PORT}],
             "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "2Gi"}},
             "livenessProbe": {
@@ -180,17 +190,11 @@ def _agent(spec: Spec, defaults: Defaults) -> Json:
                 {"name": "models", "mountPath": _MODELS},
                 {"name": "run", "mountPath": _RUN, "readOnly": True},
                 {"name": "agent-tmp", "mountPath": "/tmp"},
-                *([{"name": "claim", "mountPath": _CLAIM, "readOnly": True}] if claim else []),
             ],
             "securityContext": _CONFINED,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
     )
-
-
-def _claim(spec: Spec) -> str | None:
-    scheme, _, rest = spec.model.uri.partition("://")
-    return rest.partition("/")[0] if scheme == "pvc" else None
 
 
 def _variables(environment: dict[str, str]) -> list[Json]:

@@ -20,7 +20,7 @@ CHECKSUM_ANNOTATION = f"{GROUP}/checksum"
 REVISION_LENGTH = 8
 
 # What shapes a pod and its answers. The rest of the spec applies without restarting one.
-_SHAPING = {"model", "contract", "batching", "triton", "modelMesh"}
+_SHAPING = {"model", "contract", "batching", "triton", "pool", "modelMesh"}
 
 
 @dataclass(frozen=True)
@@ -45,8 +45,11 @@ def _checksum(text: str) -> str:
 
 
 def shape_of(spec: Spec) -> str:
-    spec = spec.replace(triton=spec.triton and spec.triton.shaping())
-    spec = spec.replace(model_mesh=spec.model_mesh and spec.model_mesh.shaping())
+    spec = spec.replace(
+        triton=spec.triton and spec.triton.shaping(),
+        pool=spec.pool and spec.pool.replace(memory=None),
+        model_mesh=spec.model_mesh and spec.model_mesh.shaping(),
+    )
     essentials = {key: value for key, value in spec.essentials().items() if key in _SHAPING and value != {}}
     return fingerprint(essentials, length=REVISION_LENGTH)
 
@@ -77,14 +80,15 @@ def undecided(
         contract=spec.contract,
         batching=spec.batching,
         verification=spec.verification,
-        triton=target.replace(image=target.image or defaults.triton_image),
+        triton=None if spec.pool else target.replace(image=target.image or defaults.triton_image),
+        pool=spec.pool,
     )
     record = Record(
         name=name,
         revision=revision,
         shape=shape_of(spec),
         spec=kept,
-        template=pod_template(name, revision, kept, defaults),
+        template={} if spec.pool else pod_template(name, revision, kept, defaults),
         requested=requested,
         attempt=attempt_of(resource, samples),
         verify_at=verify_at(resource.metadata),

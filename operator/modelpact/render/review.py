@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from modelpact.api.deployment import Spec
+from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Violation
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import INVALID_SPEC, Refusal
 from modelpact.contract.consistency import check_terms, check_verification
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
@@ -26,6 +27,22 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
         *review_mesh(spec),
     ]
     return Finding.of(SPEC, violations, "its fields agree with each other")
+
+
+def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
+    """A pod cannot mount more without a restart, so a member may use only the storage that its pool lists."""
+    secret = spec.model.secret_ref and spec.model.secret_ref.name
+    for kind, name, field, listed, where in (
+        ("Secret", secret, "spec.model.secretRef", pool.secret_refs, "secretRefs"),
+        ("claim", spec.model.claim, "spec.model.uri", pool.claim_refs, "claimRefs"),
+    ):
+        if name and name not in (each.name for each in listed):
+            return INVALID_SPEC.at(
+                f"{field} names the {kind} {name}, which the pool's pods do not have",
+                field=field,
+                fix=f"add it to the pool's spec.{where}",
+            )
+    return None
 
 
 def _config(spec: Spec) -> Iterator[Violation]:

@@ -7,7 +7,7 @@ from modelpact.api.names import API_VERSION
 from modelpact.api.operation import Autoscaling, DisruptionBudget, Keda
 from modelpact.api.scalars import INT32_MAX, seconds
 from modelpact.api.schema import Json
-from modelpact.render.metadata import child_of, selector
+from modelpact.render.metadata import child_of
 
 KEDA_API = "keda.sh/v1alpha1"
 # In microseconds, since an HPA rounds its quantities to thousandths.
@@ -63,14 +63,14 @@ def _trigger(owner: Metadata, keda: Keda, wait: str) -> Json:
     return trigger
 
 
-def disruption_budget(owner: Metadata, budget: DisruptionBudget, stuck: int = 0) -> Json:
+def disruption_budget(metadata: Json, pods: dict[str, str], budget: DisruptionBudget, stuck: int = 0) -> Json:
     """`stuck` pods are not coming. If they counted against the budget, a drain would wait for ever."""
     return {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",
-        "metadata": child_of(owner),
+        "metadata": metadata,
         "spec": {
-            "selector": {"matchLabels": selector(owner.name)},
+            "selector": {"matchLabels": pods},
             "maxUnavailable": min(budget.max_unavailable + stuck, INT32_MAX),
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
         },

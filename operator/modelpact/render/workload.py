@@ -35,7 +35,7 @@ def deployment(
     }
 
 
-def service(owner: Metadata) -> Json:
+def service(owner: Metadata, pool: str | None = None) -> Json:
     ports = [
         {"name": name, "port": port, "targetPort": port, "protocol": "TCP", "appProtocol": protocol}
         for name, port, protocol in (("http", HTTP_PORT, "http"), ("grpc", GRPC_PORT, "kubernetes.io/h2c"))
@@ -44,7 +44,7 @@ def service(owner: Metadata) -> Json:
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": child_of(owner),
-        "spec": {"type": "ClusterIP", "selector": selector(owner.name), "ports": ports},
+        "spec": {"type": "ClusterIP", "selector": selector(owner.name, pool), "ports": ports},
     }
 
 

@@ -32,7 +32,7 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/managed-by: modelpact
-  podTargetLabels: [modelpact.dev/model]
+  podTargetLabels: [modelpact.dev/model, modelpact.dev/pool]
   podMetricsEndpoints:
     - port: metrics
       interval: {{ $monitor.interval }}

@@ -14,7 +14,7 @@ def gpu_wait(observed: Observed, pod: Pod) -> Obstacle | None:
     """The scheduler finds no free GPU for this pod, and the resource's other pods hold some."""
     verdict = (pod.unschedulable or "").partition(" preemption:")[0]
     name = next((each for each in pod.devices if _is_gpu(observed, each) and _lacks(verdict, each)), None)
-    if name is None:
+    if name is None or pod.pool:
         return None
     if leaving := next((each for each in observed.leaving if each.node and name in each.devices), None):
         message = f"the pod {pod.name} waits for the GPU of the pod {leaving.name}, which is stopping"
@@ -54,8 +54,8 @@ def stuck_pods(observed: Observed, now: datetime) -> int:
     def is_overdue(since: datetime | None) -> bool:
         return since is not None and now - since >= limit
 
-    overdue = sum(is_overdue(pod.unready_since) for pod in observed.pods)
+    overdue = sum(is_overdue(pod.unready_since) for pod in observed.own_pods)
     # A stuck pod beyond the replicas, as an update makes, takes nothing from the budget.
-    short = max(observed.request.replicas - (len(observed.pods) - overdue), 0)
+    short = max(observed.request.replicas - (len(observed.own_pods) - overdue), 0)
     refusal = creation_obstacle(observed.deployment)
     return short if refusal and is_overdue(refusal.since) else min(short, overdue)

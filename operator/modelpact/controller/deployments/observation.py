@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from modelpact.api.deployment import Metadata
+from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.record import sample_key
 from modelpact.api.schema import Json
 from modelpact.api.status import Status
@@ -33,6 +34,18 @@ class Observed:
     service: Json | None = None
     # Pods that are being deleted, and hold their GPUs until they have stopped.
     leaving: tuple[Pod, ...] = ()
+    # Why its pool gives it less than it asks for.
+    shortfall: Obstacle | None = None
+
+    @property
+    def selected(self) -> str | None:
+        """The pool whose pods the live Service selects, if any."""
+        selector = (self.service["spec"].get("selector") or {}) if self.service else {}
+        return selector.get(SERVES_PREFIX + self.owner.name)
+
+    @property
+    def own_pods(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.pool is None]
 
     def pods_of(self, revision: str) -> list[Pod]:
         return [pod for pod in self.pods if pod.revision == revision]

@@ -1,11 +1,10 @@
 """One reconcile of a ModelDeployment."""
 
-import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from modelpact.api.deployment import Metadata
-from modelpact.api.names import GROUP, MODEL_LABEL
+from modelpact.api.names import MODEL_LABEL
 from modelpact.api.record import State
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json
@@ -13,22 +12,17 @@ from modelpact.controller import companions, metrics
 from modelpact.controller.agents import Agents
 from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.deployments.capacity import stuck_pods
+from modelpact.controller.deployments.moves import front, settled_on
 from modelpact.controller.deployments.observation import Observed, observe
 from modelpact.controller.deployments.rollout import Rollout, as_it_stands, decide
 from modelpact.controller.deployments.status import status_of
-from modelpact.controller.kube import (
-    CONFIG_MAP,
-    DEPLOYMENT,
-    MERGE,
-    MODEL_DEPLOYMENT,
-    POD,
-    SERVICE,
-    Api,
-    ApiError,
-)
+from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE, Api
+from modelpact.controller.marks import refresh_mount
 from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import is_owned
+from modelpact.controller.pools import membership
+from modelpact.controller.pools.board import Board
 from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
 from modelpact.controller.watches import by_label, itself
@@ -44,7 +38,6 @@ WATCHES = (
     *companions.WATCHES,
     *modelmesh.WATCHES,
 )
-REFRESH_ANNOTATION = f"{GROUP}/refreshed"
 # A pod that stays unready raises no event, so it is polled. The longest wait also covers missed events.
 POLL, WAIT, RESYNC = 0.5, 5.0, 300.0
 
@@ -61,9 +54,11 @@ class Memory:
 
 
 class Reconciler:
-    def __init__(self, api: Api, agents: Agents, defaults: Defaults, on_mesh: modelmesh.Reconciler) -> None:
+    def __init__(
+        self, api: Api, agents: Agents, defaults: Defaults, board: Board, on_mesh: modelmesh.Reconciler
+    ) -> None:
+        self._api, self._agents, self._defaults, self._board = api, agents, defaults, board
         self._on_mesh = on_mesh
-        self._api, self._agents, self._defaults = api, agents, defaults
         self._kinds = OptionalKinds(api)
         self._memories: dict[Key, Memory] = {}
 
@@ -74,9 +69,13 @@ class Reconciler:
             return await self._on_mesh.reconcile(key, manifest)
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             self._memories.pop(key, None)  # The garbage collector removes the children.
+            self._board.post(key, None, {})
             return None
         memory = self._memory(key, Metadata.model_validate(manifest["metadata"]))
         observed = await observe(self._api, self._agents, manifest, memory.records)
+        if (pools := self._board.tables(key, membership.pools_of(observed))) is None:
+            return WAIT
+        observed = membership.with_copies(observed, pools)
         rollout, obstacle = as_it_stands(observed), None
         claims = companions.as_they_stood(observed.previous)
         if not observed.request.suspended:
@@ -85,8 +84,12 @@ class Reconciler:
                 await self._apply(memory, observed, rollout)
             except Obstructed as obstruction:
                 obstacle = obstruction.obstacle
-            if (desired := desired_companions(observed)) is not None:
+            if (desired := desired_companions(observed, rollout)) is not None:
                 claims = await memory.companions.keep(observed.owner, desired)
+        # A pool hears only of what is written, so that no restart of the operator takes a verdict back.
+        wishes = membership.wishes_of(observed, as_it_stands(observed) if obstacle else rollout, pools)
+        self._board.post(key, observed.owner.uid, wishes)
+        observed = membership.with_shortfall(observed, rollout, pools, wishes)
         status = status_of(observed, rollout, datetime.now(UTC), obstacle, claims)
         await report(self._api, MODEL_DEPLOYMENT, manifest, status)
         timings = {pod.name: pod.report.timings if pod.report else None for pod in observed.pods}
@@ -113,16 +116,17 @@ class Reconciler:
         in_use = {each.revision for each in (*observed.pods, rollout.attempted, rollout.deployed) if each}
         memory.records = {revision: rollout.records[revision] for revision in in_use & rollout.records.keys()}
         await self._refresh_mounts(observed, rollout)
-        await children.apply(SERVICE, workload.service(owner), observed.service)
+        await children.apply(SERVICE, workload.service(owner, front(observed, rollout)), observed.service)
         if desired := desired_deployment(observed, rollout):
             await children.apply(DEPLOYMENT, desired, observed.deployment)
+        elif observed.deployment and front(observed, rollout):
+            await children.delete(DEPLOYMENT, observed.deployment)
         mounted = {record_name(owner.name, pod.revision) for pod in observed.pods}
         for name in unwanted.keys() - mounted:
             await children.delete(CONFIG_MAP, unwanted[name])
 
     async def _refresh_mounts(self, observed: Observed, rollout: Rollout) -> None:
-        """The kubelet takes a minute to notice a changed ConfigMap, unless the pod changes too."""
-        for pod in observed.pods:
+        for pod in observed.own_pods:
             stored = rollout.records.get(pod.revision)
             if (
                 stored
@@ -130,31 +134,23 @@ class Reconciler:
                 and pod.report
                 and pod.report.edition != stored.record.edition
             ):
-                patch = {
-                    "metadata": {
-                        "annotations": {REFRESH_ANNOTATION: f"{stored.record.edition}@{time.time():.0f}"}
-                    }
-                }
-                try:
-                    await self._api.patch(POD.path(observed.owner.namespace, pod.name), patch, MERGE)
-                except ApiError as error:
-                    if error.status != 404:
-                        raise
+                await refresh_mount(self._api, observed.owner.namespace, pod.name, stored.record.edition)
 
 
 def desired_deployment(observed: Observed, rollout: Rollout) -> Json | None:
     owner, request = observed.owner, observed.request
-    if rollout.deployed:
+    deployed = rollout.deployed
+    if running := settled_on(None, observed, rollout) if deployed and deployed.pool else deployed:
         strategy = request.target.update_strategy
-        return workload.deployment(owner, rollout.deployed.template, request.replicas, strategy)
+        return workload.deployment(owner, running.template, request.replicas, strategy)
     # Nothing is fit to run, so the GPUs are given back. Pods that serve without a record are left alone.
     latest = next(iter(rollout.records.values()), None)
-    if latest and not any(pod.ready for pod in observed.pods):
+    if latest and not latest.record.pool and not deployed and not any(pod.ready for pod in observed.pods):
         return workload.deployment(owner, latest.record.template, 0)
     return None
 
 
-def desired_companions(observed: Observed) -> list[Json] | None:
+def desired_companions(observed: Observed, rollout: Rollout) -> list[Json] | None:
     """None leaves them as they are. No route is made to a Service that is somebody else's."""
     resource, service = observed.request.written, observed.service
     if resource is None or (service and not is_owned(service, observed.owner.uid)):
@@ -162,7 +158,7 @@ def desired_companions(observed: Observed) -> list[Json] | None:
     running = (observed.records.get(pod.revision) for pod in observed.pods)
     return companions_of(
         resource,
-        workload.service(observed.owner),
+        workload.service(observed.owner, front(observed, rollout)),
         served_as=[stored.record.resource.model_name for stored in running if stored],
         stuck=stuck_pods(observed, datetime.now(UTC)),
     )
@@ -175,7 +171,7 @@ def next_look(observed: Observed, rollout: Rollout) -> float:
     waits = [RESYNC]
     if observed.request.obstacle:
         waits.append(RESYNC if observed.request.obstacle.stalls else WAIT)
-    for pod in observed.pods:
+    for pod in observed.own_pods:  # A pool polls its own, and says when a copy changes.
         record = rollout.records[pod.revision].record if pod.revision in rollout.records else None
         stuck = pod.obstacle or not pod.address or (pod.report and pod.report.obstacles)
         if record and pod.report and (pod.report.edition != record.edition or pod.name == record.examiner):

@@ -36,6 +36,10 @@ class Request:
     def target(self) -> Triton:
         return (self.written and self.written.spec.triton) or Triton()
 
+    @property
+    def pool(self) -> str | None:
+        return self.written.spec.pool.name if self.written and self.written.spec.pool else None
+
 
 def read_request(manifest: Json) -> Request:
     spec = manifest["spec"]
@@ -47,9 +51,6 @@ def read_request(manifest: Json) -> Request:
     request = replace(request, written=resource)
     if faults := [each for each in review_spec(resource.spec).violations if is_fatal(each)]:
         return replace(request, faults=tuple(arrange(faults)))
-    if resource.spec.pool:
-        message = "this version cannot deploy to spec.pool; use spec.triton"
-        return replace(request, obstacle=Obstacle("TargetUnsupported", message, stalls=True))
     return replace(request, resource=resource)
 
 

@@ -28,11 +28,11 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
     attempted = None
     if resource:
         stored = _wanted(resource, observed, defaults)
-        stored = judged(stored, observed.pods_of(stored.record.revision), _fallback(records.values()))
+        stored = judged(stored, observed.pods_of(stored.record.revision), fallback_of(records.values()))
         records[stored.record.revision] = stored
         attempted = stored.record
     deployed = (
-        attempted if attempted and attempted.state is not State.REFUSED else _fallback(records.values())
+        attempted if attempted and attempted.state is not State.REFUSED else fallback_of(records.values())
     )
     if deployed:
         stored = records[deployed.revision] = _with_progress(records[deployed.revision], observed)
@@ -68,13 +68,15 @@ def _wanted(resource: ModelDeployment, observed: Observed, defaults: Defaults) -
         return fresh(successor_of(record), clock + 1)
     returning = record.requested < clock
     again = fresh(record.revision, clock + returning)
+    if record.state is State.UNDECIDED and record.attempt == again.record.attempt:
+        return again.changed(size=record.size)
     if record.state is State.UNDECIDED or (
         record.state is State.REFUSED and record.attempt != again.record.attempt
     ):
         return again
     # The template stays as it was judged, images and all. Only what needs no new pod is taken from the spec.
     current = Stored(record, again.samples).changed(
-        spec=record.spec.replace(verification=resource.spec.verification),
+        spec=record.spec.replace(verification=resource.spec.verification, pool=resource.spec.pool),
         attempt=again.record.attempt,
         verify_at=again.record.verify_at,
         requested=again.record.requested,
@@ -89,7 +91,7 @@ def _latest(records: Iterable[Stored], shape: str) -> Stored | None:
     return max(alike, key=lambda each: each.record.requested, default=None)
 
 
-def _fallback(records: Iterable[Stored]) -> Record | None:
+def fallback_of(records: Iterable[Stored]) -> Record | None:
     """The admitted revision that served last. It is a stored fact, so it does not move when pods flicker."""
     admitted = (each.record for each in records if each.record.state is State.ADMITTED)
     return max(admitted, key=lambda record: (record.served, record.requested), default=None)
@@ -111,7 +113,7 @@ def _with_progress(stored: Stored, observed: Observed) -> Stored:
 
 
 def _kept(records: Mapping[str, Stored], observed: Observed) -> dict[str, Stored]:
-    fallback = _fallback(records.values())
+    fallback = fallback_of(records.values())
     needed = {pod.revision for pod in observed.pods} | ({fallback.revision} if fallback else set())
     newest = sorted(records, key=lambda revision: records[revision].record.requested, reverse=True)
     kept = {*newest[:1], *(needed & records.keys())}

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
-from modelpact.api.names import MODEL_LABEL
 from modelpact.api.record import Phase, Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Severity, Status, Violation
@@ -16,6 +15,7 @@ from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.deployments.verdicts import served_terms
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import creation_obstacle
+from modelpact.render.metadata import selector
 from modelpact.render.review import SPEC
 from modelpact.render.workload import endpoints
 
@@ -51,14 +51,15 @@ def status_of(
         checks=report.checks if report else None,
         violations=arrange([*(report.violations if report else ()), *_pod_warnings(observed)]) or None,
         last_handled_verify_at=(attempted.verify_at or None) if attempted and report else None,
-        replicas=len(observed.pods),
+        replicas=len({pod.name for pod in observed.pods}),
         ready_replicas=sum(pod.ready for pod in observed.pods),
-        selector=f"{MODEL_LABEL}={owner.name}",
+        selector=",".join(map("=".join, selector(owner.name, observed.request.pool).items())),
     )
 
 
 def _serving(observed: Observed, rollout: Rollout) -> Record | None:
-    answering = {pod.revision for pod in observed.pods if pod.ready}
+    ready = [pod for pod in observed.pods if pod.ready]
+    answering = {pod.revision for pod in [pod for pod in ready if pod.pool == observed.selected] or ready}
     records = (stored.record for revision, stored in rollout.records.items() if revision in answering)
     return max(records, key=lambda record: record.served, default=None)
 
@@ -145,6 +146,8 @@ def _ready(observed: Observed, record: Record, report: Report | None) -> Summary
 
 
 def _pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
+    if observed.shortfall:
+        yield observed.shortfall
     for pod in observed.pods_of(record.revision):
         if pod.obstacle:
             yield gpu_wait(observed, pod) or pod.obstacle

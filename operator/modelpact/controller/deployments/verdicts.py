@@ -42,6 +42,9 @@ def without_comparison(examination: Examination) -> Examination:
 def _decided(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:
     """The first verdict decides, for every pod there is and will be."""
     record = stored.record
+    sizes = (pod.report.size for pod in pods if pod.report and pod.report.edition == record.edition)
+    if record.pool and (size := next(filter(None, sizes), None)):
+        stored = stored.changed(size=size)
     examination = _reported(record, pods) or _crashed(record, pods)
     return stored if examination is None else concluded(stored, examination, serving)
 

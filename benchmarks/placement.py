@@ -1,0 +1,84 @@
+"""How long it takes to place 5,000 models on 100 pods: `python benchmarks/placement.py`."""
+
+import random
+import statistics
+import sys
+import time
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from modelpact.api.pool import PoolSpec
+from modelpact.controller.pods import Pod
+from modelpact.controller.pools.fleet import arrange
+from modelpact.controller.pools.observation import PoolPod
+from modelpact.controller.pools.placement import Demand, Host, Load, place
+from modelpact.controller.pools.plan import decide
+from modelpact.controller.pools.wishes import Version, Wish
+from modelpact.render.seating import OrderFile
+
+MODELS, PODS, RUNS, TARGET = 5000, 100, 5, 1.0
+MIB, GIB = 2**20, 2**30
+
+
+def demands():
+    """Most are a few hundred megabytes, a few are gigabytes, and every other one has two copies or three."""
+    chance = random.Random(0)
+    sizes = (min(int(chance.lognormvariate(5.5, 1) * MIB), 8 * GIB) for _ in range(MODELS))
+    return [Demand(f"m{index}", Load(size), chance.choice([1, 1, 2, 3])) for index, size in enumerate(sizes)]
+
+
+def hosts(capacity):
+    return [Host(f"pod-{index}", capacity) for index in range(PODS)]
+
+
+def planning(wanted, memory, *, seated):
+    """All that a reconcile decides: names, placement, seats, and the message of each model left out."""
+    now, spec = datetime.now(UTC), PoolSpec(replicas=PODS, memory=memory)
+    pods = [PoolPod(Pod(f"pod-{index}", "r", now, ready=True)) for index in range(PODS)]
+    fleet = arrange(spec, "r", pods, False, now)
+    wishes = {
+        each.model: Wish(
+            "u", each.copies, Version("r", each.model, OrderFile("m.r.c.json", ""), each.load.memory)
+        )
+        for each in wanted
+    }
+    if seated:
+        seats = decide(spec, pods, fleet, wishes, now).by_pod()
+        pods = [replace(pod, seats=seats[pod.name]) for pod in pods]
+    return lambda: sum(map(len, decide(spec, pods, fleet, wishes, now).seats.values()))
+
+
+def main():
+    wanted = demands()
+    placed = place(hosts(60 * GIB), wanted)
+    one_more = [
+        *(replace(each, homes=placed.homes[each.model]) for each in wanted),
+        Demand("new", Load(GIB), 2),
+    ]
+
+    def placing(pods, models):
+        return lambda: sum(map(len, place(pods, models).homes.values()))
+
+    cases = {
+        "placement, empty pool": placing(hosts(60 * GIB), wanted),
+        "placement, one more model": placing(placed.hosts, one_more),
+        "placement, pool too small": placing(hosts(16 * GIB), wanted),
+        "whole plan, empty pool": planning(wanted, "60Gi", seated=False),
+        "whole plan, nothing changed": planning(wanted, "60Gi", seated=True),
+        "whole plan, pool too small": planning(wanted, "16Gi", seated=True),
+    }
+    print(f"{MODELS} models that ask for {sum(each.copies for each in wanted)} copies, on {PODS} pods")
+    medians = []
+    for name, case in cases.items():
+        seconds = []
+        for _ in range(RUNS):
+            start = time.process_time()
+            copies = case()
+            seconds.append(time.process_time() - start)
+        medians.append(statistics.median(seconds))
+        print(f"{name:30}{copies:6} copies{medians[-1]:8.3f} s of CPU")
+    return f"the target is {TARGET:g} s" if max(medians) >= TARGET else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,53 @@
+"""The names that a revision has in a Triton that it shares. No I/O."""
+
+import copy
+from dataclasses import replace
+
+from modelpact.artifacts.inspection import Inspection
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import Refusal
+
+# A parameter of the config, which Triton reports back only if it took the load.
+STAMP = "modelpact.revision"
+
+
+def private(name: str, tag: str) -> str:
+    """No served name holds a tilde, and a URL carries it as it is."""
+    return f"{name}~{tag}"
+
+
+def renamed(inspection: Inspection, tag: str, *, public: bool) -> Inspection:
+    """An ensemble's members always go by private names, or two ensembles could not both have a `decode`."""
+    require_shareable(inspection)
+    entry = next(iter(inspection.configs))
+    names = {name: name if public and name == entry else private(name, tag) for name in inspection.configs}
+    configs = {names[name]: copy.deepcopy(config) for name, config in inspection.configs.items()}
+    for name, config in configs.items():
+        config.name = name
+        for step in config.ensemble_scheduling.step:
+            step.model_name = names.get(step.model_name, step.model_name)
+    configs[names[entry]].parameters[STAMP].string_value = tag
+    files = {}
+    for path, source in inspection.files.items():
+        model, _, rest = path.partition("/")
+        files[f"{names[model]}/{rest}"] = source
+    return replace(inspection, configs=configs, files=files)
+
+
+def require_shareable(inspection: Inspection) -> None:
+    configs = inspection.configs
+    if called := inspection.called:
+        raise _unshareable(
+            f"a Python model calls {called[0]} by name, and in a pool it would have another name",
+            "join the models in an ensemble, or use spec.triton in place of spec.pool",
+        )
+    if cached := [name for name, config in configs.items() if config.response_cache.enable]:
+        raise _unshareable(
+            f"{cached[0]} asks for the response cache, which a pool does not have: it would outlive an "
+            "update, and give the old revision's answers",
+            "remove response_cache from the config, or use spec.triton in place of spec.pool",
+        )
+
+
+def _unshareable(message: str, fix: str) -> Refusal:
+    return Refusal(codes.INVALID_SPEC.at(message, field="spec.pool", fix=fix))

@@ -1,0 +1,110 @@
+"""One model loads at a time. So one spare place does for all updates, and a crash has one suspect."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from pydantic import Field
+
+from modelpact.agent.volume import recall, remember
+from modelpact.agent.worker import BUSY_POLL
+from modelpact.api.schema import Schema
+from modelpact.protocols.control import Control
+from modelpact.protocols.server import Unreachable
+
+# The blame at which a revision is kept out.
+GUILTY = 2
+
+
+class Turn(Schema):
+    tag: str
+    attempt: str
+    # Of the Triton process that it began in.
+    key: str
+    # Bringing back what has served here. That gets a second chance, since the pod is down anyway, and
+    # Triton may well have stopped again for the reason that it stopped before.
+    restoring: bool = False
+    check: str = "Load"
+
+
+class Crash(Schema):
+    turn: Turn
+    blame: int
+    of_triton: bool
+
+
+class Journal(Schema):
+    turn: Turn | None = None
+    # By tag.
+    crashes: dict[str, Crash] = Field({})
+
+    def after_crash(self, *, of_triton: bool) -> "Journal":
+        """The turn that was under way takes the blame."""
+        if (turn := self.turn) is None:
+            return self
+        before = self.crashes.get(turn.tag)
+        blame = before.blame if before and before.turn.attempt == turn.attempt else 0
+        blame += GUILTY if of_triton and not turn.restoring else 1
+        return Journal(crashes=self.crashes | {turn.tag: Crash(turn=turn, blame=blame, of_triton=of_triton)})
+
+    def without(self, tag: str) -> "Journal":
+        return self.replace(crashes={each: crash for each, crash in self.crashes.items() if each != tag})
+
+
+class Turns:
+    def __init__(self, file: Path, control: Control, key: Callable[[], str | None]) -> None:
+        self._file, self._control, self._key = file, control, key
+        self._lock = asyncio.Lock()
+        self._journal = recall(file, Journal)
+        if turn := self._journal.turn:
+            self._note(self._journal.after_crash(of_triton=turn.key != key()))
+
+    def keeps_out(self, tag: str, attempt: str) -> Crash | None:
+        crash = self._journal.crashes.get(tag)
+        return crash if crash and crash.turn.attempt == attempt and crash.blame >= GUILTY else None
+
+    def is_open(self, tag: str) -> bool:
+        """Whether its turn has yet to end well."""
+        return self._journal.turn is not None and self._journal.turn.tag == tag
+
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[str]:
+        """Waits for the others and for Triton, and gives Triton's key."""
+        async with self._lock:
+            while (key := self._key()) is None or not await self._runs(key):
+                await asyncio.sleep(4 * BUSY_POLL)
+            if turn := self._journal.turn:
+                crashed = self._journal.after_crash(of_triton=True)
+                self._note(crashed if turn.key != key else self._journal.replace(turn=None))
+            yield key
+
+    @asynccontextmanager
+    async def noted(self, turn: Turn) -> AsyncIterator[None]:
+        """Inside `alone`. The note stays if Triton or the agent does not live to see the end."""
+        await self._control.finish_unloading()
+        self._note(self._journal.replace(turn=turn))
+        failure = None
+        try:
+            yield
+        except Exception as error:
+            failure = error
+        if not await self._runs(turn.key):
+            raise Unreachable("Triton stopped") from failure
+        self._note(self._journal.without(turn.tag).replace(turn=None))
+        if failure:
+            raise failure
+
+    def reached(self, check: str) -> None:
+        if turn := self._journal.turn:
+            self._note(self._journal.replace(turn=turn.replace(check=check)))
+
+    def forget(self, tag: str) -> None:
+        self._note(self._journal.without(tag))
+
+    async def _runs(self, key: str) -> bool:
+        return await self._control.is_live() and self._key() == key
+
+    def _note(self, journal: Journal) -> None:
+        self._journal = journal
+        remember(self._file, journal)

@@ -1,0 +1,110 @@
+"""The ModelPool kind."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from modelpact.api.deployment import SUITS_A_SERVICE, Metadata
+from modelpact.api.operation import DisruptionBudget, UpdateStrategy
+from modelpact.api.scalars import Count, Period, Quantity, amount, seconds
+from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema, keyed_by
+from modelpact.api.status import Condition, Phrase
+from modelpact.api.targets import PodSettings, Reference
+
+MAX_PODS = 256
+DEFAULT_MEMORY = 4 * 2**30
+
+References = Annotated[list[Reference], Field(max_length=16), KEYED, UNIQUE]
+
+
+def _within_an_hour(field: str, name: str) -> Rule:
+    return Rule(
+        f"{name} must be between 1s and 1h",
+        f"duration(self.{name}) >= duration('1s') && duration(self.{name}) <= duration('1h')",
+        lambda self: 1 <= seconds(getattr(self, field)) <= 3600,
+        field=name,
+    )
+
+
+class PoolSpec(PodSettings):
+    rules = (
+        _within_an_hour("max_connection_age", "maxConnectionAge"),
+        _within_an_hour("drain_time", "drainTime"),
+    )
+
+    replicas: int = Field(1, strict=True, ge=0, le=MAX_PODS, description="The number of pods.")
+    memory: Quantity | None = Field(
+        None,
+        description="What each pod offers to models; with GPUs, what one GPU does. By default three quarters "
+        "of gpu.minMemory or, on the CPU, of the memory in resources; failing those, 4Gi.",
+    )
+    instances: Count = Field(1, description="Copies of each model on each GPU, or in a pod that has none.")
+    secret_refs: References = Field([], description="The Secrets that members may name in model.secretRef.")
+    claim_refs: References = Field([], description="The claims that members may name in a pvc:// address.")
+    max_connection_age: Period = Field(
+        "15s", description="When a gRPC client must reconnect. A copy that has moved stays loaded this long."
+    )
+    drain_time: Period = Field(
+        "1m", description="How long an evicted pod goes on answering, while its models load elsewhere."
+    )
+    update_strategy: UpdateStrategy = Field(
+        UpdateStrategy.SURGE,
+        description="Surge starts a new pod before it empties an old one. Replace needs no spare GPU, but "
+        "stops a model for which the other pods have no room.",
+    )
+    disruption_budget: DisruptionBudget = Field(
+        DisruptionBudget(), description="How fast a drain may evict the pods."
+    )
+
+    @property
+    def offered(self) -> int:
+        """Bytes for models in each pod. Triton and CUDA need some of the whole for themselves."""
+        if self.memory is not None:
+            return amount(self.memory)
+        if self.has_gpu:
+            whole = self.gpu.min_memory if self.gpu else None
+        else:
+            whole = (self.resources.requests | self.resources.limits).get("memory")
+        return amount(whole) * 3 // 4 if whole else DEFAULT_MEMORY
+
+
+class Memory(Schema):
+    capacity: Phrase = Field(description="What the pods offer together.")
+    used: Phrase = Field(description="What the models' copies take, as declared or estimated.")
+    reserved: Phrase = Field(description="Kept free for a second revision during an update.")
+    largest_fit: Phrase = Field(description="The largest model that one more copy could be.")
+
+
+class Models(Schema):
+    total: int = Field(description="ModelDeployments that ask for a place.")
+    serving: int = Field(description="Those that answer on at least one pod.")
+    unplaced: int = Field(description="Those that lack a place for a copy or for a new revision.")
+    copies: int = Field(description="Copies on all the pods.")
+
+
+class PoolStatus(Schema):
+    """Only totals, so its size does not grow with the pool. Each member's status has the rest."""
+
+    observed_generation: int = Field(-1, description="The generation that this status speaks of.")
+    conditions: Annotated[list[Condition], Field(max_length=16), keyed_by("type")] | None = Field(
+        None, description="The pool's state, by the kstatus conventions."
+    )
+    replicas: int | None = Field(None, description="Pods that exist.")
+    ready_replicas: int | None = Field(None, description="Pods that can receive traffic.")
+    selector: Phrase | None = Field(None, description="The pods' label selector.")
+    memory: Memory | None = Field(None, description="Capacity and use.")
+    models: Models | None = Field(None, description="How many models there are, and in what state.")
+
+
+class ModelPool(Schema):
+    """Triton pods that many ModelDeployments of one namespace share."""
+
+    rules = (SUITS_A_SERVICE,)
+
+    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
+        "modelpact.dev/v1alpha1", description="The version of this schema."
+    )
+    kind: Literal["ModelPool"] = Field("ModelPool", description="The kind of this object.")
+    metadata: Metadata
+    spec: PoolSpec = Field(description="What is asked for.")
+    status: PoolStatus = Field(PoolStatus(), description="What was found.")

@@ -1,0 +1,1 @@
+"""The reconciler of ModelPools, and what joins ModelDeployments to them."""

@@ -1,0 +1,80 @@
+"""A ModelDeployment's side of being in a pool. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from modelpact.api.pool import PoolSpec
+from modelpact.api.record import Record
+from modelpact.controller.conditions import advice
+from modelpact.controller.deployments.moves import settled_on
+from modelpact.controller.deployments.observation import Observed
+from modelpact.controller.deployments.rollout import Rollout
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pools.board import Table
+from modelpact.controller.pools.wishes import Standing, Version, Wish
+from modelpact.render.review import membership_fault
+
+Tables = Mapping[str, Table]
+
+
+def pools_of(observed: Observed) -> set[str]:
+    """Those that it asks for, or may still be in."""
+    names = {
+        observed.request.pool,
+        observed.selected,
+        *(each.record.pool for each in observed.records.values()),
+    }
+    return {name for name in names if name}
+
+
+def with_copies(observed: Observed, tables: Tables) -> Observed:
+    """A copy counts as a pod, so verdicts, rollouts and status are the same in a pool as out of one."""
+    copies = (copy for pool in sorted(tables) for copy in _standing(observed, tables[pool]).copies)
+    return replace(observed, pods=(*observed.pods, *copies))
+
+
+def wishes_of(observed: Observed, rollout: Rollout, tables: Tables) -> dict[str, Wish]:
+    wishes, deployed = {}, rollout.deployed
+    for pool in pools_of(observed):
+        base, table = settled_on(pool, observed, rollout), tables[pool]
+        trial = deployed if deployed and deployed.pool == pool else None
+        if trial and ((base and base.revision == trial.revision) or _barred(trial, table.spec)):
+            trial = None
+        # What serves without a record is left alone.
+        unrecorded = any(
+            pod.pool == pool and pod.revision not in rollout.records for pod in observed.pods if pod.ready
+        )
+        if base or trial or unrecorded:
+            copies = (
+                _standing(observed, table).asked if observed.request.suspended else observed.request.replicas
+            )
+            versions = (
+                Version.of(rollout.records[each.revision]) if each else None for each in (base, trial)
+            )
+            wishes[pool] = Wish(observed.owner.uid, copies, *versions)
+    return wishes
+
+
+def with_shortfall(
+    observed: Observed, rollout: Rollout, tables: Tables, wishes: Mapping[str, Wish]
+) -> Observed:
+    record = rollout.attempted
+    if not (record and record.pool):
+        return observed
+    table, standing = tables[record.pool], _standing(observed, tables[record.pool])
+    if table.spec is None:
+        message = f"there is no valid ModelPool {record.pool} in this namespace; create it, or name another"
+        return replace(observed, shortfall=Obstacle("PoolNotFound", message))
+    # What the pool said of an earlier spec must not be reported of this one.
+    current = standing.shortfall if standing.wish == wishes.get(record.pool) else None
+    return replace(observed, shortfall=_barred(record, table.spec) or current)
+
+
+def _standing(observed: Observed, table: Table) -> Standing:
+    standing = (table.standings or {}).get(observed.owner.name)
+    return standing if standing and standing.uid in ("", observed.owner.uid) else Standing()
+
+
+def _barred(record: Record, pool: PoolSpec | None) -> Obstacle | None:
+    fault = membership_fault(record.spec, pool) if pool else None
+    return Obstacle("StorageNotInPool", advice([fault]), stalls=True) if fault else None

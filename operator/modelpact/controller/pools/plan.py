@@ -1,0 +1,185 @@
+"""From the members' wishes to each pod's seats. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+
+from modelpact.api.pool import PoolSpec
+from modelpact.api.seating import Seat
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pools.fleet import Fleet
+from modelpact.controller.pools.observation import PoolPod
+from modelpact.controller.pools.placement import Demand, Host, Load, Placement, place
+from modelpact.controller.pools.shortfalls import name_taken, roomiest_first, shortfall
+from modelpact.controller.pools.wishes import Version, Wish
+from modelpact.render.pod import DRAIN_SECONDS
+
+# gRPC spreads the ages of connections by a tenth.
+JITTER = 1.1
+
+# By member, and then by pod.
+Seats = dict[str, dict[str, Seat]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    seats: Seats
+    shortfalls: Mapping[str, Obstacle]
+
+    def by_pod(self) -> dict[str, dict[str, Seat]]:
+        seatings: dict[str, dict[str, Seat]] = defaultdict(dict)
+        for member, seats in self.seats.items():
+            for pod, seat in seats.items():
+                seatings[pod][member] = seat
+        return seatings
+
+
+def as_seated(pods: Sequence[PoolPod], wishes: Mapping[str, Wish | None], now: datetime) -> Seats:
+    """The seats that remain, with what the agents now say of them."""
+    seats: Seats = defaultdict(dict)
+    for pod in pods:
+        linger = timedelta(seconds=pod.connection_age * JITTER + DRAIN_SECONDS)
+        for member, seat in pod.seats.items():
+            wish = wishes.get(member, Wish(seat.uid))
+            if wish is None or seat.uid not in ("", wish.uid):
+                continue
+            if seat.leaving and seat.since and now - seat.since > linger:
+                continue
+            report = pod.told_of(member, wish.uid)
+            holding = report.holding if report else seat.holding
+            same = (seat.uid, seat.holding) == (wish.uid, holding)
+            seats[member][pod.name] = seat if same else seat.replace(uid=wish.uid, holding=holding)
+    return seats
+
+
+def hosts_of(spec: PoolSpec, ranks: Mapping[str, int | None], seats: Seats) -> list[Host]:
+    held: dict[str, dict[str, Load]] = {pod: {} for pod in ranks}
+    for member, places in seats.items():
+        for pod in places.keys() & held.keys():
+            held[pod][member] = Load(places[pod].memory, places[pod].slots)
+    return [Host(pod, spec.offered, held[pod], rank) for pod, rank in ranks.items()]
+
+
+def decide(
+    spec: PoolSpec, pods: Sequence[PoolPod], fleet: Fleet, wishes: Mapping[str, Wish | None], now: datetime
+) -> Plan:
+    """The seats of a member that has not spoken stay as they are."""
+    seats = as_seated(pods, wishes, now)
+    granted, clashes = _with_distinct_names({name: wish for name, wish in wishes.items() if wish}, seats)
+    bases = place(hosts_of(spec, fleet.ranks, seats), _base_demands(spec, fleet, granted, seats))
+    trials = place(bases.hosts, _trial_demands(spec, fleet, granted, seats, bases))
+    staying = [pod for pod in pods if pod.name not in fleet.vacating]
+    # No more room is on its way.
+    settled = not fleet.missing and all(
+        pod.pod.ready and not any(seat.leaving for seat in pod.seats.values()) for pod in staying
+    )
+    usher = _Usher(spec, {pod.name: pod for pod in pods}, fleet, settled, now)
+    shortfalls, rooms = dict(clashes), roomiest_first(trials.hosts)
+    for member, wish in granted.items():
+        homes, trial = bases.homes.get(member, []), trials.homes.get(member, [])
+        seats[member] = usher.seats(member, wish, seats[member], homes, trial)
+        for version, found, copies in ((wish.trial, trial, 1), (wish.base, homes, wish.copies)):
+            if version and wish.copies and len(found) < copies and member not in shortfalls:
+                shortfalls[member] = shortfall(spec, version, copies, found, rooms, settled)
+    return Plan({member: places for member, places in seats.items() if places}, shortfalls)
+
+
+def _with_distinct_names(
+    wishes: Mapping[str, Wish], seats: Seats
+) -> tuple[dict[str, Wish], dict[str, Obstacle]]:
+    """A name is its holder's until its last copy has been unloaded."""
+    owners = {
+        name: member for member in sorted(seats) for seat in seats[member].values() for name in seat.names
+    }
+    granted, clashes = {}, {}
+    for member, wish in sorted(wishes.items()):
+        for version in wish.versions if wish.copies else ():
+            if (owner := owners.setdefault(version.served_name, member)) != member:
+                clashes[member] = name_taken(version.served_name, owner)
+                wish = replace(wish, trial=None) if version is wish.trial else replace(wish, base=None)
+        granted[member] = wish
+    return granted, clashes
+
+
+def _base_demands(spec: PoolSpec, fleet: Fleet, wishes: Mapping[str, Wish], seats: Seats) -> Iterator[Demand]:
+    for member, wish in wishes.items():
+        if wish.base:
+            own = seats[member]
+            homes = sorted(
+                own.keys() - fleet.vacating,
+                key=lambda pod: (own[pod].leaving, not own[pod].holding, not own[pod].orders, pod),
+            )
+            yield Demand(member, wish.base.load(spec), wish.copies, homes)
+
+
+def _trial_demands(
+    spec: PoolSpec, fleet: Fleet, wishes: Mapping[str, Wish], seats: Seats, bases: Placement
+) -> Iterator[Demand]:
+    for member, wish in wishes.items():
+        if wish.trial and wish.copies:
+            own = {pod: seat for pod, seat in seats[member].items() if pod not in fleet.vacating}
+            begun = [
+                pod for pod, seat in own.items() if wish.trial.revision in (seat.holding, *seat.revisions)
+            ]
+            others = sorted(bases.homes.get(member, ()), key=lambda pod: fleet.ranks[pod] != 0)
+            yield Demand(member, wish.trial.load(spec), 1, list(dict.fromkeys([*begun, *others])))
+
+
+@dataclass(frozen=True)
+class _Usher:
+    spec: PoolSpec
+    pods: Mapping[str, PoolPod]
+    fleet: Fleet
+    settled: bool
+    now: datetime
+
+    def seats(
+        self, member: str, wish: Wish, before: Mapping[str, Seat], homes: list[str], trial: list[str]
+    ) -> dict[str, Seat]:
+        """A copy that has lost its place goes on serving until those that replace it do."""
+        after = {}
+        for pod in dict.fromkeys([*homes, *trial]):
+            versions = [each for each, on in ((wish.base, homes), (wish.trial, trial)) if each and pod in on]
+            after[pod] = self._seat(wish, versions, before.get(pod))
+        answering = {
+            pod
+            for pod, seat in before.items()
+            if not seat.leaving and self.pods[pod].answers_for(member, wish.uid)
+        }
+        replaced, has_place = after.keys() <= answering, bool(after)
+        for pod in sorted(
+            before.keys() - after.keys(), key=lambda pod: (pod not in self.fleet.vacating, pod)
+        ):
+            seat = before[pod]
+            if seat.leaving:
+                after[pod] = seat
+            elif seat.holding or member in self.pods[pod].labelled:
+                must_go = pod in self.fleet.retiring and (has_place or self.fleet.retiring[pod])
+                # A ready pod has brought back all that it can, so this copy was kept out, and is no loss.
+                useless = self.pods[pod].pod.ready and not self.pods[pod].has_loaded(member, wish.uid)
+                spare = len(answering - {pod}) >= wish.copies
+                if spare or useless or (must_go and replaced and self.settled):
+                    answering.discard(pod)
+                    after[pod] = seat.replace(orders=[], fetch_only=False, leaving=True, since=self.now)
+                else:
+                    own = [each.order.name for each in wish.versions if each.revision == seat.holding]
+                    after[pod] = seat.replace(orders=own, fetch_only=False)
+        return after
+
+    def _seat(self, wish: Wish, versions: list[Version], before: Seat | None) -> Seat:
+        load = versions[0].load(self.spec) | versions[-1].load(self.spec)
+        names, revisions = {each.served_name for each in versions}, [each.revision for each in versions]
+        if before and before.holding not in (None, *revisions):  # An earlier revision has yet to make way.
+            load, names = load | Load(before.memory, before.slots), names | set(before.names)
+        return Seat(
+            uid=wish.uid,
+            orders=[each.order.name for each in versions],
+            fetch_only=not versions[-1].is_measured,
+            memory=load.memory,
+            slots=load.slots,
+            copies=wish.copies,
+            names=sorted(names),
+            holding=before and before.holding,
+            since=before.since if before and before.revisions == revisions else self.now,
+        )

@@ -1,0 +1,184 @@
+"""One reconcile of a ModelPool."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+from pydantic import ValidationError
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import POOL_LABEL, SERVES_PREFIX
+from modelpact.api.pool import ModelPool, PoolSpec
+from modelpact.api.record import Phase
+from modelpact.api.schema import Json
+from modelpact.api.seating import Seat, Seating
+from modelpact.contract.catalogue import INVALID_SPEC
+from modelpact.contract.validation import violations_in
+from modelpact.controller.agents import Agents
+from modelpact.controller.children import Children, Obstructed
+from modelpact.controller.companions import BUDGET
+from modelpact.controller.conditions import advice
+from modelpact.controller.kube import CONFIG_MAP, MODEL_POOL, POD, Api
+from modelpact.controller.marks import mark, refresh_mount
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import is_alive
+from modelpact.controller.pools.board import Board
+from modelpact.controller.pools.fleet import Fleet, arrange, stuck_pods
+from modelpact.controller.pools.observation import Observed, PoolPod, observe
+from modelpact.controller.pools.plan import Plan, as_seated, decide
+from modelpact.controller.pools.status import standings, status_of
+from modelpact.controller.pools.wishes import Standing, Wish
+from modelpact.controller.queue import Key
+from modelpact.controller.reporting import previous_status, report
+from modelpact.controller.watches import by_label, itself
+from modelpact.render.defaults import Defaults
+from modelpact.render.pool import budget_name, pool_budget, pool_pod, pool_revision
+from modelpact.render.seating import edition_of, pages
+
+WATCHES = (itself(MODEL_POOL), *(by_label(kind, POOL_LABEL, MODEL_POOL) for kind in (POD, CONFIG_MAP)))
+# What an agent finds raises no event, so even a quiet pool is looked at.
+POLL, WAIT, IDLE = 0.5, 2.0, 15.0
+# A kubelet may turn every pod down at once. One that it has is kept this long, and not replaced until then.
+COOLING = timedelta(seconds=30)
+
+
+@dataclass
+class Memory:
+    """Only a convenience. A new operator starts without it, and finds all that it needs in the cluster."""
+
+    uid: str
+    children: Children
+    # By pod, to put back if somebody deletes or edits one.
+    seatings: dict[str, Seating] = field(default_factory=dict)
+
+
+class Reconciler:
+    def __init__(self, api: Api, agents: Agents, defaults: Defaults, board: Board) -> None:
+        self._api, self._agents, self._defaults, self._board = api, agents, defaults, board
+        self._memories: dict[Key, Memory] = {}
+
+    async def reconcile(self, key: Key) -> float | None:
+        manifest = await self._api.find(MODEL_POOL.path(key.namespace, key.name))
+        if manifest is None or manifest["metadata"].get("deletionTimestamp"):
+            self._memories.pop(key, None)  # The garbage collector removes the children.
+            self._board.publish(key, None, {})
+            return None
+        pool = Metadata.model_validate(manifest["metadata"])
+        if key not in self._memories or self._memories[key].uid != pool.uid:
+            self._memories[key] = Memory(pool.uid, Children(self._api, pool))
+        memory, (spec, obstacle) = self._memories[key], _read(manifest)
+        observed = await observe(self._api, self._agents, pool, memory.seatings)
+        pods, wishes, now = observed.pods, self._board.wishes(key), datetime.now(UTC)
+        fleet = arrange(spec, pool_revision(spec), pods, observed.evicting, now) if spec else None
+        plan = (
+            decide(spec, pods, fleet, wishes, now) if spec and fleet else Plan(as_seated(pods, {}, now), {})
+        )
+        members = standings(pool.name, pods, plan, wishes)
+        self._board.publish(key, spec, members)
+        if spec and fleet:
+            try:
+                await self._seat(memory, pool, observed, plan, wishes)
+                await self._scale(memory.children, pool, spec, observed, fleet, now)
+                await self._keep_budget(memory.children, pool, spec, stuck_pods(spec, pods, now))
+            except Obstructed as obstruction:
+                obstacle = obstruction.obstacle
+        status = status_of(pool, spec, pods, fleet, plan, members, previous_status(manifest), obstacle, now)
+        await report(self._api, MODEL_POOL, manifest, status)
+        return next_look(pods, members, memory.seatings)
+
+    async def _seat(
+        self,
+        memory: Memory,
+        pool: Metadata,
+        observed: Observed,
+        plan: Plan,
+        wishes: Mapping[str, Wish | None],
+    ) -> None:
+        orders = {
+            each.order.name: each.order.text for wish in wishes.values() if wish for each in wish.versions
+        }
+        seats, unwanted = plan.by_pod(), dict(observed.config_maps)
+        memory.seatings = {
+            pod.name: memory.seatings.get(pod.name) or Seating(seats=dict(pod.seats)) for pod in observed.pods
+        }
+        for pod in observed.pods:
+            # Labels go first: no agent is told to unload what a Service still selects it for.
+            if changes := label_changes(pool.name, pod, seats[pod.name]):
+                await mark(self._api, pool.namespace, pod.name, labels=changes)
+            seating = Seating(seats=seats[pod.name])
+            complete = all(file in orders for seat in seating.seats.values() for file in seat.orders)
+            for page in pages(
+                pool, pod.name, seating, orders if complete else observed.orders_of(pod.name) | orders
+            ):
+                await memory.children.apply(CONFIG_MAP, page, unwanted.pop(page["metadata"]["name"], None))
+            memory.seatings[pod.name] = seating
+            if pod.report and pod.report.edition != (edition := edition_of(seating)):
+                await refresh_mount(self._api, pool.namespace, pod.name, edition)
+        for page in unwanted.values():
+            await memory.children.delete(CONFIG_MAP, page)
+
+    async def _scale(
+        self,
+        children: Children,
+        pool: Metadata,
+        spec: PoolSpec,
+        observed: Observed,
+        fleet: Fleet,
+        now: datetime,
+    ) -> None:
+        missing, revision = fleet.missing, pool_revision(spec)
+        for pod in observed.pods:
+            # It was empty before this reconcile, so it has no client to wait for.
+            if pod.name in fleet.retiring and not pod.seats and not pod.labelled:
+                await children.delete(POD, observed.manifests[pod.name], grace=1)
+        for manifest in observed.manifests.values():
+            if not is_alive(manifest) and not manifest["metadata"].get("deletionTimestamp"):
+                if now - datetime.fromisoformat(manifest["metadata"]["creationTimestamp"]) < COOLING:
+                    missing -= 1
+                else:
+                    await children.delete(POD, manifest)
+        # An upgrade of the operator must not give one pod of a pool another Triton than the rest have.
+        image = next((pod.image for pod in observed.pods if pod.pod.revision == revision and pod.image), None)
+        defaults = replace(self._defaults, triton_image=image or self._defaults.triton_image)
+        for _ in range(missing):
+            await children.apply(POD, pool_pod(pool, spec, secrets.token_hex(3), defaults), None)
+
+    async def _keep_budget(self, children: Children, pool: Metadata, spec: PoolSpec, stuck: int) -> None:
+        live = await self._api.find(BUDGET.path(pool.namespace, budget_name(pool.name)))
+        if spec.disruption_budget.enabled:
+            await children.apply(BUDGET, pool_budget(pool, spec, stuck), live)
+        elif live:
+            await children.delete(BUDGET, live)
+
+
+def _read(manifest: Json) -> tuple[PoolSpec | None, Obstacle | None]:
+    try:
+        return ModelPool.model_validate(manifest | {"status": {}}).spec, None
+    except ValidationError as error:
+        return None, Obstacle(INVALID_SPEC.name, advice(list(violations_in(error, ModelPool))), stalls=True)
+
+
+def label_changes(pool: str, pod: PoolPod, seats: Mapping[str, Seat]) -> dict[str, str | None]:
+    wanted = {name for name, seat in seats.items() if not seat.leaving and pod.has_loaded(name, seat.uid)}
+    return {SERVES_PREFIX + name: pool if name in wanted else None for name in wanted ^ pod.labelled}
+
+
+def next_look(
+    pods: tuple[PoolPod, ...], members: Mapping[str, Standing], seatings: Mapping[str, Seating]
+) -> float:
+    """Seconds until something may have changed without an event."""
+    waits = [IDLE if pods else WAIT]
+    for pod in pods:
+        seating = seatings.get(pod.name)
+        if pod.report and seating and pod.report.edition != edition_of(seating):
+            waits.append(POLL)
+        elif not pod.pod.ready or not pod.report or any(seat.leaving for seat in pod.seats.values()):
+            waits.append(WAIT)
+    for copy in (copy for each in members.values() for copy in each.copies if copy.report):
+        assert copy.report
+        if not copy.ready or copy.report.phase is not Phase.SERVING:
+            waits.append(WAIT if copy.report.obstacles else POLL)
+    if any(version.awaited for each in members.values() if each.wish for version in each.wish.versions):
+        waits.append(POLL)
+    return min(waits)

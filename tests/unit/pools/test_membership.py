@@ -1,0 +1,149 @@
+"""A ModelDeployment's decisions in and between pools, played without a cluster."""
+
+from collections import defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from modelpact.api.pool import PoolSpec
+from modelpact.api.record import Examination, PodReport
+from modelpact.api.report import Report
+from modelpact.contract.catalogue import BATCH_CROSSTALK
+from modelpact.controller.deployments.moves import front
+from modelpact.controller.deployments.observation import Observed
+from modelpact.controller.deployments.reconciler import desired_deployment
+from modelpact.controller.deployments.request import read_request
+from modelpact.controller.deployments.rollout import as_it_stands, decide
+from modelpact.controller.deployments.status import status_of
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import Pod
+from modelpact.controller.pools.board import Board, Table
+from modelpact.controller.pools.membership import wishes_of, with_shortfall
+from modelpact.controller.pools.wishes import Standing, Wish
+from modelpact.controller.queue import Key
+from modelpact.render import workload
+from modelpact.render.defaults import Defaults
+from tests.models import contract
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+CONTRACT = contract([("x", "FP32", ["batch", 4])], [("y", "FP32", ["batch", 4])])
+
+
+class Member:
+    def __init__(self):
+        self.records, self.pods, self.service = {}, [], None
+        self.tables = defaultdict(lambda: Table(standings={}, spec=PoolSpec()))
+
+    def apply(self, pool, **spec):
+        fields = {"model": {"uri": "s3://m/a"}, "contract": CONTRACT, "replicas": 2, **spec}
+        metadata = {"name": "model", "namespace": "ml", "uid": "1", "generation": 1}
+        self.manifest = {"metadata": metadata, "spec": fields | ({"pool": {"name": pool}} if pool else {})}
+        self.reconcile()
+
+    def reconcile(self):
+        request = read_request(self.manifest)
+        owner, pods = request.written.metadata, tuple(self.pods)
+        observed = Observed(owner, request, records=self.records, pods=pods, service=self.service)
+        self.rollout = rollout = as_it_stands(observed) if request.suspended else decide(observed, Defaults())
+        self.records, self.front = rollout.records, front(observed, rollout)
+        self.service, self.deployment = (
+            workload.service(owner, self.front),
+            desired_deployment(observed, rollout),
+        )
+        self.wishes = wishes_of(observed, rollout, self.tables)
+        self.status = status_of(with_shortfall(observed, rollout, self.tables, self.wishes), rollout, NOW)
+
+    def gain_a_copy(self, verdict="Pass"):
+        record = self.rollout.attempted
+        examination = Examination(
+            attempt=record.attempt,
+            report=Report(verdict=verdict, violations=[BATCH_CROSSTALK.at("rows mix")] * (verdict == "Fail")),
+            digest="sha256:" + "0" * 64,
+            contract=CONTRACT,
+        )
+        report = PodReport(examination=examination)
+        pod = Pod(f"pod-{len(self.pods)}", record.revision, NOW, pool=record.pool, report=report)
+        self.pods.append(replace(pod, ready=verdict == "Pass"))
+        self.reconcile()
+
+    def serve(self, pool):
+        self.apply(pool)
+        self.gain_a_copy()
+        self.gain_a_copy()
+        return self.rollout.attempted.revision
+
+    def runs_on(self):
+        return {*self.wishes, *([None] if self.deployment else [])}
+
+
+def test_the_old_target_serves_until_the_new_one_has_as_many_copies():
+    for old, new in ((None, "a"), ("a", None), ("a", "b")):
+        member = Member()
+        first = member.serve(old)
+        member.apply(new)
+        assert (member.front, member.runs_on()) == (old, {old, new})
+        member.gain_a_copy()
+        assert (member.front, member.runs_on(), member.status.serving_revision) == (old, {old, new}, first)
+        member.gain_a_copy()
+        assert (member.front, member.runs_on()) == (new, {new})
+
+
+def test_a_refused_move_leaves_nothing_on_the_new_target():
+    for old, new in ((None, "a"), ("a", None)):
+        member = Member()
+        member.serve(old)
+        member.apply(new)
+        member.gain_a_copy("Fail")
+        assert (member.front, member.runs_on()) == (old, {old})
+
+
+def test_a_member_waits_for_its_pool_and_for_its_secret_to_be_listed():
+    member = Member()
+    member.tables["a"].spec = None
+    member.apply("a", model={"uri": "s3://m/a", "secretRef": {"name": "s3"}})
+    assert member.status.condition("Reconciling").reason == "PoolNotFound"
+
+    member.tables["a"].spec = PoolSpec()
+    member.reconcile()
+    assert (member.status.condition("Stalled").reason, member.wishes) == ("StorageNotInPool", {})
+
+    member.tables["a"].spec = PoolSpec(secret_refs=[{"name": "s3"}])
+    member.reconcile()
+    assert member.wishes["a"].trial
+
+
+def test_what_the_pool_said_of_an_earlier_spec_does_not_stall_this_one():
+    member = Member()
+    member.apply("a")
+    full = Obstacle("DoesNotFit", "no room", stalls=True)
+    member.tables["a"].standings = {"model": Standing("1", member.wishes["a"], shortfall=full)}
+    member.reconcile()
+    assert member.status.condition("Stalled").reason == "DoesNotFit"
+    member.apply("a", replicas=1)
+    assert member.status.condition("Stalled") is None
+
+
+def test_a_suspended_member_keeps_its_revision_and_its_copies():
+    member = Member()
+    revision = member.serve("a")
+    member.tables["a"].standings = {"model": Standing("1", asked=2)}
+    member.apply("b", suspend=True, replicas=5)
+    assert {pool: (wish.copies, wish.base.revision, wish.trial) for pool, wish in member.wishes.items()} == {
+        "a": (2, revision, None)
+    }
+
+
+def test_a_new_operator_asks_after_each_seated_member_and_then_falls_quiet():
+    woken, pool, model = [], Key("ModelPool", "ml", "a"), Key("ModelDeployment", "ml", "model")
+    board = Board(woken.append)
+    board.publish(pool, PoolSpec(), {"model": Standing("1")})
+    board.post(model, "1", {"a": Wish("1", 1)})
+    assert woken == [model, pool]
+
+    board.publish(pool, PoolSpec(), {"model": Standing("1")})
+    board.post(model, "1", {"a": Wish("1", 1)})
+    assert woken == [model, pool]
+
+    board.post(model, None, {})
+    assert board.wishes(pool) == {"model": None}
+    board.publish(pool, PoolSpec(), {})
+    assert board.wishes(pool) == {}

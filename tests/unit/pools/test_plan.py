@@ -1,0 +1,258 @@
+"""A pool's decisions, played without a cluster."""
+
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.pool import PoolSpec
+from modelpact.api.seating import SLOTS, PoolReport, SeatReport, order_file
+from modelpact.api.status import Status
+from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import Pod
+from modelpact.controller.pools.fleet import arrange, stuck_pods
+from modelpact.controller.pools.observation import PoolPod
+from modelpact.controller.pools.plan import decide
+from modelpact.controller.pools.reconciler import label_changes
+from modelpact.controller.pools.status import standings, status_of
+from modelpact.controller.pools.wishes import Version, Wish
+from modelpact.render.pool import pool_revision
+from modelpact.render.seating import OrderFile
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def version(name, memory=10, revision="r1", **fields):
+    return Version(revision, name, OrderFile(order_file(name, revision, "c"), ""), memory, **fields)
+
+
+class World:
+    """Each step is one reconcile, after which the kubelet and the agents do as they were told."""
+
+    def __init__(self, **spec):
+        self.spec, self.pods, self.wishes = PoolSpec(**{"memory": 100, **spec}), [], {}
+        self.now, self.made, self.trouble, self.slow = START, 0, None, False
+        self.out = set()
+        self.settle()
+
+    def want(self, name, copies=1, memory=10, **versions):
+        self.wishes[name] = Wish("u", copies, **{"base": version(name, memory), **versions})
+        self.settle()
+
+    def step(self):
+        self.now += timedelta(seconds=10)
+        revision = pool_revision(self.spec)
+        self.fleet = arrange(self.spec, revision, self.pods, False, self.now)
+        self.plan = decide(self.spec, self.pods, self.fleet, self.wishes, self.now)
+        members = standings("p", self.pods, self.plan, self.wishes)
+        facts = (self.spec, self.pods, self.fleet, self.plan, members)
+        self.status = status_of(Metadata(name="p"), *facts, Status(), None, self.now)
+        seats = self.plan.by_pod()
+        kept = [pod for pod in self.pods if pod.seats or pod.name not in self.fleet.retiring]
+        self.pods = [self._obeying(pod, seats[pod.name]) for pod in kept]
+        for _ in range(self.fleet.missing):
+            self.made += 1
+            pod = Pod(f"pod-{self.made}", revision, self.now, obstacle=self.trouble, unready_since=self.now)
+            self.pods.append(PoolPod(pod, connection_age=30))
+
+    def _obeying(self, pod, seats):
+        changed = {key.partition("/")[2] for key in label_changes("p", pod, seats)}
+        pod = replace(pod, seats=seats, labelled=pod.labelled ^ changed)
+        if pod.pod.obstacle:
+            return pod
+        told = {}
+        for name, seat in seats.items():
+            holding = seat.holding if self.slow else next(iter(seat.revisions), seat.holding)
+            told[name] = SeatReport(
+                uid=seat.uid, holding=holding, serving=bool(holding) and name not in self.out
+            )
+        return replace(
+            pod, pod=replace(pod.pod, ready=True, unready_since=None), report=PoolReport(seats=told)
+        )
+
+    def settle(self, **spec):
+        """Gives the fewest copies that each model had on the way."""
+        self.spec = self.spec.replace(**spec)
+        fewest = {name: len(self.homes(name)) for name in self.wishes}
+        self.most_pods = 0
+        for _ in range(60):
+            self.step()
+            fewest = {name: min(count, len(self.homes(name))) for name, count in fewest.items()}
+            self.most_pods = max(self.most_pods, len(self.pods))
+        return fewest
+
+    def homes(self, name):
+        return [pod.name for pod in self.pods if pod.answers_for(name, "")]
+
+    def ready(self):
+        return self.status.conditions[0]
+
+
+def test_a_roll_replaces_every_pod_with_one_spare_and_no_model_loses_a_copy():
+    world = World(replicas=3)
+    for name, copies in (("a", 1), ("b", 2), ("c", 3)):
+        world.want(name, copies, memory=25)
+
+    assert world.settle(image="new") == {"a": 1, "b": 2, "c": 3}
+    assert ([pod.name for pod in world.pods], world.most_pods) == (["pod-4", "pod-5", "pod-6"], 4)
+    assert world.ready().status == "True"
+
+
+def test_replace_needs_no_spare_pod_and_moves_what_there_is_room_for():
+    world = World(replicas=2, update_strategy="Replace")
+    world.want("one", 1)
+    world.want("two", 2)
+
+    assert world.settle(image="new") == {"one": 1, "two": 1}
+    assert (world.most_pods, world.homes("two")) == (2, ["pod-3", "pod-4"])
+
+
+def test_a_roll_whose_new_pod_cannot_start_keeps_the_old_and_says_so():
+    world = World()
+    world.want("a")
+    world.trouble = Obstacle("Unschedulable", "no GPU is free")
+
+    assert world.settle(image="new") == {"a": 1}
+    assert "no GPU is free; spec.updateStrategy: Replace" in world.ready().message
+    assert stuck_pods(world.spec, world.pods, world.now + timedelta(hours=1)) == 0
+    assert world.settle(image=None) == {"a": 1}
+    assert [pod.name for pod in world.pods] == ["pod-1"]
+
+
+def test_a_roll_never_drops_a_last_copy_that_the_new_pod_cannot_hold():
+    world = World()
+    world.want("a", memory=40)
+    assert world.settle(image="new", memory=50) == {"a": 1}
+    assert world.plan.shortfalls["a"].reason == "DoesNotFit"
+
+
+def test_a_model_that_is_kept_out_does_not_hold_up_a_roll():
+    world = World()
+    world.want("crasher")
+    world.out = {"crasher"}
+    world.settle(image="new")
+    assert [pod.name for pod in world.pods] == ["pod-2"]
+
+
+def test_shrinking_waits_for_the_new_copy_and_then_for_old_connections():
+    world = World(replicas=2)
+    world.want("a")
+    world.want("b")
+    world.slow = True
+    world.settle(replicas=1)
+    assert (world.homes("b"), world.ready().reason) == (["pod-2"], "Shrinking")
+
+    world.slow = False
+    while "pod-2" in world.homes("b"):
+        world.step()
+    deselected = world.now
+    assert world.homes("b") == ["pod-1"]
+    while "b" in world.pods[1].seats:
+        world.step()
+    assert timedelta(seconds=33) < world.now - deselected < timedelta(seconds=60)
+    world.settle()
+    assert len(world.pods) == 1
+
+
+def test_shrinking_without_room_goes_ahead_and_the_model_gives_the_numbers():
+    world = World(replicas=2)
+    world.want("a", memory=40)
+    world.want("b", memory=30)
+
+    assert world.settle(replicas=1) == {"a": 1, "b": 0}
+    assert (
+        "needs 30 (as spec.pool.memory says), and the most that fits is 20"
+        in world.plan.shortfalls["b"].message
+    )
+    assert world.plan.shortfalls["b"].stalls
+
+
+def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_that_crashes():
+    for report, homes in ((None, ["pod-2"]), (PoolReport(), [])):
+        world = World(replicas=2)
+        world.want("a")
+        down = replace(
+            world.pods[0].pod, ready=False, unready_since=world.now, obstacle=Obstacle("Down", "down")
+        )
+        world.pods[0] = replace(world.pods[0], pod=down, report=report)
+        world.settle()
+        assert world.homes("a") == homes
+        assert stuck_pods(world.spec, world.pods, world.now) == 1
+
+
+def test_a_new_revision_is_tried_on_one_pod_and_is_only_fetched_until_its_size_is_known():
+    world = World(replicas=2, memory="1Gi", instances=2)
+    world.want("a", 2, trial=version("a", None, "r2"))
+    seats = list(world.plan.seats["a"].values())
+    assert [(seat.revisions, seat.fetch_only) for seat in seats] == [(["r1", "r2"], True), (["r1"], False)]
+
+    world.want("a", 2, trial=version("a", None, "r2", size=50 * 2**20))
+    seat = world.plan.seats["a"]["pod-1"]
+    assert (seat.memory, seat.fetch_only) == (2 * (64 + 2 * 50) * 2**20, False)
+
+    world.want("a", 2, trial=version("a", None, "r2", size=2**30))
+    assert "needs 4.12Gi (estimated from 1Gi of files)" in world.plan.shortfalls["a"].message
+    assert [seat.revisions for seat in world.plan.seats["a"].values()] == [["r1"], ["r1"]]
+    assert len(world.homes("a")) == 2
+
+
+def test_a_served_name_stays_with_its_holder_until_its_last_copy_is_gone():
+    world = World(replicas=2)
+    world.want("z", base=version("shared"))
+    world.want("a", base=version("shared"))
+    assert (world.homes("a"), world.plan.shortfalls["a"].reason) == ([], "ModelNameTaken")
+
+    world.wishes["z"] = Wish("u")
+    world.step()
+    world.step()
+    assert "a" not in world.plan.seats
+    world.settle()
+    assert (len(world.homes("a")), world.homes("z")) == (1, [])
+
+
+def test_a_seat_stays_until_its_member_speaks_and_is_not_inherited_by_a_namesake():
+    world = World()
+    world.want("a")
+    seats = world.plan.seats
+    del world.wishes["a"]
+    world.settle()
+    assert world.plan.seats == seats
+
+    world.wishes["a"] = Wish("another", 1, trial=version("a"))
+    world.step()
+    assert not world.pods[0].labelled
+
+
+def test_more_copies_than_pods_is_said_plainly():
+    world = World(replicas=2)
+    world.want("a", 3)
+    assert "spec.replicas is 3 where the pool's is 2" in world.plan.shortfalls["a"].message
+
+
+def test_a_pod_takes_a_bounded_number_of_models_and_the_status_does_not_grow():
+    world = World(replicas=4, memory="1Ti")
+    world.want("first")
+    small = len(world.status.model_dump_json())
+    world.wishes |= {f"m{index}": Wish("u", 1, version(f"m{index}")) for index in range(4 * SLOTS)}
+    world.step()
+
+    assert [len(pod.seats) for pod in world.pods] == [SLOTS] * 4
+    assert [f"1 of a pod's {SLOTS} slots" in each.message for each in world.plan.shortfalls.values()] == [
+        True
+    ]
+    assert len(world.status.model_dump_json()) < small + 20
+
+
+@pytest.mark.parametrize(
+    ("spec", "gibibytes"),
+    [
+        ({}, 4),
+        ({"memory": "7Gi", "gpu": {"minMemory": "40Gi"}}, 7),
+        ({"gpu": {"minMemory": "40Gi"}, "resources": {"limits": {"memory": "200Gi"}}}, 30),
+        ({"gpu": {}, "resources": {"limits": {"memory": "200Gi"}}}, 4),
+        ({"resources": {"requests": {"memory": "4Gi"}, "limits": {"memory": "8Gi"}}}, 6),
+    ],
+)
+def test_what_a_pod_offers(spec, gibibytes):
+    assert PoolSpec.model_validate(spec).offered == gibibytes * 2**30
