@@ -11,6 +11,7 @@ demo: $(READY) ## Admit a real model and refuse a broken one, on a local cluster
 	$(BIN)/python examples/demo.py
 
 test: lint ## Run the linters and every test that needs no root
+	@$(BIN)/python -m compileall -q operator
 	$(BIN)/pytest tests --ignore=tests/e2e --ignore=tests/public --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
 
 # Only the command line counts: the cluster that the environment names may be one that matters.

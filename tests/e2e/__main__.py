@@ -18,6 +18,9 @@ from tests.e2e.node import images, namespaces
 from tests.e2e.node.programs import run, say
 from tests.servers import s3
 
+PHASES = (["-m", "not alone", "--numprocesses=3", "--dist=loadgroup"], ["-m", "alone"])
+NO_TESTS = 5
+
 
 def on_new_node(selection):
     # Nothing can be installed from inside.
@@ -43,7 +46,11 @@ def on_cluster(options, selection):
         install(release, values(options.image, options.triton_image), kubectl, options.kubeconfig)
         # They stand in for the default, so that naming a test runs only that one.
         command = [sys.executable, "-m", "pytest", "--override-ini=testpaths=tests/scenarios tests/e2e"]
-        return subprocess.call([*command, *selection], env=os.environ | variables)
+        statuses = {
+            subprocess.call([*command, *flags, *selection], env=os.environ | variables) for flags in PHASES
+        }
+        # A selection may leave one phase with nothing to run.
+        return max(statuses - {NO_TESTS}, key=abs, default=NO_TESTS)
     finally:
         release.uninstall()
 

@@ -8,6 +8,8 @@ from tests.scenarios.tenant import restarts
 
 OPERATOR = f"system:serviceaccount:{NAMESPACE}:{RELEASE}"
 
+pytestmark = pytest.mark.alone
+
 
 def operators(cluster):
     return {pod["metadata"]["name"] for pod in cluster.get(f"/api/v1/namespaces/{NAMESPACE}/pods")["items"]}

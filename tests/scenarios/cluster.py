@@ -69,6 +69,7 @@ class Installed(Cluster):
 
     @contextmanager
     def operator_stopped(self):
+        assert "PYTEST_XDIST_WORKER" not in os.environ, "other tests use this operator: mark this one alone"
         deployment = ("--namespace", SYSTEM, "deployment/modelpact")
         replicas = self.kubectl("get", *deployment, "-o", "jsonpath={.spec.replicas}")
         self.kubectl("scale", *deployment, "--replicas=0")

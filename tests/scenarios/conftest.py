@@ -11,6 +11,13 @@ from tests.scenarios.tenant import Tenant
 from tests.servers.s3 import s3_server
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "one_gpu" in item.fixturenames:  # On a shared cluster they take turns with it.
+            item.add_marker(pytest.mark.xdist_group("gpu"))
+
+
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
     if kubeconfig := os.environ.get("MODELPACT_TEST_KUBECONFIG"):

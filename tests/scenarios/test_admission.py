@@ -72,6 +72,7 @@ def test_both_refuse_a_slip(cluster, old, new, words):
     assert (applied.returncode, linted.exit_code) == (1, 1)
 
 
+@pytest.mark.alone
 def test_a_new_resource_never_looks_healthy_and_cannot_move_to_modelmesh(team):
     with team.cluster.operator_stopped():
         team.deploy("s3://models/a/", replicas=0)

@@ -82,6 +82,7 @@ def scores(_):
     return web.json({"outputs": [{"name": "scores", "datatype": "FP32", "shape": [1, 4], "data": [0] * 4}]})
 
 
+@pytest.mark.alone
 def test_a_plain_triton_is_held_to_its_contract_and_the_verdict_outlives_the_operator(team):
     often = {"interval": "1s"}
     contract(team, "light", by_service(80, "V2Http"), contract=None, verification=often)

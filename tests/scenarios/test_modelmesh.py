@@ -159,6 +159,7 @@ def test_whatever_modelmesh_would_keep_quiet_about_is_named_until_it_serves(team
         assert team.kubectl("scale", "modeldeployment/model", "--replicas=2", check=False).returncode
 
 
+@pytest.mark.alone
 def test_good_bad_good_loses_no_request_and_leaves_one_stage(team, mesh):
     team.deploy(team.multiplier(2), modelMesh=staged(team))
     first = team.wait("Ready")

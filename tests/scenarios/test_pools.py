@@ -114,6 +114,7 @@ def test_good_bad_good_in_a_pool_disturbs_no_neighbour_and_restarts_no_pod(team)
         assert answer.value.code == refusal
 
 
+@pytest.mark.alone
 def test_a_crash_or_a_failed_promotion_keeps_one_revision_out_and_the_rest_come_back(team):
     pool = Pool(team)
     stored = {"contract": None, "batching": None}

@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from tests.scenarios.cluster import eventually
 from tests.scenarios.tenant import is_ready, restarts
 
@@ -16,6 +18,7 @@ def versions(team):
     return {each["metadata"]["uid"]: each["metadata"]["resourceVersion"] for each in objects}
 
 
+@pytest.mark.alone
 def test_a_restarted_operator_restarts_no_pod_retries_no_refusal_and_writes_nothing(team):
     team.deploy(team.multiplier(2), verification={"interval": "1s"})
     team.wait("Ready")
@@ -36,6 +39,7 @@ def test_a_restarted_operator_restarts_no_pod_retries_no_refusal_and_writes_noth
     assert len(team.list("pods")) == 1
 
 
+@pytest.mark.alone
 def test_with_the_operator_down_triton_the_agent_and_the_pod_all_come_back(team):
     loads = "import os\nreturn {'scores': inputs['features'] * np.float32(os.getpid())}"
     team.deploy(team.python("pid", loads))
