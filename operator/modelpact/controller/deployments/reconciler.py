@@ -66,6 +66,7 @@ class Reconciler:
         manifest = await self._api.find(MODEL_DEPLOYMENT.path(key.namespace, key.name))
         if self._on_mesh.handles(key, manifest):  # A resource cannot move to or from ModelMesh.
             self._memories.pop(key, None)
+            self._board.post(key, None, {})  # An earlier resource of this name may have been in a pool.
             return await self._on_mesh.reconcile(key, manifest)
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             self._memories.pop(key, None)  # The garbage collector removes the children.
