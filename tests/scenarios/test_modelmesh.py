@@ -145,7 +145,7 @@ def test_whatever_modelmesh_would_keep_quiet_about_is_named_until_it_serves(team
 
     with modelmesh(team) as mesh:
         team.wait("Reconciling", reason="RuntimeNotRecognized")
-        deploy(storageKey="absent")
+        team.deploy("s3://elsewhere/model.onnx", batching=None, modelMesh={"storageKey": "minio"})
         assert (
             "storage-config"
             in condition(team.wait("Stalled", reason="ArtifactUnavailable"), "Stalled")["message"]

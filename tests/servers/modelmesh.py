@@ -13,6 +13,7 @@ from contextlib import contextmanager
 
 import grpc
 from google.protobuf import text_format
+from obstore.exceptions import BaseError
 from obstore.store import S3Store
 from tritonclient.grpc import model_config_pb2, service_pb2
 
@@ -162,7 +163,7 @@ class Mesh(grpc.GenericRpcHandler):
     def _load(self, concrete, predictor):
         try:
             files = self._pull(predictor["storage"])
-        except LookupError as error:
+        except (LookupError, OSError, BaseError) as error:
             self.errors[concrete] = f"Failed to pull model from storage due to error: {error}"
         else:
             self._lay_out(self.repository / concrete, files, predictor["modelType"]["name"])
