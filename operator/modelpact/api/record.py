@@ -135,6 +135,17 @@ class Record(Schema):
     def wants_reading(self) -> bool:
         return self.state is State.ADMITTED and (not self.reading or self.reading.verify_at != self.verify_at)
 
+    @property
+    def is_superseded(self) -> bool:
+        """The source holds other bytes now, and with no pin against it they become a new revision."""
+        changed = self.reading is not None and self.reading.digest not in (None, self.digest)
+        return changed and not self.spec.model.digest
+
+    @property
+    def awaits_verdict(self) -> bool:
+        """Its examination does not answer the current spec and verify-at."""
+        return self.wants_examination or self.wants_reading or self.is_superseded
+
 
 class Phase(StrEnum):
     STARTING = "Starting"

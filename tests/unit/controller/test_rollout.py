@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from modelpact.api.record import Examination, PodReport, State
+from modelpact.api.record import Examination, PodReport, Reading, State
 from modelpact.api.report import Report
 from modelpact.contract import catalogue as codes
 from modelpact.controller.deployments.observation import Observed
@@ -189,6 +189,22 @@ def test_an_agent_that_stays_silent_is_pointed_out_but_not_while_it_is_only_star
     for seconds, pointed_out in ((5, False), (60, True)):
         world.reconcile(NOW + timedelta(seconds=seconds))
         assert ("port 8090" in world.status.condition("Ready").message) is pointed_out
+
+
+def test_verify_at_is_not_answered_by_the_old_bytes_when_the_source_holds_new_ones():
+    world = World()
+    served = world.serve()
+    asked = world.apply(verify_at="now")
+    report = PodReport(
+        examination=served.examination.replace(attempt=asked.attempt),
+        reading=Reading(verify_at="now", digest="sha256:" + "1" * 64),
+    )
+    world.pods = [replace(world.pods[0], report=report)]
+
+    world.reconcile()
+
+    assert (world.status.last_handled_verify_at, world.reason("ContractSatisfied")) == (None, "NotProbed")
+    assert world.reconcile().revision != served.revision
 
 
 def test_one_serving_pod_examines_again_and_its_old_checks_are_not_shown_meanwhile():

@@ -60,11 +60,7 @@ def _wanted(resource: ModelDeployment, observed: Observed, defaults: Defaults) -
     if stored is None:
         return fresh(shape, clock + 1)
     record = stored.record
-    if (
-        record.reading
-        and record.reading.digest not in (None, record.digest)
-        and not resource.spec.model.digest
-    ):
+    if record.is_superseded:
         return fresh(successor_of(record), clock + 1)
     returning = record.requested < clock
     again = fresh(record.revision, clock + returning)

@@ -68,12 +68,7 @@ def _report(observed: Observed, attempted: Record | None) -> Report | None:
     """What is known of the current spec, with the latest periodic checks. None while it awaits its own."""
     if observed.request.faults:
         return judge([Finding.of(SPEC, observed.request.faults, "")])
-    if (
-        attempted is None
-        or attempted.examination is None
-        or attempted.wants_examination
-        or attempted.wants_reading
-    ):
+    if attempted is None or attempted.examination is None or attempted.awaits_verdict:
         return None
     report = attempted.examination.report
     reports = [pod.report for pod in observed.pods_of(attempted.revision) if pod.report]

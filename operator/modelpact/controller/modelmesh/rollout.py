@@ -96,7 +96,7 @@ def asking_for(
 
     if record is None:
         return trying(shape_of(resource.spec))
-    if record.reading and record.reading.digest not in (None, record.digest) and not record.spec.model.digest:
+    if record.is_superseded:
         return trying(successor_of(record))
     again = untried(resource, record.revision, clock, samples, defaults).record
     if record.state is State.ADMITTED and record not in (rollout.serving, rollout.deployed):

@@ -61,7 +61,7 @@ def status_of(
 def _report(observed: Observed, record: Record | None) -> Report | None:
     if observed.request.faults:
         return judge([Finding.of(SPEC, observed.request.faults, "")])
-    if record is None or record.examination is None or record.wants_examination or record.wants_reading:
+    if record is None or record.examination is None or record.awaits_verdict:
         return None
     report, later = record.examination.report, list(record.on_mesh.findings)
     if record.reading and record.reading.digest != record.digest:
