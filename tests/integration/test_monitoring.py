@@ -52,7 +52,8 @@ def test_each_monitor_selects_its_pods_and_a_port_that_they_have(objects):
         assert spec["selector"]["matchLabels"].items() <= pod["metadata"]["labels"].items()
         assert endpoint["port"] in [port["name"] for port in pod["spec"]["containers"][0]["ports"]]
         assert endpoint["interval"] == "20s"
-    assert (spec["namespaceSelector"], spec["podTargetLabels"]) == ({"any": True}, ["modelpact.dev/model"])
+    assert spec["namespaceSelector"] == {"any": True}
+    assert spec["podTargetLabels"] == ["modelpact.dev/model", "modelpact.dev/pool"]
     chosen = render(namespaces=["ml"], monitoring={"podMonitors": ON})["PodMonitor", "modelpact-models"]
     assert chosen["spec"]["namespaceSelector"] == {"matchNames": ["ml"]}
 

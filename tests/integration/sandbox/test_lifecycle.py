@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -58,7 +59,11 @@ def test_a_sandbox_listens_on_loopback_and_down_leaves_only_logs_and_the_users_f
 def starting(folder):
     """An `up` that has got as far as the API server, and its processes."""
     command = [*COMMAND, "up", "--dir", folder, "--no-operator"]
-    up = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    # A shell starts a background job with SIGINT ignored, and these tests may be one.
+    as_in_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    up = subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True, preexec_fn=as_in_a_terminal
+    )
     return up, eventually(
         lambda: "kube-apiserver" in map(program, pids := family(up.pid)) and pids, seconds=300
     )
