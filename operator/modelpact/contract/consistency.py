@@ -22,6 +22,7 @@ def check_terms(terms: Terms) -> Iterator[Violation]:
     yield from _dimensions(terms)
     yield from _encodings(terms)
     for tensor in (*terms.inputs, *terms.outputs):
+        yield from _axis_names(terms, tensor)
         yield from _values(terms, tensor)
         yield from _labels(terms, tensor)
     yield from _message_sizes(terms)
@@ -96,6 +97,15 @@ def _encodings(terms: Terms) -> Iterator[Violation]:
                         field=f"spec.contract.encodings[{index}]",
                         fix=f"remove {encoding}; GrpcRaw and HttpBinary carry every dtype",
                     )
+
+
+def _axis_names(terms: Terms, tensor: Tensor) -> Iterator[Violation]:
+    if "None" in tensor.shape:
+        yield codes.INVALID_SPEC.at(
+            f"in {tensor.name}, None would be a name, and every axis of that name would have one size",
+            field=field_of(terms, tensor, "shape"),
+            fix="write -1 for a free axis",
+        )
 
 
 def _values(terms: Terms, tensor: Tensor) -> Iterator[Violation]:

@@ -73,6 +73,7 @@ WIDE = [("y", "FP32", ["batch", "seq", 1024])]
             spec(WIDE, [X], seq(min=9, max=15, multipleOf=8)),
             spec(WIDE, [X], seq(min=9, max=16, multipleOf=8)),
         ),
+        ("InvalidSpec", spec([("x", "FP32", ["None", "None"])]), spec([("x", "FP32", [-1, -1])])),
         ("InvalidSpec", spec(terms={"maxElements": 3}), spec(terms={"maxElements": 4})),
         (
             "InvalidSpec",
