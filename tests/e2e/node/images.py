@@ -8,7 +8,8 @@ import ssl
 from pathlib import Path
 
 from modelpact import __version__
-from modelpact.sandbox import layout, packages
+from modelpact.sandbox import host, layout, packages
+from modelpact.sandbox.errors import SandboxError
 from tests.e2e.node import programs
 from tests.e2e.node.programs import run, say
 
@@ -24,6 +25,11 @@ BOOTSTRAP = ("--variant=essential", "--include=python3-venv,libstdc++6,ca-certif
 
 def archives(scratch):
     """Return an archive of each image. Only modelpact's own is built every time, into `scratch`."""
+    if host.cache().is_relative_to("/tmp"):
+        raise SandboxError(
+            f"the Triton image keeps its files at their paths in {host.cache()}, which a pod's own /tmp "
+            "would hide. Set MODELPACT_CACHE to a folder outside /tmp"
+        )
     key = [BOOTSTRAP, programs.BUILDAH, (DOCKERFILES / "base.Dockerfile").read_text()]
     store = packages.built(packages.folder("images", key), _bootstrap)
     prefix, root = layout.environment(), layout.install().root
