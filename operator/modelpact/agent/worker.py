@@ -29,9 +29,9 @@ from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import Finding, arrange
+from modelpact.contract.findings import LOAD, Finding, arrange
 from modelpact.contract.samples import SampleFiles
-from modelpact.probes.examination import LOAD, Case, Conclusion, Loaded, cut_short, examine, recheck, refused
+from modelpact.probes.examination import Case, Conclusion, Loaded, cut_short, examine, recheck, refused
 from modelpact.probes.loading import Loader
 from modelpact.probes.serving import discover
 from modelpact.probes.suite import GATE, LIGHT

@@ -13,7 +13,7 @@ from modelpact.artifacts.layout import Layout, locate
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.diagnosis import shape_at_load
-from modelpact.contract.findings import Finding
+from modelpact.contract.findings import ARTIFACT, Finding
 from modelpact.contract.signature import Signature
 from modelpact.contract.terms import Terms
 from modelpact.render.config import (
@@ -119,7 +119,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
     files |= {filename: text.encode() for filename, text in labels.items()}
     files |= {f"{spec.model.version}/{path}": each for path, each in _named(artifact, config).items()}
     findings = (
-        Finding.of("Artifact", (), f"{layout.path.name} is {artifact.description}"),
+        Finding.of(ARTIFACT, (), f"{layout.path.name} is {artifact.description}"),
         _signature_finding(agreement, artifact, declared=spec.contract is not None),
     )
     return Inspection(
@@ -152,7 +152,7 @@ def _stored_inspection(resource: ModelDeployment, layout: Layout) -> Inspection:
         files |= {f"{name}/{filename}": text.encode() for filename, text in labels.items()}
     description = f"a Triton repository of {listing(list(configs))}" if len(configs) > 1 else "a Triton model"
     findings = (
-        Finding.of("Artifact", (), f"the files are {description}"),
+        Finding.of(ARTIFACT, (), f"the files are {description}"),
         _signature_finding(agreement, None, declared=spec.contract is not None),
     )
     return Inspection(

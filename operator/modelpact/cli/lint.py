@@ -14,7 +14,7 @@ from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose
 from modelpact.cli.pools import membership
 from modelpact.cli.resources import Entry, ModelPath, read_entries
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import Finding, is_fatal, judge
+from modelpact.contract.findings import ARTIFACT, Finding, is_fatal, judge
 from modelpact.contract.terms import Terms
 from modelpact.render.review import SPEC, declared_terms, review_spec
 
@@ -50,7 +50,7 @@ def _lint(entry: Entry, model: Path | None, in_pool: list[Finding]) -> Report:
         return judge([review], spec.verification.waive)
     if model:
         return judge([*_with_model(entry, model), *in_pool], spec.verification.waive)
-    absent = Finding.skipped("Artifact", "give --model PATH to check the model's files too")
+    absent = Finding.skipped(ARTIFACT, "give --model PATH to check the model's files too")
     findings = [review, absent, *_examples(entry, declared_terms(spec), None), *in_pool]
     return judge(findings, spec.verification.waive)
 
@@ -65,7 +65,7 @@ def _with_model(entry: Entry, model: Path) -> Iterator[Finding]:
             inspection = inspected(resource, model, scratch, Progress())
             files = files_of(entry, inspection, scratch, fetch=False)
         except Refusal as refusal:
-            yield from (review_spec(resource.spec), Finding.failed("Artifact", refusal.violation))
+            yield from (review_spec(resource.spec), Finding.failed(ARTIFACT, refusal.violation))
             return
     yield from (review_spec(resource.spec, inspection.terms), *inspection.findings)
     yield from _examples(entry, inspection.terms, files)

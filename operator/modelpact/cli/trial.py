@@ -18,8 +18,8 @@ from modelpact.cli.resources import Entry
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.diagnosis import gist
-from modelpact.contract.findings import Finding, is_fatal
-from modelpact.probes.examination import ARTIFACT, LOAD, Case, Loaded, cut_short, examine, paperwork, refused
+from modelpact.contract.findings import ARTIFACT, LOAD, Finding, is_fatal
+from modelpact.probes.examination import Case, Loaded, cut_short, examine, paperwork, refused
 from modelpact.probes.loading import Loader, on_cpu
 from modelpact.probes.visit import visit
 from modelpact.protocols.control import Control

@@ -9,6 +9,9 @@ from modelpact.api.status import MAX_VIOLATIONS, Check, Result, Severity, Stage,
 from modelpact.api.verification import Policy, Verification, Waiver
 from modelpact.contract.catalogue import BREAKING_CHANGE, CODES
 
+# Checks that several layers name. The operator reads LOAD in the reports of earlier agents too.
+ARTIFACT, LOAD = "Artifact", "Load"
+
 
 @dataclass(frozen=True)
 class Finding:

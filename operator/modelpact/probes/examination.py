@@ -10,7 +10,7 @@ from modelpact.api.verification import Verification
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import Finding, admits, judge
+from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, judge
 from modelpact.contract.inference import infer_terms
 from modelpact.contract.recordings import read_recordings
 from modelpact.contract.samples import SampleFiles, read_samples
@@ -21,7 +21,6 @@ from modelpact.protocols.server import Malformed, Rejected, Server
 from modelpact.render.config import batching_of, signature_of
 from modelpact.render.review import SPEC, declared_terms, review_spec
 
-ARTIFACT, LOAD = "Artifact", "Load"
 CHECKS = (SPEC, ARTIFACT, "Signature", LOAD, *FULL)
 
 

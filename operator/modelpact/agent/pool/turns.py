@@ -10,6 +10,7 @@ from pydantic import Field
 from modelpact.agent.volume import recall, remember
 from modelpact.agent.worker import BUSY_POLL
 from modelpact.api.schema import Schema
+from modelpact.contract.findings import LOAD
 from modelpact.protocols.control import Control
 from modelpact.protocols.server import Unreachable
 
@@ -25,7 +26,7 @@ class Turn(Schema):
     # Bringing back what has served here. That gets a second chance, since the pod is down anyway, and
     # Triton may well have stopped again for the reason that it stopped before.
     restoring: bool = False
-    check: str = "Load"
+    check: str = LOAD
 
 
 class Crash(Schema):

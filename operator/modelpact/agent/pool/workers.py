@@ -21,7 +21,7 @@ from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.probes.examination import LOAD
+from modelpact.contract.findings import LOAD
 from modelpact.probes.loading import Loader
 from modelpact.protocols.server import Server, Unreachable
 

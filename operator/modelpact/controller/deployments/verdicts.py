@@ -7,14 +7,13 @@ from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout
 from modelpact.contract.diagnosis import diagnose_load, gist
-from modelpact.contract.findings import Finding, admits, amended, judge, with_violations
+from modelpact.contract.findings import LOAD, Finding, admits, amended, judge, with_violations
 from modelpact.contract.terms import Terms
 from modelpact.controller.pods import Crashes, Pod
 from modelpact.render.pod import TRITON
 from modelpact.render.record import Stored
 
 CRASHES_ALLOWED = 1
-LOAD = "Load"
 
 
 def judged(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:

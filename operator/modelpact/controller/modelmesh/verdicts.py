@@ -8,14 +8,14 @@ from modelpact.api.record import Examination, Reading, Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Result
 from modelpact.contract.diagnosis import shape_at_load
-from modelpact.contract.findings import Finding, cause, judge, with_violations
+from modelpact.contract.findings import ARTIFACT, LOAD, Finding, cause, judge, with_violations
 from modelpact.controller.deployments.verdicts import concluded, judged
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, can_amend, is_confirmed
 from modelpact.controller.modelmesh.states import is_settled, load_error, violation_of
 from modelpact.controller.ownership import is_owned
 from modelpact.controller.remote.inference_services import Published
-from modelpact.probes.examination import ARTIFACT, LOAD, Conclusion, refused
+from modelpact.probes.examination import Conclusion, refused
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
 
