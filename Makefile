@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help demo test public e2e image lint format generate clean
+.PHONY: help demo test public e2e bench image lint format generate clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -29,6 +29,9 @@ image: ## Build the image of the operator and the agent: IMAGE=NAME, BASE_IMAGE=
 
 public: $(READY) ## Verify published models from Hugging Face (about 1 GB)
 	$(BIN)/pytest tests/public $(PYTEST_FLAGS)
+
+bench: $(READY) ## Measure speed and memory against the targets; ROWS='fetch suite' picks some
+	$(BIN)/python -m benchmarks $(ROWS)
 
 lint: $(READY) ## Run ruff, mypy and import-linter
 	$(BIN)/ruff check

@@ -1,12 +1,11 @@
-"""How long it takes to place 5,000 models on 100 pods: `python benchmarks/placement.py`."""
+"""How long it takes to place 5,000 models on 100 pods."""
 
 import random
-import statistics
-import sys
 import time
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from benchmarks.figures import Figure, Under
 from modelpact.api.pool import PoolSpec
 from modelpact.controller.pods import Pod
 from modelpact.controller.pools.fleet import arrange
@@ -16,7 +15,7 @@ from modelpact.controller.pools.plan import decide
 from modelpact.controller.pools.wishes import Version, Wish
 from modelpact.render.seating import OrderFile
 
-MODELS, PODS, RUNS, TARGET = 5000, 100, 5, 1.0
+MODELS, PODS, RUNS = 5000, 100, 5
 MIB, GIB = 2**20, 2**30
 
 
@@ -48,7 +47,7 @@ def planning(wanted, memory, *, seated):
     return lambda: sum(map(len, decide(spec, pods, fleet, wishes, now).seats.values()))
 
 
-def main():
+def measure():
     wanted = demands()
     placed = place(hosts(60 * GIB), wanted)
     one_more = [
@@ -67,18 +66,10 @@ def main():
         "whole plan, nothing changed": planning(wanted, "60Gi", seated=True),
         "whole plan, pool too small": planning(wanted, "16Gi", seated=True),
     }
-    print(f"{MODELS} models that ask for {sum(each.copies for each in wanted)} copies, on {PODS} pods")
-    medians = []
     for name, case in cases.items():
         seconds = []
         for _ in range(RUNS):
             start = time.process_time()
             copies = case()
             seconds.append(time.process_time() - start)
-        medians.append(statistics.median(seconds))
-        print(f"{name:30}{copies:6} copies{medians[-1]:8.3f} s of CPU")
-    return f"the target is {TARGET:g} s" if max(medians) >= TARGET else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        yield Figure(f"{name}: {copies:,} copies placed", "s of CPU", seconds, target=Under(1))

@@ -1,0 +1,46 @@
+"""`python -m benchmarks [ROW...]`: measure each row, and say whether it meets its targets."""
+
+import argparse
+import os
+import sys
+import time
+from importlib import import_module
+
+from benchmarks import machine, report
+from benchmarks.figures import CannotRun
+
+# A row is the module of that name, whose `measure()` yields figures.
+ROWS = {
+    "placement": "Placing 5,000 models on a pool of 100 pods",
+}
+
+
+def run(row: str) -> str:
+    """Print the row's figures as they come, and return its outcome."""
+    print(f"\n{row}: {ROWS[row]} (load {os.getloadavg()[0]:.1f} at the start)", flush=True)
+    start, figures = time.monotonic(), []
+    try:
+        for figure in import_module(f"benchmarks.{row}").measure():
+            print(report.describe(figure), flush=True)
+            figures.append(figure)
+    except CannotRun as reason:
+        print(f"  not run: {reason}")
+        return "not run"
+    print(f"  took {time.monotonic() - start:.0f} s")
+    return "MISSED" if any(figure.missed for figure in figures) else "met"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)}; all by default")
+    rows = parser.parse_args().rows or list(ROWS)
+    if unknown := [row for row in rows if row not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}: choose from {', '.join(ROWS)}")
+    print(machine.hardware())
+    outcomes = {row: run(row) for row in rows}
+    print("", *(f"{row:12}{outcome}" for row, outcome in outcomes.items()), sep="\n")
+    return int("MISSED" in outcomes.values())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
