@@ -8,7 +8,7 @@ from typing import Self
 
 from modelpact.api.deployment import Metadata, ModelDeployment, Spec
 from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
-from modelpact.api.record import CONFIG_KEY, RECORD_KEY, Record
+from modelpact.api.record import CONFIG_KEY, RECORD_KEY, Record, sample_key
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Triton
 from modelpact.api.verification import ConfigMapKey
@@ -40,10 +40,6 @@ class Stored:
         return type(self)(new.replace(edition=edition), self.samples)
 
 
-def _checksum(text: str) -> str:
-    return fingerprint(text)
-
-
 def shape_of(spec: Spec) -> str:
     spec = spec.replace(
         triton=spec.triton and spec.triton.shaping(),
@@ -73,22 +69,38 @@ def attempt_of(resource: ModelDeployment, samples: Mapping[str, bytes]) -> str:
 def undecided(
     resource: ModelDeployment, revision: str, requested: int, samples: Mapping[str, bytes], defaults: Defaults
 ) -> Stored:
-    name, spec = resource.metadata.name, resource.spec
+    """The first state of a revision on Triton pods, its own or a pool's."""
+    spec = resource.spec
+    if spec.pool:
+        return first_record(resource, revision, requested, samples, shaped(spec, pool=spec.pool), {})
     target = (spec.triton or Triton()).shaping()
+    kept = shaped(spec, triton=target.replace(image=target.image or defaults.triton_image))
+    template = pod_template(resource.metadata.name, revision, kept, defaults)
+    return first_record(resource, revision, requested, samples, kept, template)
+
+
+def shaped(spec: Spec, **target: object) -> Spec:
+    """What a record keeps of a spec, with its target as the operator has settled it."""
     kept = Spec(
-        model=spec.model,
-        contract=spec.contract,
-        batching=spec.batching,
-        verification=spec.verification,
-        triton=None if spec.pool else target.replace(image=target.image or defaults.triton_image),
-        pool=spec.pool,
+        model=spec.model, contract=spec.contract, batching=spec.batching, verification=spec.verification
     )
+    return kept.replace(**target)
+
+
+def first_record(
+    resource: ModelDeployment,
+    revision: str,
+    requested: int,
+    samples: Mapping[str, bytes],
+    kept: Spec,
+    template: Json,
+) -> Stored:
     record = Record(
-        name=name,
+        name=resource.metadata.name,
         revision=revision,
-        shape=shape_of(spec),
+        shape=shape_of(resource.spec),
         spec=kept,
-        template={} if spec.pool else pod_template(name, revision, kept, defaults),
+        template=template,
         requested=requested,
         attempt=attempt_of(resource, samples),
         verify_at=verify_at(resource.metadata),
@@ -104,7 +116,7 @@ def config_map(owner: Metadata, stored: Stored) -> Json:
         {
             "apiVersion": "v1",
             "kind": "ConfigMap",
-            "metadata": metadata | {"annotations": {CHECKSUM_ANNOTATION: _checksum(text)}},
+            "metadata": metadata | {"annotations": {CHECKSUM_ANNOTATION: fingerprint(text)}},
             "data": {RECORD_KEY: text} | ({CONFIG_KEY: config} if config else {}),
             "binaryData": _encoded(stored.samples),
         }
@@ -114,7 +126,7 @@ def config_map(owner: Metadata, stored: Stored) -> Json:
 def read_config_map(manifest: Json) -> Stored | None:
     """None if it holds no record, or one that somebody has edited."""
     text = (manifest.get("data") or {}).get(RECORD_KEY, "")
-    if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != _checksum(text):
+    if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != fingerprint(text):
         return None
     try:
         files = (manifest.get("binaryData") or {}).items()
@@ -126,6 +138,12 @@ def read_config_map(manifest: Json) -> Stored | None:
 
 def _encoded(samples: Mapping[str, bytes]) -> dict[str, str]:
     return {key: base64.b64encode(content).decode() for key, content in samples.items()}
+
+
+def samples_by_name(spec: Spec, samples: Mapping[str, bytes]) -> dict[str, bytes]:
+    """`samples` are by their keys in a record."""
+    keys = {each.name: sample_key(index) for index, each in enumerate(spec.verification.samples)}
+    return {name: samples[key] for name, key in keys.items() if key in samples}
 
 
 def sample_in(config_map: Json | None, reference: ConfigMapKey) -> bytes:

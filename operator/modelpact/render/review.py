@@ -47,9 +47,8 @@ def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
 
 def _config(spec: Spec) -> Iterator[Violation]:
     if spec.model.config:
-        from modelpact.render.config import (
-            extra_config,
-        )  # This loads protobuf, and most specs have no config.
+        # This loads protobuf, and most specs have no config.
+        from modelpact.render.config import extra_config
 
         try:
             extra_config(spec)

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelpact.api.deployment import Metadata
-from modelpact.api.record import Examination, sample_key
+from modelpact.api.record import Examination
 from modelpact.api.report import Report
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.seating import EDITION_KEY, SEATING_KEY, Order, Seating, order_file
 from modelpact.api.status import Result
 from modelpact.render.metadata import pool_child, without_empty
-from modelpact.render.record import Stored
+from modelpact.render.record import Stored, samples_by_name
 
 # A ConfigMap holds 1 MiB, so a pod mounts several as one folder. First fit leaves a page at least half full,
 # which makes room for two orders in every slot, and for the seating.
@@ -43,11 +43,8 @@ def order_of(stored: Stored) -> OrderFile:
         report = Report(verdict=examination.report.verdict, checks=failed, violations=list(known.values()))
         examination = Examination(attempt=examination.attempt, report=report)
     record = record.replace(examination=examination, size=None, requested=0, served=0, rolled_out=False)
-    samples = {
-        sample.name: base64.b64encode(stored.samples[sample_key(index)]).decode()
-        for index, sample in enumerate(record.spec.verification.samples)
-        if sample_key(index) in stored.samples
-    }
+    files = samples_by_name(record.spec, stored.samples)
+    samples = {name: base64.b64encode(content).decode() for name, content in files.items()}
     text = _text(Order(record=record, samples=samples).dump())
     return OrderFile(order_file(record.name, record.revision, fingerprint(text)), text)
 

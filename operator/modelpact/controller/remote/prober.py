@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth
-from modelpact.api.record import Run, Timing, sample_key
+from modelpact.api.record import Run, Timing
 from modelpact.contract import catalogue as codes
 from modelpact.contract.samples import SampleFiles
 from modelpact.controller import metrics
@@ -21,6 +21,7 @@ from modelpact.probes.examination import Case, Conclusion, refused
 from modelpact.probes.visit import visit
 from modelpact.protocols.guest import Outgrown, Target
 from modelpact.protocols.server import Unreachable
+from modelpact.render.record import samples_by_name
 
 T = TypeVar("T")
 
@@ -98,8 +99,7 @@ class Prober:
             message = f"the samples unpack to more than the {MAX_SAMPLES // MIB} MiB that the operator reads"
             fault = codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix="use smaller ones")
             return Conclusion(refused(resource, fault))
-        named = enumerate(resource.spec.verification.samples)
-        files = {each.name: samples[sample_key(at)] for at, each in named if sample_key(at) in samples}
+        files = samples_by_name(resource.spec, samples)
         case = Case(resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth])
 
         async def within(limit: int) -> Conclusion:

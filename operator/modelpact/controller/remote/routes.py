@@ -51,10 +51,8 @@ class Router:
             raise Unreachable(f"there is no Service {name}")
         spec, called = service["spec"], called or f"{name}.{namespace}.svc"
         if spec.get("type") == "ExternalName":
-            host, number = (
-                spec["externalName"],
-                port if isinstance(port, int) else _port(service, port)["port"],
-            )
+            host = spec["externalName"]
+            number = port if isinstance(port, int) else _port(service, port)["port"]
             self._require_allowed(host, number, f"the Service {name} is an alias of {host}, which")
             return Route(_joined(host, number), called, host, f"{host}, by way of the Service {name}")
         chosen = _port(service, port)

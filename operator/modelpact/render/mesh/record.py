@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-from modelpact.api.deployment import Metadata, ModelDeployment, Spec
+from modelpact.api.deployment import Metadata, ModelDeployment
 from modelpact.api.mesh import ModelMesh
 from modelpact.api.pods import Reference
-from modelpact.api.record import OnMesh, Record
+from modelpact.api.record import OnMesh
 from modelpact.api.schema import Json
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.jobs import job_template, stage_job
 from modelpact.render.mesh.objects import inference_service, mesh_of, serving_runtime
-from modelpact.render.record import Stored, attempt_of, config_map, shape_of, verify_at
+from modelpact.render.record import Stored, config_map, first_record, shaped
 
 
 def untried(
@@ -18,25 +18,9 @@ def untried(
 ) -> Stored:
     name, spec = resource.metadata.name, resource.spec
     mesh = _pinned(spec.model_mesh or ModelMesh(), defaults)
-    kept = Spec(
-        model=spec.model,
-        contract=spec.contract,
-        batching=spec.batching,
-        verification=spec.verification,
-        model_mesh=mesh,
-    )
-    record = Record(
-        name=name,
-        revision=revision,
-        shape=shape_of(spec),
-        spec=kept,
-        template=job_template(name, revision, kept, mesh.staging, defaults) if mesh.staging else {},
-        requested=requested,
-        attempt=attempt_of(resource, samples),
-        verify_at=verify_at(resource.metadata),
-        mesh=OnMesh(),
-    )
-    return Stored(record, samples).changed()
+    kept = shaped(spec, model_mesh=mesh)
+    template = job_template(name, revision, kept, mesh.staging, defaults) if mesh.staging else {}
+    return first_record(resource, revision, requested, samples, kept, template).changed(mesh=OnMesh())
 
 
 def first_objects(owner: Metadata, stored: Stored) -> list[Json]:

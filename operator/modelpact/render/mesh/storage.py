@@ -30,9 +30,14 @@ def located(uri: str) -> tuple[str, dict[str, str]] | None:
     return (path, {"type": kind, "name" if kind == "pvc" else "bucket": parts.netloc}) if kind else None
 
 
+def model_in(service: Json) -> Json:
+    """What an InferenceService has ModelMesh load. Empty in the older form, which names a format instead."""
+    return service["spec"]["predictor"].get("model") or {}
+
+
 def concrete_id(service: Json) -> str:
     """NAME__isvc-HASH, which replies bear. Give it the object as it is stored, since webhooks add to it."""
-    model = service["spec"]["predictor"].get("model") or {}
+    model = model_in(service)
     storage, annotations = model.get("storage") or {}, service["metadata"].get("annotations") or {}
     path, derived = located(model.get("storageUri", "")) or (storage.get("path"), {})
     format = model.get("modelFormat") or {}
