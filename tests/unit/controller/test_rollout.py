@@ -8,9 +8,10 @@ from pathlib import Path
 from modelpact.api.record import Examination, PodReport, Reading, State
 from modelpact.api.report import Report
 from modelpact.contract import catalogue as codes
+from modelpact.controller.deployments.history import RECORDS_KEPT
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.request import read_request
-from modelpact.controller.deployments.rollout import RECORDS_KEPT, decide
+from modelpact.controller.deployments.rollout import decide
 from modelpact.controller.deployments.status import status_of
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Crashes, Pod

@@ -6,8 +6,9 @@ A target is a pool's name, or None for the resource's own pods.
 from collections import Counter
 
 from modelpact.api.record import Record
+from modelpact.controller.deployments.history import fallback_of
 from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.rollout import Rollout, fallback_of
+from modelpact.controller.deployments.rollout import Rollout
 
 
 def front(observed: Observed, rollout: Rollout) -> str | None:

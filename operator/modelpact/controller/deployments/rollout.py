@@ -1,16 +1,21 @@
 """Which revision is wanted, which one runs, and what their records must say. No I/O."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.record import Record, State
+from modelpact.controller.deployments.history import (
+    RECORDS_KEPT,
+    fallback_of,
+    last_request,
+    latest_of,
+    newest_first,
+)
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.verdicts import judged, without_comparison
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import Stored, shape_of, successor_of, undecided
-
-RECORDS_KEPT = 10
 
 
 @dataclass(frozen=True)
@@ -44,15 +49,15 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
 def as_it_stands(observed: Observed) -> Rollout:
     """For a suspended resource, on which nothing is decided."""
     resource = observed.request.resource
-    stored = resource and _latest(observed.records.values(), shape_of(resource.spec))
+    stored = resource and latest_of(observed.records.values(), shape_of(resource.spec))
     return Rollout(observed.records, stored.record if stored else None, None)
 
 
 def _wanted(resource: ModelDeployment, observed: Observed, defaults: Defaults) -> Stored:
     """The record of the current spec: a new one, or an earlier one brought up to date."""
     shape = shape_of(resource.spec)
-    clock = max((each.record.requested for each in observed.records.values()), default=0)
-    stored = _latest(observed.records.values(), shape)
+    clock = last_request(observed.records.values())
+    stored = latest_of(observed.records.values(), shape)
 
     def fresh(revision: str, requested: int) -> Stored:
         return undecided(resource, revision, requested, observed.request.samples, defaults)
@@ -82,17 +87,6 @@ def _wanted(resource: ModelDeployment, observed: Observed, defaults: Defaults) -
     return current
 
 
-def _latest(records: Iterable[Stored], shape: str) -> Stored | None:
-    alike = (each for each in records if each.record.shape == shape)
-    return max(alike, key=lambda each: each.record.requested, default=None)
-
-
-def fallback_of(records: Iterable[Stored]) -> Record | None:
-    """The admitted revision that served last. It is a stored fact, so it does not move when pods flicker."""
-    admitted = (each.record for each in records if each.record.state is State.ADMITTED)
-    return max(admitted, key=lambda record: (record.served, record.requested), default=None)
-
-
 def _with_progress(stored: Stored, observed: Observed) -> Stored:
     record = stored.record
     ready = sum(pod.ready for pod in observed.pods_of(record.revision))
@@ -111,7 +105,7 @@ def _with_progress(stored: Stored, observed: Observed) -> Stored:
 def _kept(records: Mapping[str, Stored], observed: Observed) -> dict[str, Stored]:
     fallback = fallback_of(records.values())
     needed = {pod.revision for pod in observed.pods} | ({fallback.revision} if fallback else set())
-    newest = sorted(records, key=lambda revision: records[revision].record.requested, reverse=True)
+    newest = newest_first(records)
     kept = {*newest[:1], *(needed & records.keys())}
     kept |= set([revision for revision in newest if revision not in kept][: max(RECORDS_KEPT - len(kept), 0)])
     return {revision: records[revision] for revision in newest if revision in kept}

@@ -4,19 +4,23 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 
 from modelpact.api.record import Phase, Record, State
-from modelpact.api.report import Report
 from modelpact.api.status import Severity, Status, Violation
-from modelpact.contract.findings import Finding, arrange, judge, with_violations
+from modelpact.contract.findings import arrange
 from modelpact.controller import conditions
-from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, satisfaction
+from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary
+from modelpact.controller.deployments.account import (
+    SUSPENDED,
+    Account,
+    agent_obstacle,
+    current_report,
+    held_up,
+)
 from modelpact.controller.deployments.capacity import gpu_wait
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
-from modelpact.controller.deployments.verdicts import served_terms
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import creation_obstacle
 from modelpact.render.metadata import selector
-from modelpact.render.review import SPEC
 from modelpact.render.workload import endpoints
 
 ORDINARY_START = timedelta(seconds=30)
@@ -29,31 +33,24 @@ def status_of(
     obstacle: Obstacle | None = None,
     companions: Mapping[str, Claim] | None = None,
 ) -> Status:
-    owner, attempted = observed.owner, rollout.attempted
-    serving, report = _serving(observed, rollout), _report(observed, attempted)
-    terms = served_terms(serving) if serving else None
-    summary = _summary(observed, rollout, report, obstacle or observed.request.obstacle, now)
+    owner, request, attempted = observed.owner, observed.request, rollout.attempted
+    serving = _serving(observed, rollout)
+    account = Account(
+        request, attempted, serving, current_report(request, attempted, _findings(observed, attempted))
+    )
+    summary = account.refusal or _summary(observed, account, obstacle or request.obstacle, now)
     stated = conditions.claims(summary) | {
         AVAILABLE: _availability(observed, serving),
-        SATISFIED: satisfaction(report)
-        if report
-        else Claim(None, "NotProbed", "the current spec awaits its checks"),
+        SATISFIED: account.satisfied,
         **(companions or {}),
     }
-    return Status(
-        observed_generation=owner.generation,
-        conditions=conditions.conditions(stated, observed.previous, owner.generation, now),
-        serving_revision=serving.revision if serving else None,
-        attempted_revision=attempted.revision if attempted else None,
-        artifact_digest=serving.digest if serving else None,
+    status = account.status(owner, observed.previous, stated, now)
+    return status.replace(
         endpoints=endpoints(owner) if serving else None,
-        signature=terms.wire_signature() if terms else None,
-        checks=report.checks if report else None,
-        violations=arrange([*(report.violations if report else ()), *_pod_warnings(observed)]) or None,
-        last_handled_verify_at=(attempted.verify_at or None) if attempted and report else None,
+        violations=arrange([*(status.violations or ()), *_pod_warnings(observed)]) or None,
         replicas=len({pod.name for pod in observed.pods}),
         ready_replicas=sum(pod.ready for pod in observed.pods),
-        selector=",".join(map("=".join, selector(owner.name, observed.request.pool).items())),
+        selector=",".join(map("=".join, selector(owner.name, request.pool).items())),
     )
 
 
@@ -64,18 +61,13 @@ def _serving(observed: Observed, rollout: Rollout) -> Record | None:
     return max(records, key=lambda record: record.served, default=None)
 
 
-def _report(observed: Observed, attempted: Record | None) -> Report | None:
-    """What is known of the current spec, with the latest periodic checks. None while it awaits its own."""
-    if observed.request.faults:
-        return judge([Finding.of(SPEC, observed.request.faults, "")])
-    if attempted is None or attempted.examination is None or attempted.awaits_verdict:
-        return None
-    report = attempted.examination.report
-    reports = [pod.report for pod in observed.pods_of(attempted.revision) if pod.report]
-    later = [each for pod in reports if pod.edition == attempted.edition for each in pod.findings]
-    failed = {each.code: each for each in later if each.severity is Severity.ERROR}
-    periodic = [Finding.of("Periodic", failed.values(), "").check] if failed else []
-    return with_violations(report.replace(checks=[*report.checks, *periodic]), [*report.violations, *later])
+def _findings(observed: Observed, record: Record | None) -> Iterator[Violation]:
+    """From the latest periodic check of each pod whose mount is up to date."""
+    if record is None:
+        return
+    for pod in observed.pods_of(record.revision):
+        if pod.report and pod.report.edition == record.edition:
+            yield from pod.report.findings
 
 
 def _pod_warnings(observed: Observed) -> Iterator[Violation]:
@@ -93,21 +85,16 @@ def _availability(observed: Observed, serving: Record | None) -> Claim:
     return Claim(False, "NoPodReady" if observed.request.replicas else "ScaledToZero", "no pod is serving")
 
 
-def _summary(
-    observed: Observed, rollout: Rollout, report: Report | None, obstacle: Obstacle | None, now: datetime
-) -> Summary:
-    attempted, request = rollout.attempted, observed.request
-    if request.faults or (attempted and attempted.state is State.REFUSED):
-        return _refusal(observed, rollout, report)
-    if obstacle is None and attempted and _is_serving(observed, attempted):
-        return _ready(observed, attempted, report)
-    if obstacle is None and request.suspended:
-        obstacle = Obstacle("Suspended", "spec.suspend is true, so the current spec is not being rolled out")
-    if attempted and not obstacle:
-        obstacle = next(_pod_obstacles(observed, attempted), None) or _activity(observed, attempted, now)
-    assert obstacle, "a request with no resource has faults or an obstacle"
-    progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
-    return Summary(progress, obstacle.reason, obstacle.message)
+def _summary(observed: Observed, account: Account, obstacle: Obstacle | None, now: datetime) -> Summary:
+    if obstacle:
+        return held_up(obstacle, now)
+    record = account.attempted
+    if record and _is_serving(observed, record):
+        return _ready(observed, account, record)
+    if observed.request.suspended:
+        return held_up(SUSPENDED, now)
+    assert record, "a request with no resource has faults or an obstacle"
+    return held_up(next(_pod_obstacles(observed, record), None) or _activity(observed, record, now), now)
 
 
 def _is_serving(observed: Observed, record: Record) -> bool:
@@ -118,15 +105,7 @@ def _is_serving(observed: Observed, record: Record) -> bool:
     return record.rolled_out and any(pod.ready for pod in observed.pods_of(record.revision))
 
 
-def _refusal(observed: Observed, rollout: Rollout, report: Report | None) -> Summary:
-    what = f"revision {rollout.attempted.revision} is refused" if rollout.attempted else "the spec is invalid"
-    serving = _serving(observed, rollout)
-    still = f", and {serving.revision} keeps serving" if serving else ""
-    claim = satisfaction(report) if report else Claim(None, "Refused", "its record holds no report")
-    return Summary(Progress.STALLED, claim.reason, f"{what}{still}: {claim.message}")
-
-
-def _ready(observed: Observed, record: Record, report: Report | None) -> Summary:
+def _ready(observed: Observed, account: Account, record: Record) -> Summary:
     if not observed.request.replicas:
         return Summary(
             Progress.READY, "ScaledToZero", f"revision {record.revision} is admitted, and has no pods"
@@ -135,9 +114,7 @@ def _ready(observed: Observed, record: Record, report: Report | None) -> Summary
     message = f"revision {record.revision} is serving on {ready} of {observed.request.replicas} pods"
     if obstacle := next(_pod_obstacles(observed, record), None):
         message += f"; {obstacle.message}"
-    return Summary(
-        Progress.READY, "ServingWithViolations" if report and report.errors else "Serving", message
-    )
+    return account.ready(message)
 
 
 def _pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
@@ -146,9 +123,8 @@ def _pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
     for pod in observed.pods_of(record.revision):
         if pod.obstacle:
             yield gpu_wait(observed, pod) or pod.obstacle
-        elif pod.report and pod.report.obstacles and not pod.ready:
-            first = pod.report.obstacles[0]
-            yield Obstacle(first.code, f"in the pod {pod.name}, {conditions.advice([first])}", pod.created)
+        elif not pod.ready and (obstacle := agent_obstacle(pod)):
+            yield obstacle
     if refusal := creation_obstacle(observed.deployment):
         yield refusal
 

@@ -14,6 +14,7 @@ from modelpact.api.verification import Policy
 from modelpact.contract.findings import cause, is_fatal, with_violations
 from modelpact.controller import conditions
 from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, satisfaction
+from modelpact.controller.deployments.account import held_up
 from modelpact.controller.endpoints.survey import Survey
 from modelpact.controller.obstacles import Obstacle
 from modelpact.render.record import verify_at
@@ -101,8 +102,7 @@ def status_of(owner: Metadata, standing: Standing, policy: Policy, previous: Sta
         before = previous.condition(AVAILABLE)
         if available.holds is False and before and before.status == "False":
             obstacle = replace(obstacle, since=datetime.fromisoformat(before.last_transition_time))
-        progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
-        summary = Summary(progress, obstacle.reason, obstacle.message)
+        summary = held_up(obstacle, now)
     stated = conditions.claims(summary) | {AVAILABLE: available, SATISFIED: satisfied}
     return Status(
         observed_generation=owner.generation,

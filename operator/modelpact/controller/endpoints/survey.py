@@ -59,9 +59,8 @@ class Surveyor:
             found = await self._find(key.namespace, endpoint)
             if errand.routine and found.published and found.published.is_standby:
                 return Survey()
-            scheme = ("grpc" if found.protocol.is_grpc else "http") + "s" * (
-                found.secure or bool(endpoint.tls)
-            )
+            scheme = "grpc" if found.protocol.is_grpc else "http"
+            scheme += "s" if found.secure or endpoint.tls else ""
             target = Target(
                 f"{scheme}://{found.route.address}{found.path}",
                 found.protocol,

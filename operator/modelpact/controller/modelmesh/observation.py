@@ -27,7 +27,9 @@ from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import controller_of, is_owned
 from modelpact.controller.pods import Pod, is_alive
+from modelpact.controller.remote.inference_services import Published
 from modelpact.controller.reporting import previous_status
+from modelpact.render.mesh.storage import model_in
 from modelpact.render.metadata import labels
 from modelpact.render.record import Stored, read_config_map
 
@@ -93,9 +95,8 @@ async def _job_pods(
         if job.get("kind") != "Job" or manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
             continue
         # Anyone can copy our labels, and an earlier Job may have had this name.
-        current = jobs.get(job["name"], {}).get("metadata", {}).get("uid") == job["uid"] and is_alive(
-            manifest
-        )
+        uid = jobs.get(job["name"], {}).get("metadata", {}).get("uid")
+        current = uid == job["uid"] and is_alive(manifest)
         if current and pod.address and manifest["spec"]["containers"][0].get("ports"):
             pod = replace(pod, report=await agents.report(pod.address))
         found.setdefault(job["name"] if current else "", []).append(pod)
@@ -105,9 +106,8 @@ async def _job_pods(
 async def _unprepared(api: Api, namespace: str) -> Obstacle | None:
     """What the operator may not read is taken to be in order."""
     try:
-        label = ((await api.get(f"/api/v1/namespaces/{namespace}"))["metadata"].get("labels") or {}).get(
-            ENABLED_LABEL
-        )
+        metadata = (await api.get(f"/api/v1/namespaces/{namespace}"))["metadata"]
+        label = (metadata.get("labels") or {}).get(ENABLED_LABEL)
         # ModelMesh's own namespace is on unless it says otherwise.
         if label != "true" and (
             label or not await api.find(DEPLOYMENT.path(namespace, "modelmesh-controller"))
@@ -131,9 +131,8 @@ async def _unprepared(api: Api, namespace: str) -> Obstacle | None:
 async def _runtime_trouble(api: Api, owner: Metadata, services: Mapping[str, Json]) -> str:
     """A ServingRuntime has no status, so its pods must tell."""
     for service in services.values():
-        failure = ((service.get("status") or {}).get("modelStatus") or {}).get("lastFailureInfo") or {}
-        runtime = (service["spec"]["predictor"].get("model") or {}).get("runtime")
-        if runtime and failure.get("reason") == "RuntimeUnhealthy" and is_owned(service, owner.uid):
+        runtime = model_in(service).get("runtime")
+        if runtime and Published.of(service).reason == "RuntimeUnhealthy" and is_owned(service, owner.uid):
             pods = await api.select(
                 POD.path(owner.namespace), {"name": f"modelmesh-serving-{runtime}"[:63].rstrip("-.")}
             )

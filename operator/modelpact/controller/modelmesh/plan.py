@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
-from modelpact.api.record import State
 from modelpact.api.schema import Json
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, is_confirmed
-from modelpact.controller.modelmesh.status import job_ending
+from modelpact.controller.modelmesh.states import job_ending
 from modelpact.controller.modelmesh.verdicts import needs_job
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.ownership import controller_of, is_owned
 from modelpact.controller.remote.inference_services import Published
 from modelpact.render.mesh import jobs, objects, storage
 from modelpact.render.mesh.objects import mesh_of
+from modelpact.render.mesh.storage import model_in
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ def plan_of(observed: Observed, rollout: Rollout) -> Plan:
         if (runtime := mesh_of(record).own_runtime) and objects.predictor(record)
     }
     services = [objects.inference_service(owner, deployed, owner.name)] if deployed else []
-    if attempted and attempted.state is State.UNDECIDED and objects.predictor(attempted):
-        services.append(objects.inference_service(owner, attempted, objects.candidate_name(attempted)))
+    if (candidate := rollout.candidate) and objects.predictor(candidate):
+        services.append(objects.inference_service(owner, candidate, objects.candidate_name(candidate)))
     if attempted and needs_job(attempted) and (staging := mesh_of(attempted).staging):
         return Plan(list(runtimes.values()), services, jobs.stage_job(owner, attempted, staging))
     return Plan(list(runtimes.values()), services, _sweep(observed, rollout))
@@ -42,16 +42,20 @@ def plan_of(observed: Observed, rollout: Rollout) -> Plan:
 def swept(rollout: Rollout, observed: Observed) -> Rollout:
     job = _sweep(observed, rollout)
     live = observed.jobs.get(job["metadata"]["name"]) if job else None
-    return (
-        rollout.noting(rollout.littering[0], swept=True) if live and job_ending(live, "Complete") else rollout
-    )
+    if live and job_ending(live, "Complete"):
+        return rollout.noting(rollout.littering[0], swept=True)
+    return rollout
 
 
 def _sweep(observed: Observed, rollout: Rollout) -> Json | None:
     """Only when nothing is on its way in or out."""
-    trying = rollout.attempted and rollout.attempted.state is State.UNDECIDED
     moving = rollout.deployed and not is_confirmed(rollout.deployed)
-    if trying or moving or observed.services.keys() - {observed.owner.name} or not rollout.littering:
+    if (
+        rollout.candidate
+        or moving
+        or observed.services.keys() - {observed.owner.name}
+        or not rollout.littering
+    ):
         return None
     record = rollout.littering[0]
     staging = mesh_of(record).staging
@@ -62,7 +66,7 @@ def _sweep(observed: Observed, rollout: Rollout) -> Json | None:
 
 
 def storage_uri(service: Json) -> str:
-    return str((service["spec"]["predictor"].get("model") or {}).get("storageUri", ""))
+    return str(model_in(service).get("storageUri", ""))
 
 
 def name_conflict(observed: Observed) -> Obstacle | None:

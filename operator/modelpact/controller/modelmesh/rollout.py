@@ -6,7 +6,13 @@ from dataclasses import dataclass, replace
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.mesh import ModelMesh
 from modelpact.api.record import MAX_LOAD_ERRORS, OnMesh, Record, State
-from modelpact.controller.deployments.rollout import RECORDS_KEPT
+from modelpact.controller.deployments.history import (
+    RECORDS_KEPT,
+    fallback_of,
+    last_request,
+    latest_of,
+    newest_first,
+)
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.objects import mesh_of
 from modelpact.render.mesh.record import untried
@@ -25,10 +31,14 @@ class Rollout:
         return self.records[self.wanted].record if self.wanted else None
 
     @property
+    def candidate(self) -> Record | None:
+        """The attempted revision, while it awaits its verdict."""
+        return self.attempted if self.attempted and self.attempted.state is State.UNDECIDED else None
+
+    @property
     def deployed(self) -> Record | None:
         """What the served name points at."""
-        admitted = (each.record for each in self.records.values() if each.record.state is State.ADMITTED)
-        return max(admitted, key=lambda record: record.served, default=None)
+        return fallback_of(self.records.values())
 
     @property
     def serving(self) -> Record | None:
@@ -39,8 +49,8 @@ class Rollout:
     @property
     def live(self) -> list[Record]:
         """Those whose files and runtime ModelMesh may need."""
-        trying = self.attempted if self.attempted and self.attempted.state is State.UNDECIDED else None
-        return list({each.revision: each for each in (self.serving, self.deployed, trying) if each}.values())
+        needed = (self.serving, self.deployed, self.candidate)
+        return list({each.revision: each for each in needed if each}.values())
 
     @property
     def littering(self) -> list[Record]:
@@ -65,9 +75,7 @@ class Rollout:
 
     def pruned(self) -> "Rollout":
         needed = {self.wanted, *(each.revision for each in (*self.live, *self.littering[:RECORDS_KEPT]))}
-        newest = sorted(
-            self.records, key=lambda revision: self.records[revision].record.requested, reverse=True
-        )
+        newest = newest_first(self.records)
         kept = needed | set(newest[:RECORDS_KEPT])
         return replace(self, records={each: self.records[each] for each in newest if each in kept})
 
@@ -77,10 +85,8 @@ def is_confirmed(record: Record) -> bool:
 
 
 def as_it_stands(records: Mapping[str, Stored], resource: ModelDeployment | None) -> Rollout:
-    shape = resource and shape_of(resource.spec)
-    alike = (each.record for each in records.values() if each.record.shape == shape)
-    latest = max(alike, key=lambda record: record.requested, default=None)
-    return Rollout(records, latest.revision if latest else None)
+    latest = resource and latest_of(records.values(), shape_of(resource.spec))
+    return Rollout(records, latest.record.revision if latest else None)
 
 
 def asking_for(
@@ -88,7 +94,7 @@ def asking_for(
 ) -> Rollout:
     """With a record for the current spec: a new one, or an earlier one brought up to date."""
     record = rollout.attempted
-    clock = max((each.record.requested for each in rollout.records.values()), default=0)
+    clock = last_request(rollout.records.values())
 
     def trying(revision: str, before: OnMesh | None = None) -> Rollout:
         stored = untried(resource, revision, clock + 1, samples, defaults)

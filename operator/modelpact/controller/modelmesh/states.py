@@ -8,6 +8,7 @@ from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.diagnosis import diagnose_load, gist
 from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import condition_in
 from modelpact.controller.remote.inference_services import Published
 from modelpact.render.mesh.storage import concrete_id
 
@@ -41,6 +42,12 @@ def violation_of(error: str) -> Violation:
             "change the modelpact.dev/verify-at annotation",
         )
     return diagnose_load(error)
+
+
+def job_ending(job: Json, type: str) -> Json | None:
+    """The condition Complete or Failed, if it holds."""
+    condition = condition_in(job.get("status") or {}, type)
+    return condition if condition.get("status") == "True" else None
 
 
 def is_settled(service: Json) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from modelpact.agent.duties import examination_of
+from modelpact.api.mesh import Staging
 from modelpact.api.record import Examination, Reading, Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Result
@@ -18,6 +19,7 @@ from modelpact.controller.remote.inference_services import Published
 from modelpact.probes.examination import Conclusion, refused
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
+from modelpact.render.mesh.storage import model_in
 
 
 class Purpose(Enum):
@@ -48,37 +50,45 @@ def needs_job(record: Record) -> bool:
 
 
 def with_news(rollout: Rollout, observed: Observed) -> Rollout:
-    """Takes in the Job's report, and a candidate's failure to load."""
-    record, deployed, served = rollout.attempted, rollout.deployed, observed.services.get(observed.owner.name)
-    if (
-        deployed
-        and is_confirmed(deployed)
-        and served
-        and Published.of(served).is_standby
-        and not deployed.wants_examination
-    ):
-        rollout = rollout.noting(deployed, unreachable=None)  # It will not be asked again while it sleeps.
-    if record is None:
+    """Takes in what ModelMesh and the Job have said since the last look."""
+    rollout = _with_standby(rollout, observed)
+    if (record := rollout.attempted) is None:
         return rollout
-    stored, staging = rollout.records[record.revision], mesh_of(record).staging
-    if staging and needs_job(record):
-        pods = observed.pods.get(stage_job_name(record), [])
-        reports = [pod.report for pod in pods if pod.report]
-        if record.state is State.ADMITTED:
-            reading = next((each.reading for each in reports if each.reading), record.reading)
-            return rollout.holding(stored.changed(reading=reading))
-        folder = f"{folder_of(observed.owner, staging)}/"
-        if staged := next(
-            (each.staged for each in reports if each.staged and each.staged.uri.startswith(folder)), None
-        ):
-            return rollout.noting(record, staged=staged)
-        refusal = judged(stored, pods, None)
-        return rollout.holding(refusal) if refusal.record.state is State.REFUSED else rollout
+    if (staging := mesh_of(record).staging) and needs_job(record):
+        return _with_job_report(rollout, observed, record, staging)
     if record.wants_reading:  # Without a stage there is no digest to compare.
-        return rollout.holding(stored.changed(reading=Reading(verify_at=record.verify_at)))
-    candidate = observed.services.get(candidate_name(record)) if record.state is State.UNDECIDED else None
-    if not (error := candidate and load_error(candidate)):
-        return rollout
+        reading = Reading(verify_at=record.verify_at)
+        return rollout.holding(rollout.records[record.revision].changed(reading=reading))
+    service = observed.services.get(candidate_name(record)) if rollout.candidate else None
+    error = load_error(service) if service else None
+    return _with_load_error(rollout, record, error) if error else rollout
+
+
+def _with_standby(rollout: Rollout, observed: Observed) -> Rollout:
+    """A model is not asked again while it sleeps, so nothing else would clear a missed check."""
+    deployed, served = rollout.deployed, observed.services.get(observed.owner.name)
+    asleep = served and Published.of(served).is_standby
+    if asleep and deployed and is_confirmed(deployed) and not deployed.wants_examination:
+        return rollout.noting(deployed, unreachable=None)
+    return rollout
+
+
+def _with_job_report(rollout: Rollout, observed: Observed, record: Record, staging: Staging) -> Rollout:
+    stored, pods = rollout.records[record.revision], observed.pods.get(stage_job_name(record), [])
+    reports = [pod.report for pod in pods if pod.report]
+    if record.state is State.ADMITTED:
+        reading = next((each.reading for each in reports if each.reading), record.reading)
+        return rollout.holding(stored.changed(reading=reading))
+    folder = f"{folder_of(observed.owner, staging)}/"
+    for report in reports:
+        if report.staged and report.staged.uri.startswith(folder):
+            return rollout.noting(record, staged=report.staged)
+    refusal = judged(stored, pods, None)
+    return rollout.holding(refusal) if refusal.record.state is State.REFUSED else rollout
+
+
+def _with_load_error(rollout: Rollout, record: Record, error: str) -> Rollout:
+    stored = rollout.records[record.revision]
     # ONNX Runtime reveals the sizes that a file leaves open only by refusing a config.
     if shape_at_load(error) and can_amend(record, error := error[-4096:]):
         return rollout.noting(record, staged=None, load_errors=[*record.on_mesh.load_errors, error])
@@ -91,16 +101,15 @@ def next_inquiry(rollout: Rollout, observed: Observed, *, due: bool) -> Inquiry 
         service = observed.services.get(name)
         if not (service and is_owned(service, observed.owner.uid) and is_settled(service)):
             return None
-        wanted, live = predictor(record) or {}, service["spec"]["predictor"].get("model") or {}
+        wanted, live = predictor(record) or {}, model_in(service)
         if any(live.get(key) != wanted.get(key) for key in ("storageUri", "runtime")):
             return None
         if purpose is Purpose.WATCH and Published.of(service).is_standby:
             return None
         return Inquiry(purpose, record.revision, name, record.attempt, record.served)
 
-    attempted, deployed = rollout.attempted, rollout.deployed
-    undecided = attempted if attempted and attempted.state is State.UNDECIDED else None
-    if undecided and (trial := ask(Purpose.TRY, undecided, candidate_name(undecided))):
+    candidate, deployed = rollout.candidate, rollout.deployed
+    if candidate and (trial := ask(Purpose.TRY, candidate, candidate_name(candidate))):
         return trial
     if deployed is None:
         return None
