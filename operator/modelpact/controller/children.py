@@ -23,8 +23,8 @@ class Children:
     def __init__(self, api: Api, owner: Metadata) -> None:
         self._owner = owner
         self._api = api
-        # By path: what was last applied, together with what the object then was.
-        self._applied: dict[str, str] = {}
+        # By kind and name: what was last applied, together with what the object then was.
+        self._applied: dict[tuple[Kind, str], str] = {}
 
     def require_ours(self, kind: Kind, live: Json | None) -> None:
         if live is None or is_owned(live, self._owner.uid):
@@ -40,12 +40,31 @@ class Children:
         )
         raise Obstructed(Obstacle("NameTaken", message, stalls=True))
 
+    def met(self, kind: Kind) -> set[str]:
+        """The names that we know of at first hand, before any watch tells of them."""
+        return {name for each, name in self._applied if each == kind}
+
     async def apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
         metadata = desired["metadata"]
-        path = kind.path(metadata["namespace"], metadata["name"])
-        live = live or await self._api.find(path)  # It may have lost the labels that it is listed by.
+        try:
+            return await self._apply(kind, desired, live)
+        except ApiError as error:
+            if live or error.status != 409:
+                raise
+            live = await self._api.find(kind.path(metadata["namespace"], metadata["name"]))
+            self.require_ours(kind, live)
+            if live is None or metadata["labels"].items() <= (live["metadata"].get("labels") or {}).items():
+                self._applied[kind, metadata["name"]] = (
+                    ""  # It is news, and the decision was made without it.
+                )
+                raise
+        await self._apply(kind, desired, live)  # It has lost the labels that it is found by.
+
+    async def _apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
+        metadata = desired["metadata"]
+        path, child = kind.path(metadata["namespace"], metadata["name"]), (kind, metadata["name"])
         self.require_ours(kind, live)
-        if live and self._applied.get(path) == fingerprint(desired, _content(live)):
+        if live and self._applied.get(child) == fingerprint(desired, _content(live)):
             return
         version = live["metadata"]["resourceVersion"] if live else _ABSENT
         try:
@@ -60,7 +79,7 @@ class Children:
                 raise
             message = f"the API server refused the {kind.name} {metadata['name']}: {error}"
             raise Obstructed(Obstacle("ApplyRefused", message, stalls=True)) from error
-        self._applied[path] = fingerprint(desired, _content(result))
+        self._applied[child] = fingerprint(desired, _content(result))
 
     async def delete(self, kind: Kind, live: Json, grace: int | None = None) -> None:
         metadata = live["metadata"]
@@ -77,7 +96,7 @@ class Children:
             except ApiError as error:
                 if error.status != 404:
                     raise
-            self._applied.pop(path, None)
+            self._applied.pop((kind, metadata["name"]), None)
 
 
 def _is_refusal(error: ApiError) -> bool:

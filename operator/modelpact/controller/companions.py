@@ -1,6 +1,6 @@
 """Keeping the children that a model can serve without. Their trouble is a condition, and never a stall."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,8 +12,7 @@ from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_objec
 from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.conditions import Claim
 from modelpact.controller.kube import MODEL_DEPLOYMENT, SERVICE, ApiError, Kind
-from modelpact.controller.optional import OptionalKinds
-from modelpact.controller.watches import by_label
+from modelpact.controller.watches import Watch
 from modelpact.render.exposure import GATEWAY_API, HEADLESS
 from modelpact.render.scaling import KEDA_API
 
@@ -41,18 +40,13 @@ SLOTS = (
     Slot(HTTP_ROUTE, "RoutesReady", route_claim),
     Slot(GRPC_ROUTE, "RoutesReady", route_claim),
 )
-WATCHES = tuple(
-    by_label(slot.kind, MODEL_LABEL, MODEL_DEPLOYMENT, optional=True)
-    for slot in SLOTS
-    if slot.kind != SERVICE
-)
+WATCHES = tuple(Watch(slot.kind, MODEL_LABEL, MODEL_DEPLOYMENT) for slot in SLOTS if slot.kind != SERVICE)
 
 
 class Companions:
-    def __init__(self, kinds: OptionalKinds, children: Children) -> None:
-        self._kinds, self._children = kinds, children
-        # Those that are known not to exist, which need not be looked for at every poll.
-        self._gone: set[Slot] = set()
+    def __init__(self, find: Callable[[Kind, str], Awaitable[Json | None]], children: Children) -> None:
+        """`find` takes a name, and raises Obstructed for a kind that cannot be read."""
+        self._find, self._children = find, children
         # Something could not be written, and no event will say when it can.
         self.is_blocked = False
 
@@ -81,18 +75,14 @@ class Companions:
         return {condition: worst(found) for condition, found in claims.items()}
 
     async def _apply(self, owner: Metadata, slot: Slot, manifest: Json) -> Claim | None:
-        self._gone.discard(slot)
-        live = await self._kinds.find(slot.kind, owner.namespace, owner.name + slot.suffix)
+        live = await self._find(slot.kind, owner.name + slot.suffix)
         await self._children.apply(slot.kind, manifest, live)
         return slot.claim(live or manifest) if slot.claim else None
 
     async def _remove(self, owner: Metadata, slot: Slot) -> None:
-        if slot in self._gone:
-            return
         with suppress(Obstructed):  # We cannot have made one of a kind that we cannot read.
-            if live := await self._kinds.find(slot.kind, owner.namespace, owner.name + slot.suffix):
+            if live := await self._find(slot.kind, owner.name + slot.suffix):
                 await self._children.delete(slot.kind, live)
-            self._gone.add(slot)
 
 
 def as_they_stood(status: Status) -> dict[str, Claim]:

@@ -1,7 +1,8 @@
 """A thin client of the Kubernetes API, on plain dicts."""
 
 import json
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
@@ -13,6 +14,10 @@ from modelpact.api.schema import Json
 MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+PAGE = 250
+# The API server sends a bookmark every minute, so a watch that is silent for this long is dead.
+SILENCE = 90
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Kind:
 MODEL_DEPLOYMENT = Kind(API_VERSION, "ModelDeployment", "modeldeployments")
 MODEL_POOL = Kind(API_VERSION, "ModelPool", "modelpools")
 ENDPOINT_CONTRACT = Kind(API_VERSION, "EndpointContract", "endpointcontracts")
+OUR_KINDS = (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)
 INFERENCE_SERVICE = Kind("serving.kserve.io/v1beta1", "InferenceService", "inferenceservices")
 SERVING_RUNTIME = Kind("serving.kserve.io/v1alpha1", "ServingRuntime", "servingruntimes")
 JOB = Kind("batch/v1", "Job", "jobs")
@@ -51,9 +57,15 @@ class ApiError(Exception):
 
 
 class Api:
-    def __init__(self, session: aiohttp.ClientSession, server: str = "") -> None:
+    def __init__(
+        self, session: aiohttp.ClientSession, server: str = "", may_write: Callable[[], bool] = lambda: True
+    ) -> None:
         self._session = session
         self._server = server.rstrip("/")
+        self._may_write = may_write
+
+    def fenced(self, may_write: Callable[[], bool]) -> "Api":
+        return Api(self._session, self._server, may_write)
 
     async def get(self, path: str) -> Json:
         return await self._call("GET", path)
@@ -69,9 +81,7 @@ class Api:
     async def exists(self, path: str) -> bool:
         """Only the object's metadata is sent."""
         try:
-            await self._call(
-                "GET", path, accept="application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-            )
+            await self._call("GET", path, accept=_METADATA.format(""))
         except ApiError as error:
             if error.status == 404:
                 return False
@@ -79,8 +89,16 @@ class Api:
         return True
 
     async def select(self, path: str, labels: Mapping[str, str]) -> list[Json]:
-        query = urlencode({"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())})
-        return list((await self.get(f"{path}?{query}"))["items"])
+        return list((await self.get(f"{path}?{_selecting(labels)}"))["items"])
+
+    async def metadata_pages(self, path: str, labels: Mapping[str, str]) -> AsyncIterator[Json]:
+        query, rest = f"{path}?{_selecting(labels)}&limit={PAGE}", ""
+        while True:
+            page = await self._call("GET", query + rest, accept=_METADATA.format("List"))
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            rest = "&" + urlencode({"continue": token})
 
     async def create(self, path: str, body: Json) -> Json:
         return await self._call("POST", f"{path}?fieldManager={MANAGER}", body)
@@ -95,14 +113,25 @@ class Api:
     async def delete(self, path: str, options: Json) -> Json:
         return await self._call("DELETE", path, options)
 
-    async def watch(self, query: str, version: str) -> AsyncIterator[Json]:
-        url = f"{self._server}{query}&watch=true&resourceVersion={version}"
-        async with self._session.get(url, timeout=aiohttp.ClientTimeout(), raise_for_status=True) as response:
-            async for line in response.content:
-                event = json.loads(line)
-                if event["type"] == "ERROR":
-                    raise ApiError(event["object"]["code"], event["object"]["message"])
-                yield event
+    async def watch(self, query: str, version: str, accept: str = "*/*") -> AsyncIterator[Json]:
+        url = f"{self._server}{query}&watch=true&allowWatchBookmarks=true&resourceVersion={version}"
+        timeout = aiohttp.ClientTimeout(connect=10, sock_read=SILENCE)
+        with _reaching():
+            async with self._session.get(url, headers={"Accept": accept}, timeout=timeout) as response:
+                if not response.ok:
+                    raise ApiError(response.status, await response.text())
+                async for line in response.content:
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"]["code"], event["object"]["message"])
+                    if event["type"] != "BOOKMARK":
+                        yield event
+
+    def metadata_events(
+        self, path: str, labels: Mapping[str, str], version: str, seconds: int
+    ) -> AsyncIterator[Json]:
+        query = f"{path}?{_selecting(labels)}&timeoutSeconds={seconds}"
+        return self.watch(query, version, _METADATA.format(""))
 
     async def _call(
         self,
@@ -112,17 +141,29 @@ class Api:
         content_type: str = "application/json",
         accept: str = "*/*",
     ) -> Json:
+        if method != "GET" and not self._may_write():
+            raise ApiError(0, "this operator may no longer be the leader")
         # An apply is parsed as YAML, which does not know JSON's surrogate pairs.
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         headers = {"Content-Type": content_type, "Accept": accept}
-        try:
+        with _reaching():
             async with self._session.request(
                 method, self._server + path, data=data, headers=headers
             ) as response:
                 is_json = response.content_type == "application/json"
                 answer: Json = await response.json() if is_json else {"message": await response.text()}
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error
         if not response.ok:
             raise ApiError(response.status, answer.get("message", ""))
         return answer
+
+
+def _selecting(labels: Mapping[str, str]) -> str:
+    return urlencode({"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())})
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:  # The last is a reply cut short.
+        raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error

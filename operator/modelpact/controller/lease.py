@@ -24,7 +24,11 @@ class Lease:
         self._path = LEASE.path(namespace, name)
         # Clocks differ between nodes, so a Lease expires by how long we have seen it unchanged.
         self._seen: tuple[Json, float] | None = None
-        self._renewed = 0.0
+        self._renewed = -RENEW_DEADLINE
+
+    def is_held(self) -> bool:
+        """A process that was frozen runs its workers before it learns that another leads."""
+        return time.monotonic() < self._renewed + RENEW_DEADLINE
 
     async def acquire(self) -> None:
         while not await self._try(RENEW_DEADLINE):

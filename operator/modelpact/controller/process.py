@@ -16,22 +16,32 @@ from modelpact.agent.listener import listening
 from modelpact.agent.logs import concern
 from modelpact.controller import metrics
 from modelpact.controller.agents import agents
+from modelpact.controller.deployments.observation import Observer
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
 from modelpact.controller.endpoints import reconciler as endpoints
 from modelpact.controller.endpoints.survey import Surveyor
-from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, Api, ApiError
+from modelpact.controller.inventory import Inventory
+from modelpact.controller.kube import (
+    ENDPOINT_CONTRACT,
+    MODEL_DEPLOYMENT,
+    MODEL_POOL,
+    OUR_KINDS,
+    Api,
+    ApiError,
+)
 from modelpact.controller.lease import Lease
 from modelpact.controller.login import Login, log_in
 from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.optional import OptionalKinds
+from modelpact.controller.polls import Polls
 from modelpact.controller.pools import reconciler as pools
 from modelpact.controller.pools.board import Board
 from modelpact.controller.queue import Key, Queue
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.remote.routes import Router
-from modelpact.controller.watches import watch
+from modelpact.controller.watches import watch_children, watch_resources
 from modelpact.render.defaults import Defaults
 
 logger = logging.getLogger(__name__)
@@ -40,7 +50,7 @@ WORKERS = 16
 RECONCILE_DEADLINE = 60.0
 CONFLICT_PAUSE = 0.1
 
-# Returns the seconds until the key should be looked at again, or None if it is gone.
+# Returns the seconds until the key should be looked at again, which may be infinite, or None if it is gone.
 Reconcile = Callable[[Key], Awaitable[float | None]]
 
 
@@ -70,7 +80,7 @@ async def run(settings: Settings) -> None:
             lease = Lease(api, *settings.lease, identity)
             await lease.acquire()
             try:
-                await _until_one_ends(lease.hold(), _operate(login, api, settings))
+                await _until_one_ends(lease.hold(), _operate(login, api.fenced(lease.is_held), settings))
             finally:
                 await lease.release()
 
@@ -84,15 +94,18 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
         board, defaults = Board(queue.add), settings.defaults
         on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
         surveyor = Surveyor(api, kinds, router, prober)
+        inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
+        observer = Observer(api, reader, kinds, inventory)
         reconcilers = {
-            MODEL_DEPLOYMENT.name: Reconciler(api, reader, defaults, board, on_mesh).reconcile,
+            MODEL_DEPLOYMENT.name: Reconciler(api, observer, polls, defaults, board, on_mesh).reconcile,
             MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board).reconcile,
             ENDPOINT_CONTRACT.name: endpoints.Reconciler(api, surveyor, prober).reconcile,
         }
         # kopf cancels every task that was made after it started, so it comes last.
         await _until_one_ends(
             *(work(queue, reconcilers) for _ in range(WORKERS)),
-            watch(login, (*WATCHES, *pools.WATCHES, *endpoints.WATCHES), settings.namespaces, queue),
+            watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
+            watch_resources(login, settings.namespaces, queue),
         )
 
 
@@ -137,8 +150,7 @@ async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:
 
 async def _require_crds(api: Api, settings: Settings) -> None:
     """kopf would only warn, and then idle."""
-    kinds = (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)
-    for kind, namespace in product(kinds, settings.namespaces or (None,)):
+    for kind, namespace in product(OUR_KINDS, settings.namespaces or (None,)):
         try:
             await api.get(f"{kind.path(namespace)}?limit=1")
         except ApiError as error:

@@ -1,15 +1,17 @@
 """A work queue: one worker a key at a time, however often the key is added."""
 
 import asyncio
+import math
 import random
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 
 FIRST_BACKOFF, LAST_BACKOFF = 0.5, 300.0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Key:
     kind: str
     namespace: str
@@ -23,27 +25,36 @@ class Queue:
     def __init__(self, waited: Callable[[float], None] = lambda _: None) -> None:
         """`waited` hears how many seconds each key waited for a worker."""
         self._waited = waited
-        self._ready: asyncio.Queue[tuple[Key, float]] = asyncio.Queue()
-        self._wanted: set[Key] = set()
-        self._running: set[Key] = set()
+        # Since when each key has waited, the longest first.
+        self._news: OrderedDict[Key, float] = OrderedDict()
+        self._routine: OrderedDict[Key, float] = OrderedDict()
+        self._waiting = asyncio.Semaphore(0)
+        # True for one that has been added again since it was taken.
+        self._running: dict[Key, bool] = {}
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._failures: dict[Key, int] = {}
 
     def __len__(self) -> int:
-        return len(self._wanted)
+        return len(self._news) + len(self._routine) + sum(self._running.values())
 
-    def add(self, key: Key) -> None:
+    def add(self, key: Key, *, routine: bool = False) -> None:
+        """A routine look, as a new operator takes at everything, waits behind any news."""
         if timer := self._timers.pop(key, None):
             timer.cancel()
-        if key not in self._wanted and key not in self._running:
-            self._ready.put_nowait((key, time.monotonic()))
-        self._wanted.add(key)
+        if key in self._running:
+            self._running[key] = True
+        elif key in self._routine:
+            if not routine:
+                self._news[key] = self._routine.pop(key)
+        elif key not in self._news:
+            (self._routine if routine else self._news)[key] = time.monotonic()
+            self._waiting.release()
 
     async def take(self) -> Key:
-        key, since = await self._ready.get()
+        await self._waiting.acquire()
+        key, since = (self._news or self._routine).popitem(last=False)
         self._waited(time.monotonic() - since)
-        self._wanted.remove(key)
-        self._running.add(key)
+        self._running[key] = False
         return key
 
     def done(self, key: Key, again_in: float | None) -> None:
@@ -55,8 +66,7 @@ class Queue:
         self._release(key, min(FIRST_BACKOFF * 2 ** (failures - 1), LAST_BACKOFF) * random.uniform(0.8, 1))
 
     def _release(self, key: Key, again_in: float | None) -> None:
-        self._running.remove(key)
-        if key in self._wanted:  # It changed while it was being worked on.
-            self._ready.put_nowait((key, time.monotonic()))
-        elif again_in is not None:
+        if self._running.pop(key):
+            self.add(key)
+        elif again_in is not None and again_in < math.inf:
             self._timers[key] = asyncio.get_running_loop().call_later(again_in, self.add, key)

@@ -1,62 +1,49 @@
-"""kopf's watches. An event is only a hint: its handler queues a key, and nothing more."""
+"""The watches. An event is only a hint: it queues a key, and a reconcile reads what is true."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
 import kopf
 
-from modelpact.api.names import GROUP, MANAGED_BY_LABEL, MANAGER
+from modelpact.api.names import GROUP, MANAGER, VERSION
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Kind
+from modelpact.controller.following import follow
+from modelpact.controller.inventory import Inventory
+from modelpact.controller.kube import OUR_KINDS, Api, Kind
 from modelpact.controller.login import Login
-from modelpact.controller.optional import follow
 from modelpact.controller.queue import Key, Queue
 
 
 @dataclass(frozen=True)
 class Watch:
+    """Objects of this kind concern the resource that this label of theirs names."""
+
     kind: Kind
-    # The resources that a change to one such object concerns.
-    keys: Callable[[Json], Iterable[Key]]
-    # Its CRD may be absent, or the operator may lack the right to read it.
-    optional: bool = False
+    label: str
+    owner: Kind
 
 
-def itself(kind: Kind) -> Watch:
-    return Watch(kind, lambda body: [Key(kind.name, body["metadata"]["namespace"], body["metadata"]["name"])])
+async def watch_children(
+    api: Api, watches: Sequence[Watch], namespaces: Sequence[str], inventory: Inventory, queue: Queue
+) -> None:
+    def concerns(kind: Kind, body: Json) -> Iterator[Key]:
+        labels = body["metadata"].get("labels") or {}
+        for each in watches:
+            if each.kind == kind and (name := labels.get(each.label)):
+                yield Key(each.owner.name, body["metadata"]["namespace"], name)
+
+    async with asyncio.TaskGroup() as tasks:
+        for kind in dict.fromkeys(each.kind for each in watches):
+            for namespace in namespaces or (None,):
+                tasks.create_task(follow(api, (kind, namespace), partial(concerns, kind), inventory, queue))
 
 
-def by_label(kind: Kind, label: str, owner: Kind, *, optional: bool = False) -> Watch:
-    def keys(body: Json) -> list[Key]:
-        name = (body["metadata"].get("labels") or {}).get(label)
-        return [Key(owner.name, body["metadata"]["namespace"], name)] if name else []
-
-    return Watch(kind, keys, optional)
-
-
-async def watch(login: Login, watches: Sequence[Watch], namespaces: Sequence[str], queue: Queue) -> None:
+async def watch_resources(login: Login, namespaces: Sequence[str], queue: Queue) -> None:
     """Returns on SIGTERM or SIGINT, which kopf takes over."""
-    optional = [each for each in watches if each.optional]
-    async with login.api() as api:
-        followers = [
-            asyncio.create_task(follow(api, kind, namespace, partial(_enqueue, kind, optional, queue)))
-            for kind in dict.fromkeys(each.kind for each in optional)
-            for namespace in namespaces or (None,)
-        ]
-        try:
-            await _with_kopf(login, [each for each in watches if not each.optional], namespaces, queue)
-        finally:
-            for task in followers:
-                task.cancel()
-            await asyncio.gather(*followers, return_exceptions=True)
-
-
-async def _with_kopf(login: Login, watches: Sequence[Watch], namespaces: Sequence[str], queue: Queue) -> None:
-    registry, settings = kopf.OperatorRegistry(), _settings()
-    logins = 0
+    registry, logins = kopf.OperatorRegistry(), 0
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
@@ -65,15 +52,11 @@ async def _with_kopf(login: Login, watches: Sequence[Watch], namespaces: Sequenc
         logins += 1
         return kopf.AiohttpSession(aiohttp_session=login.session(), server=login.server)
 
-    for kind in dict.fromkeys(each.kind for each in watches):
-        group, _, version = kind.api_version.rpartition("/")
-        if group != GROUP:
-            settings.watching.label_selectors[group, version, kind.plural] = f"{MANAGED_BY_LABEL}={MANAGER}"
-        handler = _handler(kind, watches, queue)
-        kopf.on.event(group, version, kind.plural, id=kind.plural, registry=registry)(handler)
+    for kind in OUR_KINDS:
+        kopf.on.event(GROUP, VERSION, kind.plural, id=kind.plural, registry=registry)(_handler(kind, queue))
     await kopf.operator(
         registry=registry,
-        settings=settings,
+        settings=_settings(),
         standalone=True,
         # By default kopf looks up the user's name, and a container's user may have none.
         identity=cast(Any, MANAGER),
@@ -82,15 +65,11 @@ async def _with_kopf(login: Login, watches: Sequence[Watch], namespaces: Sequenc
     )
 
 
-def _enqueue(kind: Kind, watches: Sequence[Watch], queue: Queue, body: Json) -> None:
-    for each in watches:
-        for key in each.keys(body) if each.kind == kind else ():
-            queue.add(key)
-
-
-def _handler(kind: Kind, watches: Sequence[Watch], queue: Queue) -> Any:
+def _handler(kind: Kind, queue: Queue) -> Any:
     async def enqueue(event: Json, **_: Any) -> None:
-        _enqueue(kind, watches, queue, event["object"])
+        metadata, status = event["object"]["metadata"], event["object"].get("status") or {}
+        listed, answered = event["type"] is None, status.get("observedGeneration") == metadata["generation"]
+        queue.add(Key(kind.name, metadata["namespace"], metadata["name"]), routine=listed and answered)
 
     return enqueue
 

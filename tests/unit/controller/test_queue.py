@@ -41,3 +41,12 @@ async def test_failures_back_off_up_to_a_limit_and_success_resets_that(monkeypat
         await queue.take()
         queue.done(A, None) if succeeds else queue.failed(A)
     assert [*delays[:3], *delays[-2:]] == [0.5, 1, 2, 300, 0.5]
+
+
+async def test_news_goes_ahead_of_routine_looks_and_is_never_put_back_among_them():
+    queue, c = Queue(), Key("Kind", "ns", "c")
+    for key, routine in ((A, True), (B, True), (c, False), (B, False), (c, True)):
+        queue.add(key, routine=routine)
+    assert len(queue) == 3
+    assert [await queue.take() for _ in range(3)] == [c, B, A]
+    assert await nothing_comes(queue)

@@ -47,9 +47,13 @@ def _lacks(verdict: str, device: str) -> bool:
     return bool(re.search(rf"{shortage}(,|\.?$|\. )", verdict))
 
 
+def drain_patience(observed: Observed) -> timedelta:
+    return timedelta(seconds=min(seconds(observed.request.target.disruption_budget.patience), 1e9))
+
+
 def stuck_pods(observed: Observed, now: datetime) -> int:
     """How many of the replicas a drain has waited for long enough."""
-    limit = timedelta(seconds=min(seconds(observed.request.target.disruption_budget.patience), 1e9))
+    limit = drain_patience(observed)
 
     def is_overdue(since: datetime | None) -> bool:
         return since is not None and now - since >= limit

@@ -1,7 +1,8 @@
 """Everything that one reconcile reads."""
 
 import asyncio
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from modelpact.api.deployment import Metadata
@@ -10,14 +11,21 @@ from modelpact.api.record import sample_key
 from modelpact.api.schema import Json
 from modelpact.api.status import Status
 from modelpact.controller.agents import Agents
+from modelpact.controller.children import Children
 from modelpact.controller.deployments.request import Request, read_request, with_samples
-from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, POD, SERVICE, Api
+from modelpact.controller.inventory import Inventory
+from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, POD, SERVICE, Api, Kind
 from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import controller_of, is_owned
 from modelpact.controller.pods import Pod, is_alive
+from modelpact.controller.queue import Key
 from modelpact.controller.reporting import previous_status
 from modelpact.render.metadata import labels
 from modelpact.render.record import Stored, read_config_map, sample_in
+
+# Of one kind. For more, one list is cheaper.
+READ_SINGLY = 12
 
 
 @dataclass(frozen=True)
@@ -51,30 +59,56 @@ class Observed:
         return [pod for pod in self.pods if pod.revision == revision]
 
 
-async def observe(api: Api, agents: Agents, manifest: Json, remembered: Mapping[str, Stored]) -> Observed:
-    """`remembered` stands in for records that somebody has deleted or edited."""
-    owner = Metadata.model_validate(manifest["metadata"])
-    namespace, name = owner.namespace, owner.name
-    request, deployment, service, config_maps, pods = await asyncio.gather(
-        with_stored_samples(api, namespace, read_request(manifest)),
-        api.find(DEPLOYMENT.path(namespace, name)),
-        api.find(SERVICE.path(namespace, name)),
-        api.select(CONFIG_MAP.path(namespace), labels(name)),
-        api.select(POD.path(namespace), labels(name)),
-    )
-    ours = {each["metadata"]["name"]: each for each in config_maps if is_owned(each, owner.uid)}
-    stored = {each.record.revision: each for each in map(read_config_map, ours.values()) if each}
-    alive = sorted(
-        (Pod.of(each) for each in pods if is_alive(each) and _is_replica(each, name)),
-        key=lambda pod: (pod.created, pod.name),
-    )
-    if not request.suspended:
-        alive = await asyncio.gather(*(_with_report(agents, pod) for pod in alive))
-    records = {**remembered, **stored}
-    leaving = tuple(Pod.of(each) for each in pods if each["metadata"].get("deletionTimestamp"))
-    return Observed(
-        owner, request, previous_status(manifest), records, tuple(alive), ours, deployment, service, leaving
-    )
+class Observer:
+    """Reads live, and by name. A list by label costs the API server the whole namespace."""
+
+    def __init__(self, api: Api, agents: Agents, kinds: OptionalKinds, inventory: Inventory) -> None:
+        self._api, self._agents, self._kinds, self._inventory = api, agents, kinds, inventory
+
+    async def observe(
+        self, key: Key, manifest: Json, children: Children, remembered: Mapping[str, str]
+    ) -> Observed:
+        """`remembered` has ConfigMaps as JSON, by revision, for records that somebody deleted or edited."""
+        owner, api = Metadata.model_validate(manifest["metadata"]), self._api
+        request, deployment, service, config_maps, pods = await asyncio.gather(
+            with_stored_samples(api, key.namespace, read_request(manifest)),
+            api.find(DEPLOYMENT.path(key.namespace, key.name)),
+            api.find(SERVICE.path(key.namespace, key.name)),
+            self._all(key, children, CONFIG_MAP),
+            self._all(key, children, POD),
+        )
+        if sum(map(is_alive, pods)) < ((deployment or {}).get("status") or {}).get("replicas", 0):
+            pods = await api.select(POD.path(key.namespace), labels(key.name))  # The watch is behind.
+        ours = {each["metadata"]["name"]: each for each in config_maps if is_owned(each, owner.uid)}
+        records = _records_in(ours.values())
+        records |= _records_in(json.loads(remembered[each]) for each in remembered.keys() - records.keys())
+        alive = sorted(
+            (Pod.of(each) for each in pods if is_alive(each) and _is_replica(each, key.name)),
+            key=lambda pod: (pod.created, pod.name),
+        )
+        if not request.suspended:
+            alive = await asyncio.gather(*(_with_report(self._agents, pod) for pod in alive))
+        leaving = tuple(Pod.of(each) for each in pods if each["metadata"].get("deletionTimestamp"))
+        previous = previous_status(manifest)
+        return Observed(owner, request, previous, records, tuple(alive), ours, deployment, service, leaving)
+
+    async def companion(self, key: Key, children: Children, kind: Kind, name: str) -> Json | None:
+        names = self._inventory.names(kind, key)
+        if names is None:
+            return await self._kinds.find(kind, key.namespace, name)
+        known = name in names | children.met(kind)
+        return await self._api.find(kind.path(key.namespace, name)) if known else None
+
+    async def _all(self, key: Key, children: Children, kind: Kind) -> list[Json]:
+        names = self._inventory.names(kind, key)
+        if names is None or len(names) > READ_SINGLY:
+            return await self._api.select(kind.path(key.namespace), labels(key.name))
+        paths = (kind.path(key.namespace, name) for name in names | children.met(kind))
+        return [each for each in await asyncio.gather(*map(self._api.find, paths)) if each]
+
+
+def _records_in(config_maps: Iterable[Json]) -> dict[str, Stored]:
+    return {each.record.revision: each for each in map(read_config_map, config_maps) if each}
 
 
 def _is_replica(pod: Json, deployment: str) -> bool:

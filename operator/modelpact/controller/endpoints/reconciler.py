@@ -23,11 +23,9 @@ from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.queue import Key
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.reporting import previous_status, report
-from modelpact.controller.watches import itself
 from modelpact.render.record import REVISION_LENGTH, attempt_of
 from modelpact.render.review import SPEC, review_spec
 
-WATCHES = (itself(ENDPOINT_CONTRACT),)
 LEAST_INTERVAL, LAST_RETRY, RESYNC = 1.0, 30.0, 300.0
 
 

@@ -34,7 +34,7 @@ from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import is_owned
 from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
-from modelpact.controller.watches import by_label
+from modelpact.controller.watches import Watch
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh import jobs
 from modelpact.render.mesh.objects import mesh_of
@@ -44,8 +44,7 @@ from modelpact.render.record import Stored, config_map
 logger = logging.getLogger(__name__)
 
 WATCHES = tuple(
-    by_label(kind, MODEL_LABEL, MODEL_DEPLOYMENT, optional=True)
-    for kind in (INFERENCE_SERVICE, SERVING_RUNTIME, JOB)
+    Watch(kind, MODEL_LABEL, MODEL_DEPLOYMENT) for kind in (INFERENCE_SERVICE, SERVING_RUNTIME, JOB)
 )
 POLL, WAIT, RESYNC = 0.5, 3.0, 300.0
 FIRST_RETRY, LAST_RETRY = 0.5, 30.0

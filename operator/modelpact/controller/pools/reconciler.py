@@ -20,7 +20,7 @@ from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.companions import BUDGET
 from modelpact.controller.conditions import advice
 from modelpact.controller.kube import CONFIG_MAP, MODEL_POOL, POD, Api
-from modelpact.controller.marks import mark, refresh_mount
+from modelpact.controller.marks import refresh_mount, relabel
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import is_alive
 from modelpact.controller.pools.board import Board
@@ -31,12 +31,12 @@ from modelpact.controller.pools.status import standings, status_of
 from modelpact.controller.pools.wishes import Standing, Wish
 from modelpact.controller.queue import Key
 from modelpact.controller.reporting import previous_status, report
-from modelpact.controller.watches import by_label, itself
+from modelpact.controller.watches import Watch
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import budget_name, pool_budget, pool_pod, pool_revision
 from modelpact.render.seating import edition_of, pages
 
-WATCHES = (itself(MODEL_POOL), *(by_label(kind, POOL_LABEL, MODEL_POOL) for kind in (POD, CONFIG_MAP)))
+WATCHES = tuple(Watch(kind, POOL_LABEL, MODEL_POOL) for kind in (POD, CONFIG_MAP))
 # What an agent finds raises no event, so even a quiet pool is looked at.
 POLL, WAIT, IDLE = 0.5, 2.0, 15.0
 # A kubelet may turn every pod down at once. One that it has is kept this long, and not replaced until then.
@@ -105,7 +105,7 @@ class Reconciler:
         for pod in observed.pods:
             # Labels go first: no agent is told to unload what a Service still selects it for.
             if changes := label_changes(pool.name, pod, seats[pod.name]):
-                await mark(self._api, pool.namespace, pod.name, labels=changes)
+                await relabel(self._api, observed.manifests[pod.name], changes)
             seating = Seating(seats=seats[pod.name])
             complete = all(file in orders for seat in seating.seats.values() for file in seat.orders)
             for page in pages(
