@@ -22,6 +22,16 @@ defaults:
   # Names of Secrets, which each namespace with models must hold.
   imagePullSecrets: []
 
+# Moves running models to the agent image too. Each needs room for one more pod: see docs/upgrade.md.
+agentUpgrade:
+  enabled: false
+  # How many resources move at a time.
+  atOnce: 1
+  # The least time from one start to the next.
+  pause: 1m
+  # After this long, a new pod that cannot start is taken back, and the next resource has its turn.
+  patience: 10m
+
 endpoints:
   # Where an EndpointContract may point, besides the pods of its own namespace. Each is HOST or *.DOMAIN, with
   # or without :PORT, or a network such as 10.1.0.0/16. Every tenant can send requests to these.

@@ -37,6 +37,14 @@ spec:
             {{- range .Values.defaults.imagePullSecrets }}
             - --image-pull-secret={{ . }}
             {{- end }}
+            {{- with .Values.agentUpgrade }}
+            {{- if .enabled }}
+            - --upgrade-agents
+            - --upgrade-at-once={{ .atOnce | default 1 | int }}
+            - --upgrade-pause={{ .pause | default "1m" }}
+            - --upgrade-patience={{ .patience | default "10m" }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.endpoints.allowedHosts }}
             - {{ printf "--allow-host=%s" . | quote }}
             {{- end }}

@@ -12,6 +12,8 @@ POOL_LABEL = f"{GROUP}/pool"
 SERVES_PREFIX = f"serves.{GROUP}/"
 REVISION_LABEL = f"{GROUP}/revision"
 VERIFY_AT_ANNOTATION = f"{GROUP}/verify-at"
+# On a pod: its agent's image as we gave it, which an admission webhook may rewrite in the container.
+AGENT_ANNOTATION = f"{GROUP}/agent-image"
 
 DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH = "serving.kserve.io/deploymentMode", "ModelMesh"
 # In a staging Job: what starts each key of the stage's own Secret, and where its claim is mounted.

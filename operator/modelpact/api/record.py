@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
 from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
@@ -78,6 +78,21 @@ class OnMesh(Schema):
     findings: Violations = Field([])
 
 
+class Upgrade(Schema):
+    """A move of admitted pods to another agent."""
+
+    image: str
+    # When it began, and then when it was proven by a pod that became ready.
+    since: AwareDatetime
+    proven: bool = False
+    # Why it was taken back.
+    failure: str | None = None
+
+    @property
+    def on_trial(self) -> bool:
+        return not self.proven and self.failure is None
+
+
 class Record(Schema):
     """One revision: all that its pods need, and what became of it."""
 
@@ -109,6 +124,7 @@ class Record(Schema):
     # Changes when an agent must act. Agents repeat it, which shows whether their mount is up to date.
     edition: str = ""
     mesh: OnMesh | None = None
+    upgrade: Upgrade | None = None
 
     @property
     def on_mesh(self) -> OnMesh:

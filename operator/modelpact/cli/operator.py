@@ -1,10 +1,13 @@
 """`modelpact operator`."""
 
 import re
+from datetime import timedelta
 from typing import Annotated
 
 import typer
+from pydantic import TypeAdapter
 
+from modelpact.api.scalars import Duration, seconds
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
 from modelpact.cli.exits import Exit, fail
@@ -35,6 +38,17 @@ def operator(
         list[str] | None,
         typer.Option(metavar="HOST", help="A host, *.DOMAIN or network that probes may dial. Repeatable."),
     ] = None,
+    upgrade_agents: Annotated[
+        bool, typer.Option("--upgrade-agents", help="Move running models to --agent-image too.")
+    ] = False,
+    upgrade_at_once: Annotated[int, typer.Option(min=1, help="How many resources move at a time.")] = 1,
+    upgrade_pause: Annotated[
+        str, typer.Option(metavar="DURATION", help="From one start to the next.")
+    ] = "1m",
+    upgrade_patience: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="Until a pod that cannot start is taken back."),
+    ] = "10m",
     log_format: LogFormat = LogFormat.TEXT,
     log_level: LogLevel = LogLevel.INFO,
 ) -> None:
@@ -44,11 +58,16 @@ def operator(
         fail(f"--lease must be NAMESPACE/NAME, not {lease}")
     if not re.fullmatch(r".*:[0-9]{1,5}", health_address):
         fail(f"--health-address must be HOST:PORT, not {health_address}")
+    pause, patience = (
+        _duration("--upgrade-pause", upgrade_pause),
+        _duration("--upgrade-patience", upgrade_patience),
+    )
     configure(log_format, log_level)
     from modelpact.controller import process
     from modelpact.controller.lease import LeaseLost
     from modelpact.controller.login import LoginError
     from modelpact.controller.remote.hosts import AllowedHosts
+    from modelpact.controller.upgrades.progress import Policy
 
     try:
         allowed_hosts = AllowedHosts(tuple(allow_host or ()))
@@ -60,8 +79,16 @@ def operator(
         namespaces=tuple(namespace or ()),
         lease=(parts[1], parts[2]) if parts else None,
         defaults=Defaults(agent_image, triton_image, registry_mirror, tuple(image_pull_secret or ())),
+        agent_upgrade=Policy(agent_image, upgrade_at_once, pause, patience) if upgrade_agents else None,
     )
     try:
         run_until_signalled(process.run(settings))
     except (process.CannotStart, LoginError, LeaseLost, OSError) as error:
         fail(str(error), Exit.UNCHECKED)
+
+
+def _duration(flag: str, text: str) -> timedelta:
+    try:
+        return timedelta(seconds=seconds(TypeAdapter(Duration).validate_python(text)))
+    except (ValueError, OverflowError):
+        fail(f"{flag} must be a duration such as 30s or 10m, not {text}")

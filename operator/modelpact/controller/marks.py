@@ -8,13 +8,14 @@ from modelpact.api.schema import Json
 from modelpact.controller.kube import MERGE, POD, Api, ApiError
 
 REFRESH_ANNOTATION = f"{GROUP}/refreshed"
+UPGRADE_ANNOTATION = f"{GROUP}/upgrade"
 
 
-async def relabel(api: Api, pod: Json, labels: Mapping[str, str | None]) -> None:
-    """Labels decide who gets traffic, so this fails if the pod has changed since it was read."""
+async def mark(api: Api, pod: Json, **changes: Mapping[str, str | None]) -> None:
+    """These decide what serves, so it fails if the pod has changed since it was read."""
     metadata = pod["metadata"]
-    changes = {"resourceVersion": metadata["resourceVersion"], "labels": labels}
-    await _patch(api, metadata["namespace"], metadata["name"], changes)
+    unchanged = {"resourceVersion": metadata["resourceVersion"]}
+    await _patch(api, metadata["namespace"], metadata["name"], unchanged | changes)
 
 
 async def refresh_mount(api: Api, namespace: str | None, pod: str, edition: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from modelpact.api.names import REVISION_LABEL
+from modelpact.api.names import AGENT_ANNOTATION, REVISION_LABEL
 from modelpact.api.record import PodReport
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
@@ -49,6 +49,8 @@ class Pod:
     placement: str = ""
     # Set where this is one model's copy on a pod of that pool.
     pool: str | None = None
+    # Its agent's image, if it is a pool's or an upgrade made it.
+    agent: str | None = None
 
     @classmethod
     def of(cls, manifest: Json) -> Self:
@@ -72,6 +74,7 @@ class Pod:
             unschedulable=scheduled.get("message") if scheduled.get("reason") == "Unschedulable" else None,
             devices=_devices(spec),
             placement=fingerprint(spec.get("nodeSelector"), spec.get("affinity")),
+            agent=(metadata.get("annotations") or {}).get(AGENT_ANNOTATION),
         )
 
 

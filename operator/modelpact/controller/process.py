@@ -41,6 +41,8 @@ from modelpact.controller.queue import Key, Queue
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.remote.routes import Router
+from modelpact.controller.upgrades.progress import Policy
+from modelpact.controller.upgrades.turns import Turns, hand_out
 from modelpact.controller.watches import watch_children, watch_resources
 from modelpact.render.defaults import Defaults
 
@@ -65,6 +67,7 @@ class Settings:
     lease: tuple[str, str] | None = None
     defaults: Defaults = field(default_factory=Defaults)
     allowed_hosts: AllowedHosts = field(default_factory=AllowedHosts)
+    agent_upgrade: Policy | None = None
 
 
 async def run(settings: Settings) -> None:
@@ -95,16 +98,19 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
         on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
         surveyor = Surveyor(api, kinds, router, prober)
         inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
-        observer = Observer(api, reader, kinds, inventory)
+        observer, turns = Observer(api, reader, kinds, inventory), Turns(settings.agent_upgrade)
         reconcilers = {
-            MODEL_DEPLOYMENT.name: Reconciler(api, observer, polls, defaults, board, on_mesh).reconcile,
-            MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board).reconcile,
+            MODEL_DEPLOYMENT.name: Reconciler(
+                api, observer, polls, defaults, board, turns, on_mesh
+            ).reconcile,
+            MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board, turns).reconcile,
             ENDPOINT_CONTRACT.name: endpoints.Reconciler(api, surveyor, prober).reconcile,
         }
         # kopf cancels every task that was made after it started, so it comes last.
         await _until_one_ends(
             *(work(queue, reconcilers) for _ in range(WORKERS)),
             watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
+            hand_out(turns, api, settings.namespaces, queue),
             watch_resources(login, settings.namespaces, queue),
         )
 

@@ -1,7 +1,17 @@
 """The pod: Triton, and the agent that decides whether it gets traffic."""
 
+import copy
+from collections.abc import Iterable
+
 from modelpact.api.deployment import Format, Spec
-from modelpact.api.names import AGENT_PORT, GRPC_PORT, HTTP_PORT, METRICS_PORT, REVISION_LABEL
+from modelpact.api.names import (
+    AGENT_ANNOTATION,
+    AGENT_PORT,
+    GRPC_PORT,
+    HTTP_PORT,
+    METRICS_PORT,
+    REVISION_LABEL,
+)
 from modelpact.api.schema import Json
 from modelpact.api.targets import PodSettings, Triton
 from modelpact.render import scheduling
@@ -98,6 +108,21 @@ def bare_template(
     }
     metadata = {"annotations": {"kubectl.kubernetes.io/default-container": TRITON}}
     return {"metadata": metadata, "spec": without_empty(pod)}
+
+
+def agent_image(template: Json) -> str:
+    return str(template["spec"]["containers"][1]["image"])
+
+
+def with_agent(template: Json, image: str, pull_secrets: Iterable[str]) -> Json:
+    """Every agent takes the arguments of all earlier ones, so only the image changes."""
+    template = copy.deepcopy(template)
+    pod = template["spec"]
+    pod["containers"][1]["image"] = template["metadata"]["annotations"][AGENT_ANNOTATION] = image
+    for secret in ({"name": name} for name in pull_secrets):
+        if secret not in pod.setdefault("imagePullSecrets", []):
+            pod["imagePullSecrets"].append(secret)
+    return template
 
 
 def triton_flags(spec: Spec) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import math
 
 from modelpact.api.deployment import Metadata
-from modelpact.api.names import GROUP, POOL_LABEL, REVISION_LABEL
+from modelpact.api.names import AGENT_ANNOTATION, GROUP, POOL_LABEL, REVISION_LABEL
 from modelpact.api.pool import ModelPool, PoolSpec
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json, fingerprint
@@ -52,7 +52,11 @@ def pool_pod(pool: Metadata, spec: PoolSpec, suffix: str, defaults: Defaults) ->
     drain = math.ceil(seconds(spec.drain_time))
     triton["lifecycle"] = agent["lifecycle"] = {"preStop": {"sleep": {"seconds": drain}}}
     pod["terminationGracePeriodSeconds"] = drain + EXIT_SECONDS + 5
-    notes = {IMAGE_ANNOTATION: spec.image or defaults.triton_image, AGE_ANNOTATION: f"{age:g}"}
+    notes = {
+        IMAGE_ANNOTATION: spec.image or defaults.triton_image,
+        AGE_ANNOTATION: f"{age:g}",
+        AGENT_ANNOTATION: defaults.agent_image,
+    }
     metadata = pool_child(pool, name, {REVISION_LABEL: pool_revision(spec)})
     template["metadata"] = metadata | {"annotations": template["metadata"]["annotations"] | notes}
     return {"apiVersion": "v1", "kind": "Pod", **with_additions(template, spec.pod)}

@@ -8,9 +8,9 @@ from modelpact.api.pool import PoolSpec
 from modelpact.api.record import Examination, PodReport
 from modelpact.api.report import Report
 from modelpact.contract.catalogue import BATCH_CROSSTALK
+from modelpact.controller.deployments.desired import desired_deployment
 from modelpact.controller.deployments.moves import front
 from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.reconciler import desired_deployment
 from modelpact.controller.deployments.request import read_request
 from modelpact.controller.deployments.rollout import as_it_stands, decide
 from modelpact.controller.deployments.status import status_of
@@ -47,7 +47,7 @@ class Member:
         self.records, self.front = rollout.records, front(observed, rollout)
         self.service, self.deployment = (
             workload.service(owner, self.front),
-            desired_deployment(observed, rollout),
+            desired_deployment(observed, rollout, Defaults()),
         )
         self.wishes = wishes_of(observed, rollout, self.tables)
         self.status = status_of(with_shortfall(observed, rollout, self.tables, self.wishes), rollout, NOW)

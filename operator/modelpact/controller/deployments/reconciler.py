@@ -1,6 +1,7 @@
 """One reconcile of a ModelDeployment."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -10,24 +11,25 @@ from modelpact.api.names import MODEL_LABEL
 from modelpact.api.schema import Json
 from modelpact.controller import companions, metrics
 from modelpact.controller.children import Children, Obstructed
-from modelpact.controller.deployments.capacity import stuck_pods
-from modelpact.controller.deployments.moves import front, settled_on
+from modelpact.controller.deployments.desired import desired_companions, desired_deployment
+from modelpact.controller.deployments.moves import front
 from modelpact.controller.deployments.observation import Observed, Observer
 from modelpact.controller.deployments.pace import WAIT, next_look, poll_period, stale_mounts
 from modelpact.controller.deployments.rollout import Rollout, as_it_stands, decide
 from modelpact.controller.deployments.status import status_of
+from modelpact.controller.deployments.upgrade import after, upgrade_step
 from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE, Api
 from modelpact.controller.marks import refresh_mount
 from modelpact.controller.modelmesh import reconciler as modelmesh
-from modelpact.controller.ownership import is_owned
 from modelpact.controller.polls import Polls
 from modelpact.controller.pools import membership
 from modelpact.controller.pools.board import Board
 from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
+from modelpact.controller.upgrades.progress import LOOK, Need, Step
+from modelpact.controller.upgrades.turns import Turns
 from modelpact.controller.watches import Watch
 from modelpact.render import workload
-from modelpact.render.children import companions_of
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import record_name
 from modelpact.render.record import config_map
@@ -58,10 +60,11 @@ class Reconciler:
         polls: Polls,
         defaults: Defaults,
         board: Board,
+        turns: Turns,
         on_mesh: modelmesh.Reconciler,
     ) -> None:
         self._api, self._observer, self._polls = api, observer, polls
-        self._defaults, self._board, self._on_mesh = defaults, board, on_mesh
+        self._defaults, self._board, self._turns, self._on_mesh = defaults, board, turns, on_mesh
         self._memories: dict[Key, Memory] = {}
 
     async def reconcile(self, key: Key) -> float | None:
@@ -80,30 +83,34 @@ class Reconciler:
         if (pools := self._board.tables(key, membership.pools_of(observed))) is None:
             return WAIT
         observed, now = membership.with_copies(observed, pools), datetime.now(UTC)
-        rollout, obstacle = as_it_stands(observed), None
+        rollout, step, obstacle = as_it_stands(observed), Step(), None
         claims = companions.as_they_stood(observed.previous)
         if not observed.request.suspended:
-            rollout = decide(observed, self._defaults)
+            rollout, step = self._decide(key, observed, now)
             try:
                 await self._apply(memory, observed, rollout)
             except Obstructed as obstruction:
                 obstacle = obstruction.obstacle
             if (desired := desired_companions(observed, rollout, now)) is not None:
                 claims = await memory.companions.keep(observed.owner, desired)
+        self._turns.note(key, step.need)
         # A pool hears only of what is written, so that no restart of the operator takes a verdict back.
         wishes = membership.wishes_of(observed, as_it_stands(observed) if obstacle else rollout, pools)
         self._board.post(key, observed.owner.uid, wishes)
         observed = membership.with_shortfall(observed, rollout, pools, wishes)
-        await report(
-            self._api, MODEL_DEPLOYMENT, manifest, status_of(observed, rollout, now, obstacle, claims)
-        )
-        metrics.note_timings(
-            key, {pod.name: pod.report.timings if pod.report else None for pod in observed.pods}
-        )
+        status = status_of(observed, rollout, now, obstacle, claims | step.conditions)
+        await report(self._api, MODEL_DEPLOYMENT, manifest, status)
+        timings = {pod.name: pod.report.timings if pod.report else None for pod in observed.pods}
+        metrics.note_timings(key, timings)
         if not observed.request.suspended:
             self._polls.start(key, observed.own_pods, poll_period(observed, rollout))
-        wait = next_look(observed, rollout, now)
+        wait = min(next_look(observed, rollout, now), LOOK if step.need is Need.UNDER_WAY else math.inf)
         return min(wait, WAIT) if obstacle or memory.companions.is_blocked else wait
+
+    def _decide(self, key: Key, observed: Observed, now: datetime) -> tuple[Rollout, Step]:
+        rollout = decide(observed, self._defaults)
+        step = upgrade_step(observed, rollout, self._turns.policy, self._turns.is_granted(key), now)
+        return after(step, rollout, self._defaults.image_pull_secrets), step
 
     def _memory(self, key: Key, manifest: Json) -> Memory:
         if key not in self._memories or self._memories[key].uid != manifest["metadata"]["uid"]:
@@ -116,6 +123,7 @@ class Reconciler:
     def _forget(self, key: Key) -> None:
         self._memories.pop(key, None)
         self._board.post(key, None, {})
+        self._turns.note(key, Need.NONE)
 
     async def _apply(self, memory: Memory, observed: Observed, rollout: Rollout) -> None:
         owner, children = observed.owner, memory.children
@@ -131,37 +139,10 @@ class Reconciler:
         for pod, awaited in stale_mounts(observed, rollout):
             await refresh_mount(self._api, owner.namespace, pod.name, awaited.edition)
         await children.apply(SERVICE, workload.service(owner, front(observed, rollout)), observed.service)
-        if desired := desired_deployment(observed, rollout):
+        if desired := desired_deployment(observed, rollout, self._defaults):
             await children.apply(DEPLOYMENT, desired, observed.deployment)
         elif observed.deployment and front(observed, rollout):
             await children.delete(DEPLOYMENT, observed.deployment)
         mounted = {record_name(owner.name, pod.revision) for pod in observed.pods}
         for name in unwanted.keys() - mounted:
             await children.delete(CONFIG_MAP, unwanted[name])
-
-
-def desired_deployment(observed: Observed, rollout: Rollout) -> Json | None:
-    owner, request = observed.owner, observed.request
-    deployed = rollout.deployed
-    if running := settled_on(None, observed, rollout) if deployed and deployed.pool else deployed:
-        strategy = request.target.update_strategy
-        return workload.deployment(owner, running.template, request.replicas, strategy)
-    # Nothing is fit to run, so the GPUs are given back. Pods that serve without a record are left alone.
-    latest = next(iter(rollout.records.values()), None)
-    if latest and not latest.record.pool and not deployed and not any(pod.ready for pod in observed.pods):
-        return workload.deployment(owner, latest.record.template, 0)
-    return None
-
-
-def desired_companions(observed: Observed, rollout: Rollout, now: datetime) -> list[Json] | None:
-    """None leaves them as they are. No route is made to a Service that is somebody else's."""
-    resource, service = observed.request.written, observed.service
-    if resource is None or (service and not is_owned(service, observed.owner.uid)):
-        return None
-    running = (observed.records.get(pod.revision) for pod in observed.pods)
-    return companions_of(
-        resource,
-        workload.service(observed.owner, front(observed, rollout)),
-        served_as=[stored.record.resource.model_name for stored in running if stored],
-        stuck=stuck_pods(observed, now),
-    )

@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
+from modelpact.api.record import Upgrade
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.seating import EDITION_KEY, SEATING_KEY, PoolReport, Seat, Seating, SeatReport, checksum_of
 from modelpact.controller.agents import Agents
 from modelpact.controller.kube import CONFIG_MAP, POD, Api
+from modelpact.controller.marks import UPGRADE_ANNOTATION
 from modelpact.controller.ownership import is_owned
 from modelpact.controller.pods import Pod, is_alive
 from modelpact.render.metadata import pool_labels
@@ -27,6 +29,8 @@ class PoolPod:
     # As it was made, which the pool's spec may no longer say.
     connection_age: float = 0
     image: str | None = None
+    # Set on the one pod that an agent upgrade is replacing.
+    upgrade: Upgrade | None = None
 
     @property
     def name(self) -> str:
@@ -90,15 +94,23 @@ async def observe(api: Api, agents: Agents, pool: Metadata, remembered: Mapping[
 
 
 def pool_pod(manifest: Json, seating: Seating | None) -> PoolPod:
-    labelled = _labelled(manifest)
+    labelled, notes = _labelled(manifest), manifest["metadata"].get("annotations") or {}
     return PoolPod(
         # A crash here is the whole pod's. Its agent says which model to blame.
         pod=replace(Pod.of(manifest), crashes=None),
         seats=seating.seats if seating else {member: Seat() for member in labelled},
         labelled=labelled,
         connection_age=connection_age(manifest),
-        image=(manifest["metadata"].get("annotations") or {}).get(IMAGE_ANNOTATION),
+        image=notes.get(IMAGE_ANNOTATION),
+        upgrade=_upgrade(notes.get(UPGRADE_ANNOTATION)),
     )
+
+
+def _upgrade(text: str | None) -> Upgrade | None:
+    try:
+        return Upgrade.model_validate_json(text) if text else None
+    except ValueError:
+        return None
 
 
 def _labelled(manifest: Json) -> frozenset[str]:

@@ -1,7 +1,7 @@
 """One reconcile of a ModelPool."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -20,7 +20,7 @@ from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.companions import BUDGET
 from modelpact.controller.conditions import advice
 from modelpact.controller.kube import CONFIG_MAP, MODEL_POOL, POD, Api
-from modelpact.controller.marks import refresh_mount, relabel
+from modelpact.controller.marks import UPGRADE_ANNOTATION, mark, refresh_mount
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import is_alive
 from modelpact.controller.pools.board import Board
@@ -28,9 +28,12 @@ from modelpact.controller.pools.fleet import Fleet, arrange, stuck_pods
 from modelpact.controller.pools.observation import Observed, PoolPod, observe
 from modelpact.controller.pools.plan import Plan, as_seated, decide
 from modelpact.controller.pools.status import standings, status_of
+from modelpact.controller.pools.upgrade import as_rollout, with_mark
 from modelpact.controller.pools.wishes import Standing, Wish
 from modelpact.controller.queue import Key
 from modelpact.controller.reporting import previous_status, report
+from modelpact.controller.upgrades.progress import LOOK, Need, Step
+from modelpact.controller.upgrades.turns import Turns
 from modelpact.controller.watches import Watch
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import budget_name, pool_budget, pool_pod, pool_revision
@@ -54,7 +57,8 @@ class Memory:
 
 
 class Reconciler:
-    def __init__(self, api: Api, agents: Agents, defaults: Defaults, board: Board) -> None:
+    def __init__(self, api: Api, agents: Agents, defaults: Defaults, board: Board, turns: Turns) -> None:
+        self._turns = turns
         self._api, self._agents, self._defaults, self._board = api, agents, defaults, board
         self._memories: dict[Key, Memory] = {}
 
@@ -63,6 +67,7 @@ class Reconciler:
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             self._memories.pop(key, None)  # The garbage collector removes the children.
             self._board.publish(key, None, {})
+            self._turns.note(key, Need.NONE)
             return None
         pool = Metadata.model_validate(manifest["metadata"])
         if key not in self._memories or self._memories[key].uid != pool.uid:
@@ -70,10 +75,16 @@ class Reconciler:
         memory, (spec, obstacle) = self._memories[key], _read(manifest)
         observed = await observe(self._api, self._agents, pool, memory.seatings)
         pods, wishes, now = observed.pods, self._board.wishes(key), datetime.now(UTC)
-        fleet = arrange(spec, pool_revision(spec), pods, observed.evicting, now) if spec else None
-        plan = (
-            decide(spec, pods, fleet, wishes, now) if spec and fleet else Plan(as_seated(pods, {}, now), {})
-        )
+        step, fleet, plan = Step(), None, Plan(as_seated(pods, {}, now), {})
+        if spec:
+            pods, step = with_mark(spec, pods, self._turns.policy, self._turns.is_granted(key), now)
+            if await self._mark(observed, pods):
+                return 0  # What was read of those pods is out of date.
+            strategy, pods = as_rollout(spec, pods)
+            rolling = spec.replace(update_strategy=strategy)
+            fleet = arrange(rolling, pool_revision(spec), pods, observed.evicting, now)
+            plan = decide(rolling, pods, fleet, wishes, now)
+        self._turns.note(key, step.need)
         members = standings(pool.name, pods, plan, wishes)
         self._board.publish(key, spec, members)
         if spec and fleet:
@@ -83,9 +94,19 @@ class Reconciler:
                 await self._keep_budget(memory.children, pool, spec, stuck_pods(spec, pods, now))
             except Obstructed as obstruction:
                 obstacle = obstruction.obstacle
-        status = status_of(pool, spec, pods, fleet, plan, members, previous_status(manifest), obstacle, now)
+        status = status_of(
+            pool, spec, pods, fleet, plan, members, previous_status(manifest), obstacle, now, step.conditions
+        )
         await report(self._api, MODEL_POOL, manifest, status)
-        return next_look(pods, members, memory.seatings)
+        return min(next_look(pods, members, memory.seatings), LOOK if step.need is Need.UNDER_WAY else IDLE)
+
+    async def _mark(self, observed: Observed, pods: Sequence[PoolPod]) -> bool:
+        """Whether any pod's mark had to change."""
+        changed = [new for old, new in zip(observed.pods, pods, strict=True) if old.upgrade != new.upgrade]
+        for pod in changed:
+            text = pod.upgrade.model_dump_json(exclude_none=True) if pod.upgrade else None
+            await mark(self._api, observed.manifests[pod.name], annotations={UPGRADE_ANNOTATION: text})
+        return bool(changed)
 
     async def _seat(
         self,
@@ -105,7 +126,7 @@ class Reconciler:
         for pod in observed.pods:
             # Labels go first: no agent is told to unload what a Service still selects it for.
             if changes := label_changes(pool.name, pod, seats[pod.name]):
-                await relabel(self._api, observed.manifests[pod.name], changes)
+                await mark(self._api, observed.manifests[pod.name], labels=changes)
             seating = Seating(seats=seats[pod.name])
             complete = all(file in orders for seat in seating.seats.values() for file in seat.orders)
             for page in pages(

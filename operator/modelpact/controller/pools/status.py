@@ -63,6 +63,7 @@ def status_of(
     previous: Status,
     obstacle: Obstacle | None,
     now: datetime,
+    more: Mapping[str, Claim] | None = None,
 ) -> PoolStatus:
     """With no spec or fleet there is an obstacle, which says what is invalid."""
     ready = sum(pod.pod.ready for pod in pods)
@@ -83,7 +84,10 @@ def status_of(
     return PoolStatus(
         observed_generation=pool.generation,
         conditions=conditions.conditions(
-            conditions.claims(summary) | {AVAILABLE: available}, previous, pool.generation, now
+            conditions.claims(summary) | {AVAILABLE: available, **(more or {})},
+            previous,
+            pool.generation,
+            now,
         ),
         replicas=len(pods),
         ready_replicas=ready,

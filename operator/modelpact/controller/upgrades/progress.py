@@ -1,0 +1,122 @@
+"""One resource's way to a new agent: a turn, a trial in one extra pod, and then the rest. No I/O."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import Enum, auto
+
+from modelpact.api.record import Upgrade
+from modelpact.controller.conditions import Claim
+from modelpact.controller.obstacles import PATIENCE
+from modelpact.controller.pods import Pod
+
+AGENT_CURRENT = "AgentCurrent"
+# How often an upgrade that is under way is looked at.
+LOOK = 2.0
+# An agent that has answered within this is taken to be at work still.
+_LATELY = timedelta(seconds=30)
+
+
+@dataclass(frozen=True)
+class Policy:
+    image: str
+    at_once: int = 1
+    # From one start to the next.
+    pause: timedelta = timedelta(minutes=1)
+    patience: timedelta = PATIENCE
+
+
+class Need(Enum):
+    NONE = auto()
+    WAITING = auto()
+    UNDER_WAY = auto()
+
+
+@dataclass(frozen=True)
+class Situation:
+    # As it is stored.
+    upgrade: Upgrade | None
+    pods: Sequence[Pod]
+    # Its agent is not the policy's.
+    outdated: bool
+    # Every pod that it asks for serves, and no other change is under way.
+    settled: bool
+    # A pod that the upgrade made is ready.
+    proven: bool
+
+
+@dataclass(frozen=True)
+class Step:
+    upgrade: Upgrade | None = None
+    need: Need = Need.NONE
+    claim: Claim | None = None
+
+    @property
+    def conditions(self) -> dict[str, Claim]:
+        return {AGENT_CURRENT: self.claim} if self.claim else {}
+
+
+def next_step(situation: Situation, policy: Policy | None, granted: bool, now: datetime) -> Step:
+    """With no policy nothing starts, and a trial is taken back."""
+    upgrade = situation.upgrade
+    if upgrade and upgrade.proven:
+        return _finishing(upgrade, situation.pods, policy, now)
+    if policy is None:
+        return Step()
+    if upgrade and upgrade.image == policy.image:
+        return _tried(upgrade, situation, policy, now)
+    if not situation.outdated:
+        return Step()
+    if not situation.settled:
+        message = f"it gets the agent {policy.image} once it has pods, and they all serve its current spec"
+        return Step(claim=Claim(False, "UpgradePending", message))
+    if not granted:
+        return Step(
+            None, Need.WAITING, Claim(False, "UpgradePending", f"it waits its turn for {policy.image}")
+        )
+    return _under_way(Upgrade(image=policy.image, since=now))
+
+
+def _tried(upgrade: Upgrade, situation: Situation, policy: Policy, now: datetime) -> Step:
+    if upgrade.failure is None:
+        if situation.proven:
+            return _under_way(upgrade.replace(proven=True, since=now))
+        waiting = [pod for pod in situation.pods if pod.agent == upgrade.image and not pod.ready]
+        if now - upgrade.since <= policy.patience or any(_is_at_work(pod, now) for pod in waiting):
+            return _under_way(upgrade)
+        upgrade = upgrade.replace(failure=next(_troubles(waiting))[:1024])
+    message = (
+        f"the agent {upgrade.image} was taken back, and the earlier one goes on serving: {upgrade.failure}. "
+        "Fix: mend that, then turn the upgrade off and on again"
+    )
+    return Step(upgrade, claim=Claim(False, "UpgradeFailed", message))
+
+
+def _finishing(upgrade: Upgrade, pods: Sequence[Pod], policy: Policy | None, now: datetime) -> Step:
+    """A rollout that has stopped getting anywhere does not keep the others waiting."""
+    latest = max([upgrade.since, *(pod.created for pod in pods)])
+    is_moving = now - latest <= (policy.patience if policy else PATIENCE)
+    if is_moving or any(_is_at_work(pod, now) for pod in pods if not pod.ready):
+        return _under_way(upgrade)
+    why = next(_troubles([pod for pod in pods if not pod.ready]))
+    return Step(upgrade, claim=Claim(False, "UpgradeStalled", f"not every pod has {upgrade.image}: {why}"))
+
+
+def _under_way(upgrade: Upgrade) -> Step:
+    return Step(upgrade, Need.UNDER_WAY, Claim(False, "Upgrading", f"its pods are moving to {upgrade.image}"))
+
+
+def _is_at_work(pod: Pod, now: datetime) -> bool:
+    """A large model may take longer to load than anyone's patience."""
+    answers = pod.heard is not None and now - pod.heard < _LATELY
+    return answers and not pod.obstacle and not (pod.report and pod.report.obstacles)
+
+
+def _troubles(pods: Sequence[Pod]) -> Iterator[str]:
+    for pod in pods:
+        if pod.obstacle:
+            yield pod.obstacle.message
+        for each in pod.report.obstacles if pod.report else ():
+            yield f"in the pod {pod.name}, {each.message}"
+        yield f"the pod {pod.name} did not become ready"
+    yield "no pod was made, or none could be emptied; see the Events of the namespace"
