@@ -11,6 +11,8 @@ from benchmarks.figures import CannotRun
 
 # A row is the module of that name, whose `measure()` yields figures.
 ROWS = {
+    "fleet": "1,000 ModelDeployments, from the operator's start",
+    "idle": "1,000 ModelDeployments at rest, and one change among them",
     "placement": "Placing 5,000 models on a pool of 100 pods",
 }
 

@@ -1,0 +1,1 @@
+"""What the rows on a thousand ModelDeployments share."""

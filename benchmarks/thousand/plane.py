@@ -1,0 +1,112 @@
+"""A fresh etcd and API server that hold many ModelDeployments, and the operator on them.
+
+No controller manager or scheduler runs. On a small machine, their work would be most of what is timed.
+"""
+
+import asyncio
+import json
+import os
+import ssl
+import sys
+import tempfile
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from pathlib import Path
+
+import aiohttp
+import yaml
+
+from modelpact.controller.kube import LEASE, MODEL_DEPLOYMENT
+from modelpact.sandbox.cluster import bootstrap, controlplane
+from modelpact.sandbox.kube import connect
+from tests.servers.processes import free_port, running
+
+EXAMPLE = Path(__file__).parents[2] / "examples/minilm/good.yaml"
+NAMESPACE = "default"
+RESOURCES = MODEL_DEPLOYMENT.path(NAMESPACE)
+OPERATOR = f"system:serviceaccount:{bootstrap.NAMESPACE}:{bootstrap.ACCOUNT}"
+AUDIT = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived", "ResponseStarted"],
+    "rules": [{"level": "Metadata", "users": [OPERATOR]}],
+}
+
+
+async def each_of(items, job):
+    """The results, in order, with a few jobs at a time."""
+    limit = asyncio.Semaphore(8)
+
+    async def one(item):
+        async with limit:
+            return await job(item)
+
+    return await asyncio.gather(*map(one, items))
+
+
+class Plane:
+    def __init__(self, folder, api, resources, stack):
+        self.folder, self.api, self.resources, self._stack = folder, api, resources, stack
+        self.kubectl = [controlplane.programs() / "kubectl", f"--kubeconfig={folder / 'admin'}"]
+        self._address = f"127.0.0.1:{free_port()}"
+
+    def start_operator(self):
+        command = [sys.executable, "-m", "modelpact", "operator", f"--health-address={self._address}"]
+        command.append(f"--lease={bootstrap.NAMESPACE}/{bootstrap.ACCOUNT}")
+        environment = os.environ | {"KUBECONFIG": str(self.folder / "operator")}
+        return self._stack.enter_context(running(command, self.folder / "log", environment, lambda: True))
+
+    async def until_all(self, holds):
+        """Until this has been true of every resource."""
+        left = {each["metadata"]["name"] for each in self.resources}
+        async with asyncio.timeout(900):
+            while left:  # The API server ends a watch that falls behind.
+                listing = await self.api.get(RESOURCES)
+                left -= {each["metadata"]["name"] for each in listing["items"] if holds(each)}
+                watch = self.api.watch(f"{RESOURCES}?", listing["metadata"]["resourceVersion"])
+                async with aclosing(watch) as events:
+                    while left and (event := await anext(events, None)):
+                        if holds(event["object"]):
+                            left.discard(event["object"]["metadata"]["name"])
+
+    async def metrics(self):
+        async with aiohttp.ClientSession() as web, web.get(f"http://{self._address}/metrics") as response:
+            return (await response.text()).splitlines()
+
+    async def until_quiet(self):
+        while not {"modelpact_queue_depth 0.0", "modelpact_busy_workers 0.0"} <= set(await self.metrics()):
+            await asyncio.sleep(2)
+
+    def requests(self):
+        """The operator's so far, as (verb, resource). Only on a plane that is audited."""
+        entries = map(json.loads, (self.folder / "audit.log").read_text().split("\n")[:-1])
+        return [(each["verb"], each.get("objectRef", {}).get("resource", "discovery")) for each in entries]
+
+
+@asynccontextmanager
+async def plane_with(count, *, audited=False):
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="modelpact-bench-")))
+        plane = controlplane.ControlPlane(controlplane.programs(), folder)
+        (folder / "audit.json").write_text(json.dumps(AUDIT))
+        audit = ["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=1000"]
+        for command in (plane.etcd(), plane.api_server() + (audit if audited else [])):
+            stack.enter_context(running(command, folder, {}, lambda: True))
+        tls = plane.authority.tls(plane.admin, ssl.Purpose.SERVER_AUTH)
+        api = await stack.enter_async_context(connect(plane.server, tls))
+        async with asyncio.timeout(120):
+            await bootstrap.until(api, "/readyz")
+            await bootstrap.install_crds(api)
+        plane.authority.kubeconfig(folder / "admin", plane.server, plane.admin.credentials)
+        plane.authority.kubeconfig(folder / "operator", plane.server, {"token": await _token(api)})
+        example = yaml.safe_load(EXAMPLE.read_text())
+        manifests = [example | {"metadata": {"name": f"model-{index}"}} for index in range(count)]
+        yield Plane(folder, api, await each_of(manifests, lambda each: api.create(RESOURCES, each)), stack)
+
+
+async def _token(api):
+    """Of the operator's account, which may also hold a Lease."""
+    token, roles = await bootstrap.operator_token(api), f"/apis/{bootstrap.RBAC}/v1/clusterroles"
+    rule = {"apiGroups": ["coordination.k8s.io"], "resources": [LEASE.plural], "verbs": ["*"]}
+    role = await api.get(f"{roles}/{bootstrap.ACCOUNT}")
+    await api.patch(f"{roles}/{bootstrap.ACCOUNT}", {"rules": [*role["rules"], rule]})
+    return token
