@@ -1,5 +1,6 @@
 """The `modelpact` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import os
 from collections.abc import Callable
 from typing import Annotated
 
@@ -54,4 +55,5 @@ def modelpact(
 
 
 def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # It would log each failed handshake beside our message.
     app()

@@ -7,6 +7,7 @@ from typing import Any
 
 import aiohttp
 
+from modelpact.protocols import disconnects
 from modelpact.protocols.access import Access
 from modelpact.protocols.server import Deflected, Oversized, Rejected, TimedOut, Unreachable
 
@@ -47,7 +48,7 @@ class Session:
         except TimeoutError as error:
             raise TimedOut from error
         except aiohttp.ClientError as error:
-            raise Unreachable(f"{self.url} cannot be reached: {error}") from error
+            raise Unreachable(f"{self.url} cannot be reached: {disconnects.over_http(error)}") from error
         status = f"HTTP {response.status} {response.reason}"
         if 300 <= response.status < 400:
             raise Deflected(f"{status}, and redirects are not followed")

@@ -14,7 +14,7 @@ from modelpact.api.contract import Encoding
 from modelpact.api.dtypes import DType
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature
-from modelpact.protocols import v2
+from modelpact.protocols import disconnects, v2
 from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
     CALL_TIMEOUT,
@@ -54,7 +54,7 @@ class Connection:
     """A channel whose failures are those of `protocols.server`."""
 
     def __init__(self, address: str, *, tls: bool = False, access: Access | None = None) -> None:
-        self.address = address
+        self.address, self._tls = address, tls
         self.access = access = access or Access()
         self.headers = tuple((name.lower(), value) for name, value in access.headers.items())
         named = [("grpc.default_authority", access.host)] if access.host else []
@@ -87,7 +87,8 @@ class Connection:
                 raise Oversized from error
             # Triton also says UNAVAILABLE of a model that is not ready, or whose queue is full.
             if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and not await self.is_live():
-                raise Unreachable(f"{self.address} cannot be reached: {details}") from error
+                why = disconnects.over_grpc(details, tls=self._tls)
+                raise Unreachable(f"{self.address} cannot be reached: {why}") from error
             raise (Deflected if code in _NOT_THE_MODELS else Rejected)(details) from error
 
     async def call(self, method: str, message: Any, timeout: float) -> bytes:

@@ -183,3 +183,20 @@ def test_options_that_cannot_work_are_bad_usage(verify, options, fields, words):
 
     assert result.exit == 2
     assert words in result.text
+
+
+@pytest.mark.parametrize(
+    ("scheme", "port", "words"),
+    [
+        ("http", "grpc", "speaks gRPC, not HTTP; use grpc://"),
+        ("grpc", "http", "use http:// (V2Http)"),
+        ("https", "http", "TLS"),
+        ("https", "grpc", "does not speak TLS"),
+        ("grpcs", "grpc", "does not speak TLS; use grpc://"),
+    ],
+)
+def test_the_wrong_one_of_tritons_ports_is_named_as_that(verify, triton, scheme, port, words):
+    result = verify(f"{scheme}://{getattr(triton, port).removeprefix('http://')}")
+
+    assert (result.exit, result.codes) == (3, [])
+    assert words in result.messages["Load"]
