@@ -27,6 +27,7 @@ from modelpact.contract.samples import Examples
 from modelpact.contract.sizing import Sizes, input_bytes
 from modelpact.contract.synthesis import Synthesizer
 from modelpact.contract.terms import Terms
+from modelpact.probes.fixed_batch import RowCounts
 from modelpact.probes.serving import Serving
 from modelpact.protocols.server import Malformed, Rejected, Request, Server, TimedOut
 
@@ -88,6 +89,7 @@ class Bench:
         self.last_round_trip = 0.0
         self.noticed: list[Violation] = []
         self.confirmed: list[Violation] = []
+        self.row_counts = RowCounts(subject.terms)
         self._sequences = itertools.count(secrets.randbits(30) + 1)
         self._draws = itertools.count()
 
@@ -173,6 +175,8 @@ class Bench:
         self.answered += bool(responses)
         found = await asyncio.to_thread(self._check, inputs, responses)
         self.noticed += (each.reworded(f"for {what}, {each.message}") for each in found)
+        for each in responses:
+            self.row_counts.note(inputs, each)
         return _joined(responses)
 
     def _check(self, inputs: Arrays, responses: list[Arrays]) -> list[Violation]:

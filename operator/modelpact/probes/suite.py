@@ -85,7 +85,7 @@ async def run_suite(
     shapes = {
         each.name: list(answer[each.name].shape) for each in subject.terms.outputs if each.name in answer
     }
-    return Outcome(findings, bench.answered > 0, shapes)
+    return Outcome(list(map(bench.row_counts.explained, findings)), bench.answered > 0, shapes)
 
 
 async def _confirmed(name: str, probe: Probe, bench: Bench, sightings: Counter[object]) -> Finding:

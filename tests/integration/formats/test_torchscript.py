@@ -1,3 +1,4 @@
+import json
 import subprocess
 import zipfile
 
@@ -6,7 +7,8 @@ import pytest
 
 from modelpact.artifacts.repository import stage_unbatched
 from modelpact.sandbox.triton import installation
-from tests.models import contract
+from tests.command import report
+from tests.models import contract, resource
 from tests.unit.formats.files import found, inspect, refusal
 
 EXPORT = """
@@ -15,6 +17,21 @@ import torch
 class Net(torch.nn.Module):
     def forward(self, left, right):
         return left - right, torch.cat([left, right])
+
+class Frozen(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x.view(len(x), -1)
+
+class Free(torch.nn.Module):
+    def forward(self, x):
+        return 2 * x.view(x.size(0), -1)
+
+class Doubling(torch.nn.Module):
+    def forward(self, x):
+        return torch.cat([x, x])
+
+for module in (Frozen, Free, Doubling):
+    torch.jit.trace(module(), torch.ones(2, 4)).save(f"{module.__name__}.pt")
 
 example = (torch.ones(1, 2), torch.ones(1, 2))
 torch.jit.trace(Net(), example).save("traced.pt")
@@ -69,3 +86,17 @@ def test_the_runtime_refuses_the_version_that_the_inspector_does(serving, export
     assert {(each.code, each.expected, each.observed) for each in (static, loaded)} == {
         ("RuntimeTooOld", "10", "11")
     }
+
+
+@pytest.mark.parametrize(
+    ("model", "codes"), [("Frozen", ["BatchAxisFixed"]), ("Free", []), ("Doubling", ["ShapeMismatch"])]
+)
+def test_a_batch_that_tracing_froze_is_told_from_other_wrong_shapes(exports, model, codes):
+    rows = contract([("x", "FP32", ["batch", 4])], [("out", "FP32", ["batch", 4])])
+    manifest = resource(contract=rows).dump()
+    manifest["metadata"] = {"name": "traced"}
+
+    _, outcome = report("verify", "-", "--model", exports / f"{model}.pt", input=json.dumps(manifest))
+
+    assert [each["code"] for each in outcome["violations"]] == codes
+    assert model != "Frozen" or "write 2 in place of batch" in outcome["violations"][0]["fix"]

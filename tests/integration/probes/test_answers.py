@@ -32,7 +32,7 @@ def known(y, x=((1, 2, 3, 4),)):
         ("x.astype('float64')", "DtypeMismatch"),
         ("x[:, :, None]", "RankMismatch"),
         ("x[:, :3]", "ShapeMismatch"),
-        ("x[:1]", "ShapeMismatch"),
+        ("x[:1]", "BatchAxisFixed"),
         ("return {}", "OutputMissing"),
         ("x / 0", "NonFiniteOutput"),
         ("x + np.random.rand(*x.shape).astype('float32')", "Nondeterministic"),
@@ -109,7 +109,7 @@ async def test_each_stated_bound_is_tried_and_no_other(lab, limit, bounds, error
 
 
 async def test_with_batching_off_more_rows_may_be_refused_but_not_answered_wrongly(lab):
-    assert (await lab.python("x[:1]")).errors == ["ShapeMismatch"]
+    assert (await lab.python("x[:1]")).errors == ["BatchAxisFixed"]
     refusing = await lab.python("x.reshape(1, 4)")
     assert (refusing.verdict, refusing.results["Dimensions"]) == ("Pass", "Inconclusive")
 

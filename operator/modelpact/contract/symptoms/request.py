@@ -31,6 +31,8 @@ REQUEST = (
         rf"failed to split the output tensor {TENSOR}\D{{0,100}}(?P<expected>{N}) in model output, got "
         rf"(?P<observed>{N})",
         "the first axis of {tensor} is not the batch: the model gave {observed} rows for {expected}",
+        "turn batching off, or pad the outputs to [batch, K, ...]; if the model was traced, len(x) or a loop "
+        "over the rows may have fixed its batch at {observed}",
     ),
     Symptom(codes.BATCH_ROWS_LOST, r"failed to split the output tensor"),
     Symptom(
