@@ -40,6 +40,8 @@ class Node:
     children: dict[str | int, "Node"] = field(default_factory=dict)
     size: int = 1
     depth: int = 0
+    # Nothing is written there, not even null.
+    is_blank: bool = False
 
     def line_of(self, path: str) -> int:
         """The line of a field such as spec.contract.inputs[0].dtype, or of as much of it as is there."""
@@ -116,7 +118,9 @@ def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: in
         node = anchors[event.anchor]
     elif isinstance(event, yaml.ScalarEvent):
         plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
-        node = Node(_scalar(event.value, line) if plain else event.value, line)
+        node = Node(
+            _scalar(event.value, line) if plain else event.value, line, is_blank=plain and not event.value
+        )
     elif depth < MAX_DEPTH:
         node = _collection(event, events, anchors, depth)
     else:
@@ -191,8 +195,9 @@ class _Dumper(yaml.SafeDumper):
             kind.fullmatch(data.replace("_", "")) for kind in (_INTEGER, _FLOAT)
         )
         # YAML has other line breaks too, which only an escape keeps as they are.
-        escaped = ambiguous or any(each in data for each in "\x85\u2028\u2029")
-        style = '"' if escaped else "|" if "\n" in data else None
+        style = "|" if "\n" in data else None
+        if ambiguous or any(each in data for each in "\x85\u2028\u2029"):
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
 

@@ -10,7 +10,7 @@ from modelpact.api.endpoint import EndpointContract
 from modelpact.api.pool import ModelPool
 from modelpact.api.report import Report
 from modelpact.api.verification import Verification
-from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose, publish
+from modelpact.cli.output import JunitOption, Style, StyleOption, Verbose, publish
 from modelpact.cli.pools import membership
 from modelpact.cli.resources import Entry, ModelPath, read_entries
 from modelpact.contract.catalogue import Refusal
@@ -35,9 +35,7 @@ def lint(
 ) -> None:
     """Run every check that needs no server. Nothing is fetched."""
     entries = read_entries(files, also=(ModelPool, EndpointContract))
-    results = (
-        Named(each.name, _lint(each, model, membership(each, entries)), each.location) for each in entries
-    )
+    results = (each.result(_lint(each, model, membership(each, entries))) for each in entries)
     publish(results, output, junit, verbose)
 
 

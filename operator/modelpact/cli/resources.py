@@ -13,12 +13,15 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
 from modelpact.api.pool import ModelPool
+from modelpact.api.report import Report
 from modelpact.api.scalars import nearest
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
+from modelpact.cli.blanks import blank_switches
 from modelpact.cli.documents import MAX_BYTES, Node, Unreadable, read_documents
 from modelpact.cli.exits import Exit, fail
-from modelpact.contract.findings import is_fatal
+from modelpact.cli.output import Named
+from modelpact.contract.findings import is_fatal, with_violations
 from modelpact.contract.validation import violations_in
 from modelpact.render.review import review_spec
 
@@ -52,6 +55,11 @@ class Entry:
     def location(self, violation: Violation) -> str | None:
         field = violation.field or self._tensor_field(violation.tensor)
         return f"{self.file}:{self.node.line_of(field)}" if field else None
+
+    def result(self, report: Report) -> Named:
+        """The report, with the slips that only the file shows."""
+        whole = with_violations(report, [*report.violations, *blank_switches(self.node)])
+        return Named(self.name, whole, self.location)
 
     def valid(self) -> ModelDeployment:
         """For a command that has no report in which to show the faults."""

@@ -9,7 +9,7 @@ import typer
 from modelpact.api.endpoint import Depth, EndpointContract, Protocol
 from modelpact.api.report import Report
 from modelpact.cli.addresses import server_and_model
-from modelpact.cli.output import JunitOption, Named, Style, StyleOption, Verbose, publish
+from modelpact.cli.output import JunitOption, Style, StyleOption, Verbose, publish
 from modelpact.cli.remote import Remote
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
 from modelpact.contract.findings import Finding, judge
@@ -49,10 +49,8 @@ def verify(
     if endpoint:
         endpoint, model_name = server_and_model(endpoint, model_name)
     remote = Remote(endpoint, protocol, model_name, suite, header or (), ca_file, cert_file, key_file)
-    results = (
-        Named(entry.name, _verify(entry, model, remote), entry.location)
-        for entry in read_entries([file], also=(EndpointContract,))
-    )
+    entries = read_entries([file], also=(EndpointContract,))
+    results = (each.result(_verify(each, model, remote)) for each in entries)
     publish(results, output, junit, verbose)
 
 

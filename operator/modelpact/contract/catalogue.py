@@ -90,6 +90,14 @@ BATCHING_NOT_APPLIED = Code(
     "set spec.modelMesh.staging to have it applied",
     Severity.WARNING,
 )
+SETTING_IGNORED = Code(
+    "SettingIgnored",
+    Stage.SPEC,
+    "A setting is valid and has no effect: a waiver names a tensor that the contract lacks, or a field such "
+    "as `dynamic:` is empty, which counts as left out. Only `lint` and `verify` can see an empty field.",
+    "correct the setting, or remove it",
+    Severity.WARNING,
+)
 BREAKING_CHANGE = Code(
     "BreakingChange",
     Stage.SPEC,
@@ -153,7 +161,7 @@ UNSUPPORTED_TENSOR = Code(
 BATCH_AXIS_FIXED = Code(
     "BatchAxisFixed",
     Stage.ARTIFACT,
-    "Batching is on, but the model was exported with a constant first axis.",
+    "The batch may vary, but the model was exported with a constant first axis.",
     "export the model with a dynamic first axis, or remove spec.batching and write the fixed size",
 )
 LABEL_COUNT_MISMATCH = Code(

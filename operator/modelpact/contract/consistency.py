@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from modelpact.api.contract import BATCH, Tensor
+from modelpact.api.deployment import Format, Spec
 from modelpact.api.dtypes import DType
 from modelpact.api.scalars import nearest
 from modelpact.api.status import Violation
@@ -38,6 +39,31 @@ def check_verification(verification: Verification) -> Iterator[Violation]:
         elif codes.CODES[waiver.code].fatal:
             message = f"{waiver.code} cannot be waived, since it leaves no model to serve"
             yield codes.INVALID_SPEC.at(message, field=field, fix="remove the waiver")
+
+
+def check_waived_tensors(terms: Terms, spec: Spec) -> Iterator[Violation]:
+    names = [tensor.name for tensor in (*terms.inputs, *terms.outputs)]
+    for index, waiver in enumerate(spec.verification.waive):
+        if waiver.tensor is None or waiver.tensor in names or _may_name_a_stranger(waiver.code, spec):
+            continue
+        meant = nearest(waiver.tensor, names)
+        yield codes.SETTING_IGNORED.at(
+            f"the waiver of {waiver.code} is for {waiver.tensor}, and the contract has no such tensor",
+            field=f"spec.verification.waive[{index}].tensor",
+            fix=f"did you mean {meant}?"
+            if meant
+            else "name one of the contract's tensors, or leave tensor out",
+        )
+
+
+def _may_name_a_stranger(code: str, spec: Spec) -> bool:
+    """Some violations are of a tensor that only the model, a client or the revision before has."""
+    strangers = [codes.INPUT_UNDECLARED, codes.OUTPUT_UNDECLARED, codes.BREAKING_CHANGE]
+    if spec.verification.requests:
+        strangers.append(codes.OUTPUT_MISSING)
+    if spec.model.format is Format.TRITON:  # Between the steps of an ensemble.
+        strangers += [codes.DTYPE_MISMATCH, codes.RANK_MISMATCH, codes.SHAPE_MISMATCH, codes.BATCH_ROWS_LOST]
+    return any(each.name == code for each in strangers)
 
 
 def _batch_axes(terms: Terms) -> Iterator[Violation]:

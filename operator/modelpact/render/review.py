@@ -6,7 +6,7 @@ from modelpact.api.deployment import Spec
 from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import INVALID_SPEC, Refusal
-from modelpact.contract.consistency import check_terms, check_verification
+from modelpact.contract.consistency import check_terms, check_verification, check_waived_tensors
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
 from modelpact.render.mesh.review import review_mesh
@@ -23,6 +23,7 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
     violations = [
         *(check_terms(terms) if terms else ()),
         *check_verification(spec.verification),
+        *(check_waived_tensors(terms, spec) if terms else ()),
         *_config(spec),
         *review_mesh(spec),
     ]

@@ -26,8 +26,8 @@ def seq(**bounds):
     return {"dimensions": [{"name": "seq", **bounds}]}
 
 
-def waiving(code):
-    return {"waive": [{"code": code, "reason": "known"}]}
+def waiving(code, **more):
+    return {"waive": [{"code": code, "reason": "known", **more}]}
 
 
 WIDE = [("y", "FP32", ["batch", "seq", 1024])]
@@ -89,6 +89,16 @@ WIDE = [("y", "FP32", ["batch", "seq", 1024])]
             "InvalidSpec",
             spec(verification=waiving("DigestMismatch")),
             spec(verification=waiving("DtypeMismatch")),
+        ),
+        (
+            "SettingIgnored",
+            spec(verification=waiving("BatchCrosstalk", tensor="logits")),
+            spec(verification=waiving("BatchCrosstalk", tensor="y")),
+        ),
+        (
+            "SettingIgnored",
+            spec(verification=waiving("DtypeMismatch", tensor="gone")),
+            spec(verification=waiving("BreakingChange", tensor="gone")),
         ),
     ],
 )
