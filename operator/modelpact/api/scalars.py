@@ -14,6 +14,7 @@ QUOTE_IT = "YAML reads a bare y, n, yes, no, on or off as a boolean: add quotes"
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
 _SPAN = r"([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h)"
+DURATION = f"({_SPAN})+"
 _SCALES = {"": 1, "m": 1e-3, "k": 10**3} | {
     prefix + binary: (1024 if binary else 1000) ** power
     for power, prefix in enumerate("KMGTPE", start=1)
@@ -93,7 +94,7 @@ Natural = Annotated[int, Strict(), Field(ge=0, le=INT32_MAX)]
 Count = Annotated[int, Strict(), Field(ge=1, le=INT32_MAX)]
 Number = Annotated[int | float, PlainValidator(_number), WithJsonSchema({"type": "number"})]
 Text = Annotated[str, Field(min_length=1, max_length=1024)]
-Duration = Annotated[str, *matching(f"({_SPAN})+", "a duration such as 500us, 5ms, 30s or 10m", 32)]
+Duration = Annotated[str, *matching(DURATION, "a duration such as 500us, 5ms, 30s or 10m", 32)]
 Period = Annotated[Duration, AfterValidator(_positive)]
 ObjectName = Annotated[
     str, *matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "the name of a Kubernetes object", 253)

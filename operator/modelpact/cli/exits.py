@@ -1,9 +1,13 @@
 """How a command ends."""
 
+from collections.abc import Collection
 from enum import IntEnum
 from typing import NoReturn
 
 import typer
+
+from modelpact.api.report import Verdict
+from modelpact.api.status import Violation
 
 
 class Exit(IntEnum):
@@ -12,7 +16,18 @@ class Exit(IntEnum):
     USAGE = 2
     UNCHECKED = 3
 
+    @classmethod
+    def of(cls, verdicts: Collection[Verdict]) -> "Exit":
+        if Verdict.FAIL in verdicts:
+            return cls.VIOLATION
+        return cls.UNCHECKED if Verdict.INCONCLUSIVE in verdicts else cls.OK
+
 
 def fail(message: str, code: int = Exit.USAGE) -> NoReturn:
     typer.echo(f"error: {message}", err=True)
     raise typer.Exit(code)
+
+
+def fail_with(violation: Violation, code: int = Exit.VIOLATION) -> NoReturn:
+    """For a command that has no report in which to show it."""
+    fail(f"{violation.code}: {violation.message}\nfix: {violation.fix}", code)

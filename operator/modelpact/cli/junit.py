@@ -23,10 +23,8 @@ def _suite(result: Named) -> Element:
     name, report = printable(result.name), result.report
     suite = Element("testsuite", name=name)
     for check in report.checks:
-        case, message = (
-            SubElement(suite, "testcase", classname=name, name=check.name),
-            printable(check.message),
-        )
+        case = SubElement(suite, "testcase", classname=name, name=check.name)
+        message = printable(check.message)
         if check.result is Result.FAILED and report.errors:
             SubElement(case, "failure", message=message)
         elif check.result is Result.PASSED:

@@ -13,7 +13,7 @@ from modelpact.artifacts import fetching
 from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
-from modelpact.cli.exits import Exit, fail
+from modelpact.cli.exits import Exit, fail_with
 from modelpact.cli.progress import Progress, progress
 from modelpact.cli.resources import Entry
 from modelpact.contract.catalogue import Refusal
@@ -54,7 +54,7 @@ def required_inspection(resource: ModelDeployment, path: Path | None) -> Inspect
     try:
         with scratch_folder() as scratch, progress() as shown:
             return inspected(resource, path, scratch, shown)
-    except (Refusal, fetching.Outage) as error:
-        violation = error.violation
-        code = Exit.UNCHECKED if isinstance(error, fetching.Outage) else Exit.VIOLATION
-        fail(f"{violation.code}: {violation.message}\nfix: {violation.fix}", code)
+    except Refusal as refusal:
+        fail_with(refusal.violation)
+    except fetching.Outage as outage:
+        fail_with(outage.violation, Exit.UNCHECKED)

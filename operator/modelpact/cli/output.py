@@ -59,10 +59,7 @@ def publish(
         seen.append(result)
     if junit or style is Style.JUNIT:
         _write_junit(seen, junit, style)
-    verdicts = {result.report.verdict for result in seen}
-    if Verdict.FAIL in verdicts:
-        raise typer.Exit(Exit.VIOLATION)
-    raise typer.Exit(Exit.UNCHECKED if Verdict.INCONCLUSIVE in verdicts else Exit.OK)
+    raise typer.Exit(Exit.of({result.report.verdict for result in seen}))
 
 
 def as_json(result: Named) -> str:
@@ -92,12 +89,9 @@ def check_lines(checks: Sequence[Check], verbose: bool = False) -> list[str]:
     lines = []
     for check in shown:
         mark, colour = _MARKS[check.result]
-        # A failed check repeats its violation, which is printed whole below.
-        message = (
-            textwrap.shorten(check.message, 72, placeholder=" …")
-            if check.result is Result.FAILED
-            else check.message
-        )
+        message = check.message
+        if check.result is Result.FAILED:  # It repeats its violation, which is printed whole below.
+            message = textwrap.shorten(message, 72, placeholder=" …")
         head = f"  {typer.style(mark, fg=colour)} {printable(check.name):{width}}  "
         lines.append(head + _wrapped(message, width + 6))
     if skipped := [check.name for check in checks if check not in shown]:

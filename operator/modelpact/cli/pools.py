@@ -1,10 +1,8 @@
-"""What the commands have to say of a pool, and of the members that come in the same files."""
+"""What `lint` says of a pool's members, where they come in the same files."""
 
 from collections.abc import Iterator, Sequence
 
-from modelpact.api.pool import PoolStatus
 from modelpact.api.scalars import amount, quantity
-from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.cli.resources import Entry
 from modelpact.contract.catalogue import INVALID_SPEC
@@ -60,15 +58,3 @@ def _excesses(copies: int, memory: int | str | None, pods: int, offered: int) ->
             field="spec.pool.memory",
             fix="raise the pool's spec.memory, or use spec.triton",
         )
-
-
-def facts(manifest: Json) -> list[tuple[str, str]]:
-    status = PoolStatus.model_validate(manifest.get("status") or {})
-    found = []
-    if models := status.models:
-        text = f"{models.serving} of {models.total} serving, in {models.copies} copies"
-        found.append(("Models", f"{text}; {models.unplaced} without a place"))
-    if memory := status.memory:
-        text = f"{memory.used} of {memory.capacity} used, and {memory.reserved} kept for updates"
-        found.append(("Memory", f"{text}; the largest model that fits is {memory.largest_fit}"))
-    return found

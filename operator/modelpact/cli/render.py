@@ -1,6 +1,6 @@
 """`modelpact render`."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,13 +11,11 @@ from modelpact.api.record import sample_key
 from modelpact.api.schema import Json
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.documents import write_documents
-from modelpact.cli.exits import Exit, fail
+from modelpact.cli.exits import fail_with
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
 from modelpact.contract.catalogue import Refusal
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 from modelpact.render.review import declared_terms
-
-_BY_SUFFIX = {".onnx": Format.ONNX, ".pt": Format.TORCHSCRIPT, ".plan": Format.TENSORRT, ".py": Format.PYTHON}
 
 
 def render(
@@ -67,13 +65,11 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
         titled = titled or len(configs) > 1
         return "\n".join(f"# {name}\n" * titled + config_text(each) for name, each in configs.items())
     spec = resource.spec
-    format = spec.model.format or _BY_SUFFIX.get(
-        PurePosixPath(spec.model.uri.partition("?")[0]).suffix.lower()
-    )
+    format = spec.model.evident_format
     try:
         config = triton_config(resource, declared_terms(spec), format or Format.TRITON)
     except Refusal as refusal:
-        fail(f"{refusal.violation.message}\nfix: {refusal.violation.fix}", Exit.VIOLATION)
+        fail_with(refusal.violation)
     known = {"backend": config.backend or config.platform, "tensors": spec.contract}
     notes = [resource.model_name] * titled + ["The pool decides the instance group."] * bool(spec.pool)
     notes += [f"The model's files decide the {what}: give --model PATH." for what in known if not known[what]]

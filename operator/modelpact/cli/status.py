@@ -10,17 +10,15 @@ import typer
 from modelpact.api.names import GROUP
 from modelpact.api.report import Report, Verdict
 from modelpact.api.scalars import seconds
-from modelpact.api.schema import Json
-from modelpact.api.status import Condition, Status
-from modelpact.cli import pools
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import Named, Style, StyleOption, Verbose, as_text, printable, publish
-from modelpact.contract.terms import spell
 
 if TYPE_CHECKING:
+    from modelpact.cli.standing import Standing
     from modelpact.controller.kube import Kind
 
 POLL = 0.5
+_UNSEEN = "the operator has not looked at the latest change yet"
 
 
 def status(
@@ -38,31 +36,26 @@ def status(
     verbose: Verbose = False,
 ) -> None:
     """Show a resource's verdict. Exits with 0 only if it is Ready and keeps its contract."""
-    from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL
-
-    kinds = {kind.plural: kind for kind in (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)}
     prefix, _, name = name.rpartition("/")
-    plural = (
-        prefix.lower().removesuffix(f".{GROUP}").removesuffix("s") + "s"
-        if prefix
-        else MODEL_DEPLOYMENT.plural
-    )
-    if plural not in kinds:
-        fail(f"{printable(prefix)} is not one of {', '.join(kinds)}")
-    kind, is_pool = kinds[plural], kinds[plural] is MODEL_POOL
+    kind = _kind(prefix or "modeldeployment")
     if not re.fullmatch(r"[a-z0-9.-]+/[a-z0-9.-]+", f"{namespace or 'default'}/{name}"):
         fail(f"{printable(name)} in {printable(namespace or 'this namespace')} cannot be a resource's name")
     if not seconds(timeout):
         fail(f"--timeout must be a duration such as 90s or 10m, not {timeout}")
-    manifest = asyncio.run(_read(name, kind, namespace, kubeconfig, context, seconds(timeout) if wait else 0))
-    current = _current(manifest)
-    result = Named(name, _report(current, is_pool))
-    if output is Style.TEXT:
-        typer.echo(_described(result, current, verbose, pools.facts(manifest) if is_pool else []))
-        raise typer.Exit(
-            {Verdict.PASS: Exit.OK, Verdict.FAIL: Exit.VIOLATION}.get(result.report.verdict, Exit.UNCHECKED)
-        )
-    publish([result], output)
+    standing = asyncio.run(_read(name, kind, namespace, kubeconfig, context, seconds(timeout) if wait else 0))
+    result = Named(name, standing.report if standing else Report(verdict=Verdict.INCONCLUSIVE))
+    if output is not Style.TEXT:
+        publish([result], output)
+    typer.echo(_described(result, standing, verbose))
+    raise typer.Exit(Exit.of({result.report.verdict}))
+
+
+def _kind(spelling: str) -> "Kind":
+    from modelpact.controller.kube import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL
+
+    kinds = {kind.plural: kind for kind in (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)}
+    plural = spelling.lower().removesuffix(f".{GROUP}").removesuffix("s") + "s"
+    return kinds.get(plural) or fail(f"{printable(spelling)} is not one of {', '.join(kinds)}")
 
 
 async def _read(
@@ -72,8 +65,9 @@ async def _read(
     kubeconfig: str | None,
     context: str | None,
     patience: float,
-) -> Json:
+) -> "Standing | None":
     from modelpact.cli.progress import progress
+    from modelpact.cli.standing import Standing
     from modelpact.controller.kube import ApiError
     from modelpact.controller.login import LoginError, log_in
 
@@ -84,8 +78,10 @@ async def _read(
         async with login.api() as api:
             with progress() as shown:
                 while manifest := await api.find(kind.path(namespace, name)):
-                    if not (doing := _unsettled(_current(manifest))) or time.monotonic() >= deadline:
-                        return manifest
+                    standing = Standing.of(manifest)
+                    doing = standing.awaited if standing else _UNSEEN
+                    if not doing or time.monotonic() >= deadline:
+                        return standing
                     shown.step(doing)
                     await asyncio.sleep(POLL)
     except (LoginError, ApiError) as error:
@@ -93,65 +89,9 @@ async def _read(
     fail(f"there is no {kind.name} {name} in the namespace {namespace}")
 
 
-def _current(manifest: Json) -> Status | None:
-    """None while the status speaks of an earlier spec, or an earlier verify-at."""
-    from modelpact.api.deployment import Metadata
-    from modelpact.controller.reporting import previous_status
-    from modelpact.render.record import verify_at
-
-    found, metadata = previous_status(manifest), Metadata.model_validate(manifest["metadata"])
-    answered = not (found.checks and found.attempted_revision) or (
-        found.last_handled_verify_at or ""
-    ) == verify_at(metadata)
-    return found if found.observed_generation == metadata.generation and answered else None
-
-
-def _true(found: Status, type: str) -> Condition | None:
-    condition = found.condition(type)
-    return condition if condition and condition.status == "True" else None
-
-
-def _unsettled(found: Status | None) -> str | None:
-    if found is None:
-        return "the operator has not looked at the latest change yet"
-    if reconciling := _true(found, "Reconciling"):
-        return reconciling.message
-    awaited = _true(found, "Ready") and found.serving_revision and not found.checks
-    return "the serving revision is being checked again" if awaited else None
-
-
-def _report(found: Status | None, is_pool: bool) -> Report:
-    if found is None:
-        return Report(verdict=Verdict.INCONCLUSIVE)
-    report = Report(
-        verdict=Verdict.INCONCLUSIVE, checks=found.checks or [], violations=found.violations or []
-    )
-    if report.errors:
-        return report.replace(verdict=Verdict.FAIL)
-    return (
-        report.replace(verdict=Verdict.PASS)
-        if _true(found, "Ready") and (is_pool or _true(found, "ContractSatisfied"))
-        else report
-    )
-
-
-def _described(result: Named, found: Status | None, verbose: bool, more: list[tuple[str, str]]) -> str:
+def _described(result: Named, standing: "Standing | None", verbose: bool) -> str:
     head, _, body = as_text(result, verbose).partition("\n")
-    if found is None:
-        return f"{head}\n  {_unsettled(found)}"
-    state = _true(found, "Stalled") or _true(found, "Reconciling") or _true(found, "Ready")
-    # A refusal's message goes on to repeat the first violation, which is printed whole below.
-    said = (
-        state.message.partition(": ")[0]
-        if state and state.type == "Stalled" and result.report.errors
-        else None
-    )
-    facts = [(state.type, said or state.message)] if state else []
-    if found.endpoints:
-        facts.append(("Endpoints", f"{found.endpoints.grpc} (gRPC), {found.endpoints.http}"))
-    for side, tensors in (
-        (("Input", found.signature.inputs), ("Output", found.signature.outputs)) if found.signature else ()
-    ):
-        facts += [(side, f"{each.name} {each.dtype} {spell(each.shape)}") for each in tensors]
-    lines = [f"  {label + ':':12} {printable(text)}" for label, text in (*facts, *more)]
+    if standing is None:
+        return f"{head}\n  {_UNSEEN}"
+    lines = [f"  {label + ':':12} {printable(text)}" for label, text in standing.facts()]
     return "\n".join([head, *lines, *(["", body] if body else [])])

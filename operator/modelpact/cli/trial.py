@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from modelpact.api.deployment import Format
+from modelpact.api.deployment import Format, Spec
 from modelpact.api.endpoint import Depth
 from modelpact.api.report import Report
 from modelpact.artifacts.fetching import Outage
@@ -53,11 +53,7 @@ def trial(entry: Entry, model: Path | None, remote: Remote) -> Report:
             return refused(resource, refusal.violation)
         except Outage as outage:
             return cut_short([review, Finding.inconclusive(ARTIFACT, str(outage))], spec.verification)
-        wants_gpu = bool(spec.triton and spec.triton.gpu)
-        gpu = (
-            "this run is on the CPU; the cluster checks the GPU" if wants_gpu and not endpoint else wants_gpu
-        )
-        case = Case(resource, inspection, files, "the pool decides the device" if spec.pool else gpu)
+        case = Case(resource, inspection, files, _device(spec, is_local=not endpoint))
         try:
             if endpoint:
                 return asyncio.run(_on_endpoint(case, endpoint, remote.depth(entry), entry, shown))
@@ -67,6 +63,14 @@ def trial(entry: Entry, model: Path | None, remote: Remote) -> Report:
             return cut_short(
                 [*paperwork(case, inspection), Finding.inconclusive(LOAD, str(error))], spec.verification
             )
+
+
+def _device(spec: Spec, *, is_local: bool) -> bool | str:
+    """Whether the model must be on a GPU, or why that cannot be told here."""
+    if spec.pool:
+        return "the pool decides the device"
+    wants_gpu = bool(spec.triton and spec.triton.gpu)
+    return "this run is on the CPU; the cluster checks the GPU" if wants_gpu and is_local else wants_gpu
 
 
 async def _on_endpoint(case: Case, target: Target, depth: Depth, entry: Entry, shown: Progress) -> Report:

@@ -1,7 +1,6 @@
 """What ModelMesh would ignore, or fail on without a word."""
 
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from modelpact.api.deployment import Format, Model, Spec
 from modelpact.api.status import Violation
@@ -10,12 +9,12 @@ from modelpact.render.mesh.storage import located
 
 # ModelMesh's names, where they are not ours. Its Triton adapter lays a model out by them.
 MESH_FORMATS = {Format.TORCHSCRIPT: "pytorch"}
-_BY_SUFFIX = {".onnx": Format.ONNX, ".pt": Format.TORCHSCRIPT, ".plan": Format.TENSORRT}
 _STAGE_IT = "set spec.modelMesh.staging"
 
 
 def evident_format(model: Model) -> Format | None:
-    return model.format or _BY_SUFFIX.get(PurePosixPath(model.uri.partition("?")[0]).suffix.lower())
+    """ModelMesh picks no runtime for a lone script, so its suffix tells nothing."""
+    return model.format if model.evident_format is Format.PYTHON else model.evident_format
 
 
 def review_mesh(spec: Spec) -> Iterator[Violation]:

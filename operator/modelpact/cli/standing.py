@@ -1,0 +1,83 @@
+"""What a resource's status amounts to, for `modelpact status`. No I/O."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.pool import PoolStatus
+from modelpact.api.report import Report, Verdict
+from modelpact.api.schema import Json
+from modelpact.api.status import Condition, Status
+from modelpact.contract.terms import spell
+from modelpact.controller.conditions import READY, RECONCILING, SATISFIED, STALLED
+from modelpact.controller.kube import MODEL_POOL
+from modelpact.controller.reporting import previous_status
+from modelpact.render.record import verify_at
+
+Fact = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Standing:
+    manifest: Json
+    status: Status
+
+    @classmethod
+    def of(cls, manifest: Json) -> "Standing | None":
+        """None while the status speaks of an earlier spec, or an earlier verify-at."""
+        status, metadata = previous_status(manifest), Metadata.model_validate(manifest["metadata"])
+        if status.observed_generation != metadata.generation:
+            return None
+        has_verdict = status.checks and status.attempted_revision
+        if has_verdict and (status.last_handled_verify_at or "") != verify_at(metadata):
+            return None
+        return cls(manifest, status)
+
+    @property
+    def awaited(self) -> str | None:
+        """What is still under way."""
+        if reconciling := self._true(RECONCILING):
+            return reconciling.message
+        if self._true(READY) and self.status.serving_revision and not self.status.checks:
+            return "the serving revision is being checked again"
+        return None
+
+    @property
+    def report(self) -> Report:
+        checks, violations = self.status.checks or [], self.status.violations or []
+        report = Report(verdict=Verdict.INCONCLUSIVE, checks=checks, violations=violations)
+        if report.errors:
+            return report.replace(verdict=Verdict.FAIL)
+        if self._true(READY) and (self._is_pool or self._true(SATISFIED)):
+            return report.replace(verdict=Verdict.PASS)
+        return report
+
+    def facts(self) -> Iterator[Fact]:
+        if state := self._true(STALLED) or self._true(RECONCILING) or self._true(READY):
+            # A refusal's message goes on to repeat the first violation, which is printed whole.
+            repeats = state.type == STALLED and self.report.errors
+            yield state.type, state.message.partition(": ")[0] if repeats else state.message
+        if endpoints := self.status.endpoints:
+            yield "Endpoints", f"{endpoints.grpc} (gRPC), {endpoints.http}"
+        if signature := self.status.signature:
+            for side, tensors in (("Input", signature.inputs), ("Output", signature.outputs)):
+                yield from ((side, f"{each.name} {each.dtype} {spell(each.shape)}") for each in tensors)
+        if self._is_pool:
+            yield from _totals(PoolStatus.model_validate(self.manifest["status"]))
+
+    @property
+    def _is_pool(self) -> bool:
+        return bool(self.manifest["kind"] == MODEL_POOL.name)
+
+    def _true(self, type: str) -> Condition | None:
+        condition = self.status.condition(type)
+        return condition if condition and condition.status == "True" else None
+
+
+def _totals(status: PoolStatus) -> Iterator[Fact]:
+    if models := status.models:
+        text = f"{models.serving} of {models.total} serving, in {models.copies} copies"
+        yield "Models", f"{text}; {models.unplaced} without a place"
+    if memory := status.memory:
+        text = f"{memory.used} of {memory.capacity} used, and {memory.reserved} kept for updates"
+        yield "Memory", f"{text}; the largest model that fits is {memory.largest_fit}"
