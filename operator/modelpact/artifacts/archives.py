@@ -157,8 +157,13 @@ def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Member:
     if info.issym() or info.islnk():
         base = posixpath.dirname(info.name) if info.issym() else ""
         return Member(info.name, Kind.LINK, 0, False, lambda: None, posixpath.join(base, info.linkname))
-    kind = Kind.FILE if info.isreg() else Kind.FOLDER if info.isdir() else Kind.SPECIAL
-    return Member(info.name, kind, info.size, bool(info.mode & 0o100), partial(archive.extractfile, info))
+    if not info.isreg():
+        return Member(
+            info.name, Kind.FOLDER if info.isdir() else Kind.SPECIAL, info.size, False, lambda: None
+        )
+    return Member(
+        info.name, Kind.FILE, info.size, bool(info.mode & 0o100), partial(archive.extractfile, info)
+    )
 
 
 class _Stream:

@@ -106,15 +106,11 @@ def _choose(found: dict[Path, Format], folder: Path, version: int) -> Path:
         paths = [path for path in paths if path.stem == "model"] or paths
     if len(paths) > 1:
         names = listing([path.relative_to(folder).as_posix() for path in paths])
-        formats = len({found[path] for path in paths}) > 1
+        by_name = "name it as default_model_filename in spec.model.config"
+        choose = "set spec.model.format" if len({found[path] for path in paths}) > 1 else by_name
         raise misplaced(
             f"there are {len(paths)} models at the address: {names}",
-            "point spec.model.uri at one of them, or "
-            + (
-                "set spec.model.format"
-                if formats
-                else "name it as default_model_filename in spec.model.config"
-            ),
+            f"point spec.model.uri at one of them, or {choose}",
         )
     return paths[0]
 

@@ -81,11 +81,9 @@ def _unservable(config: ModelConfig) -> str | None:
         return "an ensemble, since it renames the members and spreads them over pods"
     if config.HasField("sequence_batching"):
         return "a sequence model, since it sends each request to any copy"
-    return (
-        "a decoupled model, since it passes on no stream"
-        if config.model_transaction_policy.decoupled
-        else None
-    )
+    if config.model_transaction_policy.decoupled:
+        return "a decoupled model, since it passes on no stream"
+    return None
 
 
 def _for_staging(environ: Mapping[str, str]) -> Mapping[str, str]:

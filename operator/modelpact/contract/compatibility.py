@@ -56,10 +56,12 @@ def filled_in(new: Terms, old: Terms, answer_shapes: Mapping[str, Sequence[int]]
         if was is None or len(was.shape) != len(now.shape):
             return now
         seen = answer_shapes.get(now.name, was.shape)
-        shape = [
-            axis if axis != FREE else earlier if is_free(earlier) else size
-            for axis, earlier, size in zip(now.shape, was.shape, [*seen, *was.shape], strict=False)
+        # Where the file is silent, a size that was free stays free, and one that was fixed is as it is seen.
+        implied = [
+            earlier if is_free(earlier) else size
+            for earlier, size in zip(was.shape, [*seen, *was.shape], strict=False)
         ]
+        shape = [other if axis == FREE else axis for axis, other in zip(now.shape, implied, strict=True)]
         return now.replace(shape=shape, values=was.values, labels=now.labels or was.labels)
 
     sent = {axis for tensor in new.inputs for axis in tensor.shape}

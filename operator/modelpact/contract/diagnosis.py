@@ -72,7 +72,9 @@ def gist(error: str) -> str:
     if not lines:
         return "no reason was given"
     raised = [index for index, line in enumerate(lines) if _EXCEPTION.search(line)]
-    index = raised[-1] if raised else len(lines) - 1 if "Traceback" in error[:MAX_ENDS] else 0
+    # With no exception named, a trace ends in its cause, and any other text starts with it.
+    fallback = len(lines) - 1 if "Traceback" in error[:MAX_ENDS] else 0
+    index = raised[-1] if raised else fallback
     line = " ".join(lines[index : index + 2]) if lines[index].endswith(":") else lines[index]
     line = _POSITIONS.sub("", _WRAPPERS.sub("", line[: 8 * MAX_GIST])).strip().rstrip(";") or line
     return line if len(line) <= MAX_GIST else line[: MAX_GIST - 1] + "…"

@@ -110,4 +110,6 @@ def paddle_export(stamp: int, revision: int | None) -> PaddleExport:
     exporter = "{}.{}.{}".format(*major_minor, stamp % 1000) if stamp else ""
     if major_minor >= (4, 0):
         return PaddleExport(exporter, f"{major_minor[0]}.0", beyond_any=major_minor >= (8, 0))
-    return PaddleExport(exporter, "2.5" if major_minor >= (2, 5) else "2.4" if major_minor == (2, 4) else "")
+    if major_minor >= (2, 5):
+        return PaddleExport(exporter, "2.5")
+    return PaddleExport(exporter, "2.4" if major_minor == (2, 4) else "")

@@ -45,13 +45,7 @@ def field_path(steps: Sequence[int | str]) -> str:
 def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
     given, type_ = error["input"], error["type"]
     if type_ == "extra_forbidden":
-        meant, known = _meant(kind, error["loc"]), _fields(_schema_at(kind, error["loc"][:-1]))
-        if home := _home(kind, error["loc"]):
-            return "there is no such field", f"move it to {home}"
-        return (
-            "there is no such field",
-            f"did you mean {meant}?" if meant else f"use one of {', '.join(known)}",
-        )
+        return "there is no such field", _way_out(kind, error["loc"])
     if type_ == "missing":
         return "this field is required", "add it"
     if type_ in ("enum", "literal_error"):
@@ -60,14 +54,24 @@ def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
         advice = f"did you mean {meant}?" if meant else f"set it to {' or '.join(choices)}"
         return "this field is required" if given is None else f"{_shown(given)} is not allowed", advice
     if type_ in _EXPECTED:
-        quotes = type_ == "string_type" and not isinstance(given, list | dict)
-        if quotes and (still := _even_as_text(kind, error)):
+        message = f"must be {_EXPECTED[type_]}, not {_shown(given)}"
+        if type_ != "string_type" or isinstance(given, list | dict):
+            return message, None
+        if still := _even_as_text(kind, error):
             return _words(still, kind)
-        fix = QUOTE_IT if quotes and isinstance(given, bool) else "add quotes" if quotes else None
-        return f"must be {_EXPECTED[type_]}, not {_shown(given)}", fix
+        return message, QUOTE_IT if isinstance(given, bool) else "add quotes"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     message, _, fix = message.partition(": ")
     return message[:1].lower() + message[1:] if message[1:2].islower() else message, fix or None
+
+
+def _way_out(kind: type[Schema], location: Sequence[int | str]) -> str:
+    """For a field that is unknown where it stands."""
+    if meant := _meant(kind, location):
+        return f"did you mean {meant}?"
+    if home := _home(kind, location):
+        return f"move it to {home}"
+    return f"use one of {', '.join(_fields(_schema_at(kind, location[:-1])))}"
 
 
 def _even_as_text(kind: type[Schema], error: ErrorDetails) -> ErrorDetails | None:
@@ -85,7 +89,9 @@ def _even_as_text(kind: type[Schema], error: ErrorDetails) -> ErrorDetails | Non
 def _shown(value: Any) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a mapping"
-    return str(value).lower() if isinstance(value, bool) else "nothing" if value is None else repr(value)[:60]
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "nothing" if value is None else repr(value)[:60]
 
 
 def _meant(kind: type[Schema], location: Sequence[int | str]) -> str | None:
@@ -98,8 +104,6 @@ def _meant(kind: type[Schema], location: Sequence[int | str]) -> str | None:
 def _home(kind: type[Schema], location: Sequence[int | str]) -> str | None:
     """Where a field belongs that is indented one level too far, or too little."""
     *parent, name = location
-    if _meant(kind, location):
-        return None
     fields = _fields(_schema_at(kind, parent))
     above = [parent[:at] for at, step in enumerate(parent) if isinstance(step, str)][-1:]
     below = [[*parent, each] for each in fields if get_origin(fields[each]) is not list]

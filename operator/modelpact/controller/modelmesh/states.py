@@ -27,11 +27,9 @@ def load_error(service: Json) -> str | None:
     """Why the object's current spec failed to load. Just after a change, status still speaks of the last."""
     found = Published.of(service)
     failed = "FailedToLoad" in (found.active, found.target) and found.reason == "ModelLoadFailed"
-    return (
-        (found.message or "no reason was given")
-        if failed and found.failed in ("", concrete_id(service))
-        else None
-    )
+    if failed and found.failed in ("", concrete_id(service)):
+        return found.message or "no reason was given"
+    return None
 
 
 def violation_of(error: str) -> Violation:

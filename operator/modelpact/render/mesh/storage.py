@@ -26,8 +26,10 @@ def located(uri: str) -> tuple[str, dict[str, str]] | None:
         return path, {"type": "azure", "account_name": parts.netloc.partition(".")[0], "container": container}
     if parts.scheme in ("http", "https"):
         return path, {"type": "http", "url": parts._replace(path="").geturl()}
-    kind = {"s3": "s3", "gs": "gcs", "pvc": "pvc"}.get(parts.scheme)
-    return (path, {"type": kind, "name" if kind == "pvc" else "bucket": parts.netloc}) if kind else None
+    if parts.scheme == "pvc":
+        return path, {"type": "pvc", "name": parts.netloc}
+    kind = {"s3": "s3", "gs": "gcs"}.get(parts.scheme)
+    return (path, {"type": kind, "bucket": parts.netloc}) if kind else None
 
 
 def model_in(service: Json) -> Json:
