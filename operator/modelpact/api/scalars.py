@@ -20,6 +20,7 @@ _SCALES = {"": 1, "m": 1e-3, "k": 10**3} | {
     for power, prefix in enumerate("KMGTPE", start=1)
     for binary in ("", "i")
 }
+_LONGEST_QUANTITY = 32
 _QUANTITY = r"^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
 
 
@@ -37,8 +38,8 @@ def seconds(duration: str) -> float:
 def amount(quantity: int | str) -> int:
     """A Kubernetes quantity as a whole number."""
     match = re.fullmatch(_QUANTITY, str(quantity))
-    if not match:
-        raise ValueError(f"{quantity} is not a quantity such as 500m, 2 or 4Gi")
+    if not match or len(match[0]) > _LONGEST_QUANTITY:
+        raise ValueError(f"{str(quantity)[:40]} is not a quantity such as 500m, 2 or 4Gi")
     return int(float(match[1]) * _SCALES[match[2] or ""])
 
 
@@ -102,7 +103,14 @@ ObjectName = Annotated[
 Quantity = Annotated[
     int | str,
     PlainValidator(_quantity),
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": _QUANTITY, "maxLength": 32, "minimum": 0}),
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "pattern": _QUANTITY,
+            "maxLength": _LONGEST_QUANTITY,
+            "minimum": 0,
+        }
+    ),
 ]
 # Exporters call tensors 1643 and classes 0, and people leave the quotes out.
 Word = Annotated[

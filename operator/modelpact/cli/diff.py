@@ -9,7 +9,7 @@ import typer
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.report import Report
 from modelpact.cli.output import Named, Style, StyleOption, publish
-from modelpact.cli.resources import Entry, read_entries
+from modelpact.cli.resources import Entry, namespace_of, read_entries
 from modelpact.contract.catalogue import BREAKING_CHANGE
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, breaking_changes, filled_in
 from modelpact.contract.findings import Finding, judge
@@ -52,8 +52,7 @@ def _results(
 
 
 def _identity(entry: Entry) -> tuple[str | None, str]:
-    metadata = entry.node.value.get("metadata")
-    return str(metadata.get("namespace")) if isinstance(metadata, dict) else None, entry.name
+    return namespace_of(entry.node), entry.name
 
 
 def _compared(

@@ -10,6 +10,7 @@ from modelpact.api.endpoint import EndpointContract
 from modelpact.api.pool import ModelPool
 from modelpact.api.report import Report
 from modelpact.api.verification import Verification
+from modelpact.cli.exits import Exit, fail_with
 from modelpact.cli.output import JunitOption, Style, StyleOption, Verbose, publish
 from modelpact.cli.pools import membership
 from modelpact.cli.resources import Entry, ModelPath, read_entries
@@ -54,6 +55,7 @@ def _lint(entry: Entry, model: Path | None, in_pool: list[Finding]) -> Report:
 
 
 def _with_model(entry: Entry, model: Path) -> Iterator[Finding]:
+    from modelpact.artifacts.fetching import Outage
     from modelpact.cli.models import files_of, inspected, scratch_folder
     from modelpact.cli.progress import Progress
 
@@ -65,6 +67,8 @@ def _with_model(entry: Entry, model: Path) -> Iterator[Finding]:
         except Refusal as refusal:
             yield from (review_spec(resource.spec), Finding.failed(ARTIFACT, refusal.violation))
             return
+        except Outage as outage:
+            fail_with(outage.violation, Exit.UNCHECKED)
     yield from (review_spec(resource.spec, inspection.terms), *inspection.findings)
     yield from _examples(entry, inspection.terms, files)
 

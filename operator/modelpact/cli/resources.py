@@ -45,7 +45,7 @@ class Entry:
     # None if it has faults.
     resource: ModelDeployment | None
     faults: tuple[Violation, ...]
-    # The ConfigMaps that came with it, by name.
+    # The ConfigMaps that came with it and may be in its namespace, by name.
     config_maps: dict[str, Json]
     # Of an EndpointContract. `resource` then holds its promises, and has no files.
     endpoint: EndpointSpec | None = None
@@ -99,10 +99,10 @@ class Entry:
 def read_entries(files: Sequence[str], also: Collection[Kind] = ()) -> list[Entry]:
     """The ModelDeployments, and the resources of those other kinds that are asked for."""
     documents = [(_shown(file), node) for file in files for node in objects_in(file)]
-    config_maps = {_name(node): node.value for _, node in documents if node.value.get("kind") == "ConfigMap"}
+    config_maps = [node for _, node in documents if node.value.get("kind") == "ConfigMap"]
     kinds = ((file, node, _kind_of(node.value)) for file, node in documents)
     entries = [
-        _entry(file, node, kind, config_maps)
+        _entry(file, node, kind, _beside(node, config_maps))
         for file, node, kind in kinds
         if kind and (kind is ModelDeployment or kind in also)
     ]
@@ -145,6 +145,19 @@ def _kind_of(document: Json) -> Kind | None:
 def _name(node: Node) -> str:
     metadata = node.value.get("metadata")
     return str(metadata.get("name", "(unnamed)")) if isinstance(metadata, dict) else "(unnamed)"
+
+
+def namespace_of(node: Node) -> str | None:
+    metadata = node.value.get("metadata")
+    return str(metadata["namespace"]) if isinstance(metadata, dict) and "namespace" in metadata else None
+
+
+def _beside(resource: Node, config_maps: Sequence[Node]) -> dict[str, Json]:
+    """An object that names no namespace may be applied to any."""
+    home = namespace_of(resource)
+    return {
+        _name(each): each.value for each in config_maps if home is None or namespace_of(each) in (None, home)
+    }
 
 
 def _entry(file: str, node: Node, kind: Kind, config_maps: dict[str, Json]) -> Entry:

@@ -9,7 +9,7 @@ import typer
 
 from modelpact.api.names import GROUP
 from modelpact.api.report import Report, Verdict
-from modelpact.api.scalars import seconds
+from modelpact.api.scalars import DURATION, seconds
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import Named, Style, StyleOption, Verbose, as_text, printable, publish
 
@@ -40,7 +40,7 @@ def status(
     kind = _kind(prefix or "modeldeployment")
     if not re.fullmatch(r"[a-z0-9.-]+/[a-z0-9.-]+", f"{namespace or 'default'}/{name}"):
         fail(f"{printable(name)} in {printable(namespace or 'this namespace')} cannot be a resource's name")
-    if not seconds(timeout):
+    if not (re.fullmatch(DURATION, timeout) and seconds(timeout)):
         fail(f"--timeout must be a duration such as 90s or 10m, not {timeout}")
     standing = asyncio.run(_read(name, kind, namespace, kubeconfig, context, seconds(timeout) if wait else 0))
     result = Named(name, standing.report if standing else Report(verdict=Verdict.INCONCLUSIVE))

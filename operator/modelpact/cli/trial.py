@@ -69,7 +69,7 @@ def _device(spec: Spec, *, is_local: bool) -> bool | str:
     """Whether the model must be on a GPU, or why that cannot be told here."""
     if spec.pool:
         return "the pool decides the device"
-    wants_gpu = bool(spec.triton and spec.triton.gpu)
+    wants_gpu = bool(spec.triton and spec.triton.has_gpu)
     return "this run is on the CPU; the cluster checks the GPU" if wants_gpu and is_local else wants_gpu
 
 

@@ -121,7 +121,8 @@ def _steps(location: Sequence[int | str]) -> list[int | str]:
 
 
 def _fields(schema: type[Schema] | None) -> dict[str, Any]:
-    return {to_camel(name): each.annotation for name, each in schema.model_fields.items()} if schema else {}
+    fields = schema.model_fields if schema else {}
+    return {each.alias or to_camel(name): each.annotation for name, each in fields.items()}
 
 
 def _schema_at(kind: type[Schema], location: Sequence[int | str]) -> type[Schema] | None:

@@ -200,3 +200,11 @@ def test_the_wrong_one_of_tritons_ports_is_named_as_that(verify, triton, scheme,
 
     assert (result.exit, result.codes) == (3, [])
     assert words in result.messages["Load"]
+
+
+def test_a_resource_claim_asks_for_a_gpu_as_it_does_in_a_pod(verify, triton):
+    claims = {"pod": {"resourceClaims": [{"name": "gpu", "resourceClaimName": "a100"}]}}
+
+    result = verify(triton.http, "--suite", "Light", kind="ModelDeployment", triton=claims)
+
+    assert "GpuUnavailable" in result.codes

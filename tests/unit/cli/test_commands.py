@@ -1,6 +1,10 @@
+import base64
+import errno
+import io
 import json
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -94,6 +98,7 @@ def test_lint_gives_a_line_for_each_resource_and_passes_over_other_kinds():
         (["lint", "-"], "kind: Service", "found only Service"),
         (["lint", "-", "--model", "absent"], RESOURCE, "absent"),
         (["verify", "-", "--endpoint", "localhost:8001"], RESOURCE, "grpc://localhost:8001"),
+        (["status", "linear", "--kubeconfig", "absent", "--timeout", "1d2h"], "", "a duration such as"),
         (["explain", "BatchCrostalk"], "", "did you mean BatchCrosstalk?"),
     ],
 )
@@ -198,3 +203,42 @@ def test_an_empty_field_that_was_meant_to_turn_something_on_is_a_warning(written
     assert [(each["code"], each["location"]) for each in violations(result)] == [
         ("SettingIgnored", place) for place in warned
     ]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ("{pod: {volumes: [{name: facts, downwardApi: {}}]}}", "did you mean downwardAPI?"),
+        (f"{{pod: {{sharedMemory: {'9' * 400}Gi}}}}", "a quantity such as"),
+    ],
+)
+def test_a_slip_in_the_pod_settings_has_a_way_out_too(settings, words):
+    result = run("lint", "-", "-o", "json", input=f"{RESOURCE}  triton: {settings}\n")
+
+    (violation,) = violations(result)
+    assert words in f"{violation['message']} {violation['fix']}"
+
+
+def test_a_sample_comes_from_the_config_map_of_the_resources_own_namespace():
+    def config_map(namespace, columns):
+        np.savez(file := io.BytesIO(), features=np.zeros((1, columns), np.float32))
+        data = {"rows.npz": base64.b64encode(file.getvalue()).decode()}
+        metadata = {"name": "rows", "namespace": namespace}
+        return yaml.safe_dump({"kind": "ConfigMap", "metadata": metadata, "binaryData": data})
+
+    resource = RESOURCE.replace("linear,", "linear, namespace: ours,")
+    resource += "  verification: {samples: [{name: rows, configMapRef: {name: rows}}]}\n"
+
+    result = run("lint", "-", input="---\n".join([resource, config_map("ours", 4), config_map("theirs", 5)]))
+
+    assert (result.exit_code, "✓ Samples" in result.stdout) == (0, True)
+
+
+def test_a_disk_that_fails_under_lint_is_no_verdict_on_the_model(tmp_path, monkeypatch):
+    def failing(path):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr("modelpact.artifacts.digests.sha256", failing)
+    result = run("lint", "-", "--model", models.linear_model(tmp_path / "model.onnx"))
+
+    assert (result.exit_code, "Input/output error" in result.stderr) == (3, True)
