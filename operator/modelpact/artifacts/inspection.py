@@ -24,7 +24,8 @@ from modelpact.render.config import (
     signature_of,
     triton_config,
 )
-from modelpact.render.extras import as_clients_see, refuse, tensor_clashes
+from modelpact.render.extras import refuse, tensor_clashes
+from modelpact.render.hidden import as_clients_see
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.signature import Signature, Stated, field_of
 from modelpact.contract.terms import Terms, sizes, spell, travelling
-from modelpact.render.extras import BACKENDS, extra_config, identity_clashes, microseconds, overlay, refuse
+from modelpact.render.extras import BACKENDS, extra_config, identity_clashes, microseconds, refuse
+from modelpact.render.overlay import overlay
 from modelpact.render.pbtxt import ENSEMBLE, backend_of, batching_of, config_text, parse_config, signature_of
 
 __all__ = [

@@ -1,18 +1,14 @@
-"""`spec.model.config`: what it may say, and how it joins the rest of a config."""
+"""`spec.model.config`: what it may say beside the other fields."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
-from modelpact.api.contract import BATCH
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.scalars import seconds
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.signature import Signature, Stated
 from modelpact.contract.terms import Terms, sizes, spell
 from modelpact.render.pbtxt import ENSEMBLE, PLATFORMS, backend_of, dtype_of, parse_config
 
@@ -53,41 +49,6 @@ def refuse(clashes: Iterator[str]) -> None:
                 fix="remove that setting from spec.model.config, or make the two agree",
             )
         )
-
-
-def overlay(config: ModelConfig, extra: ModelConfig) -> None:
-    """Protobuf's own merge would repeat a tensor, its dims and every other list that both sides have."""
-    for field, value in extra.ListFields():
-        if field.name in ("input", "output"):
-            _overlay_tensors(getattr(config, field.name), value)
-        elif field.is_repeated and not _is_map(field):
-            config.ClearField(field.name)
-            getattr(config, field.name).extend(value)
-        elif field.name == "dynamic_batching":
-            config.dynamic_batching.SetInParent()
-            _replace_fields(config.dynamic_batching, value)
-        elif _is_map(field):
-            getattr(config, field.name).MergeFrom(value)
-        elif field.message_type:
-            getattr(config, field.name).CopyFrom(value)
-        else:
-            setattr(config, field.name, value)
-
-
-def _is_map(field: Any) -> bool:
-    return bool(field.message_type and field.message_type.GetOptions().map_entry)
-
-
-def _overlay_tensors(tensors: Any, extras: Any) -> None:
-    by_name = {tensor.name: tensor for tensor in tensors}
-    for extra in extras:
-        _replace_fields(by_name[extra.name] if extra.name in by_name else tensors.add(), extra)
-
-
-def _replace_fields(message: Any, extra: Any) -> None:
-    for field, _ in extra.ListFields():
-        message.ClearField(field.name)
-    message.MergeFrom(extra)
 
 
 def _stored(spec: Spec) -> bool:
@@ -197,35 +158,3 @@ def tensor_clashes(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> It
                 yield f"makes {each.name} optional, but the contract does not"
             if side == "output" and each.label_filename and tensor.labels:
                 yield f"gives {each.name} a label file, but the contract lists its labels"
-
-
-def fed_inputs(config: ModelConfig) -> set[str]:
-    """The inputs of a model that Triton feeds, and no client sends."""
-    sequence = config.sequence_batching
-    fed = {control.name for control in sequence.control_input} | {
-        state.input_name for state in sequence.state
-    }
-    return fed | {name for each in config.batch_input for name in each.target_name}
-
-
-def as_clients_see(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
-    """A file's signature, less the tensors that Triton feeds itself, and before it reshapes the others."""
-    sequence, fed = extra.sequence_batching, fed_inputs(extra)
-    wanted = {tensor.name for tensor in spec.contract.outputs} if spec.contract else set()
-    kept = {state.output_name for state in sequence.state} - wanted
-    scattered = {name for each in extra.batch_output for name in each.target_name}
-
-    def seen(stated: Stated, entries: Any) -> Stated:
-        entry = next((each for each in entries if each.name == stated.name), None)
-        reshaped = entry is not None and (
-            entry.HasField("reshape") or getattr(entry, "allow_ragged_batch", False)
-        )
-        if not (reshaped or stated.name in scattered):
-            return stated
-        dims = entry.dims if entry is not None else ()
-        return replace(stated, shape=(*[BATCH] * bool(spec.batching), *dims) if dims else None)
-
-    return Signature(
-        tuple(seen(each, extra.input) for each in signature.inputs if each.name not in fed),
-        tuple(seen(each, extra.output) for each in signature.outputs if each.name not in kept),
-    )

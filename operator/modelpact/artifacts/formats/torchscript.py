@@ -16,7 +16,8 @@ from modelpact.artifacts.formats.artifact import Artifact, corrupt, head_of
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
 from modelpact.contract.catalogue import Refusal
-from modelpact.render.extras import extra_config, fed_inputs
+from modelpact.render.extras import extra_config
+from modelpact.render.hidden import fed_inputs
 
 MAX_CODE_BYTES = 16 * 1024 * 1024
 MAX_HEADER_CHARACTERS = 32 * 1024

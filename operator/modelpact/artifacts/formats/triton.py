@@ -11,7 +11,8 @@ from modelpact.artifacts.formats.artifact import Source, corrupt, head_of, mispl
 from modelpact.artifacts.formats.python import MAX_SOURCE_BYTES
 from modelpact.artifacts.formats.tree import entries, files_under, latest, listing, version_of
 from modelpact.contract.catalogue import Refusal
-from modelpact.render.extras import FORMATS, extra_config, overlay
+from modelpact.render.extras import FORMATS, extra_config
+from modelpact.render.overlay import overlay
 from modelpact.render.pbtxt import MAX_CONFIG_BYTES, ModelConfig, backend_of, decode_text, parse_config
 
 CONFIG = "config.pbtxt"
