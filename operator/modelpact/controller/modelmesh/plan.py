@@ -1,8 +1,11 @@
 """The objects that a rollout needs, and those that it no longer does. No I/O."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from modelpact.api.deployment import Metadata
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
+from modelpact.api.record import Record
 from modelpact.api.schema import Json
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, is_confirmed
@@ -63,6 +66,15 @@ def _sweep(observed: Observed, rollout: Rollout) -> Json | None:
     # Whatever the served name reads stays, even if its record is lost.
     keep += map(storage_uri, observed.services.values())
     return jobs.sweep_job(observed.owner, record, staging, keep) if staging else None
+
+
+def last_sweeps(owner: Metadata, records: Iterable[Record]) -> dict[str, Json]:
+    """For a resource that is gone: by folder, a Job that empties it with the latest keys."""
+    return {
+        jobs.folder_of(owner, staging): jobs.last_sweep_job(owner, record, staging)
+        for record in sorted(records, key=lambda record: record.requested)
+        if (staging := mesh_of(record).staging) and not record.on_mesh.swept
+    }
 
 
 def storage_uri(service: Json) -> str:

@@ -26,7 +26,14 @@ from modelpact.controller.kube import (
 )
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.modelmesh.observation import Observed, observe
-from modelpact.controller.modelmesh.plan import adoption, name_conflict, plan_of, storage_uri, swept
+from modelpact.controller.modelmesh.plan import (
+    adoption,
+    last_sweeps,
+    name_conflict,
+    plan_of,
+    storage_uri,
+    swept,
+)
 from modelpact.controller.modelmesh.rollout import Rollout, as_it_stands, asking_for, is_confirmed
 from modelpact.controller.modelmesh.status import status_of
 from modelpact.controller.modelmesh.verdicts import needs_job, next_inquiry, with_answer, with_news
@@ -36,8 +43,8 @@ from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
 from modelpact.controller.watches import Watch
 from modelpact.render.defaults import Defaults
-from modelpact.render.mesh import jobs
 from modelpact.render.mesh.objects import mesh_of
+from modelpact.render.mesh.storage import model_in
 from modelpact.render.metadata import labels
 from modelpact.render.record import Stored, config_map
 
@@ -157,10 +164,7 @@ class Reconciler:
         if plan.job and not (observed.jobs or observed.pods):
             await children.apply(JOB, plan.job, None)
         # What serves without a record is left alone, and so is its runtime.
-        in_use = [
-            (each["spec"]["predictor"].get("model") or {}).get("runtime")
-            for each in observed.services.values()
-        ]
+        in_use = [model_in(each).get("runtime") for each in observed.services.values()]
         for kind, found, kept in (
             (INFERENCE_SERVICE, observed.services, [owner.name, *map(_name, plan.services)]),
             (SERVING_RUNTIME, observed.runtimes, [*in_use, *map(_name, plan.runtimes)]),
@@ -172,26 +176,18 @@ class Reconciler:
 
     async def _cleared_away(self, memory: Memory) -> bool:
         """Removes the stages of a resource that is gone, once nothing reads them. False until then."""
-        owner, records = memory.owner, (each.record for each in memory.records.values())
-        staged = [
-            (each, staging)
-            for each in records
-            if (staging := mesh_of(each).staging) and not each.on_mesh.swept
-        ]
-        if not (staged and await self._kinds.is_served(INFERENCE_SERVICE)):
+        owner = memory.owner
+        sweeps = last_sweeps(owner, (each.record for each in memory.records.values()))
+        if not (sweeps and await self._kinds.is_served(INFERENCE_SERVICE)):
             return True
         services = await self._api.select(INFERENCE_SERVICE.path(owner.namespace), labels(owner.name))
         if any(is_owned(each, owner.uid) for each in services):
             return False
-        latest = {
-            jobs.folder_of(owner, pair[1]): pair
-            for pair in sorted(staged, key=lambda pair: pair[0].requested)
-        }
-        for folder, (record, staging) in latest.items():
+        for folder, job in sweeps.items():
             if any(storage_uri(each).startswith(folder) for each in services):
                 continue  # It was orphaned, and goes on serving.
             try:
-                await self._api.create(JOB.path(owner.namespace), jobs.last_sweep_job(owner, record, staging))
+                await self._api.create(JOB.path(owner.namespace), job)
             except ApiError as error:
                 if error.status not in (403, 404, 409):  # The namespace is going too, or the Job exists.
                     raise
