@@ -5,14 +5,13 @@ import os
 import pytest
 
 from tests.e2e.helm import Release
-from tests.scenarios.conftest import bucket_server, cluster, team  # noqa: F401
 from tests.scenarios.tenant import Tenant
 
 collect_ignore_glob = [] if "MODELPACT_TEST_KUBECONFIG" in os.environ else ["test_*.py"]
 
 
 @pytest.fixture
-def neighbour(team):  # noqa: F811
+def neighbour(team):
     """A second team."""
     tenant = Tenant(team.cluster, team.s3, team.folder)
     yield tenant

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from tests.scenarios.channels import grpc_traffic
 from tests.scenarios.cluster import eventually
+from tests.scenarios.senders import grpc_traffic
 
 CALL_BY_NAME = """
 import sys, urllib.request

@@ -7,9 +7,10 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import urllib3
 import yaml
 from kubernetes import client, config
 
@@ -49,7 +50,10 @@ class Cluster:
 
     def open(self, path):
         request = self.client.param_serialize("GET", path, auth_settings=["BearerToken"])
-        return self.client.call_api(*request).response
+        try:
+            return self.client.call_api(*request).response
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(f"the API server cannot be reached: {error}") from error
 
     def get(self, path):
         """The object, or None. Polling with kubectl would take most of a core."""
@@ -95,20 +99,30 @@ class Sandbox(Cluster):
         self.folder, self._guard = folder, guard
         self.operator = None
 
+    def launch_operator(self, kubeconfig, address, *flags):
+        command = [sys.executable, "-m", "modelpact", "operator", "--health-address", address, *flags]
+        environment = os.environ | {"KUBECONFIG": str(kubeconfig)}
+        with (self.folder / "logs/operator.log").open("ab") as log:
+            process = subprocess.Popen(
+                command, env=environment, stdout=log, stderr=log, start_new_session=True
+            )
+        self._guard.watch(process.pid)
+        return process
+
+    def end(self, process):
+        process.kill()
+        process.wait()
+        self._guard.forget(process.pid)
+
     def start_operator(self, *flags):
         self.operator_address = f"127.0.0.1:{free_port()}"
-        command = [sys.executable, "-m", "modelpact", "operator", "--health-address", self.operator_address]
-        environment = os.environ | {"KUBECONFIG": str(self.folder / "operator.kubeconfig")}
-        with (self.folder / "logs/operator.log").open("ab") as log:
-            self.operator = subprocess.Popen(
-                [*command, *flags], env=environment, stdout=log, stderr=log, start_new_session=True
-            )
-        self._guard.watch(self.operator.pid)
+        self.operator = self.launch_operator(
+            self.folder / "operator.kubeconfig", self.operator_address, *flags
+        )
         eventually(lambda: fetch(f"http://{self.operator_address}/readyz"), "the operator to start")
 
     def stop_operator(self):
-        self.operator.kill()
-        self.operator.wait()
+        self.end(self.operator)
 
     @contextmanager
     def operator_stopped(self):
@@ -121,6 +135,22 @@ class Sandbox(Cluster):
     def kill(self, pod, container):
         (status,) = (each for each in pod["status"]["containerStatuses"] if each["name"] == container)
         os.kill(int(status["containerID"].removeprefix("process://")), signal.SIGKILL)
+
+    def restart_api_server(self):
+        """The sandbox's supervisor starts it again. Returns once it is ready."""
+        supervisor = (self.folder / ".modelpact/lock").read_text()
+        (pid,) = (pid for pid, stat in _processes() if stat == ("kube-apiserver", supervisor))
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not Path(f"/proc/{pid}").exists(), "the API server to stop")
+        eventually(lambda: self.open("/readyz").data == b"ok", "the API server to start")
+
+
+def _processes():
+    """Each one's id, with its name and its parent's id."""
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            name, _, rest = path.read_text().partition("(")[2].rpartition(")")
+            yield int(path.parent.name), (name, rest.split()[1])
 
 
 @contextmanager

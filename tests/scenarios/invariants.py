@@ -4,6 +4,8 @@ import json
 import threading
 from contextlib import contextmanager, suppress
 
+import urllib3
+
 from tests.gitops import kstatus
 from tests.scenarios.tenant import GROUP, condition
 
@@ -46,28 +48,44 @@ def breaches(resource):
 @contextmanager
 def watched(cluster, namespace):
     """Gives the list of breaches seen in the namespace, in any version of any of our resources."""
-    found, streams = [], []
+    found, streams, ending = [], {}, threading.Event()
 
-    def follow(stream):
+    def subscribe(plural):
+        streams[plural] = cluster.open(
+            f"{GROUP}/namespaces/{namespace}/{plural}?watch=true&resourceVersion=0"
+        )
+
+    def follow(plural):
+        while True:
+            with suppress(urllib3.exceptions.HTTPError):
+                for line in streams[plural]:
+                    check(line)
+            # The API server has restarted, or the CRD was upgraded.
+            while not ending.wait(0.2):
+                with suppress(ConnectionError):
+                    subscribe(plural)
+                    if streams[plural].status == 200:
+                        break
+            else:
+                return
+
+    def check(line):
         try:
-            for line in stream:
-                resource = json.loads(line)["object"]
-                if resource["kind"] != "Status":
-                    found.extend(f"{breach}: {resource['status']}" for breach in breaches(resource))
+            resource = json.loads(line)["object"]
+            if resource["kind"] != "Status":
+                found.extend(f"{breach}: {resource['status']}" for breach in breaches(resource))
         except Exception as error:
-            if stream in streams:
+            if not ending.is_set():
                 found.append(f"the statuses could not be checked: {error!r}")
 
     for kind in cluster.get(GROUP)["resources"]:
         if "/" not in kind["name"]:
-            streams.append(
-                cluster.open(f"{GROUP}/namespaces/{namespace}/{kind['name']}?watch=true&resourceVersion=0")
-            )
-            threading.Thread(target=follow, args=(streams[-1],), daemon=True).start()
+            subscribe(kind["name"])
+            threading.Thread(target=follow, args=(kind["name"],), daemon=True).start()
     try:
         yield found
     finally:
-        while streams:
-            # The API server has already ended the watch if its CRD was upgraded.
-            with suppress(RuntimeError):
-                streams.pop().shutdown()
+        ending.set()
+        for stream in streams.values():
+            with suppress(RuntimeError, ValueError, OSError):  # The API server has already ended it.
+                stream.shutdown()

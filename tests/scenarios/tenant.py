@@ -3,14 +3,12 @@
 import json
 import random
 import secrets
-import threading
-from contextlib import contextmanager
 
 from tests import models
-from tests.scenarios.cluster import eventually, fetch
+from tests.scenarios.cluster import eventually
+from tests.scenarios.senders import ask, sending
 
 GROUP = "/apis/modelpact.dev/v1alpha1"
-ROW = [1.0, 2.0, 3.0, 4.0]
 CONTRACT = models.contract([("features", "FP32", ["batch", 4])], [("scores", "FP32", ["batch", 4])])
 BATCHING = {"maxBatchSize": 4, "dynamic": {"maxQueueDelay": "5ms"}}
 # A Python model's way to end Triton. In a container that is pid 1, which only the kernel can kill.
@@ -136,52 +134,34 @@ class Tenant:
         events = [each for each in self.list("events") if each["involvedObject"]["kind"] == "ModelDeployment"]
         return [each for each in events if each["involvedObject"]["name"] == name]
 
+    def backends(self, selector):
+        """The pods that kube-proxy sends new connections to, for a Service with this selector."""
+        pods = self.list("pods", label=",".join(map("=".join, selector.items())))
+        serving = [pod for pod in pods if condition(pod, "Ready").get("status") == "True"]
+        # It falls back to pods that are going, if they are all there is.
+        return list(filter(is_ready, serving)) or serving
+
     def address(self, name="model"):
         """Where the Service sends a new connection. The sandbox has no kube-proxy, so this does its job."""
         service = self.find("services", name)
         if self.cluster.has_services:
             return service["spec"]["clusterIP"]
-        selector = ",".join(f"{key}={value}" for key, value in service["spec"]["selector"].items())
-        serving = [
-            pod
-            for pod in self.list("pods", label=selector)
-            if condition(pod, "Ready").get("status") == "True"
-        ]
-        # kube-proxy falls back to pods that are going, if they are all there is.
-        ready = list(filter(is_ready, serving)) or serving
-        if not ready:
+        if not (pods := self.backends(service["spec"]["selector"])):
             raise ConnectionRefusedError(f"the Service {name} has no endpoints")
-        return random.choice(ready)["status"]["podIP"]
+        return random.choice(pods)["status"]["podIP"]
 
     def ask(self, name="model", model=None):
-        """The factor that the answering model multiplies by, or its answer if it is no multiplier's."""
-        body = {"inputs": [{"name": "features", "datatype": "FP32", "shape": [1, 4], "data": ROW}]}
-        reply = json.loads(fetch(f"http://{self.address(name)}:8000/v2/models/{model or name}/infer", body))
-        scores = reply["outputs"][0]["data"]
-        return scores[0] if scores == [scores[0] * value for value in ROW] else tuple(scores)
+        return ask(self.address(name), model or name)
 
     def answers(self, factor, name="model"):
         """A Service takes a moment to follow its pods."""
         return eventually(lambda: self.ask(name) == factor, f"{name} to multiply by {factor}")
 
-    @contextmanager
     def traffic(self, name="model", answering=True):
-        """Continuous requests. Gives the list of what came back, answers and exceptions alike."""
-        outcomes, stopping = [], threading.Event()
-
-        def send():
-            while not stopping.wait(0.03):
-                try:
-                    outcomes.append(self.ask(name))
-                except Exception as error:
-                    outcomes.append(error)
-
         if answering:
             eventually(lambda: self.ask(name), f"{name} to answer")
-        thread = threading.Thread(target=send, daemon=True)
-        thread.start()
-        try:
-            yield outcomes
-        finally:
-            stopping.set()
-            thread.join()
+        return sending(lambda: self.ask(name))
+
+    def leave(self):
+        self.kubectl("delete", "modelpact", "--all", "--wait=false")
+        self.cluster.kubectl("delete", "namespace", self.namespace, "--wait=false")

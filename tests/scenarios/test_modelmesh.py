@@ -15,7 +15,8 @@ from tritonclient.grpc import service_pb2
 from tests import models
 from tests.scenarios.cluster import eventually, fetch
 from tests.scenarios.outsiders import contract, holds
-from tests.scenarios.tenant import ROW, codes, condition
+from tests.scenarios.senders import ROW
+from tests.scenarios.tenant import codes, condition
 from tests.servers.modelmesh import PROXIED, RUNTIMES, SERVICES, STOCK_RUNTIME, modelmesh
 
 ROOT = Path(__file__).parents[2]

@@ -7,22 +7,16 @@ import pytest
 
 from tests import models
 from tests.command import modelpact
-from tests.scenarios.channels import grpc_traffic
 from tests.scenarios.cluster import eventually, fetch
 from tests.scenarios.pools import Pool
-from tests.scenarios.tenant import CRASH, ROW, codes, condition, is_ready, restarts
+from tests.scenarios.senders import ask_pod, grpc_traffic
+from tests.scenarios.tenant import CRASH, codes, condition, is_ready, restarts
 
 APPS = "/apis/apps/v1"
 
 
 def message(resource, type="Stalled"):
     return condition(resource, type)["message"]
-
-
-def ask_pod(pod, model):
-    body = {"inputs": [{"name": "features", "datatype": "FP32", "shape": [1, 4], "data": ROW}]}
-    reply = fetch(f"http://{pod['status']['podIP']}:8000/v2/models/{model}/infer", body)
-    return json.loads(reply)["outputs"][0]["data"][0]
 
 
 def is_unloaded(pod, model):
