@@ -11,6 +11,11 @@ from benchmarks.figures import CannotRun
 
 # A row is the module of that name, whose `measure()` yields figures.
 ROWS = {
+    "fetch": "Fetching 1 GiB from S3, against kserve-storage",
+    "suite": "The full suite for MiniLM on a warm Triton",
+    "ready": "Apply to Ready for MiniLM on a real kubelet, against a bare Triton Deployment",
+    "serving": "Throughput and p99 of MiniLM with periodic checks on, against a bare Triton",
+    "footprint": "The agent at rest, and modelpact lint",
     "fleet": "1,000 ModelDeployments, from the operator's start",
     "idle": "1,000 ModelDeployments at rest, and one change among them",
     "placement": "Placing 5,000 models on a pool of 100 pods",

@@ -1,0 +1,99 @@
+"""MiniLM's pod as two local processes, with no control plane to disturb a measurement."""
+
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks import minilm
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.names import AGENT_PORT
+from modelpact.api.record import RECORD_KEY, PodReport, State
+from modelpact.controller.deployments.verdicts import concluded
+from modelpact.render.defaults import Defaults
+from modelpact.render.record import Stored, undecided
+from modelpact.sandbox import addresses, layout
+from modelpact.sandbox.node.translation import Translation, expand
+from tests.scenarios.cluster import eventually, fetch
+from tests.servers.processes import running
+from tests.servers.s3 import s3_server
+
+
+@dataclass(frozen=True)
+class Pod:
+    address: str
+    repository: Path
+    agent: subprocess.Popen[bytes]
+
+    def ask(self, route: str) -> bytes:
+        return fetch(f"http://{self.address}:{AGENT_PORT}/{route}")
+
+    def report(self) -> PodReport:
+        return PodReport.model_validate_json(self.ask("report"))
+
+
+@contextmanager
+def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
+    """Fetched from S3, examined, admitted and ready, with the arguments that the operator gives a pod."""
+    manifest = minilm.manifest(uri="s3://models/model.onnx")
+    manifest["spec"]["verification"] = {"interval": interval}
+    stored = undecided(ModelDeployment.model_validate(manifest), "bench", 1, {}, Defaults())
+    triton, agent = stored.record.template["spec"]["containers"]
+    volumes = {each["name"]: folder / each["name"] for each in stored.record.template["spec"]["volumes"]}
+    for volume in volumes.values():
+        volume.mkdir(parents=True)
+    mount(stored, volumes["record"])
+
+    with ExitStack() as stack:
+        address = stack.enter_context(addresses.loopback())
+
+        def start(container, program, environ):
+            mounts = {each["mountPath"]: str(volumes[each["name"]]) for each in container["volumeMounts"]}
+            command = [
+                *program,
+                *(expand(Translation(address, mounts)(arg), {}) for arg in container["args"]),
+            ]
+            return stack.enter_context(running(command, folder / container["name"], environ, lambda: True))
+
+        with s3_server(folder / "s3") as bucket:
+            bucket.put("models/model.onnx", minilm.file().read_bytes())
+            start(triton, [], {"PATH": f"{layout.install().bin}:{os.defpath}"})
+            process = start(
+                agent, [sys.executable, "-m", "modelpact"], bucket.environ | {"POD_NAME": "bench"}
+            )
+            pod = Pod(address, volumes["models"], process)
+            stored = concluded(stored, eventually(lambda: pod.report().examination, "a verdict"), None)
+        if stored.record.state is not State.ADMITTED:
+            raise RuntimeError(f"MiniLM was refused: {stored.record.examination}")
+        mount(stored, volumes["record"])
+        eventually(lambda: pod.ask("ready"), "the pod to be ready")
+        stack.enter_context(probed(pod))
+        yield pod
+
+
+def mount(stored: Stored, volume: Path) -> None:
+    (volume / "draft").write_text(stored.text)
+    (volume / "draft").replace(volume / RECORD_KEY)
+
+
+@contextmanager
+def probed(pod: Pod) -> Iterator[None]:
+    """The kubelet's readiness probe, which reaches Triton through the agent each second."""
+    done = threading.Event()
+
+    def probe() -> None:
+        while not done.wait(1):
+            with suppress(OSError):
+                pod.ask("ready")
+
+    thread = threading.Thread(target=probe)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
