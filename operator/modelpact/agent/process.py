@@ -1,6 +1,7 @@
 """The agent as a process. Its three routes only read."""
 
 import asyncio
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -16,6 +17,9 @@ from modelpact.api.schema import Schema
 from modelpact.probes.loading import Loader
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
+
+# The kubelet asks once a second. Until the first yes, a no is held back this long in case it becomes one.
+HOLD_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,20 @@ async def run(settings: Settings) -> None:
 
 
 def routes(worker: Reporter) -> list[web.RouteDef]:
+    hold = HOLD_SECONDS
+
     async def live(_: web.Request) -> web.Response:
         return web.Response(text="ok")
 
     async def ready(_: web.Request) -> web.Response:
-        if await worker.is_ready():
-            return web.Response(text="ok")
-        return web.Response(status=503, text="not serving; /report says why")
+        nonlocal hold
+        deadline = time.monotonic() + hold
+        while not await worker.is_ready():
+            if time.monotonic() >= deadline:
+                return web.Response(status=503, text="not serving; /report says why")
+            await asyncio.sleep(BUSY_POLL)
+        hold = 0
+        return web.Response(text="ok")
 
     async def report(_: web.Request) -> web.Response:
         return web.json_response(text=worker.report().model_dump_json(exclude_none=True))

@@ -17,6 +17,7 @@ from modelpact.agent.duties import (
     next_duty,
     safe_part,
 )
+from modelpact.agent.memory import give_back
 from modelpact.agent.mount import Mounted, Mounts
 from modelpact.agent.timings import Timings
 from modelpact.agent.volume import Volume
@@ -219,6 +220,7 @@ class Worker:
         if self._traffic is None:
             self._traffic = Traffic(merges=None in (await discover(self._server)).mergers)
             self._traffic.resume(await self._server.statistics())
+            give_back()
         if self._watched is None or self._watched[0] != record.attempt:
             # What was found under other settings no longer holds, and the examiner runs the full suite.
             self._watched, self._findings, self._crashes = (record.attempt, now), [], 0
@@ -242,6 +244,7 @@ class Worker:
             self._traffic.resume(await self._server.statistics())
             self._findings = [*report.violations, *self._traffic.warnings]
         self._watched = (record.attempt, time.monotonic())
+        give_back()
 
     async def _load(self, record: Record) -> Inspection:
         inspection = await self._inspect(record)

@@ -1,44 +1,60 @@
 """The `modelpact` command. Each command imports what it needs when it runs, so that all start quickly."""
 
 import os
-from collections.abc import Callable
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from modelpact import __version__
-from modelpact.cli import (
-    agent,
-    client,
-    diff,
-    explain,
-    init,
-    lint,
-    operator,
-    render,
-    sandbox,
-    staging,
-    status,
-    verify,
-)
+from modelpact.cli.startup import importing
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-command: Callable[..., None]
-for command in (
-    init.init,
-    lint.lint,
-    verify.verify,
-    diff.diff,
-    render.render,
-    client.client,
-    explain.explain,
-):
-    app.command(rich_help_panel="Before the merge")(command)
-for command in (status.status, operator.operator, agent.agent):
-    app.command(rich_help_panel="In a cluster")(command)
-for command in (staging.stage, staging.sweep):
-    app.command(hidden=True)(command)
-app.add_typer(sandbox.app, name="sandbox", rich_help_panel="In a cluster")
+_BEFORE, _CLUSTER = "Before the merge", "In a cluster"
+# Each command's module, and its panel in the help. One with no panel is hidden.
+COMMANDS = {
+    "init": ("init", _BEFORE),
+    "lint": ("lint", _BEFORE),
+    "verify": ("verify", _BEFORE),
+    "diff": ("diff", _BEFORE),
+    "render": ("render", _BEFORE),
+    "client": ("client", _BEFORE),
+    "explain": ("explain", _BEFORE),
+    "status": ("status", _CLUSTER),
+    "operator": ("operator", _CLUSTER),
+    "agent": ("agent", _CLUSTER),
+    "stage": ("staging", None),
+    "sweep": ("staging", None),
+    "sandbox": ("sandbox", _CLUSTER),
+}
+
+
+class _OnDemand(TyperGroup):
+    """Imports only the command that is run."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        # A mistyped name is compared with them all.
+        for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
+            self.add_command(_command(name), name)
+        return self.commands.get(cmd_name)
+
+
+def _command(name: str) -> Any:
+    module_name, panel = COMMANDS[name]
+    with importing():
+        module = import_module(f"{__package__}.{module_name}")
+    holder = typer.Typer()
+    if hasattr(module, "app"):
+        holder.add_typer(module.app, name=name, rich_help_panel=panel)
+    else:
+        holder.command(rich_help_panel=panel, hidden=panel is None)(getattr(module, name))
+    return typer.main.get_group(holder).commands[name]
+
+
+app = typer.Typer(cls=_OnDemand, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _version(asked: bool) -> None:

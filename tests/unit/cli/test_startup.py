@@ -1,0 +1,24 @@
+"""A command pays only for its own imports."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.command import modelpact
+
+EXAMPLE = Path(__file__).parents[3] / "examples/minilm/good.yaml"
+
+
+def test_lint_imports_no_other_command_and_no_heavy_library():
+    script = (
+        "import sys; from modelpact.cli.main import app; "
+        "app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    words = subprocess.check_output([sys.executable, "-c", script, "lint", EXAMPLE], text=True).split()
+    assert "modelpact.cli.lint" in words
+    assert not {"modelpact.cli.verify", "modelpact.cli.agent", "asyncio", "grpc", "numpy"} & set(words)
+
+
+def test_a_mistyped_command_gets_a_suggestion():
+    result = modelpact("lnt")
+    assert (result.returncode, "'lint'" in result.stderr) == (2, True)
