@@ -71,12 +71,21 @@ async def run(report):
             figures = await rest(plane, process, asked)
             names = [each["metadata"]["name"] for each in random.Random(0).sample(plane.resources, COUNT)]
             rounds = [[await change(plane.api, names.pop()) for _ in range(CHANGES)] for _ in range(ROUNDS)]
+            memory = machine.peak_resident(process.pid)
+            process.terminate()
+            process.wait()
+            successor = plane.start_operator()
+            await plane.until_quiet(reconciles=COUNT)
         worst = [quantiles(each, n=100, method="inclusive")[98] for each in rounds]
         return [
             *figures,
             Figure(f"one change until its child is applied, p99 of {CHANGES}", "s", worst, target=Under(1)),
+            Figure("the operator's peak memory", "MiB", [memory], target=Under(200)),
             Figure(
-                "the operator's peak memory", "MiB", [machine.peak_resident(process.pid)], target=Under(200)
+                "that of a new one, which takes them over",
+                "MiB",
+                [machine.peak_resident(successor.pid)],
+                target=Under(200),
             ),
         ]
 

@@ -9,7 +9,7 @@ import os
 import ssl
 import sys
 import tempfile
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 import aiohttp
@@ -24,6 +24,8 @@ EXAMPLE = Path(__file__).parents[2] / "examples/minilm/good.yaml"
 NAMESPACE = "default"
 RESOURCES = MODEL_DEPLOYMENT.path(NAMESPACE)
 OPERATOR = f"system:serviceaccount:{bootstrap.NAMESPACE}:{bootstrap.ACCOUNT}"
+RECONCILES = "modelpact_reconciles_total"
+QUIET = {"modelpact_queue_depth 0.0", "modelpact_busy_workers 0.0"}
 AUDIT = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -72,9 +74,16 @@ class Plane:
         async with aiohttp.ClientSession() as web, web.get(f"http://{self._address}/metrics") as response:
             return (await response.text()).splitlines()
 
-    async def until_quiet(self):
-        while not {"modelpact_queue_depth 0.0", "modelpact_busy_workers 0.0"} <= set(await self.metrics()):
-            await asyncio.sleep(2)
+    async def until_quiet(self, reconciles=0):
+        """Until the operator has made at least so many, and has none left to make."""
+        async with asyncio.timeout(900):
+            while True:
+                with suppress(aiohttp.ClientConnectionError):  # It is starting.
+                    lines = await self.metrics()
+                    made = sum(float(each.split()[-1]) for each in lines if each.startswith(RECONCILES))
+                    if made >= reconciles and set(lines) >= QUIET:
+                        return
+                await asyncio.sleep(1)
 
     def requests(self):
         """The operator's so far, as (verb, resource). Only on a plane that is audited."""

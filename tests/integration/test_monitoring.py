@@ -5,9 +5,8 @@ import subprocess
 
 import pytest
 import yaml
-from prometheus_client import generate_latest
 
-from modelpact.controller.metrics import REGISTRY
+from modelpact.controller.metrics import exposition
 from tests.dashboard import dashboard
 from tests.e2e.helm import CHART, helm
 from tests.servers.prometheus import promtool_program
@@ -59,7 +58,7 @@ def test_each_monitor_selects_its_pods_and_a_port_that_they_have(objects):
 
 
 def test_the_metrics_pass_promtools_lint():
-    promtool("check", "metrics", input=generate_latest(REGISTRY).decode())
+    promtool("check", "metrics", input=exposition().decode())
 
 
 def state(name, type, status, reason, values="1x40"):

@@ -15,7 +15,7 @@ MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
-PAGE = 250
+PAGE = 100
 # The API server sends a bookmark every minute, so a watch that is silent for this long is dead.
 SILENCE = 90
 

@@ -1,5 +1,6 @@
 """The operator's Prometheus metrics. The queue, the workers and `report` feed them for every kind."""
 
+from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
@@ -57,50 +58,56 @@ _PROBE_SECONDS = Histogram(
 )
 
 
-@dataclass
+# Each resource's own gauges: the help, and the labels that follow its kind, namespace and name.
+_GAUGES = {
+    "condition": ("1 for each condition of a resource.", "type", "status", "reason"),
+    "violations": ("Violations in a resource's status.", "code", "severity"),
+    "replicas": ("A resource's pods.",),
+    "ready_replicas": ("A resource's pods that receive traffic.",),
+    "last_probe_duration_seconds": ("How long a resource's latest run took.", "run"),
+}
+
+
+@dataclass(slots=True)
 class _Resource:
-    status: Status = field(default_factory=Status)
+    """Its series are replaced whole, so none outlives its reason, its violation or its resource."""
+
+    # By gauge, as a scrape shows them. Rendering all at each scrape would be most of an idle operator's work.
+    lines: dict[str, bytes] = field(default_factory=dict)
     # By the pod or server that was probed.
     timings: Mapping[str, Mapping[Run, Timing]] = field(default_factory=dict)
 
 
-class _Resources(Collector):
-    """Series are made at each scrape, so none outlives its reason, its violation or its resource."""
+_RESOURCES: dict[Key, _Resource] = {}
 
-    def __init__(self) -> None:
-        self.known: dict[Key, _Resource] = {}
+
+@dataclass
+class _Gauge(Collector):
+    name: str
+    samples: Mapping[tuple[str, ...], float]
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        def family(name: str, text: str, *labels: str) -> GaugeMetricFamily:
-            return GaugeMetricFamily(f"modelpact_{name}", text, labels=["kind", "namespace", "name", *labels])
-
-        conditions = family("condition", "1 for each condition of a resource.", "type", "status", "reason")
-        violations = family("violations", "Violations in a resource's status.", "code", "severity")
-        replicas = family("replicas", "A resource's pods.")
-        ready = family("ready_replicas", "A resource's pods that receive traffic.")
-        latest = family("last_probe_duration_seconds", "How long a resource's latest run took.", "run")
-        for key, resource in self.known.items():
-            who, status = [key.kind, key.namespace, key.name], resource.status
-            for each in status.conditions or ():
-                conditions.add_metric([*who, each.type, each.status, each.reason], 1)
-            found = _labels(status.violations or ())
-            for labels in dict.fromkeys(found):
-                violations.add_metric([*who, *labels], found.count(labels))
-            if status.replicas is not None:
-                replicas.add_metric(who, status.replicas)
-                ready.add_metric(who, status.ready_replicas or 0)
-            runs = (each for timings in resource.timings.values() for each in timings.items())
-            for run, timing in dict(sorted(runs, key=lambda each: each[1].ended)).items():
-                latest.add_metric([*who, run], timing.seconds)
-        yield from (conditions, violations, replicas, ready, latest)
+        text, *labels = _GAUGES[self.name]
+        family = GaugeMetricFamily(
+            f"modelpact_{self.name}", text, labels=["kind", "namespace", "name", *labels]
+        )
+        for values, value in self.samples.items():
+            family.add_metric(values, value)
+        yield family
 
 
-_RESOURCES = _Resources()
-REGISTRY.register(_RESOURCES)
+def _set(key: Key, gauge: str, samples: Mapping[tuple[str, ...], float]) -> None:
+    named = {(key.kind, key.namespace, key.name, *labels): value for labels, value in samples.items()}
+    _help, _type, lines = generate_latest(_Gauge(gauge, named)).split(b"\n", 2)
+    _RESOURCES.setdefault(key, _Resource()).lines[gauge] = lines
 
 
 def note_status(key: Key, previous: Status, status: Status) -> None:
-    _RESOURCES.known.setdefault(key, _Resource()).status = status
+    _set(key, "condition", {(each.type, each.status, each.reason): 1 for each in status.conditions or ()})
+    _set(key, "violations", Tally[tuple[str, ...]](_labels(status.violations or ())))
+    has_pods = status.replicas is not None
+    _set(key, "replicas", {(): status.replicas or 0} if has_pods else {})
+    _set(key, "ready_replicas", {(): status.ready_replicas or 0} if has_pods else {})
     same_revision = previous.attempted_revision == status.attempted_revision
     before = _labels(previous.violations or ()) if same_revision else []
     for labels in set(_labels(status.violations or ())).difference(before):
@@ -109,22 +116,40 @@ def note_status(key: Key, previous: Status, status: Status) -> None:
 
 def note_timings(key: Key, timings: Mapping[str, Mapping[Run, Timing] | None]) -> None:
     """By pod; None for one that did not answer. The same run is reported many times, and counts once."""
-    resource = _RESOURCES.known.setdefault(key, _Resource())
+    resource = _RESOURCES.setdefault(key, _Resource())
     before = resource.timings
     resource.timings = {pod: runs or before.get(pod, {}) for pod, runs in timings.items()}
     for pod, runs in resource.timings.items():
         for run, timing in runs.items():
             if before.get(pod, {}).get(run) != timing:
                 _PROBE_SECONDS.labels(run.value).observe(timing.seconds)
+    if resource.timings != before:
+        oldest_first = sorted(
+            (each for runs in resource.timings.values() for each in runs.items()),
+            key=lambda each: each[1].ended,
+        )
+        _set(
+            key, "last_probe_duration_seconds", {(run.value,): timing.seconds for run, timing in oldest_first}
+        )
 
 
 def forget(key: Key) -> None:
-    _RESOURCES.known.pop(key, None)
+    _RESOURCES.pop(key, None)
+
+
+def exposition() -> bytes:
+    parts = [generate_latest(REGISTRY)]
+    for gauge in _GAUGES:
+        parts += [
+            generate_latest(_Gauge(gauge, {})),
+            *(each.lines.get(gauge, b"") for each in _RESOURCES.values()),
+        ]
+    return b"".join(parts)
 
 
 async def serve(_: web.Request) -> web.Response:
     headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
-    return web.Response(body=generate_latest(REGISTRY), headers=headers)
+    return web.Response(body=exposition(), headers=headers)
 
 
 def _labels(violations: Iterable[Violation]) -> list[tuple[str, str]]:

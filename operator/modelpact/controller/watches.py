@@ -74,6 +74,19 @@ def _handler(kind: Kind, queue: Queue) -> Any:
     return enqueue
 
 
+class _NoDiffs(kopf.DiffBaseStorage):
+    """kopf would copy each object to compare it, and parse an annotation that any tenant can write."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
 def _settings() -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
@@ -82,9 +95,12 @@ def _settings() -> kopf.OperatorSettings:
     settings.watching.client_timeout = 330
     settings.watching.connect_timeout = 10
     settings.watching.reconnect_backoff = 1
-    settings.watching.chunk_size = 500
+    settings.watching.chunk_size = 50
+    # A worker holds its object until then, and a listing makes a worker for every one.
+    settings.queueing.idle_timeout = 0.1
     settings.networking.request_timeout = 30
     settings.networking.connect_timeout = 10
     # kopf strips the finalizer of this name, and by default that may be another operator's.
     settings.persistence.finalizer = f"{GROUP}/never-set"
+    settings.persistence.diffbase_storage = _NoDiffs()
     return settings

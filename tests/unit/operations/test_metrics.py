@@ -5,6 +5,8 @@ import sys
 from datetime import UTC, datetime
 from unittest.mock import AsyncMock
 
+from prometheus_client.parser import text_string_to_metric_families
+
 from modelpact.api.record import Run, Timing
 from modelpact.api.status import Status
 from modelpact.contract.catalogue import DTYPE_MISMATCH
@@ -20,7 +22,9 @@ WHO = {"kind": "Sample", "namespace": "ml", "name": "model"}
 
 
 def value(metric, **labels):
-    return metrics.REGISTRY.get_sample_value(f"modelpact_{metric}", labels) or 0
+    families = text_string_to_metric_families(metrics.exposition().decode())
+    samples = (sample for family in families for sample in family.samples)
+    return sum(each.value for each in samples if (each.name, each.labels) == (f"modelpact_{metric}", labels))
 
 
 def test_a_violation_counts_once_a_revision_and_an_invented_code_makes_no_series():

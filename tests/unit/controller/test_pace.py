@@ -1,0 +1,42 @@
+import math
+from dataclasses import replace
+from datetime import timedelta
+
+from modelpact.api.record import PodReport
+from modelpact.controller.deployments.observation import Observed
+from modelpact.controller.deployments.pace import NUDGE, POLL, WAIT, next_look, poll_period
+from modelpact.controller.deployments.request import read_request
+from modelpact.controller.obstacles import Obstacle
+from tests.unit.controller.test_rollout import NOW, World
+
+
+def pace(world, now=NOW):
+    request = read_request(world.manifest)
+    observed = Observed(request.written.metadata, request, records=world.records, pods=tuple(world.pods))
+    return poll_period(observed, world.rollout), next_look(observed, world.rollout, now)
+
+
+def test_a_model_at_rest_is_never_requeued_and_its_agent_is_read_twice_an_interval():
+    world = World()
+    record = world.serve(verification={"interval": "2m"})
+    assert pace(world) == (POLL, NUDGE)  # Its agent has yet to see the verdict.
+    world.pods = [replace(world.pods[0], report=PodReport(edition=record.edition))]
+    assert pace(world) == (60, math.inf)
+
+
+def test_a_pod_that_is_stuck_is_looked_at_again_until_it_has_stalled_and_then_left_alone():
+    world, now, looks = World(), NOW, 0
+    world.apply()
+    world.pod(obstacle=Obstacle("Unschedulable", "no room", NOW), unready_since=NOW)
+    world.pods = [replace(world.pods[0], report=None)]
+    while (wait := pace(world, now)[1]) < math.inf:
+        assert (pace(world, now)[0], world.reason("Stalled")) == (WAIT, None)
+        now, looks = now + timedelta(seconds=wait), looks + 1
+        world.reconcile(now)
+    assert (world.reason("Stalled"), looks) == ("Unschedulable", 2)
+
+
+def test_samples_in_a_config_map_are_read_again_since_nothing_watches_it():
+    world = World()
+    world.apply(verification={"samples": [{"name": "one", "configMapRef": {"name": "samples"}}]})
+    assert pace(world)[1] == 300
