@@ -1,11 +1,13 @@
-from modelpact.agent.duties import Duty, gate_faults, may_serve, next_duty
+from modelpact.agent.duties import Duty, examination_of, gate_faults, may_serve, next_duty
 from modelpact.agent.volume import Progress
-from modelpact.api.record import Examination, State
+from modelpact.api.record import MAX_REPORT, Examination, PodReport, State
 from modelpact.api.report import Report
 from modelpact.contract import catalogue as codes
+from modelpact.probes.examination import Conclusion
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import undecided
-from tests.models import resource
+from modelpact.render.review import declared_terms
+from tests.models import contract, resource
 
 DIGEST = "sha256:" + "0" * 64
 
@@ -45,3 +47,16 @@ def test_the_gate_holds_a_pod_back_only_for_what_the_revision_was_not_let_in_wit
     assert gate_faults(record(State.ADMITTED).replace(tolerated=[failure.code]), found) == [no_gpu]
     assert gate_faults(record(State.ADMITTED, known=[failure]), found) == [no_gpu]
     assert gate_faults(record(State.ADMITTED, verification={"policy": "Warn"}), found) == [no_gpu]
+
+
+def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_operator_reads():
+    def examined(axis):
+        inputs, outputs = ([(f"{side}{n}", "FP32", [axis] * 16) for n in range(256)] for side in "xy")
+        terms = declared_terms(resource(contract=contract(inputs, outputs)).spec)
+        return examination_of("attempt", Conclusion(Report(verdict="Pass"), terms), DIGEST, "")
+
+    fitting, wide = examined("a"), examined("a" * 64)
+
+    assert (fitting.report.verdict, len(fitting.contract.inputs)) == ("Pass", 256)
+    assert ([each.code for each in wide.report.errors], wide.contract) == (["InvalidSpec"], None)
+    assert len(PodReport(examination=wide).model_dump_json()) < MAX_REPORT

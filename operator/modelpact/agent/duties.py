@@ -4,14 +4,15 @@ from enum import Enum, auto
 
 from modelpact.agent.volume import Progress
 from modelpact.api.contract import Contract
-from modelpact.api.record import MAX_CONFIG, Examination, Record, State
+from modelpact.api.record import MAX_CONFIG, MAX_EXAMINATION, Examination, Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Result, Violation
 from modelpact.api.verification import Policy
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import is_fatal
+from modelpact.contract.findings import Finding, is_fatal, judge
 from modelpact.probes.examination import Conclusion
 from modelpact.probes.suite import Suite
+from modelpact.render.review import SPEC
 
 
 class Duty(Enum):
@@ -79,8 +80,9 @@ def drift(record: Record, found: str) -> Violation:
 
 
 def examination_of(attempt: str, conclusion: Conclusion, digest: str | None, config: str) -> Examination:
+    """One that the operator could not read, or not store, would leave the revision undecided for ever."""
     terms = conclusion.terms
-    return Examination(
+    whole = Examination(
         attempt=attempt,
         report=conclusion.report,
         digest=digest,
@@ -89,6 +91,17 @@ def examination_of(attempt: str, conclusion: Conclusion, digest: str | None, con
         answer_shapes=conclusion.answer_shapes,
         config=config if len(config) <= MAX_CONFIG else "",
     )
+    for examination in (whole, whole.replace(config="")):
+        if (size := len(examination.model_dump_json(exclude_none=True).encode())) <= MAX_EXAMINATION:
+            return examination
+    fault = codes.INVALID_SPEC.at(
+        f"the model's tensors and its report take {size // 1024} KiB, "
+        f"and a revision's record has room for {MAX_EXAMINATION // 1024} KiB",
+        field="spec.contract",
+        fix="give the model fewer tensors, or its tensors and axes shorter names",
+    )
+    report = judge([Finding.failed(SPEC, fault)], conclusive=False)
+    return Examination(attempt=attempt, report=report, digest=digest)
 
 
 def _without_labels(contract: Contract) -> Contract:

@@ -16,6 +16,8 @@ CONFIG_KEY = "config.pbtxt"
 MAX_CONFIG = 64 * 1024
 MAX_LOAD_ERRORS = 16
 MAX_REPORT = 384 * 1024
+# The rest of a report is for what the pod finds later.
+MAX_EXAMINATION = MAX_REPORT - 64 * 1024
 
 Token = Annotated[str, Field(max_length=256)]
 Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
