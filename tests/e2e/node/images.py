@@ -92,6 +92,7 @@ def _build(store, image, *options):
         for name, limit in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC))
     ]
     flags = [
+        "--force-rm",  # A container left by a failed build would make every later pruning fail.
         "--isolation=chroot",
         "--network=host",
         "--pull=never",
