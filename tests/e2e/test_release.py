@@ -80,21 +80,29 @@ def test_an_operator_for_chosen_namespaces_serves_those_alone(cluster, team, nei
     assert not may(neighbour, OPERATOR, "list", "modeldeployments")
 
 
-def test_an_upgrade_with_new_default_images_rolls_no_model_pod(cluster, team, release):
+def test_an_upgrade_with_new_default_images_rolls_no_model_pod_until_agents_are_to_be_upgraded(
+    cluster, team, release
+):
     uri = team.multiplier(2)
     team.deploy(uri)
     revision, before = team.wait("Ready")["status"]["servingRevision"], processes(team)
 
-    upgrade(
-        release,
-        cluster,
-        defaults={"agentImage": "localhost/agent:next", "tritonImage": "localhost/triton:next"},
+    # The same bytes under another name, which the node has.
+    [image] = (
+        each["imageID"] for each in team.pods()[0]["status"]["containerStatuses"] if each["name"] == "agent"
     )
+    upgrade(release, cluster, defaults={"agentImage": image, "tritonImage": "localhost/triton:next"})
     # A new generation shows that the new operator has been over this model.
     team.deploy(uri, verification={"interval": "20m"})
     assert team.wait("Ready")["status"]["servingRevision"] == revision
     assert len(team.list("replicasets", "/apis/apps/v1")) == 1
     assert processes(team) == before
+
+    with team.traffic() as outcomes:
+        upgrade(release, cluster, agentUpgrade={"enabled": True, "pause": "1s"})
+        eventually(lambda: [pod["spec"]["containers"][1]["image"] for pod in team.list("pods")] == [image])
+    assert set(outcomes) == {2}
+    assert team.wait("Ready")["status"]["servingRevision"] == revision
 
 
 def test_models_outlive_uninstalling_and_a_new_release_takes_them_up(cluster, team, release):

@@ -167,6 +167,19 @@ def test_defaults_and_logging_become_flags():
     }
 
 
+def test_agents_are_upgraded_only_on_request(default):
+    def flags(objects):
+        return [each for each in container(objects)["args"] if each.startswith("--upgrade")]
+
+    assert flags(default) == []
+    assert flags(render(agentUpgrade={"enabled": True, "atOnce": 5, "pause": "30s"})) == [
+        "--upgrade-agents",
+        "--upgrade-at-once=5",
+        "--upgrade-pause=30s",
+        "--upgrade-patience=10m",
+    ]
+
+
 def test_no_host_is_allowed_unless_listed(default):
     def allowed(objects):
         return [each for each in container(objects)["args"] if each.startswith("--allow-host")]
