@@ -7,8 +7,11 @@ import time
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 FIRST_BACKOFF, LAST_BACKOFF = 0.5, 300.0
+# A look that could wait this many seconds can also wait behind the news.
+ROUTINE = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,4 +72,5 @@ class Queue:
         if self._running.pop(key):
             self.add(key)
         elif again_in is not None and again_in < math.inf:
-            self._timers[key] = asyncio.get_running_loop().call_later(again_in, self.add, key)
+            again = partial(self.add, key, routine=again_in >= ROUTINE)
+            self._timers[key] = asyncio.get_running_loop().call_later(again_in, again)

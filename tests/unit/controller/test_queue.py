@@ -50,3 +50,14 @@ async def test_news_goes_ahead_of_routine_looks_and_is_never_put_back_among_them
     assert len(queue) == 3
     assert [await queue.take() for _ in range(3)] == [c, B, A]
     assert await nothing_comes(queue)
+
+
+async def test_a_thousand_resources_that_retry_do_not_delay_a_change_to_another(monkeypatch):
+    queue = Queue()
+    monkeypatch.setattr(asyncio.get_running_loop(), "call_later", lambda _, again: again())
+    for index in range(1000):
+        queue.add(Key("Kind", "ns", str(index)))
+    for _ in range(1000):
+        queue.done(await queue.take(), again_in=5)
+    queue.add(A)
+    assert (len(queue), await queue.take()) == (1001, A)
