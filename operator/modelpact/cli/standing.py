@@ -76,7 +76,8 @@ class Standing:
 
 def _totals(status: PoolStatus) -> Iterator[Fact]:
     if models := status.models:
-        text = f"{models.serving} of {models.total} serving, in {models.copies} copies"
+        copies = "1 copy" if models.copies == 1 else f"{models.copies} copies"
+        text = f"{models.serving} of {models.total} serving, in {copies}"
         yield "Models", f"{text}; {models.unplaced} without a place"
     if memory := status.memory:
         text = f"{memory.used} of {memory.capacity} used, and {memory.reserved} kept for updates"
