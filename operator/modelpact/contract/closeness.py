@@ -73,7 +73,8 @@ def magnitude(array: Array) -> float:
     values = values[np.isfinite(values) & (values > 0)]
     if not values.size:
         return 0.0
-    values = values[values < max(_FILLER, 100 * np.quantile(values, 0.1))]
+    if values.max() >= _FILLER:  # A quantile is slow, and most answers have no filler.
+        values = values[values < max(_FILLER, 100 * np.quantile(values, 0.1))]
     peak = values.max(initial=_FLOOR)
     return float(peak * np.sqrt(np.square(values / peak).sum() / max(values.size, 1)))
 

@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,7 @@ class Bench:
             raise Skip("no ordinary request was answered")
         return self.first
 
-    @property
+    @cached_property
     def encoding(self) -> Encoding:
         """Binary where there is a choice, since that carries everything."""
         usable = [each for each in Encoding if each in self.server.encodings]
