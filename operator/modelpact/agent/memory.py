@@ -3,7 +3,7 @@
 import ctypes
 import os
 
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def economize() -> None:
@@ -12,6 +12,9 @@ def economize() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Each thread would get a heap of its own, whose free end cannot be given back.
     _glibc("mallopt", _M_ARENA_MAX, 1)
+    # A download's buffers are used again, and not faulted in anew for each chunk.
+    _glibc("mallopt", _M_MMAP_THRESHOLD, 8 * 2**20)
+    _glibc("mallopt", _M_TRIM_THRESHOLD, 64 * 2**20)
 
 
 def give_back() -> None:

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from obstore import GetOptions, ObjectMeta
     from obstore.store import ClientConfig, ObjectStore
 
-CHUNK = 2**20
+# Each chunk costs several switches between threads, and each stream holds about three.
+CHUNK = 2 * 2**20
+UPLOAD_PART = 16 * 2**20
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")
 _REFUSED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdentityToken", "invalid_")
 
@@ -66,7 +68,7 @@ class Bucket(Tree):
 
     async def write(self, key: str, source: Path) -> None:
         with self._explained():
-            await obstore.put_async(self.store, key, source, chunk_size=16 * CHUNK, max_concurrency=4)
+            await obstore.put_async(self.store, key, source, chunk_size=UPLOAD_PART, max_concurrency=4)
 
     async def remove(self, key: str) -> None:
         with self._explained():
