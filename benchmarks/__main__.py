@@ -34,7 +34,8 @@ def run(row: str) -> str:
         print(f"  not run: {reason}")
         return "not run"
     print(f"  took {time.monotonic() - start:.0f} s")
-    return "MISSED" if any(figure.missed for figure in figures) else "met"
+    outcomes = {figure.outcome for figure in figures}
+    return next((each for each in ("MISSED", "unresolved") if each in outcomes), "met")
 
 
 def main() -> int:

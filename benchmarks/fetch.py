@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -51,7 +52,9 @@ def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as scratch, s3_server(Path(scratch, "s3")) as server:
         data = os.urandom(SIZE)
         server.put(URI.removeprefix("s3://"), data)
+        start = time.process_time()
         digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+        hashing = time.process_time() - start
         del data
         environ = server.environ | {"HOME": scratch, "AWS_EC2_METADATA_DISABLED": "true"}
         sides = [
@@ -67,4 +70,5 @@ def measure() -> Iterator[Figure]:
     yield Figure("the call that fetches; only ours takes a digest", "s", *samples("call"), AtMost(0.5))
     yield Figure("the same with imports", "s", *samples("whole"))
     yield Figure("the client's CPU time in the call", "s", *samples("cpu"))
+    yield Figure("of ours, SHA-256 alone", "s", [hashing])
     yield Figure("peak memory of the largest process", "MiB", *samples("peak"), Under(150))

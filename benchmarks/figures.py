@@ -67,6 +67,32 @@ class Figure:
     def missed(self) -> bool:
         return self.target is not None and not self.target.holds(self)
 
+    @property
+    def outcome(self) -> str:
+        return "MISSED" if self.missed else "met"
+
+
+@dataclass(frozen=True)
+class Controlled(Figure):
+    """For a target within the reach of noise. Samples with one index were taken side by side."""
+
+    # A second baseline, measured as ours was.
+    control: Sequence[float] = ()
+
+    @property
+    def ratio(self) -> float:
+        return median(ours / base for ours, base in zip(self.ours, self.baseline, strict=True))
+
+    @property
+    def noise(self) -> float:
+        """How far from 1 the ratio of two samples typically is when nothing differs."""
+        return median(abs(twin / base - 1) for twin, base in zip(self.control, self.baseline, strict=True))
+
+    @property
+    def outcome(self) -> str:
+        close = isinstance(self.target, AtMost | AtLeast) and abs(self.ratio - self.target.times) < self.noise
+        return "unresolved" if close else super().outcome
+
 
 def alternate(rounds: int, *sides: Callable[[], T]) -> list[list[T]]:
     """Each side's results. The order rotates, so that neither drift nor going first favours a side."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import median
 
-from benchmarks.figures import Figure
+from benchmarks.figures import Controlled, Figure
 
 
 def describe(figure: Figure) -> str:
@@ -11,8 +11,11 @@ def describe(figure: Figure) -> str:
     if figure.baseline:
         lines += [f"    baseline  {_spread(figure.baseline, figure.unit)}"]
         lines += [f"    ratio     {figure.ratio:.3f}x"]
+    if isinstance(figure, Controlled):
+        lines += [f"    control   {_spread(figure.control, figure.unit)}"]
+        lines += [f"    noise     {figure.noise:.1%} between the baseline and the control, its twin"]
     if figure.target:
-        lines += [f"    target    {figure.target.text(figure.unit)}: {'MISSED' if figure.missed else 'met'}"]
+        lines += [f"    target    {figure.target.text(figure.unit)}: {figure.outcome}"]
     return "\n".join(lines)
 
 

@@ -15,7 +15,7 @@ import grpc
 import numpy as np
 
 from benchmarks import machine, minilm
-from benchmarks.figures import AtLeast, AtMost, Figure, alternate
+from benchmarks.figures import AtLeast, AtMost, Controlled, Figure, alternate
 from benchmarks.pod import Pod, serving_pod
 from modelpact.api.contract import Encoding
 from modelpact.api.names import GRPC_PORT
@@ -101,9 +101,7 @@ def measure() -> Iterator[Figure]:
         ("throughput", "requests/s", throughput, AtLeast(0.98)),
         ("p99", "ms", p99, AtMost(1.02)),
     ):
-        against = [*map(of, baseline)]
-        yield Figure(name, unit, [*map(of, ours)], against, target)
-        yield Figure(f"{name}, noise: a second bare Triton in our place", unit, [*map(of, twin)], against)
+        yield Controlled(name, unit, [*map(of, ours)], [*map(of, baseline)], target, [*map(of, twin)])
     yield Figure("periodic checks in a sample", "checks", checks)
     share = [100 * sum(each.agent_cpu for each in it) / sum(each.seconds for each in it) for it in ours]
     yield Figure("the agent's CPU time", "% of a core", share)

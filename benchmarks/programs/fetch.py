@@ -9,6 +9,9 @@ from pathlib import Path
 
 
 def modelpact(uri, into):
+    from modelpact.agent.memory import economize
+
+    economize()  # As the agent does.
     import asyncio
 
     # The fetch would import its scheme's module only in the call, as the baseline does with boto3.

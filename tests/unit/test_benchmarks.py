@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks import __main__ as frame
-from benchmarks.figures import AtLeast, AtMost, CannotRun, Figure, Under, alternate
+from benchmarks.figures import AtLeast, AtMost, CannotRun, Controlled, Figure, Under, alternate
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,19 @@ from benchmarks.figures import AtLeast, AtMost, CannotRun, Figure, Under, altern
 )
 def test_a_target_is_held_against_medians(target, missed):
     assert Figure("f", "s", [1, 2, 90], [4, 4, 0.1], target).missed is missed
+
+
+@pytest.mark.parametrize(
+    ("ours", "control", "outcome"),
+    [
+        ([100, 200, 50], [101, 202, 50], "met"),
+        ([110, 220, 55], [101, 202, 50], "MISSED"),
+        ([100, 200, 50], [105, 190, 50], "unresolved"),
+        ([104, 208, 52], [105, 190, 50], "unresolved"),
+    ],
+)
+def test_a_ratio_within_the_noise_of_its_target_is_neither_met_nor_missed(ours, control, outcome):
+    assert Controlled("p99", "ms", ours, [100, 200, 50], AtMost(1.02), control).outcome == outcome
 
 
 def test_sides_take_turns_at_going_first():
