@@ -66,7 +66,7 @@ class Companions:
             except Obstructed as obstruction:
                 claim, self.is_blocked = Claim(False, obstruction.obstacle.reason, str(obstruction)), True
             except ApiError as error:
-                if error.status in (0, 409):
+                if error.passes:
                     raise
                 message = f"the {slot.kind.name} cannot be written: {error}"
                 claim, self.is_blocked = Claim(False, "ApplyFailed", message), True

@@ -4,6 +4,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlencode
 
 import aiohttp
@@ -49,11 +50,16 @@ LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 
 
 class ApiError(Exception):
-    """A refusal, or with status 0 an API server that could not be reached."""
+    """A refusal, or with status 0 an API server that could not be reached or is not ready."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def passes(self) -> bool:
+        """It says nothing of what was asked, so it is a reason to try again and never one to alarm."""
+        return self.status in (0, 401, 409, 429, 502, 503, 504)
 
 
 class Api:
@@ -140,6 +146,29 @@ class Api:
         body: Json | list[Json] | None = None,
         content_type: str = "application/json",
         accept: str = "*/*",
+    ) -> Json:
+        """An API server that is starting denies what its RBAC rules allow, until it has read them."""
+        send = partial(self._send, method, path, body, content_type, accept)
+        try:
+            return await send()
+        except ApiError as error:
+            if error.status not in (403, 500):
+                raise
+            if not await self._is_ready():
+                raise ApiError(0, f"the API server is not ready: {error}") from error
+            if error.status == 500:
+                raise
+        return await send()  # It may have become ready only since.
+
+    async def _is_ready(self) -> bool:
+        try:
+            await self._send("GET", "/readyz", None, "application/json", "*/*")
+        except ApiError as error:
+            return error.status == 404  # A proxy in between may not pass this on.
+        return True
+
+    async def _send(
+        self, method: str, path: str, body: Json | list[Json] | None, content_type: str, accept: str
     ) -> Json:
         if method != "GET" and not self._may_write():
             raise ApiError(0, "this operator may no longer be the leader")
