@@ -18,6 +18,7 @@ from modelpact.render.defaults import Defaults
 from modelpact.render.record import Stored, undecided
 from modelpact.sandbox import addresses, layout
 from modelpact.sandbox.node.translation import Translation, expand
+from modelpact.sandbox.warden import warden
 from tests.scenarios.cluster import eventually, fetch
 from tests.servers.processes import running
 from tests.servers.s3 import s3_server
@@ -50,6 +51,8 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
 
     with ExitStack() as stack:
         address = stack.enter_context(addresses.loopback())
+        regions = f"modelpact-{address}-"  # A killed Triton leaves its shared memory behind.
+        stack.enter_context(warden()).watch(Path("/dev/shm", f"{regions}*"))
 
         def start(container, program, environ):
             mounts = {each["mountPath"]: str(volumes[each["name"]]) for each in container["volumeMounts"]}
@@ -61,7 +64,7 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
 
         with s3_server(folder / "s3") as bucket:
             bucket.put("models/model.onnx", minilm.file().read_bytes())
-            start(triton, [], {"PATH": f"{layout.install().bin}:{os.defpath}"})
+            start(triton, [], {"PATH": f"{layout.install().bin}:{os.defpath}", layout.SHM_PREFIX: regions})
             process = start(
                 agent, [sys.executable, "-m", "modelpact"], bucket.environ | {"POD_NAME": "bench"}
             )
