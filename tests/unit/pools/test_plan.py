@@ -57,7 +57,7 @@ class World:
             self.pods.append(PoolPod(pod, connection_age=30))
 
     def _obeying(self, pod, seats):
-        changed = {key.partition("/")[2] for key in label_changes("p", pod, seats)}
+        changed = {key.partition("/")[2] for key in label_changes("p", pod, seats, self.wishes.keys())}
         pod = replace(pod, seats=seats, labelled=pod.labelled ^ changed)
         if pod.pod.obstacle:
             return pod
@@ -256,3 +256,17 @@ def test_a_pod_takes_a_bounded_number_of_models_and_the_status_does_not_grow():
 )
 def test_what_a_pod_offers(spec, gibibytes):
     assert PoolSpec.model_validate(spec).offered == gibibytes * 2**30
+
+
+def test_a_new_operator_keeps_the_labels_of_a_member_that_has_not_spoken_and_puts_none_back():
+    world = World(replicas=2)
+    world.want("a", copies=2)
+    wishes, world.wishes = world.wishes, {}
+    world.pods[0] = replace(world.pods[0], labelled=frozenset())
+
+    world.settle()
+    assert world.homes("a") == ["pod-2"]
+
+    world.wishes = wishes
+    world.settle()
+    assert world.homes("a") == ["pod-1", "pod-2"]

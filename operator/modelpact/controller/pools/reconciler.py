@@ -1,7 +1,7 @@
 """One reconcile of a ModelPool."""
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -125,7 +125,7 @@ class Reconciler:
         }
         for pod in observed.pods:
             # Labels go first: no agent is told to unload what a Service still selects it for.
-            if changes := label_changes(pool.name, pod, seats[pod.name]):
+            if changes := label_changes(pool.name, pod, seats[pod.name], wishes.keys()):
                 await mark(self._api, observed.manifests[pod.name], labels=changes)
             seating = Seating(seats=seats[pod.name])
             complete = all(file in orders for seat in seating.seats.values() for file in seat.orders)
@@ -180,8 +180,12 @@ def _read(manifest: Json) -> tuple[PoolSpec | None, Obstacle | None]:
         return None, Obstacle(INVALID_SPEC.name, advice(list(violations_in(error, ModelPool))), stalls=True)
 
 
-def label_changes(pool: str, pod: PoolPod, seats: Mapping[str, Seat]) -> dict[str, str | None]:
+def label_changes(
+    pool: str, pod: PoolPod, seats: Mapping[str, Seat], spoken: Set[str]
+) -> dict[str, str | None]:
     wanted = {name for name, seat in seats.items() if not seat.leaving and pod.has_loaded(name, seat.uid)}
+    # The operator before this one may have taken a label off, and died before it wrote down why.
+    wanted &= spoken | pod.labelled
     return {SERVES_PREFIX + name: pool if name in wanted else None for name in wanted ^ pod.labelled}
 
 
