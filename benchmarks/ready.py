@@ -17,7 +17,7 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import AGENT_PORT, HTTP_PORT
 from modelpact.api.schema import Json
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.render.config import config_text
+from modelpact.render.pbtxt import config_text
 from modelpact.sandbox.cluster import controlplane
 from modelpact.sandbox.errors import SandboxError
 from tests.e2e import helm

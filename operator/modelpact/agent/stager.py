@@ -20,9 +20,8 @@ from modelpact.artifacts.pinning import check_pin
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.findings import admits, judge
 from modelpact.probes.examination import Case, Conclusion, cut_short, paperwork, refused
-from modelpact.render.config import config_text
 from modelpact.render.extras import FORMATS
-from modelpact.render.pbtxt import backend_of
+from modelpact.render.pbtxt import backend_of, config_text
 
 logger = logging.getLogger(__name__)
 

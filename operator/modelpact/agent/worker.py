@@ -39,7 +39,7 @@ from modelpact.probes.suite import GATE, LIGHT
 from modelpact.probes.traffic import Traffic
 from modelpact.protocols.control import Control
 from modelpact.protocols.server import Rejected, Server, TimedOut, Unreachable
-from modelpact.render.config import config_text
+from modelpact.render.pbtxt import config_text
 
 logger = logging.getLogger(__name__)
 

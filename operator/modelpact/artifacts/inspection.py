@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.agreement import Agreement, agree
@@ -16,16 +18,10 @@ from modelpact.contract.diagnosis import shape_at_load
 from modelpact.contract.findings import ARTIFACT, Finding
 from modelpact.contract.signature import Signature
 from modelpact.contract.terms import Terms
-from modelpact.render.config import (
-    ModelConfig,
-    batching_of,
-    extra_config,
-    label_files,
-    signature_of,
-    triton_config,
-)
-from modelpact.render.extras import refuse, tensor_clashes
+from modelpact.render.config import label_files, triton_config
+from modelpact.render.extras import extra_config, refuse, tensor_clashes
 from modelpact.render.hidden import as_clients_see
+from modelpact.render.pbtxt import batching_of, signature_of
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,13 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
 from modelpact.artifacts.formats.artifact import Patched, Source
 from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.artifacts.inspection import Inspection
-from modelpact.render.config import ModelConfig, config_text, unbatched_config
+from modelpact.render.config import unbatched_config
+from modelpact.render.pbtxt import config_text
 
 
 def stage(inspection: Inspection, repository: Path) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
 from modelpact.api.names import STAGING_DIR, STAGING_PREFIX
 from modelpact.artifacts import digests
 from modelpact.artifacts.fetching import reported
@@ -18,7 +20,6 @@ from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.tasks import in_thread, retried
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.render.config import ModelConfig
 
 # Only folders with such a name are ever removed.
 _STAGE = re.compile(r"[0-9a-f]{32}")

@@ -127,7 +127,7 @@ def _check(name: str, spec: dict[str, Any], source: str) -> None:
     from pydantic import ValidationError
 
     from modelpact.contract.catalogue import Refusal
-    from modelpact.render.config import extra_config
+    from modelpact.render.extras import extra_config
 
     try:
         extra_config(ModelDeployment.model_validate({"metadata": {"name": name}, "spec": spec}).spec)

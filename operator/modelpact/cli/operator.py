@@ -56,7 +56,8 @@ def operator(
     parts = re.fullmatch(r"([a-z0-9-]+)/([a-z0-9.-]+)", lease or "")
     if lease and not parts:
         fail(f"--lease must be NAMESPACE/NAME, not {lease}")
-    if not re.fullmatch(r".*:[0-9]{1,5}", health_address):
+    port = re.fullmatch(r".*:([0-9]{1,5})", health_address)
+    if not port or int(port[1]) > 65535:
         fail(f"--health-address must be HOST:PORT, not {health_address}")
     pause, patience = (
         _duration("--upgrade-pause", upgrade_pause),

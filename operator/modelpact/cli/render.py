@@ -56,7 +56,8 @@ def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
 
 
 def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> str:
-    from modelpact.render.config import config_text, triton_config
+    from modelpact.render.config import triton_config
+    from modelpact.render.pbtxt import config_text
 
     if model:
         from modelpact.cli.models import required_inspection

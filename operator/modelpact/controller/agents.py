@@ -13,6 +13,8 @@ from modelpact.api.names import AGENT_PORT
 from modelpact.api.record import MAX_REPORT, PodReport
 from modelpact.api.schema import Schema
 from modelpact.controller.obstacles import PATIENCE
+from modelpact.protocols.server import Oversized
+from modelpact.protocols.session import read_bounded
 
 logger = logging.getLogger(__name__)
 
@@ -44,15 +46,14 @@ class Agents:
         try:
             url = URL.build(scheme="http", host=address, port=AGENT_PORT, path="/report")
             async with self._session.get(url, allow_redirects=False, raise_for_status=True) as response:
-                body = bytearray()
-                async for chunk in response.content.iter_any():
-                    body += chunk
-                    if len(body) > MAX_REPORT:
-                        raise ValueError(f"it is longer than {MAX_REPORT} bytes")
+                body = await read_bounded(response, MAX_REPORT)
             report = kind.model_validate_json(body)
             self._hear(address)
             return report
         except (aiohttp.ClientError, TimeoutError):
+            return None
+        except Oversized:
+            logger.warning("the report of the agent at %s is longer than %d bytes", address, MAX_REPORT)
             return None
         except ValueError as error:
             logger.warning("the report of the agent at %s cannot be read: %.300s", address, error)

@@ -7,6 +7,7 @@ from typing import Literal
 
 from modelpact.api.report import Report, Verdict
 from modelpact.api.status import Condition, Result, Status, Violation
+from modelpact.controller.obstacles import Obstacle
 
 READY, AVAILABLE, SATISFIED = "Ready", "Available", "ContractSatisfied"
 RECONCILING, STALLED = "Reconciling", "Stalled"
@@ -30,6 +31,11 @@ class Summary:
     progress: Progress
     reason: str
     message: str
+
+
+def held_up(obstacle: Obstacle, now: datetime) -> Summary:
+    progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
+    return Summary(progress, obstacle.reason, obstacle.message)
 
 
 def claims(summary: Summary) -> dict[str, Claim]:

@@ -18,7 +18,7 @@ from modelpact.contract.terms import Terms
 from modelpact.probes.bench import DEFAULT_BUDGET, Subject, Unbatched
 from modelpact.probes.suite import FULL, Suite, run_suite
 from modelpact.protocols.server import Malformed, Rejected, Server
-from modelpact.render.config import batching_of, signature_of
+from modelpact.render.pbtxt import batching_of, signature_of
 from modelpact.render.review import SPEC, declared_terms, review_spec
 
 CHECKS = (SPEC, ARTIFACT, "Signature", LOAD, *FULL)

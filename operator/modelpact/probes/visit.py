@@ -15,7 +15,7 @@ from modelpact.probes.examination import Case, Conclusion, Loaded, examine
 from modelpact.probes.suite import FULL, LIGHT, Suite
 from modelpact.protocols.guest import Target, visiting
 from modelpact.protocols.server import Server
-from modelpact.render.config import batching_of
+from modelpact.render.pbtxt import batching_of
 
 _MESH = "ModelMesh passes on only ModelInfer and ModelMetadata, so {} cannot be seen"
 # These cost the model no more than a request apiece.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from string import Template
 
 import numpy as np
+from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.contract import Encoding, Tensor
 from modelpact.api.deployment import ModelDeployment
@@ -14,7 +15,7 @@ from modelpact.contract.samples import Example
 from modelpact.contract.sizing import Sizes, ordinary_sizes, shape_at
 from modelpact.contract.synthesis import plain_value
 from modelpact.contract.terms import Terms, spell
-from modelpact.render.config import ModelConfig, extra_config
+from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import has_text_sequence_ids
 
 # A sample larger than this would bury the code.

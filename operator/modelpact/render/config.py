@@ -14,19 +14,7 @@ from modelpact.contract.signature import Signature, Stated, field_of
 from modelpact.contract.terms import Terms, sizes, spell, travelling
 from modelpact.render.extras import BACKENDS, extra_config, identity_clashes, microseconds, refuse
 from modelpact.render.overlay import overlay
-from modelpact.render.pbtxt import ENSEMBLE, backend_of, batching_of, config_text, parse_config, signature_of
-
-__all__ = [
-    "ModelConfig",
-    "batching_of",
-    "config_text",
-    "extra_config",
-    "label_files",
-    "parse_config",
-    "signature_of",
-    "triton_config",
-    "unbatched_config",
-]
+from modelpact.render.pbtxt import ENSEMBLE, backend_of
 
 
 def triton_config(

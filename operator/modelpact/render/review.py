@@ -49,7 +49,7 @@ def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
 def _config(spec: Spec) -> Iterator[Violation]:
     if spec.model.config:
         # This loads protobuf, and most specs have no config.
-        from modelpact.render.config import extra_config
+        from modelpact.render.extras import extra_config
 
         try:
             extra_config(spec)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from modelpact.cli.main import app
 from modelpact.contract.catalogue import CODES
-from modelpact.render.config import parse_config
+from modelpact.render.pbtxt import parse_config
 from tests import models
 
 RESOURCE = """\

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.command import modelpact
 
 EXAMPLE = Path(__file__).parents[3] / "examples/minilm/good.yaml"
@@ -22,3 +24,11 @@ def test_lint_imports_no_other_command_and_no_heavy_library():
 def test_a_mistyped_command_gets_a_suggestion():
     result = modelpact("lnt")
     assert (result.returncode, "'lint'" in result.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "flag", ["--health-address=:99999", "--lease=name", "--upgrade-pause=5", "--upgrade-patience=soon"]
+)
+def test_the_operator_names_a_flag_that_it_cannot_use(flag):
+    result = modelpact("operator", flag, env={"KUBECONFIG": "/nonexistent"})
+    assert (result.returncode, f"{flag.partition('=')[0]} must be" in result.stderr) == (2, True)

@@ -3,16 +3,9 @@ import pytest
 from modelpact.api.deployment import Format
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.signature import Signature, Stated
-from modelpact.render.config import (
-    batching_of,
-    config_text,
-    extra_config,
-    parse_config,
-    signature_of,
-    triton_config,
-    unbatched_config,
-)
-from modelpact.render.pbtxt import decode_text
+from modelpact.render.config import triton_config, unbatched_config
+from modelpact.render.extras import extra_config
+from modelpact.render.pbtxt import batching_of, config_text, decode_text, parse_config, signature_of
 from modelpact.render.review import declared_terms
 from tests.models import contract, resource
 

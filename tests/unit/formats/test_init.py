@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.cli.init import init
-from modelpact.render.config import parse_config, triton_config
-from modelpact.render.pbtxt import backend_of
+from modelpact.render.config import triton_config
+from modelpact.render.pbtxt import backend_of, parse_config
 from modelpact.render.review import declared_terms, review_spec
 from tests.models import linear_model, node, onnx_model
 from tests.unit.formats import files

@@ -3,7 +3,7 @@
 import pytest
 
 from modelpact.artifacts.repository import stage, stage_unbatched
-from modelpact.render.config import parse_config
+from modelpact.render.pbtxt import parse_config
 from tests.models import contract, linear_model, python_model
 from tests.unit.formats.files import found, inspect, refusal, write
 

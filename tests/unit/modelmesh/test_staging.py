@@ -2,9 +2,9 @@ import pytest
 
 from modelpact.agent.stager import outcome_of
 from modelpact.artifacts import staging
-from modelpact.render.config import parse_config
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.record import untried
+from modelpact.render.pbtxt import parse_config
 from tests import models
 
 FOLDER = "pvc://claim/staged/team/model"

@@ -82,11 +82,6 @@ def current_report(request: Request, attempted: Record | None, later: Iterable[V
     return with_violations(report, [*report.violations, *later])
 
 
-def held_up(obstacle: Obstacle, now: datetime) -> Summary:
-    progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
-    return Summary(progress, obstacle.reason, obstacle.message)
-
-
 def agent_obstacle(pod: Pod) -> Obstacle | None:
     """Why the pod's agent says that it cannot go on."""
     if not (pod.report and pod.report.obstacles):

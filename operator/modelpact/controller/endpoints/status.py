@@ -13,8 +13,15 @@ from modelpact.api.status import Result, Status, WireSignature, WireTensor
 from modelpact.api.verification import Policy
 from modelpact.contract.findings import cause, is_fatal, with_violations
 from modelpact.controller import conditions
-from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, satisfaction
-from modelpact.controller.deployments.account import held_up
+from modelpact.controller.conditions import (
+    AVAILABLE,
+    SATISFIED,
+    Claim,
+    Progress,
+    Summary,
+    held_up,
+    satisfaction,
+)
 from modelpact.controller.endpoints.survey import Survey
 from modelpact.controller.obstacles import Obstacle
 from modelpact.render.record import verify_at

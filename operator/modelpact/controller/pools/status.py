@@ -75,12 +75,10 @@ def status_of(
     )
     if spec and fleet:
         obstacle = obstacle or next(_obstacles(spec, pods, fleet, plan), None)
-    if obstacle:
-        progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
-        summary = Summary(progress, obstacle.reason, obstacle.message)
-    else:
-        summary = Summary(Progress.READY, "Serving" if pods else "ScaledToZero", f"{ready} pods are ready")
-    available = Claim(ready > 0, "Serving" if ready else "NoPodReady", f"{ready} pods are ready")
+    count = "1 pod is ready" if ready == 1 else f"{ready} pods are ready"
+    at_rest = Summary(Progress.READY, "Serving" if pods else "ScaledToZero", count)
+    summary = conditions.held_up(obstacle, now) if obstacle else at_rest
+    available = Claim(ready > 0, "Serving" if ready else "NoPodReady", count)
     return PoolStatus(
         observed_generation=pool.generation,
         conditions=conditions.conditions(
