@@ -7,14 +7,8 @@ from modelpact.api.record import Phase, Record, State
 from modelpact.api.status import Severity, Status, Violation
 from modelpact.contract.findings import arrange
 from modelpact.controller import conditions
-from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary
-from modelpact.controller.deployments.account import (
-    SUSPENDED,
-    Account,
-    agent_obstacle,
-    current_report,
-    held_up,
-)
+from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, held_up
+from modelpact.controller.deployments.account import SUSPENDED, Account, agent_obstacle, current_report
 from modelpact.controller.deployments.capacity import gpu_wait
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout

@@ -8,14 +8,8 @@ from modelpact.api.schema import Json
 from modelpact.api.status import Endpoints, Status, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.controller import conditions
-from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Summary
-from modelpact.controller.deployments.account import (
-    SUSPENDED,
-    Account,
-    agent_obstacle,
-    current_report,
-    held_up,
-)
+from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Summary, held_up
+from modelpact.controller.deployments.account import SUSPENDED, Account, agent_obstacle, current_report
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, is_confirmed
 from modelpact.controller.modelmesh.states import hindrance, job_ending
