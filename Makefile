@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
-.PHONY: help demo test public e2e bench image lint format generate clean
+.PHONY: help demo test chaos public e2e bench image lint format generate clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -16,6 +16,13 @@ test: lint ## Run the linters and every test that needs no root
 
 # Only the command line counts: the cluster that the environment names may be one that matters.
 given = $(if $(filter command line,$(origin $(1))),$(2)'$($(1))')
+
+SEED := $(shell od -An -N3 -tu4 /dev/urandom | tr -d ' ')
+
+chaos: $(READY) ## Inject faults for a quarter of an hour; SEED=N replays a run
+	@$(BIN)/python -m compileall -q operator
+	@echo 'To replay this run: make chaos SEED=$(SEED)'
+	MODELPACT_CHAOS_LONG=1 MODELPACT_CHAOS_SEED='$(SEED)' $(BIN)/pytest tests/chaos --verbose $(PYTEST_FLAGS)
 
 e2e: $(READY) ## Test on a real kubelet, as root; or on your cluster, with KUBECONFIG=FILE IMAGE=NAME
 	$(BIN)/python -m tests.e2e $(call given,KUBECONFIG,--kubeconfig=) $(call given,IMAGE,--image=) \
