@@ -11,6 +11,7 @@ from modelpact.api.scalars import Duration, seconds
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
 from modelpact.cli.exits import Exit, fail
+from modelpact.cli.startup import importing
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 
 
@@ -64,11 +65,12 @@ def operator(
         _duration("--upgrade-patience", upgrade_patience),
     )
     configure(log_format, log_level)
-    from modelpact.controller import process
-    from modelpact.controller.lease import LeaseLost
-    from modelpact.controller.login import LoginError
-    from modelpact.controller.remote.hosts import AllowedHosts
-    from modelpact.controller.upgrades.progress import Policy
+    with importing():
+        from modelpact.controller import process
+        from modelpact.controller.lease import LeaseLost
+        from modelpact.controller.login import LoginError
+        from modelpact.controller.remote.hosts import AllowedHosts
+        from modelpact.controller.upgrades.progress import Policy
 
     try:
         allowed_hosts = AllowedHosts(tuple(allow_host or ()))

@@ -37,20 +37,20 @@ class Polls:
         if asked := [_Asked(pod.name, pod.address, _gist(pod.report)) for pod in pods if pod.address]:
             self._rates[key] = len(asked) / period
             self._demand += self._rates[key]
-            self._later(key, asked, period)
+            # At random, or a new operator would ask all its agents at once ever after.
+            self._later(key, asked, period, share=random.uniform(0.25, 1))
 
     def stop(self, key: Key) -> None:
         if pending := self._pending.pop(key, None):
             pending.cancel()
             self._demand -= self._rates.pop(key)
 
-    def _later(self, key: Key, asked: list[_Asked], period: float) -> None:
+    def _later(self, key: Key, asked: list[_Asked], period: float, share: float = 1) -> None:
         def begin() -> None:
             self._pending[key] = asyncio.create_task(self._poll(key, asked, period))
 
         wait = max(period, min(period * self._demand / BUDGET, SLOWEST))
-        # At random, or a new operator would ask all its agents at once ever after.
-        self._pending[key] = asyncio.get_running_loop().call_later(wait * random.uniform(0.5, 1), begin)
+        self._pending[key] = asyncio.get_running_loop().call_later(wait * share, begin)
 
     async def _poll(self, key: Key, asked: list[_Asked], period: float) -> None:
         if await self._unchanged(key, asked):
