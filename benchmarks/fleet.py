@@ -11,7 +11,7 @@ from benchmarks.figures import AtMost, Figure, Under, alternate
 from benchmarks.thousand.plane import NAMESPACE, plane_with
 from modelpact.api.deployment import ModelDeployment
 from modelpact.controller.companions import BUDGET
-from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, SERVICE
+from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from modelpact.render.children import children
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import config_map, shape_of, undecided

@@ -15,7 +15,8 @@ from aiohttp import web
 from benchmarks.thousand.plane import EXAMPLE, NAMESPACE, each_of
 from modelpact.api.names import AGENT_PORT
 from modelpact.api.record import Examination, PodReport, State
-from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, MERGE, POD
+from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, POD
+from modelpact.controller.kube import MERGE
 from modelpact.render.record import read_config_map
 from modelpact.sandbox.addresses import loopback
 

@@ -10,7 +10,7 @@ from modelpact.api.schema import Json
 from modelpact.api.status import Condition, Status
 from modelpact.contract.terms import spell
 from modelpact.controller.conditions import READY, RECONCILING, SATISFIED, STALLED
-from modelpact.controller.kube import MODEL_POOL
+from modelpact.controller.kinds import MODEL_POOL
 from modelpact.controller.reporting import previous_status
 from modelpact.render.record import verify_at
 

@@ -3,7 +3,8 @@
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json, fingerprint
-from modelpact.controller.kube import MERGE, Api, ApiError, Kind
+from modelpact.controller.kinds import Kind
+from modelpact.controller.kube import MERGE, Api, ApiError
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.ownership import controller_of, is_owned, with_foreign_fields_claimed
 

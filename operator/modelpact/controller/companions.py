@@ -11,7 +11,8 @@ from modelpact.api.status import Status
 from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_object_claim, worst
 from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.conditions import Claim
-from modelpact.controller.kube import MODEL_DEPLOYMENT, SERVICE, ApiError, Kind
+from modelpact.controller.kinds import MODEL_DEPLOYMENT, SERVICE, Kind
+from modelpact.controller.kube import ApiError
 from modelpact.controller.watches import Watch
 from modelpact.render.exposure import GATEWAY_API, HEADLESS
 from modelpact.render.scaling import KEDA_API

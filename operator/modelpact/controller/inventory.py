@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from modelpact.controller.kube import Kind
+from modelpact.controller.kinds import Kind
 from modelpact.controller.queue import Key
 
 # A kind, and the namespace that it is watched in, or None for all.

@@ -3,13 +3,12 @@
 import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from urllib.parse import urlencode
 
 import aiohttp
 
-from modelpact.api.names import API_VERSION, MANAGER
+from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json
 
 MERGE = "application/merge-patch+json"
@@ -19,34 +18,6 @@ _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 PAGE = 100
 # The API server sends a bookmark every minute, so a watch that is silent for this long is dead.
 SILENCE = 90
-
-
-@dataclass(frozen=True)
-class Kind:
-    api_version: str
-    name: str
-    plural: str
-
-    def path(self, namespace: str | None, name: str | None = None) -> str:
-        root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
-        scope = f"/namespaces/{namespace}" if namespace else ""
-        return f"{root}{scope}/{self.plural}" + (f"/{name}" if name else "")
-
-
-MODEL_DEPLOYMENT = Kind(API_VERSION, "ModelDeployment", "modeldeployments")
-MODEL_POOL = Kind(API_VERSION, "ModelPool", "modelpools")
-ENDPOINT_CONTRACT = Kind(API_VERSION, "EndpointContract", "endpointcontracts")
-OUR_KINDS = (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)
-INFERENCE_SERVICE = Kind("serving.kserve.io/v1beta1", "InferenceService", "inferenceservices")
-SERVING_RUNTIME = Kind("serving.kserve.io/v1alpha1", "ServingRuntime", "servingruntimes")
-JOB = Kind("batch/v1", "Job", "jobs")
-SECRET = Kind("v1", "Secret", "secrets")
-DEPLOYMENT = Kind("apps/v1", "Deployment", "deployments")
-SERVICE = Kind("v1", "Service", "services")
-CONFIG_MAP = Kind("v1", "ConfigMap", "configmaps")
-POD = Kind("v1", "Pod", "pods")
-EVENT = Kind("v1", "Event", "events")
-LEASE = Kind("coordination.k8s.io/v1", "Lease", "leases")
 
 
 class ApiError(Exception):

@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import LEASE, MERGE, Api, ApiError
+from modelpact.controller.kinds import LEASE
+from modelpact.controller.kube import MERGE, Api, ApiError
 
 logger = logging.getLogger(__name__)
 

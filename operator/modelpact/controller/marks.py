@@ -5,7 +5,8 @@ from collections.abc import Mapping
 
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json
-from modelpact.controller.kube import MERGE, POD, Api, ApiError
+from modelpact.controller.kinds import POD
+from modelpact.controller.kube import MERGE, Api, ApiError
 
 REFRESH_ANNOTATION = f"{GROUP}/refreshed"
 UPGRADE_ANNOTATION = f"{GROUP}/upgrade"

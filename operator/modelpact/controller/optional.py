@@ -4,7 +4,8 @@ import time
 
 from modelpact.api.schema import Json
 from modelpact.controller.children import Obstructed
-from modelpact.controller.kube import Api, ApiError, Kind
+from modelpact.controller.kinds import Kind
+from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.obstacles import Obstacle
 
 # How long an answer of discovery is believed, and how soon a resource that lacks a kind should look again.

@@ -21,14 +21,8 @@ from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
 from modelpact.controller.endpoints import reconciler as endpoints
 from modelpact.controller.endpoints.survey import Surveyor
 from modelpact.controller.inventory import Inventory
-from modelpact.controller.kube import (
-    ENDPOINT_CONTRACT,
-    MODEL_DEPLOYMENT,
-    MODEL_POOL,
-    OUR_KINDS,
-    Api,
-    ApiError,
-)
+from modelpact.controller.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, OUR_KINDS
+from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.lease import Lease
 from modelpact.controller.login import Login, log_in
 from modelpact.controller.modelmesh import reconciler as modelmesh

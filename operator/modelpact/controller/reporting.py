@@ -9,7 +9,8 @@ from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.status import Condition, Status
 from modelpact.controller import metrics
 from modelpact.controller.conditions import READY, SATISFIED, STALLED, timestamp
-from modelpact.controller.kube import EVENT, JSON_PATCH, Api, ApiError, Kind
+from modelpact.controller.kinds import EVENT, Kind
+from modelpact.controller.kube import JSON_PATCH, Api, ApiError
 from modelpact.controller.queue import Key
 
 logger = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from modelpact.api.names import GROUP, MANAGER, VERSION
 from modelpact.api.schema import Json
 from modelpact.controller.following import follow
 from modelpact.controller.inventory import Inventory
-from modelpact.controller.kube import OUR_KINDS, Api, Kind
+from modelpact.controller.kinds import OUR_KINDS, Kind
+from modelpact.controller.kube import Api
 from modelpact.controller.login import Login
 from modelpact.controller.queue import Key, Queue
 

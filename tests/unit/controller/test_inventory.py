@@ -4,7 +4,8 @@ import pytest
 
 from modelpact.controller import following
 from modelpact.controller.inventory import Entry, Inventory
-from modelpact.controller.kube import CONFIG_MAP, POD, ApiError
+from modelpact.controller.kinds import CONFIG_MAP, POD
+from modelpact.controller.kube import ApiError
 from modelpact.controller.queue import Key, Queue
 
 A, B = Key("Kind", "ns", "a"), Key("Kind", "ns", "b")

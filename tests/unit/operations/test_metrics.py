@@ -12,7 +12,8 @@ from modelpact.api.status import Status
 from modelpact.contract.catalogue import DTYPE_MISMATCH
 from modelpact.controller import metrics
 from modelpact.controller.conditions import Claim, conditions
-from modelpact.controller.kube import MODEL_DEPLOYMENT, ApiError
+from modelpact.controller.kinds import MODEL_DEPLOYMENT
+from modelpact.controller.kube import ApiError
 from modelpact.controller.process import work
 from modelpact.controller.queue import Key, Queue
 from modelpact.controller.reporting import report

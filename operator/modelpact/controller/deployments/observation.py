@@ -14,7 +14,8 @@ from modelpact.controller.agents import Agents
 from modelpact.controller.children import Children
 from modelpact.controller.deployments.request import Request, read_request, with_samples
 from modelpact.controller.inventory import Inventory
-from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, POD, SERVICE, Api, Kind
+from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, POD, SERVICE, Kind
+from modelpact.controller.kube import Api
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import controller_of, is_owned

@@ -18,7 +18,8 @@ from modelpact.controller.deployments.pace import WAIT, next_look, poll_period, 
 from modelpact.controller.deployments.rollout import Rollout, as_it_stands, decide
 from modelpact.controller.deployments.status import status_of
 from modelpact.controller.deployments.upgrade import after, upgrade_step
-from modelpact.controller.kube import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE, Api
+from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE
+from modelpact.controller.kube import Api
 from modelpact.controller.marks import refresh_mount
 from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.polls import Polls

@@ -18,7 +18,8 @@ from modelpact.controller.deployments.observation import with_stored_samples
 from modelpact.controller.deployments.request import Request
 from modelpact.controller.endpoints.status import Standing, held_contract, status_of
 from modelpact.controller.endpoints.survey import Errand, Surveyor
-from modelpact.controller.kube import ENDPOINT_CONTRACT, Api
+from modelpact.controller.kinds import ENDPOINT_CONTRACT
+from modelpact.controller.kube import Api
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.queue import Key
 from modelpact.controller.remote.prober import Prober

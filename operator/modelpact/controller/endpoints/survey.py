@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.controller.children import Obstructed
-from modelpact.controller.kube import INFERENCE_SERVICE, Api
+from modelpact.controller.kinds import INFERENCE_SERVICE
+from modelpact.controller.kube import Api
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.queue import Key

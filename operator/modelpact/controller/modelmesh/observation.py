@@ -11,7 +11,7 @@ from modelpact.controller.agents import Agents
 from modelpact.controller.children import Obstructed
 from modelpact.controller.deployments.observation import with_stored_samples
 from modelpact.controller.deployments.request import Request, read_request
-from modelpact.controller.kube import (
+from modelpact.controller.kinds import (
     CONFIG_MAP,
     DEPLOYMENT,
     INFERENCE_SERVICE,
@@ -19,10 +19,9 @@ from modelpact.controller.kube import (
     POD,
     SECRET,
     SERVING_RUNTIME,
-    Api,
-    ApiError,
     Kind,
 )
+from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.optional import OptionalKinds
 from modelpact.controller.ownership import controller_of, is_owned

@@ -14,16 +14,8 @@ from modelpact.api.schema import Json
 from modelpact.controller.agents import Agents
 from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.conditions import READY, timestamp
-from modelpact.controller.kube import (
-    CONFIG_MAP,
-    INFERENCE_SERVICE,
-    JOB,
-    JSON_PATCH,
-    MODEL_DEPLOYMENT,
-    SERVING_RUNTIME,
-    Api,
-    ApiError,
-)
+from modelpact.controller.kinds import CONFIG_MAP, INFERENCE_SERVICE, JOB, MODEL_DEPLOYMENT, SERVING_RUNTIME
+from modelpact.controller.kube import JSON_PATCH, Api, ApiError
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.modelmesh.observation import Observed, observe
 from modelpact.controller.modelmesh.plan import (

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from modelpact.api.pool import PoolSpec
-from modelpact.controller.kube import MODEL_DEPLOYMENT, MODEL_POOL
+from modelpact.controller.kinds import MODEL_DEPLOYMENT, MODEL_POOL
 from modelpact.controller.pools.wishes import Standing, Wish
 from modelpact.controller.queue import Key
 

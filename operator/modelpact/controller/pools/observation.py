@@ -10,7 +10,8 @@ from modelpact.api.record import Upgrade
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.seating import EDITION_KEY, SEATING_KEY, PoolReport, Seat, Seating, SeatReport, checksum_of
 from modelpact.controller.agents import Agents
-from modelpact.controller.kube import CONFIG_MAP, POD, Api
+from modelpact.controller.kinds import CONFIG_MAP, POD
+from modelpact.controller.kube import Api
 from modelpact.controller.marks import UPGRADE_ANNOTATION
 from modelpact.controller.ownership import is_owned
 from modelpact.controller.pods import Pod, is_alive

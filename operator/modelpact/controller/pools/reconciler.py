@@ -19,7 +19,8 @@ from modelpact.controller.agents import Agents
 from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.companions import BUDGET
 from modelpact.controller.conditions import advice
-from modelpact.controller.kube import CONFIG_MAP, MODEL_POOL, POD, Api
+from modelpact.controller.kinds import CONFIG_MAP, MODEL_POOL, POD
+from modelpact.controller.kube import Api
 from modelpact.controller.marks import UPGRADE_ANNOTATION, mark, refresh_mount
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import is_alive

@@ -8,7 +8,8 @@ from modelpact.api.pods import Reference
 from modelpact.api.schema import Json
 from modelpact.api.tls import Tls
 from modelpact.controller.children import Obstructed
-from modelpact.controller.kube import SECRET, Api, ApiError
+from modelpact.controller.kinds import SECRET
+from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.remote.routes import Route
 from modelpact.protocols.access import Access

@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 
 from modelpact.api.schema import Json
 from modelpact.controller.children import Obstructed
-from modelpact.controller.kube import POD, SERVICE, Api
+from modelpact.controller.kinds import POD, SERVICE
+from modelpact.controller.kube import Api
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Pod, is_alive
 from modelpact.controller.remote.hosts import AllowedHosts, own_service

@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import product
 
-from modelpact.controller.kube import MODEL_DEPLOYMENT, MODEL_POOL, Api, ApiError
+from modelpact.controller.kinds import MODEL_DEPLOYMENT, MODEL_POOL
+from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.queue import Key, Queue
 from modelpact.controller.upgrades.progress import Need, Policy
 
