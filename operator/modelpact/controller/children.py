@@ -55,9 +55,8 @@ class Children:
             live = await self._api.find(kind.path(metadata["namespace"], metadata["name"]))
             self.require_ours(kind, live)
             if live is None or metadata["labels"].items() <= (live["metadata"].get("labels") or {}).items():
-                self._applied[kind, metadata["name"]] = (
-                    ""  # It is news, and the decision was made without it.
-                )
+                # The decision was made without it. The next one will read it.
+                self._applied[kind, metadata["name"]] = ""
                 raise
         await self._apply(kind, desired, live)  # It has lost the labels that it is found by.
 
