@@ -72,7 +72,8 @@ def _kept(store, name, image, *options):
 
 def _modelpact(store, archive):
     say(f"Building {MODELPACT}")
-    options = ["--layers", f"--build-arg=BASE_IMAGE={BASE}", "--build-arg=PIP_INDEX_URL"]
+    # With layers, a failed build leaves its container, and that would make every later pruning fail.
+    options = ["--layers", "--force-rm", f"--build-arg=BASE_IMAGE={BASE}", "--build-arg=PIP_INDEX_URL"]
     # pip must trust whatever proxy the host trusts.
     if bundle := ssl.get_default_verify_paths().cafile:
         options.append(f"--volume={bundle}:/etc/ssl/certs/ca-certificates.crt:ro")
@@ -92,7 +93,6 @@ def _build(store, image, *options):
         for name, limit in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC))
     ]
     flags = [
-        "--force-rm",  # A container left by a failed build would make every later pruning fail.
         "--isolation=chroot",
         "--network=host",
         "--pull=never",
