@@ -8,7 +8,7 @@ from modelpact.controller.kinds import Kind
 from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.obstacles import Obstacle
 
-# How long an answer of discovery is believed, and how soon a resource that lacks a kind should look again.
+# How long an answer of discovery is believed.
 RECHECK = 5.0
 
 

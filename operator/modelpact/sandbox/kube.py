@@ -28,7 +28,7 @@ async def follow(api: Api, path: str, selector: str) -> AsyncIterator[dict[str, 
                 if event["type"] == "DELETED":
                     del known[item["metadata"]["uid"]]
                 yield known
-        except (ApiError, aiohttp.ClientError, TimeoutError) as error:
+        except ApiError as error:
             logger.warning("lost the watch on %s: %s", path, error)
             await asyncio.sleep(1)
 

@@ -76,7 +76,6 @@ class Reconciler:
         memory, (spec, obstacle) = self._memories[key], _read(manifest)
         observed = await observe(self._api, self._agents, pool, memory.seatings)
         pods, wishes, now = observed.pods, self._board.wishes(key), datetime.now(UTC)
-        step, fleet, plan = Step(), None, Plan(as_seated(pods, {}, now), {})
         if spec:
             pods, step = with_mark(spec, pods, self._turns.policy, self._turns.is_granted(key), now)
             if await self._mark(observed, pods):
@@ -85,6 +84,8 @@ class Reconciler:
             rolling = spec.replace(update_strategy=strategy)
             fleet = arrange(rolling, pool_revision(spec), pods, observed.evicting, now)
             plan = decide(rolling, pods, fleet, wishes, now)
+        else:
+            step, fleet, plan = Step(), None, Plan(as_seated(pods, {}, now), {})
         self._turns.note(key, step.need)
         members = standings(pool.name, pods, plan, wishes)
         self._board.publish(key, spec, members)
