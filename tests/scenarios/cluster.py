@@ -34,6 +34,17 @@ def eventually(condition, what="the condition", patience=PATIENCE):
     raise AssertionError(f"gave up waiting for {what}") from failure
 
 
+def settled(read, what="things to settle", quiet=1):
+    """Returns what `read` gives, once that has stayed the same for `quiet` seconds."""
+
+    def unchanged():
+        seen = read()
+        time.sleep(quiet)
+        return [seen] if read() == seen else None
+
+    return eventually(unchanged, what)[0]
+
+
 class Cluster:
     def __init__(self, kubeconfig, kubectl, host):
         self.kubeconfig, self.host = Path(kubeconfig), host

@@ -11,7 +11,7 @@ import pytest
 
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from tests import models
-from tests.scenarios.cluster import SYSTEM, eventually
+from tests.scenarios.cluster import SYSTEM, eventually, settled
 from tests.scenarios.outsiders import allowing, contract, holds
 from tests.scenarios.tenant import BATCHING, CONTRACT, codes, condition
 from tests.servers import web
@@ -107,7 +107,7 @@ def test_a_plain_triton_is_held_to_its_contract_and_the_verdict_outlives_the_ope
     def state():
         return team.kubectl("get", "endpointcontracts", "-o", "json"), len(team.list("events"))
 
-    before = state()
+    before = settled(state)
     with team.cluster.operator_stopped():
         pass
     time.sleep(4)

@@ -13,7 +13,7 @@ from obstore.store import S3Store
 from tritonclient.grpc import service_pb2
 
 from tests import models
-from tests.scenarios.cluster import eventually, fetch
+from tests.scenarios.cluster import eventually, fetch, settled
 from tests.scenarios.outsiders import contract, holds
 from tests.scenarios.senders import ROW
 from tests.scenarios.tenant import codes, condition
@@ -189,7 +189,7 @@ def test_good_bad_good_loses_no_request_and_leaves_one_stage(team, mesh):
         assert not team.list("jobs", "/apis/batch/v1")
         return team.resource(), services(team), team.list("configmaps"), team.events(), len(mesh.calls)
 
-    before = eventually(lambda: (seen := state(), time.sleep(1)) and seen == state() and seen)
+    before = settled(state)
     with team.cluster.operator_stopped():
         pass
     time.sleep(3)
@@ -221,16 +221,11 @@ def test_a_stale_status_does_not_pass_for_the_new_revision_and_standby_is_left_a
     contract(team, "watcher", {"inferenceServiceRef": {"name": "model"}}, verification={"interval": "1s"})
     assert "ModelMesh passes on only" in checks(holds(team, "watcher", "Ready"))["Device"]["message"]
 
-    def asleep():
-        mesh.evict("model")  # A check that was under way wakes it once more.
-        time.sleep(1.5)
-        return condition(team.resource(), "Available")["reason"] == "Standby"
-
-    eventually(asleep)
-    calls = len(mesh.calls)
-    time.sleep(3)
-    assert len(mesh.calls) == calls
-    team.wait("Ready")
+    with mesh.on_standby("model"):
+        team.wait("Available", reason="Standby")
+        # A check that was under way runs to its end. Both resources would start another within a second.
+        calls = settled(lambda: len(mesh.calls), "the routine checks to stop", quiet=3)
+        team.wait("Ready")
     assert factor(mesh) == 3
     eventually(lambda: len(mesh.calls) > calls + 4, "the routine checks to go on")
 

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.scenarios.cluster import eventually
+from tests.scenarios.cluster import eventually, settled
 from tests.scenarios.tenant import is_ready, restarts
 
 APPS = "/apis/apps/v1"
@@ -25,7 +25,7 @@ def test_a_restarted_operator_restarts_no_pod_retries_no_refusal_and_writes_noth
     team.deploy(team.mixer())
     team.wait("Stalled", also=lambda resource: resource["status"]["replicas"] == 1)
     eventually(lambda: len(team.list("pods")) == 1, "the refused pod to be gone")
-    before = eventually(lambda: (seen := versions(team), time.sleep(1)) and seen == versions(team) and seen)
+    before = settled(lambda: versions(team))
 
     with team.cluster.operator_stopped():
         assert team.answers(2)

@@ -1,7 +1,8 @@
 """A stand-in for ModelMesh in one namespace, in front of a real Triton. The real one cannot run here.
 
 It follows the source of ModelMesh 0.12: the controller, the mesh and the Triton adapter.
-It shares no code with what it tests, reads S3 only, holds one copy of a model, and has no REST proxy.
+It shares no code with what it tests, reads S3 only, holds one copy of a model, unloads none,
+and has no REST proxy.
 """
 
 import hashlib
@@ -65,9 +66,12 @@ class Mesh(grpc.GenericRpcHandler):
             for name in self.routes.keys() - services.keys():
                 del self.routes[name]
 
-    def evict(self, name):
+    @contextmanager
+    def on_standby(self, name):
+        """A call would end a real standby. This one lasts, since a check may be under way when it begins."""
         self.states[self.routes[name]] = "Standby"
-        self._control("Unload", self.routes[name])
+        yield
+        self.states[self.routes[name]] = "Loaded"
 
     def ask(self, request):
         with grpc.insecure_channel(self.address, DIRECT) as channel:
@@ -85,9 +89,6 @@ class Mesh(grpc.GenericRpcHandler):
             self.calls.append((method, name := getattr(request, field)))
             if (concrete := self.routes.get(name)) is None:
                 context.abort(grpc.StatusCode.NOT_FOUND, "vmodel not found")
-            if self.states[concrete] == "Standby":
-                self._control("Load", concrete)
-                self.states[concrete] = "Loaded"
             setattr(request, field, concrete)
             try:
                 return self.triton.unary_unary(details.method)(request.SerializeToString())
@@ -168,7 +169,7 @@ class Mesh(grpc.GenericRpcHandler):
         else:
             self._lay_out(self.repository / concrete, files, predictor["modelType"]["name"])
             try:
-                self._control("Load", concrete)
+                self._load_in_triton(concrete)
             except grpc.RpcError as error:
                 cause = f"rpc error: code = InvalidArgument desc = {error.details()}"
                 self.errors[concrete] = f"Failed to load Model due to adapter error: {cause}"
@@ -209,9 +210,9 @@ class Mesh(grpc.GenericRpcHandler):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
-    def _control(self, action, concrete):
-        request = getattr(service_pb2, f"RepositoryModel{action}Request")(model_name=concrete)
-        self.triton.unary_unary(f"{RPC}RepositoryModel{action}")(request.SerializeToString())
+    def _load_in_triton(self, concrete):
+        request = service_pb2.RepositoryModelLoadRequest(model_name=concrete)
+        self.triton.unary_unary(f"{RPC}RepositoryModelLoad")(request.SerializeToString())
 
 
 def _pod_behind_the_service(team):
