@@ -10,6 +10,7 @@ from modelpact.api.record import PodReport
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
 from modelpact.contract.diagnosis import gist
+from modelpact.controller.conditions import advice
 from modelpact.controller.obstacles import Obstacle
 
 CLAIMS = "claims"
@@ -92,6 +93,14 @@ def _devices(spec: Json) -> dict[str, int]:
 def is_alive(manifest: Json) -> bool:
     ended = (manifest.get("status") or {}).get("phase") in ("Succeeded", "Failed")
     return not ended and not manifest["metadata"].get("deletionTimestamp")
+
+
+def agent_obstacle(pod: Pod) -> Obstacle | None:
+    """Why the pod's agent says that it cannot go on."""
+    if not (pod.report and pod.report.obstacles):
+        return None
+    first = pod.report.obstacles[0]
+    return Obstacle(first.code, f"in the pod {pod.name}, {advice([first])}", pod.created)
 
 
 def creation_obstacle(deployment: Json | None) -> Obstacle | None:

@@ -7,6 +7,7 @@ import pytest
 
 from modelpact.api.pool import PoolSpec
 from modelpact.api.record import PodReport, State
+from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE
 from modelpact.controller.deployments.desired import desired_deployment
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.request import read_request
@@ -90,6 +91,15 @@ def test_a_pod_that_cannot_start_is_taken_back_and_not_tried_again_until_the_upg
     assert "there is no GPU" in model.last.claim.message
     assert model.step(policy=None) == (None, OLD)
     assert model.step(granted=True) == ("Upgrading", NEW)
+
+
+def test_a_failed_upgrade_passes_on_the_fix_that_the_new_agent_gave():
+    model = Model()
+    model.step(granted=True)
+    fault = ARTIFACT_UNAVAILABLE.at("the credentials were refused", fix="renew the keys")
+    model.new_pod(report=PodReport(phase="Fetching", obstacles=[fault]), heard=LATE)
+    assert model.step(now=LATE) == ("UpgradeFailed", OLD)
+    assert "in the pod new, the credentials were refused. Fix: renew the keys" in model.last.claim.message
 
 
 def test_a_slow_load_is_waited_for_while_its_agent_answers():

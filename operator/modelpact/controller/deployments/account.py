@@ -14,7 +14,6 @@ from modelpact.controller.conditions import Claim, Progress, Summary, satisfacti
 from modelpact.controller.deployments.request import Request
 from modelpact.controller.deployments.verdicts import served_terms
 from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.pods import Pod
 from modelpact.render.review import SPEC
 
 SUSPENDED = Obstacle("Suspended", "spec.suspend is true, so the current spec is not being rolled out")
@@ -80,11 +79,3 @@ def current_report(request: Request, attempted: Record | None, later: Iterable[V
     if failed := [each for each in later if each.severity is Severity.ERROR]:
         report = report.replace(checks=[*report.checks, Finding.of("Periodic", failed, "").check])
     return with_violations(report, [*report.violations, *later])
-
-
-def agent_obstacle(pod: Pod) -> Obstacle | None:
-    """Why the pod's agent says that it cannot go on."""
-    if not (pod.report and pod.report.obstacles):
-        return None
-    first = pod.report.obstacles[0]
-    return Obstacle(first.code, f"in the pod {pod.name}, {conditions.advice([first])}", pod.created)

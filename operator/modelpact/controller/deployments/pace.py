@@ -11,7 +11,7 @@ from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.deployments.status import ORDINARY_START
 from modelpact.controller.obstacles import PATIENCE
-from modelpact.controller.pods import Pod, creation_obstacle
+from modelpact.controller.pods import Pod, agent_obstacle, creation_obstacle
 
 POLL, NUDGE, WAIT, RESYNC = 0.1, 0.5, 5.0, 300.0
 
@@ -23,7 +23,7 @@ def poll_period(observed: Observed, rollout: Rollout) -> float:
         if record and (pod.name == record.examiner or _lags(pod, record)):
             return POLL
         if not pod.ready:
-            return WAIT if pod.obstacle or (pod.report and pod.report.obstacles) else POLL
+            return WAIT if pod.obstacle or agent_obstacle(pod) else POLL
         if record is None:
             return RESYNC
         if record.state is State.UNDECIDED:

@@ -8,12 +8,12 @@ from modelpact.api.status import Severity, Status, Violation
 from modelpact.contract.findings import arrange
 from modelpact.controller import conditions
 from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, held_up
-from modelpact.controller.deployments.account import SUSPENDED, Account, agent_obstacle, current_report
+from modelpact.controller.deployments.account import SUSPENDED, Account, current_report
 from modelpact.controller.deployments.capacity import gpu_wait
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.pods import creation_obstacle
+from modelpact.controller.pods import agent_obstacle, creation_obstacle
 from modelpact.render.metadata import selector
 from modelpact.render.workload import endpoints
 

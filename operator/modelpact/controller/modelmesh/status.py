@@ -9,12 +9,13 @@ from modelpact.api.status import Endpoints, Status, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.controller import conditions
 from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Summary, held_up
-from modelpact.controller.deployments.account import SUSPENDED, Account, agent_obstacle, current_report
+from modelpact.controller.deployments.account import SUSPENDED, Account, current_report
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, is_confirmed
 from modelpact.controller.modelmesh.states import hindrance, job_ending
 from modelpact.controller.modelmesh.verdicts import needs_job
 from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.pods import agent_obstacle
 from modelpact.controller.remote.inference_services import Published
 from modelpact.render.mesh.jobs import stage_job_name
 from modelpact.render.mesh.objects import candidate_name

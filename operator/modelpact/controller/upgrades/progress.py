@@ -1,6 +1,6 @@
 """One resource's way to a new agent: a turn, a trial in one extra pod, and then the rest. No I/O."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -8,7 +8,7 @@ from enum import Enum, auto
 from modelpact.api.record import Upgrade
 from modelpact.controller.conditions import Claim
 from modelpact.controller.obstacles import PATIENCE
-from modelpact.controller.pods import Pod
+from modelpact.controller.pods import Pod, agent_obstacle
 
 AGENT_CURRENT = "AgentCurrent"
 # How often an upgrade that is under way is looked at.
@@ -84,10 +84,10 @@ def _tried(upgrade: Upgrade, situation: Situation, policy: Policy, now: datetime
         waiting = [pod for pod in situation.pods if pod.agent == upgrade.image and not pod.ready]
         if now - upgrade.since <= policy.patience or any(_is_at_work(pod, now) for pod in waiting):
             return _under_way(upgrade)
-        upgrade = upgrade.replace(failure=next(_troubles(waiting))[:1024])
+        upgrade = upgrade.replace(failure=_trouble(waiting)[:1024])
     message = (
         f"the agent {upgrade.image} was taken back, and the earlier one goes on serving: {upgrade.failure}. "
-        "Fix: mend that, then turn the upgrade off and on again"
+        "Once that is mended, turn the upgrade off and on again"
     )
     return Step(upgrade, claim=Claim(False, "UpgradeFailed", message))
 
@@ -98,7 +98,7 @@ def _finishing(upgrade: Upgrade, pods: Sequence[Pod], policy: Policy | None, now
     is_moving = now - latest <= (policy.patience if policy else PATIENCE)
     if is_moving or any(_is_at_work(pod, now) for pod in pods if not pod.ready):
         return _under_way(upgrade)
-    why = next(_troubles([pod for pod in pods if not pod.ready]))
+    why = _trouble([pod for pod in pods if not pod.ready])
     return Step(upgrade, claim=Claim(False, "UpgradeStalled", f"not every pod has {upgrade.image}: {why}"))
 
 
@@ -109,14 +109,11 @@ def _under_way(upgrade: Upgrade) -> Step:
 def _is_at_work(pod: Pod, now: datetime) -> bool:
     """A large model may take longer to load than anyone's patience."""
     answers = pod.heard is not None and now - pod.heard < _LATELY
-    return answers and not pod.obstacle and not (pod.report and pod.report.obstacles)
+    return answers and not (pod.obstacle or agent_obstacle(pod))
 
 
-def _troubles(pods: Sequence[Pod]) -> Iterator[str]:
-    for pod in pods:
-        if pod.obstacle:
-            yield pod.obstacle.message
-        for each in pod.report.obstacles if pod.report else ():
-            yield f"in the pod {pod.name}, {each.message}"
-        yield f"the pod {pod.name} did not become ready"
-    yield "no pod was made, or none could be emptied; see the Events of the namespace"
+def _trouble(pods: Sequence[Pod]) -> str:
+    if not pods:
+        return "no pod was made, or none could be emptied; see the Events of the namespace"
+    obstacle = next(filter(None, (pod.obstacle or agent_obstacle(pod) for pod in pods)), None)
+    return obstacle.message if obstacle else f"the pod {pods[0].name} did not become ready"
