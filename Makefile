@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
 
+# The tests start Python hundreds of times, and conda-forge's bytecode for NumPy and PyTorch is stale.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test chaos public e2e bench image lint format generate clean
 
 help: ## List the targets
@@ -11,7 +14,6 @@ demo: $(READY) ## Admit a real model and refuse a broken one, on a local cluster
 	$(BIN)/python examples/demo.py
 
 test: lint ## Run the linters and every test that needs no root
-	@$(BIN)/python -m compileall -q operator
 	$(BIN)/pytest tests --ignore=tests/e2e --ignore=tests/public --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
 
 # Only the command line counts: the cluster that the environment names may be one that matters.
@@ -20,7 +22,6 @@ given = $(if $(filter command line,$(origin $(1))),$(2)'$($(1))')
 SEED := $(shell od -An -N3 -tu4 /dev/urandom | tr -d ' ')
 
 chaos: $(READY) ## Inject faults for a quarter of an hour; SEED=N replays a run
-	@$(BIN)/python -m compileall -q operator
 	@echo 'To replay this run: make chaos SEED=$(SEED)'
 	MODELPACT_CHAOS_LONG=1 MODELPACT_CHAOS_SEED='$(SEED)' $(BIN)/pytest tests/chaos --verbose $(PYTEST_FLAGS)
 
