@@ -33,6 +33,18 @@ class State(StrEnum):
     REFUSED = "Refused"
 
 
+class VersionRule(StrEnum):
+    """How a revision's model and version folder are chosen among the files."""
+
+    # The folder that spec.model.version names, or the latest, and always under its own number.
+    EXACT = "Exact"
+    # The resource holds a `version: 1` that the CRD of format 1 may have filled in. The record leaves it out.
+    # Where leaving it out and asking for 1 would choose different folders, the revision is refused.
+    AMBIGUOUS = "Ambiguous"
+    # As format 1 chose. A revision that was admitted so must load the same files, under the same number.
+    FORMAT_1 = "Format1"
+
+
 class Examination(Schema):
     """One run of the full suite."""
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from modelpact.api.source import SourceVersion
 from modelpact.api.status import Violation
 from modelpact.artifacts import archives, digests
 from modelpact.artifacts.storage import file, schemes
@@ -35,6 +36,8 @@ class Fetched:
     digest: str
     # Bytes under `root`, so an archive counts as unpacked.
     size: int
+    # None where the storage keeps no earlier versions.
+    version: SourceVersion | None = None
 
 
 class Outage(Exception):
@@ -46,7 +49,11 @@ class Outage(Exception):
 
 
 async def fetch(
-    uri: str, into: Path, environ: Mapping[str, str], progress: Progress | None = None
+    uri: str,
+    into: Path,
+    environ: Mapping[str, str],
+    progress: Progress | None = None,
+    version: SourceVersion | None = None,
 ) -> Fetched:
     """Fetch one file, a folder or an archive. Raises Refusal or Outage, and then leaves no files."""
     work = into / "model"

@@ -7,6 +7,7 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.api.record import VersionRule
 from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.agreement import Agreement, agree
 from modelpact.artifacts.formats.artifact import Artifact, Source
@@ -50,7 +51,7 @@ class Inspection:
         return [name for name in list(self.configs)[1:] if name not in steps]
 
 
-def inspect_model(resource: ModelDeployment, root: Path) -> Inspection:
+def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = VersionRule.EXACT) -> Inspection:
     """`root` is a folder of fetched files, or one file. Raises Refusal if there is nothing to load."""
     spec = resource.spec
     filename = extra_config(spec).default_model_filename
