@@ -124,8 +124,9 @@ spec:
                     - message: must be a name of letters, digits, dots, - and _
                       rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_.]*)$')
                   version:
-                    description: The version that clients may ask for.
-                    default: 1
+                    description: The version folder to serve, and the number that clients may ask for. Left out,
+                      the latest folder is served under its own number, and files with no version folders as version
+                      1.
                     maximum: 2147483647
                     minimum: 1
                     type: integer

@@ -52,7 +52,11 @@ class Model(Schema):
     uri: Uri = Field(description="One file, a folder, or a tar or zip archive.")
     format: Format | None = Field(None, description="Detected from the files if left out.")
     name: ModelName | None = Field(None, description="What clients call it. By default, the resource's name.")
-    version: Count = Field(1, description="The version that clients may ask for.")
+    version: Count | None = Field(
+        None,
+        description="The version folder to serve, and the number that clients may ask for. Left out, the "
+        "latest folder is served under its own number, and files with no version folders as version 1.",
+    )
     digest: Digest | None = Field(None, description="Refuse any files but those with this digest.")
     secret_ref: Reference | None = Field(
         None, description="A Secret whose keys, such as AWS_ACCESS_KEY_ID or HF_TOKEN, open the storage."

@@ -42,6 +42,8 @@ class Inspection:
     files: Mapping[str, Source]
     resource: ModelDeployment
     layout: Layout
+    # The number that the model is served under.
+    version: int
     artifact: Artifact | None = None
 
     @property
@@ -56,7 +58,7 @@ def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = Ver
     spec = resource.spec
     filename = extra_config(spec).default_model_filename
     try:
-        layout = locate(root.absolute(), spec.model.format, spec.model.version, filename)
+        layout = locate(root.absolute(), spec.model.format, spec.model.version or 1, filename)
         if layout.format is Format.TRITON:
             return _stored_inspection(resource, layout)
         return _inspection(resource, layout, readers.read(layout.format, layout.path, spec))
@@ -115,7 +117,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
     files = _companions(layout, extra)
     labels = label_files(agreement.served) if agreement.served else {}
     files |= {filename: text.encode() for filename, text in labels.items()}
-    files |= {f"{spec.model.version}/{path}": each for path, each in _named(artifact, config).items()}
+    files |= {f"{spec.model.version or 1}/{path}": each for path, each in _named(artifact, config).items()}
     findings = (
         Finding.of(ARTIFACT, (), f"{layout.path.name} is {artifact.description}"),
         _signature_finding(agreement, artifact, declared=spec.contract is not None),
@@ -131,6 +133,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
         files={f"{name}/{path}": source for path, source in files.items()},
         resource=resource,
         layout=layout,
+        version=spec.model.version or 1,
         artifact=artifact,
     )
 
@@ -164,6 +167,7 @@ def _stored_inspection(resource: ModelDeployment, layout: Layout) -> Inspection:
         files=files,
         resource=resource,
         layout=layout,
+        version=spec.model.version or 1,
     )
 
 

@@ -52,7 +52,7 @@ class Remote:
         if not (protocol.has_metadata or resource.spec.contract):
             fail(f"{protocol} has no metadata call, so {entry.name} must declare spec.contract")
         model = resource.spec.model
-        version = stated.version or (str(model.version) if "version" in model.model_fields_set else "")
+        version = stated.version or str(model.version or "")
         name, access = self.model_name or resource.model_name, self._access(stated.tls or Tls())
         return Target(url, protocol, name, version, access, behind_mesh=bool(resource.spec.model_mesh))
 

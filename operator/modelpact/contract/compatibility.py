@@ -22,11 +22,23 @@ def breaking_changes(old: Terms, new: Terms) -> Iterator[Violation]:
         yield _breaks(f"an input may now hold only {after} elements", field="spec.contract.maxElements")
 
 
-def addressing_changes(old: ModelDeployment, new: ModelDeployment) -> Iterator[Violation]:
-    for what, before, after in (
-        ("name", old.model_name, new.model_name),
-        ("version", old.spec.model.version, new.spec.model.version),
-    ):
+def addressing_changes(
+    old: ModelDeployment,
+    new: ModelDeployment,
+    old_version: int | None = None,
+    new_version: int | None = None,
+) -> Iterator[Violation]:
+    """Report a change of the name or the version that clients ask for.
+
+    `old_version` and `new_version` are the numbers that are served, where they are known. If only one
+    side has a number, stated or served, the other is taken to be 1, as for files with no version folders.
+    Served numbers are not compared with that guess.
+    """
+    stated = old.spec.model.version, new.spec.model.version
+    was, now = old_version or stated[0], new_version or stated[1]
+    if not (was and now):
+        was, now = stated[0] or 1, stated[1] or 1
+    for what, before, after in (("name", old.model_name, new.model_name), ("version", was, now)):
         if before != after:
             yield _breaks(
                 f"the model's {what} changes from {before} to {after}, and clients that ask for it will fail",

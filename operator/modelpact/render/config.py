@@ -25,7 +25,7 @@ def triton_config(
     extra = extra_config(spec)
     refuse(identity_clashes(extra, resource.model_name, format))
     config = ModelConfig(name=resource.model_name, backend=BACKENDS.get(format, ""))
-    if spec.model.version != 1:
+    if spec.model.version not in (None, 1):
         config.version_policy.specific.versions.append(spec.model.version)
     batching = terms.batching if terms else spec.batching
     if batching:

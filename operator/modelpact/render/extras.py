@@ -77,10 +77,10 @@ def identity_clashes(extra: ModelConfig, name: str | None, format: Format | None
 
 def _version_clashes(extra: ModelConfig, spec: Spec) -> Iterator[str]:
     policy = extra.version_policy
-    if policy.HasField("specific") and spec.model.version not in policy.specific.versions:
+    if policy.HasField("specific") and (spec.model.version or 1) not in policy.specific.versions:
         yield (
             f"serves the versions {spell(policy.specific.versions)}, but spec.model.version is "
-            f"{spec.model.version}"
+            f"{spec.model.version or 1}"
         )
 
 

@@ -106,7 +106,7 @@ def read(folder: Path, spec: Spec, name: str) -> Stored:
     files = {f"{name}/{path}": each for path, each in _entry_files(home, entry, bare).items()}
     entry.name = name
     if entry.version_policy.HasField("specific"):
-        entry.version_policy.specific.versions[:] = [spec.model.version]
+        entry.version_policy.specific.versions[:] = [spec.model.version or 1]
 
     configs, pending = {name: entry}, [(home.name, entry)]
     while pending:
@@ -182,12 +182,12 @@ def _entry_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Sou
         if name != CONFIG and not (versions and version_of(Path(name.partition("/")[0])) is not None)
     }
     if versions:
-        inside = _checked(versions[latest(versions, spec.model.version)], config, spec, folder.name)
+        inside = _checked(versions[latest(versions, spec.model.version or 1)], config, spec, folder.name)
     else:
         # The model lies beside its config, and only what the config names is needed outside a version.
         inside = _checked(folder, config, spec, folder.name)
         outside = dict(companions(folder, config))
-    return outside | {f"{spec.model.version}/{name}": source for name, source in inside.items()}
+    return outside | {f"{spec.model.version or 1}/{name}": source for name, source in inside.items()}
 
 
 def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Source]:

@@ -32,7 +32,9 @@ def review_mesh(spec: Spec) -> Iterator[Violation]:
         yield codes.INVALID_SPEC.at(message, field="spec.model.uri", fix=f"{_STAGE_IT}, which can read any")
     elif model.uri.partition("?")[0].lower().endswith((".zip", ".tar", ".tar.gz", ".tgz")):
         yield codes.INVALID_SPEC.at("ModelMesh unpacks no archive", field="spec.model.uri", fix=_STAGE_IT)
-    for name, given in (("digest", model.digest), ("config", model.config), ("version", model.version != 1)):
+    # An earlier CRD filled `version: 1` into every resource, so that value asks for nothing here.
+    versioned = model.version not in (None, 1)
+    for name, given in (("digest", model.digest), ("config", model.config), ("version", versioned)):
         if given:
             message = f"ModelMesh reads the files itself, so spec.model.{name} would have no effect"
             yield codes.INVALID_SPEC.at(message, field=f"spec.model.{name}", fix=f"{_STAGE_IT}, or remove it")
