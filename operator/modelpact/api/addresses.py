@@ -1,0 +1,27 @@
+"""Finding credentials in an address."""
+
+import re
+
+# These name a bucket, an owner or a claim where others name a host, so a colon never starts a port.
+_PORTLESS_SCHEMES = ("s3", "gs", "az", "hf", "pvc")
+_HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(:[0-9]*)?")
+# GitHub and others take a token in place of the user name. People's user names are shorter.
+_SHORTEST_TOKEN = 20
+
+
+def has_password(uri: str) -> bool:
+    """Whether the address has a password, or a token in place of a user name, before its host."""
+    scheme, _, rest = uri.partition("://")
+    user, _, password = _user_info(scheme.lower(), rest).partition(":")
+    return bool(password) or (scheme.lower() in ("http", "https") and len(user) >= _SHORTEST_TOKEN)
+
+
+def _user_info(scheme: str, rest: str) -> str:
+    if scheme == "oci":
+        rest = re.sub(r"@sha256:[^@]*$", "", rest)
+    authority = re.split(r"[/?#]", rest, maxsplit=1)[0]
+    user_info, _, host = authority.rpartition("@")
+    if ":" not in host or (scheme not in _PORTLESS_SCHEMES and _HOST_AND_PORT.fullmatch(host)):
+        return user_info
+    # What looked like the host is the start of a password with a slash in it, as AWS keys have.
+    return rest.rpartition("@")[0]
