@@ -45,10 +45,11 @@ class Azurite:
             f"{container}?restype=container&", b"", {"x-ms-blob-public-access": "container"} if public else {}
         )
 
-    def put(self, container_and_key, data):
+    def put(self, container_and_key, data, encoding=None):
         """Store a blob, making its container if need be."""
         self.create(container_and_key.partition("/")[0])
-        self._put(f"{quote(container_and_key)}?", data, {"x-ms-blob-type": "BlockBlob"})
+        encoded = {"x-ms-blob-content-encoding": encoding} if encoding else {}
+        self._put(f"{quote(container_and_key)}?", data, {"x-ms-blob-type": "BlockBlob", **encoded})
 
     def _put(self, target, data, headers):
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)

@@ -27,20 +27,29 @@ class S3:
             "AWS_ENDPOINT_URL": self.endpoint,
         }
 
-    def put(self, bucket_and_key, data):
+    def put(self, bucket_and_key, data, encoding=None):
         """Store an object, making its bucket if need be."""
         self._signed("PUT", bucket_and_key.partition("/")[0], accept=(200, 409))
-        self._signed("PUT", bucket_and_key, data)
+        self._signed("PUT", bucket_and_key, data, unsigned={"Content-Encoding": encoding} if encoding else {})
+
+    def keep_versions(self, bucket):
+        """Turn a bucket's versioning on, making it if need be."""
+        self._signed("PUT", bucket, accept=(200, 409))
+        setting = b"<VersioningConfiguration><Status>Enabled</Status></VersioningConfiguration>"
+        self._signed("PUT", bucket, setting, query="versioning=")
+
+    def remove_version(self, bucket_and_key, version_id):
+        self._signed("DELETE", bucket_and_key, query=f"versionId={version_id}", accept=(204,))
 
     def remove(self, bucket_and_key):
         self._signed("DELETE", bucket_and_key, accept=(204,))
 
-    def publish(self, bucket):
+    def publish(self, bucket, *actions):
         """Let anyone list and read a bucket."""
         statement = {
             "Effect": "Allow",
             "Principal": "*",
-            "Action": ["s3:GetObject", "s3:ListBucket"],
+            "Action": ["s3:GetObject", "s3:ListBucket", *actions],
             "Resource": [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"],
         }
         policy = json.dumps({"Version": "2012-10-17", "Statement": [statement]}).encode()
@@ -53,7 +62,7 @@ class S3:
             return False
         return True
 
-    def _signed(self, method, name, data=b"", query="", accept=(200,)):
+    def _signed(self, method, name, data=b"", query="", accept=(200,), unsigned=None):
         """Signature Version 4, written out: obstore makes no buckets, and tidies odd keys."""
         now, path = datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"), f"/{quote(name)}"
         headers = {
@@ -74,7 +83,7 @@ class S3:
         )
         connection = http.client.HTTPConnection(self.host, self.port, timeout=120)
         try:
-            connection.request(method, f"{path}?{query}" if query else path, data, headers)
+            connection.request(method, f"{path}?{query}" if query else path, data, headers | (unsigned or {}))
             response = connection.getresponse()
             if response.status not in accept:
                 raise RuntimeError(f"{method} {path}: {response.status} {response.read().decode()}")

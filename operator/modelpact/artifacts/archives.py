@@ -1,37 +1,62 @@
 """Unpacking tar and zip archives that nobody has vouched for."""
 
-import bz2
-import errno
-import gzip
 import io
-import lzma
 import posixpath
 import re
 import shutil
 import stat
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
+from modelpact.artifacts import recognition
+from modelpact.artifacts.storage import compression
 from modelpact.artifacts.storage.bounds import Allowance, confined, place
 from modelpact.artifacts.storage.faults import Damaged, Fault
 from modelpact.artifacts.storage.tasks import checkpoint
 
 BLOCK = 2**20
-_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tbz2", ".tbz", ".tar.xz", ".txz", ".tar.zst", ".zip")
-_DECOMPRESSORS: dict[bytes, Callable[[Path], io.BufferedIOBase]] = {
-    b"\x1f\x8b": gzip.GzipFile,
-    b"BZh": bz2.BZ2File,
-    b"\xfd7zXZ\x00": lzma.LZMAFile,
+_SUFFIXES = (
+    ".tar",
+    ".tar.gz",
+    ".tgz",
+    ".tar.bz2",
+    ".tbz2",
+    ".tbz",
+    ".tar.xz",
+    ".txz",
+    ".tar.zst",
+    ".tzst",
+    ".zip",
+)
+# Formats that are themselves a zip or a tar.
+_MODEL_SUFFIXES = (
+    ".pt",
+    ".pth",
+    ".pt2",
+    ".ts",
+    ".torchscript",
+    ".jit",
+    ".ckpt",
+    ".keras",
+    ".npz",
+    ".mar",
+    ".nemo",
+    ".skops",
+)
+_ZIP = b"PK\x03\x04"
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_UNSUPPORTED = {
+    b"7z\xbc\xaf\x27\x1c": "a 7z archive",
+    b"Rar!\x1a\x07": "a RAR archive",
+    b"\x04\x22\x4d\x18": "compressed with LZ4",
 }
-_ZIP, _ZSTD = b"PK\x03\x04", b"\x28\xb5\x2f\xfd"
+_REPACK = "pack the model's files as .tar.gz or .zip, or upload them as they are"
 _FINDER = re.compile(r"(^|/)(__MACOSX(/|$)|\._)")
 
 
@@ -54,23 +79,72 @@ class Member:
 
 
 def is_archive(path: Path) -> bool:
-    """By its name or, where that says nothing, its bytes. PyTorch's zips stay whole under any name."""
-    named, head = path.name.lower().endswith(_SUFFIXES), _head(path)
-    if path.suffix and not named:
+    """Whether a file is to be unpacked or decompressed, by its bytes or else by its name."""
+    named, head = path.name.lower().endswith(_SUFFIXES), compression.head(path)
+    if compression.method_of(head) and not is_compressed_tar(path):
+        return True
+    if path.suffix.lower() in _MODEL_SUFFIXES:
         return False
-    if not head.startswith(_ZIP):
-        return named or head.startswith(tuple(_DECOMPRESSORS)) or head[257:262] == b"ustar"
-    with _readable(), zipfile.ZipFile(path) as archive:
-        names = archive.namelist()
-    torch = any(name.partition("/")[2] == "data.pkl" for name in names) and any(
-        name.partition("/")[2] in ("version", ".data/version", "constants.pkl") for name in names
+    if head.startswith(_ZIP):
+        return _is_zip_of_files(path, named=named)
+    return has_signature(path) or (
+        named and (head[257:262] == b"ustar" or not recognition.has_model_content(path))
     )
+
+
+def has_signature(path: Path) -> bool:
+    """Whether a file starts as some kind of archive or compressed file does."""
+    head = compression.head(path)
+    return (
+        head.startswith((_ZIP, *_UNSUPPORTED))
+        or bool(compression.method_of(head))
+        or compression.is_tar(head)
+    )
+
+
+def is_compressed_tar(path: Path) -> bool:
+    method = compression.method_of(compression.head(path))
+    return method is not None and compression.is_tar(compression.inner_head(path, method))
+
+
+def _is_zip_of_files(path: Path, *, named: bool) -> bool:
+    """False for PyTorch's zips under any name, and for NumPy's unless they are named as an archive."""
+    try:
+        with compression.readable(), zipfile.ZipFile(path) as archive:
+            names = archive.namelist()
+    except Damaged:
+        if not named and b"/data.pkl" in compression.head(path):
+            # PyTorch's reader says more about it.
+            return False
+        raise
+    inner = {name.partition("/")[2] for name in names}
+    torch = "data.pkl" in inner and not inner.isdisjoint(("version", ".data/version", "constants.pkl"))
     return not torch and (named or not all(name.endswith(".npy") for name in names))
+
+
+def _not_an_archive(path: Path) -> Damaged:
+    """Say what a file is that can be read as neither tar nor zip."""
+    head = compression.head(path)
+    for magic, kind in _UNSUPPORTED.items():
+        if head.startswith(magic):
+            return Damaged(f"{path.name} is {kind}, which cannot be unpacked", _REPACK)
+    if head[257:262] == b"ustar":
+        return Damaged("the archive is damaged or cut short (its first header is not valid)")
+    return recognition.placeholder_fault(path) or Damaged(
+        f"{path.name} is named as an archive, but is not a tar, a zip or a model of a known format",
+        "check that the address gives the file itself, and that all of it was uploaded",
+    )
 
 
 def unpack(path: Path, folder: Path, allowance: Allowance) -> Path:
     """Return the folder with the files: `folder`, or the only one in it, as `tar c model/` leaves."""
-    members = _zip(path) if _head(path).startswith(_ZIP) else tar(path)
+    head = compression.head(path)
+    if head.startswith(_ZIP):
+        members = _zip(path)
+    elif compression.is_tar(head) or is_compressed_tar(path) or head == bytes(tarfile.BLOCKSIZE):
+        members = tar(path)
+    else:
+        raise _not_an_archive(path)
     extract(members, folder, allowance)
     if not any(each.is_file() for each in folder.rglob("*")):
         raise Fault("the archive holds no files", "pack the model's files and upload it again")
@@ -82,7 +156,7 @@ def extract(members: Iterable[Member], folder: Path, allowance: Allowance) -> No
     """Only plain files and folders are ever made, so no later member can be led outside."""
     folder.mkdir(parents=True, exist_ok=True)
     links: dict[str, str] = {}
-    with _readable():
+    with compression.readable():
         for member in members:
             name = confined(member.name)
             allowance.spend(size=member.size, files=1)
@@ -130,13 +204,8 @@ def _write(member: Member, path: Path) -> None:
 
 def tar(path: Path, *, verified: bool = False) -> Iterator[Member]:
     """The members in order. An archive whose hash was `verified` need not prove that it is whole."""
-    head = _head(path)
-    if head.startswith(_ZSTD):
-        raise Fault(
-            "it is compressed with zstd, which cannot be read", "compress it with gzip, or not at all"
-        )
-    opener = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
-    with _readable(), opener(path) if opener and head[257:262] != b"ustar" else path.open("rb") as file:
+    method = compression.method_of(compression.head(path))
+    with compression.readable(), method.open(path) if method else path.open("rb") as file:
         stream = _Stream(file)
         with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as archive:
             for info in archive:
@@ -182,7 +251,7 @@ class _Stream:
 
 
 def _zip(path: Path) -> Iterator[Member]:
-    with _readable(), zipfile.ZipFile(path) as archive:
+    with compression.readable(), zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
             # Some Windows tools write their own separator.
             name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
@@ -191,6 +260,11 @@ def _zip(path: Path) -> Iterator[Member]:
                 raise zipfile.BadZipFile("its index is damaged")
             if info.flag_bits & 1:
                 raise Fault("the archive is encrypted", "pack it without a password")
+            if info.compress_type not in _ZIP_METHODS:
+                raise Damaged(
+                    f"the zip uses compression method {info.compress_type}, which cannot be read",
+                    "pack it with `zip -r` or as .tar.gz: Windows uses Deflate64, method 9, for large files",
+                )
             if stat.S_ISLNK(mode):
                 with archive.open(info) as link:
                     target = posixpath.join(posixpath.dirname(name), link.read(4096).decode())
@@ -198,29 +272,3 @@ def _zip(path: Path) -> Iterator[Member]:
             else:
                 kind = Kind.FOLDER if name.endswith("/") else Kind.FILE
                 yield Member(name, kind, info.file_size, bool(mode & 0o100), partial(archive.open, info))
-
-
-def _head(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(tarfile.BLOCKSIZE)
-
-
-@contextmanager
-def _readable() -> Iterator[None]:
-    try:
-        yield
-    except (
-        tarfile.TarError,
-        zipfile.BadZipFile,
-        zlib.error,
-        lzma.LZMAError,
-        EOFError,
-        OSError,
-        OverflowError,
-        RuntimeError,
-        ValueError,
-    ) as error:
-        # gzip and bz2 report bad data as an OSError with no number; a bad offset or name has one of these.
-        if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL, errno.ENAMETOOLONG):
-            raise
-        raise Damaged(f"the archive is damaged or cut short ({str(error)[:200]})") from None

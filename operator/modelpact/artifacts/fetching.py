@@ -11,14 +11,15 @@ from typing import TypeVar
 
 from modelpact.api.source import SourceVersion
 from modelpact.api.status import Violation
-from modelpact.artifacts import archives, digests
+from modelpact.artifacts import archives, digests, encodings, lookup, recognition, unpacking
+from modelpact.artifacts.downloading import Download, missing_weights
 from modelpact.artifacts.storage import file, schemes
 from modelpact.artifacts.storage.bounds import Allowance, confined, place
-from modelpact.artifacts.storage.faults import Changed, Damaged, Denied, Fault, Missing, Transient
+from modelpact.artifacts.storage.faults import Changed, Damaged, Fault, Missing, Transient
 from modelpact.artifacts.storage.redaction import redacted, scrubbed
 from modelpact.artifacts.storage.settings import Settings
-from modelpact.artifacts.storage.source import Bundle, Entry, Tree
-from modelpact.artifacts.storage.tasks import in_thread, retried
+from modelpact.artifacts.storage.source import Bundle, Tree
+from modelpact.artifacts.storage.tasks import in_thread
 from modelpact.artifacts.storage.transfer import Progress, Transfer
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, Refusal
 
@@ -36,7 +37,7 @@ class Fetched:
     digest: str
     # Bytes under `root`, so an archive counts as unpacked.
     size: int
-    # None where the storage keeps no earlier versions.
+    # None where there is nothing to go back to, as for one file in storage that keeps no versions.
     version: SourceVersion | None = None
 
 
@@ -55,34 +56,43 @@ async def fetch(
     progress: Progress | None = None,
     version: SourceVersion | None = None,
 ) -> Fetched:
-    """Fetch one file, a folder or an archive. Raises Refusal or Outage, and then leaves no files."""
+    """Fetch one file, a folder or an archive. Raises Refusal or Outage, and then leaves no files.
+
+    `version` is that of admitted files, if only their digest. What it names is fetched, or if that cannot be
+    had, what is at the address now. Either way the caller must compare the digest.
+    """
     work = into / "model"
 
-    async def attempt(source: Tree | Bundle, settings: Settings) -> Fetched:
-        transfer, folder = Transfer(source, settings, progress), work / "files"
-        if isinstance(source, Bundle):
-            hashes = await source.extract(transfer, folder, work / "layers")
-            if not source.is_file:
-                return await in_thread(_fetched, folder, digests.of_folder(hashes))
-        elif isinstance(found := await _find(source), dict):
-            hashes = await transfer.download(found, folder)
-            return await in_thread(_fetched, folder, digests.of_folder(hashes))
-        else:
-            hashes = await transfer.download(
-                {confined(found.name or posixpath.basename(found.key)): found}, folder
-            )
-            names = await in_thread(_companions, folder / next(iter(hashes)))
-            companions = {name: await _companion(source, found, name) for name in names}
-            hashes |= await transfer.download(companions, folder)
+    async def download(wanted: SourceVersion | None) -> Fetched:
+        async def attempt(source: Tree | Bundle, settings: Settings) -> Fetched:
+            if source.objection and version is None:
+                raise source.objection
+            done = await Download(Transfer(source, settings, progress), settings, work, wanted).run(source)
+            if source.objection and not (version and version.digest == done.digest):
+                raise source.objection
+            return await in_thread(_fetched, done.folder, done.digest, done.version)
 
-        path = folder / next(iter(hashes))
-        if await in_thread(archives.is_archive, path):
-            folder = await in_thread(archives.unpack, path, work / "unpacked", Allowance(settings))
-            await in_thread(_clear, work / "files")
-        return await in_thread(_fetched, folder, digests.of_file(hashes))
+        return await _run(attempt, uri, work, Settings(environ))
 
     with reported(f"fetch {redacted(uri)}", environ):
-        return await _run(attempt, uri, work, Settings(environ))
+        if version is None or (version.revision is None and version.files is None):
+            return await download(None)
+        outage: Fault | None = None
+        try:
+            fetched = await download(version)
+            if version.digest in (None, fetched.digest):
+                return fetched
+        except Transient as fault:
+            outage = fault
+        except Exception:
+            # It is gone, denied or not valid. If the address fails too, that failure is the one to report.
+            pass
+        fetched = await download(None)
+        if outage and fetched.digest != version.digest:
+            # The admitted files may well be there, so the caller must not take them for lost.
+            await in_thread(_clear, work)
+            raise outage
+        return fetched
 
 
 async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str, str]) -> Path:
@@ -94,8 +104,10 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
             if name not in await source.extract(transfer, work / "files", work / "layers"):
                 raise Missing("the image has no such file")
         else:
-            entry = await _stat(source, posixpath.join(await _folder(source), name))
+            entry = await lookup.stat(source, posixpath.join(await lookup.folder_of(source), name))
             await transfer.download({name: entry}, work / "files")
+            header = source.encodings.get(entry.key, "")
+            await in_thread(encodings.decode_file, work / "files" / name, header, Allowance(settings))
         path = (work / "files" / name).replace(place(into / "beside", name))
         await in_thread(_clear, work)
         return path
@@ -111,25 +123,48 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
 
 
 def local(path: Path, scratch: Path) -> Fetched:
-    """Files already on this machine, left where they are. Only an archive is unpacked, into `scratch`."""
+    """Files already on this machine, left where they are. Only what is packed is unpacked, into `scratch`."""
     with reported(f"read {path}", {}):
-        allowance = Allowance(Settings({}))
         if path.is_dir():
-            names = [confined(each.relative_to(path).as_posix()) for each in file.files(path, allowance)]
-            if not names:
-                raise Missing("the folder holds no files", "give the path of the model")
-            return _fetched(path, digests.of_folder({name: digests.sha256(path / name) for name in names}))
+            return _local_folder(path, scratch / "unpacked")
         if not path.is_file():
             raise Missing("there is no such file or folder", "give the path of the model")
-        if archives.is_archive(path):
-            _clear(scratch / "unpacked")
-            root = archives.unpack(path, scratch / "unpacked", allowance)
-            return _fetched(root, digests.of_file({path.name: digests.sha256(path)}))
-        paths = {name: path.parent / name for name in (path.name, *_companions(path))}
-        if absent := [name for name, each in paths.items() if not each.is_file()]:
-            raise _incomplete(absent[0])
-        digest = digests.of_file({name: digests.sha256(each) for name, each in paths.items()})
-        return Fetched(path, digest, sum(each.stat().st_size for each in paths.values()))
+        return _local_file(path, scratch / "unpacked")
+
+
+def _local_folder(folder: Path, scratch: Path) -> Fetched:
+    paths = file.files(folder, Allowance(Settings({})))
+    names = [confined(path.relative_to(folder).as_posix()) for path in paths]
+    if fault := file.broken_link_fault(folder):
+        raise fault
+    if not names:
+        raise Missing("the folder holds no files", "give the path of the model")
+    digest = digests.of_folder({name: digests.sha256(folder / name) for name in names})
+    if archive := unpacking.lone_archive(folder):
+        _clear(scratch)
+        folder = unpacking.unpacked(archive, scratch, Allowance(Settings({})))
+    return _fetched(folder, digest)
+
+
+def _local_file(path: Path, scratch: Path) -> Fetched:
+    allowance, hashes = Allowance(Settings({})), {path.name: digests.sha256(path)}
+    if archives.is_archive(path):
+        _clear(scratch)
+    plain = unpacking.decompressed(path, scratch, allowance)
+    if archives.is_archive(plain):
+        return _fetched(unpacking.unpacked(plain, scratch, allowance), digests.of_file(hashes))
+    size = plain.stat().st_size
+    for name in recognition.external_data(plain):
+        weights = path.parent / name
+        if not weights.is_file():
+            raise missing_weights(name)
+        if fault := recognition.stand_in_for_weights(weights):
+            raise fault
+        hashes[name] = digests.sha256(weights)
+        size += weights.stat().st_size
+        if plain != path:
+            shutil.copyfile(weights, place(plain.parent, name))
+    return Fetched(plain, digests.of_file(hashes), size)
 
 
 async def _run(
@@ -151,75 +186,8 @@ async def _run(
             await source.close()
 
 
-async def _find(source: Tree) -> Entry | dict[str, Entry]:
-    """The file that the address names, or its folder's files by their relative paths."""
-    key, entry = source.path.rstrip("/"), None
-    fault: Fault = Missing("the folder is empty, or does not exist")
-    if key and key == source.path:
-        try:
-            entry = await _stat(source, key)
-        except (Missing, Denied) as error:
-            # A role that may read only under a prefix is denied the prefix's own name.
-            fault = error
-    # Where folders are real, as in Azure Data Lake, one looks like an empty file.
-    if entry and entry.size != 0:
-        return entry
-    try:
-        entries = await retried(lambda: source.walk(key))
-    except (Missing, Denied):
-        if entry is None:
-            raise
-        return entry
-    prefix = f"{key}/" if key else ""
-    if files := {
-        confined(each.key.removeprefix(prefix)): each for each in entries if each.key.startswith(prefix)
-    }:
-        return files
-    if entry is None:
-        raise fault
-    return entry
-
-
-async def _folder(source: Tree) -> str:
-    key = source.path.rstrip("/")
-    if key and key == source.path:
-        with suppress(Missing, Denied):
-            if (await _stat(source, key)).size != 0:
-                return posixpath.dirname(key)
-    return key
-
-
-async def _stat(source: Tree, key: str) -> Entry:
-    return await retried(lambda: source.stat(key))
-
-
-def _companions(path: Path) -> list[str]:
-    """The files that an ONNX model keeps its weights in."""
-    if path.suffix.lower() != ".onnx":
-        return []
-    from modelpact.artifacts.formats.onnx import external_locations
-
-    return sorted({confined(location) for location in external_locations(path)} - {"", path.name})
-
-
-async def _companion(source: Tree, model: Entry, name: str) -> Entry:
-    try:
-        return await _stat(source, posixpath.join(posixpath.dirname(model.key), name))
-    except Missing:
-        raise _incomplete(name) from None
-    except Denied as fault:
-        raise Denied(f"for its external data {name}, {fault}", fault.fix) from None
-
-
-def _incomplete(name: str) -> Damaged:
-    return Damaged(
-        f"its external data {name} is not beside it", f"put {name} in the same folder as the model"
-    )
-
-
-def _fetched(root: Path, digest: str) -> Fetched:
-    sizes = (each.stat().st_size for each in file.files(root))
-    return Fetched(root, digest, sum(sizes))
+def _fetched(root: Path, digest: str, version: SourceVersion | None = None) -> Fetched:
+    return Fetched(root, digest, sum(path.stat().st_size for path in file.files(root)), version)
 
 
 def _clear(folder: Path) -> None:

@@ -1,8 +1,10 @@
 """A model's folder, put at an address that its content decides, and such folders taken away again."""
 
+import hashlib
 import re
 import shutil
 from collections.abc import Collection, Mapping
+from contextlib import aclosing
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +17,9 @@ from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import stage
 from modelpact.artifacts.storage import file, schemes
 from modelpact.artifacts.storage.buckets import Bucket
-from modelpact.artifacts.storage.faults import Fault
+from modelpact.artifacts.storage.faults import Changed, Denied, Fault, Missing
 from modelpact.artifacts.storage.settings import Settings
+from modelpact.artifacts.storage.source import Entry
 from modelpact.artifacts.storage.tasks import in_thread, retried
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
@@ -41,39 +44,62 @@ def lay_out(inspection: Inspection, repository: Path) -> Path:
 
 
 async def put(source: Path, folder: str, environ: Mapping[str, str]) -> str:
-    """Returns the stage's address. What an earlier try left there is kept. Raises Refusal or Outage."""
+    """Make a stage hold exactly the files of `source`, and return its address. Raises Refusal or Outage.
+
+    A file that is already there is kept only if its content is right.
+    """
     environ = _for_staging(environ)
     with reported(f"stage the model in {folder}", environ, "spec.modelMesh.staging"):
         paths = {each.relative_to(source).as_posix(): each for each in file.files(source)}
         hashes = {name: await in_thread(digests.sha256, path) for name, path in paths.items()}
         uri = f"{folder}/{digests.of_folder(hashes).removeprefix('sha256:')[:32]}"
         if uri.startswith("pvc://"):
-            await in_thread(_copy, source, _on_disk(uri, environ))
+            await in_thread(_copy, source, hashes, _on_disk(uri, environ))
             return uri
         bucket = _bucket(uri, environ)
-        present = {each.key: each.size for each in await retried(lambda: bucket.walk(bucket.path))}
+        present = {entry.key: entry for entry in await retried(lambda: bucket.walk(bucket.path))}
         for name, path in paths.items():
-            if present.get(key := f"{bucket.path}/{name}") != path.stat().st_size:
+            entry = present.pop(key := f"{bucket.path}/{name}", None)
+            if not (
+                entry and entry.size == path.stat().st_size and await _hash(bucket, entry) == hashes[name]
+            ):
                 await bucket.write(key, path)
+        # ModelMesh reads the whole folder, and Triton would serve a stray version in it.
+        for key in present:
+            await bucket.remove(key)
         return uri
+
+
+async def _hash(bucket: Bucket, entry: Entry) -> str | None:
+    """The hash of a staged object, or None if it cannot be read, as with keys that may only write."""
+    state = hashlib.sha256()
+    try:
+        async with aclosing(bucket.read(entry, 0, entry.size)) as chunks:
+            async for chunk in chunks:
+                await in_thread(state.update, chunk)
+    except (Changed, Denied, Missing):
+        return None
+    return state.hexdigest()
 
 
 async def sweep(folder: str, keep: Collection[str], environ: Mapping[str, str]) -> None:
     """Removes every stage in the folder but those named. Raises Refusal or Outage."""
 
     def is_unused(name: str) -> bool:
-        return bool(_STAGE.fullmatch(name.removesuffix(".partial"))) and name not in keep
+        return bool(_STAGE.fullmatch(name)) and name not in keep
 
     environ = _for_staging(environ)
     with reported(f"remove unused stages from {folder}", environ, "spec.modelMesh.staging"):
         if folder.startswith("pvc://"):
             for path in _on_disk(folder, environ).glob("*"):
-                if is_unused(path.name):
+                is_partial = path.suffix == ".partial" and _STAGE.fullmatch(path.stem)
+                if (is_partial or is_unused(path.name)) and path.is_dir() and not path.is_symlink():
                     await in_thread(shutil.rmtree, path)
             return
         bucket = _bucket(folder, environ)
         for entry in await retried(lambda: bucket.walk(bucket.path)):
-            if is_unused(entry.key.removeprefix(f"{bucket.path}/").partition("/")[0]):
+            name, _, inside = entry.key.removeprefix(f"{bucket.path}/").partition("/")
+            if inside and is_unused(name):
                 await bucket.remove(entry.key)
 
 
@@ -111,10 +137,16 @@ def _on_disk(uri: str, environ: Mapping[str, str]) -> Path:
     return Path(environ[STAGING_DIR], *uri.split("/")[3:])
 
 
-def _copy(source: Path, target: Path) -> None:
-    """The stage appears whole or not at all, and ModelMesh's user can read it."""
+def _copy(source: Path, hashes: Mapping[str, str], target: Path) -> None:
+    """The stage appears whole or not at all, and ModelMesh's user can read it. A wrong one is replaced."""
     if target.is_dir():
-        return
+        found = {path.relative_to(target).as_posix(): digests.sha256(path) for path in file.files(target)}
+        if found == hashes:
+            return
     partial = target.with_suffix(".partial")
-    shutil.copytree(source, partial, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    if partial.is_dir():
+        shutil.rmtree(partial)
+    shutil.copytree(source, partial, copy_function=shutil.copyfile)
+    if target.is_dir():
+        shutil.rmtree(target)
     partial.rename(target)

@@ -15,8 +15,8 @@ def small_scale(monkeypatch):
 
 @pytest.fixture
 def fetch(tmp_path):
-    return lambda uri, environ=None, progress=None: fetching.fetch(
-        uri, tmp_path / "into", environ or {}, progress
+    return lambda uri, environ=None, progress=None, **more: fetching.fetch(
+        uri, tmp_path / "into", environ or {}, progress, **more
     )
 
 

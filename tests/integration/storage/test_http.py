@@ -184,7 +184,9 @@ async def test_credentials_follow_a_redirect_only_on_their_own_server(fetch, use
     ):
         fetched = await fetch(f"http://{userinfo}127.0.0.1:{home.port}/m.pt", environ)
     assert read(fetched.root) == {"m.pt": WEIGHTS}
-    assert {request.headers["Authorization"] for request in home.requests} == {header}
+    # The first request only asks whether the server has HTTPS.
+    assert home.requests[0].headers["Authorization"] is None
+    assert {request.headers["Authorization"] for request in home.requests[1:]} == {header}
     assert {(request.target, request.headers["Authorization"]) for request in other.requests} == {
         (signed, None)
     }

@@ -7,6 +7,9 @@ import tarfile
 import traceback
 import zipfile
 
+import numpy as np
+import onnx
+
 from modelpact.artifacts import digests
 
 MODEL = {
@@ -16,6 +19,20 @@ MODEL = {
     "empty": b"",
 }
 WEIGHTS = MODEL["1/weights.bin"]
+
+
+def onnx_model(factor=2, location=None):
+    """A model with one weight. With `location`, that is kept in another file, which holds `onnx_weights`."""
+    weight = onnx.numpy_helper.from_array(np.frombuffer(onnx_weights(factor), np.float32), "w")
+    if location:
+        onnx.external_data_helper.set_external_data(weight, location, 0, 16)
+        weight.ClearField("raw_data")
+    graph = onnx.helper.make_graph([], f"times-{factor}", [], [], [weight])
+    return onnx.helper.make_model(graph).SerializeToString()
+
+
+def onnx_weights(factor=2):
+    return np.full(4, factor, np.float32).tobytes()
 
 
 def sha256(data):

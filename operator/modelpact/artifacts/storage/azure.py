@@ -11,6 +11,7 @@ from modelpact.artifacts.storage.faults import Fault
 from modelpact.artifacts.storage.settings import Settings
 
 KEYS = "AZURE_STORAGE_ACCOUNT_KEY, the SAS token or the pod's workload identity"
+_ACCOUNT = re.compile(r"https?://([a-z0-9]+)(-secondary)?\.(privatelink\.)?blob\.core\.")
 # A connection string's fields, by the variables that they stand for.
 _FIELDS = {
     "AccountName": "AZURE_STORAGE_ACCOUNT_NAME",
@@ -37,7 +38,14 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
         raise Fault("az:// does not say which account", "set AZURE_STORAGE_ACCOUNT_NAME")
     config = {"account_name": account, "endpoint": endpoint, **_credentials(given, signature)}
     store = buckets.open_store(AzureStore, container, config, endpoint, settings, KEYS)
-    return buckets.Bucket(store, key, settings, KEYS)
+    bucket = buckets.Bucket(store, key, settings, KEYS)
+    named, reached = _ACCOUNT.match(uri), _ACCOUNT.match(endpoint or "")
+    if named and reached and named[1] != reached[1]:
+        bucket.objection = Fault(
+            f"the address names the account {named[1]}, but the endpoint is that of {reached[1]}",
+            "correct the address, or AZURE_STORAGE_ENDPOINT or the connection string's BlobEndpoint",
+        )
+    return bucket
 
 
 def _expanded(settings: Settings) -> Settings:

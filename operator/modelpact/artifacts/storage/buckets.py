@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,12 +14,12 @@ from obstore.exceptions import BaseError
 
 from modelpact.artifacts.storage import faults
 from modelpact.artifacts.storage.bounds import Allowance
-from modelpact.artifacts.storage.faults import Damaged, Fault, Missing, Transient
+from modelpact.artifacts.storage.faults import Damaged, Fault, Missing, Transient, Unsupported
 from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.source import Chunks, Entry, Tree
 
 if TYPE_CHECKING:
-    from obstore import GetOptions, ObjectMeta
+    from obstore import GetOptions, GetResult, ObjectMeta
     from obstore.store import ClientConfig, ObjectStore
 
 # Each chunk costs several switches between threads, and each stream holds about three.
@@ -29,14 +30,26 @@ _REFUSED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdenti
 
 
 class Bucket(Tree):
+    # The version of an object whose answer names none.
+    default_version_id = ""
+
     def __init__(self, store: "ObjectStore", path: str, settings: Settings, keys: str) -> None:
+        super().__init__()
         self.path = path
         self.store = store
         self._settings, self._keys = settings, keys
 
     async def stat(self, key: str) -> Entry:
         with self._explained():
-            return _entry(await obstore.head_async(self.store, key))
+            return _entry((await self._get(key, {"head": True})).meta)
+
+    async def stat_version(self, key: str, version_id: str) -> Entry:
+        try:
+            with self._explained():
+                result = await self._get(key, {"head": True, "version": version_id})
+        except Unsupported:
+            raise Missing("the server keeps no earlier versions") from None
+        return replace(_entry(result.meta), version_id=version_id)
 
     async def walk(self, folder: str) -> list[Entry]:
         allowance, listed = Allowance(self._settings), []
@@ -51,15 +64,18 @@ class Bucket(Tree):
         ]
 
     async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
-        options: GetOptions = {}
+        options: GetOptions = {"version": entry.version_id} if entry.version_id else {}
         if end is not None and (start, end) != (0, entry.size):
             options["range"] = (start, end)
         with self._explained():
-            result = await obstore.get_async(self.store, entry.key, options=options)
+            result = await self._get(entry.key, options, entry.size)
             # Compared here, since not every server honours If-Match.
             found = _entry(result.meta)
             if found.size != entry.size or (entry.version and found.version != entry.version):
                 raise faults.changed()
+            self.version_ids[entry.key] = result.meta["version"] or self.default_version_id
+            if encoding := result.attributes.get("Content-Encoding"):
+                self.encodings[entry.key] = encoding
             async for chunk in result.stream(min_chunk_size=CHUNK):
                 yield memoryview(chunk)
 
@@ -73,6 +89,10 @@ class Bucket(Tree):
     async def remove(self, key: str) -> None:
         with self._explained():
             await obstore.delete_async(self.store, key)
+
+    async def _get(self, key: str, options: "GetOptions", size: int | None = None) -> "GetResult":
+        """Send one request for an object. `size` is what it is known to have in storage."""
+        return await obstore.get_async(self.store, key, options=options)
 
     async def _exists(self, entry: Entry) -> bool:
         try:
@@ -92,7 +112,9 @@ class Bucket(Tree):
 def _entry(meta: "ObjectMeta") -> Entry:
     # Azure quotes an ETag in a header, but not in a listing.
     version = (meta["e_tag"] or "").strip('"') or None
-    return Entry(meta["path"], meta["size"], version, ranged=version is not None)
+    return Entry(
+        meta["path"], meta["size"], version, ranged=version is not None, modified=meta["last_modified"]
+    )
 
 
 def explain(text: str, keys: str) -> Fault:
@@ -155,9 +177,11 @@ def open_store(
     endpoint: str | None,
     settings: Settings,
     keys: str,
+    client_options: "ClientConfig | None" = None,
 ) -> "ObjectStore":
     given = {key: value for key, value in config.items() if value is not None}
     client = _client(endpoint, settings)
+    client.update(client_options or {})
     try:
         with _only(settings):
             # Retries are ours, so that they resume and end in seconds.

@@ -31,6 +31,10 @@ class Transient(Fault):
     fix = "check that the storage is up and can be reached from here"
 
 
+class Unsupported(Transient):
+    """The server, or a gateway before it, does not implement what was asked."""
+
+
 class Changed(Fault):
     """The source was replaced under a download, so nothing fetched so far can be kept."""
 
@@ -51,6 +55,8 @@ def of_status(status: int, keys: str, detail: str = "") -> Fault:
         return Missing(cause)
     if status == 412:
         return changed()
+    if status == 501:
+        return Unsupported(cause)
     if status in (408, 425, 429) or status >= 500:
         return Transient(cause)
     return Fault(cause)

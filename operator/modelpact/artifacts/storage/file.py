@@ -1,33 +1,48 @@
 """file:///PATH: a file or folder on this machine."""
 
 import os
+import re
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import unquote
 
 from modelpact.artifacts.storage import faults
-from modelpact.artifacts.storage.bounds import Allowance
+from modelpact.artifacts.storage.bounds import Allowance, confined
 from modelpact.artifacts.storage.faults import Fault, Missing
 from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.source import Chunks, Entry, Tree
 from modelpact.artifacts.storage.tasks import checkpoint, in_thread
 
 BLOCK = 2**20
+# A version folder, a config, or a model under the name that Triton gives it.
+_ESSENTIAL = re.compile(
+    r"\d+|config\.pbtxt|saved_model\.pb|model\.(onnx|pt|plan|graphdef|savedmodel|pdmodel|xml|py)"
+)
 
 
 class Disk(Tree):
     """The files under `top`. Links are followed, as long as they stay under it."""
 
     def __init__(self, top: Path, path: str, settings: Settings) -> None:
+        super().__init__()
         self.path = path
         self._top, self._settings = top, settings
 
     async def stat(self, key: str) -> Entry:
         return await in_thread(self._stat, key)
 
+    async def stat_version(self, key: str, version_id: str) -> Entry:
+        """A file's version is the path that its links led to, so a link such as `latest` may move on."""
+        entry = await in_thread(self._stat, confined(version_id))
+        self.version_ids[key] = version_id
+        return replace(entry, key=key, version_id=entry.key)
+
     async def walk(self, folder: str) -> list[Entry]:
         def entries() -> list[Entry]:
             path = self._inside(folder)
+            self.objection = broken_link_fault(path)
             found = files(path, Allowance(self._settings)) if path.is_dir() else ()
             return [self._stat(file.relative_to(self._top).as_posix()) for file in found]
 
@@ -40,7 +55,7 @@ class Disk(Tree):
 
     def _block(self, entry: Entry, offset: int, size: int) -> bytes:
         try:
-            with (self._top / entry.key).open("rb", buffering=0) as file:
+            with (self._top / (entry.version_id or entry.key)).open("rb", buffering=0) as file:
                 data = os.pread(file.fileno(), size, offset)
                 unchanged = _version(os.fstat(file.fileno())) == entry.version
         except FileNotFoundError:
@@ -54,7 +69,11 @@ class Disk(Tree):
         if not path.is_file():
             raise Missing("there is no such file, nor a folder with files in it")
         status = path.stat()
-        return Entry(key, status.st_size, _version(status))
+        if (real := path.resolve().relative_to(self._top.resolve()).as_posix()) != key:
+            self.version_ids[key] = real
+        return Entry(
+            key, status.st_size, _version(status), modified=datetime.fromtimestamp(status.st_mtime, UTC)
+        )
 
     def _inside(self, key: str) -> Path:
         path = self._top / key
@@ -76,6 +95,20 @@ def files(folder: Path, allowance: Allowance | None = None, above: tuple[Path, .
         # The top of a volume has this folder, which only root may read.
         elif path.is_dir() and path.name != "lost+found":
             yield from files(path, allowance, (*above, real))
+
+
+def broken_link_fault(folder: Path) -> Fault | None:
+    """The fault of a model or a version folder that is a broken link: another could serve instead."""
+    for parent, folders, names in os.walk(folder):
+        checkpoint()
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(names)):
+            if _ESSENTIAL.fullmatch(path.name) and path.is_symlink() and not path.exists():
+                return Missing(
+                    f"{path.relative_to(folder)} is a link to a file or folder that is not there",
+                    "replace the link by what it stands for, or remove it",
+                )
+    return None
 
 
 def _version(status: os.stat_result) -> str:

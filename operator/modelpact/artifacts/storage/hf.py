@@ -33,6 +33,7 @@ _HINTS = {
 
 class Repository(Tree):
     def __init__(self, name: str, revision: str, path: str, settings: Settings) -> None:
+        super().__init__()
         self.path = path
         self._name, self._revision, self._settings = name, revision, settings
         self._hub = settings.endpoint("HF_ENDPOINT") or "https://huggingface.co"
@@ -41,7 +42,11 @@ class Repository(Tree):
         self._client = web.Client(
             settings, settings.number("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_seconds)
         )
-        self._commit: str | None = None
+
+    def use_revision(self, revision: str) -> None:
+        if not re.fullmatch(r"[0-9a-f]{40,64}", revision):
+            raise Missing("the recorded revision is not a commit")
+        self._revision = revision
 
     async def stat(self, key: str) -> Entry:
         for entry in await self._tree(key.rpartition("/")[0], recursive=False):
@@ -65,10 +70,10 @@ class Repository(Tree):
 
     async def _pin(self) -> str:
         """The revision's commit, so that a push during the fetch changes nothing."""
-        if self._commit is None:
+        if self.revision is None:
             info, _ = await self._ask(self._api(f"revision/{quote(self._revision, safe='')}"))
-            self._commit = quote(info["sha"], safe="")
-        return self._commit
+            self.revision = quote(info["sha"], safe="")[:256]
+        return self.revision
 
     async def _tree(self, folder: str, *, recursive: bool) -> list[Entry]:
         where = f"tree/{await self._pin()}/{quote(folder)}".rstrip("/")

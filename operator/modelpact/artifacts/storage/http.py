@@ -1,6 +1,7 @@
 """http:// and https://: one file on any web server."""
 
 import re
+from collections.abc import Sequence
 from contextlib import aclosing
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
@@ -8,30 +9,46 @@ from urllib.parse import quote, unquote
 from aiohttp import ClientResponse
 from yarl import URL
 
-from modelpact.artifacts.storage import faults, web
+from modelpact.artifacts.storage import faults, permalinks, web
 from modelpact.artifacts.storage.faults import Fault
+from modelpact.artifacts.storage.permalinks import Hop
 from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.source import Chunks, Entry, Tree
 
-KEYS = "HTTP_AUTHORIZATION or the address's signature"
+KEYS = "HTTP_AUTHORIZATION, HTTP_SECRET_QUERY or the address's signature"
+_MAX_NAME_BYTES = 255
 
 
 class Site(Tree):
     def __init__(self, uri: str, settings: Settings) -> None:
+        super().__init__()
         url = web.parse(uri)
         self._authorization = settings.line("HTTP_AUTHORIZATION")
         if url.user or url.password:
             self._authorization = web.basic(url.user or "", url.password or "")
+        if query := settings.line("HTTP_SECRET_QUERY"):
+            url = web.parse(f"{url}{'&' if url.raw_query_string else '?'}{query.lstrip('?&')}")
         self._url = url.with_user(None)
-        self._client = web.Client(settings)
+        self._client = web.Client(settings, has_secret_query=query is not None)
         # With a query, /download/?id=7 is a file for all its slash.
         self.path = unquote(url.raw_path).lstrip("/")
         if url.raw_query_string and not self.path.rpartition("/")[2]:
             self.path += "model"
 
     async def stat(self, key: str) -> Entry:
+        return await self._stat(key, None)
+
+    async def stat_version(self, key: str, version_id: str) -> Entry:
+        try:
+            return await self._stat(key, version_id)
+        except faults.Unsupported:
+            raise faults.Missing("the server keeps no earlier versions") from None
+
+    async def _stat(self, key: str, version_id: str | None) -> Entry:
+        url = self._at(key, version_id)
+        hops: list[Hop] = []
         # Not HEAD: a signed address is signed for GET alone.
-        async with self._client.get(self._at(key), self._authorization, {"Range": "bytes=0-0"}) as response:
+        async with self._client.get(url, self._authorization, {"Range": "bytes=0-0"}, hops) as response:
             if response.status == 416:
                 return Entry(key, 0)
             _require(response)
@@ -39,8 +56,15 @@ class Site(Tree):
             if response.status == 206:
                 total = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
                 size = int(total[1]) if total else None
-            ranged = response.status == 206 and version is not None
-            return Entry(key, size, version, ranged=ranged, name=_name(response, key))
+            return Entry(
+                key,
+                size,
+                version,
+                ranged=response.status == 206 and version is not None,
+                name=_name(response, key),
+                offered_name=_offered_name(response, hops),
+                version_id=version_id,
+            )
 
     async def walk(self, folder: str) -> list[Entry]:
         if self.path.rpartition("/")[2]:
@@ -48,13 +72,18 @@ class Site(Tree):
         raise Fault("a web server cannot list a folder", "name one file, or a tar or zip archive")
 
     async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
-        part = web.span(entry, start, end)
-        async with self._client.get(self._at(entry.key), self._authorization, part) as response:
+        url, part = self._at(entry.key, entry.version_id), web.span(entry, start, end)
+        hops: list[Hop] = []
+        async with self._client.get(url, self._authorization, part, hops) as response:
             if response.status == 416:
                 raise faults.changed()
             _require(response)
             if entry.ranged and _version(response) != entry.version:
                 raise faults.changed()
+            if version_id := entry.version_id or permalinks.find(hops):
+                self.version_ids[entry.key] = version_id
+            if encoding := response.headers.get("Content-Encoding"):
+                self.encodings[entry.key] = encoding
             async with aclosing(web.body(response, entry, start, end)) as chunks:
                 async for chunk in chunks:
                     yield chunk
@@ -62,11 +91,12 @@ class Site(Tree):
     async def close(self) -> None:
         await self._client.close()
 
-    def _at(self, key: str) -> URL:
-        if key == self.path:
-            return self._url
-        # A token in the query may well cover the whole folder.
-        return self._url.with_path(f"/{quote(key)}", encoded=True, keep_query=True)
+    def _at(self, key: str, version_id: str | None) -> URL:
+        url = self._url
+        if key != self.path:
+            # A token in the query may well cover the whole folder.
+            url = url.with_path(f"/{quote(key)}", encoded=True, keep_query=True)
+        return permalinks.resolve(url, version_id) if version_id else url
 
 
 def _require(response: ClientResponse) -> None:
@@ -86,9 +116,27 @@ def _name(response: ClientResponse, key: str) -> str | None:
     """The server's name for a file whose address does not say what it is."""
     if PurePosixPath(key).suffix:
         return None
-    offered = response.content_disposition and response.content_disposition.filename
-    name = PurePosixPath(offered or response.url.name)
-    return name.name if name.suffix else None
+    return _file_name(_attachment_name(response) or response.url.name)
+
+
+def _offered_name(response: ClientResponse, hops: Sequence[Hop]) -> str | None:
+    """The server's name for a file, or else the last one that a redirect gave it."""
+    names = (_attachment_name(response), *(hop.url.name for hop in reversed(hops[1:])))
+    return next(filter(None, map(_file_name, names)), None)
+
+
+def _attachment_name(response: ClientResponse) -> str:
+    return (response.content_disposition and response.content_disposition.filename) or ""
+
+
+def _file_name(text: str) -> str | None:
+    """The last part of a path that a server sent, if it has a suffix and a file can be given that name."""
+    name = PurePosixPath(text.replace("\\", "/"))
+    fits = (
+        not re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", name.name)
+        and len(name.name.encode()) <= _MAX_NAME_BYTES
+    )
+    return name.name if name.suffix and fits else None
 
 
 def connect(uri: str, settings: Settings) -> Site:

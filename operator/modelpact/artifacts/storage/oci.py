@@ -31,7 +31,11 @@ _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 class Package(Bundle):
     def __init__(self, registry: Registry, reference: str, settings: Settings) -> None:
+        super().__init__()
         self._registry, self._reference, self._settings = registry, reference, settings
+
+    def use_revision(self, revision: str) -> None:
+        self._reference = _digest({"digest": revision})
 
     def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
         return self._registry.blob(entry, start, end)
@@ -55,8 +59,10 @@ class Package(Bundle):
         await self._registry.close()
 
     async def _manifest(self, reference: str, depth: int) -> Descriptor:
-        manifest: Descriptor = await retried(lambda: self._registry.manifest(reference))
+        manifest, digest = await retried(lambda: self._registry.manifest(reference))
         if "manifests" not in manifest:
+            # Not the index's digest, which on a node of another platform may lead to other files.
+            self.revision = digest
             return manifest
         if not (depth and manifest["manifests"]):
             raise Missing("its index leads to no manifest")

@@ -34,14 +34,16 @@ class Registry:
         self._client = web.Client(settings)
         self._authorization: str | None = None
 
-    async def manifest(self, reference: str) -> Any:
+    async def manifest(self, reference: str) -> tuple[dict[str, Any], str]:
+        """The manifest that a tag or a digest names, and its digest."""
         async with self._get(f"manifests/{reference}", {"Accept": ", ".join(_MANIFESTS)}) as response:
             data = await web.content(response)
-        if ":" in reference and reference != f"sha256:{hashlib.sha256(data).hexdigest()}":
+        digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+        if ":" in reference and reference != digest:
             raise Damaged(
                 f"the manifest does not have the digest {reference}", "check the registry or its mirror"
             )
-        return web.document(data)
+        return web.document(data), digest
 
     async def blob(self, entry: Entry, start: int, end: int | None) -> Chunks:
         async with (
@@ -67,14 +69,14 @@ class Registry:
                 if response.status != 401 or fresh or not web.same_server(url, response.url):
                     raise faults.of_status(response.status, KEYS)
                 challenge = response.headers.get("WWW-Authenticate", "")
-            self._authorization = await self._answer(challenge)
+            self._authorization = await self._answer(challenge, response.url.scheme)
 
-    async def _answer(self, challenge: str) -> str | None:
+    async def _answer(self, challenge: str, scheme: str) -> str | None:
         if not challenge.lower().startswith("bearer "):
             return self._login
         fields = {name.lower(): value for name, value in re.findall(r'(\w+)="([^"]*)"', challenge)}
         realm = web.parse(fields.get("realm", ""))
-        if realm.scheme not in ("https", self._scheme):
+        if realm.scheme not in ("https", scheme):
             raise Fault("the registry asks for a login over plain HTTP", "serve its token service over HTTPS")
         query = {"service": fields.get("service", self._host), "scope": f"repository:{self._repository}:pull"}
         async with self._client.get(realm.with_user(None).update_query(query), self._login) as response:

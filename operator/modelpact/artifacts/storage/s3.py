@@ -10,6 +10,11 @@ from modelpact.artifacts.storage.settings import Settings
 KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the pod's role"
 
 
+class S3Bucket(buckets.Bucket):
+    # What an object from before versioning was turned on is called afterwards.
+    default_version_id = "null"
+
+
 def connect(uri: str, settings: Settings) -> buckets.Bucket:
     name, key = buckets.split(uri, "s3://BUCKET/KEY")
     endpoint = settings.endpoint("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
@@ -21,9 +26,7 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
         "virtual_hosted_style_request": settings.flag("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
         **_credentials(settings),
     }
-    return buckets.Bucket(
-        buckets.open_store(S3Store, name, config, endpoint, settings, KEYS), key, settings, KEYS
-    )
+    return S3Bucket(buckets.open_store(S3Store, name, config, endpoint, settings, KEYS), key, settings, KEYS)
 
 
 def _credentials(settings: Settings) -> dict[str, Any]:

@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING
+
+from modelpact.artifacts.storage.faults import Fault, Missing
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -27,12 +30,31 @@ class Entry:
     ranged: bool = True
     # A better name than the key's last part.
     name: str | None = None
+    # A name to use if neither the one above nor the bytes show a model.
+    offered_name: str | None = None
+    # Set if the file is read by the storage's name for one version, and not as it is now.
+    version_id: str | None = None
+    modified: datetime | None = None
 
 
 class Source(ABC):
+    def __init__(self) -> None:
+        # The commit or manifest that is read, where one name fixes every file. Known once reading has begun.
+        self.revision: str | None = None
+        # By key, for the files read so far: what `stat_version` finds the same bytes by. Never a credential.
+        self.version_ids: dict[str, str] = {}
+        # By key, the Content-Encoding that the files read so far came with.
+        self.encodings: dict[str, str] = {}
+        # Why these may not be the files that were meant. It refuses any fetch but one of admitted files.
+        self.objection: Fault | None = None
+
     @abstractmethod
     def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
         """The bytes from `start` up to `end`, or Changed if this version is gone."""
+
+    def use_revision(self, revision: str) -> None:
+        """Read an earlier fetch's `revision` in place of the address's. Raises Missing if it is not one."""
+        raise Missing("the storage has no revisions")
 
     async def close(self) -> None:
         return
@@ -47,6 +69,10 @@ class Tree(Source):
     @abstractmethod
     async def stat(self, key: str) -> Entry:
         """The file with this key, or Missing."""
+
+    async def stat_version(self, key: str, version_id: str) -> Entry:
+        """The version of a file that an earlier fetch noted in `version_ids`, or Missing."""
+        raise Missing("the storage keeps no earlier versions")
 
     @abstractmethod
     async def walk(self, folder: str) -> list[Entry]:

@@ -15,20 +15,26 @@ from yarl import URL
 from modelpact import __version__
 from modelpact.artifacts.storage import faults
 from modelpact.artifacts.storage.faults import Fault, Transient, Unranged
+from modelpact.artifacts.storage.permalinks import Hop
 from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.source import Chunks, Entry
 from modelpact.artifacts.storage.tasks import in_thread
 
 MAX_REDIRECTS = 10
 MAX_DOCUMENT = 16 * 2**20
+_REDIRECTS = (301, 302, 303, 307, 308)
 
 
 class Client:
-    def __init__(self, settings: Settings, stall_seconds: int | None = None) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, stall_seconds: int | None = None, *, has_secret_query: bool = False
+    ) -> None:
+        self._settings, self._has_secret_query = settings, has_secret_query
         self._stall = stall_seconds or settings.stall_seconds
         self._tls: ssl.SSLContext | None = None
         self._session: aiohttp.ClientSession | None = None
+        # For each plain HTTP server that was asked: the HTTPS server that it sends its clients to, if any.
+        self._upgrades: dict[URL, URL | None] = {}
 
     async def close(self) -> None:
         if self._session:
@@ -36,21 +42,46 @@ class Client:
 
     @asynccontextmanager
     async def get(
-        self, url: URL, authorization: str | None, headers: Mapping[str, str] | None = None
+        self,
+        url: URL,
+        authorization: str | None,
+        headers: Mapping[str, str] | None = None,
+        hops: list[Hop] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The response at the end of the redirects. Only the first URL's own server sees `authorization`."""
+        """The response at the end of the redirects. Only the first URL's own server sees `authorization`.
+
+        Each request on the way is added to `hops`.
+        """
         home = url
         try:
+            if url.scheme == "http" and (authorization or self._has_secret_query):
+                url = await self._upgraded(url)
             for _ in range(MAX_REDIRECTS):
                 own = {"Authorization": authorization} if authorization and same_server(home, url) else {}
                 async with await self._send(url, {**(headers or {}), **own}) as response:
-                    if response.status not in (301, 302, 303, 307, 308) or "Location" not in response.headers:
+                    if hops is not None:
+                        hops.append(Hop(url, response.headers))
+                    if response.status not in _REDIRECTS or "Location" not in response.headers:
                         yield response
                         return
                     url = _next(url, response.headers["Location"])
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._explain(error, url) from None
         raise Fault(f"it redirects more than {MAX_REDIRECTS} times")
+
+    async def _upgraded(self, url: URL) -> URL:
+        """The URL with HTTPS, if its server redirects there. It is asked once, and with no credentials."""
+        if url.origin() not in self._upgrades:
+            async with await self._send(url.with_query(None), {"Range": "bytes=0-0"}) as response:
+                location = response.headers.get("Location") if response.status in _REDIRECTS else None
+            target = url
+            # Strangers may be sent anywhere, which is no fault of the address.
+            with suppress(Fault):
+                target = _next(url, location) if location else url
+            is_upgrade = (target.scheme, target.host, target.path) == ("https", url.host, url.path)
+            self._upgrades[url.origin()] = target.origin() if is_upgrade else None
+        secure = self._upgrades[url.origin()]
+        return URL(f"{secure}{url.raw_path_qs}", encoded=True) if secure else url
 
     async def _send(self, url: URL, headers: dict[str, str]) -> aiohttp.ClientResponse:
         if url.scheme == "https" and self._tls is None:
