@@ -11,6 +11,16 @@ from tests.scenarios.senders import ask, sending
 GROUP = "/apis/modelpact.dev/v1alpha1"
 CONTRACT = models.contract([("features", "FP32", ["batch", 4])], [("scores", "FP32", ["batch", 4])])
 BATCHING = {"maxBatchSize": 4, "dynamic": {"maxQueueDelay": "5ms"}}
+# A `verification` that only a model which multiplies by 2 passes.
+DOUBLES = {
+    "samples": [
+        {
+            "name": "known",
+            "inputs": [{"name": "features", "data": [[1, 1, 1, 1]]}],
+            "outputs": [{"name": "scores", "data": [[2, 2, 2, 2]]}],
+        }
+    ]
+}
 # A Python model's way to end Triton. In a container that is pid 1, which only the kernel can kill.
 CRASH = (
     "import os, resource, signal; resource.prlimit(os.getppid(), resource.RLIMIT_CPU, (0, 0)); "

@@ -312,6 +312,21 @@ def test_new_bytes_are_staged_after_verify_at_and_a_faulty_file_never_reaches_mo
     assert factor(mesh) == 3
 
 
+def test_a_change_of_batching_stages_no_overwritten_files_until_verify_at(team, mesh):
+    uri, settings = team.multiplier(2, "latest"), staged(team, runtime=STOCK)
+    team.deploy(uri, modelMesh=settings)
+    team.wait("Ready")
+
+    team.multiplier(3, "latest")
+    team.deploy(uri, modelMesh=settings, batching={"maxBatchSize": 8})
+    team.wait("Stalled", reason="ArtifactDrift")
+    assert factor(mesh) == 2
+
+    team.verify_again()
+    team.wait("Ready")
+    assert factor(mesh) == 3
+
+
 def test_the_reported_client_of_a_bert_on_modelmesh_is_caught_and_the_mended_one_works(team, mesh):
     example = ROOT / "examples/wrong-contents-field"
     subprocess.run([sys.executable, example / "make_model.py"], cwd=team.folder, check=True)

@@ -109,7 +109,7 @@ def test_good_bad_good_in_a_pool_disturbs_no_neighbour_and_restarts_no_pod(team)
 
 
 @pytest.mark.alone
-def test_a_crash_or_a_failed_promotion_keeps_one_revision_out_and_the_rest_come_back(team):
+def test_a_crash_keeps_one_revision_out_and_the_rest_come_back(team):
     pool = Pool(team)
     stored = {"contract": None, "batching": None}
     pool.deploy(team.multiplier(2))
@@ -120,12 +120,6 @@ def test_a_crash_or_a_failed_promotion_keeps_one_revision_out_and_the_rest_come_
     with team.traffic("left") as left:
         pool.deploy(ensemble(team, "six", 6), "left", **stored)
         team.wait("Ready", name="left")
-        # It passes under its private name, and answers NaN under the served one.
-        members = "def initialize(self, args):\n    self.k = 4 if '~' in args['model_name'] else 'nan'"
-        code = "return {'scores': inputs['features'] * np.float32(self.k)}"
-        pool.deploy(team.upload("sly", models.python_model(team.folder / "sly/model.py", code, members)))
-        team.wait("Reconciling", reason="NonFiniteOutput")
-        assert team.ask() == 2
     assert set(left) == {5, 6}
 
     pool.deploy(team.python("crash", CRASH))

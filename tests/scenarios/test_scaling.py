@@ -10,6 +10,7 @@ from tests.e2e.helm import CHART, helm
 from tests.generated import ROOT
 from tests.gitops import argocd, kstatus
 from tests.scenarios.cluster import SYSTEM, Sandbox, eventually, fetch
+from tests.scenarios.pools import Pool
 from tests.scenarios.tenant import BATCHING, CONTRACT, condition, is_ready, restarts
 from tests.servers.prometheus import prometheus
 
@@ -193,6 +194,27 @@ def test_absent_crds_are_conditions_on_a_serving_model_and_work_once_installed(t
     eventually(lambda: team.find("horizontalpodautoscalers", "model", "/apis/autoscaling/v2"))
     assert not team.find("grpcroutes", "model", GATEWAY)
     assert team.find("httproutes", "model", GATEWAY)
+
+
+def test_a_member_has_a_grpc_route_only_while_its_pool_allows_it(team, install):
+    install()
+    pool, routes = Pool(team), {kind: {"parentRefs": [{"name": "edge"}]} for kind in ("http", "grpc")}
+    uri = team.multiplier(2)
+    pool.deploy(uri, routes=routes)
+    team.wait("Ready")
+    eventually(lambda: team.find("httproutes", "model", GATEWAY), "the HTTPRoute to be made")
+    assert not team.find("grpcroutes", "model", GATEWAY)
+    team.wait("RoutesReady", "False", "GrpcRoutesNotAllowed")
+    pods = pool.restarts()
+
+    pool.change(allowGrpcRoutes=True)
+    eventually(lambda: team.find("grpcroutes", "model", GATEWAY), "the GRPCRoute to be made")
+
+    pool.deploy(uri, routes=routes, suspend=True)
+    team.wait("Ready")
+    pool.change(allowGrpcRoutes=False)
+    eventually(lambda: not team.find("grpcroutes", "model", GATEWAY), "the GRPCRoute to go")
+    assert (pool.restarts(), team.ask()) == (pods, 2)
 
 
 def operator_addresses(cluster):

@@ -53,7 +53,7 @@ def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_o
     def examined(axis):
         inputs, outputs = ([(f"{side}{n}", "FP32", [axis] * 16) for n in range(256)] for side in "xy")
         terms = declared_terms(resource(contract=contract(inputs, outputs)).spec)
-        return examination_of("attempt", Conclusion(Report(verdict="Pass"), terms), DIGEST, "")
+        return examination_of("attempt", Conclusion(Report(verdict="Pass"), terms), DIGEST)
 
     fitting, wide = examined("a"), examined("a" * 64)
 

@@ -2458,6 +2458,11 @@
                   x-kubernetes-validations:
                   - message: must be a duration such as 500us, 5ms, 30s or 10m
                     rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+                allowGrpcRoutes:
+                  description: Let members have routes.grpc. A gateway cannot tell gRPC calls apart by model, so
+                    one member's GRPCRoute reaches every member.
+                  default: false
+                  type: boolean
                 updateStrategy:
                   description: Surge starts a new pod before it empties an old one. Replace needs no spare GPU,
                     but stops a model for which the other pods have no room.

@@ -8,10 +8,12 @@ from modelpact.api.record import MAX_CONFIG, MAX_EXAMINATION, Examination, Recor
 from modelpact.api.report import Report
 from modelpact.api.status import Result, Violation
 from modelpact.api.verification import Policy
+from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, is_fatal, judge
 from modelpact.probes.examination import Conclusion
 from modelpact.probes.suite import Suite
+from modelpact.render.pbtxt import config_text
 from modelpact.render.review import SPEC
 
 
@@ -31,7 +33,7 @@ def next_duty(record: Record, progress: Progress, pod: str, key: str | None) -> 
     if record.state is State.UNDECIDED:
         # A pod that serves keeps its files, even if its record was lost and is being made again.
         current = progress.digest and (progress.fetched_for == record.attempt or progress.cleared_in)
-        return Duty.EXAMINE if current else Duty.FETCH
+        return Duty.EXAMINE if current and record.digest in (None, progress.digest) else Duty.FETCH
     if progress.digest != record.digest:
         return Duty.FETCH
     if key is None or progress.cleared_in != key:
@@ -72,16 +74,23 @@ def crash_during(check: str) -> Violation:
 
 
 def drift(record: Record, found: str) -> Violation:
+    admitted = (
+        f"that revision {record.revision} was admitted with"
+        if record.state is State.ADMITTED
+        else "that were admitted, which a revision keeps while spec.model and spec.contract stay as they are"
+    )
     return codes.ARTIFACT_DRIFT.at(
-        f"the files at spec.model.uri are no longer those that revision {record.revision} was admitted with",
+        f"the files at spec.model.uri are no longer those {admitted}",
         expected=record.digest,
         observed=found,
     )
 
 
-def examination_of(attempt: str, conclusion: Conclusion, digest: str | None, config: str) -> Examination:
-    """One that the operator could not read, or not store, would leave the revision undecided for ever."""
-    terms = conclusion.terms
+def examination_of(
+    attempt: str, conclusion: Conclusion, digest: str | None, inspection: Inspection | None = None
+) -> Examination:
+    """Report a conclusion, within what the operator can read and store."""
+    terms, configs = conclusion.terms, list(inspection.configs.values()) if inspection else []
     whole = Examination(
         attempt=attempt,
         report=conclusion.report,
@@ -89,11 +98,11 @@ def examination_of(attempt: str, conclusion: Conclusion, digest: str | None, con
         contract=_without_labels(terms.contract) if terms else None,
         batching=terms.batching if terms else None,
         answer_shapes=conclusion.answer_shapes,
-        config=config if len(config) <= MAX_CONFIG else "",
+        version=inspection.version if inspection else None,
+        sequential=any(config.HasField("sequence_batching") for config in configs) or None,
     )
-    for examination in (whole, whole.replace(config="")):
-        if (size := len(examination.model_dump_json(exclude_none=True).encode())) <= MAX_EXAMINATION:
-            return examination
+    if (size := _size(whole)) <= MAX_EXAMINATION:
+        return with_config(whole, config_text(configs[0])) if configs else whole
     fault = codes.INVALID_SPEC.at(
         f"the model's tensors and its report take {size // 1024} KiB, "
         f"and a revision's record has room for {MAX_EXAMINATION // 1024} KiB",
@@ -102,6 +111,16 @@ def examination_of(attempt: str, conclusion: Conclusion, digest: str | None, con
     )
     report = judge([Finding.failed(SPEC, fault)], conclusive=False)
     return Examination(attempt=attempt, report=report, digest=digest)
+
+
+def with_config(examination: Examination, config: str) -> Examination:
+    """Add the config's text if there is room. It is only there for people to read."""
+    whole = examination.replace(config=config)
+    return whole if len(config) <= MAX_CONFIG and _size(whole) <= MAX_EXAMINATION else examination
+
+
+def _size(examination: Examination) -> int:
+    return len(examination.model_dump_json(exclude_none=True).encode())
 
 
 def _without_labels(contract: Contract) -> Contract:

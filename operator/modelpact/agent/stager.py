@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from modelpact.agent.duties import examination_of
+from modelpact.agent.duties import drift, examination_of
 from modelpact.agent.listener import listening
 from modelpact.agent.mount import Mounts
 from modelpact.agent.worker import FIRST_RETRY, IDLE_POLL, LAST_RETRY
@@ -21,7 +21,7 @@ from modelpact.contract.catalogue import Refusal
 from modelpact.contract.findings import admits, judge
 from modelpact.probes.examination import Case, Conclusion, cut_short, paperwork, refused
 from modelpact.render.extras import FORMATS
-from modelpact.render.pbtxt import backend_of, config_text
+from modelpact.render.pbtxt import backend_of
 
 logger = logging.getLogger(__name__)
 
@@ -56,12 +56,15 @@ async def outcome_of(record: Record, volume: Path, into: str) -> PodReport:
     """A stage, a refusal, or for an admitted revision only what its source now holds. Raises Outage."""
     resource, reading = record.resource, Reading(verify_at=record.verify_at)
     try:
-        fetched = await fetch(record.spec.model.uri, volume / "source", os.environ)
+        version = None if record.state is State.ADMITTED else record.required_source
+        fetched = await fetch(record.spec.model.uri, volume / "source", os.environ, version=version)
         reading = reading.replace(digest=fetched.digest)
         if record.state is State.ADMITTED:
             return PodReport(reading=reading)
+        if record.digest not in (None, fetched.digest):
+            raise Outage(drift(record, fetched.digest))
         check_pin(record.spec.model, fetched.digest)
-        inspection = await asyncio.to_thread(inspect_model, resource, fetched.root)
+        inspection = await asyncio.to_thread(inspect_model, resource, fetched.root, record.version_rule)
         for error in record.on_mesh.load_errors:
             inspection = amend(inspection, error) or inspection
         findings = paperwork(Case(resource), inspection)
@@ -70,15 +73,15 @@ async def outcome_of(record: Record, volume: Path, into: str) -> PodReport:
             folder = await asyncio.to_thread(staging.lay_out, inspection, volume / "repository")
             uri = await staging.put(folder, into, os.environ)
             logger.info("staged %s at %s", fetched.digest, uri)
-            config = config_text(next(iter(inspection.configs.values())))
             found = examination_of(
-                record.attempt, Conclusion(report, inspection.served), fetched.digest, config
+                record.attempt, Conclusion(report, inspection.served), fetched.digest, inspection
             )
-            return PodReport(staged=Staged(uri=uri, format=_format(inspection), examination=found))
+            staged = Staged(uri=uri, format=_format(inspection), examination=found)
+            return PodReport(staged=staged, source=fetched.version)
         report = cut_short(findings, record.spec.verification)
     except Refusal as refusal:
         report = refused(resource, refusal.violation)
-    examination = examination_of(record.attempt, Conclusion(report), reading.digest, "")
+    examination = examination_of(record.attempt, Conclusion(report), reading.digest)
     return PodReport(reading=reading, examination=examination)
 
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from modelpact.api.record import Examination, Reading
 from modelpact.api.schema import Schema
+from modelpact.api.source import SourceVersion
 
 OWN_FOLDER = ".modelpact"
 
@@ -17,6 +18,7 @@ class Progress(Schema):
     root: str | None = None
     digest: str | None = None
     size: int | None = None
+    source: SourceVersion | None = None
     # The attempt that they were fetched for. A retry of a refused revision fetches again.
     fetched_for: str | None = None
     # The keys of the Triton processes in which the model was loaded, and in which it passed the gate.

@@ -35,11 +35,10 @@ from modelpact.contract.samples import SampleFiles
 from modelpact.probes.examination import Case, Conclusion, Loaded, cut_short, examine, recheck, refused
 from modelpact.probes.loading import Loader
 from modelpact.probes.serving import discover
-from modelpact.probes.suite import GATE, LIGHT
+from modelpact.probes.suite import GATE, LIGHT, Suite
 from modelpact.probes.traffic import Traffic
 from modelpact.protocols.control import Control
 from modelpact.protocols.server import Rejected, Server, TimedOut, Unreachable
-from modelpact.render.pbtxt import config_text
 
 logger = logging.getLogger(__name__)
 
@@ -81,6 +80,7 @@ class Worker:
             interrupted=self._interrupted,
             phase=self._phase,
             size=progress.size,
+            source=progress.source if mounted and mounted.record.source != progress.source else None,
             examination=progress.examination,
             reading=progress.reading,
             obstacles=arrange(self._obstacles),
@@ -149,15 +149,24 @@ class Worker:
 
     async def _fetch(self, mounted: Mounted) -> None:
         record, self._phase, self._inspection = mounted.record, Phase.FETCHING, None
-        self._volume.note(root=None, digest=None, size=None, loaded_in=None, cleared_in=None)
-        fetched = await fetch(record.spec.model.uri, self._volume.folder("source"), self._environ(record))
+        self._volume.note(root=None, digest=None, size=None, source=None, loaded_in=None, cleared_in=None)
+        folder = self._volume.folder("source")
+        fetched = await fetch(
+            record.spec.model.uri, folder, self._environ(record), version=record.required_source
+        )
         logger.info("fetched %d bytes, %s", fetched.size, fetched.digest)
-        self._volume.note(reading=Reading(verify_at=record.verify_at, digest=fetched.digest))
+        # Getting the recorded version shows nothing of what the address holds now.
+        if record.source is None or fetched.digest != record.digest:
+            self._volume.note(reading=Reading(verify_at=record.verify_at, digest=fetched.digest))
         if record.digest not in (None, fetched.digest):
             raise Blocked(drift(record, fetched.digest))
         check_pin(record.spec.model, fetched.digest)
         self._volume.note(
-            root=str(fetched.root), digest=fetched.digest, size=fetched.size, fetched_for=record.attempt
+            root=str(fetched.root),
+            digest=fetched.digest,
+            size=fetched.size,
+            source=fetched.version,
+            fetched_for=record.attempt,
         )
 
     async def _examine(self, mounted: Mounted) -> None:
@@ -193,19 +202,23 @@ class Worker:
         loaded = Loaded(self._server, await self._load(record))
         key, self._phase = self._volume.progress.loaded_in, Phase.PROBING
         with self._timings.of(Run.GATE):
-            report = await recheck(await self._case(mounted, lenient=True), loaded, safe_part(GATE, record))
-        if faults := gate_faults(record, report):
-            self._volume.note(loaded_in=None)
-            raise Blocked(*faults)
+            case = await self._case(mounted, lenient=True)
+            for suite in self._gates(record):
+                if faults := gate_faults(record, await recheck(case, loaded, safe_part(suite, record))):
+                    self._volume.note(loaded_in=None)
+                    raise Blocked(*faults)
         self._volume.note(cleared_in=key)
         logger.info("serving revision %s", record.revision)
 
     async def _read_source(self, mounted: Mounted) -> None:
         record, digest = mounted.record, None
         try:
-            digest = (
-                await fetch(record.spec.model.uri, self._volume.folder("reading"), self._environ(record))
-            ).digest
+            fetched = await fetch(
+                record.spec.model.uri, self._volume.folder("reading"), self._environ(record)
+            )
+            digest = fetched.digest
+            if digest == record.digest:  # The storage may drop its earlier version of the same files.
+                self._volume.note(source=fetched.version)
             # Without a pin, other bytes become a new revision. With one, they can only be wrong.
             pinned = record.spec.model.digest and digest != record.digest
             self._source_faults = [drift(record, digest)] if pinned else []
@@ -267,7 +280,9 @@ class Worker:
     async def _inspect(self, record: Record) -> Inspection:
         if self._inspection is None:
             root = Path(self._volume.progress.root or "")
-            self._inspection = await asyncio.to_thread(inspect_model, record.resource, root)
+            self._inspection = await asyncio.to_thread(
+                inspect_model, record.resource, root, record.version_rule
+            )
         return self._inspection
 
     async def _case(self, mounted: Mounted, *, lenient: bool = False) -> Case:
@@ -289,6 +304,10 @@ class Worker:
         gpu = bool(spec.triton and spec.triton.has_gpu)
         return Case(record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu)
 
+    def _gates(self, record: Record) -> list[Suite]:
+        """The checks that this pod must pass to serve an admitted revision. The first to fail ends them."""
+        return [GATE]
+
     def _environ(self, record: Record) -> Mapping[str, str]:
         """Where the storage's settings and credentials are."""
         return os.environ
@@ -298,9 +317,9 @@ class Worker:
             self._phase, self._check = Phase.PROBING, check
 
     def _conclude(self, record: Record, conclusion: Conclusion) -> None:
-        configs = self._inspection.configs.values() if self._inspection else ()
-        config = config_text(next(iter(configs))) if configs else ""
-        examination = examination_of(record.attempt, conclusion, self._volume.progress.digest, config)
+        examination = examination_of(
+            record.attempt, conclusion, self._volume.progress.digest, self._inspection
+        )
         self._volume.note(examination=examination)
         logger.info("revision %s: %s", record.revision, conclusion.report.verdict)
         for violation in conclusion.report.violations:

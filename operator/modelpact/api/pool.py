@@ -6,7 +6,7 @@ from pydantic import Field
 
 from modelpact.api.deployment import SUITS_A_SERVICE, Metadata
 from modelpact.api.operation import DisruptionBudget, UpdateStrategy
-from modelpact.api.scalars import Count, Period, Quantity, amount, seconds
+from modelpact.api.scalars import Count, Flag, Period, Quantity, amount, seconds
 from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema, keyed_by
 from modelpact.api.status import Condition, Phrase
 from modelpact.api.targets import PodSettings, Reference
@@ -46,6 +46,11 @@ class PoolSpec(PodSettings):
     )
     drain_time: Period = Field(
         "1m", description="How long an evicted pod goes on answering, while its models load elsewhere."
+    )
+    allow_grpc_routes: Flag = Field(
+        False,
+        description="Let members have routes.grpc. A gateway cannot tell gRPC calls apart by model, so one "
+        "member's GRPCRoute reaches every member.",
     )
     update_strategy: UpdateStrategy = Field(
         UpdateStrategy.SURGE,

@@ -1,5 +1,6 @@
 """What the operator and an agent tell each other. Records are stored, so fields may only be added."""
 
+import re
 from enum import StrEnum
 from typing import Annotated
 
@@ -7,8 +8,11 @@ from pydantic import AwareDatetime, Field
 
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
 from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
+from modelpact.api.replacement import Replacement
 from modelpact.api.report import Report
+from modelpact.api.scalars import Count
 from modelpact.api.schema import Json, Schema, fingerprint
+from modelpact.api.source import SourceVersion
 from modelpact.api.status import MAX_VIOLATIONS, Violation
 
 RECORD_KEY = "record.json"
@@ -25,6 +29,12 @@ Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
 
 def sample_key(index: int) -> str:
     return f"sample-{index}.npz"
+
+
+def has_sequences(config: str) -> bool:
+    """Whether config.pbtxt text has a sequence batcher, outside its comments and strings."""
+    code = re.sub(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", "", config)
+    return re.search(r"\bsequence_batching\b", code) is not None
 
 
 class State(StrEnum):
@@ -58,6 +68,10 @@ class Examination(Schema):
         {}, max_length=MAX_TENSORS
     )
     config: str = Field("", max_length=MAX_CONFIG)
+    # The number that the model is served under. An agent of format 1 does not tell it.
+    version: Count | None = None
+    # The model, or a member of its ensemble, keeps state between the requests of a sequence.
+    sequential: bool | None = None
 
 
 class Reading(Schema):
@@ -110,7 +124,7 @@ class Upgrade(Schema):
 class Record(Schema):
     """One revision: all that its pods need, and what became of it."""
 
-    format: int = 1
+    format: int = 2
     name: str
     revision: str
     # The hash of the spec alone. Revisions share it when only the bytes at the address differ.
@@ -126,7 +140,12 @@ class Record(Schema):
     attempt: str
     verify_at: str = ""
     state: State = State.UNDECIDED
+    # The files that its pods must have. Before a verdict, it is set only if earlier files are to be kept.
     digest: Digest | None = None
+    # What the address resolved to for those files.
+    source: SourceVersion | None = None
+    # Its digest when it was admitted before, if it is being verified again.
+    admitted_with: Digest | None = None
     # Of the files, in bytes. A pool estimates a model's memory from it.
     size: int | None = None
     examination: Examination | None = None
@@ -139,6 +158,42 @@ class Record(Schema):
     edition: str = ""
     mesh: OnMesh | None = None
     upgrade: Upgrade | None = None
+    replacement: Replacement | None = None
+    # An earlier try showed that it serves sequences, so its template lets connections last.
+    sequential: bool | None = None
+    # In a pool, the copies that it last asked for. A suspended member keeps that many.
+    copies: int | None = None
+    # Read it through `has_filled_version`, since format 1 does not have it.
+    version_filled: bool | None = None
+
+    @property
+    def has_filled_version(self) -> bool:
+        """Whether the resource has a `version: 1` that the CRD of format 1 may have filled in."""
+        if self.version_filled is None:
+            return self.format == 1 and self.spec.model.version == 1
+        return self.version_filled
+
+    @property
+    def version_rule(self) -> VersionRule:
+        if self.state is State.ADMITTED and self.examination and self.examination.version is None:
+            return VersionRule.FORMAT_1
+        return VersionRule.AMBIGUOUS if self.has_filled_version else VersionRule.EXACT
+
+    @property
+    def required_source(self) -> SourceVersion | None:
+        """What its pods must fetch. None while any files at the address will do."""
+        return self.source or (SourceVersion(digest=self.digest) if self.digest else None)
+
+    @property
+    def served_version(self) -> int:
+        return (self.examination and self.examination.version) or self.spec.model.version or 1
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether it is known to serve sequences. Of a format 1 examination, only the config tells."""
+        examination = self.examination
+        configs = f"{self.spec.model.config}\n{examination.config if examination else ''}"
+        return bool(self.sequential or (examination and examination.sequential) or has_sequences(configs))
 
     @property
     def on_mesh(self) -> OnMesh:
@@ -208,6 +263,8 @@ class PodReport(Schema):
     interrupted: Token | None = None
     # Of the fetched files, in bytes.
     size: int | None = Field(None, ge=0, le=2**60)
+    # What the address resolved to for them. It is left out once the record has it.
+    source: SourceVersion | None = None
     examination: Examination | None = None
     reading: Reading | None = None
     staged: Staged | None = None

@@ -5,7 +5,8 @@ from datetime import datetime
 from pydantic import Field
 
 from modelpact.api.record import PodReport, Record, Token
-from modelpact.api.schema import Schema
+from modelpact.api.replacement import Replacement
+from modelpact.api.schema import Json, Schema
 
 SEATING_KEY, EDITION_KEY = "seating.json", "edition"
 # A pod has this many. Each model takes one label and at least one slot, so this bounds both the pod's labels
@@ -67,6 +68,18 @@ class PoolReport(Schema):
 
     edition: Token = ""
     seats: dict[Token, SeatReport] = Field({}, max_length=2 * SLOTS)
+
+
+class PoolFallback(Schema):
+    """The revision of a pool that last had a ready pod. Only the operator reads it."""
+
+    revision: str
+    # The fields of the spec that shape a pod, and the Triton image that it got.
+    settings: Json
+    image: str | None = None
+    # The revision that Replace is putting in its place, and how that stands if it is held up.
+    attempted: str | None = None
+    replacement: Replacement | None = None
 
 
 def order_file(name: str, revision: str, checksum: str) -> str:

@@ -7,6 +7,7 @@ from modelpact.api.status import Violation
 from modelpact.cli.resources import Entry
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import Finding
+from modelpact.render.exposure import shared_grpc_route_fault
 from modelpact.render.review import membership_fault
 
 POOL = "Pool"
@@ -39,6 +40,7 @@ def membership(entry: Entry, entries: Sequence[Entry]) -> list[Finding]:
         return [Finding.skipped(POOL, f"the ModelPool {where[1]} is not among the files")]
     if pool:
         faults += filter(None, [membership_fault(resource.spec, pool.spec)])
+        faults += filter(None, [shared_grpc_route_fault(resource.spec, where[1], pool.spec)])
         faults += _excesses(
             resource.spec.replicas, resource.spec.pool.memory, pool.spec.replicas, pool.spec.offered
         )

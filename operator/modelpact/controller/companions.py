@@ -1,6 +1,6 @@
 """Keeping the children that a model can serve without. Their trouble is a condition, and never a stall."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -22,6 +22,7 @@ HPA = Kind("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscaler
 SCALED_OBJECT = Kind(KEDA_API, "ScaledObject", "scaledobjects")
 HTTP_ROUTE = Kind(GATEWAY_API, "HTTPRoute", "httproutes")
 GRPC_ROUTE = Kind(GATEWAY_API, "GRPCRoute", "grpcroutes")
+ROUTES_READY = "RoutesReady"
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ SLOTS = (
     Slot(BUDGET, "DisruptionBudgetReady"),
     Slot(HPA, "AutoscalerReady", hpa_claim),
     Slot(SCALED_OBJECT, "AutoscalerReady", scaled_object_claim),
-    Slot(HTTP_ROUTE, "RoutesReady", route_claim),
-    Slot(GRPC_ROUTE, "RoutesReady", route_claim),
+    Slot(HTTP_ROUTE, ROUTES_READY, route_claim),
+    Slot(GRPC_ROUTE, ROUTES_READY, route_claim),
 )
 WATCHES = tuple(Watch(slot.kind, MODEL_LABEL, MODEL_DEPLOYMENT) for slot in SLOTS if slot.kind != SERVICE)
 
@@ -74,6 +75,12 @@ class Companions:
             if claim:
                 claims.setdefault(slot.condition, []).append(claim)
         return {condition: worst(found) for condition, found in claims.items()}
+
+    async def remove(self, owner: Metadata, kinds: Collection[str]) -> None:
+        """Removes those of these kinds, and leaves the rest as they are."""
+        for slot in SLOTS:
+            if slot.kind.name in kinds:
+                await self._remove(owner, slot)
 
     async def _apply(self, owner: Metadata, slot: Slot, manifest: Json) -> Claim | None:
         live = await self._find(slot.kind, owner.name + slot.suffix)

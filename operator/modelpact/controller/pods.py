@@ -9,6 +9,7 @@ from modelpact.api.names import AGENT_ANNOTATION, REVISION_LABEL
 from modelpact.api.record import PodReport
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
+from modelpact.contract.catalogue import ARTIFACT_DRIFT
 from modelpact.contract.diagnosis import gist
 from modelpact.controller.conditions import advice
 from modelpact.controller.obstacles import Obstacle
@@ -100,7 +101,8 @@ def agent_obstacle(pod: Pod) -> Obstacle | None:
     if not (pod.report and pod.report.obstacles):
         return None
     first = pod.report.obstacles[0]
-    return Obstacle(first.code, f"in the pod {pod.name}, {advice([first])}", pod.created)
+    message = f"in the pod {pod.name}, {advice([first])}"
+    return Obstacle(first.code, message, pod.created, stalls=first.code == ARTIFACT_DRIFT.name)
 
 
 def creation_obstacle(deployment: Json | None) -> Obstacle | None:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 
 from modelpact.api.deployment import ModelDeployment
+from modelpact.api.names import SERVES_PREFIX
+from modelpact.api.record import has_sequences
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
 from modelpact.render import exposure, scaling, workload
@@ -12,7 +14,8 @@ from modelpact.render.metadata import child_of, selector
 def children(resource: ModelDeployment, template: Json, replicas: int) -> list[Json]:
     """A member of a pool has no pods of its own."""
     owner, pool = resource.metadata, resource.spec.pool
-    service = workload.service(owner, pool.name if pool else None)
+    sequential = has_sequences(resource.spec.model.config)
+    service = workload.service(owner, pool.name if pool else None, sequential=sequential)
     if pool:
         return [service, *companions_of(resource, service)]
     strategy = (resource.spec.triton or Triton()).update_strategy
@@ -26,12 +29,13 @@ def children(resource: ModelDeployment, template: Json, replicas: int) -> list[J
 def companions_of(
     resource: ModelDeployment, service: Json, *, served_as: Iterable[str] = (), stuck: int = 0
 ) -> list[Json]:
-    """What a model can serve without. `served_as` are its names in other revisions that still run."""
+    """What a model can serve without. `served_as` are its names in the revisions that run."""
     owner, spec = resource.metadata, resource.spec
-    found = [
-        exposure.headless(service),
-        *exposure.routes(owner, spec.routes, [resource.model_name, *served_as]),
-    ]
+    names = [*served_as]
+    # In a pool, the name that the spec asks for may be a neighbour's, which the route would then reach.
+    if not names or SERVES_PREFIX + owner.name not in service["spec"]["selector"]:
+        names.append(resource.model_name)
+    found = [exposure.headless(service), *exposure.routes(owner, spec.routes, names)]
     if not spec.pool:
         target = spec.triton or Triton()
         if target.disruption_budget.enabled:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable
 
-from modelpact.api.deployment import Metadata
+from modelpact.api.deployment import Metadata, Spec
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
 from modelpact.api.operation import Route, Routes
+from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
+from modelpact.api.status import Violation
+from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.render.metadata import child_of, without_empty
 
 GATEWAY_API = "gateway.networking.k8s.io/v1"
@@ -15,7 +18,34 @@ HEADLESS = "-headless"
 def headless(service: Json) -> Json:
     """DNS then lists the ready pods, and a gRPC client can spread its calls over them."""
     metadata = service["metadata"] | {"name": service["metadata"]["name"] + HEADLESS}
-    return service | {"metadata": metadata, "spec": service["spec"] | {"clusterIP": "None"}}
+    spec = {key: value for key, value in service["spec"].items() if key != "sessionAffinity"}
+    return service | {"metadata": metadata, "spec": spec | {"clusterIP": "None"}}
+
+
+def shared_grpc_route_fault(spec: Spec, pool_name: str, pool: PoolSpec | None) -> Violation | None:
+    """Why a member of this pool may not have the GRPCRoute that it asks for."""
+    if not spec.routes.grpc or (pool and pool.allow_grpc_routes):
+        return None
+    return INVALID_SPEC.at(
+        f"a GRPCRoute would reach every model of the pool {pool_name}, since gRPC names the model inside the "
+        "request",
+        field="spec.routes.grpc",
+        fix="use routes.http or spec.triton, or set the pool's spec.allowGrpcRoutes if all its models may be "
+        "reached",
+    )
+
+
+def split_sequence_fault(spec: Spec) -> Violation | None:
+    """Why a model that serves sequences may not have the routes that it asks for."""
+    autoscaling = spec.triton and spec.triton.autoscaling
+    pods = autoscaling.max_replicas if autoscaling else spec.replicas
+    if pods < 2 or not (spec.routes.http or spec.routes.grpc):
+        return None
+    return INVALID_SPEC.at(
+        f"the model serves sequences, and a gateway would spread one sequence's requests over {pods} pods",
+        field="spec.routes",
+        fix="run one replica, or remove spec.routes and write a route that keeps each client on one pod",
+    )
 
 
 def routes(owner: Metadata, wanted: Routes, models: Iterable[str]) -> list[Json]:

@@ -12,6 +12,7 @@ from modelpact.api.names import (
     METRICS_PORT,
     REVISION_LABEL,
 )
+from modelpact.api.record import has_sequences
 from modelpact.api.schema import Json
 from modelpact.api.targets import PodSettings, Triton
 from modelpact.render import scheduling
@@ -27,6 +28,7 @@ EXIT_SECONDS = 30
 # A gRPC client keeps its connection, and before 2.58 Triton unloads the model under it. Asked to reconnect
 # this often, the client leaves during the drain, and also finds new replicas. Calls in flight go on.
 CONNECTION_SECONDS = 3
+_AGE_FLAG = f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}"
 
 _MODELS, _RECORD, _RUN, _CLAIM = "/models", "/etc/modelpact", "/run/modelpact", "/claim"
 _CLOSED = "model-repository,shared-memory,trace,logging"
@@ -54,12 +56,15 @@ def record_name(name: str, revision: str) -> str:
     return f"{name}-{revision}"
 
 
-def pod_template(name: str, revision: str, spec: Spec, defaults: Defaults) -> Json:
+def pod_template(
+    name: str, revision: str, spec: Spec, defaults: Defaults, *, sequential: bool = False
+) -> Json:
+    """`sequential` says that the files were found to hold a model that serves sequences."""
     target, secret = spec.triton or Triton(), spec.model.secret_ref
     flags = triton_flags(spec)
-    # A sequence must stay on one pod, and a stored config may have one.
-    if "sequence_batching" not in spec.model.config and spec.model.format is not Format.TRITON:
-        flags.append(f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}")
+    # A client that reconnects may reach another pod, and a sequence must stay on one.
+    if not (sequential or has_sequences(spec.model.config) or spec.model.format is Format.TRITON):
+        flags.append(_AGE_FLAG)
     record = {"configMap": {"name": record_name(name, revision)}}
     template = bare_template(target, defaults, peers=selector(name), record=record, flags=flags)
     template["metadata"]["labels"] = labels(name) | {REVISION_LABEL: revision}
@@ -108,6 +113,11 @@ def bare_template(
     }
     metadata = {"annotations": {"kubectl.kubernetes.io/default-container": TRITON}}
     return {"metadata": metadata, "spec": without_empty(pod)}
+
+
+def ages_connections(template: Json) -> bool:
+    """Whether the pod's Triton makes gRPC clients reconnect."""
+    return _AGE_FLAG in template["spec"]["containers"][0]["args"]
 
 
 def agent_image(template: Json) -> str:

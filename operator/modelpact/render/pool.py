@@ -20,13 +20,23 @@ from modelpact.render.seating import PAGES, page_name
 # The image before any mirror is applied, and the seconds that a gRPC connection may last.
 IMAGE_ANNOTATION, AGE_ANNOTATION = f"{GROUP}/triton-image", f"{GROUP}/max-connection-age"
 
-_APPLIED_AT_ONCE = {"replicas", "memory", "updateStrategy", "disruptionBudget"}
+_APPLIED_AT_ONCE = {"replicas", "memory", "updateStrategy", "disruptionBudget", "allowGrpcRoutes"}
 
 
 def pool_revision(spec: PoolSpec) -> str:
     """The operator's defaults are not in it, so upgrading the operator rolls no pool."""
-    shaping = {key: value for key, value in spec.essentials().items() if key not in _APPLIED_AT_ONCE}
-    return fingerprint(shaping, length=REVISION_LENGTH)
+    return fingerprint(pod_settings(spec), length=REVISION_LENGTH)
+
+
+def pod_settings(spec: PoolSpec) -> Json:
+    """The fields that shape a pod, where they differ from their defaults."""
+    return {key: value for key, value in spec.essentials().items() if key not in _APPLIED_AT_ONCE}
+
+
+def with_pod_settings(spec: PoolSpec, settings: Json) -> PoolSpec:
+    """Return the spec with the pods of another revision."""
+    kept = {key: value for key, value in spec.essentials().items() if key in _APPLIED_AT_ONCE}
+    return PoolSpec.model_validate(kept | settings)
 
 
 def pool_pod(pool: Metadata, spec: PoolSpec, suffix: str, defaults: Defaults) -> Json:

@@ -67,7 +67,13 @@ def attempt_of(resource: ModelDeployment, samples: Mapping[str, bytes]) -> str:
 
 
 def undecided(
-    resource: ModelDeployment, revision: str, requested: int, samples: Mapping[str, bytes], defaults: Defaults
+    resource: ModelDeployment,
+    revision: str,
+    requested: int,
+    samples: Mapping[str, bytes],
+    defaults: Defaults,
+    *,
+    sequential: bool = False,
 ) -> Stored:
     """The first state of a revision on Triton pods, its own or a pool's."""
     spec = resource.spec
@@ -75,8 +81,9 @@ def undecided(
         return first_record(resource, revision, requested, samples, shaped(spec, pool=spec.pool), {})
     target = (spec.triton or Triton()).shaping()
     kept = shaped(spec, triton=target.replace(image=target.image or defaults.triton_image))
-    template = pod_template(resource.metadata.name, revision, kept, defaults)
-    return first_record(resource, revision, requested, samples, kept, template)
+    template = pod_template(resource.metadata.name, revision, kept, defaults, sequential=sequential)
+    stored = first_record(resource, revision, requested, samples, kept, template)
+    return stored.changed(sequential=sequential or None)
 
 
 def shaped(spec: Spec, **target: object) -> Spec:

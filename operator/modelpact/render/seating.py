@@ -41,8 +41,10 @@ def order_of(stored: Stored) -> OrderFile:
             each.replace(message="") for each in examination.report.checks if each.result is Result.FAILED
         ]
         report = Report(verdict=examination.report.verdict, checks=failed, violations=list(known.values()))
-        examination = Examination(attempt=examination.attempt, report=report)
-    record = record.replace(examination=examination, size=None, requested=0, served=0, rolled_out=False)
+        examination = Examination(attempt=examination.attempt, report=report, version=examination.version)
+    record = record.replace(
+        examination=examination, size=None, requested=0, served=0, rolled_out=False, copies=None
+    )
     files = samples_by_name(record.spec, stored.samples)
     samples = {name: base64.b64encode(content).decode() for name, content in files.items()}
     text = _text(Order(record=record, samples=samples).dump())

@@ -35,7 +35,9 @@ def deployment(
     }
 
 
-def service(owner: Metadata, pool: str | None = None) -> Json:
+def service(owner: Metadata, pool: str | None = None, *, sequential: bool = False) -> Json:
+    """With `sequential`, every connection from one client goes to the same pod."""
+    affinity = {"sessionAffinity": "ClientIP"} if sequential else {}
     ports = [
         {"name": name, "port": port, "targetPort": port, "protocol": "TCP", "appProtocol": protocol}
         for name, port, protocol in (("http", HTTP_PORT, "http"), ("grpc", GRPC_PORT, "kubernetes.io/h2c"))
@@ -44,7 +46,7 @@ def service(owner: Metadata, pool: str | None = None) -> Json:
         "apiVersion": "v1",
         "kind": "Service",
         "metadata": child_of(owner),
-        "spec": {"type": "ClusterIP", "selector": selector(owner.name, pool), "ports": ports},
+        "spec": {"type": "ClusterIP", "selector": selector(owner.name, pool), "ports": ports, **affinity},
     }
 
 

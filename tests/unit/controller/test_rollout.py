@@ -2,71 +2,17 @@
 
 import json
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
-from modelpact.api.record import Examination, PodReport, Reading, State
-from modelpact.api.report import Report
-from modelpact.contract import catalogue as codes
+from modelpact.api.record import PodReport, Reading, State
 from modelpact.controller.deployments.history import RECORDS_KEPT
-from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.request import read_request
-from modelpact.controller.deployments.rollout import decide
-from modelpact.controller.deployments.status import status_of
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Crashes, Pod
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import read_config_map, shape_of
-from tests.models import contract, resource
-from tests.scenarios.invariants import breaches
-
-NOW = datetime(2030, 1, 1, tzinfo=UTC)
-CONTRACT = contract([("x", "FP32", ["batch", 4])], [("y", "FP32", ["batch", 4])])
-PASS = Report(verdict="Pass")
-FAIL = Report(verdict="Fail", violations=[codes.BATCH_CROSSTALK.at("rows mix")])
-
-
-class World:
-    def __init__(self):
-        self.records, self.pods, self.defaults = {}, [], Defaults()
-
-    def apply(self, uri="s3://m/a", verify_at=None, **spec):
-        annotations = {"modelpact.dev/verify-at": verify_at} if verify_at else {}
-        metadata = {
-            "name": "model",
-            "namespace": "ml",
-            "uid": "1",
-            "generation": 1,
-            "annotations": annotations,
-        }
-        self.manifest = {"metadata": metadata, "spec": {"model": {"uri": uri}, "contract": CONTRACT, **spec}}
-        return self.reconcile()
-
-    def reconcile(self, now=NOW):
-        request = read_request(self.manifest)
-        observed = Observed(request.written.metadata, request, records=self.records, pods=tuple(self.pods))
-        self.rollout = decide(observed, self.defaults)
-        self.records, self.status = self.rollout.records, status_of(observed, self.rollout, now)
-        assert list(breaches(self.manifest | {"status": self.status.dump()})) == []
-        return self.rollout.attempted
-
-    def pod(self, report=None, **fields):
-        record = self.rollout.attempted
-        examination = report and Examination(
-            attempt=record.attempt, report=report, digest="sha256:" + "0" * 64, contract=record.spec.contract
-        )
-        name = f"pod-{len(self.pods)}"
-        self.pods.append(Pod(name, record.revision, NOW, report=PodReport(examination=examination), **fields))
-        return self.reconcile()
-
-    def serve(self, uri="s3://m/a", **spec):
-        self.apply(uri, **spec)
-        self.pod(PASS)
-        self.pods = [replace(self.pods[-1], ready=True)]
-        return self.reconcile()
-
-    def reason(self, type):
-        return (condition := self.status.condition(type)) and condition.reason
+from tests.models import resource
+from tests.unit.controller.world import CONTRACT, FAIL, NOW, PASS, World
 
 
 def test_a_revision_is_what_shapes_a_pod_and_its_hash_never_changes():

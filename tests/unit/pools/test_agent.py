@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
@@ -72,6 +74,19 @@ async def test_a_crash_loop_ends_when_the_model_being_restored_has_had_its_secon
     assert not turns.keeps_out("old", "1")
     await crash_during(turns, triton, "old", restoring=True)
     assert turns.keeps_out("old", "1").of_triton
+
+
+async def test_an_admitted_revision_is_tried_again_after_a_wait_that_grows(tmp_path, monkeypatch):
+    triton, clock = Stubborn(), SimpleNamespace(now=1000.0)
+    monkeypatch.setattr("modelpact.agent.pool.turns.time", SimpleNamespace(time=lambda: clock.now))
+    turns = Turns(tmp_path / "turns.json", triton, triton.key)
+    for wait in (15, 60, 240):
+        await crash_during(turns, triton, "admitted")
+        clock.now += wait - 1
+        assert turns.keeps_out("admitted", "1", admitted=True)
+        clock.now += 1
+        assert not turns.keeps_out("admitted", "1", admitted=True)
+        assert turns.keeps_out("admitted", "1")
 
 
 async def test_a_crash_between_turns_blames_nobody(tmp_path):

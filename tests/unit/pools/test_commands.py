@@ -39,6 +39,8 @@ POOL = document("ModelPool", "shared", replicas=2, secretRefs=[{"name": "s3"}])
         (member("b", {"name": "model"}), ["spec.model.name"]),
         (member("b", {"name": "model"}, {"name": "another"}), []),
         (member("b", pool={"memory": "2049Mi"}, replicas=3), ["spec.replicas", "spec.pool.memory"]),
+        (member("b", routes={"http": {"parentRefs": [{"name": "edge"}]}}), []),
+        (member("b", routes={"grpc": {"parentRefs": [{"name": "edge"}]}}), ["spec.routes.grpc"]),
         (document("ModelPool", "b", replica=1), ["spec.replica"]),
     ],
 )

@@ -8,11 +8,12 @@ from modelpact.api.pool import PoolSpec
 from modelpact.api.record import Examination, PodReport
 from modelpact.api.report import Report
 from modelpact.contract.catalogue import BATCH_CROSSTALK
-from modelpact.controller.deployments.desired import desired_deployment
+from modelpact.controller.deployments.desired import desired_companions, desired_deployment
 from modelpact.controller.deployments.moves import front
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.request import read_request
 from modelpact.controller.deployments.rollout import as_it_stands, decide
+from modelpact.controller.deployments.routes import withheld_routes
 from modelpact.controller.deployments.status import status_of
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Pod
@@ -22,6 +23,7 @@ from modelpact.controller.pools.wishes import Standing, Wish
 from modelpact.controller.queue import Key
 from modelpact.render import workload
 from modelpact.render.defaults import Defaults
+from modelpact.render.pool import pool_revision
 from tests.models import contract
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -49,6 +51,8 @@ class Member:
             workload.service(owner, self.front),
             desired_deployment(observed, rollout, Defaults()),
         )
+        self.withheld = withheld_routes(observed, rollout, {name: self.tables[name].spec for name in "ab"})
+        self.companions = desired_companions(replace(observed, service=None), rollout, NOW)
         self.wishes = wishes_of(observed, rollout, self.tables)
         self.status = status_of(with_shortfall(observed, rollout, self.tables, self.wishes), rollout, NOW)
 
@@ -122,14 +126,52 @@ def test_what_the_pool_said_of_an_earlier_spec_does_not_stall_this_one():
     assert member.status.condition("Stalled") is None
 
 
-def test_a_suspended_member_keeps_its_revision_and_its_copies():
+def test_a_suspended_member_keeps_its_revision_and_its_copies_though_it_has_no_seat():
     member = Member()
     revision = member.serve("a")
-    member.tables["a"].standings = {"model": Standing("1", asked=2)}
     member.apply("b", suspend=True, replicas=5)
     assert {pool: (wish.copies, wish.base.revision, wish.trial) for pool, wish in member.wishes.items()} == {
         "a": (2, revision, None)
     }
+
+
+def test_a_suspended_member_of_format_1_keeps_the_copies_that_it_is_seated_for():
+    for seated, copies in ((2, 2), (0, 5)):
+        member = Member()
+        member.serve("a")
+        member.records = {
+            revision: stored.changed(copies=None) for revision, stored in member.records.items()
+        }
+        member.tables["a"].standings = {"model": Standing("1", asked=seated)}
+        member.apply("a", suspend=True, replicas=5)
+        assert member.wishes["a"].copies == copies
+
+
+def test_a_grpc_route_is_withheld_from_before_a_move_into_a_pool_that_does_not_allow_it():
+    routes = {kind: {"parentRefs": [{"name": "edge"}]} for kind in ("http", "grpc")}
+    member = Member()
+    member.serve(None)
+    member.apply(None, routes=routes)
+    assert member.withheld == {}
+    member.apply("a", routes=routes)
+    assert (member.front, list(member.withheld)) == (None, ["GRPCRoute"])
+    assert "allowGrpcRoutes" in member.withheld["GRPCRoute"].message
+
+    member.tables["a"].spec = PoolSpec(allow_grpc_routes=True)
+    member.reconcile()
+    assert member.withheld == {}
+    assert pool_revision(member.tables["a"].spec) == pool_revision(PoolSpec())
+
+
+def test_an_http_route_leaves_out_a_name_that_the_pool_has_not_given_to_the_member():
+    member = Member()
+    member.serve("a")
+    member.apply(
+        "a", model={"uri": "s3://m/a", "name": "ranker"}, routes={"http": {"parentRefs": [{"name": "edge"}]}}
+    )
+    [route] = (manifest for manifest in member.companions if manifest["kind"] == "HTTPRoute")
+    paths = [match["path"]["value"] for match in route["spec"]["rules"][0]["matches"]]
+    assert [path for path in paths if "models" in path] == ["/v2/models/model"]
 
 
 def test_a_new_operator_asks_after_each_seated_member_and_then_falls_quiet():

@@ -1,5 +1,6 @@
 """A pool's decisions, played without a cluster."""
 
+import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -12,6 +13,7 @@ from modelpact.api.status import Status
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Pod
 from modelpact.controller.pools.fleet import arrange, stuck_pods
+from modelpact.controller.pools.names import NAMES_PER_CONFIG_MAP, config_maps_for, owners_in
 from modelpact.controller.pools.observation import PoolPod
 from modelpact.controller.pools.plan import decide
 from modelpact.controller.pools.reconciler import label_changes
@@ -33,7 +35,7 @@ class World:
     def __init__(self, **spec):
         self.spec, self.pods, self.wishes = PoolSpec(**{"memory": 100, **spec}), [], {}
         self.now, self.made, self.trouble, self.slow = START, 0, None, False
-        self.out = set()
+        self.out, self.owners = set(), {}
         self.settle()
 
     def want(self, name, copies=1, memory=10, **versions):
@@ -44,7 +46,8 @@ class World:
         self.now += timedelta(seconds=10)
         revision = pool_revision(self.spec)
         self.fleet = arrange(self.spec, revision, self.pods, False, self.now)
-        self.plan = decide(self.spec, self.pods, self.fleet, self.wishes, self.now)
+        self.plan = decide(self.spec, self.pods, self.fleet, self.wishes, self.owners, self.now)
+        self.owners = self.plan.owners
         members = standings("p", self.pods, self.plan, self.wishes)
         facts = (self.spec, self.pods, self.fleet, self.plan, members)
         self.status = status_of(Metadata(name="p"), *facts, Status(), None, self.now)
@@ -209,6 +212,30 @@ def test_a_served_name_stays_with_its_holder_until_its_last_copy_is_gone():
     assert "a" not in world.plan.seats
     world.settle()
     assert (len(world.homes("a")), world.homes("z")) == (1, [])
+
+
+def test_a_served_name_stays_with_its_owner_while_that_has_no_pod_no_copies_or_has_not_spoken():
+    world = World()
+    world.want("prod", base=version("ranker"))
+    world.want("experiment", base=None, trial=version("ranker"))
+    prod = world.wishes.pop("prod")
+
+    world.pods = []
+    for wishes in ({}, {"prod": replace(prod, copies=0)}, {"prod": prod}):
+        world.wishes |= wishes
+        world.settle()
+        assert (world.homes("experiment"), world.plan.shortfalls["experiment"].reason) == (
+            [],
+            "ModelNameTaken",
+        )
+    assert len(world.homes("prod")) == 1
+
+
+def test_the_owners_of_names_are_stored_in_config_maps_that_fit():
+    owners = {f"{index:n<128}{index}"[-128:]: "m" * 50 for index in range(NAMES_PER_CONFIG_MAP + 1)}
+    manifests = config_maps_for(Metadata(name="p", uid="u"), owners)
+    assert owners_in("p", {manifest["metadata"]["name"]: manifest for manifest in manifests}) == owners
+    assert [len(json.dumps(manifest)) < 2**20 for manifest in manifests] == [True, True]
 
 
 def test_a_seat_stays_until_its_member_speaks_and_is_not_inherited_by_a_namesake():

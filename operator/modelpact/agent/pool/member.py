@@ -11,7 +11,7 @@ from modelpact.agent.logs import concern
 from modelpact.agent.pool.house import House
 from modelpact.agent.pool.mount import Desk, OrderMount
 from modelpact.agent.pool.naming import private
-from modelpact.agent.pool.workers import Copy, Decided, Lodger, Trial
+from modelpact.agent.pool.workers import Copy, Decided, Lodger, Reopened, Trial
 from modelpact.agent.volume import Volume, recall, remember, write
 from modelpact.api.record import PodReport, Record, State
 from modelpact.api.schema import Schema, fingerprint
@@ -59,11 +59,13 @@ class Revision:
 
     async def run(self) -> None:
         concern(resource=self.record.name, revision=self.record.revision)
-        if not self._member.holds(self.record.revision):
-            await self._house.evict_private(self.tag)  # An earlier agent may have stopped in a trial.
-            with suppress(Decided):
-                await self._work(Trial, private(self.served_name, self.tag))
-        await self._work(Copy, self.served_name)
+        while True:
+            if not self._member.holds(self.record.revision):
+                await self._house.evict_private(self.tag)  # An earlier agent may have stopped in a trial.
+                with suppress(Decided):
+                    await self._work(Trial, private(self.served_name, self.tag))
+            with suppress(Reopened):
+                await self._work(Copy, self.served_name)
 
     async def _work(self, kind: type[Lodger], name: str) -> None:
         async with connect(*self._house.urls, model=name) as server:

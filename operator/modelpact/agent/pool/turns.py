@@ -1,6 +1,7 @@
 """One model loads at a time. So one spare place does for all updates, and a crash has one suspect."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from modelpact.protocols.server import Unreachable
 
 # The blame at which a revision is kept out.
 GUILTY = 2
+# Seconds until an admitted revision is tried again. A try may crash its neighbours, so the waits grow fast.
+FIRST_WAIT, WAIT_FACTOR, LONGEST_WAIT = 15, 4, 24 * 3600
 
 
 class Turn(Schema):
@@ -33,6 +36,13 @@ class Crash(Schema):
     turn: Turn
     blame: int
     of_triton: bool
+    # When it was noticed, and how many crashes in a row have kept the revision out.
+    time: float = 0
+    exclusions: int = 0
+
+    @property
+    def wait(self) -> int:
+        return int(min(FIRST_WAIT * WAIT_FACTOR ** max(self.exclusions - 1, 0), LONGEST_WAIT))
 
 
 class Journal(Schema):
@@ -40,14 +50,17 @@ class Journal(Schema):
     # By tag.
     crashes: dict[str, Crash] = Field({})
 
-    def after_crash(self, *, of_triton: bool) -> "Journal":
+    def after_crash(self, now: float, *, of_triton: bool) -> "Journal":
         """The turn that was under way takes the blame."""
         if (turn := self.turn) is None:
             return self
         before = self.crashes.get(turn.tag)
-        blame = before.blame if before and before.turn.attempt == turn.attempt else 0
-        blame += GUILTY if of_triton and not turn.restoring else 1
-        return Journal(crashes=self.crashes | {turn.tag: Crash(turn=turn, blame=blame, of_triton=of_triton)})
+        if before and before.turn.attempt != turn.attempt:
+            before = None
+        blame = (before.blame if before else 0) + (GUILTY if of_triton and not turn.restoring else 1)
+        exclusions = (before.exclusions if before else 0) + (blame >= GUILTY)
+        crash = Crash(turn=turn, blame=blame, of_triton=of_triton, time=now, exclusions=exclusions)
+        return Journal(crashes=self.crashes | {turn.tag: crash})
 
     def without(self, tag: str) -> "Journal":
         return self.replace(crashes={each: crash for each, crash in self.crashes.items() if each != tag})
@@ -59,11 +72,14 @@ class Turns:
         self._lock = asyncio.Lock()
         self._journal = recall(file, Journal)
         if turn := self._journal.turn:
-            self._note(self._journal.after_crash(of_triton=turn.key != key()))
+            self._note(self._journal.after_crash(time.time(), of_triton=turn.key != key()))
 
-    def keeps_out(self, tag: str, attempt: str) -> Crash | None:
+    def keeps_out(self, tag: str, attempt: str, *, admitted: bool = False) -> Crash | None:
+        """The crash that bars a load. One of an admitted revision does so only for a while."""
         crash = self._journal.crashes.get(tag)
-        return crash if crash and crash.turn.attempt == attempt and crash.blame >= GUILTY else None
+        if crash is None or crash.turn.attempt != attempt or crash.blame < GUILTY:
+            return None
+        return None if admitted and time.time() >= crash.time + crash.wait else crash
 
     def is_open(self, tag: str) -> bool:
         """Whether its turn has yet to end well."""
@@ -76,7 +92,7 @@ class Turns:
             while (key := self._key()) is None or not await self._runs(key):
                 await asyncio.sleep(4 * BUSY_POLL)
             if turn := self._journal.turn:
-                crashed = self._journal.after_crash(of_triton=True)
+                crashed = self._journal.after_crash(time.time(), of_triton=True)
                 self._note(crashed if turn.key != key else self._journal.replace(turn=None))
             yield key
 

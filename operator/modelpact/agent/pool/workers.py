@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from functools import partial
 from typing import Protocol
 
@@ -23,6 +24,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.findings import LOAD
 from modelpact.probes.loading import Loader
+from modelpact.probes.suite import FULL, GATE, Suite
 from modelpact.protocols.server import Server, Unreachable
 
 logger = logging.getLogger(__name__)
@@ -52,13 +54,18 @@ class Decided(Exception):
     """The trial is over."""
 
 
-def crash_violation(crash: Crash) -> Violation:
+class Reopened(Exception):
+    """The revision is to be verified again, which must not happen under the served name."""
+
+
+def crash_violation(crash: Crash, *, admitted: bool) -> Violation:
     check, who = crash.turn.check, "Triton" if crash.of_triton else "the agent"
     code, when = (codes.LOAD_FAILED, "load") if check == LOAD else (codes.INFERENCE_FAILED, f"{check} check")
+    until = f" for {timedelta(seconds=crash.wait)} (h:mm:ss), and then tried again" if admitted else ""
     return code.at(
-        f"{who} stopped during this model's {when}, so it is kept out for its neighbours' sake",
+        f"{who} stopped during this model's {when}, so for its neighbours' sake it is kept out{until}",
         fix="`modelpact verify` reproduces the run; if memory ran out, raise spec.pool.memory. Change the "
-        "annotation modelpact.dev/verify-at to try again",
+        "annotation modelpact.dev/verify-at to try again now",
     )
 
 
@@ -79,7 +86,7 @@ class Lodger(Worker):
     async def _step(self, mounted: Mounted) -> float:
         try:
             return await self._act(mounted)
-        except (Unreachable, Blocked, Outage, Refusal, Decided):
+        except (Unreachable, Blocked, Outage, Refusal, Decided, Reopened):
             raise
         except Exception as error:  # One model's surprise must not stop the agent of them all.
             logger.exception("%s: the agent failed", mounted.record.name)
@@ -110,6 +117,10 @@ class Lodger(Worker):
             raise Refusal(codes.LOAD_FAILED.at(message, fix="see the log of the pod's Triton"))
         return inspection
 
+    def _crash(self, record: Record) -> Crash | None:
+        """The crash that keeps the revision out for now."""
+        return self._house.turns.keeps_out(self._tag, record.attempt, admitted=self.public)
+
     @asynccontextmanager
     async def _turn(self, record: Record) -> AsyncIterator[bool]:
         """Gives False if, now that the turn has come, there is no more call for it."""
@@ -118,7 +129,7 @@ class Lodger(Worker):
             restoring = self._chair.holds(record.revision)
             progress = self._volume.progress
             if (
-                turns.keeps_out(self._tag, record.attempt)
+                self._crash(record)
                 or progress.loaded_in == progress.cleared_in == key
                 or not self._chair.wants(record.revision)
                 or not (restoring or self._house.restored_in == key)
@@ -154,8 +165,8 @@ class Trial(Lodger):
         except Unreachable:
             self._volume.note(examination=None)  # Whatever it found, Triton did not survive it.
             raise
-        if crash := self._house.turns.keeps_out(self._tag, record.attempt):
-            raise Refusal(crash_violation(crash))
+        if crash := self._crash(record):
+            raise Refusal(crash_violation(crash, admitted=False))
 
     def _starting(self, check: str) -> None:
         super()._starting(check)
@@ -174,6 +185,8 @@ class Copy(Lodger):
 
     async def _act(self, mounted: Mounted) -> float:
         revision, key = mounted.record.revision, self._mounts.key()
+        if mounted.record.state is State.UNDECIDED and not self._chair.holds(revision):
+            raise Reopened
         if self._volume.progress.cleared_in and not self._chair.holds(revision):
             self._volume.note(cleared_in=None)
         if not self._chair.wants(revision):
@@ -195,8 +208,15 @@ class Copy(Lodger):
             raise Blocked(*self._withdrawn[1])  # Each try would put it before clients for a moment.
         await self._case(mounted, lenient=True)  # Storage may be slow, and no neighbour should wait for it.
         await self._take_place(mounted)
-        if crash := self._house.turns.keeps_out(self._tag, record.attempt):
-            raise Blocked(crash_violation(crash))
+        if crash := self._crash(record):
+            raise Blocked(crash_violation(crash, admitted=True))
+
+    def _gates(self, record: Record) -> list[Suite]:
+        """Right after its trial, the samples must get the answers that they got under the private name."""
+        trial = self._volume.progress.examination
+        if trial and trial.attempt == record.attempt and not self._chair.holds(record.revision):
+            return [GATE, {"Samples": FULL["Samples"]}]
+        return [GATE]
 
     async def _watch(self, mounted: Mounted) -> None:
         # No kubelet asks after one model. If Triton has lost it, this finds out, and it is loaded again.
@@ -217,6 +237,9 @@ class Copy(Lodger):
             except Unreachable:
                 raise
             except Exception as fault:
+                if isinstance(fault, Blocked):
+                    # It answers wrongly. Until the old revision has loaded, clients had better get errors.
+                    await self._house.evict(mounted.record.resource.model_name)
                 if await self._chair.put_back(revision) and isinstance(fault, Blocked):
                     self._withdrawn = mounted.record.attempt, fault.violations
                 raise

@@ -12,7 +12,7 @@ from modelpact.contract.findings import Finding, judge, with_violations
 from modelpact.controller import conditions
 from modelpact.controller.conditions import Claim, Progress, Summary, satisfaction
 from modelpact.controller.deployments.request import Request
-from modelpact.controller.deployments.verdicts import served_terms
+from modelpact.controller.deployments.verdicts import SERVED_NAME, served_terms
 from modelpact.controller.obstacles import Obstacle
 from modelpact.render.review import SPEC
 
@@ -31,7 +31,8 @@ class Account:
     @property
     def refusal(self) -> Summary | None:
         if self.attempted and self.attempted.state is State.REFUSED:
-            what = f"revision {self.attempted.revision} is refused"
+            kept = " on the files admitted before (verify-at takes new ones)" if self._kept_files else ""
+            what = f"revision {self.attempted.revision} is refused{kept}"
         elif self.request.faults:
             what = "the spec is invalid"
         else:
@@ -41,6 +42,13 @@ class Account:
             satisfaction(self.report) if self.report else Claim(None, "Refused", "its record holds no report")
         )
         return Summary(Progress.STALLED, claim.reason, f"{what}{still}: {claim.message}")
+
+    @property
+    def _kept_files(self) -> bool:
+        """Whether the attempted revision was given earlier files, and not those now at its address."""
+        checks = self.report.checks if self.report else ()
+        admitted_itself = any(check.name == SERVED_NAME for check in checks)
+        return bool(self.attempted and self.attempted.digest) and not admitted_itself
 
     @property
     def satisfied(self) -> Claim:

@@ -1,7 +1,8 @@
 """One resource's records, by their clocks. They are read alike on pods and on ModelMesh. No I/O."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
+from modelpact.api.addresses import has_password
 from modelpact.api.record import Record, State
 from modelpact.render.record import Stored
 
@@ -17,10 +18,23 @@ def last_request(records: Iterable[Stored]) -> int:
     return max((each.record.requested for each in records), default=0)
 
 
+def newest_of(records: Iterable[Stored]) -> Stored | None:
+    """The one that was asked for last."""
+    return max(records, key=lambda stored: stored.record.requested, default=None)
+
+
 def latest_of(records: Iterable[Stored], shape: str) -> Stored | None:
     """A spec has several revisions if the bytes at its address have changed."""
-    alike = (each for each in records if each.record.shape == shape)
-    return max(alike, key=lambda each: each.record.requested, default=None)
+    return newest_of(stored for stored in records if stored.record.shape == shape)
+
+
+def without_passwords(records: Mapping[str, Stored], needed: Collection[str | None]) -> dict[str, Stored]:
+    """Drop the records whose address holds a password, unless something still has to fetch from it."""
+    return {
+        revision: stored
+        for revision, stored in records.items()
+        if revision in needed or not has_password(stored.record.spec.model.uri)
+    }
 
 
 def fallback_of(records: Iterable[Stored]) -> Record | None:

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from modelpact.api.record import Record, State
+from modelpact.api.replacement import ReplacementPhase
 from modelpact.api.scalars import seconds
 from modelpact.controller.deployments.capacity import drain_patience
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
-from modelpact.controller.deployments.status import ORDINARY_START
+from modelpact.controller.deployments.waits import ORDINARY_START
 from modelpact.controller.obstacles import PATIENCE
 from modelpact.controller.pods import Pod, agent_obstacle, creation_obstacle
+from modelpact.controller.replacement import is_in
 
 POLL, NUDGE, WAIT, RESYNC = 0.1, 0.5, 5.0, 300.0
 
@@ -44,6 +46,8 @@ def next_look(observed: Observed, rollout: Rollout, now: datetime) -> float:
     # The user's ConfigMaps lack our label, so they are not watched.
     if request.written and any(each.config_map_ref for each in request.written.spec.verification.samples):
         waits.append(RESYNC)
+    if rollout.attempted and is_in(rollout.attempted.replacement, ReplacementPhase.BLOCKED):
+        waits.append(WAIT)
     if any(stale_mounts(observed, rollout)):
         waits.append(NUDGE)
     return min(waits, default=math.inf)

@@ -11,11 +11,14 @@ from modelpact.api.names import MODEL_LABEL
 from modelpact.api.schema import Json
 from modelpact.controller import companions, metrics
 from modelpact.controller.children import Children, Obstructed
-from modelpact.controller.deployments.desired import desired_companions, desired_deployment
+from modelpact.controller.conditions import Claim
+from modelpact.controller.deployments.desired import desired_companions, desired_deployment, desired_service
 from modelpact.controller.deployments.moves import front
 from modelpact.controller.deployments.observation import Observed, Observer
 from modelpact.controller.deployments.pace import WAIT, next_look, poll_period, stale_mounts
+from modelpact.controller.deployments.replace import with_replacement
 from modelpact.controller.deployments.rollout import Rollout, as_it_stands, decide
+from modelpact.controller.deployments.routes import withheld_routes
 from modelpact.controller.deployments.status import status_of
 from modelpact.controller.deployments.upgrade import after, upgrade_step
 from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE
@@ -30,7 +33,6 @@ from modelpact.controller.reporting import report
 from modelpact.controller.upgrades.progress import LOOK, Need, Step
 from modelpact.controller.upgrades.turns import Turns
 from modelpact.controller.watches import Watch
-from modelpact.render import workload
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import record_name
 from modelpact.render.record import config_map
@@ -85,15 +87,13 @@ class Reconciler:
             return WAIT
         observed, now = membership.with_copies(observed, pools), datetime.now(UTC)
         rollout, step, obstacle = as_it_stands(observed), Step(), None
-        claims = companions.as_they_stood(observed.previous)
         if not observed.request.suspended:
             rollout, step = self._decide(key, observed, now)
             try:
                 await self._apply(memory, observed, rollout)
             except Obstructed as obstruction:
                 obstacle = obstruction.obstacle
-            if (desired := desired_companions(observed, rollout, now)) is not None:
-                claims = await memory.companions.keep(observed.owner, desired)
+        claims = await _keep_companions(memory.companions, observed, rollout, pools, now)
         self._turns.note(key, step.need)
         # A pool hears only of what is written, so that no restart of the operator takes a verdict back.
         wishes = membership.wishes_of(observed, as_it_stands(observed) if obstacle else rollout, pools)
@@ -109,7 +109,7 @@ class Reconciler:
         return min(wait, WAIT) if obstacle or memory.companions.is_blocked else wait
 
     def _decide(self, key: Key, observed: Observed, now: datetime) -> tuple[Rollout, Step]:
-        rollout = decide(observed, self._defaults)
+        rollout = with_replacement(observed, decide(observed, self._defaults), now)
         step = upgrade_step(observed, rollout, self._turns.policy, self._turns.is_granted(key), now)
         return after(step, rollout, self._defaults.image_pull_secrets), step
 
@@ -139,7 +139,7 @@ class Reconciler:
         memory.records = {revision: json.dumps(records[revision]) for revision in in_use & records.keys()}
         for pod, awaited in stale_mounts(observed, rollout):
             await refresh_mount(self._api, owner.namespace, pod.name, awaited.edition)
-        await children.apply(SERVICE, workload.service(owner, front(observed, rollout)), observed.service)
+        await children.apply(SERVICE, desired_service(observed, rollout), observed.service)
         if desired := desired_deployment(observed, rollout, self._defaults):
             await children.apply(DEPLOYMENT, desired, observed.deployment)
         elif observed.deployment and front(observed, rollout):
@@ -147,3 +147,21 @@ class Reconciler:
         mounted = {record_name(owner.name, pod.revision) for pod in observed.pods}
         for name in unwanted.keys() - mounted:
             await children.delete(CONFIG_MAP, unwanted[name])
+
+
+async def _keep_companions(
+    keeper: companions.Companions,
+    observed: Observed,
+    rollout: Rollout,
+    pools: membership.Tables,
+    now: datetime,
+) -> dict[str, Claim]:
+    """Return the companions' conditions. A route that may not exist goes even from a suspended resource."""
+    withheld = withheld_routes(observed, rollout, {name: table.spec for name, table in pools.items()})
+    desired = None if observed.request.suspended else desired_companions(observed, rollout, now)
+    if desired is None:
+        await keeper.remove(observed.owner, withheld)
+        claims = companions.as_they_stood(observed.previous)
+    else:
+        claims = await keeper.keep(observed.owner, [each for each in desired if each["kind"] not in withheld])
+    return claims | ({companions.ROUTES_READY: next(iter(withheld.values()))} if withheld else {})

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.record import Record, State
+from modelpact.controller.deployments.files import Files
+from modelpact.controller.deployments.filled_version import as_meant, is_filled, with_version_noted
 from modelpact.controller.deployments.history import (
     RECORDS_KEPT,
     fallback_of,
-    last_request,
     latest_of,
     newest_first,
+    without_passwords,
 )
 from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.verdicts import judged, without_comparison
+from modelpact.controller.deployments.verdicts import judged
+from modelpact.controller.deployments.wanted import variant_of, wanted
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import Stored, shape_of, successor_of, undecided
+from modelpact.render.pod import ages_connections
+from modelpact.render.record import Stored, shape_of, undecided
 
 
 @dataclass(frozen=True)
@@ -32,13 +36,16 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
     records, resource = dict(observed.records), observed.request.resource
     attempted = None
     if resource:
-        stored = _wanted(resource, observed, defaults)
-        stored = judged(stored, observed.pods_of(stored.record.revision), fallback_of(records.values()))
-        records[stored.record.revision] = stored
-        attempted = stored.record
-    deployed = (
-        attempted if attempted and attempted.state is not State.REFUSED else fallback_of(records.values())
-    )
+        filled = is_filled(resource, records)
+        stored = _attempted(as_meant(resource, records), observed, defaults, filled=filled)
+        revision = stored.record.revision
+        records = with_version_noted(records | {revision: stored}, revision, filled=filled)
+        attempted = records[revision].record
+    fallback = fallback_of(records.values())
+    deployed = attempted if attempted and attempted.state is not State.REFUSED else fallback
+    for record in (deployed, fallback):
+        if record and record.pool:
+            records[record.revision] = records[record.revision].changed(copies=observed.request.replicas)
     if deployed:
         stored = records[deployed.revision] = _with_progress(records[deployed.revision], observed)
         deployed = stored.record
@@ -49,42 +56,33 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
 def as_it_stands(observed: Observed) -> Rollout:
     """For a suspended resource, on which nothing is decided."""
     resource = observed.request.resource
-    stored = resource and latest_of(observed.records.values(), shape_of(resource.spec))
+    stored = resource and latest_of(
+        observed.records.values(), shape_of(as_meant(resource, observed.records).spec)
+    )
     return Rollout(observed.records, stored.record if stored else None, None)
 
 
-def _wanted(resource: ModelDeployment, observed: Observed, defaults: Defaults) -> Stored:
-    """The record of the current spec: a new one, or an earlier one brought up to date."""
-    shape = shape_of(resource.spec)
-    clock = last_request(observed.records.values())
-    stored = latest_of(observed.records.values(), shape)
-
-    def fresh(revision: str, requested: int) -> Stored:
-        return undecided(resource, revision, requested, observed.request.samples, defaults)
-
-    if stored is None:
-        return fresh(shape, clock + 1)
-    record = stored.record
-    if record.is_superseded:
-        return fresh(successor_of(record), clock + 1)
-    returning = record.requested < clock
-    again = fresh(record.revision, clock + returning)
-    if record.state is State.UNDECIDED and record.attempt == again.record.attempt:
-        return again.changed(size=record.size)
-    if record.state is State.UNDECIDED or (
-        record.state is State.REFUSED and record.attempt != again.record.attempt
+def _attempted(resource: ModelDeployment, observed: Observed, defaults: Defaults, *, filled: bool) -> Stored:
+    """The record of the current spec, with what its pods have reported."""
+    stored = wanted(resource, observed, defaults, filled=filled)
+    before, pods = stored.record, observed.pods_of(stored.record.revision)
+    stored = judged(stored, pods, fallback_of(observed.records.values()))
+    newly_admitted = (before.state, stored.record.state) == (State.UNDECIDED, State.ADMITTED)
+    # Only the files tell of a stored config's sequences, and by then Triton has its flags. So a variant with
+    # other flags takes its place. A pod that serves already, as when its record was lost, is left alone.
+    if (
+        newly_admitted
+        and stored.record.is_sequential
+        and not before.pool
+        and ages_connections(before.template)
+        and not any(pod.ready for pod in pods)
     ):
-        return again
-    # The template stays as it was judged, images and all. Only what needs no new pod is taken from the spec.
-    current = Stored(record, again.samples).changed(
-        spec=record.spec.replace(verification=resource.spec.verification, pool=resource.spec.pool),
-        attempt=again.record.attempt,
-        verify_at=again.record.verify_at,
-        requested=again.record.requested,
-    )
-    if returning and record.state is State.ADMITTED and record.examination:
-        return current.changed(rolled_out=False, examination=without_comparison(record.examination))
-    return current
+        revision = variant_of(before, "sequential")
+        variant = undecided(
+            resource, revision, before.requested + 1, stored.samples, defaults, sequential=True
+        )
+        return Files(before.digest, before.source).required_of(variant)
+    return stored
 
 
 def _with_progress(stored: Stored, observed: Observed) -> Stored:
@@ -105,6 +103,7 @@ def _with_progress(stored: Stored, observed: Observed) -> Stored:
 def _kept(records: Mapping[str, Stored], observed: Observed) -> dict[str, Stored]:
     fallback = fallback_of(records.values())
     needed = {pod.revision for pod in observed.pods} | ({fallback.revision} if fallback else set())
+    records = without_passwords(records, needed)
     newest = newest_first(records)
     kept = {*newest[:1], *(needed & records.keys())}
     kept |= set([revision for revision in newest if revision not in kept][: max(RECORDS_KEPT - len(kept), 0)])

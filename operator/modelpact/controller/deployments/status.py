@@ -1,23 +1,22 @@
 """A ModelDeployment's status, derived from its records and its pods. No I/O."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 
+from modelpact.api.names import VERIFY_AT_ANNOTATION
 from modelpact.api.record import Phase, Record, State
 from modelpact.api.status import Severity, Status, Violation
 from modelpact.contract.findings import arrange
 from modelpact.controller import conditions
 from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, held_up
 from modelpact.controller.deployments.account import SUSPENDED, Account, current_report
-from modelpact.controller.deployments.capacity import gpu_wait
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
+from modelpact.controller.deployments.waits import pod_obstacles, silent_pods
 from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.pods import agent_obstacle, creation_obstacle
+from modelpact.controller.replacement import explained
 from modelpact.render.metadata import selector
 from modelpact.render.workload import endpoints
-
-ORDINARY_START = timedelta(seconds=30)
 
 
 def status_of(
@@ -88,7 +87,9 @@ def _summary(observed: Observed, account: Account, obstacle: Obstacle | None, no
     if observed.request.suspended:
         return held_up(SUSPENDED, now)
     assert record, "a request with no resource has faults or an obstacle"
-    return held_up(next(_pod_obstacles(observed, record), None) or _activity(observed, record, now), now)
+    retry = f"change the annotation {VERIFY_AT_ANNOTATION}"
+    obstacle = explained(record.replacement, next(pod_obstacles(observed, record), None), retry)
+    return held_up(obstacle or _activity(observed, record, now), now)
 
 
 def _is_serving(observed: Observed, record: Record) -> bool:
@@ -106,21 +107,9 @@ def _ready(observed: Observed, account: Account, record: Record) -> Summary:
         )
     ready = sum(pod.ready for pod in observed.pods)
     message = f"revision {record.revision} is serving on {ready} of {observed.request.replicas} pods"
-    if obstacle := next(_pod_obstacles(observed, record), None):
+    if obstacle := next(pod_obstacles(observed, record), None):
         message += f"; {obstacle.message}"
     return account.ready(message)
-
-
-def _pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
-    if observed.shortfall:
-        yield observed.shortfall
-    for pod in observed.pods_of(record.revision):
-        if pod.obstacle:
-            yield gpu_wait(observed, pod) or pod.obstacle
-        elif not pod.ready and (obstacle := agent_obstacle(pod)):
-            yield obstacle
-    if refusal := creation_obstacle(observed.deployment):
-        yield refusal
 
 
 def _activity(observed: Observed, record: Record, now: datetime) -> Obstacle:
@@ -135,23 +124,8 @@ def _activity(observed: Observed, record: Record, now: datetime) -> Obstacle:
     phase = max((pod.report.phase for pod in pods if pod.report), key=list(Phase).index, default=None)
     if phase is None or phase is Phase.STARTING:
         return next(
-            _silence(observed, record, now),
+            silent_pods(observed, record, now),
             Obstacle("Starting", f"{revision} is waiting for its pod to start"),
         )
     doing = {Phase.FETCHING: "being fetched", Phase.LOADING: "being loaded"}.get(phase)
     return Obstacle(phase if doing else "Probing", f"{revision} is {doing or 'being probed'}")
-
-
-def _silence(observed: Observed, record: Record, now: datetime) -> Iterator[Obstacle]:
-    """A volume that will not mount, or a NetworkPolicy in our way, shows nowhere in a pod's status."""
-    for pod in observed.pods_of(record.revision):
-        if pod.report is None:
-            why = (
-                "has not answered yet; the operator must be able to reach its port 8090"
-                if pod.address
-                else "has not started yet; `kubectl describe pod` says what it waits for"
-            )
-            # Neither a long wait for a node nor one missed report, late in a long load, is this stall.
-            since = max(each for each in (pod.created, pod.placed, pod.heard) if each)
-            if now - since > ORDINARY_START:
-                yield Obstacle("Starting", f"the pod {pod.name} {why}", since)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from modelpact.api.record import Examination, Reading, Record, State
-from modelpact.api.status import Severity, Violation
+from modelpact.api.source import SourceVersion
+from modelpact.api.status import Severity, Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout
 from modelpact.contract.diagnosis import diagnose_load, gist
@@ -14,12 +15,25 @@ from modelpact.render.pod import TRITON
 from modelpact.render.record import Stored
 
 CRASHES_ALLOWED = 1
+SERVED_NAME = "ServedName"
+_SERVED_NAME_FIX = (
+    "it passed under a private name, so look for what depends on the model's name or differs from one load "
+    "to the next, then change the modelpact.dev/verify-at annotation"
+)
+_STAGES_BEFORE_ANSWERS = (Stage.SPEC, Stage.ARTIFACT, Stage.LOAD)
 
 
 def judged(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:
-    if stored.record.state is State.UNDECIDED:
+    record = stored.record
+    if record.state is State.UNDECIDED:
         return _decided(stored, pods, serving)
-    return _reviewed(stored, pods) if stored.record.state is State.ADMITTED else stored
+    if record.state is State.REFUSED:
+        return stored
+    if record.examination and (faults := _faults_under_served_name(record, pods, serving)):
+        report = amended(record.examination.report, SERVED_NAME, Finding.of(SERVED_NAME, faults, ""))
+        examination = record.examination.replace(attempt=record.attempt, report=report)
+        return stored.changed(state=State.REFUSED, examination=examination)
+    return _reviewed(stored, pods)
 
 
 def served_terms(record: Record) -> Terms | None:
@@ -45,12 +59,18 @@ def _decided(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Sto
     if record.pool and (size := next(filter(None, sizes), None)):
         stored = stored.changed(size=size)
     examination = _reported(record, pods) or _crashed(record, pods)
-    return stored if examination is None else concluded(stored, examination, serving)
+    if examination is None:
+        return stored
+    stored = concluded(stored, examination, serving)
+    source = _source_from([pod for pod in pods if pod.report and pod.report.examination is examination])
+    return stored.changed(source=source) if source and stored.record.state is State.ADMITTED else stored
 
 
 def concluded(stored: Stored, examination: Examination, serving: Record | None) -> Stored:
     record = stored.record
-    if serving and serving.revision != record.revision:
+    # Going back to files that were admitted before is never a breaking change.
+    returning = record.admitted_with is not None and record.admitted_with == examination.digest
+    if serving and serving.revision != record.revision and not returning:
         examination = _compared(record.replace(examination=examination), examination, serving)
     # ModelMesh may read the files itself, and tells no digest.
     loaded = examination.contract and (examination.digest or record.mesh)
@@ -72,10 +92,17 @@ def _reviewed(stored: Stored, pods: Sequence[Pod]) -> Stored:
     if record.wants_reading:
         readings = (pod.report.reading for pod in pods if pod.report and pod.report.reading)
         if reading := next((each for each in readings if each.verify_at == record.verify_at), None):
-            record = record.replace(reading=reading)
+            examiners = [pod for pod in pods if pod.name == record.examiner]
+            source = _source_from(examiners) if reading.digest == record.digest else None
+            record = record.replace(reading=reading, source=source or record.source)
+    # An agent of format 1 told no source. A ready pod has the admitted files, so it can.
+    source = record.source or _source_from([pod for pod in pods if pod.ready])
     if record.wants_examination and record.examination and (again := _reported(record, pods)):
+        sequential = record.examination.sequential or again.sequential
         record = record.replace(
-            examination=record.examination.replace(attempt=again.attempt, report=again.report)
+            examination=record.examination.replace(
+                attempt=again.attempt, report=again.report, sequential=sequential
+            )
         )
     wanted = record.wants_reading or record.wants_examination
     # One that has crashed keeps the task, or the same probe would go on to take down the next pod.
@@ -83,7 +110,32 @@ def _reviewed(stored: Stored, pods: Sequence[Pod]) -> Stored:
         pod.name for pod in pods if pod.ready
     ]
     examiner = able[0] if wanted and able else None
-    return stored.changed(reading=record.reading, examination=record.examination, examiner=examiner)
+    return stored.changed(
+        reading=record.reading, examination=record.examination, examiner=examiner, source=source
+    )
+
+
+def _source_from(pods: Sequence[Pod]) -> SourceVersion | None:
+    return next((pod.report.source for pod in pods if pod.report and pod.report.source), None)
+
+
+def _faults_under_served_name(
+    record: Record, copies: Sequence[Pod], serving: Record | None
+) -> list[Violation]:
+    """What a pool member got wrong on taking its served name, after passing under a private one.
+
+    That is a verdict only on a revision that is not serving. Another try would put it before clients again.
+    """
+    is_serving = serving is not None and serving.revision == record.revision and record.served > 0
+    if not record.pool or is_serving or any(copy.ready for copy in copies):
+        return []
+    reports = (copy.report for copy in copies if copy.report and copy.report.edition == record.edition)
+    return [
+        violation.reworded(f"under its served name, {violation.message}").replace(fix=_SERVED_NAME_FIX)
+        for report in reports
+        for violation in report.obstacles
+        if violation.severity is Severity.ERROR and violation.stage not in _STAGES_BEFORE_ANSWERS
+    ]
 
 
 def _reported(record: Record, pods: Sequence[Pod]) -> Examination | None:
@@ -126,7 +178,9 @@ def _compared(record: Record, examination: Examination, serving: Record) -> Exam
         *changes_in_rollout(old, new, declared=declared, answer_shapes=examination.answer_shapes),
         *(
             each.replace(severity=Severity.WARNING)
-            for each in addressing_changes(serving.resource, record.resource)
+            for each in addressing_changes(
+                serving.resource, record.resource, serving.served_version, record.served_version
+            )
         ),
     ]
     if changes:

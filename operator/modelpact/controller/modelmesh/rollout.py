@@ -5,13 +5,16 @@ from dataclasses import dataclass, replace
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.mesh import ModelMesh
-from modelpact.api.record import MAX_LOAD_ERRORS, OnMesh, Record, State
+from modelpact.api.record import MAX_LOAD_ERRORS, OnMesh, Reading, Record, State
+from modelpact.controller.deployments.files import Files, choose
+from modelpact.controller.deployments.filled_version import as_meant, is_filled, with_version_noted
 from modelpact.controller.deployments.history import (
     RECORDS_KEPT,
     fallback_of,
     last_request,
     latest_of,
     newest_first,
+    without_passwords,
 )
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.objects import mesh_of
@@ -75,7 +78,7 @@ class Rollout:
 
     def pruned(self) -> "Rollout":
         needed = {self.wanted, *(each.revision for each in (*self.live, *self.littering[:RECORDS_KEPT]))}
-        newest = newest_first(self.records)
+        newest = newest_first(without_passwords(self.records, needed))
         kept = needed | set(newest[:RECORDS_KEPT])
         return replace(self, records={each: self.records[each] for each in newest if each in kept})
 
@@ -85,7 +88,7 @@ def is_confirmed(record: Record) -> bool:
 
 
 def as_it_stands(records: Mapping[str, Stored], resource: ModelDeployment | None) -> Rollout:
-    latest = resource and latest_of(records.values(), shape_of(resource.spec))
+    latest = resource and latest_of(records.values(), shape_of(as_meant(resource, records).spec))
     return Rollout(records, latest.record.revision if latest else None)
 
 
@@ -93,31 +96,53 @@ def asking_for(
     rollout: Rollout, resource: ModelDeployment, samples: Mapping[str, bytes], defaults: Defaults, now: str
 ) -> Rollout:
     """With a record for the current spec: a new one, or an earlier one brought up to date."""
-    record = rollout.attempted
-    clock = last_request(rollout.records.values())
+    filled = is_filled(resource, rollout.records)
+    rollout = _with_wanted(
+        rollout, as_meant(resource, rollout.records), samples, defaults, now, filled=filled
+    )
+    assert rollout.wanted, "every spec has a revision"
+    return replace(rollout, records=with_version_noted(rollout.records, rollout.wanted, filled=filled))
 
-    def trying(revision: str, before: OnMesh | None = None) -> Rollout:
-        stored = untried(resource, revision, clock + 1, samples, defaults)
+
+def _with_wanted(
+    rollout: Rollout,
+    resource: ModelDeployment,
+    samples: Mapping[str, bytes],
+    defaults: Defaults,
+    now: str,
+    *,
+    filled: bool,
+) -> Rollout:
+    choice, clock = choose(resource, rollout.records.values()), last_request(rollout.records.values())
+    rollout = replace(rollout, wanted=choice.revision)
+
+    def trying(revision: str, files: Files, before: OnMesh | None = None) -> Rollout:
+        stored = files.required_of(untried(resource, revision, clock + 1, samples, defaults))
         return replace(rollout.holding(stored.changed(mesh=before or OnMesh())), wanted=revision)
 
-    if record is None:
-        return trying(shape_of(resource.spec))
-    if record.is_superseded:
-        return trying(successor_of(record))
+    if choice.stored is None:
+        return trying(choice.revision, choice.files)
+    record = choice.stored.record
+    returning = record.requested < clock
+    if record.is_superseded and not returning:
+        return trying(successor_of(record), Files())
     again = untried(resource, record.revision, clock, samples, defaults).record
     if record.state is State.ADMITTED and record not in (rollout.serving, rollout.deployed):
-        # Its stage is gone, or its source may have changed.
-        return trying(record.revision, OnMesh(admitted_with=record.digest or ""))
-    interrupted = record.state is State.UNDECIDED and record.requested < clock
-    if record.state is not State.ADMITTED and (record.attempt != again.attempt or interrupted):
-        return trying(record.revision, OnMesh(admitted_with=record.on_mesh.admitted_with))
+        # Its stage is gone, or without a stage its source may have changed.
+        return trying(record.revision, choice.files, OnMesh(admitted_with=record.digest or ""))
+    interrupted = record.state is State.UNDECIDED and returning
+    outdated = record.attempt != again.attempt or (record.has_filled_version and not filled)
+    if record.state is not State.ADMITTED and (outdated or interrupted):
+        return trying(record.revision, choice.files, OnMesh(admitted_with=record.on_mesh.admitted_with))
+    if record.state is State.ADMITTED and returning and not choice.rereads:
+        record = record.replace(reading=Reading(verify_at=again.verify_at, digest=record.digest))
     mesh = _with_loose_settings(mesh_of(record), mesh_of(again))
     rollout = rollout.holding(
         Stored(record, samples).changed(
             spec=record.spec.replace(verification=resource.spec.verification, model_mesh=mesh),
             attempt=again.attempt,
             verify_at=again.verify_at,
-            requested=clock + (record.requested < clock),
+            requested=clock + returning,
         )
     )
     going_back = record.state is State.ADMITTED and record.served < max(each.served for each in rollout.live)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from modelpact.agent.duties import examination_of
+from modelpact.agent.duties import examination_of, with_config
 from modelpact.api.mesh import Staging
 from modelpact.api.record import Examination, Reading, Record, State
 from modelpact.api.report import Report
@@ -82,7 +82,7 @@ def _with_job_report(rollout: Rollout, observed: Observed, record: Record, stagi
     folder = f"{folder_of(observed.owner, staging)}/"
     for report in reports:
         if report.staged and report.staged.uri.startswith(folder):
-            return rollout.noting(record, staged=report.staged)
+            return rollout.holding(stored.changed(source=report.source)).noting(record, staged=report.staged)
     refusal = judged(stored, pods, None)
     return rollout.holding(refusal) if refusal.record.state is State.REFUSED else rollout
 
@@ -169,7 +169,8 @@ def _examination(record: Record, conclusion: Conclusion) -> Examination:
         for each in report.violations
     )
     report = report.replace(violations=[each.replace(fix=fix) for each, fix in fixes])
-    digest, config = (staged.examination.digest, staged.examination.config) if staged else (None, "")
-    return examination_of(
-        record.attempt, Conclusion(report, conclusion.terms, conclusion.answer_shapes), digest, config
-    )
+    probed = Conclusion(report, conclusion.terms, conclusion.answer_shapes)
+    if staged is None:
+        return examination_of(record.attempt, probed, None)
+    found = examination_of(record.attempt, probed, staged.examination.digest)
+    return with_config(found.replace(version=staged.examination.version), staged.examination.config)

@@ -56,7 +56,7 @@ class Board:
         return dict(self._tables[pool.namespace][pool.name].wishes)
 
     def publish(self, pool: Key, spec: PoolSpec | None, standings: Mapping[str, Standing]) -> None:
-        """`standings` has every member that has a seat or wants one."""
+        """`standings` has every member that has a seat, wants one, or owns a served name."""
         table = self._tables[pool.namespace][pool.name]
         before = table.standings or {}
         concerned = {name for name in {*before, *standings} if before.get(name) != standings.get(name)}

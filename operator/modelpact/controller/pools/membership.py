@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from modelpact.api.pool import PoolSpec
-from modelpact.api.record import Record
+from modelpact.api.record import Record, State
 from modelpact.controller.conditions import advice
 from modelpact.controller.deployments.moves import settled_on
 from modelpact.controller.deployments.observation import Observed
@@ -45,14 +45,20 @@ def wishes_of(observed: Observed, rollout: Rollout, tables: Tables) -> dict[str,
             pod.pool == pool and pod.revision not in rollout.records for pod in observed.pods if pod.ready
         )
         if base or trial or unrecorded:
-            copies = (
-                _standing(observed, table).asked if observed.request.suspended else observed.request.replicas
-            )
             versions = (
                 Version.of(rollout.records[each.revision]) if each else None for each in (base, trial)
             )
-            wishes[pool] = Wish(observed.owner.uid, copies, *versions)
+            wishes[pool] = Wish(observed.owner.uid, _copies(observed, base, table), *versions)
     return wishes
+
+
+def _copies(observed: Observed, base: Record | None, table: Table) -> int:
+    copies = observed.request.replicas
+    if observed.request.suspended and base and base.copies is not None:
+        copies = base.copies
+    elif observed.request.suspended:  # A record of format 1 does not say.
+        copies = _standing(observed, table).asked or copies
+    return min(copies, 1) if base and base.is_sequential else copies
 
 
 def with_shortfall(
@@ -67,7 +73,17 @@ def with_shortfall(
         return replace(observed, shortfall=Obstacle("PoolNotFound", message))
     # What the pool said of an earlier spec must not be reported of this one.
     current = standing.shortfall if standing.wish == wishes.get(record.pool) else None
-    return replace(observed, shortfall=_barred(record, table.spec) or current)
+    return replace(observed, shortfall=_barred(record, table.spec) or current or _one_copy(observed, record))
+
+
+def _one_copy(observed: Observed, record: Record) -> Obstacle | None:
+    if not (record.state is State.ADMITTED and record.is_sequential and observed.request.replicas > 1):
+        return None
+    message = (
+        "the model serves sequences, so it gets one copy: a pool makes gRPC clients reconnect, which would "
+        "take a sequence to another. Fix: set spec.replicas to 1, or use spec.triton"
+    )
+    return Obstacle("SequenceNeedsOnePod", message, stalls=True)
 
 
 def _standing(observed: Observed, table: Table) -> Standing:

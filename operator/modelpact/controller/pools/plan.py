@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from modelpact.api.pool import PoolSpec
 from modelpact.api.seating import Seat
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pools.fleet import Fleet
+from modelpact.controller.pools.names import assign_names
 from modelpact.controller.pools.observation import PoolPod
 from modelpact.controller.pools.placement import Demand, Host, Load, Placement, place
-from modelpact.controller.pools.shortfalls import name_taken, roomiest_first, shortfall
+from modelpact.controller.pools.shortfalls import roomiest_first, shortfall
 from modelpact.controller.pools.wishes import Version, Wish
 from modelpact.render.pod import DRAIN_SECONDS
 
@@ -26,6 +27,8 @@ Seats = dict[str, dict[str, Seat]]
 class Plan:
     seats: Seats
     shortfalls: Mapping[str, Obstacle]
+    # The owning member, by served name.
+    owners: Mapping[str, str]
 
     def by_pod(self) -> dict[str, dict[str, Seat]]:
         seatings: dict[str, dict[str, Seat]] = defaultdict(dict)
@@ -62,11 +65,17 @@ def hosts_of(spec: PoolSpec, ranks: Mapping[str, int | None], seats: Seats) -> l
 
 
 def decide(
-    spec: PoolSpec, pods: Sequence[PoolPod], fleet: Fleet, wishes: Mapping[str, Wish | None], now: datetime
+    spec: PoolSpec,
+    pods: Sequence[PoolPod],
+    fleet: Fleet,
+    wishes: Mapping[str, Wish | None],
+    owners: Mapping[str, str],
+    now: datetime,
 ) -> Plan:
     """The seats of a member that has not spoken stay as they are."""
     seats = as_seated(pods, wishes, now)
-    granted, clashes = _with_distinct_names({name: wish for name, wish in wishes.items() if wish}, seats)
+    naming = assign_names(owners, wishes, seats)
+    granted = naming.granted
     bases = place(hosts_of(spec, fleet.ranks, seats), _base_demands(spec, fleet, granted, seats))
     trials = place(bases.hosts, _trial_demands(spec, fleet, granted, seats, bases))
     staying = [pod for pod in pods if pod.name not in fleet.vacating]
@@ -75,31 +84,14 @@ def decide(
         pod.pod.ready and not any(seat.leaving for seat in pod.seats.values()) for pod in staying
     )
     usher = _Usher(spec, {pod.name: pod for pod in pods}, fleet, settled, now)
-    shortfalls, rooms = dict(clashes), roomiest_first(trials.hosts)
+    shortfalls, rooms = dict(naming.clashes), roomiest_first(trials.hosts)
     for member, wish in granted.items():
         homes, trial = bases.homes.get(member, []), trials.homes.get(member, [])
         seats[member] = usher.seats(member, wish, seats[member], homes, trial)
         for version, found, copies in ((wish.trial, trial, 1), (wish.base, homes, wish.copies)):
             if version and wish.copies and len(found) < copies and member not in shortfalls:
                 shortfalls[member] = shortfall(spec, version, copies, found, rooms, settled)
-    return Plan({member: places for member, places in seats.items() if places}, shortfalls)
-
-
-def _with_distinct_names(
-    wishes: Mapping[str, Wish], seats: Seats
-) -> tuple[dict[str, Wish], dict[str, Obstacle]]:
-    """A name is its holder's until its last copy has been unloaded."""
-    owners = {
-        name: member for member in sorted(seats) for seat in seats[member].values() for name in seat.names
-    }
-    granted, clashes = {}, {}
-    for member, wish in sorted(wishes.items()):
-        for version in wish.versions if wish.copies else ():
-            if (owner := owners.setdefault(version.served_name, member)) != member:
-                clashes[member] = name_taken(version.served_name, owner)
-                wish = replace(wish, trial=None) if version is wish.trial else replace(wish, base=None)
-        granted[member] = wish
-    return granted, clashes
+    return Plan({member: places for member, places in seats.items() if places}, shortfalls, naming.owners)
 
 
 def _base_demands(spec: PoolSpec, fleet: Fleet, wishes: Mapping[str, Wish], seats: Seats) -> Iterator[Demand]:

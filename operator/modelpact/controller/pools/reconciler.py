@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from pydantic import ValidationError
@@ -12,7 +12,7 @@ from modelpact.api.names import POOL_LABEL, SERVES_PREFIX
 from modelpact.api.pool import ModelPool, PoolSpec
 from modelpact.api.record import Phase
 from modelpact.api.schema import Json
-from modelpact.api.seating import Seat, Seating
+from modelpact.api.seating import PoolFallback, Seat, Seating
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.validation import violations_in
 from modelpact.controller.agents import Agents
@@ -24,6 +24,7 @@ from modelpact.controller.kube import Api
 from modelpact.controller.marks import UPGRADE_ANNOTATION, mark, refresh_mount
 from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import is_alive
+from modelpact.controller.pools import fallback, names
 from modelpact.controller.pools.board import Board
 from modelpact.controller.pools.fleet import Fleet, arrange, stuck_pods
 from modelpact.controller.pools.observation import Observed, PoolPod, observe
@@ -53,8 +54,11 @@ class Memory:
 
     uid: str
     children: Children
-    # By pod, to put back if somebody deletes or edits one.
+    # To put back if somebody deletes or edits their ConfigMaps: by pod, and by served name.
     seatings: dict[str, Seating] = field(default_factory=dict)
+    owners: Mapping[str, str] | None = None
+    # Why the API server did not take the last pod.
+    refusal: Obstacle | None = None
 
 
 class Reconciler:
@@ -76,26 +80,33 @@ class Reconciler:
         memory, (spec, obstacle) = self._memories[key], _read(manifest)
         observed = await observe(self._api, self._agents, pool, memory.seatings)
         pods, wishes, now = observed.pods, self._board.wishes(key), datetime.now(UTC)
+        owners = names.owners_in(pool.name, observed.config_maps) if memory.owners is None else memory.owners
         if spec:
-            pods, step = with_mark(spec, pods, self._turns.policy, self._turns.is_granted(key), now)
+            stored = fallback.fallback_in(pool.name, observed.config_maps)
+            last_ready = fallback.next_fallback(stored, spec, pods, memory.refusal, now)
+            running = fallback.spec_to_run(spec, last_ready)
+            pods, step = with_mark(running, pods, self._turns.policy, self._turns.is_granted(key), now)
             if await self._mark(observed, pods):
                 return 0  # What was read of those pods is out of date.
-            strategy, pods = as_rollout(spec, pods)
-            rolling = spec.replace(update_strategy=strategy)
-            fleet = arrange(rolling, pool_revision(spec), pods, observed.evicting, now)
-            plan = decide(rolling, pods, fleet, wishes, now)
+            strategy, pods = as_rollout(running, pods)
+            rolling = running.replace(update_strategy=strategy)
+            fleet = arrange(rolling, pool_revision(running), pods, observed.evicting, now)
+            plan = decide(rolling, pods, fleet, wishes, owners, now)
         else:
-            step, fleet, plan = Step(), None, Plan(as_seated(pods, {}, now), {})
+            step, fleet, plan = Step(), None, Plan(as_seated(pods, {}, now), {}, owners)
         self._turns.note(key, step.need)
         members = standings(pool.name, pods, plan, wishes)
         self._board.publish(key, spec, members)
         if spec and fleet:
             try:
                 await self._seat(memory, pool, observed, plan, wishes)
-                await self._scale(memory.children, pool, spec, observed, fleet, now)
+                await self._keep_fallback(memory.children, pool, observed, last_ready)
+                defaults = fallback.defaults_for(running, observed.pods, last_ready, self._defaults)
+                await self._scale(memory.children, pool, running, observed, fleet, defaults, now)
                 await self._keep_budget(memory.children, pool, spec, stuck_pods(spec, pods, now))
             except Obstructed as obstruction:
                 obstacle = obstruction.obstacle
+            memory.refusal, obstacle = obstacle, fallback.update_obstacle(last_ready, pods, obstacle)
         status = status_of(
             pool, spec, pods, fleet, plan, members, previous_status(manifest), obstacle, now, step.conditions
         )
@@ -122,6 +133,11 @@ class Reconciler:
             each.order.name: each.order.text for wish in wishes.values() if wish for each in wish.versions
         }
         seats, unwanted = plan.by_pod(), dict(observed.config_maps)
+        unwanted.pop(fallback.config_map_name(pool.name), None)
+        # Owners go first: no pod is given a name that the next operator could give to another member.
+        for page in names.config_maps_for(pool, plan.owners):
+            await memory.children.apply(CONFIG_MAP, page, unwanted.pop(page["metadata"]["name"], None))
+        memory.owners = plan.owners
         memory.seatings = {
             pod.name: memory.seatings.get(pod.name) or Seating(seats=dict(pod.seats)) for pod in observed.pods
         }
@@ -141,6 +157,13 @@ class Reconciler:
         for page in unwanted.values():
             await memory.children.delete(CONFIG_MAP, page)
 
+    async def _keep_fallback(
+        self, children: Children, pool: Metadata, observed: Observed, last_ready: PoolFallback | None
+    ) -> None:
+        if last_ready:
+            live = observed.config_maps.get(fallback.config_map_name(pool.name))
+            await children.apply(CONFIG_MAP, fallback.config_map_for(pool, last_ready), live)
+
     async def _scale(
         self,
         children: Children,
@@ -148,9 +171,10 @@ class Reconciler:
         spec: PoolSpec,
         observed: Observed,
         fleet: Fleet,
+        defaults: Defaults,
         now: datetime,
     ) -> None:
-        missing, revision = fleet.missing, pool_revision(spec)
+        missing = fleet.missing
         for pod in observed.pods:
             # It was empty before this reconcile, so it has no client to wait for.
             if pod.name in fleet.retiring and not pod.seats and not pod.labelled:
@@ -161,9 +185,6 @@ class Reconciler:
                     missing -= 1
                 else:
                     await children.delete(POD, manifest)
-        # An upgrade of the operator must not give one pod of a pool another Triton than the rest have.
-        image = next((pod.image for pod in observed.pods if pod.pod.revision == revision and pod.image), None)
-        defaults = replace(self._defaults, triton_image=image or self._defaults.triton_image)
         for _ in range(missing):
             await children.apply(POD, pool_pod(pool, spec, secrets.token_hex(3), defaults), None)
 

@@ -36,7 +36,7 @@ def standings(
         uid = wish.uid if wish else next((seat.uid for seat in seats.values()), "")
         return Standing(uid, wish, tuple(copies), plan.shortfalls.get(member), asked)
 
-    return {member: standing(member) for member in {*plan.seats, *plan.shortfalls}}
+    return {member: standing(member) for member in {*plan.seats, *plan.shortfalls, *plan.owners.values()}}
 
 
 def _copies(pool: str, member: str, pod: PoolPod, seat: Seat) -> Iterator[Pod]:
@@ -68,7 +68,7 @@ def status_of(
     """With no spec or fleet there is an obstacle, which says what is invalid."""
     ready = sum(pod.pod.ready for pod in pods)
     models = Models(
-        total=len(members),
+        total=len({*plan.seats, *plan.shortfalls}),
         serving=sum(any(copy.ready for copy in each.copies) for each in members.values()),
         unplaced=len(plan.shortfalls),
         copies=sum(map(len, plan.seats.values())),

@@ -1,0 +1,72 @@
+"""Deciding when a `Replace` update gives up and brings the old pods back, for a model or a pool. No I/O."""
+
+import re
+from datetime import datetime, timedelta
+
+from modelpact.api.replacement import Replacement, ReplacementPhase
+from modelpact.api.scalars import amount
+from modelpact.contract.catalogue import ARTIFACT_DRIFT
+from modelpact.controller.obstacles import PATIENCE, Obstacle
+
+# Long enough for the old pod to stop, and for a ReplicaSet to try again with the quota that this frees.
+GRACE = timedelta(minutes=2)
+# Long enough that a refusal which was meant for an earlier revision has left the Deployment's status.
+SHORT_GRACE = timedelta(seconds=5)
+
+_QUOTA = re.compile(r"exceeded quota: .*?, requested: (\S+), used: \S+, limited: (\S+)")
+
+
+def advance(
+    replacement: Replacement | None, obstacle: Obstacle | None, old_pods_ready: bool, now: datetime
+) -> Replacement | None:
+    """Return the next state of an update that has no ready pod yet. `obstacle` holds its new pod up."""
+    if replacement and replacement.phase is not ReplacementPhase.BLOCKED:
+        return replacement.replace(phase=ReplacementPhase.RESTORED) if old_pods_ready else replacement
+    if obstacle is None or old_pods_ready:
+        return None
+    since = replacement.blocked_since if replacement else now
+    phase = ReplacementPhase.RESTORING if now - since >= _grace(obstacle) else ReplacementPhase.BLOCKED
+    if replacement and phase is ReplacementPhase.BLOCKED:
+        return replacement
+    return Replacement(phase=phase, blocked_since=since, reason=obstacle.reason, message=obstacle.message)
+
+
+def is_in(replacement: Replacement | None, phase: ReplacementPhase) -> bool:
+    return replacement is not None and replacement.phase is phase
+
+
+def explained(replacement: Replacement | None, obstacle: Obstacle | None, retry: str) -> Obstacle | None:
+    """Add to today's obstacle what became of the old pods. `retry` says how to make Replace try again."""
+    if replacement and replacement.phase is ReplacementPhase.RESTORING:
+        message = f"the old pods are being brought back, since no new one started: {replacement.message}"
+        return Obstacle(replacement.reason, message, stalls=True)
+    if obstacle and is_in(replacement, ReplacementPhase.RESTORED):
+        message = (
+            f"the old pods were brought back, and serve until a new one is ready or you {retry}: "
+            f"{obstacle.message}"
+        )
+        return Obstacle(obstacle.reason, message, stalls=True)
+    return obstacle
+
+
+def _grace(obstacle: Obstacle) -> timedelta:
+    if obstacle.reason == "Starting":  # Pulling Triton's image takes minutes.
+        return PATIENCE
+    is_final = obstacle.reason == ARTIFACT_DRIFT.name or _exceeds_whole_quota(obstacle.message)
+    return SHORT_GRACE if is_final else GRACE
+
+
+def _exceeds_whole_quota(message: str) -> bool:
+    """Whether the API server refused a pod that would not fit the quota even if nothing else used it."""
+    if not (found := _QUOTA.search(message)):
+        return False
+    try:
+        requested, limited = map(_amounts, found.groups())
+        return any(count > limited[resource] for resource, count in requested.items())
+    except (ValueError, KeyError):
+        return False
+
+
+def _amounts(listing: str) -> dict[str, int]:
+    pairs = (item.split("=") for item in listing.split(","))
+    return {resource: amount(quantity) for resource, quantity in pairs}

@@ -1,0 +1,98 @@
+"""One ModelDeployment, whose reconciles are played without a cluster."""
+
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from modelpact.api.record import Examination, PodReport
+from modelpact.api.report import Report
+from modelpact.contract import catalogue as codes
+from modelpact.controller.deployments.desired import desired_deployment
+from modelpact.controller.deployments.observation import Observed
+from modelpact.controller.deployments.replace import with_replacement
+from modelpact.controller.deployments.request import read_request
+from modelpact.controller.deployments.rollout import decide
+from modelpact.controller.deployments.status import status_of
+from modelpact.controller.pods import Pod
+from modelpact.render.defaults import Defaults
+from modelpact.render.record import read_config_map
+from tests.models import contract
+from tests.scenarios.invariants import breaches
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+CONTRACT = contract([("x", "FP32", ["batch", 4])], [("y", "FP32", ["batch", 4])])
+PASS = Report(verdict="Pass")
+FAIL = Report(verdict="Fail", violations=[codes.BATCH_CROSSTALK.at("rows mix")])
+
+
+def digest(digit):
+    return "sha256:" + str(digit) * 64
+
+
+class World:
+    def __init__(self):
+        self.records, self.pods, self.defaults = {}, [], Defaults()
+        self.live_deployment = None
+
+    def load(self, file):
+        """Starts from a stored record, and one ready pod of it."""
+        stored = read_config_map(json.loads(Path(__file__).with_name(file).read_text()))
+        self.records = {stored.record.revision: stored}
+        self.pods = [Pod("released", stored.record.revision, NOW, ready=True)]
+        return stored.record
+
+    def apply(self, uri="s3://m/a", verify_at=None, model=None, **spec):
+        annotations = {"modelpact.dev/verify-at": verify_at} if verify_at else {}
+        metadata = {
+            "name": "model",
+            "namespace": "ml",
+            "uid": "1",
+            "generation": 1,
+            "annotations": annotations,
+        }
+        spec = {"model": {"uri": uri, **(model or {})}, "contract": CONTRACT, **spec}
+        self.manifest = {"metadata": metadata, "spec": spec}
+        return self.reconcile()
+
+    def reconcile(self, now=NOW):
+        request = read_request(self.manifest)
+        observed = Observed(
+            request.written.metadata,
+            request,
+            records=self.records,
+            pods=tuple(self.pods),
+            deployment=self.live_deployment,
+        )
+        self.rollout = with_replacement(observed, decide(observed, self.defaults), now)
+        self.deployment = desired_deployment(observed, self.rollout, self.defaults)
+        self.records, self.status = self.rollout.records, status_of(observed, self.rollout, now)
+        assert list(breaches(self.manifest | {"status": self.status.dump()})) == []
+        return self.rollout.attempted
+
+    def pod(self, report=None, found=None, source=None, **fields):
+        """Adds a pod of the attempted revision. `found` has more fields of its examination."""
+        record = self.rollout.attempted
+        found = {
+            "digest": record.digest or digest(0),
+            "contract": record.spec.contract,
+            "version": 1,
+            **(found or {}),
+        }
+        examination = report and Examination(attempt=record.attempt, report=report, **found)
+        name = f"pod-{len(self.pods)}"
+        self.pods.append(
+            Pod(
+                name, record.revision, NOW, report=PodReport(examination=examination, source=source), **fields
+            )
+        )
+        return self.reconcile()
+
+    def serve(self, uri="s3://m/a", found=None, source=None, **spec):
+        self.apply(uri, **spec)
+        self.pod(PASS, found, source)
+        self.pods = [replace(self.pods[-1], ready=True)]
+        return self.reconcile()
+
+    def reason(self, type):
+        return (condition := self.status.condition(type)) and condition.reason
