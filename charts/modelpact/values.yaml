@@ -85,7 +85,7 @@ networkPolicy:
   models:
     # In these namespaces, only the operator may reach a model pod's agent.
     namespaces: []
-    # Who may reach Triton's HTTP, gRPC and metrics ports there. Empty means everybody.
+    # Who may reach Triton's HTTP, gRPC and metrics ports there. Required with namespaces.
     clientsFrom: []
 
 # Settings of the operator's pods.

@@ -234,7 +234,7 @@ def test_the_operators_policy_opens_metrics_and_limits_egress():
     assert policy["egress"] == [{"to": [PEER]}]
 
 
-@pytest.mark.parametrize("clients", [[], [PEER]])
+@pytest.mark.parametrize("clients", [[{"podSelector": {}}], [PEER, {"ipBlock": {"cidr": "10.0.0.0/8"}}]])
 def test_only_the_operator_reaches_an_agent(clients):
     objects = render(networkPolicy={"models": {"namespaces": ["ml"], "clientsFrom": clients}})
     policy = named(objects, "NetworkPolicy", "modelpact-models")
@@ -251,6 +251,14 @@ def test_only_the_operator_reaches_an_agent(clients):
     assert peers == triton | {names.AGENT_PORT: [operator]}
 
 
+def models_policy(**settings):
+    return {"networkPolicy": {"models": {"namespaces": ["ml"], **settings}}}
+
+
+def operator_policy(**settings):
+    return {"networkPolicy": {"operator": {"enabled": True, **settings}}}
+
+
 @pytest.mark.parametrize(
     ("values", "culprit"),
     [
@@ -260,6 +268,15 @@ def test_only_the_operator_reaches_an_agent(clients):
         ({"image": {"digest": "latest"}}, "/image/digest"),
         ({"defaults": {"tritonImage": ""}}, "/defaults/tritonImage"),
         ({"log": {"format": "xml"}}, "/log/format"),
+        (models_policy(), "networkPolicy.models.clientsFrom is empty"),
+        (models_policy(clientsFrom=[]), "networkPolicy.models.clientsFrom is empty"),
+        (models_policy(namespaces=[], clientsFrom=[PEER]), "networkPolicy.models.namespaces is empty"),
+        (models_policy(clientsFrom=[{}]), "/clientsFrom/0"),
+        (models_policy(clientsFrom=[{"namespaceSelector": {"team": "web"}}]), "/clientsFrom/0"),
+        (models_policy(clientsFrom=[{"namespaceSelector": {"matchLabels": None}}]), "/clientsFrom/0"),
+        (operator_policy(metricsFrom=[{"namespaceSelector": {"matchLabel": {"a": "b"}}}]), "/metricsFrom/0"),
+        (operator_policy(egress=[{"to": []}]), "/egress/0/to"),
+        (operator_policy(egress=[PEER]), "/egress/0"),
     ],
 )
 def test_a_wrong_value_is_refused_by_name(values, culprit):

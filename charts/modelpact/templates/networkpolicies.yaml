@@ -1,5 +1,11 @@
 {{- $operator := .Values.networkPolicy.operator }}
 {{- $models := .Values.networkPolicy.models }}
+{{- if and $models.namespaces (not $models.clientsFrom) }}
+{{- fail "networkPolicy.models.clientsFrom is empty, and a rule with no peers would open Triton to everybody. List who may call the models: [{podSelector: {}}] is the pods of their own namespace, and [{namespaceSelector: {}}] is every pod of the cluster" }}
+{{- end }}
+{{- if and $models.clientsFrom (not $models.namespaces) }}
+{{- fail "networkPolicy.models.clientsFrom would restrict nothing, since networkPolicy.models.namespaces is empty. List the namespaces to protect there, or remove clientsFrom" }}
+{{- end }}
 {{- if $operator.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -35,9 +41,7 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: 8000}, {port: 8001}, {port: 8002}]
-      {{- with $models.clientsFrom }}
-      from: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      from: {{- toYaml $models.clientsFrom | nindent 8 }}
     - ports: [{port: 8090}]
       from:
         - namespaceSelector:
