@@ -1,12 +1,14 @@
 """One resource's run of the suite from the command line."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.endpoint import Depth
+from modelpact.api.pods import Pod
 from modelpact.api.report import Report
 from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
@@ -40,7 +42,8 @@ class CannotCheck(Exception):
     """Something other than the model is in the way."""
 
 
-def trial(entry: Entry, model: Path | None, remote: Remote) -> Report:
+def trial(entry: Entry, model: Path | None, remote: Remote, pod: Pod) -> Report:
+    """`pod` has the settings of the pod that the model would run in."""
     resource, endpoint = entry.valid(), remote.target(entry)
     spec, review = resource.spec, review_spec(resource.spec)
     if any(map(is_fatal, review.violations)):
@@ -58,7 +61,7 @@ def trial(entry: Entry, model: Path | None, remote: Remote) -> Report:
             if endpoint:
                 return asyncio.run(_on_endpoint(case, endpoint, remote.depth(entry), entry, shown))
             assert inspection
-            return _on_local_triton(case, inspection, scratch / "repository", shown)
+            return _on_local_triton(case, inspection, scratch / "repository", pod, shown)
         except (CannotCheck, SandboxError) as error:
             return cut_short(
                 [*paperwork(case, inspection), Finding.inconclusive(LOAD, str(error))], spec.verification
@@ -87,12 +90,14 @@ async def _on_endpoint(case: Case, target: Target, depth: Depth, entry: Entry, s
     return visited.report
 
 
-def _on_local_triton(case: Case, inspection: Inspection, repository: Path, shown: Progress) -> Report:
+def _on_local_triton(
+    case: Case, inspection: Inspection, repository: Path, pod: Pod, shown: Progress
+) -> Report:
     repository.mkdir()
     for _ in range(RUNS):
         checks: list[str] = []
         try:
-            return asyncio.run(_run(case, inspection, repository, shown, checks))
+            return asyncio.run(_run(case, inspection, repository, pod, shown, checks))
         except Unreachable as error:
             crash = f"Triton stopped twice during the {checks[-1]} check: {error}"
     code = codes.LOAD_FAILED if checks[-1] == LOAD else codes.INFERENCE_FAILED
@@ -104,8 +109,9 @@ def _on_local_triton(case: Case, inspection: Inspection, repository: Path, shown
 
 
 async def _run(
-    case: Case, inspection: Inspection, repository: Path, shown: Progress, checks: list[str]
+    case: Case, inspection: Inspection, repository: Path, pod: Pod, shown: Progress, checks: list[str]
 ) -> Report:
+    from modelpact.sandbox.environment import declared
     from modelpact.sandbox.triton import installation, local_triton
 
     logs: list[Path] = []
@@ -116,7 +122,8 @@ async def _run(
             shown.pause()  # A first installation shows progress of its own.
             await asyncio.to_thread(installation, formats)
             shown.step("Loading the model on a local Triton")
-            triton = stack.enter_context(local_triton(repository, triton_flags(case.resource.spec), formats))
+            flags, variables = triton_flags(case.resource.spec), declared(pod.env, os.environ)
+            triton = stack.enter_context(local_triton(repository, flags, formats, variables))
             logs.append(triton.log)
             urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
             stack.push_async_callback(control.close)

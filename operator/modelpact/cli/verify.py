@@ -6,9 +6,13 @@ from typing import Annotated
 
 import typer
 
+from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth, EndpointContract, Protocol
+from modelpact.api.pods import Pod
+from modelpact.api.pool import ModelPool
 from modelpact.api.report import Report
 from modelpact.cli.addresses import server_and_model
+from modelpact.cli.exits import fail
 from modelpact.cli.output import JunitOption, Style, StyleOption, Verbose, publish
 from modelpact.cli.remote import Remote
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
@@ -49,14 +53,25 @@ def verify(
     if endpoint:
         endpoint, model_name = server_and_model(endpoint, model_name)
     remote = Remote(endpoint, protocol, model_name, suite, header or (), ca_file, cert_file, key_file)
-    entries = read_entries([file], also=(EndpointContract,))
-    results = (each.result(_verify(each, model, remote)) for each in entries)
+    entries = read_entries([file], also=(EndpointContract, ModelPool))
+    if all(entry.pool for entry in entries):
+        fail(f"there is no ModelDeployment in {entries[0].file}: found only ModelPool")
+    pools = [entry.pool for entry in entries if entry.pool]
+    results = (entry.result(_verify(entry, model, remote, pools)) for entry in entries if not entry.pool)
     publish(results, output, junit, verbose)
 
 
-def _verify(entry: Entry, model: Path | None, remote: Remote) -> Report:
+def _verify(entry: Entry, model: Path | None, remote: Remote, pools: list[ModelPool]) -> Report:
     if entry.resource is None:
         return judge([Finding.of(SPEC, entry.faults, "")])
     from modelpact.cli.trial import trial
 
-    return trial(entry, model, remote)
+    return trial(entry, model, remote, _pod_of(entry.resource, pools))
+
+
+def _pod_of(resource: ModelDeployment, pools: list[ModelPool]) -> Pod:
+    """The settings of the model's own pods, or of its pool's if that is in the file."""
+    spec = resource.spec
+    wanted = (resource.metadata.namespace, spec.pool and spec.pool.name)
+    pooled = (pool.spec.pod for pool in pools if (pool.metadata.namespace, pool.metadata.name) == wanted)
+    return spec.triton.pod if spec.triton else next(pooled, Pod())

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from modelpact.sandbox import host
+from modelpact.sandbox.environment import for_installer
 from modelpact.sandbox.errors import SandboxError
 
 # Written last, so a folder without it is what an interrupted build left.
@@ -84,7 +85,7 @@ def _run(command: Sequence[str], what: str, lock: int) -> None:
             stderr=errors,
             text=True,
             pass_fds=[lock],  # An installer that outlives a killed caller must still keep others out.
-            env=os.environ | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_ROOT_USER_ACTION": "ignore"},
+            env=for_installer(os.environ) | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_ROOT_USER_ACTION": "ignore"},
         ) as installer,
     ):
         try:

@@ -4,12 +4,13 @@ import http.client
 import os
 import subprocess
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.sandbox import addresses, host, layout
+from modelpact.sandbox.environment import SYSTEM_PATH, for_triton
 from modelpact.sandbox.errors import SandboxError
 from modelpact.sandbox.frameworks import FRAMEWORKS
 from modelpact.sandbox.layout import Installation
@@ -45,9 +46,15 @@ def installation(formats: Collection[str] = ()) -> Installation:
 
 @contextmanager
 def local_triton(
-    repository: Path, flags: Sequence[str] = (), formats: Collection[str] = ()
+    repository: Path,
+    flags: Sequence[str] = (),
+    formats: Collection[str] = (),
+    variables: Mapping[str, str] | None = None,
 ) -> Iterator[LocalTriton]:
-    """Run a Triton that loads models on request. It and its log last as long as the block."""
+    """Run a Triton that loads models on request. It and its log last as long as the block.
+
+    As in a pod, it has an empty home and none of the user's credentials. `variables` are the pod's own.
+    """
     if not repository.is_dir():
         raise SandboxError(f"the model repository {repository} is not a folder")
     server = installation(formats).tritonserver
@@ -69,7 +76,16 @@ def local_triton(
             *(f"--{service}-port={port}" for service, port in ports.items()),
             *flags,
         ]
-        environment = os.environ | {layout.SHM_PREFIX: f"{scratch.name}-", "TMPDIR": str(scratch)}
+        (home := scratch / "home").mkdir()
+        environment = {
+            **for_triton(os.environ, scratch),
+            **(variables or {}),
+            "PATH": SYSTEM_PATH,
+            "HOME": str(home),
+            "TMPDIR": str(scratch),
+            "USER": "triton",
+            layout.SHM_PREFIX: f"{scratch.name}-",
+        }
         log = scratch / "triton.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
@@ -78,6 +94,7 @@ def local_triton(
                 stdout=output,
                 stderr=output,
                 env=environment,
+                cwd=home,
                 start_new_session=True,
             )
         guard.watch(process.pid)

@@ -69,6 +69,7 @@ def cluster(tmp_path_factory):
         "AWS_SECRET_ACCESS_KEY": "private",
         "HF_TOKEN": "private",
         "HF_HUB_VERBOSITY": "error",
+        "PIP_INDEX_PASSWORD": "private",
     }
     result = sandbox("up", "--dir", folder, "--no-operator", env=developers)
     assert result.returncode == 0, result.stderr
@@ -148,7 +149,7 @@ def test_a_container_gets_what_its_spec_names_and_nothing_of_the_developers(clus
     assert (seen["POD"], seen["MEMORY"], seen["HF_HUB_VERBOSITY"]) == ("env", str(2**30), "error")
     assert seen["BOTH"] == f"{status['podIP']}:8001 http://127.0.0.1:9000/tmp $(POD)"
     assert Path(seen["TMPDIR"]).resolve().is_relative_to(cluster.folder)
-    assert "private" not in seen.values()
+    assert [name for name, value in seen.items() if "private" in value] == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 import pytest
 
+from modelpact.sandbox.environment import network
 from modelpact.sandbox.node import machine, sources, volumes
 
 POD = {
@@ -55,7 +56,7 @@ def test_only_network_and_trust_settings_reach_containers():
     )
     private = dict.fromkeys(["HF_TOKEN", "AWS_ACCESS_KEY_ID", "KUBECONFIG", "HOME"], "x")
 
-    assert machine.network(passed | private) == passed
+    assert network(passed | private) == passed
 
 
 def test_a_projected_folder_is_swapped_whole_and_only_when_it_differs(tmp_path):

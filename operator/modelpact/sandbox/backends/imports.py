@@ -28,11 +28,13 @@ class FrameworkFinder:
 
 
 def _install(name: str, command: list[str]) -> None:
-    ours = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
-    # A pod has neither the user's home nor their pip settings, so the node passes those aside.
-    users = json.loads(os.environ.get("MODELPACT_INSTALLER_ENV", "{}"))
+    # Triton has neither the user's home nor their pip settings, so whoever starts it puts those in a file.
+    if settings := os.environ.get("MODELPACT_INSTALLER_FILE"):
+        environment = json.loads(Path(settings).read_text())
+    else:
+        environment = {key: value for key, value in os.environ.items() if key != "LD_LIBRARY_PATH"}
     print(f"Installing {name}, which this model needs (first use only)", file=sys.stderr, flush=True)
-    result = subprocess.run(command, env=ours | users, capture_output=True, text=True, check=False)
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if result.returncode:
         raise ImportError(result.stderr.strip(), name=name)
 

@@ -31,8 +31,7 @@ def up(directory: Directory, operator: bool, say: Callable[[str], None]) -> bool
         _record(lock, os.getpid())
         programs = controlplane.programs()
         triton.installation()
-        directory.reset()
-        directory.kubectl.unlink(missing_ok=True)
+        directory.reset(operator)
         directory.kubectl.symlink_to(programs / "kubectl")
         say(f"Starting Kubernetes{' and the operator' if operator else ''} in {directory.root}")
         _launch(directory, operator, lock)
@@ -45,6 +44,7 @@ def down(directory: Directory) -> bool:
         return False
     with directory.lock.open() as lock:
         if _acquire(lock):
+            directory.remove_kubeconfigs()
             return False
         # If it comes to SIGKILL, the supervisor's warden ends the others.
         for number in (signal.SIGTERM, signal.SIGKILL):
@@ -53,6 +53,9 @@ def down(directory: Directory) -> bool:
             deadline = time.monotonic() + STOP_SECONDS
             while time.monotonic() < deadline:
                 if _acquire(lock):
+                    directory.remove_kubeconfigs()
+                    if directory.ledger.file.exists():
+                        directory.ledger.seal()
                     return True
                 time.sleep(0.05)
     raise SandboxError(f"the sandbox did not stop: some process still has {directory.lock} open")

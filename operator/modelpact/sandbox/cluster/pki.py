@@ -16,6 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
+from modelpact.sandbox.cluster.directory import AUTHORITY
+
 LIFETIME = timedelta(days=365)
 
 
@@ -33,7 +35,7 @@ class Authority:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = x509.Name.from_rfc4514_string("CN=modelpact-sandbox")
+        self._name = x509.Name.from_rfc4514_string(f"CN={AUTHORITY}")
         usage = x509.KeyUsage(
             digital_signature=True,
             key_cert_sign=True,

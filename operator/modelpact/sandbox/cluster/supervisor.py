@@ -65,9 +65,7 @@ class Supervisor:
         token = await bootstrap.operator_token(api)
         plane.authority.kubeconfig(self._directory.operator_kubeconfig, plane.server, {"token": token})
 
-        node = machine.prepare(
-            api, self._guard, triton.installation(), self._directory.state, self._directory.pods
-        )
+        node = machine.prepare(api, self._guard, triton.installation(), self._directory)
         serving = plane.authority.tls(plane.authority.server("node"), ssl.Purpose.CLIENT_AUTH)
         tasks.create_task(kubelet.run(node, serving))
         for name, path in (
@@ -141,9 +139,11 @@ def _main() -> None:
     channel = socket.socket(fileno=sys.stdin.fileno())
     channel.setblocking(False)
     with warden(locks=[arguments.lock]) as guard:
-        for path in (directory.state, directory.kubeconfig, directory.operator_kubeconfig):
-            guard.watch(path)
-        asyncio.run(_supervise(directory, guard, channel, not arguments.no_operator))
+        guard.watch(directory.state)
+        try:
+            asyncio.run(_supervise(directory, guard, channel, not arguments.no_operator))
+        finally:
+            directory.remove_kubeconfigs()
 
 
 if __name__ == "__main__":

@@ -137,7 +137,9 @@ class Container:
 
     async def _execute(self, instance: Instance) -> int:
         self.log.parent.mkdir(parents=True, exist_ok=True)
+        self._machine.ledger.reserve(self.log)
         if self.log.exists():
+            self._machine.ledger.reserve(self.previous_log)
             self.log.replace(self.previous_log)
         began = status.now()
         try:

@@ -1,7 +1,6 @@
 """What the node offers every pod: its images, its folders and its way to the API server."""
 
 import hashlib
-import json
 import logging
 import os
 import shlex
@@ -14,7 +13,10 @@ from pathlib import Path
 from modelpact.api.schema import Json
 from modelpact.controller.kube import Api, ApiError
 from modelpact.sandbox import host
+from modelpact.sandbox.cluster.directory import Directory
+from modelpact.sandbox.environment import SYSTEM_PATH, for_triton, network
 from modelpact.sandbox.layout import Installation
+from modelpact.sandbox.ledger import Ledger
 from modelpact.sandbox.node import status
 from modelpact.sandbox.warden import Warden
 
@@ -23,11 +25,6 @@ logger = logging.getLogger(__name__)
 NAME = "sandbox"
 # Nothing is enforced, so these only tell the scheduler that there is room.
 CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "110"}
-
-SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
 
 
 @dataclass(frozen=True)
@@ -43,6 +40,7 @@ class Machine:
     images: Mapping[str, Image]
     volumes: Path
     logs: Path
+    ledger: Ledger
 
     def image(self, reference: str) -> Image | None:
         return self.images.get(image_name(reference))
@@ -73,19 +71,8 @@ def image_name(reference: str) -> str:
     return reference.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
 
-def network(environment: Mapping[str, str]) -> dict[str, str]:
-    """The variables that stand for a node's network and trust store. No others reach a container."""
-    return {
-        name: value
-        for name, value in environment.items()
-        if name.upper() in PROXIES
-        or name in (*TRUST, "HF_ENDPOINT")
-        or name.endswith("_CA_BUNDLE")
-        or name.startswith("HF_HUB_")
-    }
-
-
-def prepare(api: Api, guard: Warden, triton: Installation, state: Path, logs: Path) -> Machine:
+def prepare(api: Api, guard: Warden, triton: Installation, directory: Directory) -> Machine:
+    state = directory.state
     if not host.plain(state):
         # These paths end up in shell commands, the pod's own and Triton's.
         scratch = host.scratch()
@@ -99,21 +86,14 @@ def prepare(api: Api, guard: Warden, triton: Installation, state: Path, logs: Pa
         (state / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (state / "bin" / name).chmod(0o755)
 
-    # For a framework that is installed while a model loads; see `backends.imports`.
-    installer = {
-        name: value
-        for name, value in os.environ.items()
-        if name in ("HOME", "TMPDIR") or name.startswith(("PIP_", "XDG_"))
-    }
-    shared = network(os.environ)
     images = {
         "tritonserver": Image(
             ("/bin/sh", "-c", 'exec "$@"', "entrypoint"),
-            shared
-            | {"PATH": f"{triton.bin}:{SYSTEM_PATH}", "MODELPACT_INSTALLER_ENV": json.dumps(installer)},
+            for_triton(os.environ, state) | {"PATH": f"{triton.bin}:{SYSTEM_PATH}"},
         ),
         "modelpact": Image(
-            ("modelpact",), shared | {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"}
+            ("modelpact",),
+            network(os.environ) | {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"},
         ),
     }
-    return Machine(api, guard, images, state / "volumes", logs)
+    return Machine(api, guard, images, state / "volumes", directory.pods, directory.ledger)

@@ -1,0 +1,73 @@
+"""Which of the user's environment variables reach Triton, a pod or an installer. No others do."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from modelpact.api.addresses import has_password
+from modelpact.api.pods import Variable
+from modelpact.sandbox.node.translation import expand
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# Names the file from which `backends.imports` reads an installer's variables.
+INSTALLER_FILE = "MODELPACT_INSTALLER_FILE"
+
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")
+_INSTALLER_NAMES = (
+    *("HOME", "USER", "PATH", "TMPDIR", "LANG", "NETRC", "DBUS_SESSION_BUS_ADDRESS"),
+    # The Python that runs modelpact may need these to start.
+    *("LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE"),
+)
+_INSTALLER_PREFIXES = ("PIP_", "CONDA_", "RATTLER_", "XDG_", "LC_")
+
+
+def network(environment: Mapping[str, str]) -> dict[str, str]:
+    """Select the variables that stand for a node's network and trust store."""
+    return {
+        name: value
+        for name, value in environment.items()
+        if name.upper() in _PROXIES
+        or name in (*_TRUST, "HF_ENDPOINT")
+        or name.endswith("_CA_BUNDLE")
+        or (name.startswith("HF_HUB_") and "TOKEN" not in name)
+    }
+
+
+def for_installer(environment: Mapping[str, str]) -> dict[str, str]:
+    """Select what pip and conda need to reach the user's package index."""
+    return network(environment) | {
+        name: value
+        for name, value in environment.items()
+        if name in _INSTALLER_NAMES or name.startswith(_INSTALLER_PREFIXES)
+    }
+
+
+def for_triton(environment: Mapping[str, str], private_folder: Path) -> dict[str, str]:
+    """Select what a model may see.
+
+    A framework may be installed while a model loads. The installer's settings can hold a password, so they
+    go into a file in `private_folder`.
+    """
+    settings = private_folder / "installer.json"
+    with open(settings, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        json.dump(for_installer(environment), file)
+    shared = {
+        name: value
+        for name, value in network(environment).items()
+        # A proxy's address may lack its scheme.
+        if not has_password(value if "://" in value else f"http://{value}")
+    }
+    return shared | {INSTALLER_FILE: str(settings)}
+
+
+def declared(variables: Sequence[Variable], environment: Mapping[str, str]) -> dict[str, str]:
+    """Resolve a pod's `env`. With no cluster to read, a `valueFrom` takes the user's variable of its name."""
+    resolved: dict[str, str] = {}
+    for variable in variables:
+        if variable.value_from is None:
+            resolved[variable.name] = expand(variable.value or "", resolved)
+        elif variable.name in environment:
+            resolved[variable.name] = environment[variable.name]
+    return resolved

@@ -1,0 +1,55 @@
+"""What a model can see of the user who runs `verify`."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests import models
+from tests.command import report
+
+USERS = {
+    "HF_TOKEN": "hunter2",
+    "HF_HUB_TOKEN": "hunter2",
+    "AWS_SECRET_ACCESS_KEY": "hunter2",
+    "ANY_OTHER_NAME": "hunter2",
+    "PIP_INDEX_PASSWORD": "hunter2",
+    "HF_HUB_OFFLINE": "1",
+    "LICENCE": "lent",
+}
+POD = {
+    "env": [
+        {"name": "MODE", "value": "fast"},
+        {"name": "LABEL", "value": "$(MODE)-1"},
+        {"name": "LICENCE", "valueFrom": {"secretKeyRef": {"name": "licence", "key": "key"}}},
+    ]
+}
+
+
+def manifest(kind, **spec):
+    return {"apiVersion": "modelpact.dev/v1alpha1", "kind": kind, "metadata": {"name": "spy"}, "spec": spec}
+
+
+@pytest.mark.parametrize("in_pool", [False, True], ids=["own pods", "pool"])
+def test_a_model_gets_its_pods_variables_and_none_of_the_users_credentials(tmp_path, in_pool):
+    view = "dict(os.environ, cwd=os.getcwd(), home=os.path.expanduser('~'))"
+    predict = f"import json, os; open({str(tmp_path / 'seen')!r}, 'w').write(json.dumps({view}))"
+    program = models.python_model(tmp_path / "model/model.py", f"{predict}; return {{'z': inputs['x']}}")
+    target = {"pool": {"name": "spy"}} if in_pool else {"triton": {"pod": POD}}
+    contract = models.contract([("x", "FP32", [4])], [("z", "FP32", [4])])
+    documents = [
+        manifest("ModelDeployment", model={"uri": program.as_uri()}, contract=contract, **target),
+        manifest("ModelPool", pod=POD),
+    ]
+
+    status, _ = report(
+        "verify", "-", input=yaml.safe_dump_all(documents), env=os.environ | USERS, cwd=tmp_path
+    )
+
+    seen = json.loads((tmp_path / "seen").read_text())
+    assert status == 0
+    assert [name for name, value in seen.items() if "hunter2" in value] == []
+    assert {seen["home"], seen["cwd"]}.isdisjoint({str(Path.home()), str(tmp_path)})
+    assert (seen["LABEL"], seen["LICENCE"], seen["HF_HUB_OFFLINE"]) == ("fast-1", "lent", "1")
