@@ -81,6 +81,11 @@ spec:
                 - fieldPath: .tls
                   message: with tls, the url must start with grpcs:// or https://
                   rule: '!has(self.url) || !has(self.tls) || self.url.matches(''^(grpc|http)s:'')'
+                - rule: size(dyn(self)) == [has(self.serviceRef), has(self.inferenceServiceRef), has(self.url),
+                    has(self.protocol), has(self.model), has(self.version), has(self.tls), has(self.secretRef),
+                    has(self.allowPlaintextCredentials)].filter(given, given).size()
+                  message: 'tls is empty: write `tls: {}` to turn it on, or remove the line'
+                  fieldPath: .tls
                 properties:
                   serviceRef:
                     description: A Service. One of its ready pods is probed.
@@ -170,6 +175,7 @@ spec:
                         x-kubernetes-validations:
                         - message: must be the name of a Kubernetes object
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    nullable: true
                   secretRef:
                     description: A Secret whose keys and values are sent as headers, such as Authorization.
                     required:
@@ -183,6 +189,10 @@ spec:
                         x-kubernetes-validations:
                         - message: must be the name of a Kubernetes object
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                  allowPlaintextCredentials:
+                    description: Send that Secret without TLS, as inside a service mesh that encrypts the traffic.
+                    default: false
+                    type: boolean
               contract:
                 description: The model's tensors. Left out, the server is held to those that it first states.
                 required:
@@ -445,6 +455,9 @@ spec:
                   message: a preferred batch size must not be greater than maxBatchSize
                   rule: '!has(self.dynamic) || !has(self.dynamic.preferredBatchSizes) || self.dynamic.preferredBatchSizes.all(n,
                     n <= self.maxBatchSize)'
+                - rule: size(dyn(self)) == [has(self.maxBatchSize), has(self.dynamic)].filter(given, given).size()
+                  message: 'dynamic is empty: write `dynamic: {}` to turn it on, or remove the line'
+                  fieldPath: .dynamic
                 properties:
                   maxBatchSize:
                     description: The most rows in one request, and in one execution.
@@ -471,6 +484,7 @@ spec:
                           maximum: 2147483647
                           minimum: 1
                           type: integer
+                    nullable: true
               verification:
                 description: How the contract is checked.
                 default: {}

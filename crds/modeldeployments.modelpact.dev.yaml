@@ -89,6 +89,11 @@ spec:
               rule: '!has(self.modelMesh) || !has(self.replicas) || self.replicas == 1'
             - rule: has(self.modelMesh) == has(oldSelf.modelMesh)
               message: 'a resource cannot move to or from modelMesh: make a second one'
+            - rule: size(dyn(self)) == [has(self.model), has(self.contract), has(self.batching), has(self.verification),
+                has(self.replicas), has(self.routes), has(self.suspend), has(self.triton), has(self.pool), has(self.modelMesh)].filter(given,
+                given).size()
+              message: 'modelMesh is empty: write `modelMesh: {}` to turn it on, or remove the line'
+              fieldPath: .modelMesh
             properties:
               model:
                 description: The model's files, and its name.
@@ -417,6 +422,9 @@ spec:
                   message: a preferred batch size must not be greater than maxBatchSize
                   rule: '!has(self.dynamic) || !has(self.dynamic.preferredBatchSizes) || self.dynamic.preferredBatchSizes.all(n,
                     n <= self.maxBatchSize)'
+                - rule: size(dyn(self)) == [has(self.maxBatchSize), has(self.dynamic)].filter(given, given).size()
+                  message: 'dynamic is empty: write `dynamic: {}` to turn it on, or remove the line'
+                  fieldPath: .dynamic
                 properties:
                   maxBatchSize:
                     description: The most rows in one request, and in one execution.
@@ -443,6 +451,7 @@ spec:
                           maximum: 2147483647
                           minimum: 1
                           type: integer
+                    nullable: true
               verification:
                 description: How the contract is checked. A change here restarts no pod.
                 default: {}
@@ -851,6 +860,7 @@ spec:
                         minimum: 0
                         pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                         x-kubernetes-int-or-string: true
+                    nullable: true
                   resources:
                     description: CPU and memory for the Triton container.
                     default: {}
@@ -1359,6 +1369,12 @@ spec:
                         x-kubernetes-validations:
                         - message: must be a duration such as 500us, 5ms, 30s or 10m
                           rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+                x-kubernetes-validations:
+                - rule: size(dyn(self)) == [has(self.image), has(self.gpu), has(self.resources), has(self.pod),
+                    has(self.instances), has(self.updateStrategy), has(self.autoscaling), has(self.disruptionBudget)].filter(given,
+                    given).size()
+                  message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
+                  fieldPath: .gpu
               pool:
                 description: Run in a ModelPool, beside other models.
                 required:
@@ -1385,6 +1401,10 @@ spec:
                 - fieldPath: .storageKey
                   message: 'with staging, ModelMesh reads only the stage: set staging.storageKey'
                   rule: '!has(self.staging) || !has(self.storageKey)'
+                - rule: size(dyn(self)) == [has(self.runtime), has(self.staging), has(self.storageKey), has(self.adopt),
+                    has(self.tls)].filter(given, given).size()
+                  message: 'tls is empty: write `tls: {}` to turn it on, or remove the line'
+                  fieldPath: .tls
                 properties:
                   runtime:
                     description: The runtime to use or to create. Left out, ModelMesh picks one by the format.
@@ -1396,6 +1416,11 @@ spec:
                     - fieldPath: .gpu.minMemory
                       message: 'minMemory needs a node affinity, which ModelMesh defeats by adding a term: use product'
                       rule: '!has(self.gpu) || !has(self.gpu.minMemory)'
+                    - rule: size(dyn(self)) == [has(self.name), has(self.image), has(self.gpu), has(self.resources),
+                        has(self.replicas), has(self.capacity), has(self.nodeSelector), has(self.tolerations), has(self.imagePullSecrets)].filter(given,
+                        given).size()
+                      message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
+                      fieldPath: .gpu
                     properties:
                       name:
                         description: A ServingRuntime or ClusterServingRuntime. Left out, a Triton one is created.
@@ -1443,6 +1468,7 @@ spec:
                             minimum: 0
                             pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                             x-kubernetes-int-or-string: true
+                        nullable: true
                       resources:
                         description: CPU and memory for Triton. By default 4Gi, or 8Gi with a GPU.
                         type: object
@@ -1599,6 +1625,8 @@ spec:
                         x-kubernetes-validations:
                         - message: must be the name of a Kubernetes object
                           rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    nullable: true
+                nullable: true
           status:
             description: What was found.
             default:

@@ -82,6 +82,11 @@ spec:
             - fieldPath: .drainTime
               message: drainTime must be between 1s and 1h
               rule: duration(self.drainTime) >= duration('1s') && duration(self.drainTime) <= duration('1h')
+            - rule: size(dyn(self)) == [has(self.image), has(self.gpu), has(self.resources), has(self.pod), has(self.replicas),
+                has(self.memory), has(self.instances), has(self.secretRefs), has(self.claimRefs), has(self.maxConnectionAge),
+                has(self.drainTime), has(self.updateStrategy), has(self.disruptionBudget)].filter(given, given).size()
+              message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
+              fieldPath: .gpu
             properties:
               image:
                 description: The Triton image. By default, the operator's, as it was when the revision was made.
@@ -121,6 +126,7 @@ spec:
                     minimum: 0
                     pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                     x-kubernetes-int-or-string: true
+                nullable: true
               resources:
                 description: CPU and memory for the Triton container.
                 default: {}

@@ -89,6 +89,11 @@
                 rule: '!has(self.modelMesh) || !has(self.replicas) || self.replicas == 1'
               - rule: has(self.modelMesh) == has(oldSelf.modelMesh)
                 message: 'a resource cannot move to or from modelMesh: make a second one'
+              - rule: size(dyn(self)) == [has(self.model), has(self.contract), has(self.batching), has(self.verification),
+                  has(self.replicas), has(self.routes), has(self.suspend), has(self.triton), has(self.pool), has(self.modelMesh)].filter(given,
+                  given).size()
+                message: 'modelMesh is empty: write `modelMesh: {}` to turn it on, or remove the line'
+                fieldPath: .modelMesh
               properties:
                 model:
                   description: The model's files, and its name.
@@ -417,6 +422,9 @@
                     message: a preferred batch size must not be greater than maxBatchSize
                     rule: '!has(self.dynamic) || !has(self.dynamic.preferredBatchSizes) || self.dynamic.preferredBatchSizes.all(n,
                       n <= self.maxBatchSize)'
+                  - rule: size(dyn(self)) == [has(self.maxBatchSize), has(self.dynamic)].filter(given, given).size()
+                    message: 'dynamic is empty: write `dynamic: {}` to turn it on, or remove the line'
+                    fieldPath: .dynamic
                   properties:
                     maxBatchSize:
                       description: The most rows in one request, and in one execution.
@@ -443,6 +451,7 @@
                             maximum: 2147483647
                             minimum: 1
                             type: integer
+                      nullable: true
                 verification:
                   description: How the contract is checked. A change here restarts no pod.
                   default: {}
@@ -853,6 +862,7 @@
                           minimum: 0
                           pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                           x-kubernetes-int-or-string: true
+                      nullable: true
                     resources:
                       description: CPU and memory for the Triton container.
                       default: {}
@@ -1361,6 +1371,12 @@
                           x-kubernetes-validations:
                           - message: must be a duration such as 500us, 5ms, 30s or 10m
                             rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
+                  x-kubernetes-validations:
+                  - rule: size(dyn(self)) == [has(self.image), has(self.gpu), has(self.resources), has(self.pod),
+                      has(self.instances), has(self.updateStrategy), has(self.autoscaling), has(self.disruptionBudget)].filter(given,
+                      given).size()
+                    message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
+                    fieldPath: .gpu
                 pool:
                   description: Run in a ModelPool, beside other models.
                   required:
@@ -1387,6 +1403,10 @@
                   - fieldPath: .storageKey
                     message: 'with staging, ModelMesh reads only the stage: set staging.storageKey'
                     rule: '!has(self.staging) || !has(self.storageKey)'
+                  - rule: size(dyn(self)) == [has(self.runtime), has(self.staging), has(self.storageKey), has(self.adopt),
+                      has(self.tls)].filter(given, given).size()
+                    message: 'tls is empty: write `tls: {}` to turn it on, or remove the line'
+                    fieldPath: .tls
                   properties:
                     runtime:
                       description: The runtime to use or to create. Left out, ModelMesh picks one by the format.
@@ -1399,6 +1419,11 @@
                         message: 'minMemory needs a node affinity, which ModelMesh defeats by adding a term: use
                           product'
                         rule: '!has(self.gpu) || !has(self.gpu.minMemory)'
+                      - rule: size(dyn(self)) == [has(self.name), has(self.image), has(self.gpu), has(self.resources),
+                          has(self.replicas), has(self.capacity), has(self.nodeSelector), has(self.tolerations),
+                          has(self.imagePullSecrets)].filter(given, given).size()
+                        message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
+                        fieldPath: .gpu
                       properties:
                         name:
                           description: A ServingRuntime or ClusterServingRuntime. Left out, a Triton one is created.
@@ -1446,6 +1471,7 @@
                               minimum: 0
                               pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                               x-kubernetes-int-or-string: true
+                          nullable: true
                         resources:
                           description: CPU and memory for Triton. By default 4Gi, or 8Gi with a GPU.
                           type: object
@@ -1602,6 +1628,8 @@
                           x-kubernetes-validations:
                           - message: must be the name of a Kubernetes object
                             rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      nullable: true
+                  nullable: true
             status:
               description: What was found.
               default:
@@ -1940,6 +1968,11 @@
               - fieldPath: .drainTime
                 message: drainTime must be between 1s and 1h
                 rule: duration(self.drainTime) >= duration('1s') && duration(self.drainTime) <= duration('1h')
+              - rule: size(dyn(self)) == [has(self.image), has(self.gpu), has(self.resources), has(self.pod), has(self.replicas),
+                  has(self.memory), has(self.instances), has(self.secretRefs), has(self.claimRefs), has(self.maxConnectionAge),
+                  has(self.drainTime), has(self.updateStrategy), has(self.disruptionBudget)].filter(given, given).size()
+                message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
+                fieldPath: .gpu
               properties:
                 image:
                   description: The Triton image. By default, the operator's, as it was when the revision was made.
@@ -1979,6 +2012,7 @@
                       minimum: 0
                       pattern: ^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$
                       x-kubernetes-int-or-string: true
+                  nullable: true
                 resources:
                   description: CPU and memory for the Triton container.
                   default: {}
@@ -2686,6 +2720,11 @@
                   - fieldPath: .tls
                     message: with tls, the url must start with grpcs:// or https://
                     rule: '!has(self.url) || !has(self.tls) || self.url.matches(''^(grpc|http)s:'')'
+                  - rule: size(dyn(self)) == [has(self.serviceRef), has(self.inferenceServiceRef), has(self.url),
+                      has(self.protocol), has(self.model), has(self.version), has(self.tls), has(self.secretRef),
+                      has(self.allowPlaintextCredentials)].filter(given, given).size()
+                    message: 'tls is empty: write `tls: {}` to turn it on, or remove the line'
+                    fieldPath: .tls
                   properties:
                     serviceRef:
                       description: A Service. One of its ready pods is probed.
@@ -2776,6 +2815,7 @@
                           x-kubernetes-validations:
                           - message: must be the name of a Kubernetes object
                             rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                      nullable: true
                     secretRef:
                       description: A Secret whose keys and values are sent as headers, such as Authorization.
                       required:
@@ -2789,6 +2829,10 @@
                           x-kubernetes-validations:
                           - message: must be the name of a Kubernetes object
                             rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)$')
+                    allowPlaintextCredentials:
+                      description: Send that Secret without TLS, as inside a service mesh that encrypts the traffic.
+                      default: false
+                      type: boolean
                 contract:
                   description: The model's tensors. Left out, the server is held to those that it first states.
                   required:
@@ -3051,6 +3095,9 @@
                     message: a preferred batch size must not be greater than maxBatchSize
                     rule: '!has(self.dynamic) || !has(self.dynamic.preferredBatchSizes) || self.dynamic.preferredBatchSizes.all(n,
                       n <= self.maxBatchSize)'
+                  - rule: size(dyn(self)) == [has(self.maxBatchSize), has(self.dynamic)].filter(given, given).size()
+                    message: 'dynamic is empty: write `dynamic: {}` to turn it on, or remove the line'
+                    fieldPath: .dynamic
                   properties:
                     maxBatchSize:
                       description: The most rows in one request, and in one execution.
@@ -3077,6 +3124,7 @@
                             maximum: 2147483647
                             minimum: 1
                             type: integer
+                      nullable: true
                 verification:
                   description: How the contract is checked.
                   default: {}

@@ -7,6 +7,9 @@ _PORTLESS_SCHEMES = ("s3", "gs", "az", "hf", "pvc")
 _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:]*)(:[0-9]*)?")
 # GitHub and others take a token in place of the user name. People's user names are shorter.
 _SHORTEST_TOKEN = 20
+_SIGNATURE = re.compile(
+    r"[?&](sig|([\w-]*[-_])?(signature|token|password|secret|api[-_]?key))=[^&#]", re.IGNORECASE
+)
 
 
 def has_password(uri: str) -> bool:
@@ -14,6 +17,12 @@ def has_password(uri: str) -> bool:
     scheme, _, rest = uri.partition("://")
     user, _, password = _user_info(scheme.lower(), rest).partition(":")
     return bool(password) or (scheme.lower() in ("http", "https") and len(user) >= _SHORTEST_TOKEN)
+
+
+def has_signature(uri: str) -> bool:
+    """Whether a web address has a signature or a token in its query, as presigned and SAS addresses do."""
+    query = uri.partition("?")[2]
+    return uri.startswith(("http://", "https://")) and bool(_SIGNATURE.search(f"?{query}"))
 
 
 def _user_info(scheme: str, rest: str) -> str:

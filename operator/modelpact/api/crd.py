@@ -7,6 +7,7 @@ from modelpact.api.endpoint import EndpointContract
 from modelpact.api.names import GROUP, VERSION
 from modelpact.api.pool import ModelPool
 from modelpact.api.schema import Json, Schema
+from modelpact.api.switches import refuse_null_switches
 
 _STAYS_ON_ITS_PLATFORM = {
     "rule": "has(self.modelMesh) == has(oldSelf.modelMesh)",
@@ -72,6 +73,7 @@ def _endpoint_contract() -> Json:
 def _definition(kind: str, schema: Json, columns: list[Json], subresources: Json) -> Json:
     # Without a status, kstatus takes a new object for a healthy one.
     schema["properties"]["status"]["default"] = {"observedGeneration": -1}
+    refuse_null_switches(schema)
     version = {
         "name": VERSION,
         "served": True,

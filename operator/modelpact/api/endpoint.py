@@ -115,6 +115,9 @@ class Endpoint(Schema):
     secret_ref: Reference | None = Field(
         None, description="A Secret whose keys and values are sent as headers, such as Authorization."
     )
+    allow_plaintext_credentials: Flag = Field(
+        False, description="Send that Secret without TLS, as inside a service mesh that encrypts the traffic."
+    )
 
 
 class EndpointSpec(Schema):

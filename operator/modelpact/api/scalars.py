@@ -2,6 +2,7 @@
 
 import re
 from difflib import get_close_matches
+from fractions import Fraction
 from typing import Annotated, Any
 from unicodedata import normalize
 
@@ -41,6 +42,13 @@ def amount(quantity: int | str) -> int:
     if not match or len(match[0]) > _LONGEST_QUANTITY:
         raise ValueError(f"{str(quantity)[:40]} is not a quantity such as 500m, 2 or 4Gi")
     return int(float(match[1]) * _SCALES[match[2] or ""])
+
+
+def exact_amount(quantity: int | str) -> Fraction:
+    """A valid Kubernetes quantity, with no rounding."""
+    match = re.fullmatch(_QUANTITY, str(quantity))
+    assert match, "the schema checks every quantity"
+    return Fraction(match[1]) * Fraction(str(_SCALES[match[2] or ""]))
 
 
 def quantity(size: int) -> str:

@@ -1,33 +1,68 @@
-"""Fields that are written and left empty. The API server drops them, so only the file shows the slip."""
+"""Fields that are written and left empty. `kubectl apply` drops them, so only the file shows the mistake."""
 
+import re
 from collections.abc import Iterator
 
+from modelpact.api.schema import Schema
 from modelpact.api.status import Violation
+from modelpact.api.switches import SWITCHES, switch_fix
 from modelpact.cli.documents import Node
-from modelpact.contract.catalogue import SETTING_IGNORED
+from modelpact.contract.catalogue import INVALID_SPEC, SETTING_IGNORED
 
-_ON_CPU = "no GPU is asked for"
-# Those for which `{}` turns something on, and what happens without it.
-_SWITCHES = {
-    "spec.batching.dynamic": "requests are not merged",
-    "spec.triton.gpu": _ON_CPU,
-    "spec.gpu": _ON_CPU,
-    "spec.modelMesh": "the model gets Triton pods of its own",
-    "spec.modelMesh.runtime.gpu": _ON_CPU,
-    "spec.modelMesh.tls": "it does not turn TLS on",
-    "spec.endpoint.tls": "it does not turn TLS on",
+# Lists that drop a check, a restriction or a GPU when they are empty.
+_TELLING_LISTS = re.compile(r".*\.(verification\.(samples|requests)|dimensions|hostnames|resourceClaims)")
+# Optional fields that lose nothing when empty. Templates often leave a pod's settings so.
+_HARMLESS = re.compile(
+    r"spec\.(triton|model\.format|(triton\.)?pod\..*"
+    r"|modelMesh\.(runtime\.(resources|nodeSelector|tolerations|imagePullSecrets)"
+    r"|staging\.(serviceAccountName|fsGroup)))"
+)
+_OUTCOMES = SWITCHES | {
+    "spec.pool": "the model does not join a pool",
+    "spec.batching": "no batching is asked for",
+    "spec.contract": "the model is held only to the tensors that it states",
+    "spec.model.digest": "any files are accepted",
+    "spec.verification.samples": "no known answer is checked",
 }
 
 
-def blank_switches(document: Node) -> Iterator[Violation]:
-    """Whoever writes null or ~ has said what they mean."""
-    for field, outcome in _SWITCHES.items():
-        node: Node | None = document
-        for name in field.split("."):
-            node = node.children.get(name) if node else None
-        if node and node.is_blank:
-            yield SETTING_IGNORED.at(
-                f"{field} is empty, which counts as left out, so {outcome}",
-                field=field,
-                fix=f"write `{name}: {{}}` to turn it on, or remove the line",
+def blank_fields(document: Node, spec: Schema) -> Iterator[Violation]:
+    """Report as an Error each empty field that turns a setting or a check off."""
+    for path, node, is_optional in _null_fields(document.children["spec"], spec, "spec"):
+        matters = _TELLING_LISTS.fullmatch(path) or (is_optional and not _HARMLESS.fullmatch(path))
+        if node.is_blank and matters:
+            outcome = f", so {_OUTCOMES[path]}" if path in _OUTCOMES else ""
+            yield INVALID_SPEC.at(
+                f"{path} is empty, which counts as left out{outcome}",
+                field=path,
+                fix=switch_fix(path) if path in SWITCHES else "give it a value, or remove the line",
             )
+
+
+def null_switches(document: Node) -> Iterator[Violation]:
+    """Warn of a switch that is set to null. That may be meant, but only client-side apply accepts it."""
+    for path, outcome in SWITCHES.items():
+        node: Node | None = document
+        for name in path.split("."):
+            node = node.children.get(name) if node else None
+        if node and node.value is None and not node.is_blank:
+            yield SETTING_IGNORED.at(
+                f"{path} is null, so {outcome}; `kubectl create` and server-side apply refuse that",
+                field=path,
+                fix=switch_fix(path),
+            )
+
+
+def _null_fields(node: Node, value: object, path: str) -> Iterator[tuple[str, Node, bool]]:
+    """Yield the path and node of each null field under a validated value, and whether it has no default."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if isinstance(item, Schema):
+                yield from _null_fields(node.children[index], item, f"{path}[{index}]")
+    elif isinstance(value, Schema):
+        for name, field in type(value).model_fields.items():
+            child = node.children.get(field.alias or name)
+            if child and child.value is None:
+                yield f"{path}.{field.alias or name}", child, field.default is None
+            elif child:
+                yield from _null_fields(child, getattr(value, name), f"{path}.{field.alias or name}")

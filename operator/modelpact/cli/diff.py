@@ -1,5 +1,6 @@
 """`modelpact diff`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +10,7 @@ import typer
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.report import Report
 from modelpact.cli.output import Named, Style, StyleOption, publish
+from modelpact.cli.reachability import address_changes
 from modelpact.cli.resources import Entry, namespace_of, read_entries
 from modelpact.contract.catalogue import BREAKING_CHANGE
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, breaking_changes, filled_in
@@ -26,17 +28,14 @@ def diff(
     new_model: Annotated[Path | None, typer.Option(exists=True, metavar="PATH", help=_MODEL_HELP)] = None,
     output: StyleOption = Style.TEXT,
 ) -> None:
-    """Say which changes to a contract break its clients."""
-    publish(_results(read_entries([old]), read_entries([new]), old_model, new_model), output)
+    """Say which changes to a contract or an address break its clients."""
+    publish(_results(read_entries([old], deployed=True), read_entries([new]), old_model, new_model), output)
 
 
 def _results(
     old: list[Entry], new: list[Entry], old_model: Path | None, new_model: Path | None
 ) -> Iterator[Named]:
-    # One resource on each side is one model, even if it was renamed.
-    before = (
-        {_identity(new[0]): old[0]} if len(old) == len(new) == 1 else {_identity(each): each for each in old}
-    )
+    before = _by_new_identity(old, new)
     for entry in new:
         was = before.pop(_identity(entry), None)
         if entry.resource is None:
@@ -51,6 +50,17 @@ def _results(
         yield Named(entry.name, judge([Finding.failed(COMPATIBILITY, gone)]))
 
 
+def _by_new_identity(old: list[Entry], new: list[Entry]) -> dict[tuple[str | None, str], Entry]:
+    """Key each old resource by what it becomes, which may have another name or namespace."""
+    if len(old) == len(new) == 1:
+        return {_identity(new[0]): old[0]}
+    old_names, new_names = (Counter(entry.name for entry in side) for side in (old, new))
+    unique = {
+        entry.name: _identity(entry) for entry in new if old_names[entry.name] == new_names[entry.name] == 1
+    }
+    return {unique.get(entry.name, _identity(entry)): entry for entry in old}
+
+
 def _identity(entry: Entry) -> tuple[str | None, str]:
     return namespace_of(entry.node), entry.name
 
@@ -61,13 +71,22 @@ def _compared(
     before, after = _terms(old, old_model), _terms(new, new_model)
     if before and after and not new.spec.contract:
         after = filled_in(after, before, {})
-    changes = [*addressing_changes(old, new), *(breaking_changes(before, after) if before and after else ())]
-    if changes or (before and after):
-        finding = Finding.of(COMPATIBILITY, changes, "every client of the old contract keeps working")
-        return judge([finding], new.spec.verification.waive)
+    changes = [
+        *address_changes(old, new),
+        *addressing_changes(old, new),
+        *(breaking_changes(before, after) if before and after else ()),
+    ]
+    evidence = (
+        "the contract suits its old clients" if changes else "every client of the old contract keeps working"
+    )
+    finding = Finding.of(COMPATIBILITY, changes, evidence)
+    report = judge([finding], new.spec.verification.waive)
+    if report.errors or (before and after):
+        return report
     side = "new" if before else "old"
     why = f"the {side} resource declares no contract; give its model's files as --{side}-model"
-    return judge([Finding.inconclusive(COMPATIBILITY, why)], conclusive=False)
+    unchecked = Finding.inconclusive(COMPATIBILITY, why).check
+    return judge([Finding(unchecked, tuple(report.violations))], conclusive=False)
 
 
 def _terms(resource: ModelDeployment, model: Path | None) -> Terms | None:

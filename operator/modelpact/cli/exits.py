@@ -1,5 +1,6 @@
 """How a command ends."""
 
+import re
 from collections.abc import Collection
 from enum import IntEnum
 from typing import NoReturn
@@ -24,7 +25,9 @@ class Exit(IntEnum):
 
 
 def fail(message: str, code: int = Exit.USAGE) -> NoReturn:
-    typer.echo(f"error: {message}", err=True)
+    # The message may quote a file, whose text must not get to control the terminal.
+    shown = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
+    typer.echo(f"error: {shown}", err=True)
     raise typer.Exit(code)
 
 

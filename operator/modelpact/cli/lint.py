@@ -17,7 +17,7 @@ from modelpact.cli.resources import Entry, ModelPath, read_entries
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.findings import ARTIFACT, Finding, is_fatal, judge
 from modelpact.contract.terms import Terms
-from modelpact.render.review import SPEC, declared_terms, review_spec
+from modelpact.render.review import SPEC, declared_terms, review_pool, review_spec
 
 if TYPE_CHECKING:
     from modelpact.contract.samples import SampleFiles
@@ -41,6 +41,8 @@ def lint(
 
 
 def _lint(entry: Entry, model: Path | None, in_pool: list[Finding]) -> Report:
+    if entry.pool:
+        return judge([review_pool(entry.pool.spec)])
     if entry.resource is None:
         return judge([Finding.of(SPEC, entry.faults, "its fields are valid")])
     spec = entry.resource.spec

@@ -23,10 +23,28 @@ class Style(StrEnum):
     JUNIT = "junit"
 
 
+def _replaceable(path: Path | None) -> Path | None:
+    """Refuse to overwrite anything but an earlier report, as `lint --junit *.yaml` would."""
+    try:
+        if path and path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if b"<testsuite" not in file.read(4096):
+                    fail(f"--junit would overwrite {path}, which is not a JUnit report: name another file")
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}")
+    return path
+
+
 StyleOption = Annotated[Style, typer.Option("--output", "-o", case_sensitive=False, help="What to print.")]
 JunitOption = Annotated[
     Path | None,
-    typer.Option("--junit", dir_okay=False, metavar="FILE", help="Also write a JUnit report there."),
+    typer.Option(
+        "--junit",
+        dir_okay=False,
+        metavar="FILE",
+        callback=_replaceable,
+        help="Also write a JUnit report there.",
+    ),
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Say why each skipped check was skipped.")]
 

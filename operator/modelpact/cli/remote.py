@@ -3,9 +3,12 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from modelpact.api.addresses import has_password
 from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.tls import Tls
 from modelpact.cli.exits import fail
@@ -16,6 +19,9 @@ if TYPE_CHECKING:
     from modelpact.protocols.guest import Target
 
 _MAX_PEM = 2**20
+_CREDENTIAL_HEADER = re.compile(
+    r"auth(?!ority)|cookie|credential|jwt|key|pass|secret|session|signature|token"
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +60,24 @@ class Remote:
         model = resource.spec.model
         version = stated.version or str(model.version or "")
         name, access = self.model_name or resource.model_name, self._access(stated.tls or Tls())
+        self._require_protected(url, stated)
         return Target(url, protocol, name, version, access, behind_mesh=bool(resource.spec.model_mesh))
+
+    def _require_protected(self, url: str, stated: Endpoint) -> None:
+        """Fail if a credential would be sent in plain text."""
+        if has_password(url):
+            fail("--endpoint must have no user name or password: give --header 'Authorization: Basic ...'")
+        if not url.lower().startswith(("http://", "grpc://")) or stated.allow_plaintext_credentials:
+            return
+        # Without a sign that TLS is meant, a header may go to this machine, as for `kubectl port-forward`.
+        tls_is_meant = stated.secret_ref or stated.tls or self.ca_file or self.cert_file
+        for name, _ in map(_header, self.headers):
+            is_credential = stated.secret_ref or _CREDENTIAL_HEADER.search(name.lower())
+            if is_credential and (tls_is_meant or not _is_loopback(url)):
+                fail(
+                    f"the header {name} would be sent in plain text. Use https:// or grpcs://, or verify an "
+                    "EndpointContract that sets spec.endpoint.allowPlaintextCredentials: true"
+                )
 
     def _access(self, tls: Tls) -> "Access":
         from modelpact.protocols.access import Access
@@ -69,6 +92,14 @@ class Remote:
         except ValueError as error:
             fail(str(error))
         return access
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def _header(text: str) -> tuple[str, str]:

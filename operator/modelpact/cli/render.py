@@ -42,7 +42,7 @@ def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
     from modelpact.render.pool import pool_children
 
     if entry.pool:
-        return pool_children(entry.pool, defaults)
+        return pool_children(entry.sound_pool(), defaults)
     resource, by_name = entry.valid(), entry.samples()
     spec, owner = resource.spec, resource.metadata
     names = [sample.name for sample in spec.verification.samples]

@@ -1,5 +1,6 @@
 """Our resources among the documents of the files that a command is given."""
 
+import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 from pydantic import ValidationError
 
-from modelpact.api.deployment import ModelDeployment
+from modelpact.api.deployment import Metadata, ModelDeployment
 from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
 from modelpact.api.pool import ModelPool
@@ -17,13 +18,15 @@ from modelpact.api.report import Report
 from modelpact.api.scalars import nearest
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
-from modelpact.cli.blanks import blank_switches
+from modelpact.cli.blanks import blank_fields, null_switches
 from modelpact.cli.documents import MAX_BYTES, Node, Unreadable, read_documents
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import Named
+from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import is_fatal, with_violations
 from modelpact.contract.validation import violations_in
-from modelpact.render.review import review_spec
+from modelpact.render.credentials import plaintext_fault
+from modelpact.render.review import review_pool, review_spec
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A YAML or JSON file, or - for standard input.")]
 ModelPath = Annotated[
@@ -35,6 +38,7 @@ ModelPath = Annotated[
 Kind = type[ModelDeployment | ModelPool | EndpointContract]
 _KINDS: dict[str, Kind] = {kind.__name__: kind for kind in (ModelDeployment, ModelPool, EndpointContract)}
 _METADATA = ("name", "namespace", "annotations")
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class Entry:
 
     def result(self, report: Report) -> Named:
         """The report, with the slips that only the file shows."""
-        whole = with_violations(report, [*report.violations, *blank_switches(self.node)])
+        whole = with_violations(report, [*report.violations, *null_switches(self.node)])
         return Named(self.name, whole, self.location)
 
     def valid(self) -> ModelDeployment:
@@ -69,6 +73,12 @@ class Entry:
         """Valid, and such that the operator would act on it."""
         faults = list(filter(is_fatal, review_spec(self.valid().spec).violations))
         return self._fail(faults) if faults else self.valid()
+
+    def sound_pool(self) -> ModelPool:
+        """The pool, if the API server would accept its pods."""
+        assert self.pool, "only for a ModelPool"
+        faults = list(filter(is_fatal, review_pool(self.pool.spec).violations))
+        return self._fail(faults) if faults else self.pool
 
     def samples(self) -> dict[str, bytes]:
         """The files of the samples whose ConfigMap is at hand, by the sample's name."""
@@ -96,13 +106,16 @@ class Entry:
         return None
 
 
-def read_entries(files: Sequence[str], also: Collection[Kind] = ()) -> list[Entry]:
-    """The ModelDeployments, and the resources of those other kinds that are asked for."""
+def read_entries(files: Sequence[str], also: Collection[Kind] = (), *, deployed: bool = False) -> list[Entry]:
+    """The ModelDeployments, and the resources of those other kinds that are asked for.
+
+    `deployed` is for files that were applied in the past, whose empty fields were taken as left out.
+    """
     documents = [(_shown(file), node) for file in files for node in objects_in(file)]
     config_maps = [node for _, node in documents if node.value.get("kind") == "ConfigMap"]
     kinds = ((file, node, _kind_of(node.value)) for file, node in documents)
     entries = [
-        _entry(file, node, kind, _beside(node, config_maps))
+        _entry(file, node, kind, _beside(node, config_maps), deployed)
         for file, node, kind in kinds
         if kind and (kind is ModelDeployment or kind in also)
     ]
@@ -160,7 +173,7 @@ def _beside(resource: Node, config_maps: Sequence[Node]) -> dict[str, Json]:
     }
 
 
-def _entry(file: str, node: Node, kind: Kind, config_maps: dict[str, Json]) -> Entry:
+def _entry(file: str, node: Node, kind: Kind, config_maps: dict[str, Json], deployed: bool) -> Entry:
     document = {"apiVersion": None, "kind": None} | {k: v for k, v in node.value.items() if k != "status"}
     if isinstance(metadata := document.get("metadata"), dict):
         document["metadata"] = {key: metadata[key] for key in _METADATA if key in metadata}
@@ -168,8 +181,27 @@ def _entry(file: str, node: Node, kind: Kind, config_maps: dict[str, Json]) -> E
         resource = kind.model_validate(document, extra="forbid", by_name=False)
     except ValidationError as error:
         return Entry(file, node, _name(node), None, tuple(violations_in(error, kind)), config_maps)
+    faults = (*_metadata_faults(resource.metadata), *(() if deployed else blank_fields(node, resource.spec)))
+    if isinstance(resource, EndpointContract) and (plaintext := plaintext_fault(resource.spec.endpoint)):
+        faults = (*faults, plaintext)
+    if faults:
+        return Entry(file, node, _name(node), None, faults, config_maps)
     if isinstance(resource, EndpointContract):
         return Entry(file, node, _name(node), resource.as_deployment(), (), config_maps, resource.spec)
     if isinstance(resource, ModelPool):
         return Entry(file, node, _name(node), None, (), config_maps, pool=resource)
     return Entry(file, node, _name(node), resource, (), config_maps)
+
+
+def _metadata_faults(metadata: Metadata) -> Iterator[Violation]:
+    """Check what the API server checks for every kind."""
+    for field, value, pattern, longest, allowed in (
+        ("namespace", metadata.namespace or "default", _LABEL, 63, "digits and dashes"),
+        ("name", metadata.name, rf"{_LABEL}(\.{_LABEL})*", 253, "digits, dashes and dots"),
+    ):
+        if len(value) > longest or not re.fullmatch(pattern, value):
+            yield INVALID_SPEC.at(
+                f"metadata.{field}: {value[:80]!r} is not a valid {field}",
+                field=f"metadata.{field}",
+                fix=f"use up to {longest} lower-case letters, {allowed}, with a letter or digit at each end",
+            )

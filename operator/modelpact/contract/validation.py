@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
+from modelpact.api.addresses import has_password, has_signature
 from modelpact.api.scalars import QUOTE_IT, nearest
 from modelpact.api.schema import Schema
 from modelpact.api.status import Violation
@@ -91,6 +92,8 @@ def _shown(value: Any) -> str:
         return "a list" if isinstance(value, list) else "a mapping"
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, str) and (has_password(value) or has_signature(value)):
+        return "an address"
     return "nothing" if value is None else repr(value)[:60]
 
 

@@ -9,7 +9,9 @@ from modelpact.contract.catalogue import INVALID_SPEC, Refusal
 from modelpact.contract.consistency import check_terms, check_verification, check_waived_tensors
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
+from modelpact.render.credentials import credentials_in_pod, credentials_in_spec
 from modelpact.render.mesh.review import review_mesh
+from modelpact.render.quantities import amounts_in_pod, amounts_in_spec, suspicious_size
 
 SPEC = "Spec"
 
@@ -26,8 +28,19 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
         *(check_waived_tensors(terms, spec) if terms else ()),
         *_config(spec),
         *review_mesh(spec),
+        *credentials_in_spec(spec),
+        *amounts_in_spec(spec),
     ]
     return Finding.of(SPEC, violations, "its fields agree with each other")
+
+
+def review_pool(pool: PoolSpec) -> Finding:
+    violations = [
+        *credentials_in_pod(pool.pod, "spec.pod"),
+        *amounts_in_pod(pool, "spec"),
+        *suspicious_size(pool.memory, "spec.memory"),
+    ]
+    return Finding.of(SPEC, violations, "its fields are valid")
 
 
 def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:

@@ -1,5 +1,6 @@
 """The autoscaler and the disruption budget."""
 
+import json
 import math
 
 from modelpact.api.deployment import Metadata
@@ -39,7 +40,9 @@ def autoscaler(owner: Metadata, scaling: Autoscaling) -> Json:
 
 def queue_query(owner: Metadata) -> str:
     """The mean wait of a request, in microseconds. It is 0, not NaN, when there are none."""
-    pods = f'namespace="{owner.namespace or "default"}",modelpact_dev_model="{owner.name}"'
+    labels = {"namespace": owner.namespace or "default", "modelpact_dev_model": owner.name}
+    # PromQL reads every escape that JSON writes, except for surrogate pairs.
+    pods = ",".join(f"{label}={json.dumps(value, ensure_ascii=False)}" for label, value in labels.items())
     waited, served = (
         f"sum(rate({counter}{{{pods}}}[1m]))"
         for counter in ("nv_inference_queue_duration_us", "nv_inference_request_success")

@@ -187,25 +187,6 @@ def test_explain_knows_every_code_in_any_case_and_reads_an_error_from_standard_i
 
 
 @pytest.mark.parametrize(
-    ("written", "warned"),
-    [
-        ("dynamic:", ["<stdin>:15"]),
-        ("dynamic:\n      # maxQueueDelay: 5ms", ["<stdin>:15"]),
-        ("dynamic: {}\n  triton:\n    gpu:", ["<stdin>:17"]),
-        ("dynamic: {}\n  triton:", []),
-        ("dynamic: null", []),
-    ],
-)
-def test_an_empty_field_that_was_meant_to_turn_something_on_is_a_warning(written, warned):
-    result = run("lint", "-", "-o", "json", input=RESOURCE.replace("dynamic: {maxQueueDelay: 5ms}", written))
-
-    assert result.exit_code == 0
-    assert [(each["code"], each["location"]) for each in violations(result)] == [
-        ("SettingIgnored", place) for place in warned
-    ]
-
-
-@pytest.mark.parametrize(
     ("settings", "words"),
     [
         ("{pod: {volumes: [{name: facts, downwardApi: {}}]}}", "did you mean downwardAPI?"),

@@ -20,6 +20,7 @@ from modelpact.probes.examination import Conclusion
 from modelpact.protocols.endpoints import BadAddress
 from modelpact.protocols.guest import Target
 from modelpact.protocols.server import Malformed, Unreachable
+from modelpact.render.credentials import plaintext_fault
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,9 @@ class Surveyor:
     async def survey(self, key: Key, errand: Errand) -> Survey:
         endpoint = errand.endpoint
         try:
+            _require_protected(endpoint)
             found = await self._find(key.namespace, endpoint)
+            _require_protected(endpoint, published_tls=found.secure)
             if errand.routine and found.published and found.published.is_standby:
                 return Survey()
             scheme = "grpc" if found.protocol.is_grpc else "http"
@@ -106,4 +109,11 @@ class Surveyor:
             why = f": {published.message}" if published.message else ""
             raise Unreachable(f"the InferenceService {name} is not serving{state}{why}")
         route = await self._router.to_url(namespace, url, published=True)
-        return _Found(route, protocol, published.is_secure, published=published)
+        secure = published.is_secure or url.startswith(("https:", "grpcs:"))
+        return _Found(route, protocol, secure, published=published)
+
+
+def _require_protected(endpoint: Endpoint, published_tls: bool | None = None) -> None:
+    """Raise Obstructed if the endpoint's Secret would be sent in plain text."""
+    if fault := plaintext_fault(endpoint, published_tls=published_tls):
+        raise Obstructed(Obstacle("CredentialsUnusable", f"{fault.message}. Fix: {fault.fix}", stalls=True))

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import shlex
 
 from modelpact.api.names import GROUP
 from modelpact.api.pods import Reference
@@ -63,7 +64,8 @@ async def _lent(api: Api, namespace: str, name: str, route: Route) -> dict[str, 
     if route.destination not in _destinations(secret):
         raise _unusable(
             f"the Secret {name} does not say that it may be sent to {route.destination}. If it may: "
-            f"kubectl -n {namespace} annotate secret {name} {SEND_TO_ANNOTATION}={route.destination}"
+            f"kubectl -n {namespace} annotate secret {name} "
+            f"{SEND_TO_ANNOTATION}={shlex.quote(route.destination)}"
         )
     data = secret.get("data") or {}
     return {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}

@@ -1,0 +1,93 @@
+"""Specs that the cluster must not act on, and their nearest sound neighbours."""
+
+import json
+
+import pytest
+import yaml
+
+from modelpact.api.deployment import Spec
+from modelpact.render.review import review_spec
+from tests.scenarios.outsiders import allowing, contract, holds
+from tests.scenarios.tenant import condition
+from tests.scenarios.test_endpoints import scores, v2
+from tests.servers import web
+from tests.unit.operations.amounts import IMPOSSIBLE, SOUND, SUSPICIOUS
+
+MODEL = {"model": {"uri": "pvc://models/model.onnx"}, "suspend": True}
+SERVICE = {"serviceRef": {"name": "theirs"}, "protocol": "V2Http"}
+SWITCHES = {
+    "triton.gpu": ("ModelDeployment", MODEL | {"triton": {"gpu": "VALUE"}}),
+    "batching.dynamic": ("ModelDeployment", MODEL | {"batching": {"maxBatchSize": 2, "dynamic": "VALUE"}}),
+    "modelMesh": ("ModelDeployment", MODEL | {"modelMesh": "VALUE"}),
+    "modelMesh.tls": ("ModelDeployment", MODEL | {"modelMesh": {"tls": "VALUE"}}),
+    "modelMesh.runtime.gpu": ("ModelDeployment", MODEL | {"modelMesh": {"runtime": {"gpu": "VALUE"}}}),
+    "gpu": ("ModelPool", {"replicas": 0, "gpu": "VALUE"}),
+    "endpoint.tls": ("EndpointContract", {"suspend": True, "endpoint": SERVICE | {"tls": "VALUE"}}),
+}
+
+
+@pytest.mark.parametrize("field", SWITCHES)
+def test_the_api_server_refuses_an_empty_switch(team, field):
+    kind, spec = SWITCHES[field]
+    text = yaml.safe_dump(team.manifest("modelpact.dev/v1alpha1", kind, "model", spec=spec))
+
+    for command in (["create"], ["apply", "--server-side"]):
+        tried = (*command, "--dry-run=server", "-f", "-")
+        refused = team.kubectl(*tried, input=text.replace("VALUE", ""), check=False)
+        assert f"spec.{field}" in refused.stderr
+        assert "to turn it on, or remove the line" in refused.stderr
+        team.kubectl(*tried, input=text.replace("VALUE", "{}"))
+
+
+def test_null_still_removes_a_switch_in_a_patch_and_stands_for_any_other_absent_field(team):
+    spec = MODEL | {"pool": None, "contract": None, "triton": {"gpu": {}, "autoscaling": None}}
+    manifest = team.manifest("modelpact.dev/v1alpha1", "ModelDeployment", "model", spec=spec)
+    team.kubectl("create", "-f", "-", input=json.dumps(manifest))
+
+    team.kubectl(
+        "patch", "modeldeployment/model", "--type=merge", "-p", '{"spec": {"triton": {"gpu": null}}}'
+    )
+
+    assert "gpu" not in team.resource()["spec"]["triton"]
+
+
+def test_the_spec_check_refuses_just_those_resources_that_the_api_server_does(team):
+    for resources in [*SOUND, *(given for given, _ in (*IMPOSSIBLE, *SUSPICIOUS))]:
+        labels, container = {"app": "a"}, {"name": "a", "image": "a", "resources": resources}
+        template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+        spec = {"selector": {"matchLabels": labels}, "template": template}
+        deployment = json.dumps(team.manifest("apps/v1", "Deployment", "a", spec=spec))
+
+        answer = team.kubectl("create", "--dry-run=server", "-f", "-", input=deployment, check=False)
+
+        review = review_spec(Spec.model_validate(MODEL | {"triton": {"resources": resources}}))
+        assert (review.check.result == "Failed") == bool(answer.returncode), (resources, answer.stderr)
+
+
+def test_a_secret_is_sent_without_tls_only_once_that_is_allowed(team):
+    team.cluster.apply(team.manifest("v1", "Secret", "token", stringData={"Authorization": "Bearer sesame"}))
+    with web.web_server(v2(scores)) as server, allowing(team, server.url):
+        team.kubectl("annotate", "secret", "token", "modelpact.dev/send-to=127.0.0.1")
+        team.kubectl("create", "role", "lend", "--verb=get", "--resource=secret")
+        team.kubectl(
+            "create", "rolebinding", "lend", "--role=lend", "--serviceaccount=modelpact-system:modelpact"
+        )
+        alias = {"type": "ExternalName", "externalName": "127.0.0.1"}
+        team.cluster.apply(team.manifest("v1", "Service", "alias", spec=alias))
+        service = {"serviceRef": {"name": "alias", "port": server.port}}
+        endpoints = {
+            "url": {"url": server.url},
+            "http": service | {"protocol": "V2Http", "tls": None},
+            "grpc": service | {"protocol": "V2Grpc"},
+        }
+        for name, endpoint in endpoints.items():
+            contract(team, name, endpoint | {"secretRef": {"name": "token"}})
+            stalled = holds(team, name, "Stalled", reason="CredentialsUnusable")
+            assert "spec.endpoint.allowPlaintextCredentials: true" in condition(stalled, "Stalled")["message"]
+        assert server.requests == []
+
+        allowed = json.dumps({"spec": {"endpoint": {"allowPlaintextCredentials": True}}})
+        team.kubectl("patch", "endpointcontract/http", "--type=merge", "-p", allowed)
+
+        holds(team, "http", "Ready")
+        assert {request.headers["Authorization"] for request in server.requests} == {"Bearer sesame"}
