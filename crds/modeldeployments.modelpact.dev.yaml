@@ -226,7 +226,7 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: an axis is a size of 1 or more, -1, or a name of letters, digits and underscores
-                              rule: type(self) == string || self != 0
+                              rule: self != 0
                         optional:
                           description: An input may be left out; an output may be absent.
                           default: false
@@ -320,7 +320,7 @@ spec:
                             x-kubernetes-int-or-string: true
                             x-kubernetes-validations:
                             - message: an axis is a size of 1 or more, -1, or a name of letters, digits and underscores
-                              rule: type(self) == string || self != 0
+                              rule: self != 0
                         optional:
                           description: An input may be left out; an output may be absent.
                           default: false

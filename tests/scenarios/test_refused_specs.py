@@ -91,3 +91,14 @@ def test_a_secret_is_sent_without_tls_only_once_that_is_allowed(team):
 
         holds(team, "http", "Ready")
         assert {request.headers["Authorization"] for request in server.requests} == {"Bearer sesame"}
+
+
+@pytest.mark.parametrize(("axis", "is_refused"), [(0, True), (-1, False), (4, False), ("batch", False)])
+def test_the_api_server_refuses_an_axis_of_size_zero(team, axis, is_refused):
+    tensors = [{"name": "x", "dtype": "FP32", "shape": [axis]}]
+    spec = MODEL | {"contract": {"inputs": tensors, "outputs": tensors}}
+    manifest = json.dumps(team.manifest("modelpact.dev/v1alpha1", "ModelDeployment", "model", spec=spec))
+
+    answer = team.kubectl("create", "--dry-run=server", "-f", "-", input=manifest, check=False)
+
+    assert (bool(answer.returncode), "a size of 1 or more" in answer.stderr) == (is_refused, is_refused)

@@ -44,7 +44,8 @@ Axis = Annotated[
             "maxLength": 64,
             "minimum": FREE,
             "maximum": INT32_MAX,
-            "x-kubernetes-validations": [{"rule": "type(self) == string || self != 0", "message": _AXIS}],
+            # Kubernetes 1.30 cannot bound the cost of comparing types, and would refuse the CRD.
+            "x-kubernetes-validations": [{"rule": "self != 0", "message": _AXIS}],
         }
     ),
 ]
