@@ -18,6 +18,7 @@ from modelpact.api.verification import Verification
 
 SCHEMES = ("s3", "gs", "az", "hf", "oci", "pvc", "https", "http", "file")
 MAX_NAME = 50
+MODEL_NAME = r"[A-Za-z0-9_][-A-Za-z0-9_.]*"
 _NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 
 Uri = Annotated[
@@ -28,9 +29,7 @@ Uri = Annotated[
         4096,
     ),
 ]
-ModelName = Annotated[
-    str, *matching(r"[A-Za-z0-9_][-A-Za-z0-9_.]*", "a name of letters, digits, dots, - and _", 128)
-]
+ModelName = Annotated[str, *matching(MODEL_NAME, "a name of letters, digits, dots, - and _", 128)]
 Digest = Annotated[str, *matching(r"sha256:[0-9a-f]{64}", "sha256: and 64 lower-case hex digits", 71)]
 
 

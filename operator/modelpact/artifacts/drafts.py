@@ -1,16 +1,20 @@
 """A first spec, from a model's files or a Triton config."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
 
-from modelpact.api.deployment import Format, Spec
+from modelpact.api.deployment import MODEL_NAME, Format, Spec
+from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
 from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.artifact import corrupt
 from modelpact.artifacts.formats.tree import entries, version_of
-from modelpact.artifacts.layout import locate
+from modelpact.artifacts.layout import Layout, Wanted, locate
+from modelpact.artifacts.passed_over import choice_of
 from modelpact.render.adoption import contract_of, gpu_of, spec_of
 from modelpact.render.pbtxt import ENSEMBLE, ModelConfig, backend_of
 
@@ -45,9 +49,10 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
             raise corrupt(inside[0], "has no settings", "give the path of the model's folder")
         has_members = backend_of(config) == ENSEMBLE
         return draft_config(config, format, levels_up=root.is_file() + has_members)
-    layout, spec = locate(root, format), Spec.model_validate(_ANYWHERE)
+    spec = Spec.model_validate(_ANYWHERE)
+    layout = locate(root, Wanted(model_name or "", bool(model_name), format, None, ModelConfig()))
     if layout.format is Format.TRITON:
-        return _stored(layout.path, spec, model_name)
+        return _stored(root, layout, spec)
     artifact = readers.read(layout.format, layout.path, spec)
     fields: Json = {"model": {"format": str(layout.format)}}
     notes = {}
@@ -64,11 +69,18 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     # A script by another name than model.py is taken to stand alone, whatever lies beside it.
     alone = layout.format is Format.ONNX or (layout.format is Format.PYTHON and root.name != "model.py")
     needs_folder = root.is_file() and len(sources) > 1 and not alone
-    return Draft(fields, None, int(needs_folder), artifact.description if silent else None, notes)
+    notes |= _choice_note(root, layout, readers.used_files(layout.path, artifact))
+    # TensorFlow Serving does not name a model after its folder.
+    version_folder = layout.version.folder if layout.format is not Format.TENSORFLOW else None
+    name = _folder_name(version_folder.parent, root) if version_folder else None
+    return Draft(fields, name, int(needs_folder), artifact.description if silent else None, notes)
 
 
 def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0) -> Draft:
     spec, notes = spec_of(config, format), {}
+    policy = config.version_policy
+    if policy.HasField("all") or policy.latest.num_versions > 1 or len(policy.specific.versions) > 1:
+        notes["format"] = "Only one version is served: `version`, or the latest that the policy allows."
     on_cpu = {group.kind for group in config.instance_group} == {ModelInstanceGroup.KIND_CPU}
     if backend_of(config) == ENSEMBLE:
         notes["model"] = "If a member of the ensemble needs a GPU, add `triton: {gpu: {count: 1}}`."
@@ -79,19 +91,32 @@ def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0)
     return Draft(spec, config.name or None, levels_up, notes=notes)
 
 
-def _stored(folder: Path, spec: Spec, model_name: str | None) -> Draft:
-    models = triton.model_folders(folder)
-    home = models[triton.entry_of(models, model_name or "", required=bool(model_name))] if models else folder
-    written = triton.read_config(home / triton.CONFIG) if (home / triton.CONFIG).is_file() else ModelConfig()
-    name = (home.name if models else written.name) or None
-    stored = triton.read(folder, spec, name or "model")
+def _stored(root: Path, layout: Layout, spec: Spec) -> Draft:
+    home, version = layout.path, layout.version
+    written = triton.entry_config(home, ModelConfig())
+    name = home.name if layout.models else written.name or _folder_name(home, root)
+    stored = triton.read(home, version, layout.models, spec, name or "model")
     fields = spec_of(written, Format.TRITON)
     # The stored configs govern, so nothing of them is repeated but what clients and the scheduler must know.
     fields["model"].pop("config", None)
     fields.pop("triton", None)
-    versions = [version_of(path) or 0 for path in entries(home) if path.is_dir()]
-    if max(versions, default=1) > 1:
-        fields["model"].setdefault("version", max(versions))
+    # Left out, the version is the same folder, so a number that the field cannot hold is no loss.
+    if version.folder and 1 < version.number <= INT32_MAX:
+        fields["model"]["version"] = version.number
     if gpu := gpu_of(stored.configs.values()):
         fields["triton"] = gpu
-    return Draft(fields, name)
+    return Draft(fields, name, notes=_choice_note(root, layout, stored.used))
+
+
+def _folder_name(home: Path, root: Path) -> str | None:
+    """What Triton calls the model in `home`, if the address is a repository that holds that folder."""
+    is_named = home.parent == root and version_of(home) is None
+    return home.name if is_named and re.fullmatch(MODEL_NAME, home.name) else None
+
+
+def _choice_note(root: Path, layout: Layout, used: Collection[Path]) -> dict[str, str]:
+    choice = choice_of(root, layout.chosen, used)
+    if not choice.passed_over:
+        return {}
+    served = f"Only version {layout.version.number} is served, from" if layout.version.folder else "It serves"
+    return {"format": f"{served} {choice.chosen}. Passed over: {choice.listed}."}

@@ -8,11 +8,13 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.record import VersionRule
+from modelpact.artifacts import format1, model_versions
 from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.agreement import Agreement, agree
 from modelpact.artifacts.formats.artifact import Artifact, Source
 from modelpact.artifacts.formats.tree import listing
-from modelpact.artifacts.layout import Layout, locate
+from modelpact.artifacts.layout import Layout, Wanted, locate
+from modelpact.artifacts.passed_over import Choice, choice_of
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.diagnosis import shape_at_load
@@ -42,9 +44,13 @@ class Inspection:
     files: Mapping[str, Source]
     resource: ModelDeployment
     layout: Layout
-    # The number that the model is served under.
-    version: int
+    choice: Choice
     artifact: Artifact | None = None
+
+    @property
+    def version(self) -> int:
+        """The number that the model is served under. A folder's may be 0, and may need 64 bits."""
+        return self.layout.version.number
 
     @property
     def called(self) -> list[str]:
@@ -55,13 +61,10 @@ class Inspection:
 
 def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = VersionRule.EXACT) -> Inspection:
     """`root` is a folder of fetched files, or one file. Raises Refusal if there is nothing to load."""
-    spec = resource.spec
-    filename = extra_config(spec).default_model_filename
+    root = root.absolute()
     try:
-        layout = locate(root.absolute(), spec.model.format, spec.model.version or 1, filename)
-        if layout.format is Format.TRITON:
-            return _stored_inspection(resource, layout)
-        return _inspection(resource, layout, readers.read(layout.format, layout.path, spec))
+        layout = _locate(root, Wanted.of(resource.spec, resource.model_name), rule)
+        return _inspect_layout(resource, root, layout)
     except OSError as error:
         name = Path(error.filename).name if error.filename else "the model"
         raise Refusal(
@@ -69,6 +72,46 @@ def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = Ver
                 f"{name} cannot be read: {error.strerror}", fix="check the path and the files' permissions"
             )
         ) from None
+
+
+def _locate(root: Path, wanted: Wanted, rule: VersionRule) -> Layout:
+    if rule is VersionRule.FORMAT_1:
+        return format1.locate(root, wanted)
+    if rule is VersionRule.AMBIGUOUS:
+        return _locate_either_way(root, wanted)
+    return locate(root, wanted)
+
+
+def _locate_either_way(root: Path, wanted: Wanted) -> Layout:
+    """The layout that both no version and version 1 lead to. Raises Refusal if they differ."""
+    layouts, refusals = [], []
+    for version in (None, 1):
+        try:
+            layouts.append(locate(root, replace(wanted, version=version)))
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if not layouts:
+        raise refusals[0]
+    if refusals or layouts[0] != layouts[1]:
+        stored = max((layout.version.stored for layout in layouts), key=len)
+        raise model_versions.ambiguous_version(stored) if stored else refusals[0]
+    return layouts[0]
+
+
+def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout) -> Inspection:
+    """A refusal names what was passed over."""
+    spec, choice = resource.spec, None
+    try:
+        if layout.format is Format.TRITON:
+            stored = triton.read(layout.path, layout.version, layout.models, spec, resource.model_name)
+            choice = choice_of(root, layout.chosen, stored.used)
+            return _stored_inspection(resource, layout, stored, choice)
+        artifact = readers.read(layout.format, layout.path, spec)
+        named = triton.companions(layout.folder, extra_config(spec)).values()
+        choice = choice_of(root, layout.chosen, [*readers.used_files(layout.path, artifact), *named])
+        return _inspection(resource, layout, artifact, choice)
+    except Refusal as refusal:
+        raise Refusal((choice or choice_of(root, layout.chosen)).added_to(refusal.violation)) from None
 
 
 def amend(inspection: Inspection, error: str) -> Inspection | None:
@@ -85,13 +128,13 @@ def amend(inspection: Inspection, error: str) -> Inspection | None:
     outputs = tuple(replace(each, shape=shape) if each.name == name else each for each in stated)
     artifact = replace(artifact, signature=replace(artifact.signature, outputs=outputs))
     try:
-        amended = _inspection(inspection.resource, inspection.layout, artifact)
+        amended = _inspection(inspection.resource, inspection.layout, artifact, inspection.choice)
     except (Refusal, OSError):
         return None
     return amended if amended.configs != inspection.configs else None
 
 
-def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -> Inspection:
+def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact, choice: Choice) -> Inspection:
     spec, name = resource.spec, resource.model_name
     extra = extra_config(spec)
     signature = artifact.signature and as_clients_see(artifact.signature, extra, spec)
@@ -107,7 +150,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
     agreement = agree(spec.contract, spec.batching, signature)
     if agreement.terms and not spec.contract:
         refuse(tensor_clashes(extra, agreement.terms))
-    config = triton_config(resource, agreement.served, layout.format, signature)
+    config = triton_config(resource, agreement.served, layout.format, signature, layout.version.number)
     config.platform = config.platform or artifact.platform
     if layout.format is Format.PADDLE:
         config.ClearField("default_model_filename")  # It chose the program. The backend must open the runner.
@@ -117,10 +160,10 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
     files = _companions(layout, extra)
     labels = label_files(agreement.served) if agreement.served else {}
     files |= {filename: text.encode() for filename, text in labels.items()}
-    files |= {f"{spec.model.version or 1}/{path}": each for path, each in _named(artifact, config).items()}
+    files |= {f"{layout.version.number}/{path}": each for path, each in _named(artifact, config).items()}
     findings = (
-        Finding.of(ARTIFACT, (), f"{layout.path.name} is {artifact.description}"),
-        _signature_finding(agreement, artifact, declared=spec.contract is not None),
+        _artifact_finding(f"{choice.chosen} is {artifact.description}", resource, layout, extra, choice),
+        _signature_finding(agreement, artifact, choice, declared=spec.contract is not None),
     )
     return Inspection(
         format=layout.format,
@@ -133,14 +176,15 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact) -
         files={f"{name}/{path}": source for path, source in files.items()},
         resource=resource,
         layout=layout,
-        version=spec.model.version or 1,
+        choice=choice,
         artifact=artifact,
     )
 
 
-def _stored_inspection(resource: ModelDeployment, layout: Layout) -> Inspection:
+def _stored_inspection(
+    resource: ModelDeployment, layout: Layout, stored: triton.Stored, choice: Choice
+) -> Inspection:
     spec, name = resource.spec, resource.model_name
-    stored = triton.read(layout.path, spec, name)
     configs, files = dict(stored.configs), dict(stored.files)
     entry = configs[name]
     tensors = (*entry.input, *entry.output)
@@ -148,13 +192,17 @@ def _stored_inspection(resource: ModelDeployment, layout: Layout) -> Inspection:
     signature = signature_of(entry) if whole and (stored.configured or not spec.contract) else None
     agreement = agree(spec.contract, spec.batching or batching_of(entry), signature)
     if not stored.configured:
-        configs[name] = triton_config(resource, agreement.served, Format.TRITON)
+        configs[name] = triton_config(
+            resource, agreement.served, Format.TRITON, version=layout.version.number
+        )
         labels = label_files(agreement.served) if agreement.served else {}
         files |= {f"{name}/{filename}": text.encode() for filename, text in labels.items()}
     description = f"a Triton repository of {listing(list(configs))}" if len(configs) > 1 else "a Triton model"
+    source = f", from {choice.chosen}" if choice.chosen.endswith("/") and choice.chosen != "./" else ""
+    written = triton.entry_config(layout.path, extra_config(spec))
     findings = (
-        Finding.of(ARTIFACT, (), f"the files are {description}"),
-        _signature_finding(agreement, None, declared=spec.contract is not None),
+        _artifact_finding(f"the files are {description}{source}", resource, layout, written, choice),
+        _signature_finding(agreement, None, choice, declared=spec.contract is not None),
     )
     return Inspection(
         format=Format.TRITON,
@@ -167,12 +215,29 @@ def _stored_inspection(resource: ModelDeployment, layout: Layout) -> Inspection:
         files=files,
         resource=resource,
         layout=layout,
-        version=spec.model.version or 1,
+        choice=choice,
     )
 
 
-def _signature_finding(agreement: Agreement, artifact: Artifact | None, *, declared: bool) -> Finding:
-    violations = [*agreement.violations, *(artifact.violations if artifact else ())]
+def _artifact_finding(
+    what: str, resource: ModelDeployment, layout: Layout, config: ModelConfig, choice: Choice
+) -> Finding:
+    """`config` has the version policy as it was written."""
+    version = layout.version
+    evidence = f"{what}, served as version {version.number}" if version.folder else what
+    if choice.passed_over:
+        evidence += f"; passed over: {choice.listed}"
+    is_stated = resource.spec.model.version is not None
+    warnings = () if is_stated else model_versions.unserved_versions(version, config.version_policy)
+    return Finding.of(ARTIFACT, warnings, evidence)
+
+
+def _signature_finding(
+    agreement: Agreement, artifact: Artifact | None, choice: Choice, *, declared: bool
+) -> Finding:
+    violations = choice.added_to_first_error(
+        [*agreement.violations, *(artifact.violations if artifact else ())]
+    )
     if violations or (declared and agreement.compared):
         return Finding.of("Signature", violations, "the contract's tensors are those that the files state")
     if agreement.compared:

@@ -1,18 +1,43 @@
-"""Which of the fetched files is the model, and of what format."""
+"""Which of the fetched files is the model, of what format, and of which version."""
 
-from dataclasses import dataclass
+import filecmp
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
-from modelpact.api.deployment import Format
-from modelpact.artifacts.formats import python, torchscript
-from modelpact.artifacts.formats.artifact import head_of, misplaced, reject_placeholder
-from modelpact.artifacts.formats.readers import READERS, format_by_content
-from modelpact.artifacts.formats.tree import MAX_DEPTH, entries, files_under, latest, listing, version_of
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from modelpact.api.deployment import Format, Spec
+from modelpact.artifacts import candidates, model_versions
+from modelpact.artifacts.formats import contents, triton
+from modelpact.artifacts.formats.artifact import misplaced
+from modelpact.artifacts.formats.tree import entries, files_under, listing, unwrapped
 from modelpact.artifacts.formats.triton import CONFIG
+from modelpact.artifacts.model_versions import Version, number_of, version_folders
+from modelpact.artifacts.passed_over import choice_of
 from modelpact.contract.catalogue import Refusal
+from modelpact.render.extras import extra_config
+from modelpact.render.pbtxt import backend_of
 
-MAX_SNIFFED = 64
-_WEIGHTS_ONLY = (".safetensors", ".bin", ".ckpt", ".h5", ".keras", ".pkl", ".joblib", ".pdparams", ".gguf")
+
+@dataclass(frozen=True)
+class Wanted:
+    """What a resource says of the model to serve."""
+
+    # What clients call it.
+    name: str
+    # False if that is only the resource's name.
+    name_is_stated: bool
+    format: Format | None
+    version: int | None
+    # spec.model.config.
+    extra: ModelConfig
+
+    @classmethod
+    def of(cls, spec: Spec, name: str) -> Self:
+        model = spec.model
+        return cls(name, model.name is not None, model.format, model.version, extra_config(spec))
 
 
 @dataclass(frozen=True)
@@ -20,120 +45,232 @@ class Layout:
     format: Format
     # The top of the files, inside any folders that only wrap them.
     folder: Path
-    # The model's file. For format triton, the model's folder or the repository.
+    # The model's file. For format triton, the model's folder.
     path: Path
+    version: Version
+    # For format triton, the folders of the repository that the model is in, by name.
+    models: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    def chosen(self) -> Path:
+        """The model's file, or for format triton the folder that holds its files."""
+        return (self.format is Format.TRITON and self.version.folder) or self.path
 
 
-def locate(root: Path, format: Format | None, version: int = 1, filename: str = "") -> Layout:
-    """`filename` is the config's default_model_filename, which chooses among several files."""
+def locate(root: Path, wanted: Wanted) -> Layout:
+    """Find the model under `root`, which is a folder or one file. Raises Refusal."""
+    plain = model_versions.without_folders(wanted.version, wanted.extra)
     if root.is_file():
-        if root.name == CONFIG or format is Format.TRITON:
-            return Layout(Format.TRITON, root.parent, root.parent)
-        return Layout(format or _format_of(root), root.parent, root)
-    folder = _unwrapped(root)
+        if root.name == CONFIG:
+            return _stored_layout(root.parent, root.parent, {}, wanted)
+        if wanted.format is Format.TRITON:
+            return Layout(Format.TRITON, root.parent, root.parent, plain)
+        return Layout(wanted.format or candidates.format_of(root), root.parent, root, plain)
+    folder = unwrapped(root)
     files = list(files_under(folder).values())
     if not files:
         raise misplaced("there are no files at the model's address", "point spec.model.uri at the model")
-    configs = [path for path in files if path.name == CONFIG]
-    if format is Format.TRITON or (configs and not format):
-        return Layout(Format.TRITON, folder, _repository(configs, folder))
-    if len(files) == 1:
-        return Layout(format or _format_of(files[0]), folder, files[0])
-    files = [path for path in files if path.name == filename] or files
-    found = _candidates(files, [format] if format else list(READERS))
-    if not found:
-        raise _nothing(files, folder, format)
-    path = _choose(found, folder, version)
-    return Layout(found[path], folder, path)
+    named = _named_folders(files, folder, wanted)
+    if wanted.format in (None, Format.TRITON) and (
+        stored := _find_stored(root, folder, files, named, wanted)
+    ):
+        return stored
+    return _find_file(root, folder, files, wanted)
 
 
-def _unwrapped(folder: Path) -> Path:
-    for _ in range(MAX_DEPTH):
-        inside = entries(folder)
-        if len(inside) != 1 or not inside[0].is_dir():
-            break
-        folder = inside[0]
-    return folder
+def _under(files: list[Path], folders: list[Path]) -> list[Path]:
+    """The files in these folders, or all of them if no folder is given."""
+    return [path for path in files if not folders or any(map(path.is_relative_to, folders))]
 
 
-def _repository(configs: list[Path], folder: Path) -> Path:
-    """The folder that holds the shallowest config's model, or is that model's own."""
-    if not configs or configs[0].parent == folder:
-        return folder
-    depth = len(configs[0].parts)
-    found = sorted({path.parents[1] for path in configs if len(path.parts) == depth})
-    if len(found) > 1:
-        names = listing([path.relative_to(folder).as_posix() for path in found])
-        raise misplaced(
-            f"there are {len(found)} Triton repositories at the address: {names}",
-            "point spec.model.uri at one of them",
-        )
-    return found[0]
+def _named_folders(files: list[Path], top: Path, wanted: Wanted) -> list[Path]:
+    """The folders under `top` that bear the model's name and hold a model of their own."""
+    parents = {top / parent for path in files for parent in path.relative_to(top).parents[:-1]}
+    named = sorted(parent for parent in parents if parent.name == wanted.name)
+    if not named:
+        return []
+    reads_configs = wanted.format in (None, Format.TRITON)
+    configs = [path for path in files if path.name == CONFIG and reads_configs]
+    found = candidates.exports_among(candidates.find_candidates(files, None))
+    is_repository = bool(configs) or any(_version_above(path, top, found[path]) for path in found)
+
+    def holds_model(folder: Path) -> bool:
+        has_versions = bool(version_folders(folder))
+        # A config or a model further up owns the folder, as a Python model owns the files that it loads.
+        owners = [*configs, *(path for path in found if found[path] is Format.PYTHON or not has_versions)]
+        if any(owner.parent in folder.parents for owner in owners):
+            return False
+        inside = _under(files, [folder])
+        own = candidates.exports_among(candidates.find_candidates(inside, None))
+        # A folder of another format counts only in a repository: elsewhere it is another export.
+        usable = [path for path in own if reads_configs or own[path] is wanted.format]
+        return bool(usable or _under(configs, [folder]) or (has_versions and is_repository))
+
+    return [folder for folder in named if holds_model(folder)]
 
 
-def _format_of(path: Path) -> Format:
-    reject_placeholder(path)
-    named = next((format for format, reader in READERS.items() if reader.claims(path)), None)
-    if named and READERS[named].resembles(head_of(path)):
-        return named
-    if format := format_by_content(path) or named:
-        return format
-    raise _nothing([path], path.parent, None)
-
-
-def _candidates(files: list[Path], formats: list[Format]) -> dict[Path, Format]:
-    named = {path: format for format in formats for path in files if READERS[format].claims(path)}
-    if named:
-        return named
-    sniffed = {path: format_by_content(path) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
-    return {path: format for path, format in sniffed.items() if format and format in formats}
-
-
-def _choose(found: dict[Path, Format], folder: Path, version: int) -> Path:
-    """Each rule narrows the choice, unless it would leave nothing."""
-    paths = list(found)
-    if len(paths) > 1:
-        # Checkpoints and training scripts often lie beside an export.
-        paths = [path for path in paths if _is_genuine(path, found[path])] or paths
-    depth = min(len(path.parts) for path in paths)
-    paths = [path for path in paths if len(path.parts) == depth]
-    versions = {path: _version_above(path, folder) for path in paths}
-    if numbers := {number for number in versions.values() if number is not None}:
-        paths = [path for path in paths if versions[path] == latest(numbers, version)]
-    # A Python model may well load the files beside it.
-    paths = [path for path in paths if found[path] is Format.PYTHON] or paths
-    if len({found[path] for path in paths}) == 1:
-        paths = [path for path in paths if path.stem == "model"] or paths
-    if len(paths) > 1:
-        names = listing([path.relative_to(folder).as_posix() for path in paths])
-        by_name = "name it as default_model_filename in spec.model.config"
-        choose = "set spec.model.format" if len({found[path] for path in paths}) > 1 else by_name
-        raise misplaced(
-            f"there are {len(paths)} models at the address: {names}",
-            f"point spec.model.uri at one of them, or {choose}",
-        )
-    return paths[0]
-
-
-def _is_genuine(path: Path, format: Format) -> bool:
-    if format is Format.PYTHON:
-        return python.defines_model(path)
-    if format is Format.TORCHSCRIPT:
-        return torchscript.is_scripted(path)
-    return True
-
-
-def _version_above(path: Path, folder: Path) -> int | None:
-    numbers = (version_of(parent) for parent in path.relative_to(folder).parents)
-    return next((number for number in numbers if number is not None), None)
-
-
-def _nothing(files: list[Path], folder: Path, format: Format | None) -> Refusal:
-    names = listing([path.relative_to(folder).as_posix() for path in files])
-    weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
-    return misplaced(
-        f"there is no {f'{format} model' if format else 'model of a known format'} in {names}",
-        f"no backend of Triton's reads {weights} by itself: export the model to ONNX, or add a model.py"
-        if weights
-        else None,
+def _find_stored(
+    root: Path, folder: Path, files: list[Path], named: list[Path], wanted: Wanted
+) -> Layout | None:
+    """The layout of format triton, or None if the model has no config and its format is to be detected."""
+    if configs := [path for path in _under(files, named) if path.name == CONFIG]:
+        repository = triton.repository_of(configs, folder)
+    elif named and wanted.name in triton.model_folders(named[0].parent):
+        repository = named[0].parent
+    elif wanted.format is Format.TRITON:
+        return _find_unconfigured(root, folder, files, named, wanted)
+    else:
+        return None
+    models = triton.model_folders(repository)
+    homes = list(models.values()) or [repository]
+    if wanted.name not in models and all(_is_version(home, root) for home in homes):
+        return _version_as_home(folder, homes[0].parent, wanted)
+    home = (
+        models[triton.entry_of(models, wanted.name, required=wanted.name_is_stated)] if models else homes[0]
     )
+    return _stored_layout(folder, home, models, wanted)
+
+
+def _find_unconfigured(
+    root: Path, folder: Path, files: list[Path], named: list[Path], wanted: Wanted
+) -> Layout:
+    """Format triton, where the model has no stored config."""
+    if not backend_of(wanted.extra) and all(map(contents.packing_of, files)):
+        raise candidates.no_model(files, folder, None)
+    home = named[0] if named else folder
+    if not version_folders(home):
+        if above := _version_above(home / CONFIG, root, Format.TRITON):
+            return _version_as_home(folder, above.parent, wanted)
+        inside = [path for path in entries(home) if path.is_dir() or path.suffix != ".md"]
+        if inside and all(path.is_dir() and version_folders(path) for path in inside):
+            models = {path.name: path for path in inside}
+            entry = triton.entry_of(models, wanted.name, required=wanted.name_is_stated)
+            return _stored_layout(folder, models[entry], models, wanted)
+    beside = [path for path in entries(home.parent) if path.is_dir()] if named else []
+    return _stored_layout(folder, home, {path.name: path for path in beside if version_folders(path)}, wanted)
+
+
+def _is_version(home: Path, root: Path) -> bool:
+    """Whether a folder with a config is itself one version of a model."""
+    return home != root and number_of(home) is not None and not version_folders(home)
+
+
+def _version_as_home(folder: Path, parent: Path, wanted: Wanted) -> Layout:
+    """The layout where each version folder holds the whole model, with any config."""
+    version = model_versions.choose_version(
+        version_folders(parent), wanted.version, wanted.extra.version_policy
+    )
+    assert version.folder
+    return Layout(Format.TRITON, folder, version.folder, version)
+
+
+def _stored_layout(folder: Path, home: Path, models: Mapping[str, Path], wanted: Wanted) -> Layout:
+    version = model_versions.without_folders(wanted.version, wanted.extra)
+    if folders := version_folders(home):
+        policy = triton.entry_config(home, wanted.extra).version_policy
+        version = model_versions.choose_version(folders, wanted.version, policy)
+    return Layout(Format.TRITON, folder, home, version, models)
+
+
+def _find_file(root: Path, folder: Path, files: list[Path], wanted: Wanted) -> Layout:
+    """Choose the model's folder, then its version, then the file in that version."""
+    found = _models_in(files, folder, wanted)
+    home = _model_folder(found, root, wanted)
+    if home is None:
+        path = _choose_file(found, folder, wanted)
+        beside = _versions_beside([path], found, root)
+        _require_no_other_version_1(path, beside, root)
+        stored = tuple(sorted({int(above.name) for above in beside.values()}))
+        plain = model_versions.without_folders(wanted.version, wanted.extra)
+        return Layout(found[path], folder, path, replace(plain, stored=stored))
+    folders = version_folders(home, padded=Format.TENSORFLOW in found.values())
+    version = model_versions.choose_version(folders, wanted.version, wanted.extra.version_policy)
+    assert version.folder
+    try:
+        found = _models_in(_under(files, [version.folder]), folder, wanted)
+        path = _choose_file(found, folder, wanted)
+    except Refusal as refusal:
+        choice = choice_of(root, version.folder)
+        violation = choice.added_to(refusal.violation)
+        if len(folders) > 1:
+            violation = violation.replace(
+                fix=f"{violation.fix}; or set {model_versions.FIELD} to another folder"
+            )
+        raise Refusal(violation) from None
+    return Layout(found[path], folder, path, version)
+
+
+def _models_in(files: list[Path], folder: Path, wanted: Wanted) -> dict[Path, Format]:
+    """The files that could be the model that is asked for. Raises Refusal if there are none."""
+    files = _under(files, _named_folders(files, folder, wanted))
+    if len(files) == 1:
+        return {files[0]: wanted.format or candidates.format_of(files[0])}
+    files = [path for path in files if _has_wanted_filename(path, folder, wanted)] or files
+    found = candidates.find_candidates(files, wanted.format)
+    if not found:
+        raise candidates.no_model(files, folder, wanted.format)
+    return (len(found) > 1 and candidates.exports_among(found)) or found
+
+
+def _has_wanted_filename(path: Path, folder: Path, wanted: Wanted) -> bool:
+    """default_model_filename may be a file's name, a path, or a folder such as a SavedModel's."""
+    return f"/{wanted.extra.default_model_filename}/" in f"/{path.relative_to(folder).as_posix()}/"
+
+
+def _choose_file(found: Mapping[Path, Format], folder: Path, wanted: Wanted) -> Path:
+    nearest = {path: found[path] for path in candidates.shallowest(found)}
+    # Where the config names a file that is not there, the file called `model` is not the one asked for.
+    unmatched = bool(wanted.extra.default_model_filename) and not any(
+        _has_wanted_filename(path, folder, wanted) for path in nearest
+    )
+    return candidates.only_model(nearest, folder, by_usual_name=not unmatched)
+
+
+def _model_folder(found: Mapping[Path, Format], root: Path, wanted: Wanted) -> Path | None:
+    """The folder that holds the model's version folders, or None if the model is in none of them."""
+    homes = {path: above.parent for path in found if (above := _version_above(path, root, found[path]))}
+    nearest = candidates.shallowest(found)
+    leading = candidates.shallowest({homes[path] for path in nearest if path in homes})
+    if not leading:
+        beside = _versions_beside(nearest, found, root)
+        return next(iter(beside.values())).parent if beside and wanted.version is not None else None
+    parents = {home.parent for home in leading}
+    models = sorted({home for home in homes.values() if home.parent in parents})
+    if len(models) > 1:
+        names = listing([home.relative_to(root).as_posix() for home in models])
+        raise misplaced(
+            f"there are {len(models)} models at the address: {names}; the resource asks for {wanted.name}",
+            "point spec.model.uri at one of them, or set spec.model.name to its folder's name",
+        )
+    return models[0]
+
+
+def _versions_beside(nearest: list[Path], found: Mapping[Path, Format], root: Path) -> dict[Path, Path]:
+    """The models in version folders that lie beside or above the `nearest`, each with its version folder."""
+    # The numbered folders beside a Python model are its data, unless they hold Python models too.
+    is_python = any(found[path] is Format.PYTHON for path in nearest)
+    rivals = [path for path in found if found[path] is Format.PYTHON or not is_python]
+    folders = {path: _version_above(path, root, found[path]) for path in rivals}
+    return {
+        path: above
+        for path, above in folders.items()
+        if above and any(above.parent in model.parents for model in nearest)
+    }
+
+
+def _require_no_other_version_1(path: Path, beside: Mapping[Path, Path], root: Path) -> None:
+    """A file outside the version folders answers as version 1, so folder 1 must not hold another model."""
+    first = [other for other, above in beside.items() if above.name == "1"]
+    if first and not any(filecmp.cmp(path, other, shallow=False) for other in first):
+        names = [model.relative_to(root).as_posix() for model in (path, first[0])]
+        raise misplaced(
+            f"{names[0]} is in no version folder, so it would be served as version 1, which is {names[1]}",
+            f"set {model_versions.FIELD} to serve a version folder, or point spec.model.uri at {names[0]}",
+        )
+
+
+def _version_above(path: Path, root: Path, format: Format) -> Path | None:
+    """The nearest version folder that holds the file. The name of `root` is not part of the files."""
+    padded = format is Format.TENSORFLOW
+    above = (root / parent for parent in path.relative_to(root).parents[:-1])
+    return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)

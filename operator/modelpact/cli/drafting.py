@@ -10,7 +10,9 @@ import typer
 from modelpact.api.deployment import Format
 from modelpact.artifacts import archives, fetching
 from modelpact.artifacts.drafts import Draft, draft_config, draft_files
+from modelpact.artifacts.storage.redaction import scrubbed
 from modelpact.cli.addresses import is_endpoint
+from modelpact.cli.credentials import without_credentials
 from modelpact.cli.exits import Exit, fail, fail_with
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, Refusal
 
@@ -34,9 +36,10 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
         violation = error.violation
         code = Exit.UNCHECKED if violation.code == ARTIFACT_UNAVAILABLE.name else Exit.VIOLATION
         fix = violation.fix.replace("spec.model.format", "--format")
+        fix = fix.replace("point spec.model.uri at", "run init on")
         fail_with(violation.replace(fix=fix.replace("spec.model.name", "--model-name")), code)
     except OSError as error:
-        fail(f"cannot read {error.filename or source}: {error.strerror}")
+        fail(f"cannot read {error.filename or without_credentials(source)}: {error.strerror}")
 
 
 async def _served(url: str, format: Format | None, model_name: str) -> Draft:
@@ -52,5 +55,5 @@ async def _served(url: str, format: Format | None, model_name: str) -> Draft:
     except BadAddress as error:
         fail(str(error))
     except (Unreachable, Rejected, Malformed) as error:
-        fail(f"cannot ask the endpoint about {model_name}: {error}", Exit.UNCHECKED)
+        fail(f"cannot ask the endpoint about {model_name}: {scrubbed(str(error), {})}", Exit.UNCHECKED)
     return Draft({"model": {"format": str(format)} if format else {}, "contract": contract})

@@ -42,6 +42,7 @@ def init(
 ) -> None:
     """Print a ModelDeployment for a model, a Triton config, a live endpoint or an InferenceService."""
     from modelpact.artifacts.drafts import is_config
+    from modelpact.cli.credentials import credentials_note, without_credentials
     from modelpact.cli.drafting import draft_of
     from modelpact.cli.migration import is_manifest
     from modelpact.render.outline import outline, resource_name
@@ -51,11 +52,9 @@ def init(
     if is_manifest(source):
         return _migrate(source, name, {"uri": uri, "format": format, "name": model_name}, given)
     draft = draft_of(source, format, model_name)
-    spec, notes, served = (
-        _with_tensors(draft, given, source),
-        dict(draft.notes),
-        is_endpoint(source, model_name),
-    )
+    served, address = is_endpoint(source, model_name), uri or source
+    source = without_credentials(source)
+    spec, notes = _with_tensors(draft, given, source), dict(draft.notes)
     folder_name = last_name(address_of(source, 1)) if is_config(source) else None
     model_name = model_name or draft.model_name or folder_name
     name = name or resource_name(model_name or telling_name(address_of(source, 0)))
@@ -68,6 +67,8 @@ def init(
             notes["uri"] = (
                 "Replace this with an address that the cluster can reach: s3://, hf:// or https://."
             )
+    if without_credentials(address) != address:
+        uri, notes["uri"] = without_credentials(uri), f"{notes.get('uri', '')} {credentials_note()}".strip()
     called = {"name": model_name} if model_name not in (None, name) else {}
     spec["model"] = {"uri": uri, **called, **spec["model"]}
     _check(name, spec, source)
@@ -92,16 +93,21 @@ def _with_tensors(draft: "Draft", given: Json, source: str) -> Json:
 
 
 def _migrate(source: str, name: str | None, model: dict[str, str | None], contract: dict[str, Any]) -> None:
+    from modelpact.cli.credentials import credentials_note, without_credentials
     from modelpact.cli.migration import conversions
     from modelpact.render.outline import outline
 
     documents = []
-    for its_name, namespace, converted in conversions(source, name):
+    for its_name, namespace, converted in conversions(source, name, model["name"]):
         chosen = {key: str(value) for key, value in model.items() if value}
-        spec = converted.spec | {"model": converted.spec["model"] | chosen}
+        fields = converted.spec["model"] | chosen
+        notes = converted.notes | ({"uri": ""} if "uri" in chosen else {})
+        if isinstance(uri := fields["uri"], str) and without_credentials(uri) != uri:
+            fields["uri"] = without_credentials(uri)
+            notes["uri"] = credentials_note(on_mesh="modelMesh" in converted.spec)
+        spec = converted.spec | {"model": fields}
         spec |= {"contract": contract} if any(contract.values()) else {}
         _check(its_name, spec, source)
-        notes = converted.notes | ({"uri": ""} if "uri" in chosen else {})
         documents.append(outline(its_name, spec, notes, namespace))
     typer.echo("---\n".join(documents), nl=False)
 

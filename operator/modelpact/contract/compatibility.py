@@ -30,22 +30,29 @@ def addressing_changes(
 ) -> Iterator[Violation]:
     """Report a change of the name or the version that clients ask for.
 
-    `old_version` and `new_version` are the numbers that are served, where they are known. If only one
-    side has a number, stated or served, the other is taken to be 1, as for files with no version folders.
-    Served numbers are not compared with that guess.
+    `old_version` and `new_version` are the numbers that are served, where they are known.
     """
+    if old.model_name != new.model_name:
+        yield _readdressed("name", old.model_name, new.model_name)
     stated = old.spec.model.version, new.spec.model.version
-    was, now = old_version or stated[0], new_version or stated[1]
-    if not (was and now):
-        was, now = stated[0] or 1, stated[1] or 1
-    for what, before, after in (("name", old.model_name, new.model_name), ("version", was, now)):
+    before = stated[0] if old_version is None else old_version
+    after = stated[1] if new_version is None else new_version
+    if before is not None and after is not None:
         if before != after:
-            yield _breaks(
-                f"the model's {what} changes from {before} to {after}, and clients that ask for it will fail",
-                field=f"spec.model.{what}",
-                expected=before,
-                observed=after,
-            )
+            yield _readdressed("version", before, after)
+    # Only the files tell what is served with no version stated. With no version folders, it is 1.
+    elif (stated[0] or 1) != (stated[1] or 1):
+        unknown = "the latest in storage"
+        yield _readdressed("version", stated[0] or unknown, stated[1] or unknown, "may")
+
+
+def _readdressed(what: str, before: object, after: object, verb: str = "will") -> Violation:
+    return _breaks(
+        f"the model's {what} changes from {before} to {after}, and clients that ask for it {verb} fail",
+        field=f"spec.model.{what}",
+        expected=before,
+        observed=after,
+    )
 
 
 def changes_in_rollout(

@@ -66,13 +66,21 @@ async def examine(
         loaded = await load()
         subject = await subject_of(case, loaded)
     except Refusal as refusal:
-        return Conclusion(cut_short([*findings, Finding.failed(LOAD, refusal.violation)], verification))
+        report = cut_short([*findings, Finding.failed(LOAD, refusal.violation)], verification)
+        return Conclusion(naming_passed_over(report, case.inspection))
     findings = paperwork(case, loaded.inspection, subject.terms)
     if loaded.inspection:
         findings.append(Finding.of(LOAD, (), "Triton loaded the model"))
     outcome = await run_suite(subject, suite, starting)
     report = judge([*findings, *outcome.findings], verification.waive, conclusive=outcome.conclusive)
-    return Conclusion(report, subject.terms, outcome.answer_shapes)
+    return Conclusion(naming_passed_over(report, case.inspection), subject.terms, outcome.answer_shapes)
+
+
+def naming_passed_over(report: Report, inspection: Inspection | None) -> Report:
+    """Add to a report's first error which files were served, and which were not."""
+    if inspection is None:
+        return report
+    return report.replace(violations=inspection.choice.added_to_first_error(report.violations))
 
 
 async def recheck(case: Case, loaded: Loaded, suite: Suite) -> Report:

@@ -44,10 +44,10 @@ def spec_of(config: ModelConfig, format: Format | None = None) -> Json:
             rest.ClearField("platform")
     model: Json = {"format": str(format)}
     versions = list(rest.version_policy.specific.versions)
-    if versions and 1 < max(versions) <= INT32_MAX:
-        model["version"] = max(versions)
-        if len(versions) == 1:
-            rest.ClearField("version_policy")
+    # A policy of several versions stays as it is: which of them are stored is not known here.
+    if len(versions) == 1 and 1 < versions[0] <= INT32_MAX:
+        model["version"] = versions[0]
+        rest.ClearField("version_policy")
     fields = {"contract": _take_contract(rest), "batching": _take_batching(rest)}
     fields["triton"] = gpu_of([config]) | _take_instances(rest)
     if text := config_text(rest):

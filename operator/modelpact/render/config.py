@@ -18,15 +18,23 @@ from modelpact.render.pbtxt import ENSEMBLE, backend_of
 
 
 def triton_config(
-    resource: ModelDeployment, terms: Terms | None, format: Format, signature: Signature | None = None
+    resource: ModelDeployment,
+    terms: Terms | None,
+    format: Format,
+    signature: Signature | None = None,
+    version: int | None = None,
 ) -> ModelConfig:
-    """With no terms the tensors are left for Triton to fill in. `signature` is what the file states."""
+    """With no terms the tensors are left for Triton to fill in. `signature` is what the file states.
+
+    `version` is the number that is served, where the model's files are at hand to tell it.
+    """
     spec = resource.spec
     extra = extra_config(spec)
     refuse(identity_clashes(extra, resource.model_name, format))
     config = ModelConfig(name=resource.model_name, backend=BACKENDS.get(format, ""))
-    if spec.model.version not in (None, 1):
-        config.version_policy.specific.versions.append(spec.model.version)
+    version = spec.model.version if version is None else version
+    if version not in (None, 1):
+        config.version_policy.specific.versions.append(version)
     batching = terms.batching if terms else spec.batching
     if batching:
         _set_batching(config, batching)

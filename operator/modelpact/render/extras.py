@@ -76,12 +76,9 @@ def identity_clashes(extra: ModelConfig, name: str | None, format: Format | None
 
 
 def _version_clashes(extra: ModelConfig, spec: Spec) -> Iterator[str]:
-    policy = extra.version_policy
-    if policy.HasField("specific") and (spec.model.version or 1) not in policy.specific.versions:
-        yield (
-            f"serves the versions {spell(policy.specific.versions)}, but spec.model.version is "
-            f"{spec.model.version or 1}"
-        )
+    policy, version = extra.version_policy, spec.model.version
+    if policy.HasField("specific") and version is not None and version not in policy.specific.versions:
+        yield f"serves the versions {spell(policy.specific.versions)}, but spec.model.version is {version}"
 
 
 def _batching_clashes(extra: ModelConfig, spec: Spec) -> Iterator[str]:

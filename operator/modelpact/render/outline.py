@@ -75,7 +75,7 @@ def _flow(value: Any) -> str:
 
 
 def _comment(text: str | None, indent: str) -> list[str]:
-    return [f"{indent}# {_printable(text)}"] if text else []
+    return [f"{indent}# {_printable(line)}" for line in text.split("\n")] if text else []
 
 
 def _printable(text: str) -> str:

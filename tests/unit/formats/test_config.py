@@ -114,7 +114,7 @@ def test_extras_merge_by_name_and_may_repeat_the_fields():
     ],
 )
 def test_a_clash_with_a_field_is_an_invalid_spec(extra, spec, words):
-    model = {"name": "net", "format": "onnx", "config": extra}
+    model = {"name": "net", "format": "onnx", "version": 1, "config": extra}
     with pytest.raises(Refusal) as raised:
         extra_config(resource(model=model, contract=contract([X], [Y]), **spec).spec)
     violation = raised.value.violation

@@ -27,18 +27,18 @@ def ensemble(folder, *members):
     )
 
 
-def test_a_model_folder_keeps_its_config_but_takes_the_resource_s_name_and_version(tmp_path):
+def test_a_model_folder_keeps_its_config_but_takes_the_resource_s_name(tmp_path):
     settings = f"{LINEAR} dynamic_batching {{}} instance_group {{kind: KIND_GPU}}"
     linear(tmp_path, f'name: "old" version_policy {{specific {{versions: 5}}}} {settings}', version=5)
     linear_model(tmp_path / "6/model.onnx")
     write(tmp_path / "labels.txt", "a")
-    inspection = inspect(tmp_path, model={"version": 2})
+    inspection = inspect(tmp_path)
     assert inspection.format == "triton"
     assert inspection.configs == {
-        "model": parse_config(f'name: "model" version_policy {{specific {{versions: 2}}}} {settings}')
+        "model": parse_config(f'name: "model" version_policy {{specific {{versions: 5}}}} {settings}')
     }
     assert inspection.files == {
-        "model/2/model.onnx": tmp_path / "5/model.onnx",
+        "model/5/model.onnx": tmp_path / "5/model.onnx",
         "model/labels.txt": tmp_path / "labels.txt",
     }
     assert (inspection.terms.max_batch, inspection.terms.inputs[0].shape) == (4, ["batch", 4])

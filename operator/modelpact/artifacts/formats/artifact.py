@@ -11,6 +11,7 @@ from modelpact.contract.catalogue import Refusal
 from modelpact.contract.signature import Signature
 
 HEAD_BYTES = 4096
+_UPLOAD_AGAIN = "compare the file's size and checksum with the original's, and upload the whole file again"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def head_of(path: Path) -> bytes:
         return file.read(HEAD_BYTES)
 
 
-def corrupt(path: Path, what: str, fix: str | None = None) -> Refusal:
+def corrupt(path: Path, what: str, fix: str = _UPLOAD_AGAIN) -> Refusal:
     return Refusal(codes.ARTIFACT_CORRUPT.at(f"{path.name} {what}", fix=fix))
 
 

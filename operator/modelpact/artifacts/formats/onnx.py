@@ -10,6 +10,7 @@ from modelpact.api.deployment import Spec
 from modelpact.api.dtypes import DType
 from modelpact.artifacts.formats import wire
 from modelpact.artifacts.formats.artifact import Artifact, Patched, Source, corrupt, reject_placeholder
+from modelpact.artifacts.formats.contents import reject_packed
 from modelpact.artifacts.formats.wire import Malformed, Message
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
@@ -248,5 +249,6 @@ def _external_file(model: Path, location: str, end: int) -> Path:
         )
     if (size := path.stat().st_size) < end:
         reject_placeholder(path)
+        reject_packed(path)
         raise corrupt(path, f"is cut short: it has {size:,} bytes, and {model.name} needs {end:,}")
     return path

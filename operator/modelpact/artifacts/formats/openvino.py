@@ -9,6 +9,7 @@ from modelpact.api.contract import FREE
 from modelpact.api.deployment import Spec
 from modelpact.api.dtypes import DType
 from modelpact.artifacts.formats.artifact import Artifact, Source, corrupt, head_of, reject_placeholder
+from modelpact.artifacts.formats.contents import reject_packed
 from modelpact.contract.signature import Signature, Stated
 from modelpact.render.extras import extra_config
 
@@ -93,6 +94,7 @@ def read(path: Path, spec: Spec) -> Artifact:
         files["model.bin"] = weights
         if (size := weights.stat().st_size) < graph.weights_end:
             reject_placeholder(weights)
+            reject_packed(weights)
             raise corrupt(
                 weights, f"is cut short: it has {size:,} bytes, and {path.name} needs {graph.weights_end:,}"
             )

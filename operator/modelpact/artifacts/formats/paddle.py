@@ -8,6 +8,7 @@ from pathlib import Path
 from modelpact.api.deployment import Spec
 from modelpact.artifacts.formats import paddle_program
 from modelpact.artifacts.formats.artifact import Artifact, Source, corrupt, head_of, reject_placeholder
+from modelpact.artifacts.formats.contents import reject_packed
 from modelpact.artifacts.formats.wire import Malformed
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
@@ -72,6 +73,7 @@ def _parameters(program: Path) -> Path:
             "point spec.model.uri at a folder or an archive that holds both files",
         )
     reject_placeholder(path)
+    reject_packed(path)
     try:
         paddle_program.check_parameters(path)
     except Malformed as error:

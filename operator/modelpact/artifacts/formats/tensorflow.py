@@ -6,6 +6,7 @@ from pathlib import Path
 from modelpact.api.deployment import Spec
 from modelpact.artifacts.formats import wire
 from modelpact.artifacts.formats.artifact import Artifact, Source, corrupt, head_of, reject_placeholder
+from modelpact.artifacts.formats.contents import reject_packed
 from modelpact.artifacts.formats.tree import files_under
 
 _SAVED_MODEL = b"\x08\x01\x12"
@@ -56,3 +57,4 @@ def _check_variables(path: Path) -> None:
     for file in (index, *shards):
         if file.stat().st_size:  # A shard may rightly be empty.
             reject_placeholder(file)
+    reject_packed(index)  # A shard is bare numbers, which may start as any other file does.

@@ -105,7 +105,7 @@ def _archive(path: Path) -> tuple[int, Forward | None]:
     if head.startswith(b"\x80"):
         raise corrupt(path, "is a pickle, as an old torch.save writes, not TorchScript", _EXPORT)
     if not head.startswith(_ZIP):
-        raise corrupt(path, "is not TorchScript, which is a zip archive", _EXPORT)
+        raise corrupt(path, "is not TorchScript, which is a zip archive")
     try:
         with zipfile.ZipFile(path) as archive:
             records = {each.filename.partition("/")[2]: each for each in archive.infolist()}
@@ -140,7 +140,11 @@ def _check_kind(path: Path, records: list[str]) -> None:
         raise corrupt(
             path, "is a torch.save checkpoint, not TorchScript: it holds weights and no code", _EXPORT
         )
-    raise corrupt(path, "is a zip archive, but holds no TorchScript module", _EXPORT)
+    raise corrupt(
+        path,
+        "is a zip archive, but holds no TorchScript module",
+        "point spec.model.uri at the file that torch.jit.save wrote",
+    )
 
 
 def _forward(code: str, name: str) -> Forward | None:

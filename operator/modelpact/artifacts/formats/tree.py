@@ -1,6 +1,5 @@
 """The files under a folder, less what tools leave behind."""
 
-from collections.abc import Collection
 from pathlib import Path
 
 from modelpact.artifacts.formats.artifact import misplaced
@@ -52,6 +51,11 @@ def listing(names: list[str]) -> str:
     return ", ".join(names[:shown]) + more
 
 
-def latest(versions: Collection[int], wanted: int) -> int:
-    """As in Triton the latest version serves, unless the resource names another that is there."""
-    return wanted if wanted in versions and wanted != 1 else max(versions)
+def unwrapped(folder: Path) -> Path:
+    """Enter the folders that hold nothing but one other folder."""
+    for _ in range(MAX_DEPTH):
+        inside = entries(folder)
+        if len(inside) != 1 or not inside[0].is_dir():
+            break
+        folder = inside[0]
+    return folder

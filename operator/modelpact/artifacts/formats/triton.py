@@ -1,19 +1,34 @@
 """A Triton model folder, or a repository of them, served by its own configs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.api.deployment import Format, Spec
-from modelpact.artifacts.formats import readers
-from modelpact.artifacts.formats.artifact import Source, corrupt, head_of, misplaced, reject_placeholder
+from modelpact.artifacts.formats import contents, readers
+from modelpact.artifacts.formats.artifact import (
+    Artifact,
+    Source,
+    corrupt,
+    head_of,
+    misplaced,
+    reject_placeholder,
+)
 from modelpact.artifacts.formats.python import MAX_SOURCE_BYTES
-from modelpact.artifacts.formats.tree import entries, files_under, latest, listing, version_of
+from modelpact.artifacts.formats.tree import entries, files_under, listing, version_of
+from modelpact.artifacts.model_versions import Version, served_by_policy
 from modelpact.contract.catalogue import Refusal
 from modelpact.render.extras import FORMATS, extra_config
 from modelpact.render.overlay import overlay
-from modelpact.render.pbtxt import MAX_CONFIG_BYTES, ModelConfig, backend_of, decode_text, parse_config
+from modelpact.render.pbtxt import (
+    MAX_CONFIG_BYTES,
+    PLATFORMS,
+    ModelConfig,
+    backend_of,
+    decode_text,
+    parse_config,
+)
 
 CONFIG = "config.pbtxt"
 MAX_MODELS = 256
@@ -38,11 +53,22 @@ class Stored:
     files: Mapping[str, Source]
     # False if the entry has no config.pbtxt, so that the resource must supply one.
     configured: bool
+    # The stored files that Triton reads, as far as that can be told.
+    used: frozenset[Path]
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Files to stage, by relative path, and those of the stored files that Triton reads."""
+
+    staged: Mapping[str, Source]
+    used: Collection[Path]
 
 
 def read_config(path: Path) -> ModelConfig:
     if head_of(path):
         reject_placeholder(path)
+        contents.reject_packed(path)
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise corrupt(path, f"is over {MAX_CONFIG_BYTES:,} bytes long", "upload the model's own config")
     try:
@@ -67,6 +93,21 @@ def companions(folder: Path, config: ModelConfig) -> dict[str, Path]:
         elif path.name in names and path.is_dir() and version_of(path) is None:
             files |= {f"{path.name}/{name}": each for name, each in files_under(path).items()}
     return files
+
+
+def repository_of(configs: list[Path], folder: Path) -> Path:
+    """The folder that holds the shallowest config's model, or is that model's own."""
+    if not configs or configs[0].parent == folder:
+        return folder
+    depth = len(configs[0].parts)
+    found = sorted({path.parents[1] for path in configs if len(path.parts) == depth})
+    if len(found) > 1:
+        names = listing([path.relative_to(folder).as_posix() for path in found])
+        raise misplaced(
+            f"there are {len(found)} Triton repositories at the address: {names}",
+            "point spec.model.uri at one of them",
+        )
+    return found[0]
 
 
 def model_folders(folder: Path) -> dict[str, Path]:
@@ -95,18 +136,24 @@ def entry_of(models: Mapping[str, Path], name: str, *, required: bool) -> str:
     return tops[0]
 
 
-def read(folder: Path, spec: Spec, name: str) -> Stored:
-    """The entry is served as `name`, at the resource's version. The others are served as they are."""
-    models = model_folders(folder)
-    home = models[entry_of(models, name, required=spec.model.name is not None)] if models else folder
-    entry = _config_in(home)
-    overlay(entry, extra_config(spec))
+def entry_config(home: Path, extra: ModelConfig) -> ModelConfig:
+    """The config that is stored in a model's folder, with spec.model.config laid over it."""
+    config = _config_in(home)
+    overlay(config, extra)
+    return config
+
+
+def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, name: str) -> Stored:
+    """Serve one version of the model in `home` as `name`. The `models` that it runs are served as stored."""
+    entry = entry_config(home, extra_config(spec))
     # Each member has a signature of its own, which the load checks.
     bare = spec.replace(contract=None, model=spec.model.replace(config=""))
-    files = {f"{name}/{path}": each for path, each in _entry_files(home, entry, bare).items()}
+    own = _entry_files(home, version, entry, bare)
+    files = {f"{name}/{path}": source for path, source in own.staged.items()}
+    used = {home / CONFIG, *own.used}
     entry.name = name
     if entry.version_policy.HasField("specific"):
-        entry.version_policy.specific.versions[:] = [spec.model.version or 1]
+        entry.version_policy.specific.versions[:] = [version.number]
 
     configs, pending = {name: entry}, [(home.name, entry)]
     while pending:
@@ -121,8 +168,9 @@ def read(folder: Path, spec: Spec, name: str) -> Stored:
                 configs[member] = _member_config(models[member])
                 pending.append((member, configs[member]))
                 found = _member_files(models[member], configs[member], bare)
-                files |= {f"{member}/{path}": each for path, each in found.items()}
-    return Stored(configs, files, configured=(home / CONFIG).is_file())
+                files |= {f"{member}/{path}": source for path, source in found.staged.items()}
+                used |= {models[member] / CONFIG, *found.used}
+    return Stored(configs, files, (home / CONFIG).is_file(), frozenset(used))
 
 
 def _config_in(folder: Path) -> ModelConfig:
@@ -160,7 +208,8 @@ def _versions(folder: Path) -> dict[int, Path]:
     return {number: path for number, path in numbered if number is not None}
 
 
-def _served(folder: Path, config: ModelConfig) -> dict[int, Path]:
+def allowed_versions(folder: Path, config: ModelConfig) -> dict[int, Path]:
+    """The version folders, less those that a policy of specific versions leaves out."""
     versions = _versions(folder)
     if not config.version_policy.HasField("specific") or not versions:
         return versions
@@ -174,37 +223,40 @@ def _served(folder: Path, config: ModelConfig) -> dict[int, Path]:
     return served
 
 
-def _entry_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Source]:
-    versions = _served(folder, config)
-    outside: dict[str, Source] = {
-        name: path
-        for name, path in files_under(folder).items()
-        if name != CONFIG and not (versions and version_of(Path(name.partition("/")[0])) is not None)
-    }
-    if versions:
-        inside = _checked(versions[latest(versions, spec.model.version or 1)], config, spec, folder.name)
-    else:
-        # The model lies beside its config, and only what the config names is needed outside a version.
-        inside = _checked(folder, config, spec, folder.name)
-        outside = dict(companions(folder, config))
-    return outside | {f"{spec.model.version or 1}/{name}": source for name, source in inside.items()}
+def _entry_files(home: Path, version: Version, config: ModelConfig, spec: Spec) -> _Files:
+    inside = _checked(version.folder or home, config, spec, home.name)
+    outside = named = companions(home, config)
+    # Where the model lies beside its config, only what the config names is needed outside a version.
+    if version.folder not in (None, home):
+        outside = {
+            name: path
+            for name, path in files_under(home).items()
+            if name != CONFIG and version_of(Path(name.partition("/")[0])) is None
+        }
+    staged = {f"{version.number}/{name}": source for name, source in inside.staged.items()}
+    return _Files({**outside, **staged}, [*named.values(), *inside.used])
 
 
-def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> dict[str, Source]:
-    files: dict[str, Source] = {name: path for name, path in files_under(folder).items() if name != CONFIG}
-    versions = _served(folder, config)
+def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> _Files:
+    files = {name: path for name, path in files_under(folder).items() if name != CONFIG}
+    versions = allowed_versions(folder, config)
     number = max(versions, default=1)
     inside = _checked(versions.get(number, folder), config, spec, folder.name)
-    return files | {f"{number}/{name}": source for name, source in inside.items()}
+    earlier = served_by_policy(tuple(sorted(versions)), config.version_policy)[:-1]
+    used = [path for version in earlier for path in files_under(versions[version]).values()]
+    staged = {f"{number}/{name}": source for name, source in inside.staged.items()}
+    return _Files({**files, **staged}, [*used, *companions(folder, config).values(), *inside.used])
 
 
-def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> dict[str, Source]:
+def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> _Files:
     """A version's files, once the inspector of their format, if there is one, has passed them."""
     found = {name: path for name, path in files_under(folder).items() if name != CONFIG}
     backend = backend_of(config)
     format = FORMATS.get(backend) if backend else next(filter(None, map(_usual_format, found)), None)
     if not format or config.runtime.endswith(".py") or config.cc_model_filenames:
-        return dict(found) or {_PLACEHOLDER: b""}
+        # With no backend named and no file by a usual name, Triton finds nothing to read.
+        is_read = format or backend or config.platform or config.default_model_filename
+        return _Files(found or {_PLACEHOLDER: b""}, list(found.values()) if is_read else [])
     if not found:
         raise misplaced(
             f"{model} has a config for the {backend} backend, but no model file", "upload the model too"
@@ -213,23 +265,34 @@ def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> dict[
     names = [filename] if filename else [name for name, usual in _USUAL_FILES.items() if usual is format]
     inside = ("", "/model.onnx", "/saved_model.pb")
     if named := [found[name + end] for name in names for end in inside if name + end in found]:
-        _inspect(format, named[0], spec, model)
-        return dict(found)
+        return _Files(found, readers.used_files(named[0], _inspect(format, named[0], spec, model)))
     claimed = [
         path for name, path in found.items() if "/" not in name and readers.READERS[format].claims(path)
     ]
     if len(claimed) == 1 and not filename:
-        return {**found, **_inspect(format, claimed[0], spec, model)}
-    return dict(found)  # A backend may read more kinds of file than its own.
+        artifact = _inspect(format, claimed[0], spec, model)
+        return _Files({**found, **artifact.files}, readers.used_files(claimed[0], artifact))
+    if not config.platform or config.platform in PLATFORMS:
+        _reject_only_archives(list(found.values()), model)
+    return _Files(found, [])  # A backend may read more kinds of file than its own.
+
+
+def _reject_only_archives(files: list[Path], model: str) -> None:
+    packings = [contents.packing_of(path) for path in files]
+    if all(packings) and packings[0]:
+        raise misplaced(
+            f"{model} has no model file: {files[0].name} is {packings[0].description}, and was not unpacked",
+            "unpack it, and upload what it holds in its place",
+        )
 
 
 def _usual_format(name: str) -> Format | None:
     return _USUAL_FILES.get(name.partition("/")[0])
 
 
-def _inspect(format: Format, path: Path, spec: Spec, model: str) -> Mapping[str, Source]:
+def _inspect(format: Format, path: Path, spec: Spec, model: str) -> Artifact:
     try:
-        return readers.read(format, path, spec).files
+        return readers.read(format, path, spec)
     except Refusal as refusal:
         violation = refusal.violation
         raise Refusal(violation.replace(message=f"in {model[:64]}, {violation.message[:950]}")) from None

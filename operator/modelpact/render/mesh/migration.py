@@ -1,8 +1,9 @@
 """The spec that says what an InferenceService or a Predictor says."""
 
+import re
 from dataclasses import dataclass
 
-from modelpact.api.deployment import Format
+from modelpact.api.deployment import MODEL_NAME, Format
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
 from modelpact.api.schema import Json
 from modelpact.render.mesh import storage
@@ -26,8 +27,12 @@ _OLD_FIELDS = (*_FORMATS, "sklearn", "xgboost", "lightgbm", "pmml", "huggingface
 _POD_FIELDS = ("nodeSelector", "tolerations", "affinity", "serviceAccountName", "imagePullSecrets")
 _STAGING = (
     "To have batching and dtypes applied, stage the model, and move storageKey there: "
-    "`staging: {uri: s3://BUCKET/staged, storageKey: KEY}`."
+    "`staging: {uri: s3://BUCKET/staged, storageKey: KEY}`.\n"
+    "When you do, remove `format` if the model has a config.pbtxt, or that config is ignored."
 )
+_STORED_CONFIG = "A config.pbtxt among the files stays in force as long as `format` is left out or is triton."
+# KServe's own runtimes that are not Triton.
+_OTHER_RUNTIMES = ("tensorflow-serving", "torchserve", "paddleserver")
 
 
 class Unconvertible(Exception):
@@ -41,18 +46,28 @@ class Converted:
     notes: dict[str, str]
 
 
-def convert(manifest: Json, *, same_name: bool) -> Converted:
-    """Raises Unconvertible. An object can be adopted only by a resource of the `same_name`."""
+@dataclass(frozen=True)
+class Names:
+    # The InferenceService's or the Predictor's.
+    old: str
+    # The ModelDeployment's.
+    new: str
+    # What the user says that clients call the model.
+    called: str | None = None
+
+
+def convert(manifest: Json, names: Names) -> Converted:
+    """Raises Unconvertible."""
     try:
         if manifest["kind"] == "Predictor":
-            return _from_predictor(manifest["spec"])
-        return _from_service(manifest, same_name)
+            return _from_predictor(manifest["spec"], names)
+        return _from_service(manifest, names)
     except (TypeError, AttributeError, KeyError) as error:
         what = f"it has no {error}" if isinstance(error, KeyError) else "a field is of the wrong type"
         raise Unconvertible(f"it is not a whole {manifest['kind']}: {what}") from None
 
 
-def _from_service(manifest: Json, same_name: bool) -> Converted:
+def _from_service(manifest: Json, names: Names) -> Converted:
     annotations, predictor = manifest["metadata"].get("annotations") or {}, manifest["spec"]["predictor"]
     old = next((name for name in _OLD_FIELDS if name in predictor), None)
     if not (old or "model" in predictor):
@@ -63,28 +78,76 @@ def _from_service(manifest: Json, same_name: bool) -> Converted:
     fields, notes = _model(old or model["modelFormat"]["name"], model.get("storageUri"), stored)
     if annotations.get(DEPLOYMENT_MODE_ANNOTATION) == MODEL_MESH:
         runtime = model.get("runtime") or annotations.get(storage.SERVING_RUNTIME)
-        mesh = _mesh(runtime, stored) | ({"adopt": True} if same_name else {})
+        # Only a resource of the same name can adopt it.
+        mesh = _mesh(runtime, stored) | ({"adopt": True} if names.old == names.new else {})
+        notes |= _renamed_on_mesh(names)
         notes["adopt"] = "Once verified, the InferenceService is this resource's, and is deleted with it."
         return Converted({"model": fields, "modelMesh": mesh}, notes | {"modelMesh": _STAGING})
     left = [key for key in ("transformer", "explainer") if key in manifest["spec"]]
     left += sorted(predictor.keys() - {old, "model", "minReplicas", *_POD_FIELDS})
     left += sorted(model.keys() & {"args", "env", "image", "runtimeVersion"})
-    notes["model"] = (
-        "Add secretRef if the storage needs keys." + f" Not carried over: {', '.join(left)}." * bool(left)
-    )
+    fields, changes = _from_kserve(fields, model, names)
+    storage_note = "Add secretRef if the storage needs keys."
+    lines = [storage_note + f" Not carried over: {', '.join(left)}." * bool(left), *changes]
+    notes["model"] = "\n".join(filter(None, [*lines, notes.pop("format", "")]))
     replicas = predictor["minReplicas"] if predictor.get("minReplicas", 1) > 1 else None
     return Converted(
         without_empty({"model": fields, "replicas": replicas, "triton": _triton(predictor, model)}), notes
     )
 
 
-def _from_predictor(spec: Json) -> Converted:
+def _from_kserve(fields: Json, model: Json, names: Names) -> tuple[Json, list[str]]:
+    """spec.model with the name that clients call, and comments on what changes for them."""
+    called = names.called or _name_in_arguments(model.get("args") or []) or names.old
+    is_valid = re.fullmatch(MODEL_NAME, called) and len(called) <= 128
+    called = called if is_valid else names.new
+    fields = {"uri": fields["uri"], **({"name": called} if called != names.new else {}), **fields}
+    changes = [f"Clients reach it at the Service {names.new}, and no longer at KServe's address."]
+    if not _may_be_on_triton(fields["format"], model):
+        return fields, [*changes, f"Clients must use the V2 protocol, at /v2/models/{called}/infer."]
+    if fields["format"] != Format.TRITON:
+        del fields["format"]
+        changes.append(_STORED_CONFIG)
+    if not names.called:
+        changes.append(
+            f"On Triton, clients call a model by the name of its folder in storage. Here they call {called}: "
+            "if the folder has another name, set spec.model.name to it."
+        )
+    changes.append(
+        "One version of one model is served. Give any other that clients call a resource of its own."
+    )
+    return fields, changes
+
+
+def _may_be_on_triton(format: str, model: Json) -> bool:
+    if runtime := model.get("runtime"):
+        return not runtime.endswith(_OTHER_RUNTIMES) and format != Format.PADDLE
+    # With no runtime named, KServe takes TensorFlow Serving or TorchServe where the protocol allows.
+    if format in (Format.TENSORFLOW, Format.TORCHSCRIPT):
+        return model.get("protocolVersion") in ("v2", "grpc-v2")
+    return format != Format.PADDLE
+
+
+def _name_in_arguments(arguments: list[str]) -> str | None:
+    """The one model that the server's arguments name, if they name one."""
+    names = re.findall(r"(?<!\S)--(?:model[-_]name|load-model)[= ](\S+)", " ".join(map(str, arguments)))
+    return names[0] if len(set(names)) == 1 and re.fullmatch(MODEL_NAME, names[0]) else None
+
+
+def _renamed_on_mesh(names: Names) -> dict[str, str]:
+    if names.old == names.new:
+        return {}
+    return {"model": f"On ModelMesh, clients call the resource's name: {names.new}, no longer {names.old}."}
+
+
+def _from_predictor(spec: Json, names: Names) -> Converted:
     stored = spec.get("storage") or {}
     old_s3, claim = stored.get("s3") or {}, (stored.get("persistentVolumeClaim") or {}).get("claimName")
     implied = {"type": "pvc", "name": claim} if claim else without_empty({"bucket": old_s3.get("bucket")})
     older = {"key": old_s3.get("secretKey"), "path": spec.get("path"), "schemaPath": spec.get("schemaPath")}
     stored = older | {"parameters": implied} | stored
     fields, notes = _model(spec["modelType"]["name"], None, stored)
+    notes |= _renamed_on_mesh(names)
     notes["modelMesh"] = f"Delete the Predictor, since ModelMesh refuses two of one name. {_STAGING}"
     return Converted(
         {"model": fields, "modelMesh": _mesh((spec.get("runtime") or {}).get("name"), stored)}, notes
@@ -106,7 +169,8 @@ def _model(format: str, uri: str | None, stored: Json) -> tuple[Json, dict[str, 
             notes["uri"] = "The bucket is named in the storage-config Secret. Put it in place of `bucket`."
         uri = f"{root or 's3://bucket'}/{stored['path'].lstrip('/')}"
     if stored.get("schemaPath"):
-        notes["format"] = f"{stored['schemaPath']} is no longer read: declare its tensors in spec.contract."
+        name = stored["schemaPath"].partition("?")[0].rpartition("/")[2]
+        notes["format"] = f"{name} is no longer read: declare its tensors in spec.contract."
     return {"uri": uri, "format": str(_FORMATS[format])}, notes
 
 

@@ -1,0 +1,58 @@
+"""Choose a model as it was chosen for records of format 1.
+
+A revision that was admitted then must load the same files under the same number in every later pod, even
+where a new revision would get other files or be refused. Nothing else may use this module.
+"""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from modelpact.api.deployment import Format
+from modelpact.artifacts import candidates
+from modelpact.artifacts.formats import triton
+from modelpact.artifacts.formats.tree import files_under, unwrapped, version_of
+from modelpact.artifacts.layout import Layout, Wanted
+from modelpact.artifacts.model_versions import Version
+
+
+def locate(root: Path, wanted: Wanted) -> Layout:
+    format, number = wanted.format, wanted.version or 1
+    if root.is_file():
+        if root.name == triton.CONFIG or format is Format.TRITON:
+            return _stored_layout(root.parent, root.parent, wanted)
+        return Layout(format or candidates.format_of(root), root.parent, root, Version(number))
+    folder = unwrapped(root)
+    files = list(files_under(folder).values())
+    configs = [path for path in files if path.name == triton.CONFIG]
+    if format is Format.TRITON or (configs and not format):
+        return _stored_layout(folder, triton.repository_of(configs, folder), wanted)
+    if len(files) == 1:
+        return Layout(format or candidates.format_of(files[0]), folder, files[0], Version(number))
+    files = [path for path in files if path.name == wanted.extra.default_model_filename] or files
+    if not (found := candidates.find_candidates(files, format)):
+        raise candidates.no_model(files, folder, format)
+    paths = candidates.shallowest(candidates.exports_among(found) or found)
+    stored = {path: _number_above(path, folder) for path in paths}
+    if numbers := {value for value in stored.values() if value is not None}:
+        paths = [path for path in paths if stored[path] == _folder_for(number, numbers)]
+    path = candidates.only_model({path: found[path] for path in paths}, folder)
+    return Layout(found[path], folder, path, Version(number))
+
+
+def _stored_layout(folder: Path, repository: Path, wanted: Wanted) -> Layout:
+    models, home, number = triton.model_folders(repository), repository, wanted.version or 1
+    if models:
+        home = models[triton.entry_of(models, wanted.name, required=wanted.name_is_stated)]
+    folders = triton.allowed_versions(home, triton.entry_config(home, wanted.extra))
+    version = Version(number, folders[_folder_for(number, folders)] if folders else None)
+    return Layout(Format.TRITON, folder, home, version, models)
+
+
+def _folder_for(number: int, stored: Collection[int]) -> int:
+    """The latest folder stood in for version 1, and for a version that was not there."""
+    return number if number in stored and number != 1 else max(stored)
+
+
+def _number_above(path: Path, folder: Path) -> int | None:
+    numbers = (version_of(parent) for parent in path.relative_to(folder).parents)
+    return next((number for number in numbers if number is not None), None)
