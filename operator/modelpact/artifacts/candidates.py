@@ -40,6 +40,11 @@ def exports_among(found: Mapping[Path, Format]) -> dict[Path, Format]:
     return {path: format for path, format in found.items() if _is_export(path, format)}
 
 
+def has_weights_or_archive(files: list[Path]) -> bool:
+    """Whether the files were meant as a model, though no reader takes them."""
+    return any(path.suffix in _WEIGHTS_ONLY or contents.packing_of(path) for path in files[:MAX_SNIFFED])
+
+
 def shallowest(paths: Iterable[Path]) -> list[Path]:
     paths = list(paths)
     depth = min((len(path.parts) for path in paths), default=0)

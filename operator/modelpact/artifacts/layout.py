@@ -104,7 +104,8 @@ def _named_folders(files: list[Path], top: Path, wanted: Wanted) -> list[Path]:
         own = candidates.exports_among(candidates.find_candidates(inside, None))
         # A folder of another format counts only in a repository: elsewhere it is another export.
         usable = [path for path in own if reads_configs or own[path] is wanted.format]
-        return bool(usable or _under(configs, [folder]) or (has_versions and is_repository))
+        is_attempt = is_repository and (has_versions or candidates.has_weights_or_archive(inside))
+        return bool(usable or _under(configs, [folder]) or is_attempt)
 
     return [folder for folder in named if holds_model(folder)]
 

@@ -192,9 +192,10 @@ def test_of_several_models_none_is_served_under_another_name(tmp_path, format):
     assert "spec.model.name" in violation.fix
 
 
-def test_a_neighbour_does_not_stand_in_for_a_named_model_that_has_no_file(tmp_path):
-    store(tmp_path, "scale/1/notes.txt other/3/model.onnx")
-    assert "notes.txt" in refusal(tmp_path, name="scale").message
+@pytest.mark.parametrize("name", ["1/notes.txt", "model.safetensors"])
+def test_a_neighbour_does_not_stand_in_for_a_named_model_that_cannot_be_read(tmp_path, name):
+    store(tmp_path, f"scale/{name} other/3/model.onnx")
+    assert name.rpartition("/")[2] in refusal(tmp_path, name="scale").message
 
 
 def test_a_python_model_keeps_the_folders_that_it_loads(tmp_path):
