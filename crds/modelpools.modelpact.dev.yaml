@@ -84,7 +84,8 @@ spec:
               rule: duration(self.drainTime) >= duration('1s') && duration(self.drainTime) <= duration('1h')
             - rule: size(dyn(self)) == [has(self.image), has(self.gpu), has(self.resources), has(self.pod), has(self.replicas),
                 has(self.memory), has(self.instances), has(self.secretRefs), has(self.claimRefs), has(self.maxConnectionAge),
-                has(self.drainTime), has(self.updateStrategy), has(self.disruptionBudget)].filter(given, given).size()
+                has(self.drainTime), has(self.allowGrpcRoutes), has(self.updateStrategy), has(self.disruptionBudget)].filter(given,
+                given).size()
               message: 'gpu is empty: write `gpu: {}` to turn it on, or remove the line'
               fieldPath: .gpu
             properties:
