@@ -18,7 +18,7 @@ from modelpact.contract.findings import Finding, judge
 from modelpact.contract.terms import Terms
 from modelpact.render.review import SPEC, declared_terms
 
-_MODEL_HELP = "Its model's files, if it declares no contract."
+_MODEL_HELP = "Its model's files, if it declares no contract or no version."
 
 
 def diff(
@@ -68,12 +68,13 @@ def _identity(entry: Entry) -> tuple[str | None, str]:
 def _compared(
     old: ModelDeployment, new: ModelDeployment, old_model: Path | None, new_model: Path | None
 ) -> Report:
-    before, after = _terms(old, old_model), _terms(new, new_model)
+    before, old_version = _served(old, old_model)
+    after, new_version = _served(new, new_model)
     if before and after and not new.spec.contract:
         after = filled_in(after, before, {})
     changes = [
         *address_changes(old, new),
-        *addressing_changes(old, new),
+        *addressing_changes(old, new, old_version, new_version),
         *(breaking_changes(before, after) if before and after else ()),
     ]
     evidence = (
@@ -89,9 +90,12 @@ def _compared(
     return judge([Finding(unchecked, tuple(report.violations))], conclusive=False)
 
 
-def _terms(resource: ModelDeployment, model: Path | None) -> Terms | None:
-    if resource.spec.contract or not model:
-        return declared_terms(resource.spec)
+def _served(resource: ModelDeployment, model: Path | None) -> tuple[Terms | None, int | None]:
+    """The contract and the version number. The model's files tell what the spec leaves out."""
+    declared, version = declared_terms(resource.spec), resource.spec.model.version
+    if not model or (declared and version is not None):
+        return declared, version
     from modelpact.cli.models import required_inspection
 
-    return required_inspection(resource, model).terms
+    inspection = required_inspection(resource, model)
+    return declared or inspection.terms, inspection.version

@@ -1,5 +1,6 @@
 import pytest
 
+from tests import models
 from tests.unit.cli.running import CONTRACT, outcome, resource
 
 # The name that clients call stays, whatever the resource's is.
@@ -77,3 +78,16 @@ def test_a_waived_change_does_not_pass_a_contract_that_was_not_compared(diff):
     found = diff(resource(MODEL), resource(MODEL.replace("scale", "other"), waiver))
 
     assert found == (3, [("Warning", "spec.model.name")])
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected"), [("2", (1, [("Error", "spec.model.version")])), ("1", (0, []))]
+)
+def test_a_new_version_folder_changes_the_version_that_is_served(tmp_path, folder, expected):
+    (old := tmp_path / "old.yaml").write_text(resource(MODEL))
+    for path in ("old/1", f"new/{folder}"):
+        (tmp_path / path).mkdir(parents=True)
+        models.linear_model(tmp_path / path / "model.onnx")
+    files = ("--old-model", tmp_path / "old", "--new-model", tmp_path / "new")
+
+    assert outcome("diff", old, "-", *files, input=resource(MODEL)) == expected
