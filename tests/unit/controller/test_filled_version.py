@@ -59,6 +59,14 @@ def test_version_1_is_asked_for_once_the_field_has_been_anything_else():
         assert (record.spec.model.version, record.version_rule) == (1, VersionRule.EXACT)
 
 
+def test_a_stored_resource_whose_records_are_lost_keeps_its_revision_by_its_status():
+    world, stored = upgraded()
+    world.apply(model=ONE)
+    world.records = {}
+    record = world.reconcile()
+    assert (record.revision, record.version_rule) == (stored.revision, VersionRule.AMBIGUOUS)
+
+
 def test_a_new_resource_that_says_1_means_1():
     record = World().apply(model=ONE)
     assert (record.spec.model.version, record.version_rule) == (1, VersionRule.EXACT)

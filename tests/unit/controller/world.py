@@ -7,6 +7,7 @@ from pathlib import Path
 
 from modelpact.api.record import Examination, PodReport
 from modelpact.api.report import Report
+from modelpact.api.status import Status
 from modelpact.contract import catalogue as codes
 from modelpact.controller.deployments.desired import desired_deployment
 from modelpact.controller.deployments.observation import Observed
@@ -33,7 +34,7 @@ def digest(digit):
 class World:
     def __init__(self):
         self.records, self.pods, self.defaults = {}, [], Defaults()
-        self.live_deployment = None
+        self.live_deployment, self.status = None, Status()
 
     def load(self, file):
         """Starts from a stored record, and one ready pod of it."""
@@ -60,6 +61,7 @@ class World:
         observed = Observed(
             request.written.metadata,
             request,
+            self.status,
             records=self.records,
             pods=tuple(self.pods),
             deployment=self.live_deployment,

@@ -7,24 +7,34 @@ The two cannot be told apart in the resource, so the records remember which it i
 from collections.abc import Mapping
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.controller.deployments.history import fallback_of, newest_of
-from modelpact.render.record import Stored
+from modelpact.api.record import Record
+from modelpact.controller.deployments.history import fallback_of, latest_of, newest_of
+from modelpact.render.record import Stored, shape_of
 
 
-def is_filled(resource: ModelDeployment, records: Mapping[str, Stored]) -> bool:
-    newest = newest_of(records.values())
-    references = (newest and newest.record, fallback_of(records.values()))
-    return resource.spec.model.version == 1 and any(
-        record.has_filled_version for record in references if record
-    )
+def is_filled(resource: ModelDeployment, records: Mapping[str, Stored], serving: str | None = None) -> bool:
+    """`serving` is the revision in the resource's status, which tells if the records have been lost."""
+    if resource.spec.model.version != 1:
+        return False
+    if (newest := newest_of(records.values())) is None:
+        return serving == shape_of(as_meant(resource, filled=True).spec)
+    fallback = fallback_of(records.values())
+    return newest.record.has_filled_version or bool(fallback and fallback.has_filled_version)
 
 
-def as_meant(resource: ModelDeployment, records: Mapping[str, Stored]) -> ModelDeployment:
+def as_meant(resource: ModelDeployment, *, filled: bool) -> ModelDeployment:
     """Return the resource without a filled-in version, so that its revision keeps its hash."""
-    if not is_filled(resource, records):
-        return resource
     spec = resource.spec
-    return resource.replace(spec=spec.replace(model=spec.model.replace(version=None)))
+    return resource.replace(spec=spec.replace(model=spec.model.replace(version=None))) if filled else resource
+
+
+def record_of(resource: ModelDeployment | None, records: Mapping[str, Stored]) -> Record | None:
+    """Find the latest record of the resource's spec, without making one."""
+    if resource is None:
+        return None
+    meant = as_meant(resource, filled=is_filled(resource, records))
+    stored = latest_of(records.values(), shape_of(meant.spec))
+    return stored.record if stored else None
 
 
 def with_version_noted(records: Mapping[str, Stored], attempted: str, *, filled: bool) -> dict[str, Stored]:

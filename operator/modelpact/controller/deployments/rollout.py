@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.record import Record, State
 from modelpact.controller.deployments.files import Files
-from modelpact.controller.deployments.filled_version import as_meant, is_filled, with_version_noted
+from modelpact.controller.deployments.filled_version import as_meant, is_filled, record_of, with_version_noted
 from modelpact.controller.deployments.history import (
     RECORDS_KEPT,
     fallback_of,
-    latest_of,
     newest_first,
     without_passwords,
 )
@@ -19,7 +18,7 @@ from modelpact.controller.deployments.verdicts import judged
 from modelpact.controller.deployments.wanted import variant_of, wanted
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import ages_connections
-from modelpact.render.record import Stored, shape_of, undecided
+from modelpact.render.record import Stored, undecided
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
     records, resource = dict(observed.records), observed.request.resource
     attempted = None
     if resource:
-        filled = is_filled(resource, records)
-        stored = _attempted(as_meant(resource, records), observed, defaults, filled=filled)
+        filled = is_filled(resource, records, observed.previous.serving_revision)
+        stored = _attempted(as_meant(resource, filled=filled), observed, defaults, filled=filled)
         revision = stored.record.revision
         records = with_version_noted(records | {revision: stored}, revision, filled=filled)
         attempted = records[revision].record
@@ -55,11 +54,7 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
 
 def as_it_stands(observed: Observed) -> Rollout:
     """For a suspended resource, on which nothing is decided."""
-    resource = observed.request.resource
-    stored = resource and latest_of(
-        observed.records.values(), shape_of(as_meant(resource, observed.records).spec)
-    )
-    return Rollout(observed.records, stored.record if stored else None, None)
+    return Rollout(observed.records, record_of(observed.request.resource, observed.records), None)
 
 
 def _attempted(resource: ModelDeployment, observed: Observed, defaults: Defaults, *, filled: bool) -> Stored:

@@ -98,7 +98,12 @@ class Reconciler:
         else:
             if request.resource:
                 rollout = asking_for(
-                    rollout, request.resource, request.samples, self._defaults, timestamp(now)
+                    rollout,
+                    request.resource,
+                    request.samples,
+                    self._defaults,
+                    timestamp(now),
+                    observed.previous.serving_revision,
                 )
             rollout = swept(with_news(rollout, observed), observed)
             rollout = self._probed(key, memory, observed, rollout, timestamp(now)).pruned()

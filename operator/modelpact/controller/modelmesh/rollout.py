@@ -7,19 +7,18 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.mesh import ModelMesh
 from modelpact.api.record import MAX_LOAD_ERRORS, OnMesh, Reading, Record, State
 from modelpact.controller.deployments.files import Files, choose
-from modelpact.controller.deployments.filled_version import as_meant, is_filled, with_version_noted
+from modelpact.controller.deployments.filled_version import as_meant, is_filled, record_of, with_version_noted
 from modelpact.controller.deployments.history import (
     RECORDS_KEPT,
     fallback_of,
     last_request,
-    latest_of,
     newest_first,
     without_passwords,
 )
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.objects import mesh_of
 from modelpact.render.mesh.record import untried
-from modelpact.render.record import Stored, shape_of, successor_of
+from modelpact.render.record import Stored, successor_of
 
 
 @dataclass(frozen=True)
@@ -88,18 +87,21 @@ def is_confirmed(record: Record) -> bool:
 
 
 def as_it_stands(records: Mapping[str, Stored], resource: ModelDeployment | None) -> Rollout:
-    latest = resource and latest_of(records.values(), shape_of(as_meant(resource, records).spec))
-    return Rollout(records, latest.record.revision if latest else None)
+    record = record_of(resource, records)
+    return Rollout(records, record.revision if record else None)
 
 
 def asking_for(
-    rollout: Rollout, resource: ModelDeployment, samples: Mapping[str, bytes], defaults: Defaults, now: str
+    rollout: Rollout,
+    resource: ModelDeployment,
+    samples: Mapping[str, bytes],
+    defaults: Defaults,
+    now: str,
+    serving: str | None,
 ) -> Rollout:
-    """With a record for the current spec: a new one, or an earlier one brought up to date."""
-    filled = is_filled(resource, rollout.records)
-    rollout = _with_wanted(
-        rollout, as_meant(resource, rollout.records), samples, defaults, now, filled=filled
-    )
+    """With a record for the current spec. `serving` is the revision that the resource's status names."""
+    filled = is_filled(resource, rollout.records, serving)
+    rollout = _with_wanted(rollout, as_meant(resource, filled=filled), samples, defaults, now, filled=filled)
     assert rollout.wanted, "every spec has a revision"
     return replace(rollout, records=with_version_noted(rollout.records, rollout.wanted, filled=filled))
 
