@@ -1,13 +1,16 @@
+import pytest
+
 from modelpact.agent.duties import Duty, examination_of, gate_faults, may_serve, next_duty
 from modelpact.agent.volume import Progress
 from modelpact.api.record import MAX_REPORT, Examination, PodReport, State
 from modelpact.api.report import Report
+from modelpact.artifacts.inspection import inspect_model
 from modelpact.contract import catalogue as codes
 from modelpact.probes.examination import Conclusion
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import undecided
 from modelpact.render.review import declared_terms
-from tests.models import contract, resource
+from tests.models import contract, linear_model, resource
 
 DIGEST = "sha256:" + "0" * 64
 
@@ -47,6 +50,14 @@ def test_the_gate_holds_a_pod_back_only_for_what_the_revision_was_not_let_in_wit
     assert gate_faults(record(State.ADMITTED).replace(tolerated=[failure.code]), found) == [no_gpu]
     assert gate_faults(record(State.ADMITTED, known=[failure]), found) == [no_gpu]
     assert gate_faults(record(State.ADMITTED, verification={"policy": "Warn"}), found) == [no_gpu]
+
+
+@pytest.mark.parametrize("folder", [0, 3, 1700000000000])
+def test_an_examination_tells_any_version_that_triton_can_serve(tmp_path, folder):
+    linear_model(tmp_path / f"{folder}/model.onnx")
+    inspection = inspect_model(resource(), tmp_path)
+    examination = examination_of("attempt", Conclusion(Report(verdict="Pass")), DIGEST, inspection)
+    assert record(State.ADMITTED).replace(examination=examination).served_version == folder
 
 
 def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_operator_reads():

@@ -10,7 +10,6 @@ from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
 from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
 from modelpact.api.replacement import Replacement
 from modelpact.api.report import Report
-from modelpact.api.scalars import Count
 from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.source import SourceVersion
 from modelpact.api.status import MAX_VIOLATIONS, Violation
@@ -69,7 +68,7 @@ class Examination(Schema):
     )
     config: str = Field("", max_length=MAX_CONFIG)
     # The number that the model is served under. An agent of format 1 does not tell it.
-    version: Count | None = None
+    version: int | None = Field(None, ge=0)
     # The model, or a member of its ensemble, keeps state between the requests of a sequence.
     sequential: bool | None = None
 
@@ -186,7 +185,8 @@ class Record(Schema):
 
     @property
     def served_version(self) -> int:
-        return (self.examination and self.examination.version) or self.spec.model.version or 1
+        told = self.examination.version if self.examination else None
+        return (self.spec.model.version or 1) if told is None else told
 
     @property
     def is_sequential(self) -> bool:

@@ -149,7 +149,8 @@ def unpack(path: Path, folder: Path, allowance: Allowance) -> Path:
     if not any(each.is_file() for each in folder.rglob("*")):
         raise Fault("the archive holds no files", "pack the model's files and upload it again")
     first, *others = folder.iterdir()
-    return first if first.is_dir() and not others else folder
+    # A lone version folder keeps its number.
+    return first if first.is_dir() and not others and not first.name.isdigit() else folder
 
 
 def extract(members: Iterable[Member], folder: Path, allowance: Allowance) -> None:

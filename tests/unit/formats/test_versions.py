@@ -1,8 +1,13 @@
 """Which model and which version folder is served, and under which number."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
+from modelpact.artifacts import fetching
 from modelpact.render.pbtxt import parse_config
+from tests.command import modelpact
 from tests.models import contract, python_model
 from tests.unit.formats import files
 from tests.unit.formats.files import inspect, refusal, write
@@ -209,3 +214,20 @@ def test_the_file_that_the_config_names_is_served_or_none_is(tmp_path):
     named = inspect(tmp_path, model={"config": 'default_model_filename: "small/model.onnx"'})
     assert served(named, tmp_path) == (1, "small/model.onnx")
     assert "2 models" in refusal(tmp_path, model={"config": 'default_model_filename: "larg.onnx"'}).message
+
+
+def test_an_archive_s_lone_version_folder_keeps_its_number(tmp_path):
+    archive = shutil.make_archive(tmp_path / "net", "gztar", store(tmp_path / "files", "3/model.onnx"), "3")
+    root = fetching.local(Path(archive), tmp_path / "scratch").root
+    assert served(inspect(root), root) == (3, "3/model.onnx")
+
+
+def test_diff_compares_the_versions_that_the_files_give(tmp_path):
+    resource = write(tmp_path / "net.yaml", modelpact("init", store(tmp_path / "old", "1/model.onnx")).stdout)
+    store(tmp_path / "new", "1/model.onnx 2/model.onnx")
+    assert modelpact("diff", resource, resource).returncode == 0
+    result = modelpact(
+        "diff", resource, resource, "--old-model", tmp_path / "old", "--new-model", tmp_path / "new"
+    )
+    assert result.returncode == 1
+    assert "from 1 to 2" in result.stdout
