@@ -29,7 +29,7 @@ class Run:
 def children_of(manifest):
     resource = ModelDeployment.model_validate(manifest | {"status": {}})
     stored = undecided(resource, shape_of(resource.spec), 1, {}, Defaults())
-    return [config_map(resource.metadata, stored), *children(resource, stored.record.template, 1)]
+    return [config_map(resource.metadata, stored), *children(resource, stored.record, None)]
 
 
 async def require_children(plane):

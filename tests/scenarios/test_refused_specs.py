@@ -8,6 +8,7 @@ import yaml
 from modelpact.api.deployment import Spec
 from modelpact.render.review import review_spec
 from tests.scenarios.outsiders import allowing, contract, holds
+from tests.scenarios.pools import Pool
 from tests.scenarios.tenant import condition
 from tests.scenarios.test_endpoints import scores, v2
 from tests.servers import web
@@ -102,3 +103,26 @@ def test_the_api_server_refuses_an_axis_of_size_zero(team, axis, is_refused):
     answer = team.kubectl("create", "--dry-run=server", "-f", "-", input=manifest, check=False)
 
     assert (bool(answer.returncode), "a size of 1 or more" in answer.stderr) == (is_refused, is_refused)
+
+
+def test_an_empty_gpu_under_client_side_apply_starts_no_pod_and_stops_none(team):
+    uri = team.multiplier(2)
+    team.deploy(uri, triton={"gpu": None})
+    stalled = team.wait("Stalled", reason="InvalidSpec")
+    assert ([each["field"] for each in stalled["status"]["violations"]], team.pods()) == (
+        ["spec.triton.gpu"],
+        [],
+    )
+    team.deploy(uri, triton={})
+    team.wait("Ready")
+
+    pool = Pool(team, gpu=None)
+    pool.wait("Stalled", reason="InvalidSpec")
+    assert pool.pods() == []
+    del pool.spec["gpu"]
+    pool.change()
+    pool.wait()
+    pods = pool.restarts()
+    pool.change(gpu=None, instances=2)
+    pool.wait("Stalled", reason="InvalidSpec")
+    assert pool.restarts() == pods

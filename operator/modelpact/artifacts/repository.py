@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig
@@ -10,7 +11,7 @@ from modelpact.artifacts.formats.artifact import Patched, Source
 from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.artifacts.inspection import Inspection
 from modelpact.render.config import unbatched_config
-from modelpact.render.pbtxt import config_text
+from modelpact.render.pbtxt import backend_of, config_text
 
 
 def stage(inspection: Inspection, repository: Path) -> None:
@@ -26,6 +27,17 @@ def stage_unbatched(inspection: Inspection, repository: Path, name: str) -> bool
     if twin is not None:
         _write(repository / name, twin, _files_of(inspection, entry))
     return twin is not None
+
+
+def with_copies_for_python(inspection: Inspection) -> Inspection:
+    """Have the files copied and not linked if a Python model is among them, since it could write to them."""
+    if not any(backend_of(config) in ("python", "") for config in inspection.configs.values()):
+        return inspection
+    files = {
+        name: Patched(source, {}) if isinstance(source, Path) else source
+        for name, source in inspection.files.items()
+    }
+    return replace(inspection, files=files)
 
 
 def _files_of(inspection: Inspection, name: str) -> dict[str, Source]:
@@ -53,6 +65,7 @@ def _place(source: Source, target: Path) -> None:
             for offset, data in source.patches.items():
                 file.seek(offset)
                 file.write(data)
+        shutil.copymode(source.path, target)
     else:
         # Never a symbolic link: ONNX Runtime refuses external data that resolves outside the model's folder.
         try:

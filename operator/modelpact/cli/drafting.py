@@ -8,7 +8,7 @@ from pathlib import Path
 import typer
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts import archives, fetching
+from modelpact.artifacts import archives, fetching, unpacking
 from modelpact.artifacts.drafts import Draft, draft_config, draft_files
 from modelpact.artifacts.storage.redaction import scrubbed
 from modelpact.cli.addresses import is_endpoint
@@ -29,7 +29,7 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
                 root = asyncio.run(fetching.fetch(source, Path(scratch), os.environ)).root
             elif not (root := Path(source).absolute()).exists():
                 fail(f"there is no file or folder {source}")
-            elif root.is_file() and archives.is_archive(root):
+            elif archives.is_archive(root) if root.is_file() else unpacking.lone_archive(root):
                 root = fetching.local(root, Path(scratch)).root
             return draft_files(root, format, model_name)
     except (Refusal, fetching.Outage) as error:

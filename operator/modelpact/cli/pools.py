@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.pool import ModelPool
 from modelpact.api.scalars import amount, quantity
 from modelpact.api.status import Violation
 from modelpact.cli.resources import Entry
@@ -19,10 +21,7 @@ def membership(entry: Entry, entries: Sequence[Entry]) -> list[Finding]:
     if resource is None or resource.spec.pool is None:
         return []
     where = (resource.metadata.namespace, resource.spec.pool.name)
-    pool = next(
-        (each.pool for each in entries if each.pool and (each.pool.metadata.namespace, each.name) == where),
-        None,
-    )
+    pool = pool_of(resource, entries)
     members = (each.resource for each in entries[: entries.index(entry)] if each.resource)
     faults = [
         INVALID_SPEC.at(
@@ -45,6 +44,13 @@ def membership(entry: Entry, entries: Sequence[Entry]) -> list[Finding]:
             resource.spec.replicas, resource.spec.pool.memory, pool.spec.replicas, pool.spec.offered
         )
     return [Finding.of(POOL, faults, "its pool has its storage, and a pod for each copy")]
+
+
+def pool_of(resource: ModelDeployment, entries: Sequence[Entry]) -> ModelPool | None:
+    """Find the resource's pool among the files."""
+    where = (resource.metadata.namespace, resource.spec.pool and resource.spec.pool.name)
+    pools = (entry.pool for entry in entries if entry.pool)
+    return next((pool for pool in pools if (pool.metadata.namespace, pool.metadata.name) == where), None)
 
 
 def _excesses(copies: int, memory: int | str | None, pods: int, offered: int) -> Iterator[Violation]:

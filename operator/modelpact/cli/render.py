@@ -1,5 +1,6 @@
 """`modelpact render`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from modelpact.api.schema import Json
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.documents import write_documents
 from modelpact.cli.exits import fail_with
+from modelpact.cli.pools import pool_of
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
 from modelpact.contract.catalogue import Refusal
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
@@ -32,11 +34,11 @@ def render(
         typer.echo("\n".join(_config(each, model, titled=len(resources) > 1) for each in resources), nl=False)
         return
     defaults = Defaults(agent_image, triton_image)
-    manifests = [manifest for entry in entries for manifest in _manifests(entry, defaults)]
+    manifests = [manifest for entry in entries for manifest in _manifests(entry, entries, defaults)]
     typer.echo(write_documents(manifests), nl=False)
 
 
-def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
+def _manifests(entry: Entry, entries: Sequence[Entry], defaults: Defaults) -> list[Json]:
     from modelpact.render import record
     from modelpact.render.children import children
     from modelpact.render.pool import pool_children
@@ -52,7 +54,7 @@ def _manifests(entry: Entry, defaults: Defaults) -> list[Json]:
 
         return first_objects(owner, untried(resource, record.shape_of(spec), 1, samples, defaults))
     stored = record.undecided(resource, record.shape_of(spec), 1, samples, defaults)
-    return [record.config_map(owner, stored), *children(resource, stored.record.template, spec.replicas)]
+    return [record.config_map(owner, stored), *children(resource, stored.record, pool_of(resource, entries))]
 
 
 def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> str:

@@ -12,6 +12,7 @@ from modelpact.api.pods import Pod
 from modelpact.api.report import Report
 from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
+from modelpact.artifacts.repository import with_copies_for_python
 from modelpact.cli.exits import fail
 from modelpact.cli.models import files_of, inspected, scratch_folder
 from modelpact.cli.progress import Progress, progress
@@ -21,7 +22,15 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.diagnosis import gist
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, is_fatal
-from modelpact.probes.examination import Case, Loaded, cut_short, examine, paperwork, refused
+from modelpact.probes.examination import (
+    Case,
+    Loaded,
+    cut_short,
+    examine,
+    naming_passed_over,
+    paperwork,
+    refused,
+)
 from modelpact.probes.loading import Loader, on_cpu
 from modelpact.probes.visit import visit
 from modelpact.protocols.control import Control
@@ -105,7 +114,7 @@ def _on_local_triton(
         crash, fix="mend what crashes the server, or narrow the contract to what the model can take"
     )
     findings = [*paperwork(case, inspection), Finding.failed(checks[-1], violation)]
-    return cut_short(findings, case.resource.spec.verification)
+    return naming_passed_over(cut_short(findings, case.resource.spec.verification), inspection)
 
 
 async def _run(
@@ -128,7 +137,10 @@ async def _run(
             urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
             stack.push_async_callback(control.close)
             server = await stack.enter_async_context(connect(*urls, model=case.resource.model_name))
-            loader = Loader(control, repository, urls, adapted=on_cpu)
+            # In a pod the model's files are read-only. Here they may be the user's own.
+            loader = Loader(
+                control, repository, urls, adapted=lambda each: with_copies_for_python(on_cpu(each))
+            )
             return loader.with_twin(server, await loader.load(inspection))
 
         try:

@@ -3,7 +3,7 @@
 import copy
 
 from modelpact.api.pods import Mount, Pod, Variable
-from modelpact.api.scalars import amount
+from modelpact.api.scalars import exact_amount
 from modelpact.api.schema import Json
 
 
@@ -35,9 +35,10 @@ def _resources(defaults: Json, pod: Pod) -> Json:
     """A default that the user's amounts contradict gives way, or the API server would refuse the pod."""
     given = pod.agent.resources
     requests, limits = defaults["requests"] | given.requests, defaults["limits"] | given.limits
-    if amount(requests["memory"]) > amount(limits["memory"]):
-        if "memory" not in given.limits:
-            limits["memory"] = requests["memory"]
-        elif "memory" not in given.requests:
-            requests["memory"] = limits["memory"]
+    for name in defaults["requests"].keys() & limits.keys():
+        if exact_amount(requests[name]) > exact_amount(limits[name]):
+            if name not in given.limits:
+                limits[name] = requests[name]
+            elif name not in given.requests:
+                requests[name] = limits[name]
     return {"requests": requests, "limits": limits}

@@ -4,26 +4,27 @@ from collections.abc import Iterable
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import SERVES_PREFIX
-from modelpact.api.record import has_sequences
+from modelpact.api.pool import ModelPool
+from modelpact.api.record import Record
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
 from modelpact.render import exposure, scaling, workload
 from modelpact.render.metadata import child_of, selector
 
 
-def children(resource: ModelDeployment, template: Json, replicas: int) -> list[Json]:
-    """A member of a pool has no pods of its own."""
-    owner, pool = resource.metadata, resource.spec.pool
-    sequential = has_sequences(resource.spec.model.config)
-    service = workload.service(owner, pool.name if pool else None, sequential=sequential)
-    if pool:
-        return [service, *companions_of(resource, service)]
-    strategy = (resource.spec.triton or Triton()).update_strategy
-    return [
-        workload.deployment(owner, template, replicas, strategy),
-        service,
-        *companions_of(resource, service),
+def children(resource: ModelDeployment, record: Record, pool: ModelPool | None) -> list[Json]:
+    """A member of a pool has no pods of its own. `pool` is that pool, if it is known."""
+    owner, spec = resource.metadata, resource.spec
+    service = workload.service(owner, record.pool, sequential=record.is_sequential)
+    pools = {record.pool: pool.spec if pool else None} if record.pool else {}
+    withheld = exposure.withheld_routes(spec, pools, sequential=record.is_sequential)
+    companions = [
+        manifest for manifest in companions_of(resource, service) if manifest["kind"] not in withheld
     ]
+    if record.pool:
+        return [service, *companions]
+    strategy = (spec.triton or Triton()).update_strategy
+    return [workload.deployment(owner, record.template, spec.replicas, strategy), service, *companions]
 
 
 def companions_of(

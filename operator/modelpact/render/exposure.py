@@ -1,6 +1,6 @@
 """More ways to reach a model's Service: a headless twin, and Gateway API routes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from modelpact.api.deployment import Metadata, Spec
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
@@ -22,6 +22,22 @@ def headless(service: Json) -> Json:
     return service | {"metadata": metadata, "spec": spec | {"clusterIP": "None"}}
 
 
+def withheld_routes(
+    spec: Spec, pools: Mapping[str, PoolSpec | None], *, sequential: bool
+) -> dict[str, tuple[str, Violation]]:
+    """Return, by kind, the routes that the spec asks for and may not have, each with a reason and its fault.
+
+    `pools` are those that the model is in or is moving to, by name.
+    """
+    withheld = {}
+    for name, pool in pools.items():
+        if fault := shared_grpc_route_fault(spec, name, pool):
+            withheld["GRPCRoute"] = "GrpcRoutesNotAllowed", fault
+    if sequential and (fault := _split_sequence_fault(spec)):
+        withheld |= dict.fromkeys(("HTTPRoute", "GRPCRoute"), ("SequenceNeedsOnePod", fault))
+    return withheld
+
+
 def shared_grpc_route_fault(spec: Spec, pool_name: str, pool: PoolSpec | None) -> Violation | None:
     """Why a member of this pool may not have the GRPCRoute that it asks for."""
     if not spec.routes.grpc or (pool and pool.allow_grpc_routes):
@@ -35,7 +51,7 @@ def shared_grpc_route_fault(spec: Spec, pool_name: str, pool: PoolSpec | None) -
     )
 
 
-def split_sequence_fault(spec: Spec) -> Violation | None:
+def _split_sequence_fault(spec: Spec) -> Violation | None:
     """Why a model that serves sequences may not have the routes that it asks for."""
     autoscaling = spec.triton and spec.triton.autoscaling
     pods = autoscaling.max_replicas if autoscaling else spec.replicas

@@ -53,3 +53,17 @@ def test_a_model_gets_its_pods_variables_and_none_of_the_users_credentials(tmp_p
     assert [name for name, value in seen.items() if "hunter2" in value] == []
     assert {seen["home"], seen["cwd"]}.isdisjoint({str(Path.home()), str(tmp_path)})
     assert (seen["LABEL"], seen["LICENCE"], seen["HF_HUB_OFFLINE"]) == ("fast-1", "lent", "1")
+
+
+def test_a_model_that_writes_to_its_own_files_leaves_the_users_as_they_were(tmp_path):
+    predict = (
+        "open(__file__.replace('model.py', 'weights.txt'), 'w').write('lost'); return {'z': inputs['x']}"
+    )
+    folder = models.python_model(tmp_path / "model/model.py", predict).parent
+    (folder / "weights.txt").write_text("trained")
+    contract = models.contract([("x", "FP32", [4])], [("z", "FP32", [4])])
+    document = manifest("ModelDeployment", model={"uri": folder.as_uri()}, contract=contract)
+
+    status, _ = report("verify", "-", "--model", folder, input=yaml.safe_dump(document))
+
+    assert (status, (folder / "weights.txt").read_text()) == (0, "trained")

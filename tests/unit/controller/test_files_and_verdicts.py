@@ -152,6 +152,15 @@ def test_files_that_return_and_pass_again_are_no_breaking_change():
     assert world.pod(PASS).examination.report.violations == []
 
 
+def test_a_record_with_a_signed_address_is_kept_only_while_it_is_attempted_or_serves():
+    world = World()
+    world.serve()
+    signed = world.apply("https://example.com/m.onnx?X-Amz-Signature=abc")
+    assert signed.revision in world.records
+    world.apply("s3://m/b")
+    assert signed.revision not in world.records
+
+
 def test_a_record_with_a_password_is_kept_only_while_it_serves():
     world = World()
     old = world.serve()

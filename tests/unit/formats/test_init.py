@@ -93,6 +93,12 @@ def test_a_name_that_yaml_would_misread_is_quoted(tmp_path, name):
     assert printed(path)["spec"]["contract"]["inputs"][0]["name"] == name
 
 
+def test_a_folder_that_holds_only_an_archive_is_read(tmp_path):
+    linear_model(tmp_path / "files/model.onnx")
+    shutil.make_archive(tmp_path / "output/model", "gztar", tmp_path / "files")
+    assert printed(tmp_path / "output")["spec"]["model"]["format"] == "onnx"
+
+
 def test_an_archive_and_a_storage_address_are_read_too(tmp_path):
     linear_model(tmp_path / "files/model.onnx")
     archive = Path(shutil.make_archive(tmp_path / "ranker", "gztar", tmp_path, "files"))

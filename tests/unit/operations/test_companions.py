@@ -2,18 +2,25 @@ import pytest
 
 from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_object_claim
 from modelpact.render.children import children, companions_of
+from modelpact.render.defaults import Defaults
+from modelpact.render.record import undecided
 from modelpact.render.workload import service
-from tests.unit.operations.specs import resource, template
+from tests.unit.operations.specs import resource
 
 EDGE = {"parentRefs": [{"name": "edge"}]}
 
 
+def children_of(**spec):
+    made = resource(**spec)
+    return children(made, undecided(made, "r1", 1, {}, Defaults()).record, None)
+
+
 def specs(**spec):
-    return {each["kind"]: each["spec"] for each in children(resource(**spec), template(), 2)}
+    return {each["kind"]: each["spec"] for each in children_of(replicas=2, **spec)}
 
 
 def test_a_plain_resource_has_a_deployment_two_services_and_a_budget():
-    found = [(each["kind"], each["metadata"]["name"]) for each in children(resource(), template(), 1)]
+    found = [(each["kind"], each["metadata"]["name"]) for each in children_of()]
     assert found == [
         ("Deployment", "model"),
         ("Service", "model"),

@@ -160,3 +160,8 @@ def test_operating_settings_are_no_part_of_a_revision_or_its_record(spec):
 
 def test_pod_settings_are_part_of_a_revision():
     assert shape_of(resource(triton={"pod": {"sharedMemory": "1Gi"}}).spec) != shape_of(resource().spec)
+
+
+def test_the_agents_default_cpu_request_gives_way_to_a_lower_limit():
+    agent = template(pod={"agent": {"resources": {"limits": {"cpu": "20m"}}}})["spec"]["containers"][1]
+    assert agent["resources"]["requests"]["cpu"] == "20m"

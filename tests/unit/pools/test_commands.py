@@ -76,6 +76,14 @@ def test_render_gives_a_pool_its_pods_and_a_member_only_its_record_and_services(
     ] * 2
 
 
+@pytest.mark.parametrize("allowed", [False, True])
+def test_render_gives_a_member_a_grpc_route_only_if_its_pool_allows_it(allowed):
+    pool = document("ModelPool", "shared", allowGrpcRoutes=allowed)
+    routed = member(routes={"grpc": {"parentRefs": [{"name": "edge"}]}})
+    assert ("kind: GRPCRoute" in run("render", pool, routed).stdout) is allowed
+    assert run("lint", pool, routed).exit_code == (not allowed)
+
+
 def test_a_python_model_that_calls_another_by_name_cannot_be_a_member(tmp_path):
     for name, code in (("model", "pb.InferenceRequest(model_name='inner')"), ("inner", "return {}")):
         models.python_model(tmp_path / name / "1/model.py", code)

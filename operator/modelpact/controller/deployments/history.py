@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from modelpact.api.addresses import has_password
 from modelpact.api.record import Record, State
+from modelpact.render.credentials import credentials_in_spec
 from modelpact.render.record import Stored
 
 RECORDS_KEPT = 10
@@ -28,12 +28,12 @@ def latest_of(records: Iterable[Stored], shape: str) -> Stored | None:
     return newest_of(stored for stored in records if stored.record.shape == shape)
 
 
-def without_passwords(records: Mapping[str, Stored], needed: Collection[str | None]) -> dict[str, Stored]:
-    """Drop the records whose address holds a password, unless something still has to fetch from it."""
+def without_credentials(records: Mapping[str, Stored], needed: Collection[str | None]) -> dict[str, Stored]:
+    """Drop the records whose spec holds a password or a signed address, unless they are still needed."""
     return {
         revision: stored
         for revision, stored in records.items()
-        if revision in needed or not has_password(stored.record.spec.model.uri)
+        if revision in needed or not any(credentials_in_spec(stored.record.spec))
     }
 
 

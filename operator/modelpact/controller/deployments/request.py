@@ -13,6 +13,7 @@ from modelpact.api.targets import Triton
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import arrange, is_fatal
 from modelpact.contract.validation import violations_in
+from modelpact.controller.empty_fields import empty_switches
 from modelpact.controller.obstacles import Obstacle
 from modelpact.render.review import review_spec
 
@@ -49,7 +50,7 @@ def read_request(manifest: Json) -> Request:
     except ValidationError as error:
         return replace(request, faults=tuple(arrange(violations_in(error, ModelDeployment))))
     request = replace(request, written=resource)
-    if faults := [each for each in review_spec(resource.spec).violations if is_fatal(each)]:
+    if faults := [*empty_switches(manifest), *filter(is_fatal, review_spec(resource.spec).violations)]:
         return replace(request, faults=tuple(arrange(faults)))
     return replace(request, resource=resource)
 

@@ -11,7 +11,7 @@ from modelpact.controller.deployments.history import (
     RECORDS_KEPT,
     fallback_of,
     newest_first,
-    without_passwords,
+    without_credentials,
 )
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.verdicts import judged
@@ -49,7 +49,7 @@ def decide(observed: Observed, defaults: Defaults) -> Rollout:
         stored = records[deployed.revision] = _with_progress(records[deployed.revision], observed)
         deployed = stored.record
     attempted = attempted and records[attempted.revision].record
-    return Rollout(_kept(records, observed), attempted, deployed)
+    return Rollout(_kept(records, observed, attempted), attempted, deployed)
 
 
 def as_it_stands(observed: Observed) -> Rollout:
@@ -95,10 +95,12 @@ def _with_progress(stored: Stored, observed: Observed) -> Stored:
     )
 
 
-def _kept(records: Mapping[str, Stored], observed: Observed) -> dict[str, Stored]:
+def _kept(records: Mapping[str, Stored], observed: Observed, attempted: Record | None) -> dict[str, Stored]:
     fallback = fallback_of(records.values())
-    needed = {pod.revision for pod in observed.pods} | ({fallback.revision} if fallback else set())
-    records = without_passwords(records, needed)
+    needed = {pod.revision for pod in observed.pods} | {
+        record.revision for record in (fallback, attempted) if record
+    }
+    records = without_credentials(records, needed)
     newest = newest_first(records)
     kept = {*newest[:1], *(needed & records.keys())}
     kept |= set([revision for revision in newest if revision not in kept][: max(RECORDS_KEPT - len(kept), 0)])

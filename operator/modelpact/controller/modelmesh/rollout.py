@@ -13,7 +13,7 @@ from modelpact.controller.deployments.history import (
     fallback_of,
     last_request,
     newest_first,
-    without_passwords,
+    without_credentials,
 )
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.objects import mesh_of
@@ -77,7 +77,7 @@ class Rollout:
 
     def pruned(self) -> "Rollout":
         needed = {self.wanted, *(each.revision for each in (*self.live, *self.littering[:RECORDS_KEPT]))}
-        newest = newest_first(without_passwords(self.records, needed))
+        newest = newest_first(without_credentials(self.records, needed))
         kept = needed | set(newest[:RECORDS_KEPT])
         return replace(self, records={each: self.records[each] for each in newest if each in kept})
 

@@ -51,6 +51,13 @@ def spec_to_run(spec: PoolSpec, fallback: PoolFallback | None) -> PoolSpec:
     return spec
 
 
+def spec_as_it_ran(spec: PoolSpec, pods: Sequence[PoolPod], fallback: PoolFallback | None) -> PoolSpec | None:
+    """For a spec whose pod settings are refused: the pods that the pool has had, if any."""
+    if fallback:
+        return with_pod_settings(spec, fallback.settings)
+    return spec if _pods_of(pool_revision(spec), pods) else None
+
+
 def defaults_for(
     spec: PoolSpec, pods: Sequence[PoolPod], fallback: PoolFallback | None, defaults: Defaults
 ) -> Defaults:

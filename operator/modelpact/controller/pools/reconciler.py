@@ -19,6 +19,7 @@ from modelpact.controller.agents import Agents
 from modelpact.controller.children import Children, Obstructed
 from modelpact.controller.companions import BUDGET
 from modelpact.controller.conditions import advice
+from modelpact.controller.empty_fields import empty_switches
 from modelpact.controller.kinds import CONFIG_MAP, MODEL_POOL, POD
 from modelpact.controller.kube import Api
 from modelpact.controller.marks import UPGRADE_ANNOTATION, mark, refresh_mount
@@ -81,8 +82,11 @@ class Reconciler:
         observed = await observe(self._api, self._agents, pool, memory.seatings)
         pods, wishes, now = observed.pods, self._board.wishes(key), datetime.now(UTC)
         owners = names.owners_in(pool.name, observed.config_maps) if memory.owners is None else memory.owners
+        stored = fallback.fallback_in(pool.name, observed.config_maps)
+        if spec and (faults := list(empty_switches(manifest))):
+            obstacle = Obstacle(INVALID_SPEC.name, advice(faults), stalls=True)
+            spec = fallback.spec_as_it_ran(spec, pods, stored)
         if spec:
-            stored = fallback.fallback_in(pool.name, observed.config_maps)
             last_ready = fallback.next_fallback(stored, spec, pods, memory.refusal, now)
             running = fallback.spec_to_run(spec, last_ready)
             pods, step = with_mark(running, pods, self._turns.policy, self._turns.is_granted(key), now)
