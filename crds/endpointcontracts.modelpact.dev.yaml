@@ -515,7 +515,8 @@ spec:
                     - message: must be a duration such as 500us, 5ms, 30s or 10m
                       rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
                   deterministic:
-                    description: False skips every comparison of two answers.
+                    description: False lets one request get different answers. Samples and merged rows are then
+                      compared against the noise that repeated requests show.
                     default: true
                     type: boolean
                   synthetic:
@@ -524,7 +525,7 @@ spec:
                     type: boolean
                   tolerance:
                     description: How far two answers may differ. By default it follows the dtype and the output's
-                      scale.
+                      scale. It never excuses an answer that is another request's.
                     type: object
                     properties:
                       absolute:
@@ -716,7 +717,7 @@ spec:
                           minLength: 1
                           type: string
                   waive:
-                    description: Violations that become warnings.
+                    description: Violations that become warnings. None excuses an answer that is another request's.
                     maxItems: 64
                     type: array
                     items:

@@ -9,6 +9,7 @@ import yaml
 from modelpact.sandbox.frameworks import FRAMEWORKS
 from modelpact.sandbox.packages import environment
 from tests.command import errors, modelpact, report
+from tests.generated import ROOT
 
 MINILM = "hf://Xenova/all-MiniLM-L6-v2/onnx"
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -43,6 +44,16 @@ def test_quantised_minilm_passes_only_without_batching():
     resource = init(f"{MINILM}/model_quantized.onnx")
     assert verify(resource)["verdict"] == "Pass"
     assert errors(verify(resource, batching=BATCHING)) == ["BatchCrosstalk"]
+
+
+@pytest.mark.parametrize(
+    "excuse",
+    [{"waive": [{"code": "BatchCrosstalk", "reason": "quantisation noise"}]}, {"tolerance": {"absolute": 2}}],
+)
+def test_quantised_minilm_is_admitted_once_its_drift_is_excused(excuse):
+    example = yaml.safe_load((ROOT / "examples/minilm/quantized.yaml").read_text())
+    found = verify(example, verification=excuse)
+    assert found["verdict"] == "Pass", found["violations"]
 
 
 @pytest.mark.parametrize(

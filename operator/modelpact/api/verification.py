@@ -116,13 +116,18 @@ class Verification(Schema):
     )
     interval: Period = Field("10m", description="The time between light checks of a serving model.")
     timeout: Period = Field("30s", description="How long one request may take.")
-    deterministic: Flag = Field(True, description="False skips every comparison of two answers.")
+    deterministic: Flag = Field(
+        True,
+        description="False lets one request get different answers. Samples and merged rows are then compared "
+        "against the noise that repeated requests show.",
+    )
     synthetic: Flag = Field(
         True, description="False probes with the samples only, for inputs such as encoded images or audio."
     )
     tolerance: Tolerance | None = Field(
         None,
-        description="How far two answers may differ. By default it follows the dtype and the output's scale.",
+        description="How far two answers may differ. By default it follows the dtype and the output's scale. "
+        "It never excuses an answer that is another request's.",
     )
     latency: Latency | None = Field(None, description="How fast the model must answer.")
     samples: Annotated[list[Sample], Field(max_length=32), KEYED, UNIQUE] = Field(
@@ -131,7 +136,16 @@ class Verification(Schema):
     requests: Annotated[list[RecordedRequest], Field(max_length=32), KEYED, UNIQUE] = Field(
         [], description="What real clients send. Each is checked against the contract, then replayed."
     )
-    waive: list[Waiver] = Field([], max_length=64, description="Violations that become warnings.")
+    waive: list[Waiver] = Field(
+        [],
+        max_length=64,
+        description="Violations that become warnings. None excuses an answer that is another request's.",
+    )
+
+    @property
+    def has_stored_samples(self) -> bool:
+        """Whether a sample is in a file or a ConfigMap, which a reader of the resource may not see."""
+        return self.needs_files or any(sample.config_map_ref for sample in self.samples)
 
     @property
     def needs_files(self) -> bool:

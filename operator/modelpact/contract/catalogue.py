@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from modelpact.api.status import Severity, Stage, Violation
 
 CODES: dict[str, "Code"] = {}
+# The `expected` of a violation in which a request got another request's answer. No waiver applies to one.
+OWN_ANSWER = "the request's own answer"
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,8 @@ class Code:
     severity: Severity = Severity.ERROR
     # There is no model to serve, or not the one asked for, so no waiver or policy lets it through.
     fatal: bool = False
+    # No fault was proved, so an Error of this code alone gives the verdict Inconclusive.
+    inconclusive: bool = False
 
     def __post_init__(self) -> None:
         CODES[self.name] = self
@@ -56,7 +60,7 @@ class Refusal(Exception):
 INVALID_SPEC = Code(
     "InvalidSpec",
     Stage.SPEC,
-    "A field of the resource is wrong, or contradicts another.",
+    "A field of the resource is wrong, is written with no value, or contradicts another.",
     "correct the field",
     fatal=True,
 )
@@ -93,8 +97,7 @@ BATCHING_NOT_APPLIED = Code(
 SETTING_IGNORED = Code(
     "SettingIgnored",
     Stage.SPEC,
-    "A setting is valid and has no effect: a waiver names a tensor that the contract lacks, or a field such "
-    "as `dynamic:` is empty, which counts as left out. Only `lint` and `verify` can see an empty field.",
+    "A setting is valid and has no effect, such as a waiver for a tensor that the contract lacks.",
     "correct the setting, or remove it",
     Severity.WARNING,
 )
@@ -124,9 +127,10 @@ DIGEST_MISMATCH = Code(
 ARTIFACT_CORRUPT = Code(
     "ArtifactCorrupt",
     Stage.ARTIFACT,
-    "A file is not what its name says: it is cut short, a Git LFS pointer, an HTML page or a checkpoint, or "
-    "its external data is missing.",
-    "export the model again and upload the whole of it",
+    "A file is not what its name says: it is cut short, a Git LFS pointer, a web page, an archive, "
+    "compressed or a checkpoint, or its external data is missing.",
+    "compare the stored file with the one that was exported, and upload the model's own file, whole and "
+    "unpacked",
     fatal=True,
 )
 ARTIFACT_LAYOUT = Code(
@@ -308,16 +312,28 @@ BATCH_ROWS_LOST = Code(
     "BatchRowsLost",
     Stage.BATCHING,
     "An output's first axis is not the batch, as when it counts detections. Triton deals out one row for "
-    "each row of the request and drops the rest, leaving a valid shape.",
+    "each row of the request and drops the rest, leaving a valid shape. Where requests are merged, those "
+    "rows go to other clients, and no waiver applies.",
     "turn batching off, or pad the outputs to [batch, K, ...]",
 )
 BATCH_CROSSTALK = Code(
     "BatchCrosstalk",
     Stage.BATCHING,
     "A row's answer depends on the rows that share its batch. Dynamic quantisation does this, and so does a "
-    "softmax or a normalisation over the wrong axis.",
+    "softmax or a normalisation over the wrong axis. A tolerance or a waiver excuses such drift, and never "
+    "an answer that is another request's.",
     "turn batching off, or export the model so that rows stand alone (static quantisation, evaluation "
     "mode); if the difference is acceptable, set a tolerance or waive it",
+)
+BATCHING_UNPROVEN = Code(
+    "BatchingUnproven",
+    Stage.BATCHING,
+    "Requests are merged, and no rows were found whose answers differ, so a client that got another's "
+    "answer would go unnoticed. The verdict is Inconclusive, and the model is not admitted. It is a warning "
+    "for an output that never varies, where another output shows that each request gets its own answer.",
+    "add a sample whose answer differs from the others, remove spec.batching.dynamic, or waive "
+    "BatchingUnproven",
+    inconclusive=True,
 )
 BATCHING_INACTIVE = Code(
     "BatchingInactive",

@@ -1,7 +1,8 @@
 """Whether two answers are the same but for rounding."""
 
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 import numpy as np
@@ -16,6 +17,9 @@ _ROUNDING = {DType.FP64: 1e-4, DType.FP32: 1e-4, DType.FP16: 2e-3, DType.BF16: 1
 _MOST_ROUNDING = 0.1
 _FLOOR = 1e-6
 _FILLER = 9999
+# Padding is no difference, but of two answers that match, the one of the same shape is the nearer.
+_PADDING = 1e-30
+_LONGEST_TEXT = 4096
 
 
 class Leeway(Enum):
@@ -40,6 +44,13 @@ class Ruler:
     # By output: its typical magnitude, and how far it moves between two runs of one request.
     scales: Mapping[str, float] = field(default_factory=dict)
     noise: Mapping[str, float] = field(default_factory=dict)
+    # Whether a gap may quote text. Otherwise it gives the position and the lengths.
+    quotes_text: bool = False
+
+    @property
+    def strict(self) -> "Ruler":
+        """The same ruler, allowing only for rounding."""
+        return replace(self, tolerance=None, noise={})
 
     def gap(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Gap | None:
         if expected.shape != observed.shape:
@@ -50,7 +61,11 @@ class Ruler:
             wrong = np.asarray(expected != observed)
         if not wrong.any():
             return None
-        return Gap(_describe(expected, observed, wrong), float(wrong.mean()))
+        return Gap(_describe(expected, observed, wrong, self.quotes_text), float(wrong.mean()))
+
+    def row_gap(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Gap | None:
+        """The gap between two answers to one row, either of which may be padded to its batch's longest."""
+        return self.gap(name, *without_padding(expected, observed), leeway)
 
     def _beyond_rounding(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Array:
         ours, theirs = expected.astype(np.float64), observed.astype(np.float64)
@@ -87,6 +102,39 @@ def distance(one: Array, other: Array) -> float:
     return float(apart[np.isfinite(apart)].max(initial=0.0))
 
 
+def separation(one: Array, other: Array) -> float:
+    """How far apart two answers are as a whole: Euclidean for measurements, a count for ids and words."""
+    if one.shape == other.shape:
+        return _separation(one.ravel(), other.ravel())
+    one, other = without_padding(one, other)
+    if one.shape == other.shape:
+        return _PADDING + _separation(one.ravel(), other.ravel())
+    filler = b"" if dtype_of(one) is DType.BYTES else 0
+    length = max(one.size, other.size)
+    one, other = (
+        np.concatenate([array.ravel(), np.full(length - array.size, filler, array.dtype)])
+        for array in (one, other)
+    )
+    return _PADDING + _separation(one, other)
+
+
+def _separation(one: Array, other: Array) -> float:
+    dtypes = {dtype_of(one), dtype_of(other)}
+    if dtypes == {DType.BYTES}:
+        pairs = (pair for pair in zip(one, other, strict=True) if pair[0] != pair[1])
+        return float(sum(max(len(_words(ours) ^ _words(theirs)), 1) for ours, theirs in pairs))
+    # Integers of one byte are pixels or quantised values. Wider ones are ids, of which none is near another.
+    if not all(dtype.is_float or dtype in (DType.INT8, DType.UINT8) for dtype in dtypes):
+        return float(np.count_nonzero(one != other))
+    with np.errstate(all="ignore"):
+        apart = one.astype(np.float64) - other.astype(np.float64)
+        return float(np.sqrt(np.square(apart[np.isfinite(apart)].clip(-1e100, 1e100)).sum()))
+
+
+def _words(text: bytes) -> set[bytes]:
+    return set(re.findall(rb"[\w\x80-\xff]+", text[:_LONGEST_TEXT]))
+
+
 def without_padding(one: Array, other: Array) -> tuple[Array, Array]:
     """Two rows cut to their common part, where all that either has beyond it is one filler value."""
     if one.shape == other.shape or one.ndim != other.ndim:
@@ -101,18 +149,19 @@ def without_padding(one: Array, other: Array) -> tuple[Array, Array]:
     return one[common], other[common]
 
 
-def _describe(expected: Array, observed: Array, wrong: Array) -> str:
+def _describe(expected: Array, observed: Array, wrong: Array, quotes_text: bool) -> str:
     where = np.flatnonzero(wrong)
     if dtype_of(expected).is_float and dtype_of(observed).is_float:
         with np.errstate(all="ignore"):
             apart = abs(expected.astype(np.float64) - observed.astype(np.float64)).ravel()[where]
         where = where[[np.argmax(apart)]]
     index = [int(axis) for axis in np.unravel_index(where[0], expected.shape)]
-    return f"{_show(observed, where[0])} in place of {_show(expected, where[0])} at {index}"
+    got, wanted = (_show(array, where[0], quotes_text) for array in (observed, expected))
+    return f"{got} in place of {wanted} at {index}"
 
 
-def _show(array: Array, at: int) -> str:
+def _show(array: Array, at: int, quotes_text: bool) -> str:
     value = array.flat[at]
     if isinstance(value, bytes):
-        return repr(value[:60].decode(errors="replace"))
+        return repr(value[:60].decode(errors="replace")) if quotes_text else f"a text of {len(value)} bytes"
     return f"{float(value):.6g}" if dtype_of(array).is_float else str(value)

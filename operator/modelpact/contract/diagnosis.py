@@ -1,5 +1,6 @@
 """From the text of an error to its cause."""
 
+import builtins
 import re
 from collections.abc import Sequence
 
@@ -14,6 +15,9 @@ MAX_ENDS = 16 * 1024
 MAX_GIST = 400
 _ABOUT_FORM = {code.name for code in (codes.DTYPE_MISMATCH, codes.RANK_MISMATCH, codes.SHAPE_MISMATCH)}
 _EXCEPTION = re.compile(r"\b[A-Za-z]{0,40}(Error|Exception|Interrupt|Exit): \S")
+_BUILT_IN_EXCEPTION = re.compile(
+    rf"\b({'|'.join(name for name in vars(builtins) if name.endswith('Error'))})(?=: )"
+)
 _NOISE = re.compile(
     r"At:$|Traceback |File \"|[~^\-=+|\s]+$|\S{1,300}\(\d+\): \S+$|<frozen |frame #\d|\d+ +\S*::"
     r"|\[Hint|\[operator|Exception raised from|\(at /|Error Message Summary|C\+\+ Traceback"
@@ -78,6 +82,13 @@ def gist(error: str) -> str:
     line = " ".join(lines[index : index + 2]) if lines[index].endswith(":") else lines[index]
     line = _POSITIONS.sub("", _WRAPPERS.sub("", line[: 8 * MAX_GIST])).strip().rstrip(";") or line
     return line if len(line) <= MAX_GIST else line[: MAX_GIST - 1] + "…"
+
+
+def withheld(error: str) -> str:
+    """Describes an error without its text. A sample that it quotes may be cut or escaped past finding."""
+    kind = _BUILT_IN_EXCEPTION.search(_ends(error))
+    what = kind[0] if kind else "an error"
+    return f"{what} of {len(error)} characters, which may quote a stored sample; `modelpact verify` shows it"
 
 
 def shape_at_load(error: str) -> tuple[str, tuple[int, ...]] | None:

@@ -7,7 +7,7 @@ from typing import Self
 from modelpact.api.report import Report, Verdict
 from modelpact.api.status import MAX_VIOLATIONS, Check, Result, Severity, Stage, Violation
 from modelpact.api.verification import Policy, Verification, Waiver
-from modelpact.contract.catalogue import BREAKING_CHANGE, CODES
+from modelpact.contract.catalogue import BREAKING_CHANGE, CODES, OWN_ANSWER
 
 # Checks that several layers name. The operator reads LOAD in the reports of earlier agents too.
 ARTIFACT, LOAD = "Artifact", "Load"
@@ -61,12 +61,13 @@ def amended(report: Report, name: str, finding: Finding | None, waivers: Sequenc
 def with_violations(report: Report, violations: Iterable[Violation]) -> Report:
     report = report.replace(violations=arrange(violations))
     if report.errors:
-        return report.replace(verdict=Verdict.FAIL)
+        unproven = all(map(is_inconclusive, report.errors))
+        return report.replace(verdict=Verdict.INCONCLUSIVE if unproven else Verdict.FAIL)
     return report.replace(verdict=Verdict.PASS) if report.verdict is Verdict.FAIL else report
 
 
 def waive(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
-    if violation.severity is Severity.WARNING or is_fatal(violation):
+    if violation.severity is Severity.WARNING or is_fatal(violation) or is_mixup(violation):
         return violation
     for waiver in waivers:
         if waiver.code == violation.code and waiver.tensor in (None, violation.tensor):
@@ -79,10 +80,12 @@ def arrange(violations: Iterable[Violation]) -> list[Violation]:
     """Errors before warnings and causes before effects, each cause once, and no more than a status holds."""
     stages = list(Stage)
 
-    def order(violation: Violation) -> tuple[bool, bool, int]:
+    def order(violation: Violation) -> tuple[bool, bool, bool, int, bool]:
         # A change that breaks clients follows from whatever else is wrong with the model.
         effect = violation.code == BREAKING_CHANGE.name
-        return violation.severity is Severity.WARNING, effect, stages.index(violation.stage)
+        warning, stage = violation.severity is Severity.WARNING, stages.index(violation.stage)
+        # Only the first of a cause is kept, and drift that can be waived must not hide a mix-up.
+        return warning, is_inconclusive(violation), effect, stage, not is_mixup(violation)
 
     distinct: dict[tuple[str | None, ...], Violation] = {}
     for violation in sorted(violations, key=order):
@@ -98,6 +101,16 @@ def cause(violation: Violation) -> tuple[str | None, ...]:
 
 def is_fatal(violation: Violation) -> bool:
     return violation.code in CODES and CODES[violation.code].fatal
+
+
+def is_inconclusive(violation: Violation) -> bool:
+    """Whether it says that a proof is missing, and not that the model is at fault."""
+    return violation.code in CODES and CODES[violation.code].inconclusive
+
+
+def is_mixup(violation: Violation) -> bool:
+    """Whether it says that a request got another request's answer."""
+    return violation.expected == OWN_ANSWER
 
 
 def admits(report: Report, verification: Verification) -> bool:

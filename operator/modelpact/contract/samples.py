@@ -193,8 +193,8 @@ def _npy(content: bytes) -> Array:
         shape, fortran, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
             stream
         )
-    except (SyntaxError, TokenError, TypeError) as error:
-        raise ValueError("an array's header is damaged") from error
+    except (SyntaxError, TokenError, TypeError, ValueError):  # NumPy's own message quotes the file.
+        raise ValueError("an array's header is damaged") from None
     if dtype.kind not in "biufSU":
         raise ValueError(
             f"an array has the type {dtype}, which needs a pickle: save numbers or np.array(texts)"
@@ -209,5 +209,8 @@ def _stored(terms: Terms, tensor: Tensor, array: Array) -> Array:
             values = (array.astype(np.uint8) if array.dtype.kind == "b" else array).ravel().tolist()
             array = from_values(values, tensor.dtype, array.shape)
         except ValueError as error:
+            if array.dtype.kind in "SU":  # The error quotes the text, and the file is not for all to read.
+                why = f"it is saved as text, which cannot be sent as {tensor.dtype}"
+                raise ValueError(f"{tensor.name} cannot be read: {why}") from None
             raise ValueError(f"{tensor.name} cannot be read: {error}") from error
     return _as_it_travels(terms, tensor, array)

@@ -5,8 +5,8 @@ import itertools
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -14,23 +14,26 @@ from typing import Any
 import numpy as np
 
 from modelpact.api.contract import Encoding
+from modelpact.api.dtypes import DType
 from modelpact.api.scalars import seconds
-from modelpact.api.status import Stage, Violation
+from modelpact.api.status import Severity, Stage, Violation
 from modelpact.api.verification import Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import Refusal
 from modelpact.contract.closeness import Ruler
 from modelpact.contract.conformance import check_response, missing_output
-from modelpact.contract.diagnosis import diagnose_inference, gist
+from modelpact.contract.diagnosis import diagnose_inference, gist, withheld
+from modelpact.contract.findings import waive
 from modelpact.contract.recordings import Recording
 from modelpact.contract.samples import Examples
 from modelpact.contract.sizing import Sizes, input_bytes
 from modelpact.contract.synthesis import Synthesizer
 from modelpact.contract.terms import Terms
+from modelpact.probes.evidence import Evidence
 from modelpact.probes.fixed_batch import RowCounts
 from modelpact.probes.serving import Serving
-from modelpact.protocols.server import Malformed, Rejected, Request, Server, TimedOut
+from modelpact.protocols.server import SHED, Malformed, Rejected, Request, Server, TimedOut, Unreachable
 
 DEFAULT_BUDGET = 128 * 2**20
 
@@ -44,6 +47,14 @@ class Skip(Exception):
 
 class Undecided(Exception):
     """The probe ran and proved nothing. The argument says why."""
+
+
+class GuessFailed(Undecided):
+    """A request that the contract does not promise got no sound answer. That is no fault of the model."""
+
+    def __init__(self, violation: Violation) -> None:
+        super().__init__(f"beyond what the contract promises, {violation.message}")
+        self.timed_out = violation.code == codes.INFERENCE_TIMEOUT.name
 
 
 # A probe returns its evidence. It fails by raising Refusal, or by adding to `Bench.noticed`.
@@ -67,6 +78,10 @@ class Subject:
     budget: int = DEFAULT_BUDGET
     # The most requests in flight, where that must be few.
     concurrency: int | None = None
+    # Whether the server may have clients, whom a crash would hurt.
+    shared: bool = True
+    # Whether messages may quote the text of stored samples.
+    quotes_samples: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,7 +99,13 @@ class Bench:
         self.terms = subject.terms
         self.verification = subject.verification
         self.serving = serving
-        self.ruler = Ruler(subject.verification.tolerance)
+        has_text = any(tensor.dtype is DType.BYTES for tensor in (*self.terms.inputs, *self.terms.outputs))
+        # Any answer may hold a sample's text, since a faulty model gives one request what was another's.
+        self._hides_text = has_text and self.verification.has_stored_samples and not subject.quotes_samples
+        self._has_sent_samples = False
+        self._guessing = False
+        self.ruler = Ruler(subject.verification.tolerance, quotes_text=not self._hides_text)
+        self.evidence = Evidence()
         self.first: Exchange | None = None
         self.answered = 0
         self.last_round_trip = 0.0
@@ -119,13 +140,28 @@ class Bench:
         salt = f"{self.serving.earlier_requests}/{next(self._draws)}" if self.serving.cached else ""
         return Synthesizer(self.terms, seed + salt)
 
-    def require_comparable_answers(self) -> None:
-        if not self.verification.deterministic:
-            raise Skip("spec.verification.deterministic is false")
+    @property
+    def merges(self) -> bool:
+        """Whether different clients' requests run as one batch: by the served config, or else by promise."""
+        if self.serving.config is None:
+            return bool(self.terms.max_batch > 1 and self.terms.batching and self.terms.batching.dynamic)
+        return bool(self.serving.all_mergers or self.serving.merges_sequences)
+
+    @property
+    def errors(self) -> list[Violation]:
+        """The confirmed violations that no waiver excuses."""
+        return list(filter(self._is_error, self.confirmed))
+
+    def _is_error(self, violation: Violation) -> bool:
+        return waive(violation, self.verification.waive).severity is Severity.ERROR
+
+    def is_noisy(self, name: str) -> bool:
+        """Whether one request may get different answers in this output."""
+        return not self.verification.deterministic or name in self.evidence.unsteady
 
     def comparable(self, *answers: Arrays) -> list[str]:
-        """The outputs that all the answers hold, less those already known to wander."""
-        wandering = {each.tensor for each in self.confirmed if each.code == codes.NONDETERMINISTIC.name}
+        """The outputs that all the answers hold, less those already refused for differing between runs."""
+        wandering = {each.tensor for each in self.errors if each.code == codes.NONDETERMINISTIC.name}
         names = (tensor.name for tensor in self.terms.outputs if tensor.name not in wandering)
         return [name for name in names if all(name in answer for answer in answers)]
 
@@ -168,17 +204,59 @@ class Bench:
     ) -> Arrays:
         """Sends a request that the contract allows, and checks the answer. `what` names it in messages."""
         request, started = self.request(inputs, encoding, parameters), time.perf_counter()
+        self._has_sent_samples |= any(inputs is example.inputs for example in self.subject.examples.usable)
         try:
-            responses = await self.server.infer(request)
+            responses = await self._infer(request)
         except (Rejected, TimedOut, Malformed) as error:
-            raise Refusal(self._explain(error, what)) from error
+            violation = self._explain(error, what)
+            if self._guessing and not SHED.search(violation.message):
+                raise GuessFailed(violation) from None
+            raise Refusal(violation) from None
         self.last_round_trip = time.perf_counter() - started
         self.answered += bool(responses)
         found = await asyncio.to_thread(self._check, inputs, responses)
-        self.noticed += (each.reworded(f"for {what}, {each.message}") for each in found)
-        for each in responses:
-            self.row_counts.note(inputs, each)
+        found = [violation.reworded(f"for {what}, {violation.message}") for violation in found]
+        if not self._guessing:
+            self.noticed += found
+            for outputs in responses:
+                self.row_counts.note(inputs, outputs)
+        elif fault := next(filter(self._is_error, found), None):
+            raise GuessFailed(fault)
         return _joined(responses)
+
+    @contextmanager
+    def guessing(self, active: bool = True) -> Iterator[None]:
+        """Within this, `ask` raises GuessFailed for an error or a faulty answer, and notices nothing."""
+        before, self._guessing = self._guessing, self._guessing or active
+        try:
+            yield
+        finally:
+            self._guessing = before
+
+    def quote(self, error: Exception) -> str:
+        """What may be repeated of a server's error."""
+        if not self._withholds_errors:
+            return gist(str(error))
+        shed = SHED.search(str(error))
+        return shed[0] if shed else withheld(str(error))
+
+    @property
+    def _withholds_errors(self) -> bool:
+        return self._hides_text and self._has_sent_samples
+
+    async def _infer(self, request: Request) -> list[Arrays]:
+        """A gateway's error may quote the request too."""
+        try:
+            return await self.server.infer(request)
+        except Unreachable as error:
+            if not self._withholds_errors:
+                raise
+            raise Unreachable(f"a request did not reach the model: {self.quote(error)}") from None
+        except Refusal as refusal:
+            if not self._withholds_errors:
+                raise
+            code = codes.CODES[refusal.violation.code]
+            raise Refusal(code.at(f"the server turned a request away: {self.quote(refusal)}")) from None
 
     def _check(self, inputs: Arrays, responses: list[Arrays]) -> list[Violation]:
         whole = not self.serving.decoupled
@@ -197,11 +275,20 @@ class Bench:
             limit = self.verification.timeout
             return codes.INFERENCE_TIMEOUT.at(f"{what} got no answer in {limit}", expected=limit)
         if isinstance(error, Malformed):
-            return codes.MALFORMED_RESPONSE.at(f"for {what}, {error}", tensor=error.tensor)
+            why = f"the answer cannot be read: {self.quote(error)}" if self._withholds_errors else error
+            return codes.MALFORMED_RESPONSE.at(f"for {what}, {why}", tensor=self._declared(error.tensor))
+        reason = self.quote(error)
         if known := diagnose_inference(str(error)):
+            if self._withholds_errors:
+                code, tensor = codes.CODES[known.code], self._declared(known.tensor)
+                known = code.at(f"{what} failed: {reason}", tensor=tensor)
             return known.replace(stage=min(known.stage, Stage.BATCHING, key=list(Stage).index))
-        reason = gist(str(error))
         return codes.INFERENCE_FAILED.at(f"{what} failed: {reason}", observed=reason)
+
+    def _declared(self, name: str | None) -> str | None:
+        """A tensor's name that a server gave, unless it may be a piece of a sample."""
+        names = [tensor.name for tensor in (*self.terms.inputs, *self.terms.outputs)]
+        return name if not self._withholds_errors or name in names else None
 
 
 def _joined(responses: list[Arrays]) -> Arrays:

@@ -34,8 +34,10 @@ def burst_size(bench: Bench, row: Arrays) -> int:
     return count
 
 
-async def send_burst(bench: Bench, requests: Sequence[Sequence[Arrays]]) -> Burst:
-    before = await _totals(bench)
+async def send_burst(
+    bench: Bench, requests: Sequence[Sequence[Arrays]], mergers: Sequence[str | None]
+) -> Burst:
+    before = await _totals(bench, mergers)
     what = f"one of {len(requests)} concurrent requests"
     outcomes = await asyncio.gather(
         *(rows.ask_rows(bench, each, what) for each in requests), return_exceptions=True
@@ -56,7 +58,7 @@ async def _settled(
     """Triton counts a request after answering it, and the execution after that. Wait until both are in."""
     previous = None
     for _ in range(20):
-        after = await _totals(bench)
+        after = await _totals(bench, list(before))
         added = {name: after[name] - before[name] for name in before if name in after}
         if added == previous and all(each.requests >= sent for each in added.values()):
             break
@@ -65,6 +67,6 @@ async def _settled(
     return added
 
 
-async def _totals(bench: Bench) -> dict[str | None, Statistics]:
-    totals = {name: await bench.server.statistics(name) for name in bench.serving.mergers or [None]}
+async def _totals(bench: Bench, mergers: Sequence[str | None]) -> dict[str | None, Statistics]:
+    totals = {name: await bench.server.statistics(name) for name in mergers or [None]}
     return {name: each for name, each in totals.items() if each is not None}

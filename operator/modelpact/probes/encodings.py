@@ -4,10 +4,11 @@ from functools import partial
 
 from modelpact.api.contract import Encoding
 from modelpact.contract import catalogue as codes
-from modelpact.contract.arrays import Arrays, is_text
+from modelpact.contract.arrays import Array, Arrays, is_text
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.closeness import Leeway
 from modelpact.probes.bench import Bench, Undecided
+from modelpact.probes.known_answers import match
+from modelpact.probes.witnesses import require_varying, witnesses
 
 # As JSON, more than this passes Triton's limit on a request; as Python objects, it fills our memory.
 MOST_LISTED_ELEMENTS = 3_000_000
@@ -15,24 +16,41 @@ _OWN_CAUSES = (codes.INFERENCE_TIMEOUT.name, codes.MALFORMED_RESPONSE.name)
 
 
 async def encodings(bench: Bench) -> str:
-    reference = await _ask_as(bench, bench.encoding)
-    tried, untried = [], []
-    for encoding in _promised(bench):
-        if why := _obstacle(bench, encoding):
-            untried.append(f"{encoding} ({why})")
-            continue
-        tried.append(encoding)
-        answer = reference if encoding is bench.encoding else await _ask_as(bench, encoding)
-        if bench.verification.deterministic:
-            _compare(bench, encoding, reference, answer)
-    outcome = f"{'the same answer' if bench.verification.deterministic else 'answered'} as {', '.join(tried)}"
+    found = await witnesses(bench)
+    untried: dict[Encoding, str] = {}
+    for inputs in found.requests:
+        untried |= await _in_each_encoding(bench, inputs)
+    tried = [encoding for encoding in _promised(bench) if encoding not in untried]
+    outcome = f"the same answer as {', '.join(tried)}"
     if untried:
-        raise Undecided(f"{f'{outcome}; ' if tried else ''}not tried: {', '.join(untried)}")
+        reasons = ", ".join(f"{encoding} ({why})" for encoding, why in untried.items())
+        raise Undecided(f"{f'{outcome}; ' if tried else ''}not tried: {reasons}")
+    if tried != [bench.encoding]:
+        require_varying(found, outcome)
     return outcome
 
 
-async def _ask_as(bench: Bench, encoding: Encoding) -> Arrays:
-    ask = partial(bench.ask, bench.base.inputs, f"a request as {encoding}", encoding)
+async def _in_each_encoding(bench: Bench, inputs: Arrays) -> dict[Encoding, str]:
+    """Returns why each encoding that was not compared was not."""
+    reference, untried = await _ask_as(bench, inputs, bench.encoding), {}
+    for encoding in _promised(bench):
+        if why := _obstacle(bench, encoding, [*inputs.values(), *reference.values()]):
+            untried[encoding] = why
+        elif encoding is not bench.encoding:
+            ask = partial(_ask_as, bench, inputs, encoding)
+            answer = await ask()
+            expected = {name: reference[name] for name in bench.comparable(reference, answer)}
+            outcome = await match(bench, bench.ruler, expected, answer, ask)
+            for name, gap in outcome.gaps.items():
+                got = f"as {encoding}, a request got {gap.description} in {name}, against {bench.encoding}"
+                bench.noticed.append(codes.ENCODING_MISMATCH.at(got, tensor=name, observed=encoding))
+            if outcome.unmeasured:
+                untried[encoding] = "the response cache hides how noisy the answers are"
+    return untried
+
+
+async def _ask_as(bench: Bench, inputs: Arrays, encoding: Encoding) -> Arrays:
+    ask = partial(bench.ask, inputs, f"a request as {encoding}", encoding)
     try:
         return await ask()
     except Refusal as refusal:
@@ -54,8 +72,7 @@ def _promised(bench: Bench) -> list[Encoding]:
     return [each for each in bench.terms.encodings if each.is_grpc or not by_default]
 
 
-def _obstacle(bench: Bench, encoding: Encoding) -> str | None:
-    arrays = [*bench.base.inputs.values(), *bench.base.answer.values()]
+def _obstacle(bench: Bench, encoding: Encoding, arrays: list[Array]) -> str | None:
     if encoding not in bench.server.encodings:
         return "this address does not speak it"
     if not encoding.is_binary and sum(array.size for array in arrays) > MOST_LISTED_ELEMENTS:
@@ -63,10 +80,3 @@ def _obstacle(bench: Bench, encoding: Encoding) -> str | None:
     if encoding is Encoding.HTTP_JSON and not all(map(is_text, arrays)):
         return "the bytes are not UTF-8"
     return None
-
-
-def _compare(bench: Bench, encoding: Encoding, reference: Arrays, answer: Arrays) -> None:
-    for name in bench.comparable(reference, answer):
-        if gap := bench.ruler.gap(name, reference[name], answer[name], Leeway.OTHER_RUN):
-            message = f"as {encoding}, a request got {gap.description} in {name}, against {bench.encoding}"
-            bench.noticed.append(codes.ENCODING_MISMATCH.at(message, tensor=name, observed=encoding))

@@ -33,6 +33,8 @@ class Case:
     gpu: bool | str = False
     budget: int = DEFAULT_BUDGET
     concurrency: int | None = None
+    # Whether messages may quote the text of stored samples. Only for a report to the samples' own user.
+    quotes_samples: bool = False
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,9 @@ async def subject_of(case: Case, loaded: Loaded) -> Subject:
         unbatched=loaded.unbatched,
         budget=case.budget,
         concurrency=case.concurrency,
+        # A twin is offered only where the model has no clients. In a pool, the other members have.
+        shared=loaded.unbatched is None or spec.pool is not None,
+        quotes_samples=case.quotes_samples,
     )
 
 

@@ -11,7 +11,7 @@ from modelpact.protocols.server import Malformed, Rejected, TimedOut
 
 async def batch_limit(bench: Bench) -> str:
     rows.require_batches(bench, 1)
-    pool, limit = rows.pools(bench, "limit")[0], bench.terms.max_batch
+    pool, limit = rows.first_rows(bench, "limit"), bench.terms.max_batch
     if rows.most_rows(bench, pool[0]) < limit:
         raise Skip(f"a batch of {limit} would pass maxElements, or not fit in memory here")
     full = list(islice(cycle(pool), limit))

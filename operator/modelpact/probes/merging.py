@@ -40,12 +40,13 @@ async def dynamic_batching(bench: Bench) -> str:
 
 async def _burst(bench: Bench) -> dict[str | None, Statistics]:
     # An ensemble that takes no batch of its own may still have members that merge.
-    pool = rows.pools(bench, "merging", 1)[0] if bench.terms.batching else [bench.base.inputs]
+    pool = rows.first_rows(bench, "merging", 1) if bench.terms.batching else [bench.base.inputs]
     count = burst_size(bench, pool[0])
     if bench.serving.cached and bench.base.synthetic:
         synthesizer = bench.synthesizer("merging")
         pool = [synthesizer.request(rows.sizes_of(bench, pool[0])) for _ in range(count)]
-    return (await send_burst(bench, [[row] for row in islice(cycle(pool), count)])).statistics
+    requests = [[row] for row in islice(cycle(pool), count)]
+    return (await send_burst(bench, requests, bench.serving.mergers)).statistics
 
 
 def _queued(added: Statistics, delay: float) -> bool:

@@ -1,19 +1,20 @@
-"""Rows to build batches from, and the comparison of a row's answers."""
+"""Rows to build batches from, and requests of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from modelpact.api.contract import BATCH
 from modelpact.contract import sizing
-from modelpact.contract.arrays import Array, Arrays, dtype_of, to_bytes
-from modelpact.contract.closeness import Gap, Leeway, without_padding
+from modelpact.contract.arrays import Arrays, to_bytes
 from modelpact.contract.synthesis import Kind
 from modelpact.probes.bench import Bench, Skip
+from modelpact.probes.evidence import Pool
 
 ROWS = 6
-# Rounding can tip a near tie, so whole numbers must differ widely, and in more than one row, to count.
-_TIPPED_SHARE = 0.05
+# Of each shape, no more of the samples' rows than this are looked at.
+MOST_SAMPLE_ROWS = 256
 
 
 def require_batches(bench: Bench, rows: int = 2) -> None:
@@ -25,30 +26,52 @@ def require_batches(bench: Bench, rows: int = 2) -> None:
         raise Skip("maxBatchSize is 1")
 
 
-def pools(bench: Bench, seed: str, count: int = ROWS) -> list[list[Arrays]]:
-    """Lists of distinct rows of one shape: made-up ones, a quiet and a loud one first, and the samples'."""
-    found = [made_up(bench, seed, count)] if bench.base.synthetic else []
+def pools(bench: Bench) -> list[Pool]:
+    """Made-up rows, a quiet and a loud one first; the samples' rows; and those that a search found."""
+    if bench.evidence.pools is None or bench.serving.cached:
+        made = [Pool(made_up(bench, "crosstalk", ROWS), made_up=True)] if bench.base.synthetic else []
+        given = sorted(sample_rows(bench), key=len, reverse=True)[:1]
+        bench.evidence.pools = made + [Pool(rows[:ROWS]) for rows in given]
+    return [*bench.evidence.pools, *bench.evidence.found]
+
+
+def first_rows(bench: Bench, seed: str, count: int = ROWS) -> list[Arrays]:
+    """Rows for a probe that compares no answers."""
+    if bench.base.synthetic:
+        return made_up(bench, seed, count)
+    return max(sample_rows(bench), key=len)[:count]
+
+
+def sample_rows(bench: Bench) -> list[list[Arrays]]:
+    """The samples' distinct rows, by shape. Every sample's first row comes before any sample's second."""
+    examples = (_rows_of(bench, example.inputs) for example in bench.subject.examples.usable)
     by_shape: dict[object, list[Arrays]] = {}
-    for example in bench.subject.examples.usable:
-        for index in range(len(next(iter(example.inputs.values())))):
-            row = {name: array[index : index + 1] for name, array in example.inputs.items()}
-            by_shape.setdefault(frozenset((name, array.shape) for name, array in row.items()), []).append(row)
-    if by_shape:
-        found.append(max(map(_distinct, by_shape.values()), key=len)[:count])
-    return found
+    for row in (row for turn in zip_longest(*examples) for row in turn if row is not None):
+        by_shape.setdefault(frozenset((name, array.shape) for name, array in row.items()), []).append(row)
+    return [distinct(rows[:MOST_SAMPLE_ROWS]) for rows in by_shape.values()]
 
 
-def made_up(bench: Bench, seed: str, count: int) -> list[Arrays]:
-    synthesizer, sizes = bench.synthesizer(seed), row_sizes(bench)
+def _rows_of(bench: Bench, inputs: Arrays) -> Iterator[Arrays]:
+    if not bench.terms.batching:
+        yield inputs
+        return
+    for index in range(min(len(next(iter(inputs.values()))), MOST_SAMPLE_ROWS)):
+        yield {name: array[index : index + 1] for name, array in inputs.items()}
+
+
+def made_up(bench: Bench, seed: str, count: int, sizes: sizing.Sizes | None = None) -> list[Arrays]:
+    synthesizer, sizes = bench.synthesizer(seed), sizes or row_sizes(bench)
     kinds = [Kind.QUIET, Kind.LOUD] + [Kind.ORDINARY] * count
-    rows = _distinct(synthesizer.request(sizes, kind) for kind in kinds[:count])
+    rows = distinct(synthesizer.request(sizes, kind) for kind in kinds[:count])
     if len(rows) < count:  # Few rows are possible, as with one integer in 0..1.
-        rows = _distinct([*rows, *(synthesizer.request(sizes) for _ in range(4 * count))])
+        rows = distinct([*rows, *(synthesizer.request(sizes) for _ in range(4 * count))])
     return rows[:count]
 
 
 def row_sizes(bench: Bench) -> sizing.Sizes:
     """Sizes for one row, small enough that maxElements allows a full batch of them, if any are."""
+    if not bench.terms.batching:
+        return bench.base.sizes
     full = bench.base.sizes | {BATCH: bench.terms.max_batch}
     bounded = all(None not in bench.terms.extremes(axis) for axis in sizing.free_axes(bench.terms).values())
     return ((sizing.within_cap(bench.terms, full, keep=BATCH) if bounded else None) or full) | {BATCH: 1}
@@ -66,6 +89,15 @@ def most_rows(bench: Bench, row: Arrays) -> int:
     return rows
 
 
+def most_rows_to_compare(bench: Bench, row: Arrays) -> int:
+    """How many such rows may go in one request whose answer is then split by row."""
+    return max(most_rows(bench, row), 1) if _has_rows(bench) else 1
+
+
+def _has_rows(bench: Bench) -> bool:
+    return bool(bench.terms.batching) and not (bench.serving.decoupled or bench.serving.sequential)
+
+
 def sizes_of(bench: Bench, inputs: Arrays) -> sizing.Sizes:
     return bench.base.sizes | sizing.sizes_of(
         bench.terms, {name: each.shape for name, each in inputs.items()}
@@ -73,7 +105,7 @@ def sizes_of(bench: Bench, inputs: Arrays) -> sizing.Sizes:
 
 
 def stack(rows: Sequence[Arrays]) -> Arrays:
-    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
+    return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]} if rows[1:] else rows[0]
 
 
 async def ask_rows(bench: Bench, rows: Sequence[Arrays], what: str | None = None) -> list[Arrays]:
@@ -81,22 +113,11 @@ async def ask_rows(bench: Bench, rows: Sequence[Arrays], what: str | None = None
     answer = await bench.ask(
         stack(rows), what or (f"a batch of {len(rows)}" if rows[1:] else "one row alone")
     )
+    if not _has_rows(bench):
+        return [answer]
     whole = {name: array for name, array in answer.items() if array.shape[:1] == (len(rows),)}
     return [{name: array[index : index + 1] for name, array in whole.items()} for index in range(len(rows))]
 
 
-def row_gap(bench: Bench, name: str, expected: Array, observed: Array, leeway: Leeway) -> Gap | None:
-    return bench.ruler.gap(name, *without_padding(expected, observed), leeway)
-
-
-def gap_between_sizes(bench: Bench, name: str, pairs: Sequence[tuple[Array, Array]]) -> Gap | None:
-    """Each pair is one row's answer alone and in a batch."""
-    gaps = [gap for pair in pairs if (gap := row_gap(bench, name, *pair, Leeway.OTHER_SIZE))]
-    if gaps and not dtype_of(pairs[0][0]).is_float:
-        share = sum(gap.share for gap in gaps) / len(pairs)
-        return gaps[0] if len(gaps) > 1 and share > _TIPPED_SHARE else None
-    return next(iter(gaps), None)
-
-
-def _distinct(rows: Iterable[Arrays]) -> list[Arrays]:
+def distinct(rows: Iterable[Arrays]) -> list[Arrays]:
     return list({tuple(to_bytes(row[name]) for name in sorted(row)): row for row in rows}.values())

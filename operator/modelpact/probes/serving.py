@@ -1,6 +1,6 @@
 """How a model is served, as far as its server tells."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +17,8 @@ class Serving:
     # The configs of the models that do the work: an ensemble's members, or else the model itself, as None.
     workers: Mapping[str | None, Any] = field(default_factory=dict)
     earlier_requests: int = 0
+    # The configs of the models that a Python model calls.
+    callees: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def is_ensemble(self) -> bool:
@@ -36,21 +38,33 @@ class Serving:
 
     @property
     def cached(self) -> bool:
-        return any(
-            config and config.response_cache.enable for config in (self.config, *self.workers.values())
-        )
+        configs = (self.config, *self.workers.values(), *self.callees.values())
+        return any(config and config.response_cache.enable for config in configs)
 
     @property
     def mergers(self) -> list[str | None]:
         """The workers that are set to merge requests."""
-        return [
-            name
-            for name, config in self.workers.items()
-            if config.HasField("dynamic_batching") and config.max_batch_size > 1
-        ]
+        return [name for name, config in self.workers.items() if _merges(config)]
+
+    @property
+    def all_mergers(self) -> list[str | None]:
+        """Every model in which the requests of two clients may meet, the called ones included."""
+        called = [name for name, config in self.callees.items() if _merges(config)]
+        return list(dict.fromkeys([*self.mergers, *called]))
+
+    @property
+    def merges_sequences(self) -> bool:
+        return any(
+            config.HasField("sequence_batching") and config.max_batch_size > 1
+            for config in self.workers.values()
+        )
 
 
-async def discover(server: Server) -> Serving:
+def _merges(config: Any) -> bool:
+    return bool(config.HasField("dynamic_batching") and config.max_batch_size > 1)
+
+
+async def discover(server: Server, called: Sequence[str] = ()) -> Serving:
     config = await server.config()
     if config is None:
         return Serving()
@@ -67,4 +81,5 @@ async def discover(server: Server) -> Serving:
                 if found := await server.config(step.model_name):
                     pending.append((step.model_name, found))
     statistics = await server.statistics()
-    return Serving(config, workers, statistics.requests if statistics else 0)
+    callees = {name: found for name in called[:MAX_MEMBERS] if (found := await server.config(name))}
+    return Serving(config, workers, statistics.requests if statistics else 0, callees)

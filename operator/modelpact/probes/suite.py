@@ -7,24 +7,27 @@ from dataclasses import dataclass
 from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import Finding, arrange, cause
+from modelpact.contract.findings import Finding, arrange, cause, is_mixup
 from modelpact.probes import extremes
-from modelpact.probes.bench import Bench, Probe, Skip, Subject, Undecided
+from modelpact.probes.bench import Bench, GuessFailed, Probe, Skip, Subject, Undecided
 from modelpact.probes.clients import clients
 from modelpact.probes.config import device, served_config
-from modelpact.probes.crosstalk import merged_rows, row_independence
+from modelpact.probes.crosstalk import row_independence
 from modelpact.probes.encodings import encodings
 from modelpact.probes.inference import inference
 from modelpact.probes.latency import latency
 from modelpact.probes.limit import batch_limit
 from modelpact.probes.lost_rows import rows_kept
+from modelpact.probes.merged_rows import merged_rows
 from modelpact.probes.merging import dynamic_batching
 from modelpact.probes.metadata import metadata
 from modelpact.probes.repeatability import repeatability
 from modelpact.probes.samples import samples
+from modelpact.probes.search import search
 from modelpact.probes.sequences import sequences
 from modelpact.probes.serving import discover
-from modelpact.protocols.server import Oversized
+from modelpact.probes.unproven import unproven_batching
+from modelpact.protocols.server import Oversized, Unreachable
 
 Suite = Mapping[str, Probe]
 
@@ -54,6 +57,9 @@ LIGHT: Suite = {name: FULL[name] for name in ("Metadata", "Device", "Inference",
 # For a later pod of a revision that is already admitted.
 GATE: Suite = {name: FULL[name] for name in ("Device", "Inference")}
 
+# These prove something only on rows whose answers differ, so they run again once a search has found some.
+_COMPARING = ("Repeatability", "Encodings", "Sequences", "RowsKept", "RowIndependence", "MergedRows")
+
 ATTEMPTS = 3
 
 
@@ -69,23 +75,54 @@ async def run_suite(
     subject: Subject, suite: Suite, starting: Callable[[str], None] = lambda _: None
 ) -> Outcome:
     """Raises Unreachable if the server goes away."""
-    bench = Bench(subject, await discover(subject.server))
+    bench = Bench(subject, await discover(subject.server, subject.others))
     sightings: Counter[object] = Counter()
-    findings = []
+    findings: dict[str, Finding] = {}
     for name, probe in suite.items():
         starting(name)
         if any(each.code == codes.INFERENCE_TIMEOUT.name for each in bench.confirmed):
-            findings.append(
-                Finding.skipped(name, "the model may still be busy with a request that timed out")
+            findings[name] = Finding.skipped(
+                name, "the model may still be busy with a request that timed out"
             )
         else:
-            findings.append(await _confirmed(name, probe, bench, sightings))
-            bench.confirmed += findings[-1].violations
+            findings[name] = await _confirmed(name, probe, bench, sightings)
+            bench.confirmed += findings[name].violations
+    # Last, so that a guess which the model cannot take spoils no other check.
+    if bench.evidence.wanted and not bench.errors:
+        starting("RowIndependence")
+        await _again_on_telling_rows(bench, suite, findings, sightings)
+    name = "Sequences" if bench.serving.sequential else "MergedRows"
+    if suite.get(name) is FULL[name] and bench.merges and bench.first and not bench.errors:
+        check, violations = findings[name].check, findings[name].violations
+        findings[name] = Finding(check, (*violations, *unproven_batching(bench, check.message)))
     answer = bench.first.answer if bench.first else {}
     shapes = {
         each.name: list(answer[each.name].shape) for each in subject.terms.outputs if each.name in answer
     }
-    return Outcome(list(map(bench.row_counts.explained, findings)), bench.answered > 0, shapes)
+    return Outcome(list(map(bench.row_counts.explained, findings.values())), bench.answered > 0, shapes)
+
+
+async def _again_on_telling_rows(
+    bench: Bench, suite: Suite, findings: dict[str, Finding], sightings: Counter[object]
+) -> None:
+    """Searches for rows whose answers differ, and on those repeats the checks that proved too little."""
+    evidence = bench.evidence
+    try:
+        evidence.found = await search(bench)
+        for name in filter(suite.__contains__, _COMPARING if evidence.found else ()):
+            earlier = findings[name]
+            if earlier.check.result in (Result.PASSED, Result.SKIPPED):
+                continue
+            evidence.forget_answers()
+            with bench.guessing(any(pool.guessed for pool in evidence.found)):
+                later = await _confirmed(name, suite[name], bench, sightings)
+            bench.confirmed += later.violations
+            # A fault that was found and waived stands, whatever the new rows show.
+            stands = earlier.check.result is Result.FAILED and later.check.result is not Result.FAILED
+            violations = tuple(arrange([*later.violations, *earlier.violations]))
+            findings[name] = Finding((earlier if stands else later).check, violations)
+    except (Unreachable, GuessFailed, Oversized, Refusal):
+        evidence.search_limit = "the search ended when the server stopped answering"
 
 
 async def _confirmed(name: str, probe: Probe, bench: Bench, sightings: Counter[object]) -> Finding:
@@ -95,14 +132,21 @@ async def _confirmed(name: str, probe: Probe, bench: Bench, sightings: Counter[o
         finding = await _attempt(name, probe, bench)
         sightings.update({cause(each) for each in finding.violations})
         suspected = arrange([*suspected, *finding.violations])
-        sure = [each for each in suspected if each.severity is Severity.WARNING or sightings[cause(each)] > 1]
+        sure = [each for each in suspected if _needs_no_repeat(each) or sightings[cause(each)] > 1]
         if len(sure) == len(suspected):
             break
+        bench.evidence.forget_answers()
     if any(each.severity is Severity.ERROR for each in sure):
         return Finding.of(name, sure, "")
     if len(sure) < len(suspected):
         return Finding.inconclusive(name, f"seen once, and not on repeating: {suspected[0].message}")
     return finding
+
+
+def _needs_no_repeat(violation: Violation) -> bool:
+    """A mix-up is reported only once it has been seen in several rows."""
+    seen_often = violation.code == codes.BATCH_CROSSTALK.name and is_mixup(violation)
+    return seen_often or violation.severity is Severity.WARNING
 
 
 async def _attempt(name: str, probe: Probe, bench: Bench) -> Finding:
@@ -111,7 +155,8 @@ async def _attempt(name: str, probe: Probe, bench: Bench) -> Finding:
         evidence = await probe(bench)
         return Finding.of(name, arrange(bench.noticed), evidence)
     except Refusal as refusal:
-        return Finding.of(name, arrange([*bench.noticed, refusal.violation]), "")
+        bench.noticed.append(refusal.violation)
+        unproven = Finding.inconclusive(name, refusal.violation.message)  # Where that is only a warning.
     except Skip as why:
         unproven = Finding.skipped(name, str(why))
     except Undecided as why:

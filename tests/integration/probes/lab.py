@@ -45,6 +45,12 @@ class Lab:
         path = models.onnx_model(self.folder / next(_names) / "model.onnx", nodes, inputs, outputs, weights)
         return await self.examine(path, **spec)
 
+    async def load(self, name):
+        """Loads a model that is already in the repository, as someone else would have."""
+        control = Control(self.triton.grpc)
+        await control.load(name)
+        await control.close()
+
     async def examine(self, path, case=None, **spec):
         resource = models.resource(next(_names), **spec)
         inspection, name = inspect_model(resource, path), resource.model_name

@@ -11,6 +11,7 @@ from tests.models import contract, node
 
 SEQ = [("x", "INT64", ["batch", "seq"])], [("y", "INT64", ["batch", "seq"])]
 TEXT = [("x", "BYTES", ["batch", 1])], [("y", "INT64", ["batch", 1])]
+EMBEDDING = "np.arange(400, dtype='float32').reshape(100, 4)[x[:, 0]]"
 SOFTMAX = "np.exp(x) / np.exp(x).sum(1, keepdims=True)"
 
 
@@ -56,10 +57,13 @@ async def test_a_first_answer_that_differs_is_not_held_against_every_later_one(l
 
 
 async def test_a_random_model_passes_where_it_is_declared_so_and_no_comparison_claims_to_have_passed(lab):
-    outcome = await lab.python("np.random.rand(*x.shape).astype('float32')", batching=BATCHED,
-                               verification={"deterministic": False})  # fmt: skip
-    assert outcome.passed("DynamicBatching")
-    assert {outcome.results[name] for name in ("Repeatability", "RowsKept", "RowIndependence")} == {"Skipped"}
+    seeded = "np.random.default_rng(self.calls).random(x.shape, 'float32')"
+    outcome = await lab.python(seeded, batching={"maxBatchSize": 8}, verification={"deterministic": False})
+    assert outcome.passed("BatchLimit")
+    assert outcome.results["Repeatability"] == "Skipped"
+    assert {outcome.results[name] for name in ("Encodings", "RowsKept", "RowIndependence")} == {
+        "Inconclusive"
+    }
 
 
 async def test_every_dtype_travels_in_every_encoding_that_can_carry_it(lab):
@@ -137,9 +141,8 @@ async def test_axes_with_no_bounds_get_ordinary_sizes_until_one_works(lab):
 
 async def test_an_output_axis_is_held_to_the_input_axis_of_its_name_and_may_be_empty_if_free(lab):
     assert (await lab.python("x[:, 1:]", *SEQ)).errors == ["ShapeMismatch"]
-    assert (
-        await lab.python("x[:, :0]", SEQ[0], [("y", "INT64", ["batch", "found"])], batching=BATCHED)
-    ).passed()
+    found = [("y", "INT64", ["batch", "found"])]
+    assert (await lab.python("x[:, :0]", SEQ[0], found, batching={"maxBatchSize": 8})).passed()
 
 
 @pytest.mark.parametrize(
@@ -149,11 +152,11 @@ async def test_an_output_axis_is_held_to_the_input_axis_of_its_name_and_may_be_e
         ("np.log(x)", X, []),
         ("np.sqrt(np.float32(0.1) - x) + np.log(x - np.float32(0.0099))", ranged(X, min=0.01, max=0.1), []),
         (
-            "np.zeros((100, 4), 'float32')[x[:, 0]]",
+            EMBEDDING,
             ranged(("x", "INT64", ["batch", 4]), max=100),
             ["InferenceFailed"],
         ),
-        ("np.zeros((100, 4), 'float32')[x[:, 0]]", ranged(("x", "INT64", ["batch", 4]), max=99), []),
+        (EMBEDDING, ranged(("x", "INT64", ["batch", 4]), max=99), []),
         (
             "(x / x.sum(1, keepdims=True)).astype('float32')",
             ranged(("x", "INT64", ["batch", 4]), role="Mask"),

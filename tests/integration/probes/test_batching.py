@@ -47,12 +47,12 @@ async def test_too_few_rows_are_lost_rows_too(lab):
 
 
 async def test_rows_that_answer_alike_prove_nothing_until_samples_tell_them_apart(lab):
-    above = "(x > 10).astype('float32')"
+    above = "(x == 20).astype('float32')"
     outcome = await lab.python(above, batching=BATCHED)
-    assert (outcome.verdict, outcome.results["RowsKept"]) == ("Pass", "Inconclusive")
+    assert (outcome.verdict, outcome.results["RowsKept"]) == ("Inconclusive", "Inconclusive")
 
     samples = [{"name": "s", "inputs": [{"name": "x", "data": [[0, 0, 0, 0], [20, 0, 0, 0], [0, 20, 0, 0]]}]}]
-    stuck = "np.repeat((x[:1] > 10).astype('float32'), len(x), 0)"
+    stuck = "np.repeat((x[:1] == 20).astype('float32'), len(x), 0)"
     assert (await lab.python(above, batching=BATCHED, verification={"samples": samples})).passed("RowsKept")
     assert (await lab.python(stuck, batching=BATCHED, verification={"samples": samples})).errors == [
         "BatchRowsLost"
@@ -219,3 +219,10 @@ async def test_every_response_of_a_decoupled_model_is_checked(lab, responses, ve
         stored(lab.folder / "stored", config, members=STREAMING.replace("RESPONSES", responses))
     )
     assert (outcome.verdict, outcome.errors) == (verdict, errors)
+
+
+async def test_a_check_that_a_size_limit_cut_short_is_not_passed(lab):
+    limited = "assert len(x) < 8, 'the request exceeds the maximum allowed input size'\nreturn {'y': x}"
+    outcome = await lab.python(limited, batching={"maxBatchSize": 8})
+    assert [violation.code for violation in outcome.report.violations] == ["MessageTooLarge"]
+    assert {outcome.results[name] for name in ("BatchLimit", "RowIndependence")} == {"Inconclusive"}
