@@ -24,6 +24,8 @@ class Progress(Schema):
     # The keys of the Triton processes in which the model was loaded, and in which it passed the gate.
     loaded_in: str | None = None
     cleared_in: str | None = None
+    # The key of the Triton process in which values were first guessed. If it is gone, one may have ended it.
+    guessed_in: str | None = None
     examination: Examination | None = None
     reading: Reading | None = None
 

@@ -30,9 +30,18 @@ from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import LOAD, Finding, arrange
+from modelpact.contract.findings import LOAD, ROW_SEARCH, Finding, arrange
 from modelpact.contract.samples import SampleFiles
-from modelpact.probes.examination import Case, Conclusion, Loaded, cut_short, examine, recheck, refused
+from modelpact.probes.examination import (
+    CHECKS,
+    Case,
+    Conclusion,
+    Loaded,
+    cut_short,
+    examine,
+    recheck,
+    refused,
+)
 from modelpact.probes.loading import Loader
 from modelpact.probes.serving import discover
 from modelpact.probes.suite import GATE, LIGHT, Suite
@@ -182,16 +191,17 @@ class Worker:
                 else self._loader.with_twin(self._server, inspection)
             )
 
+        case = await self._case(mounted)
         try:
             with self._timings.of(Run.FULL):
-                conclusion = await examine(await self._case(mounted), load, self._starting)
+                conclusion = await examine(case, load, self._starting)
             if self._volume.progress.loaded_in not in (None, self._mounts.key()) and conclusion.terms:
                 raise Unreachable("Triton restarted")
         except Unreachable:
-            if not serving:
+            if not serving or (self._check == ROW_SEARCH and case.may_guess):
                 raise
             # On a pod that has clients, what may have crashed Triton is not tried a second time.
-            check = self._check or "Inference"
+            check = self._check if self._check in CHECKS else "Inference"
             crash = Finding.failed(check, crash_during(check))
             conclusion = Conclusion(cut_short([crash], record.spec.verification))
         self._conclude(record, conclusion)
@@ -207,7 +217,7 @@ class Worker:
                 if faults := gate_faults(record, await recheck(case, loaded, safe_part(suite, record))):
                     self._volume.note(loaded_in=None)
                     raise Blocked(*faults)
-        self._volume.note(cleared_in=key)
+        self._volume.note(cleared_in=key, guessed_in=None)
         logger.info("serving revision %s", record.revision)
 
     async def _read_source(self, mounted: Mounted) -> None:
@@ -302,7 +312,10 @@ class Worker:
                 self._samples = None
         by_path = self._samples[1] if self._samples else {}
         gpu = bool(spec.triton and spec.triton.has_gpu)
-        return Case(record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu)
+        may_guess = self._volume.progress.guessed_in in (None, self._mounts.key())
+        return Case(
+            record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu, may_guess=may_guess
+        )
 
     def _gates(self, record: Record) -> list[Suite]:
         """The checks that this pod must pass to serve an admitted revision. The first to fail ends them."""
@@ -315,6 +328,8 @@ class Worker:
     def _starting(self, check: str) -> None:
         if check != LOAD:  # A load has begun only once Triton is there to take it.
             self._phase, self._check = Phase.PROBING, check
+        if check == ROW_SEARCH and self._volume.progress.guessed_in is None:
+            self._volume.note(guessed_in=self._mounts.key())
 
     def _conclude(self, record: Record, conclusion: Conclusion) -> None:
         examination = examination_of(

@@ -34,11 +34,12 @@ def _suite(result: Named) -> Element:
             SubElement(case, "skipped", message=f"{outcome}: {message}")
     case = SubElement(suite, "testcase", classname=name, name="Verdict")
     details = "\n".join(_line(result, violation) for violation in report.violations)
-    if report.errors:
+    if report.verdict is Verdict.FAIL:
         first = report.errors[0]
         SubElement(case, "failure", type=first.code, message=printable(first.message)).text = details
     elif report.verdict is Verdict.INCONCLUSIVE:
-        SubElement(case, "error", type=str(report.verdict), message="the model could not be checked")
+        why = printable(report.errors[0].message) if report.errors else "the model could not be checked"
+        SubElement(case, "error", type=str(report.verdict), message=why).text = details or None
     else:
         SubElement(case, "system-out").text = details
     return suite

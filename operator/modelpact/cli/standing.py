@@ -8,6 +8,7 @@ from modelpact.api.pool import PoolStatus
 from modelpact.api.report import Report, Verdict
 from modelpact.api.schema import Json
 from modelpact.api.status import Condition, Status
+from modelpact.contract.findings import with_violations
 from modelpact.contract.terms import spell
 from modelpact.controller.conditions import READY, RECONCILING, SATISFIED, STALLED
 from modelpact.controller.kinds import MODEL_POOL
@@ -47,7 +48,7 @@ class Standing:
         checks, violations = self.status.checks or [], self.status.violations or []
         report = Report(verdict=Verdict.INCONCLUSIVE, checks=checks, violations=violations)
         if report.errors:
-            return report.replace(verdict=Verdict.FAIL)
+            return with_violations(report, violations)
         if self._true(READY) and (self._is_pool or self._true(SATISFIED)):
             return report.replace(verdict=Verdict.PASS)
         return report

@@ -65,7 +65,7 @@ def trial(entry: Entry, model: Path | None, remote: Remote, pod: Pod) -> Report:
             return refused(resource, refusal.violation)
         except Outage as outage:
             return cut_short([review, Finding.inconclusive(ARTIFACT, str(outage))], spec.verification)
-        case = Case(resource, inspection, files, _device(spec, is_local=not endpoint))
+        case = Case(resource, inspection, files, _device(spec, is_local=not endpoint), quotes_samples=True)
         try:
             if endpoint:
                 return asyncio.run(_on_endpoint(case, endpoint, remote.depth(entry), entry, shown))

@@ -97,8 +97,24 @@ BATCHING_NOT_APPLIED = Code(
 SETTING_IGNORED = Code(
     "SettingIgnored",
     Stage.SPEC,
-    "A setting is valid and has no effect, such as a waiver for a tensor that the contract lacks.",
+    "A setting is valid and has no effect, such as a waiver for a tensor that the contract lacks, or "
+    "`gpu: null`.",
     "correct the setting, or remove it",
+    Severity.WARNING,
+)
+AMOUNT_UNLIKELY = Code(
+    "AmountUnlikely",
+    Stage.SPEC,
+    "An amount of CPU or memory probably has the wrong unit, as `memory: 512` and `cpu: 2Gi` have.",
+    "write memory with its unit, such as 512Mi, and CPU in cores or thousandths of one, such as 500m",
+    Severity.WARNING,
+)
+ADDRESS_SIGNED = Code(
+    "AddressSigned",
+    Stage.SPEC,
+    "The model's address has a signature or a token in its query. Whoever may read the resource can use it, "
+    "and once it expires no new pod can fetch the model.",
+    "use an address without it, and put the credentials in the Secret that spec.model.secretRef names",
     Severity.WARNING,
 )
 BREAKING_CHANGE = Code(
@@ -136,15 +152,16 @@ ARTIFACT_CORRUPT = Code(
 ARTIFACT_LAYOUT = Code(
     "ArtifactLayout",
     Stage.ARTIFACT,
-    "The files hold no model of a known format, or more than one.",
+    "The files hold no model of a known format, more than one, or not the version that is asked for. It is a "
+    "warning where a stored config asks for more versions than the one that is served.",
     "point spec.model.uri at one model, and set spec.model.format",
     fatal=True,
 )
 ARTIFACT_DRIFT = Code(
     "ArtifactDrift",
     Stage.ARTIFACT,
-    "The source no longer holds the files that were admitted. Running pods are unaffected, but a new pod "
-    "stays unready.",
+    "The storage no longer has the files that were admitted, in any version. Running pods are unaffected, "
+    "but a new pod stays unready, even that of a revision which changes only the pod or the batching.",
     "put the files back, or change the modelpact.dev/verify-at annotation to verify the new ones",
     Severity.WARNING,
 )

@@ -11,6 +11,8 @@ from modelpact.contract.catalogue import BREAKING_CHANGE, CODES, OWN_ANSWER
 
 # Checks that several layers name. The operator reads LOAD in the reports of earlier agents too.
 ARTIFACT, LOAD = "Artifact", "Load"
+# The last step of the suite, which may send values that the contract never promised. It has no result.
+ROW_SEARCH = "RowSearch"
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,8 @@ class Subject:
     gpu: bool | str = False
     # The models that a Python model calls. An ensemble's members are found from its config.
     others: Sequence[str] = ()
+    # False keeps the search for telling rows within the values that the contract promises.
+    may_guess: bool = True
     # Loads the same model without batching, where that can be done.
     unbatched: Unbatched | None = None
     # The most bytes in one request and its answer.

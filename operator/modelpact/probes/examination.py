@@ -35,6 +35,7 @@ class Case:
     concurrency: int | None = None
     # Whether messages may quote the text of stored samples. Only for a report to the samples' own user.
     quotes_samples: bool = False
+    may_guess: bool = True
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,7 @@ async def subject_of(case: Case, loaded: Loaded) -> Subject:
         # A twin is offered only where the model has no clients. In a pool, the other members have.
         shared=loaded.unbatched is None or spec.pool is not None,
         quotes_samples=case.quotes_samples,
+        may_guess=case.may_guess,
     )
 
 

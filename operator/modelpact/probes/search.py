@@ -54,6 +54,9 @@ def _candidates(bench: Bench) -> Iterator[tuple[Sequence[Arrays], bool]]:
     if bench.fits(sizes, MORE_ROWS):
         kinds = [Kind.GREATEST, Kind.LEAST, *[Kind.ORDINARY] * MORE_ROWS]
         yield rows.distinct([ordinary, *(synthesizer.request(sizes, kind) for kind in kinds)]), False
+    if not bench.subject.may_guess:
+        bench.evidence.search_limit = "no value is guessed, since Triton stopped during an earlier search"
+        return
     bold = not bench.subject.shared and bench.subject.gpu is False
     if not bold and open_inputs(bench.terms):
         bench.evidence.search_limit = (

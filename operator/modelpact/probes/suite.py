@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Refusal
-from modelpact.contract.findings import Finding, arrange, cause, is_mixup
+from modelpact.contract.findings import ROW_SEARCH, Finding, arrange, cause, is_mixup
 from modelpact.probes import extremes
 from modelpact.probes.bench import Bench, GuessFailed, Probe, Skip, Subject, Undecided
 from modelpact.probes.clients import clients
@@ -89,7 +89,7 @@ async def run_suite(
             bench.confirmed += findings[name].violations
     # Last, so that a guess which the model cannot take spoils no other check.
     if bench.evidence.wanted and not bench.errors:
-        starting("RowIndependence")
+        starting(ROW_SEARCH)
         await _again_on_telling_rows(bench, suite, findings, sightings)
     name = "Sequences" if bench.serving.sequential else "MergedRows"
     if suite.get(name) is FULL[name] and bench.merges and bench.first and not bench.errors:

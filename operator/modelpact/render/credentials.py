@@ -8,7 +8,7 @@ from modelpact.api.deployment import Spec
 from modelpact.api.endpoint import Endpoint
 from modelpact.api.pods import Pod, Variable
 from modelpact.api.status import Violation
-from modelpact.contract.catalogue import INVALID_SPEC, SETTING_IGNORED
+from modelpact.contract.catalogue import ADDRESS_SIGNED, INVALID_SPEC
 
 _READABLE = "which anyone who may read the resource can see"
 # The keys of a Secret that stand for an address's user and password, by its scheme.
@@ -74,12 +74,12 @@ def _in_model_address(spec: Spec) -> Iterator[Violation]:
         keys = _SECRET_KEYS.get(uri.partition("://")[0], _HTTP_KEY)
         yield _password("spec.model.uri", f"set {keys} in {secret}")
     elif has_signature(uri):
-        yield SETTING_IGNORED.at(
+        yield ADDRESS_SIGNED.at(
             f"spec.model.uri has a signature or token in its query, {_READABLE}; "
             "once that expires, no new pod can fetch the model",
             field="spec.model.uri",
             fix="use an address without it, and set the storage's keys, AZURE_STORAGE_SAS_TOKEN or "
-            f"HTTP_AUTHORIZATION in {secret}",
+            f"HTTP_SECRET_QUERY in {secret}",
         )
 
 

@@ -12,7 +12,7 @@ from modelpact.api.pods import Resources
 from modelpact.api.scalars import exact_amount, nearest
 from modelpact.api.status import Violation
 from modelpact.api.targets import Gpu, PodSettings
-from modelpact.contract.catalogue import INVALID_SPEC, SETTING_IGNORED
+from modelpact.contract.catalogue import AMOUNT_UNLIKELY, INVALID_SPEC
 from modelpact.render.additions import with_additions
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import bare_template
@@ -63,7 +63,7 @@ def suspicious_size(size: int | str | None, field: str, least: int = _LEAST_BYTE
         why = "and m means thousandths of a byte"
     else:
         why = f"which is only {math.ceil(count)} byte{'s' * (count > 1)}"
-    yield SETTING_IGNORED.at(
+    yield AMOUNT_UNLIKELY.at(
         f"{field} is {size}, {why}", field=field, fix="write a size with its unit, such as 512Mi or 4Gi"
     )
 
@@ -127,7 +127,7 @@ def _suspicious_cpu(size: int | str, field: str, *, is_limit: bool) -> Iterator[
         why = "which is less than a hundredth of a core"
     else:
         return
-    yield SETTING_IGNORED.at(
+    yield AMOUNT_UNLIKELY.at(
         f"{field} is {size}, {why}",
         field=field,
         fix="write cores or thousandths of one, such as 2 or 500m; are cpu and memory swapped?",

@@ -67,3 +67,16 @@ def test_a_model_that_writes_to_its_own_files_leaves_the_users_as_they_were(tmp_
     status, _ = report("verify", "-", "--model", folder, input=yaml.safe_dump(document))
 
     assert (status, (folder / "weights.txt").read_text()) == (0, "trained")
+
+
+def test_verify_shows_its_own_user_the_text_of_a_stored_sample(tmp_path):
+    folder = models.python_model(tmp_path / "model/model.py", "return {'z': inputs['x']}").parent
+    models.np.savez(folder / "known.npz", x=["a private note"], z=["another"])
+    contract = models.contract([("x", "BYTES", [1])], [("z", "BYTES", [1])])
+    samples = {"samples": [{"name": "known", "file": "known.npz"}]}
+    model = {"uri": folder.as_uri()}
+    document = manifest("ModelDeployment", model=model, contract=contract, verification=samples)
+
+    status, found = report("verify", "-", input=yaml.safe_dump(document))
+
+    assert (status, "a private note" in json.dumps(found)) == (1, True)

@@ -112,6 +112,16 @@ def test_one_crash_is_forgiven_and_two_refuse_an_undecided_revision_only():
     assert world.pod(crashes=crashes(9)).state is State.ADMITTED
 
 
+def test_a_crash_quotes_tritons_log_unless_that_could_hold_a_stored_sample():
+    for samples, quoted in (([], True), ([{"name": "private", "file": "private.npz"}], False)):
+        world = World()
+        crashes = Crashes(2, "triton", "Error, exit code 1", "cannot parse: a patient's note")
+        revision = world.apply(verification={"samples": samples}).revision
+        world.pods = [Pod("pod", revision, NOW, crashes=crashes, report=PodReport(interrupted="Samples"))]
+        world.reconcile()
+        assert ("a patient's note" in world.status.model_dump_json()) is quoted
+
+
 def test_scaling_leaves_ready_true_and_says_why_a_new_pod_waits():
     world = World()
     world.serve()

@@ -11,7 +11,7 @@ from pydantic import Field
 from modelpact.agent.volume import recall, remember
 from modelpact.agent.worker import BUSY_POLL
 from modelpact.api.schema import Schema
-from modelpact.contract.findings import LOAD
+from modelpact.contract.findings import LOAD, ROW_SEARCH
 from modelpact.protocols.control import Control
 from modelpact.protocols.server import Unreachable
 
@@ -57,7 +57,9 @@ class Journal(Schema):
         before = self.crashes.get(turn.tag)
         if before and before.turn.attempt != turn.attempt:
             before = None
-        blame = (before.blame if before else 0) + (GUILTY if of_triton and not turn.restoring else 1)
+        # A crash on a guessed value is no fault of the model, which is tried once more without guesses.
+        forgiven = not of_triton or turn.restoring or turn.check == ROW_SEARCH
+        blame = (before.blame if before else 0) + (1 if forgiven else GUILTY)
         exclusions = (before.exclusions if before else 0) + (blame >= GUILTY)
         crash = Crash(turn=turn, blame=blame, of_triton=of_triton, time=now, exclusions=exclusions)
         return Journal(crashes=self.crashes | {turn.tag: crash})

@@ -1,6 +1,7 @@
 """From what a revision's pods report to what its record says. No I/O."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from modelpact.api.record import Examination, Reading, Record, State
 from modelpact.api.source import SourceVersion
@@ -148,7 +149,10 @@ def _crashed(record: Record, pods: Sequence[Pod]) -> Examination | None:
         # A ready pod's crashes are from an earlier life, before its record was lost.
         if pod.crashes and pod.crashes.count > CRASHES_ALLOWED and not pod.ready:
             check = (pod.report and pod.report.interrupted) or LOAD
-            report = judge([Finding.failed(check, _crash_violation(pod.crashes, check))], conclusive=False)
+            # Triton's last words may quote the request, and so a sample that is not for status to show.
+            hidden = check != LOAD and record.spec.verification.has_stored_samples
+            crash = replace(pod.crashes, log="") if hidden else pod.crashes
+            report = judge([Finding.failed(check, _crash_violation(crash, check))], conclusive=False)
             return Examination(attempt=record.attempt, report=report)
     return None
 
