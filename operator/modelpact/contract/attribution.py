@@ -98,6 +98,13 @@ class Attribution:
         self._controls.append(self._observation(row, answer))
 
     @property
+    def share_alike(self) -> float:
+        """Of all pairs of rows sent together, the share whose answers could be swapped without showing."""
+        rows = [seen.row for seen in self._together]
+        pairs = len(rows) * (len(rows) - 1)
+        return 1 - float(self._apart[np.ix_(rows, rows)].sum()) / pairs if pairs else 1.0
+
+    @property
     def is_recognised(self) -> bool:
         """Whether the rows could be told apart, and their answers together are plainly their own."""
         return self.tells and self._misses(self._together) <= MOST_MISSES and self._chance() > UNLIKELY

@@ -24,6 +24,8 @@ from modelpact.protocols.server import Unreachable
 FEWEST_REQUESTS, FEWEST_MERGES = 8, 3
 # It takes more where answers are noisy, or the server does not tell of merges. There is a limit all the same.
 MORE_REQUESTS, MOST_REQUESTS = 32, 96
+# They also go on until a model that swapped two answers in every few requests would hardly have gone unseen.
+REQUESTS_PER_SWAP, MISS_CHANCE = 3, 1e-5
 _MERGED = "merged with other requests"
 
 
@@ -101,7 +103,13 @@ class _Bursts:
 
     def _is_enough(self, comparison: Comparison) -> bool:
         fewest = MORE_REQUESTS if comparison.is_noisy or not self.is_counted else FEWEST_REQUESTS
-        return self.sent >= fewest and (self.merges >= FEWEST_MERGES or not self.is_counted)
+        # Where rows have few distinct answers, as with two classes, many swaps change nothing.
+        alike = max((output.share_alike for output in comparison.attributions if output.tells), default=0.0)
+        return (
+            self.sent >= fewest
+            and (self.merges >= FEWEST_MERGES or not self.is_counted)
+            and alike ** (self.sent / REQUESTS_PER_SWAP) <= MISS_CHANCE
+        )
 
     async def _first_burst_of_new_rows(self) -> Comparison:
         """The cache would answer for a row that was sent before, so these go alone only afterwards."""

@@ -49,8 +49,13 @@ async def test_with_no_telling_row_the_verdict_is_inconclusive_and_each_fix_work
     assert (await lab.python(RARE, batching=BATCHED, verification=telling)).passed(*COMPARING)
     assert (await lab.python(RARE, batching={"maxBatchSize": 8})).passed()
     assert (await lab.python(RARE, batching=BATCHED, verification=waiving("BatchingUnproven"))).passed()
-    swapping = await lab.python(RARE, members=dealing("swapped"), batching=BATCHED, verification=telling)
-    assert swapping.errors == ["BatchCrosstalk"]
+
+
+@pytest.mark.parametrize("deal", ["swapped", "shifted", "duplicated", "broadcast"])
+async def test_a_mixup_shows_though_there_are_only_two_distinct_answers(lab, deal):
+    telling = {"samples": [sample([[77, 0, 0, 0]])]}
+    mixing = await lab.python(RARE, members=dealing(deal), batching=BATCHED, verification=telling)
+    assert mixing.errors == ["BatchCrosstalk"]
 
 
 async def test_a_telling_sample_is_found_among_many_and_in_a_shape_of_its_own(lab):

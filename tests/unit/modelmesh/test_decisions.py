@@ -55,7 +55,7 @@ class World:
         resource = models.resource(model={"uri": f"s3://b/{name}"}, modelMesh=mesh, **spec)
         self.observed = replace(self.observed, request=Request(resource))
         self.rollout = asking_for(
-            as_it_stands(self.rollout.records, resource), resource, {}, Defaults(), STAMP
+            as_it_stands(self.rollout.records, resource), resource, {}, Defaults(), STAMP, None
         )
         if not self.rollout.attempted.on_mesh.staged:
             files = Examination(attempt="", report=judge([]), digest=f"sha256:{name * 64}")
