@@ -42,9 +42,9 @@ def planning(wanted, memory, *, seated):
         for each in wanted
     }
     if seated:
-        seats = decide(spec, pods, fleet, wishes, now).by_pod()
+        seats = decide(spec, pods, fleet, wishes, {}, now).by_pod()
         pods = [replace(pod, seats=seats[pod.name]) for pod in pods]
-    return lambda: sum(map(len, decide(spec, pods, fleet, wishes, now).seats.values()))
+    return lambda: sum(map(len, decide(spec, pods, fleet, wishes, {}, now).seats.values()))
 
 
 def measure():
