@@ -12,7 +12,7 @@ import modelpact
 from benchmarks import machine, minilm
 from benchmarks.figures import Figure, Under
 from benchmarks.pod import serving_pod
-from modelpact.api.record import Run
+from modelpact.agentapi.report import Run
 from tests.scenarios.cluster import eventually
 
 LINTS, PODS, REST = 15, 3, 3

@@ -12,9 +12,9 @@ from benchmarks import machine
 from benchmarks.figures import Figure, Under
 from benchmarks.thousand import pods
 from benchmarks.thousand.plane import NAMESPACE, RESOURCES, plane_with
-from modelpact.controller.following import RESYNC
-from modelpact.controller.kinds import DEPLOYMENT, LEASE
-from modelpact.controller.kube import MERGE
+from modelpact.kube.client import MERGE
+from modelpact.kube.informer import RESYNC
+from modelpact.kube.kinds import DEPLOYMENT, LEASE
 
 COUNT, ROUNDS, CHANGES = 1000, 3, 100
 # Long enough for every kind to be listed again, and for every agent to be polled.

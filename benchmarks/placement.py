@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 from benchmarks.figures import Figure, Under
 from modelpact.api.pool import PoolSpec
+from modelpact.controller.modelpool.fleet import arrange
+from modelpact.controller.modelpool.observation import PoolPod
+from modelpact.controller.modelpool.placement import Demand, Host, Load, place
+from modelpact.controller.modelpool.plan import decide
+from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
 from modelpact.controller.pods import Pod
-from modelpact.controller.pools.fleet import arrange
-from modelpact.controller.pools.observation import PoolPod
-from modelpact.controller.pools.placement import Demand, Host, Load, place
-from modelpact.controller.pools.plan import decide
-from modelpact.controller.pools.wishes import Version, Wish
-from modelpact.render.seating import OrderFile
+from modelpact.render.assignments import ManifestFile
 
 MODELS, PODS, RUNS = 5000, 100, 5
 MIB, GIB = 2**20, 2**30
@@ -36,15 +36,17 @@ def planning(wanted, memory, *, seated):
     pods = [PoolPod(Pod(f"pod-{index}", "r", now, ready=True)) for index in range(PODS)]
     fleet = arrange(spec, "r", pods, False, now)
     wishes = {
-        each.model: Wish(
-            "u", each.copies, Version("r", each.model, OrderFile("m.r.c.json", ""), each.load.memory)
+        each.model: PlacementRequest(
+            "u",
+            each.copies,
+            RequestedRevision("r", each.model, ManifestFile("m.r.c.json", ""), each.load.memory),
         )
         for each in wanted
     }
     if seated:
         seats = decide(spec, pods, fleet, wishes, {}, now).by_pod()
-        pods = [replace(pod, seats=seats[pod.name]) for pod in pods]
-    return lambda: sum(map(len, decide(spec, pods, fleet, wishes, {}, now).seats.values()))
+        pods = [replace(pod, assignments=seats[pod.name]) for pod in pods]
+    return lambda: sum(map(len, decide(spec, pods, fleet, wishes, {}, now).assignments.values()))
 
 
 def measure():

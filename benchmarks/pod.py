@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import minilm
+from modelpact.agentapi.record import RECORD_KEY, State
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import AGENT_PORT
-from modelpact.api.record import RECORD_KEY, PodReport, State
 from modelpact.controller.deployments.verdicts import concluded
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import Stored, undecided
+from modelpact.render.record import StoredRecord, undecided
 from modelpact.sandbox import addresses, layout
 from modelpact.sandbox.node.translation import Translation, expand
 from modelpact.sandbox.warden import warden
@@ -33,8 +34,8 @@ class Pod:
     def ask(self, route: str) -> bytes:
         return fetch(f"http://{self.address}:{AGENT_PORT}/{route}")
 
-    def report(self) -> PodReport:
-        return PodReport.model_validate_json(self.ask("report"))
+    def report(self) -> AgentReport:
+        return AgentReport.model_validate_json(self.ask("report"))
 
 
 @contextmanager
@@ -69,16 +70,16 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
                 agent, [sys.executable, "-m", "modelpact"], bucket.environ | {"POD_NAME": "bench"}
             )
             pod = Pod(address, volumes["models"], process)
-            stored = concluded(stored, eventually(lambda: pod.report().examination, "a verdict"), None)
+            stored = concluded(stored, eventually(lambda: pod.report().result, "a verdict"), None)
         if stored.record.state is not State.ADMITTED:
-            raise RuntimeError(f"MiniLM was refused: {stored.record.examination}")
+            raise RuntimeError(f"MiniLM was refused: {stored.record.result}")
         mount(stored, volumes["record"])
         eventually(lambda: pod.ask("ready"), "the pod to be ready")
         stack.enter_context(probed(pod))
         yield pod
 
 
-def mount(stored: Stored, volume: Path) -> None:
+def mount(stored: StoredRecord, volume: Path) -> None:
     (volume / "draft").write_text(stored.text)
     (volume / "draft").replace(volume / RECORD_KEY)
 

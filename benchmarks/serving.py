@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks import machine, minilm
 from benchmarks.figures import AtLeast, AtMost, Controlled, Figure, alternate
 from benchmarks.pod import Pod, serving_pod
+from modelpact.agentapi.report import Run
 from modelpact.api.contract import Encoding
 from modelpact.api.names import GRPC_PORT
-from modelpact.api.record import Run
 from modelpact.protocols.server import Request
 from modelpact.protocols.v2_grpc import encode
 from modelpact.render.pod import CONNECTION_SECONDS

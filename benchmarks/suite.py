@@ -11,8 +11,8 @@ from benchmarks.figures import AtMost, Figure
 from benchmarks.minilm import Work
 from modelpact.api.deployment import ModelDeployment
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.probes.examination import Case, examine
 from modelpact.probes.loading import Loader
+from modelpact.probes.verification import VerificationInput, verify_model
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
 from modelpact.sandbox.triton import LocalTriton, local_triton
@@ -23,7 +23,7 @@ ROUNDS = 9
 async def examinations(triton: LocalTriton, repository: Path, model: Path) -> list[tuple[float, float, Work]]:
     """For each: its time, the CPU time of this process, and what the server did."""
     resource = ModelDeployment.model_validate(minilm.manifest())
-    case = Case(resource, inspect_model(resource, model))
+    case = VerificationInput(resource, inspect_model(resource, model))
     urls, control, runs = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc), []
     loader = Loader(control, repository, urls)
     inspection = await loader.load(case.inspection)
@@ -35,7 +35,7 @@ async def examinations(triton: LocalTriton, repository: Path, model: Path) -> li
 
         for _ in range(1 + ROUNDS):
             before, start, spent = Work.of(triton.http), time.perf_counter(), time.process_time()
-            report = (await examine(case, loaded)).report
+            report = (await verify_model(case, loaded)).report
             seconds, cpu = time.perf_counter() - start, time.process_time() - spent
             if report.verdict != "Pass":
                 raise RuntimeError(f"MiniLM did not pass: {report.model_dump_json(indent=1)}")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 
 def modelpact(uri, into):
-    from modelpact.agent.memory import economize
+    from modelpact.daemon.allocator import tune_allocator
 
-    economize()  # As the agent does.
+    tune_allocator()  # As the agent does.
     import asyncio
 
     # The fetch would import its scheme's module only in the call, as the baseline does with boto3.

@@ -15,7 +15,7 @@ from pathlib import Path
 import aiohttp
 import yaml
 
-from modelpact.controller.kinds import LEASE, MODEL_DEPLOYMENT
+from modelpact.kube.kinds import LEASE, MODEL_DEPLOYMENT
 from modelpact.sandbox.cluster import bootstrap, controlplane
 from modelpact.sandbox.kube import connect
 from tests.servers.processes import free_port, running

@@ -13,10 +13,11 @@ from contextlib import ExitStack, asynccontextmanager
 from aiohttp import web
 
 from benchmarks.thousand.plane import EXAMPLE, NAMESPACE, each_of
+from modelpact.agentapi.record import State, VerificationResult
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.names import AGENT_PORT
-from modelpact.api.record import Examination, PodReport, State
-from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, POD
-from modelpact.controller.kube import MERGE
+from modelpact.kube.client import MERGE
+from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD
 from modelpact.render.record import read_config_map
 from modelpact.sandbox.addresses import loopback
 
@@ -42,15 +43,15 @@ async def serving(api, report):
     async def start(config_map):
         stored, address = read_config_map(config_map), claims.enter_context(loopback())
         record = stored.record
-        examination = Examination(
+        examination = VerificationResult(
             attempt=record.attempt,
             report=report,
             digest=DIGEST,
             contract=record.spec.contract,
             batching=record.spec.batching,
         )
-        edition = stored.changed(state=State.ADMITTED, digest=DIGEST).record.edition
-        reports[address] = PodReport(edition=edition, phase="Serving", examination=examination).dump()
+        edition = stored.changed(state=State.ADMITTED, digest=DIGEST).record.config_hash
+        reports[address] = AgentReport(config_hash=edition, phase="Serving", result=examination).dump()
         await web.TCPSite(runner, address, AGENT_PORT).start()
         await _run_pod(api, record, address)
 

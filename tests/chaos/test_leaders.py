@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from modelpact.controller.lease import RENEW_DEADLINE
-from modelpact.controller.marks import REFRESH_ANNOTATION
+from modelpact.controller.pod_patches import REFRESH_ANNOTATION
+from modelpact.kube.lease import RENEW_DEADLINE
 from tests.chaos.operators import relayed
 from tests.chaos.runs import in_pools_too, some
 from tests.scenarios.cluster import SYSTEM, eventually

@@ -3,7 +3,7 @@
 import pytest
 
 from modelpact.api.crd import definitions
-from modelpact.controller.conditions import Progress, Summary, claims
+from modelpact.kube.conditions import Progress, Summary, claims
 from tests.gitops import argocd, kstatus
 
 KINDS = [each["spec"]["names"]["kind"] for each in definitions()]

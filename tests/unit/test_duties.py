@@ -2,11 +2,12 @@ import pytest
 
 from modelpact.agent.duties import Duty, examination_of, gate_faults, may_serve, next_duty
 from modelpact.agent.volume import Progress
-from modelpact.api.record import MAX_REPORT, Examination, PodReport, State
+from modelpact.agentapi.record import MAX_REPORT, State, VerificationResult
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.report import Report
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.contract import catalogue as codes
-from modelpact.probes.examination import Conclusion
+from modelpact.probes.verification import Conclusion
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import undecided
 from modelpact.render.review import declared_terms
@@ -19,13 +20,15 @@ def record(state=State.UNDECIDED, known=(), **spec):
     fresh = undecided(resource(**spec), "1234abcd", 1, {}, Defaults()).record
     if state is State.UNDECIDED:
         return fresh
-    examination = Examination(attempt=fresh.attempt, report=Report(verdict="Pass", violations=list(known)))
-    return fresh.replace(state=state, digest=DIGEST, examination=examination)
+    examination = VerificationResult(
+        attempt=fresh.attempt, report=Report(verdict="Pass", violations=list(known))
+    )
+    return fresh.replace(state=state, digest=DIGEST, result=examination)
 
 
 def test_a_pod_that_passed_the_suite_still_waits_for_the_verdict():
     waiting = record()
-    passed = Progress(digest=DIGEST, loaded_in="key", examination=record(State.ADMITTED).examination)
+    passed = Progress(digest=DIGEST, loaded_in="key", result=record(State.ADMITTED).result)
     assert next_duty(waiting, passed, "pod", "key") is Duty.NONE
     assert not may_serve(waiting, passed, "key")
     assert next_duty(record(State.ADMITTED), passed, "pod", "key") is Duty.CLEAR
@@ -57,7 +60,7 @@ def test_an_examination_tells_any_version_that_triton_can_serve(tmp_path, folder
     linear_model(tmp_path / f"{folder}/model.onnx")
     inspection = inspect_model(resource(), tmp_path)
     examination = examination_of("attempt", Conclusion(Report(verdict="Pass")), DIGEST, inspection)
-    assert record(State.ADMITTED).replace(examination=examination).served_version == folder
+    assert record(State.ADMITTED).replace(result=examination).served_version == folder
 
 
 def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_operator_reads():
@@ -70,4 +73,4 @@ def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_o
 
     assert (fitting.report.verdict, len(fitting.contract.inputs)) == ("Pass", 256)
     assert ([each.code for each in wide.report.errors], wide.contract) == (["InvalidSpec"], None)
-    assert len(PodReport(examination=wide).model_dump_json()) < MAX_REPORT
+    assert len(AgentReport(result=wide).model_dump_json()) < MAX_REPORT

@@ -3,16 +3,16 @@
 from enum import Enum, auto
 
 from modelpact.agent.volume import Progress
+from modelpact.agentapi.record import MAX_CONFIG, MAX_RESULT, Record, State, VerificationResult
 from modelpact.api.contract import Contract
-from modelpact.api.record import MAX_CONFIG, MAX_EXAMINATION, Examination, Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Result, Violation
 from modelpact.api.verification import Policy
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, is_fatal, judge
-from modelpact.probes.examination import Conclusion
 from modelpact.probes.suite import Suite
+from modelpact.probes.verification import Conclusion
 from modelpact.render.pbtxt import config_text
 from modelpact.render.review import SPEC
 
@@ -27,7 +27,7 @@ class Duty(Enum):
 
 
 def next_duty(record: Record, progress: Progress, pod: str, key: str | None) -> Duty:
-    examined = progress.examination is not None and progress.examination.attempt == record.attempt
+    examined = progress.result is not None and progress.result.attempt == record.attempt
     if record.state is State.REFUSED or (record.state is State.UNDECIDED and examined):
         return Duty.NONE
     if record.state is State.UNDECIDED:
@@ -38,10 +38,12 @@ def next_duty(record: Record, progress: Progress, pod: str, key: str | None) -> 
         return Duty.FETCH
     if key is None or progress.cleared_in != key:
         return Duty.CLEAR
-    if record.examiner == pod:
-        if record.wants_reading and (not progress.reading or progress.reading.verify_at != record.verify_at):
+    if record.verifier_pod == pod:
+        if record.needs_source_check and (
+            not progress.source_digest or progress.source_digest.verify_at != record.verify_at
+        ):
             return Duty.READ_SOURCE
-        if record.wants_examination and not examined:
+        if record.needs_verification and not examined:
             return Duty.EXAMINE
     return Duty.WATCH
 
@@ -53,7 +55,7 @@ def may_serve(record: Record, progress: Progress, key: str | None) -> bool:
 
 def gate_faults(record: Record, report: Report) -> list[Violation]:
     """What the revision was let in with, or is known to have, must not keep a new pod from recovering it."""
-    latest = record.examination.report.violations if record.examination else ()
+    latest = record.result.report.violations if record.result else ()
     known = {*record.tolerated, *(each.code for each in latest)}
     lenient = record.spec.verification.policy is Policy.WARN
     return [each for each in report.errors if is_fatal(each) or not (lenient or each.code in known)]
@@ -61,7 +63,7 @@ def gate_faults(record: Record, report: Report) -> list[Violation]:
 
 def safe_part(suite: Suite, record: Record) -> Suite:
     """A check that is known to fail has been reported, and may be what crashes or hangs Triton."""
-    checks = record.examination.report.checks if record.examination else ()
+    checks = record.result.report.checks if record.result else ()
     failed = {check.name for check in checks if check.result is Result.FAILED}
     return {name: probe for name, probe in suite.items() if name not in failed}
 
@@ -88,10 +90,10 @@ def drift(record: Record, found: str) -> Violation:
 
 def examination_of(
     attempt: str, conclusion: Conclusion, digest: str | None, inspection: Inspection | None = None
-) -> Examination:
+) -> VerificationResult:
     """Report a conclusion, within what the operator can read and store."""
     terms, configs = conclusion.terms, list(inspection.configs.values()) if inspection else []
-    whole = Examination(
+    whole = VerificationResult(
         attempt=attempt,
         report=conclusion.report,
         digest=digest,
@@ -101,25 +103,25 @@ def examination_of(
         version=inspection.version if inspection else None,
         sequential=any(config.HasField("sequence_batching") for config in configs) or None,
     )
-    if (size := _size(whole)) <= MAX_EXAMINATION:
+    if (size := _size(whole)) <= MAX_RESULT:
         return with_config(whole, config_text(configs[0])) if configs else whole
     fault = codes.INVALID_SPEC.at(
         f"the model's tensors and its report take {size // 1024} KiB, "
-        f"and a revision's record has room for {MAX_EXAMINATION // 1024} KiB",
+        f"and a revision's record has room for {MAX_RESULT // 1024} KiB",
         field="spec.contract",
         fix="give the model fewer tensors, or its tensors and axes shorter names",
     )
     report = judge([Finding.failed(SPEC, fault)], conclusive=False)
-    return Examination(attempt=attempt, report=report, digest=digest)
+    return VerificationResult(attempt=attempt, report=report, digest=digest)
 
 
-def with_config(examination: Examination, config: str) -> Examination:
+def with_config(examination: VerificationResult, config: str) -> VerificationResult:
     """Add the config's text if there is room. It is only there for people to read."""
     whole = examination.replace(config=config)
-    return whole if len(config) <= MAX_CONFIG and _size(whole) <= MAX_EXAMINATION else examination
+    return whole if len(config) <= MAX_CONFIG and _size(whole) <= MAX_RESULT else examination
 
 
-def _size(examination: Examination) -> int:
+def _size(examination: VerificationResult) -> int:
     return len(examination.model_dump_json(exclude_none=True).encode())
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelpact.api.record import RECORD_KEY, Record, sample_key
+from modelpact.agentapi.record import RECORD_KEY, Record, sample_key
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Protocol
 
 from aiohttp import web
 
-from modelpact.agent.listener import listening
-from modelpact.agent.logs import concern
 from modelpact.agent.mount import Mounts
 from modelpact.agent.volume import Volume
 from modelpact.agent.worker import BUSY_POLL, Worker
 from modelpact.api.schema import Schema
+from modelpact.daemon.http import serve_http
+from modelpact.daemon.logs import set_log_context
 from modelpact.probes.loading import Loader
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
@@ -47,14 +47,14 @@ async def run(settings: Settings) -> None:
     mounts, volume = Mounts(settings.record, settings.key_file), Volume(settings.volume)
     while (mounted := mounts.record()) is None:
         await asyncio.sleep(BUSY_POLL)
-    concern(resource=mounted.record.name, revision=mounted.record.revision)
+    set_log_context(resource=mounted.record.name, revision=mounted.record.revision)
     urls = settings.urls
     control = Control(settings.triton_grpc, mounts.key)
     async with connect(*urls, model=mounted.record.resource.model_name) as server:
         worker = Worker(
             settings.pod, mounts, volume, control, Loader(control, volume.repository, urls), server
         )
-        async with listening(settings.listen, routes(worker)):
+        async with serve_http(settings.listen, routes(worker)):
             await worker.run()
 
 

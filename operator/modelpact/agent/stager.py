@@ -8,18 +8,19 @@ from pathlib import Path
 from aiohttp import web
 
 from modelpact.agent.duties import drift, examination_of
-from modelpact.agent.listener import listening
 from modelpact.agent.mount import Mounts
 from modelpact.agent.worker import FIRST_RETRY, IDLE_POLL, LAST_RETRY
+from modelpact.agentapi.record import Record, SourceDigest, StagedModel, State
+from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.deployment import Format
-from modelpact.api.record import Phase, PodReport, Reading, Record, Staged, State
 from modelpact.artifacts import staging
 from modelpact.artifacts.fetching import Outage, fetch
 from modelpact.artifacts.inspection import Inspection, amend, inspect_model
 from modelpact.artifacts.pinning import check_pin
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import admits, judge
-from modelpact.probes.examination import Case, Conclusion, cut_short, paperwork, refused
+from modelpact.daemon.http import serve_http
+from modelpact.probes.verification import Conclusion, VerificationInput, cut_short, refused, static_checks
 from modelpact.render.extras import FORMATS
 from modelpact.render.pbtxt import backend_of
 
@@ -27,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 async def run(record_folder: Path, volume: Path, listen: str, into: str, errand: str) -> None:
-    current = PodReport()
+    current = AgentReport()
 
     async def live(_: web.Request) -> web.Response:
         return web.Response(text="ok")
@@ -35,39 +36,39 @@ async def run(record_folder: Path, volume: Path, listen: str, into: str, errand:
     async def report(_: web.Request) -> web.Response:
         return web.json_response(text=current.model_dump_json(exclude_none=True))
 
-    async with listening(listen, [web.get("/live", live), web.get("/report", report)]):
+    async with serve_http(listen, [web.get("/live", live), web.get("/report", report)]):
         mounts, delay = Mounts(record_folder, Path(os.devnull)), FIRST_RETRY
         # The kubelet may still show the record as it was for an earlier Job.
-        while (mounted := mounts.record()) is None or mounted.record.errand != errand:
+        while (mounted := mounts.record()) is None or mounted.record.staging_hash != errand:
             await asyncio.sleep(IDLE_POLL)
-        current = PodReport(phase=Phase.FETCHING)
+        current = AgentReport(phase=Phase.FETCHING)
         while current.phase is not Phase.WAITING:
             try:
                 current = (await outcome_of(mounted.record, volume, into)).replace(phase=Phase.WAITING)
             except Outage as outage:
                 logger.warning("%s; trying again in %.0f s", outage, delay)
-                current = current.replace(obstacles=[outage.violation])
+                current = current.replace(blockers=[outage.violation])
                 await asyncio.sleep(delay)
                 delay = min(2 * delay, LAST_RETRY)
         await asyncio.Event().wait()
 
 
-async def outcome_of(record: Record, volume: Path, into: str) -> PodReport:
+async def outcome_of(record: Record, volume: Path, into: str) -> AgentReport:
     """A stage, a refusal, or for an admitted revision only what its source now holds. Raises Outage."""
-    resource, reading = record.resource, Reading(verify_at=record.verify_at)
+    resource, reading = record.resource, SourceDigest(verify_at=record.verify_at)
     try:
         version = None if record.state is State.ADMITTED else record.required_source
         fetched = await fetch(record.spec.model.uri, volume / "source", os.environ, version=version)
         reading = reading.replace(digest=fetched.digest)
         if record.state is State.ADMITTED:
-            return PodReport(reading=reading)
+            return AgentReport(source_digest=reading)
         if record.digest not in (None, fetched.digest):
             raise Outage(drift(record, fetched.digest))
         check_pin(record.spec.model, fetched.digest)
         inspection = await asyncio.to_thread(inspect_model, resource, fetched.root, record.version_rule)
-        for error in record.on_mesh.load_errors:
+        for error in record.mesh_state.load_errors:
             inspection = amend(inspection, error) or inspection
-        findings = paperwork(Case(resource), inspection)
+        findings = static_checks(VerificationInput(resource), inspection)
         report = judge(findings, record.spec.verification.waive)
         if admits(report, record.spec.verification):
             folder = await asyncio.to_thread(staging.lay_out, inspection, volume / "repository")
@@ -76,13 +77,13 @@ async def outcome_of(record: Record, volume: Path, into: str) -> PodReport:
             found = examination_of(
                 record.attempt, Conclusion(report, inspection.served), fetched.digest, inspection
             )
-            staged = Staged(uri=uri, format=_format(inspection), examination=found)
-            return PodReport(staged=staged, source=fetched.version)
+            staged = StagedModel(uri=uri, format=_format(inspection), result=found)
+            return AgentReport(staged=staged, source=fetched.version)
         report = cut_short(findings, record.spec.verification)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         report = refused(resource, refusal.violation)
     examination = examination_of(record.attempt, Conclusion(report), reading.digest)
-    return PodReport(reading=reading, examination=examination)
+    return AgentReport(source_digest=reading, result=examination)
 
 
 def _format(inspection: Inspection) -> Format:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from modelpact.api.record import Run, Timing
+from modelpact.agentapi.report import Run, Timing
 
 
 class Timings:

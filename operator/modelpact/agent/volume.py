@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 from typing import TypeVar
 
-from modelpact.api.record import Examination, Reading
+from modelpact.agentapi.record import SourceDigest, VerificationResult
+from modelpact.agentapi.source import SourceVersion
 from modelpact.api.schema import Schema
-from modelpact.api.source import SourceVersion
 
 OWN_FOLDER = ".modelpact"
 
@@ -26,8 +26,8 @@ class Progress(Schema):
     cleared_in: str | None = None
     # The key of the Triton process in which values were first guessed. If it is gone, one may have ended it.
     guessed_in: str | None = None
-    examination: Examination | None = None
-    reading: Reading | None = None
+    result: VerificationResult | None = None
+    source_digest: SourceDigest | None = None
 
 
 class Volume:

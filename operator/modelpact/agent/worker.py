@@ -17,11 +17,11 @@ from modelpact.agent.duties import (
     next_duty,
     safe_part,
 )
-from modelpact.agent.memory import give_back
 from modelpact.agent.mount import Mounted, Mounts
 from modelpact.agent.timings import Timings
 from modelpact.agent.volume import Volume
-from modelpact.api.record import Phase, PodReport, Reading, Record, Run, State
+from modelpact.agentapi.record import Record, SourceDigest, State
+from modelpact.agentapi.report import AgentReport, Phase, Run
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Violation
 from modelpact.artifacts.fetching import Outage, fetch
@@ -29,25 +29,26 @@ from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import LOAD, ROW_SEARCH, Finding, arrange
 from modelpact.contract.samples import SampleFiles
-from modelpact.probes.examination import (
-    CHECKS,
-    Case,
-    Conclusion,
-    Loaded,
-    cut_short,
-    examine,
-    recheck,
-    refused,
-)
+from modelpact.daemon.allocator import release_free_memory
 from modelpact.probes.loading import Loader
 from modelpact.probes.serving import discover
 from modelpact.probes.suite import GATE, LIGHT, Suite
 from modelpact.probes.traffic import Traffic
+from modelpact.probes.verification import (
+    CHECKS,
+    Conclusion,
+    Loaded,
+    VerificationInput,
+    cut_short,
+    recheck,
+    refused,
+    verify_model,
+)
 from modelpact.protocols.control import Control
-from modelpact.protocols.server import Rejected, Server, TimedOut, Unreachable
+from modelpact.protocols.server import RequestRejectedError, Server, TimedOut, UnreachableError
 
 logger = logging.getLogger(__name__)
 
@@ -82,17 +83,17 @@ class Worker:
         self._watched: tuple[str, float] | None = None  # The attempt, and when.
         self._crashes = 0  # In a row, during periodic checks.
 
-    def report(self) -> PodReport:
+    def report(self) -> AgentReport:
         mounted, progress = self._mounts.record(), self._volume.progress
-        return PodReport(
-            edition=mounted.record.edition if mounted else "",
+        return AgentReport(
+            config_hash=mounted.record.config_hash if mounted else "",
             interrupted=self._interrupted,
             phase=self._phase,
             size=progress.size,
             source=progress.source if mounted and mounted.record.source != progress.source else None,
-            examination=progress.examination,
-            reading=progress.reading,
-            obstacles=arrange(self._obstacles),
+            result=progress.result,
+            source_digest=progress.source_digest,
+            blockers=arrange(self._obstacles),
             findings=arrange([*self._findings, *self._source_faults]),
             timings=self._timings.latest,
         )
@@ -105,7 +106,7 @@ class Worker:
             held = await self._control.holds(mounted.record.resource.model_name, timeout=2)
         except TimedOut:
             return True  # Busy is not broken, and dropping a busy pod would only swamp the others.
-        except (Unreachable, Rejected):
+        except (UnreachableError, RequestRejectedError):
             return False
         if not held:  # Triton has lost the model, as when a Python stub dies for good. It is loaded again.
             self._volume.note(loaded_in=None, cleared_in=None)
@@ -117,10 +118,10 @@ class Worker:
             mounted = self._mounts.record()
             try:
                 pause = await self._step(mounted) if mounted else BUSY_POLL
-            except Unreachable:  # Triton is starting or restarting.
+            except UnreachableError:  # Triton is starting or restarting.
                 self._interrupted, self._check = self._check or self._interrupted, None
                 await asyncio.sleep(BUSY_POLL)
-            except (Blocked, Outage, Refusal) as fault:
+            except (Blocked, Outage, ViolationError) as fault:
                 self._obstacles = fault.violations if isinstance(fault, Blocked) else [fault.violation]
                 logger.warning("%s; trying again in %.0f s", self._obstacles[0].message, delay)
                 await self._rest(delay, mounted)
@@ -150,7 +151,7 @@ class Worker:
         }
         try:
             await actions[duty](mounted)
-        except Refusal as refusal:
+        except ViolationError as refusal:
             if mounted.record.state is State.ADMITTED and duty is not Duty.EXAMINE:
                 raise
             self._conclude(mounted.record, Conclusion(refused(mounted.record.resource, refusal.violation)))
@@ -166,7 +167,7 @@ class Worker:
         logger.info("fetched %d bytes, %s", fetched.size, fetched.digest)
         # Getting the recorded version shows nothing of what the address holds now.
         if record.source is None or fetched.digest != record.digest:
-            self._volume.note(reading=Reading(verify_at=record.verify_at, digest=fetched.digest))
+            self._volume.note(source_digest=SourceDigest(verify_at=record.verify_at, digest=fetched.digest))
         if record.digest not in (None, fetched.digest):
             raise Blocked(drift(record, fetched.digest))
         check_pin(record.spec.model, fetched.digest)
@@ -194,10 +195,10 @@ class Worker:
         case = await self._case(mounted)
         try:
             with self._timings.of(Run.FULL):
-                conclusion = await examine(case, load, self._starting)
+                conclusion = await verify_model(case, load, self._starting)
             if self._volume.progress.loaded_in not in (None, self._mounts.key()) and conclusion.terms:
-                raise Unreachable("Triton restarted")
-        except Unreachable:
+                raise UnreachableError("Triton restarted")
+        except UnreachableError:
             if not serving or (self._check == ROW_SEARCH and case.may_guess):
                 raise
             # On a pod that has clients, what may have crashed Triton is not tried a second time.
@@ -232,22 +233,22 @@ class Worker:
             # Without a pin, other bytes become a new revision. With one, they can only be wrong.
             pinned = record.spec.model.digest and digest != record.digest
             self._source_faults = [drift(record, digest)] if pinned else []
-        except (Refusal, Outage) as fault:
+        except (ViolationError, Outage) as fault:
             self._source_faults = [codes.ARTIFACT_DRIFT.at(fault.violation.message, fix=fault.violation.fix)]
         finally:
             await asyncio.to_thread(self._volume.discard, "reading")
-        self._volume.note(reading=Reading(verify_at=record.verify_at, digest=digest))
+        self._volume.note(source_digest=SourceDigest(verify_at=record.verify_at, digest=digest))
 
     async def _watch(self, mounted: Mounted) -> None:
         record, self._phase, now = mounted.record, Phase.SERVING, time.monotonic()
         if self._traffic is None:
             self._traffic = Traffic(merges=None in (await discover(self._server)).mergers)
             self._traffic.resume(await self._server.statistics())
-            give_back()
+            release_free_memory()
         if self._watched is None or self._watched[0] != record.attempt:
             # What was found under other settings no longer holds, and the examiner runs the full suite.
             self._watched, self._findings, self._crashes = (record.attempt, now), [], 0
-        if record.wants_examination or self._crashes > 1:
+        if record.needs_verification or self._crashes > 1:
             return  # One pod tries new samples first, and what has crashed Triton twice is left alone.
         if now < self._watched[1] + max(seconds(record.spec.verification.interval), LEAST_INTERVAL):
             return
@@ -257,7 +258,7 @@ class Worker:
         try:
             with self._timings.of(Run.PERIODIC):
                 report = await recheck(case, loaded, safe_part(LIGHT, record))
-        except Unreachable:
+        except UnreachableError:
             self._crashes += 1
             self._findings = [crash_during("periodic")] if self._crashes > 1 else self._findings
             raise
@@ -267,22 +268,22 @@ class Worker:
             self._traffic.resume(await self._server.statistics())
             self._findings = [*report.violations, *self._traffic.warnings]
         self._watched = (record.attempt, time.monotonic())
-        give_back()
+        release_free_memory()
 
     async def _load(self, record: Record) -> Inspection:
         inspection = await self._inspect(record)
         # The key is read first, so a restart in between can only cause a second load, never a false claim.
         key = self._mounts.key()
         if key is None or not await self._control.is_live():
-            raise Unreachable("Triton has not started")
+            raise UnreachableError("Triton has not started")
         if self._volume.progress.loaded_in != key:
             self._phase, self._check = Phase.LOADING, LOAD
             try:
                 with self._timings.of(Run.LOAD):
                     self._inspection = inspection = await self._loader.load(inspection)
-            except Refusal as refusal:
+            except ViolationError as refusal:
                 if self._mounts.key() != key:
-                    raise Unreachable("Triton restarted") from refusal
+                    raise UnreachableError("Triton restarted") from refusal
                 raise
             self._volume.note(loaded_in=key)
         return inspection
@@ -295,7 +296,7 @@ class Worker:
             )
         return self._inspection
 
-    async def _case(self, mounted: Mounted, *, lenient: bool = False) -> Case:
+    async def _case(self, mounted: Mounted, *, lenient: bool = False) -> VerificationInput:
         """With `lenient`, samples that cannot be had are left out: they must not keep a model down."""
         record, spec = mounted.record, mounted.record.spec
         inspection = await self._inspect(record)
@@ -306,14 +307,14 @@ class Worker:
                     spec.verification, inspection.folder, spec.model.uri, scratch, self._environ(record)
                 )
                 self._samples = record.attempt, files
-            except (Refusal, Outage):
+            except (ViolationError, Outage):
                 if not lenient:
                     raise
                 self._samples = None
         by_path = self._samples[1] if self._samples else {}
         gpu = bool(spec.triton and spec.triton.has_gpu)
         may_guess = self._volume.progress.guessed_in in (None, self._mounts.key())
-        return Case(
+        return VerificationInput(
             record.resource, inspection, SampleFiles(by_path, mounted.samples), gpu, may_guess=may_guess
         )
 
@@ -335,7 +336,7 @@ class Worker:
         examination = examination_of(
             record.attempt, conclusion, self._volume.progress.digest, self._inspection
         )
-        self._volume.note(examination=examination)
+        self._volume.note(result=examination)
         logger.info("revision %s: %s", record.revision, conclusion.report.verdict)
         for violation in conclusion.report.violations:
             logger.warning("%s: %s", violation.code, violation.message)

@@ -86,6 +86,9 @@ class Schema(BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def replace(self, **changes: Any) -> Self:
+        """Return a copy with these fields changed. Raises TypeError for a name that is not a field."""
+        if unknown := changes.keys() - type(self).model_fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}")
         return self.model_copy(update=changes)
 
 

@@ -8,14 +8,14 @@ from modelpact.artifacts.formats import contents, python, torchscript
 from modelpact.artifacts.formats.artifact import head_of, misplaced, reject_placeholder
 from modelpact.artifacts.formats.readers import READERS, format_by_content
 from modelpact.artifacts.formats.tree import listing
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 MAX_SNIFFED = 64
 _WEIGHTS_ONLY = (".safetensors", ".bin", ".ckpt", ".h5", ".keras", ".pkl", ".joblib", ".pdparams", ".gguf")
 
 
 def format_of(path: Path) -> Format:
-    """The format of a file that stands alone. Raises Refusal if it has none."""
+    """The format of a file that stands alone. Raises ViolationError if it has none."""
     reject_placeholder(path)
     named = next((format for format, reader in READERS.items() if reader.claims(path)), None)
     if named and READERS[named].resembles(head_of(path)):
@@ -52,7 +52,7 @@ def shallowest(paths: Iterable[Path]) -> list[Path]:
 
 
 def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
-    """Prefer a Python model, then the file called `model`. Raises Refusal if several are left."""
+    """Prefer a Python model, then the file called `model`. Raises ViolationError if several are left."""
     # A Python model may well load the files beside it.
     paths = [path for path in found if found[path] is Format.PYTHON] or list(found)
     one_format = len({found[path] for path in paths}) == 1
@@ -68,7 +68,7 @@ def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: boo
     return paths[0]
 
 
-def no_model(files: list[Path], folder: Path, format: Format | None) -> Refusal:
+def no_model(files: list[Path], folder: Path, format: Format | None) -> ViolationError:
     """The refusal of files that hold no model. It says what they are, where that can be told."""
     names = listing([path.relative_to(folder).as_posix() for path in files])
     message = f"there is no {f'{format} model' if format else 'model of a known format'} in {names}"
@@ -79,7 +79,7 @@ def no_model(files: list[Path], folder: Path, format: Format | None) -> Refusal:
         if len(files) == 1 and not weights:
             contents.reject_other_file(files[0], "a model")
             contents.reject_filler(files[0], "a model")
-    except Refusal as cause:
+    except ViolationError as cause:
         return misplaced(f"{message}: {cause.violation.message}", cause.violation.fix)
     if format and (others := exports_among(find_candidates(files, None))):
         path, other = next(iter(others.items()))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.source import SourceVersion
 from modelpact.artifacts import archives, digests, encodings, lookup, recognition, unpacking, versions
 from modelpact.artifacts.storage.bounds import Allowance, confined
 from modelpact.artifacts.storage.faults import Damaged, Denied, Missing

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.source import SourceVersion
 from modelpact.api.status import Violation
 from modelpact.artifacts import archives, digests, encodings, lookup, recognition, unpacking
 from modelpact.artifacts.downloading import Download, missing_weights
@@ -21,7 +21,7 @@ from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.source import Bundle, Tree
 from modelpact.artifacts.storage.tasks import in_thread
 from modelpact.artifacts.storage.transfer import Progress, Transfer
-from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, Refusal
+from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, ViolationError
 
 __all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "local", "redacted", "reported"]
 
@@ -56,7 +56,7 @@ async def fetch(
     progress: Progress | None = None,
     version: SourceVersion | None = None,
 ) -> Fetched:
-    """Fetch one file, a folder or an archive. Raises Refusal or Outage, and then leaves no files.
+    """Fetch one file, a folder or an archive. Raises ViolationError or Outage, and then leaves no files.
 
     `version` is that of admitted files, if only their digest. What it names is fetched, or if that cannot be
     had, what is at the address now. Either way the caller must compare the digest.
@@ -207,7 +207,7 @@ def reported(action: str, environ: Mapping[str, str], field: str = "spec.model")
         brief = action if len(action) <= 400 else f"{action[:200]}...{action[-200:]}"
         message = f"cannot {scrubbed(brief, environ)}: {scrubbed(str(fault), environ)}"
         violation = code.at(message, fix=scrubbed(fault.fix, environ).replace("spec.model.", f"{field}."))
-        raise (Outage if isinstance(fault, Transient | Changed) else Refusal)(violation) from None
+        raise (Outage if isinstance(fault, Transient | Changed) else ViolationError)(violation) from None
 
 
 def _fault(error: Exception) -> Fault:

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
+from modelpact.agentapi.record import VersionRule
 from modelpact.api.deployment import Format, ModelDeployment
-from modelpact.api.record import VersionRule
 from modelpact.artifacts import format1, model_versions
 from modelpact.artifacts.formats import readers, triton
 from modelpact.artifacts.formats.agreement import Agreement, agree
@@ -16,7 +16,7 @@ from modelpact.artifacts.formats.tree import listing
 from modelpact.artifacts.layout import Layout, Wanted, locate
 from modelpact.artifacts.passed_over import Choice, choice_of
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import shape_at_load
 from modelpact.contract.findings import ARTIFACT, Finding
 from modelpact.contract.signature import Signature
@@ -60,14 +60,14 @@ class Inspection:
 
 
 def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = VersionRule.EXACT) -> Inspection:
-    """`root` is a folder of fetched files, or one file. Raises Refusal if there is nothing to load."""
+    """`root` is a folder of fetched files, or one file. Raises ViolationError if there is nothing to load."""
     root = root.absolute()
     try:
         layout = _locate(root, Wanted.of(resource.spec, resource.model_name), rule)
         return _inspect_layout(resource, root, layout)
     except OSError as error:
         name = Path(error.filename).name if error.filename else "the model"
-        raise Refusal(
+        raise ViolationError(
             codes.ARTIFACT_UNAVAILABLE.at(
                 f"{name} cannot be read: {error.strerror}", fix="check the path and the files' permissions"
             )
@@ -83,12 +83,12 @@ def _locate(root: Path, wanted: Wanted, rule: VersionRule) -> Layout:
 
 
 def _locate_either_way(root: Path, wanted: Wanted) -> Layout:
-    """The layout that both no version and version 1 lead to. Raises Refusal if they differ."""
+    """The layout that both no version and version 1 lead to. Raises ViolationError if they differ."""
     layouts, refusals = [], []
     for version in (None, 1):
         try:
             layouts.append(locate(root, replace(wanted, version=version)))
-        except Refusal as refusal:
+        except ViolationError as refusal:
             refusals.append(refusal)
     if not layouts:
         raise refusals[0]
@@ -110,8 +110,8 @@ def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout) -> In
         named = triton.companions(layout.folder, extra_config(spec)).values()
         choice = choice_of(root, layout.chosen, [*readers.used_files(layout.path, artifact), *named])
         return _inspection(resource, layout, artifact, choice)
-    except Refusal as refusal:
-        raise Refusal((choice or choice_of(root, layout.chosen)).added_to(refusal.violation)) from None
+    except ViolationError as refusal:
+        raise ViolationError((choice or choice_of(root, layout.chosen)).added_to(refusal.violation)) from None
 
 
 def amend(inspection: Inspection, error: str) -> Inspection | None:
@@ -129,7 +129,7 @@ def amend(inspection: Inspection, error: str) -> Inspection | None:
     artifact = replace(artifact, signature=replace(artifact.signature, outputs=outputs))
     try:
         amended = _inspection(inspection.resource, inspection.layout, artifact, inspection.choice)
-    except (Refusal, OSError):
+    except (ViolationError, OSError):
         return None
     return amended if amended.configs != inspection.configs else None
 
@@ -139,7 +139,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact, c
     extra = extra_config(spec)
     signature = artifact.signature and as_clients_see(artifact.signature, extra, spec)
     if not (signature or spec.contract or artifact.stated_at_load):
-        raise Refusal(
+        raise ViolationError(
             codes.INVALID_SPEC.at(
                 f"spec.contract is left out, but {layout.path.name} does not state its tensors' dtypes and "
                 f"shapes: it is {artifact.description}",
@@ -262,7 +262,7 @@ def _companions(layout: Layout, extra: ModelConfig) -> dict[str, Source]:
     files: dict[str, Source] = dict(triton.companions(layout.folder, extra))
     for output in extra.output:
         if output.label_filename and output.label_filename not in files:
-            raise Refusal(
+            raise ViolationError(
                 codes.ARTIFACT_LAYOUT.at(
                     f"spec.model.config names the label file {output.label_filename}, which is missing",
                     tensor=output.name,

@@ -16,7 +16,7 @@ from modelpact.artifacts.formats.tree import entries, files_under, listing, unwr
 from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.artifacts.model_versions import Version, number_of, version_folders
 from modelpact.artifacts.passed_over import choice_of
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import backend_of
 
@@ -58,7 +58,7 @@ class Layout:
 
 
 def locate(root: Path, wanted: Wanted) -> Layout:
-    """Find the model under `root`, which is a folder or one file. Raises Refusal."""
+    """Find the model under `root`, which is a folder or one file. Raises ViolationError."""
     plain = model_versions.without_folders(wanted.version, wanted.extra)
     if root.is_file():
         if root.name == CONFIG:
@@ -190,19 +190,19 @@ def _find_file(root: Path, folder: Path, files: list[Path], wanted: Wanted) -> L
     try:
         found = _models_in(_under(files, [version.folder]), folder, wanted)
         path = _choose_file(found, folder, wanted)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         choice = choice_of(root, version.folder)
         violation = choice.added_to(refusal.violation)
         if len(folders) > 1:
             violation = violation.replace(
                 fix=f"{violation.fix}; or set {model_versions.FIELD} to another folder"
             )
-        raise Refusal(violation) from None
+        raise ViolationError(violation) from None
     return Layout(found[path], folder, path, version)
 
 
 def _models_in(files: list[Path], folder: Path, wanted: Wanted) -> dict[Path, Format]:
-    """The files that could be the model that is asked for. Raises Refusal if there are none."""
+    """The files that could be the model that is asked for. Raises ViolationError if there are none."""
     files = _under(files, _named_folders(files, folder, wanted))
     if len(files) == 1:
         return {files[0]: wanted.format or candidates.format_of(files[0])}

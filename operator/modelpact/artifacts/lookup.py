@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.source import SourceVersion
 from modelpact.artifacts.storage import faults
 from modelpact.artifacts.storage.bounds import confined
 from modelpact.artifacts.storage.faults import Denied, Fault, Missing, Transient

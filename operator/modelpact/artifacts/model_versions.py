@@ -10,7 +10,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelVersionPolicy
 from modelpact.api.status import Severity, Violation
 from modelpact.artifacts.formats.tree import entries, files_under, listing, version_of
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 FIELD = "spec.model.version"
 # A version folder, or what was meant for one: 2, 02, v2, version_2, 2.1, 2-new.
@@ -43,7 +43,10 @@ def version_folders(folder: Path, *, padded: bool = False) -> dict[int, Path]:
 
 
 def choose_version(folders: Mapping[int, Path], stated: int | None, policy: ModelVersionPolicy) -> Version:
-    """The stated version, or else the latest that the policy allows. Raises Refusal if it is not there."""
+    """The stated version, or else the latest that the policy allows.
+
+    Raises ViolationError if it is not there.
+    """
     stored = tuple(sorted(folders))
     if stated is not None and stated not in folders:
         raise _refusal(
@@ -94,7 +97,7 @@ def unserved_versions(version: Version, policy: ModelVersionPolicy) -> Iterator[
         )
 
 
-def ambiguous_version(stored: tuple[int, ...]) -> Refusal:
+def ambiguous_version(stored: tuple[int, ...]) -> ViolationError:
     """The refusal of a `version: 1` that may not be the user's, where it matters whether it is."""
     to_serve_1 = (
         "; to serve folder 1, remove the field and then set it to 1 again, or point spec.model.uri at that "
@@ -129,5 +132,5 @@ def _lookalikes(folders: Mapping[int, Path]) -> str:
     return f" (passed over: {listing(names)}; {rule})" if names else ""
 
 
-def _refusal(message: str, fix: str, expected: int | None = None) -> Refusal:
-    return Refusal(codes.ARTIFACT_LAYOUT.at(message, field=FIELD, expected=expected, fix=fix))
+def _refusal(message: str, fix: str, expected: int | None = None) -> ViolationError:
+    return ViolationError(codes.ARTIFACT_LAYOUT.at(message, field=FIELD, expected=expected, fix=fix))

@@ -11,7 +11,7 @@ from modelpact.artifacts.formats.readers import READERS
 from modelpact.artifacts.formats.tree import files_under, listing
 from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.artifacts.model_versions import VERSION_LIKE
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 _MAX_NAME, _MAX_MESSAGE = 56, 1024
 # A model or a config, also with a further suffix such as .new, or an archive.
@@ -53,7 +53,7 @@ def choice_of(root: Path, target: Path, used: Collection[Path] | None = None) ->
     chosen = target.relative_to(root).as_posix() + "/" * target.is_dir()
     try:
         files = list(files_under(root).values())
-    except (Refusal, OSError):  # Only a note depends on this listing.
+    except (ViolationError, OSError):  # Only a note depends on this listing.
         return Choice(chosen)
     if used is None:
         config = target.parent / CONFIG if target.is_dir() else None

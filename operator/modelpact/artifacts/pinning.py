@@ -1,12 +1,12 @@
 """`spec.model.digest`, held against the files."""
 
 from modelpact.api.deployment import Model
-from modelpact.contract.catalogue import DIGEST_MISMATCH, Refusal
+from modelpact.contract.catalogue import DIGEST_MISMATCH, ViolationError
 
 
 def check_pin(model: Model, digest: str) -> None:
     if model.digest not in (None, digest):
-        raise Refusal(
+        raise ViolationError(
             DIGEST_MISMATCH.at(
                 f"the files have the digest {digest}, but the resource pins {model.digest}",
                 field="spec.model.digest",

@@ -5,7 +5,7 @@ from pathlib import Path
 from modelpact.artifacts.storage import compression
 from modelpact.artifacts.storage.bounds import confined
 from modelpact.artifacts.storage.faults import Damaged
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 
 def has_model_name(path: Path) -> bool:
@@ -48,6 +48,6 @@ def placeholder_fault(path: Path) -> Damaged | None:
 
     try:
         reject_placeholder(path)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         return Damaged(refusal.violation.message, refusal.violation.fix)
     return None

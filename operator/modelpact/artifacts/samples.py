@@ -6,7 +6,7 @@ from pathlib import Path
 from modelpact.api.verification import Verification
 from modelpact.artifacts.fetching import fetch_beside
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.samples import MAX_SAMPLE_BYTES, sample_paths
 
 
@@ -36,7 +36,7 @@ async def sample_files(
                 )
             files[name] = path.read_bytes()
         except OSError as error:
-            raise Refusal(
+            raise ViolationError(
                 codes.ARTIFACT_UNAVAILABLE.at(
                     f"the sample file {name} cannot be read: {error.strerror}",
                     field="spec.verification.samples",
@@ -46,5 +46,5 @@ async def sample_files(
     return files
 
 
-def _invalid(message: str, fix: str) -> Refusal:
-    return Refusal(codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix=fix))
+def _invalid(message: str, fix: str) -> ViolationError:
+    return ViolationError(codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix=fix))

@@ -22,18 +22,18 @@ from modelpact.artifacts.storage.settings import Settings
 from modelpact.artifacts.storage.source import Entry
 from modelpact.artifacts.storage.tasks import in_thread, retried
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 # Only folders with such a name are ever removed.
 _STAGE = re.compile(r"[0-9a-f]{32}")
 
 
 def lay_out(inspection: Inspection, repository: Path) -> Path:
-    """The model's folder, as ModelMesh's Triton adapter wants it. Raises Refusal."""
+    """The model's folder, as ModelMesh's Triton adapter wants it. Raises ViolationError."""
     name, written = next(iter(inspection.configs.items()))
     if what := _unservable(written):
         message = f"ModelMesh cannot serve {what}"
-        raise Refusal(codes.INVALID_SPEC.at(message, field="spec.modelMesh", fix="use spec.triton"))
+        raise ViolationError(codes.INVALID_SPEC.at(message, field="spec.modelMesh", fix="use spec.triton"))
     config = ModelConfig()
     config.CopyFrom(written)
     # The adapter removes the name only from a config that its old parser can read.
@@ -44,7 +44,9 @@ def lay_out(inspection: Inspection, repository: Path) -> Path:
 
 
 async def put(source: Path, folder: str, environ: Mapping[str, str]) -> str:
-    """Make a stage hold exactly the files of `source`, and return its address. Raises Refusal or Outage.
+    """Make a stage hold exactly the files of `source`, and return its address.
+
+    Raises ViolationError or Outage.
 
     A file that is already there is kept only if its content is right.
     """
@@ -83,7 +85,7 @@ async def _hash(bucket: Bucket, entry: Entry) -> str | None:
 
 
 async def sweep(folder: str, keep: Collection[str], environ: Mapping[str, str]) -> None:
-    """Removes every stage in the folder but those named. Raises Refusal or Outage."""
+    """Removes every stage in the folder but those named. Raises ViolationError or Outage."""
 
     def is_unused(name: str) -> bool:
         return bool(_STAGE.fullmatch(name)) and name not in keep

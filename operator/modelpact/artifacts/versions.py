@@ -5,7 +5,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Mapping
 
-from modelpact.api.source import MAX_JSON_BYTES, MAX_TEXT_LENGTH, SourceVersion
+from modelpact.agentapi.source import MAX_JSON_BYTES, MAX_TEXT_LENGTH, SourceVersion
 from modelpact.artifacts.storage.source import Entry
 
 # The rest is for the digest, the time and the names of the fields.

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from modelpact.agent.memory import economize
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.startup import importing
+from modelpact.daemon.allocator import tune_allocator
 
 if TYPE_CHECKING:
     from modelpact.agent.process import Settings
@@ -36,7 +36,7 @@ def agent(
     """Run the sidecar that verifies a pod's models. The operator starts it."""
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # There is nothing to save while it imports.
     configure(log_format, log_level)
-    economize()
+    tune_allocator()
     with importing():
         from modelpact.agent import process
 

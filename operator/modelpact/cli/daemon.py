@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
-from modelpact.agent.logs import with_fields
+from modelpact.daemon.logs import add_log_context
 
 
 class LogFormat(StrEnum):
@@ -25,7 +25,7 @@ class LogLevel(StrEnum):
 
 def configure(format: LogFormat, level: LogLevel) -> None:
     handler = logging.StreamHandler()
-    handler.addFilter(with_fields)
+    handler.addFilter(add_log_context)
     if format is LogFormat.JSON:
         from pythonjsonlogger.json import JsonFormatter
 

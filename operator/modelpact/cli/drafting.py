@@ -14,7 +14,7 @@ from modelpact.artifacts.storage.redaction import scrubbed
 from modelpact.cli.addresses import is_endpoint
 from modelpact.cli.credentials import without_credentials
 from modelpact.cli.exits import Exit, fail, fail_with
-from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, Refusal
+from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
 
 
 def draft_of(source: str, format: Format | None, model_name: str | None) -> Draft:
@@ -32,7 +32,7 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
             elif archives.is_archive(root) if root.is_file() else unpacking.lone_archive(root):
                 root = fetching.local(root, Path(scratch)).root
             return draft_files(root, format, model_name)
-    except (Refusal, fetching.Outage) as error:
+    except (ViolationError, fetching.Outage) as error:
         violation = error.violation
         code = Exit.UNCHECKED if violation.code == ARTIFACT_UNAVAILABLE.name else Exit.VIOLATION
         fix = violation.fix.replace("spec.model.format", "--format")
@@ -43,8 +43,8 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
 
 
 async def _served(url: str, format: Format | None, model_name: str) -> Draft:
-    from modelpact.protocols.endpoints import BadAddress, connect
-    from modelpact.protocols.server import Malformed, Rejected, Unreachable
+    from modelpact.protocols.endpoints import BadAddressError, connect
+    from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, UnreachableError
     from modelpact.render.adoption import as_written, contract_of
 
     try:
@@ -52,8 +52,8 @@ async def _served(url: str, format: Format | None, model_name: str) -> Draft:
             if config := await server.config():
                 return draft_config(as_written(config), format)
             contract = contract_of(await server.metadata()).essentials()
-    except BadAddress as error:
+    except BadAddressError as error:
         fail(str(error))
-    except (Unreachable, Rejected, Malformed) as error:
+    except (UnreachableError, RequestRejectedError, MalformedReplyError) as error:
         fail(f"cannot ask the endpoint about {model_name}: {scrubbed(str(error), {})}", Exit.UNCHECKED)
     return Draft({"model": {"format": str(format)} if format else {}, "contract": contract})

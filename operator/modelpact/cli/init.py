@@ -132,7 +132,7 @@ def _check(name: str, spec: dict[str, Any], source: str) -> None:
     """Nothing is printed that the cluster would refuse."""
     from pydantic import ValidationError
 
-    from modelpact.contract.catalogue import Refusal
+    from modelpact.contract.catalogue import ViolationError
     from modelpact.render.extras import extra_config
 
     try:
@@ -141,7 +141,7 @@ def _check(name: str, spec: dict[str, Any], source: str) -> None:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "metadata.name"
         why = f"{field}: {first['msg'].removeprefix('Value error, ')}"
-    except Refusal as refusal:
+    except ViolationError as refusal:
         why = refusal.violation.message
     else:
         return

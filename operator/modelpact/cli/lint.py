@@ -14,7 +14,7 @@ from modelpact.cli.exits import Exit, fail_with
 from modelpact.cli.output import JunitOption, Style, StyleOption, Verbose, publish
 from modelpact.cli.pools import membership
 from modelpact.cli.resources import Entry, ModelPath, read_entries
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ARTIFACT, Finding, is_fatal, judge
 from modelpact.contract.terms import Terms
 from modelpact.render.review import SPEC, declared_terms, review_pool, review_spec
@@ -66,7 +66,7 @@ def _with_model(entry: Entry, model: Path) -> Iterator[Finding]:
         try:
             inspection = inspected(resource, model, scratch, Progress())
             files = files_of(entry, inspection, scratch, fetch=False)
-        except Refusal as refusal:
+        except ViolationError as refusal:
             yield from (review_spec(resource.spec), Finding.failed(ARTIFACT, refusal.violation))
             return
         except Outage as outage:

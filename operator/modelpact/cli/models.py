@@ -16,7 +16,7 @@ from modelpact.artifacts.samples import sample_files
 from modelpact.cli.exits import Exit, fail_with
 from modelpact.cli.progress import Progress, progress
 from modelpact.cli.resources import Entry
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.samples import SampleFiles
 
 
@@ -27,7 +27,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def inspected(resource: ModelDeployment, path: Path | None, scratch: Path, shown: Progress) -> Inspection:
-    """Raises Refusal or Outage."""
+    """Raises ViolationError or Outage."""
     model = resource.spec.model
     if path:
         fetched = fetching.local(path, scratch)
@@ -54,7 +54,7 @@ def required_inspection(resource: ModelDeployment, path: Path | None) -> Inspect
     try:
         with scratch_folder() as scratch, progress() as shown:
             return inspected(resource, path, scratch, shown)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         fail_with(refusal.violation)
     except fetching.Outage as outage:
         fail_with(outage.violation, Exit.UNCHECKED)

@@ -67,10 +67,10 @@ def operator(
     configure(log_format, log_level)
     with importing():
         from modelpact.controller import process
-        from modelpact.controller.lease import LeaseLost
-        from modelpact.controller.login import LoginError
         from modelpact.controller.remote.hosts import AllowedHosts
-        from modelpact.controller.upgrades.progress import Policy
+        from modelpact.controller.upgrades.progress import UpgradePolicy
+        from modelpact.kube.auth import LoginError
+        from modelpact.kube.lease import LeaseLost
 
     try:
         allowed_hosts = AllowedHosts(tuple(allow_host or ()))
@@ -82,7 +82,9 @@ def operator(
         namespaces=tuple(namespace or ()),
         lease=(parts[1], parts[2]) if parts else None,
         defaults=Defaults(agent_image, triton_image, registry_mirror, tuple(image_pull_secret or ())),
-        agent_upgrade=Policy(agent_image, upgrade_at_once, pause, patience) if upgrade_agents else None,
+        agent_upgrade=UpgradePolicy(agent_image, upgrade_at_once, pause, patience)
+        if upgrade_agents
+        else None,
     )
     try:
         run_until_signalled(process.run(settings))

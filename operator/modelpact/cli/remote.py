@@ -16,7 +16,7 @@ from modelpact.cli.resources import Entry
 
 if TYPE_CHECKING:
     from modelpact.protocols.access import Access
-    from modelpact.protocols.guest import Target
+    from modelpact.protocols.external import ExternalServer
 
 _MAX_PEM = 2**20
 _CREDENTIAL_HEADER = re.compile(
@@ -40,9 +40,9 @@ class Remote:
     def depth(self, entry: Entry) -> Depth:
         return self.suite or (entry.endpoint.suite if entry.endpoint else Depth.FULL)
 
-    def target(self, entry: Entry) -> "Target | None":
+    def target(self, entry: Entry) -> "ExternalServer | None":
         """None if the model is to be run here."""
-        from modelpact.protocols.guest import Target
+        from modelpact.protocols.external import ExternalServer
 
         resource = entry.valid()
         stated = entry.endpoint.endpoint if entry.endpoint else Endpoint.model_construct()
@@ -61,7 +61,9 @@ class Remote:
         version = stated.version or str(model.version or "")
         name, access = self.model_name or resource.model_name, self._access(stated.tls or Tls())
         self._require_protected(url, stated)
-        return Target(url, protocol, name, version, access, behind_mesh=bool(resource.spec.model_mesh))
+        return ExternalServer(
+            url, protocol, name, version, access, behind_mesh=bool(resource.spec.model_mesh)
+        )
 
     def _require_protected(self, url: str, stated: Endpoint) -> None:
         """Fail if a credential would be sent in plain text."""

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
+from modelpact.agentapi.record import sample_key
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.pool import ModelPool
-from modelpact.api.record import sample_key
 from modelpact.api.schema import Json
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.documents import write_documents
 from modelpact.cli.exits import fail_with
 from modelpact.cli.pools import pool_of
 from modelpact.cli.resources import Entry, File, ModelPath, read_entries
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 from modelpact.render.review import declared_terms
 
@@ -52,8 +52,8 @@ def _manifests(entry: Entry, entries: Sequence[Entry], defaults: Defaults) -> li
     if spec.model_mesh:
         from modelpact.render.mesh.record import first_objects, untried
 
-        return first_objects(owner, untried(resource, record.shape_of(spec), 1, samples, defaults))
-    stored = record.undecided(resource, record.shape_of(spec), 1, samples, defaults)
+        return first_objects(owner, untried(resource, record.spec_hash(spec), 1, samples, defaults))
+    stored = record.undecided(resource, record.spec_hash(spec), 1, samples, defaults)
     return [record.config_map(owner, stored), *children(resource, stored.record, pool_of(resource, entries))]
 
 
@@ -71,7 +71,7 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
     format = spec.model.evident_format
     try:
         config = triton_config(resource, declared_terms(spec), format or Format.TRITON)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         fail_with(refusal.violation)
     known = {"backend": config.backend or config.platform, "tensors": spec.contract}
     notes = [resource.model_name] * titled + ["The pool decides the instance group."] * bool(spec.pool)

@@ -35,9 +35,9 @@ def sweep(
     """Remove the stages that ModelMesh no longer reads."""
     from modelpact.artifacts import staging
     from modelpact.artifacts.fetching import Outage
-    from modelpact.contract.catalogue import Refusal
+    from modelpact.contract.catalogue import ViolationError
 
     try:
         asyncio.run(staging.sweep(folder, keep or (), os.environ))
-    except (Refusal, Outage) as error:
+    except (ViolationError, Outage) as error:
         fail(error.violation.message, Exit.UNCHECKED)

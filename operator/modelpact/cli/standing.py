@@ -10,9 +10,9 @@ from modelpact.api.schema import Json
 from modelpact.api.status import Condition, Status
 from modelpact.contract.findings import with_violations
 from modelpact.contract.terms import spell
-from modelpact.controller.conditions import READY, RECONCILING, SATISFIED, STALLED
-from modelpact.controller.kinds import MODEL_POOL
 from modelpact.controller.reporting import previous_status
+from modelpact.kube.conditions import READY, RECONCILING, SATISFIED, STALLED
+from modelpact.kube.kinds import MODEL_POOL
 from modelpact.render.record import verify_at
 
 Fact = tuple[str, str]

@@ -15,7 +15,7 @@ from modelpact.cli.output import Named, Style, StyleOption, Verbose, as_text, pr
 
 if TYPE_CHECKING:
     from modelpact.cli.standing import Standing
-    from modelpact.controller.kinds import Kind
+    from modelpact.kube.kinds import Kind
 
 POLL = 0.5
 _UNSEEN = "the operator has not looked at the latest change yet"
@@ -51,7 +51,7 @@ def status(
 
 
 def _kind(spelling: str) -> "Kind":
-    from modelpact.controller.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL
+    from modelpact.kube.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL
 
     kinds = {kind.plural: kind for kind in (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)}
     plural = spelling.lower().removesuffix(f".{GROUP}").removesuffix("s") + "s"
@@ -68,8 +68,8 @@ async def _read(
 ) -> "Standing | None":
     from modelpact.cli.progress import progress
     from modelpact.cli.standing import Standing
-    from modelpact.controller.kube import ApiError
-    from modelpact.controller.login import LoginError, log_in
+    from modelpact.kube.auth import LoginError, log_in
+    from modelpact.kube.client import ApiError
 
     deadline = time.monotonic() + patience
     try:

@@ -19,24 +19,24 @@ from modelpact.cli.progress import Progress, progress
 from modelpact.cli.remote import Remote
 from modelpact.cli.resources import Entry
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import gist
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, is_fatal
-from modelpact.probes.examination import (
-    Case,
-    Loaded,
-    cut_short,
-    examine,
-    naming_passed_over,
-    paperwork,
-    refused,
-)
+from modelpact.probes.external import verify_external
 from modelpact.probes.loading import Loader, on_cpu
-from modelpact.probes.visit import visit
+from modelpact.probes.verification import (
+    Loaded,
+    VerificationInput,
+    cut_short,
+    naming_passed_over,
+    refused,
+    static_checks,
+    verify_model,
+)
 from modelpact.protocols.control import Control
-from modelpact.protocols.endpoints import BadAddress, connect
-from modelpact.protocols.guest import Target
-from modelpact.protocols.server import Malformed, Unreachable
+from modelpact.protocols.endpoints import BadAddressError, connect
+from modelpact.protocols.external import ExternalServer
+from modelpact.protocols.server import MalformedReplyError, UnreachableError
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 from modelpact.render.pod import triton_flags
 from modelpact.render.review import review_spec
@@ -61,11 +61,13 @@ def trial(entry: Entry, model: Path | None, remote: Remote, pod: Pod) -> Report:
         try:
             inspection = inspected(resource, model, scratch, shown) if model or not endpoint else None
             files = files_of(entry, inspection, scratch, fetch=model is None)
-        except Refusal as refusal:
+        except ViolationError as refusal:
             return refused(resource, refusal.violation)
         except Outage as outage:
             return cut_short([review, Finding.inconclusive(ARTIFACT, str(outage))], spec.verification)
-        case = Case(resource, inspection, files, _device(spec, is_local=not endpoint), quotes_samples=True)
+        case = VerificationInput(
+            resource, inspection, files, _device(spec, is_local=not endpoint), quotes_samples=True
+        )
         try:
             if endpoint:
                 return asyncio.run(_on_endpoint(case, endpoint, remote.depth(entry), entry, shown))
@@ -73,7 +75,7 @@ def trial(entry: Entry, model: Path | None, remote: Remote, pod: Pod) -> Report:
             return _on_local_triton(case, inspection, scratch / "repository", pod, shown)
         except (CannotCheck, SandboxError) as error:
             return cut_short(
-                [*paperwork(case, inspection), Finding.inconclusive(LOAD, str(error))], spec.verification
+                [*static_checks(case, inspection), Finding.inconclusive(LOAD, str(error))], spec.verification
             )
 
 
@@ -85,12 +87,16 @@ def _device(spec: Spec, *, is_local: bool) -> bool | str:
     return "this run is on the CPU; the cluster checks the GPU" if wants_gpu and is_local else wants_gpu
 
 
-async def _on_endpoint(case: Case, target: Target, depth: Depth, entry: Entry, shown: Progress) -> Report:
+async def _on_endpoint(
+    case: VerificationInput, target: ExternalServer, depth: Depth, entry: Entry, shown: Progress
+) -> Report:
     try:
-        visited = await visit(case, target, depth, _announcer(shown, []), any_batching=bool(entry.endpoint))
-    except BadAddress as error:
+        visited = await verify_external(
+            case, target, depth, _announcer(shown, []), any_batching=bool(entry.endpoint)
+        )
+    except BadAddressError as error:
         fail(str(error))
-    except (Unreachable, Malformed) as error:
+    except (UnreachableError, MalformedReplyError) as error:
         raise CannotCheck(str(error)) from error
     absent = [each for each in visited.report.errors if each.code == codes.MODEL_NOT_FOUND.name]
     # An EndpointContract promises that the model is there. For any other resource, the address is wrong.
@@ -100,25 +106,30 @@ async def _on_endpoint(case: Case, target: Target, depth: Depth, entry: Entry, s
 
 
 def _on_local_triton(
-    case: Case, inspection: Inspection, repository: Path, pod: Pod, shown: Progress
+    case: VerificationInput, inspection: Inspection, repository: Path, pod: Pod, shown: Progress
 ) -> Report:
     repository.mkdir()
     for _ in range(RUNS):
         checks: list[str] = []
         try:
             return asyncio.run(_run(case, inspection, repository, pod, shown, checks))
-        except Unreachable as error:
+        except UnreachableError as error:
             crash = f"Triton stopped twice during the {checks[-1]} check: {error}"
     code = codes.LOAD_FAILED if checks[-1] == LOAD else codes.INFERENCE_FAILED
     violation = code.at(
         crash, fix="mend what crashes the server, or narrow the contract to what the model can take"
     )
-    findings = [*paperwork(case, inspection), Finding.failed(checks[-1], violation)]
+    findings = [*static_checks(case, inspection), Finding.failed(checks[-1], violation)]
     return naming_passed_over(cut_short(findings, case.resource.spec.verification), inspection)
 
 
 async def _run(
-    case: Case, inspection: Inspection, repository: Path, pod: Pod, shown: Progress, checks: list[str]
+    case: VerificationInput,
+    inspection: Inspection,
+    repository: Path,
+    pod: Pod,
+    shown: Progress,
+    checks: list[str],
 ) -> Report:
     from modelpact.sandbox.environment import declared
     from modelpact.sandbox.triton import installation, local_triton
@@ -144,9 +155,9 @@ async def _run(
             return loader.with_twin(server, await loader.load(inspection))
 
         try:
-            return (await examine(case, load, _announcer(shown, checks))).report
-        except Unreachable as error:
-            raise Unreachable(_last_words(logs[-1])) from error
+            return (await verify_model(case, load, _announcer(shown, checks))).report
+        except UnreachableError as error:
+            raise UnreachableError(_last_words(logs[-1])) from error
 
 
 def _needed(inspection: Inspection) -> list[str]:

@@ -49,7 +49,7 @@ class Code:
         )
 
 
-class Refusal(Exception):
+class ViolationError(Exception):
     """A violation that ends the work at hand."""
 
     def __init__(self, violation: Violation) -> None:

@@ -4,7 +4,7 @@ import re
 
 from modelpact.api.contract import BATCH, FREE, MAX_RANK, MAX_TENSORS, Batching, Contract, Tensor
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated, conflicts
 from modelpact.contract.terms import Axis, Terms, is_free, spell
 
@@ -21,7 +21,7 @@ def shares_leading_axis(signature: Signature) -> bool:
 def infer_contract(signature: Signature, *, batch_first: bool) -> Contract:
     """With `batch_first`, every leading axis is named batch."""
     if not (0 < len(signature.inputs) <= MAX_TENSORS and 0 < len(signature.outputs) <= MAX_TENSORS):
-        raise Refusal(
+        raise ViolationError(
             codes.UNSUPPORTED_TENSOR.at(
                 f"the model has {len(signature.inputs)} inputs and {len(signature.outputs)} outputs",
                 fix=f"export it with 1 to {MAX_TENSORS} of each",
@@ -66,7 +66,7 @@ def served_terms(terms: Terms, signature: Signature) -> Terms:
 
 def _tensor(stated: Stated, batch_first: bool, *, is_input: bool) -> Tensor:
     if stated.dtype is None or stated.shape is None:
-        raise Refusal(
+        raise ViolationError(
             codes.INVALID_SPEC.at(
                 f"the model's files do not state the {'shape' if stated.dtype else 'dtype'} of {stated.name}",
                 tensor=stated.name,
@@ -75,7 +75,7 @@ def _tensor(stated: Stated, batch_first: bool, *, is_input: bool) -> Tensor:
             )
         )
     if len(stated.shape) > MAX_RANK or not re.fullmatch(r"[^\x00-\x1f]{1,256}", stated.name):
-        raise Refusal(
+        raise ViolationError(
             codes.UNSUPPORTED_TENSOR.at(
                 f"the tensor {stated.name!r} {spell(stated.shape)} cannot be written in a contract",
                 fix=f"export it with a name of 1 to 256 characters and at most {MAX_RANK} axes",

@@ -15,7 +15,7 @@ from modelpact.api.status import Stage, Violation
 from modelpact.api.verification import RecordedRequest, Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.conformance import Sent, check_request
 from modelpact.contract.terms import Terms
 
@@ -57,10 +57,10 @@ def _recording(terms: Terms, request: RecordedRequest, path: str) -> Recording:
         for index, (name, each) in enumerate(tensors.items() if not found else ()):
             try:
                 values[name] = _values(each, forms[name], body, index, sender)
-            except Refusal as refusal:
+            except ViolationError as refusal:
                 found.append(refusal.violation)
         parameters = dict(_parameters(body))
-    except Refusal as refusal:
+    except ViolationError as refusal:
         found = [refusal.violation]
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
@@ -86,7 +86,7 @@ def _snake_keys(value: Json) -> Json:
 
 def _wire_dtype(tensor: Json, sender: str) -> DType:
     if tensor["datatype"] not in DType.__members__:
-        raise Refusal(
+        raise ViolationError(
             codes.DTYPE_MISMATCH.at(
                 f"{sender} gives {tensor['name']} the unknown datatype {tensor['datatype']}",
                 tensor=str(tensor["name"]),
@@ -135,7 +135,7 @@ def _values(tensor: Json, form: Sent, body: Json, index: int, sender: str) -> Ar
     right = form.dtype.contents_field
     if wrong := ", ".join(key for key in filled if key != right or raw):
         right = "raw_input_contents" if raw or not right else right
-        raise Refusal(
+        raise ViolationError(
             codes.WRONG_CONTENTS_FIELD.at(
                 f"{sender} puts the {form.dtype} values of {name} in {wrong}, but Triton reads {right}",
                 tensor=name,
@@ -153,7 +153,7 @@ def _values(tensor: Json, form: Sent, body: Json, index: int, sender: str) -> Ar
             )
         return from_values(tensor["data"], form.dtype, form.shape) if "data" in tensor else None
     except ValueError as error:
-        raise Refusal(
+        raise ViolationError(
             codes.SHAPE_MISMATCH.at(
                 f"{sender} sends values that do not fit {name}: {error}",
                 tensor=name,

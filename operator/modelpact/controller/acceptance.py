@@ -3,50 +3,50 @@
 from collections.abc import Iterable
 
 from modelpact.api.schema import Json
-from modelpact.controller.conditions import Claim
 from modelpact.controller.pods import condition_in
+from modelpact.kube.conditions import ConditionValue
 from modelpact.render.scaling import QUEUE_METRIC
 
 
-def worst(claims: Iterable[Claim]) -> Claim:
+def worst(claims: Iterable[ConditionValue]) -> ConditionValue:
     return min(claims, key=lambda claim: (False, None, True).index(claim.holds))
 
 
-def hpa_claim(hpa: Json) -> Claim:
+def hpa_claim(hpa: Json) -> ConditionValue:
     status = hpa.get("status") or {}
     able, active = condition_in(status, "AbleToScale"), condition_in(status, "ScalingActive")
     if able.get("status") == "False":
-        return Claim(False, "NotScaling", f"the HPA cannot scale: {able.get('message')}")
+        return ConditionValue(False, "NotScaling", f"the HPA cannot scale: {able.get('message')}")
     if active.get("status") == "True":
-        return Claim(True, "Scaling", f"the HPA follows {QUEUE_METRIC}")
+        return ConditionValue(True, "Scaling", f"the HPA follows {QUEUE_METRIC}")
     if active.get("reason") == "FailedGetPodsMetric":
-        return Claim(
+        return ConditionValue(
             False,
             "MetricUnavailable",
             f"the HPA cannot read {QUEUE_METRIC}. Fix: serve it on the custom metrics API, as "
             f"prometheus-adapter can, or set spec.triton.autoscaling.keda. It says: {active.get('message')}",
         )
     if active:
-        return Claim(False, "NotScaling", f"the HPA is not scaling: {active.get('message')}")
-    return Claim(None, "Pending", "the HPA has not read its metric yet")
+        return ConditionValue(False, "NotScaling", f"the HPA is not scaling: {active.get('message')}")
+    return ConditionValue(None, "Pending", "the HPA has not read its metric yet")
 
 
-def scaled_object_claim(scaled: Json) -> Claim:
+def scaled_object_claim(scaled: Json) -> ConditionValue:
     ready = condition_in(scaled.get("status") or {}, "Ready")
     if ready.get("status") == "True":
-        return Claim(True, "Scaling", "KEDA follows the time that requests wait")
+        return ConditionValue(True, "Scaling", "KEDA follows the time that requests wait")
     if ready.get("status") == "False":
-        return Claim(
+        return ConditionValue(
             False, "NotScaling", f"KEDA is not scaling: {ready.get('message') or ready.get('reason')}"
         )
-    return Claim(None, "Pending", "KEDA has not taken the ScaledObject up yet; is it running?")
+    return ConditionValue(None, "Pending", "KEDA has not taken the ScaledObject up yet; is it running?")
 
 
-def route_claim(route: Json) -> Claim:
+def route_claim(route: Json) -> ConditionValue:
     return worst(_answer(route, parent) for parent in route["spec"]["parentRefs"])
 
 
-def _answer(route: Json, parent: Json) -> Claim:
+def _answer(route: Json, parent: Json) -> ConditionValue:
     def identity(reference: Json) -> tuple[str | None, ...]:
         namespace = reference.get("namespace") or route["metadata"].get("namespace")
         return namespace, reference["name"], reference.get("sectionName")
@@ -58,7 +58,9 @@ def _answer(route: Json, parent: Json) -> Claim:
         for each in (accepted, condition_in(answer, "ResolvedRefs")):
             if each.get("status") == "False":
                 why = f"{each.get('reason')}: {each.get('message')}"
-                return Claim(False, "NotAccepted", f"{gateway} refuses the {route['kind']}: {why}")
+                return ConditionValue(False, "NotAccepted", f"{gateway} refuses the {route['kind']}: {why}")
         if accepted.get("status") == "True":
-            return Claim(True, "Accepted", "every Gateway has accepted its routes")
-    return Claim(None, "Pending", f"{gateway} has not answered the {route['kind']} yet; does it exist?")
+            return ConditionValue(True, "Accepted", "every Gateway has accepted its routes")
+    return ConditionValue(
+        None, "Pending", f"{gateway} has not answered the {route['kind']} yet; does it exist?"
+    )

@@ -9,11 +9,12 @@ from typing import TypeVar
 import aiohttp
 from yarl import URL
 
+from modelpact.agentapi.record import MAX_REPORT
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.names import AGENT_PORT
-from modelpact.api.record import MAX_REPORT, PodReport
 from modelpact.api.schema import Schema
-from modelpact.controller.obstacles import PATIENCE
-from modelpact.protocols.server import Oversized
+from modelpact.kube.blockers import STALL_TIMEOUT
+from modelpact.protocols.server import ReplyTooLargeError
 from modelpact.protocols.session import read_bounded
 
 logger = logging.getLogger(__name__)
@@ -35,11 +36,11 @@ class Agents:
     def _hear(self, address: str) -> None:
         self._heard.pop(address, None)
         now = self._heard[address] = datetime.now(UTC)
-        while now - self._heard[oldest := next(iter(self._heard))] > PATIENCE:
+        while now - self._heard[oldest := next(iter(self._heard))] > STALL_TIMEOUT:
             del self._heard[oldest]
 
-    async def report(self, address: str) -> PodReport | None:
-        return await self.read(address, PodReport)
+    async def report(self, address: str) -> AgentReport | None:
+        return await self.read(address, AgentReport)
 
     async def read(self, address: str, kind: type[Report]) -> Report | None:
         """None if the agent gives none. That says nothing of the model."""
@@ -52,7 +53,7 @@ class Agents:
             return report
         except (aiohttp.ClientError, TimeoutError):
             return None
-        except Oversized:
+        except ReplyTooLargeError:
             logger.warning("the report of the agent at %s is longer than %d bytes", address, MAX_REPORT)
             return None
         except ValueError as error:

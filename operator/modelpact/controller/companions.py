@@ -9,11 +9,11 @@ from modelpact.api.names import MODEL_LABEL
 from modelpact.api.schema import Json
 from modelpact.api.status import Status
 from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_object_claim, worst
-from modelpact.controller.children import Children, Obstructed
-from modelpact.controller.conditions import Claim
-from modelpact.controller.kinds import MODEL_DEPLOYMENT, SERVICE, Kind
-from modelpact.controller.kube import ApiError
 from modelpact.controller.watches import Watch
+from modelpact.kube.children import BlockedError, Children
+from modelpact.kube.client import ApiError
+from modelpact.kube.conditions import ConditionValue
+from modelpact.kube.kinds import MODEL_DEPLOYMENT, SERVICE, Kind
 from modelpact.render.exposure import GATEWAY_API, HEADLESS
 from modelpact.render.scaling import KEDA_API
 
@@ -30,7 +30,7 @@ class Slot:
     kind: Kind
     condition: str
     # What the live object says of itself. Without one, the condition appears only when it is false.
-    claim: Callable[[Json], Claim] | None = None
+    claim: Callable[[Json], ConditionValue] | None = None
     suffix: str = ""
 
 
@@ -47,15 +47,15 @@ WATCHES = tuple(Watch(slot.kind, MODEL_LABEL, MODEL_DEPLOYMENT) for slot in SLOT
 
 class Companions:
     def __init__(self, find: Callable[[Kind, str], Awaitable[Json | None]], children: Children) -> None:
-        """`find` takes a name, and raises Obstructed for a kind that cannot be read."""
+        """`find` takes a name, and raises BlockedError for a kind that cannot be read."""
         self._find, self._children = find, children
         # Something could not be written, and no event will say when it can.
         self.is_blocked = False
 
-    async def keep(self, owner: Metadata, desired: Sequence[Json]) -> dict[str, Claim]:
+    async def keep(self, owner: Metadata, desired: Sequence[Json]) -> dict[str, ConditionValue]:
         """Makes these the only ones, and returns their conditions."""
         wanted = {each["kind"]: each for each in desired}
-        claims: dict[str, list[Claim]] = {}
+        claims: dict[str, list[ConditionValue]] = {}
         self.is_blocked = False
         # The unwanted go first, since KEDA refuses a target that has an HPA.
         for slot in sorted(SLOTS, key=lambda slot: slot.kind.name in wanted):
@@ -65,13 +65,16 @@ class Companions:
                 else:
                     await self._remove(owner, slot)
                     claim = None
-            except Obstructed as obstruction:
-                claim, self.is_blocked = Claim(False, obstruction.obstacle.reason, str(obstruction)), True
+            except BlockedError as obstruction:
+                claim, self.is_blocked = (
+                    ConditionValue(False, obstruction.blocker.reason, str(obstruction)),
+                    True,
+                )
             except ApiError as error:
-                if error.passes:
+                if error.is_retryable:
                     raise
                 message = f"the {slot.kind.name} cannot be written: {error}"
-                claim, self.is_blocked = Claim(False, "ApplyFailed", message), True
+                claim, self.is_blocked = ConditionValue(False, "ApplyFailed", message), True
             if claim:
                 claims.setdefault(slot.condition, []).append(claim)
         return {condition: worst(found) for condition, found in claims.items()}
@@ -82,22 +85,22 @@ class Companions:
             if slot.kind.name in kinds:
                 await self._remove(owner, slot)
 
-    async def _apply(self, owner: Metadata, slot: Slot, manifest: Json) -> Claim | None:
+    async def _apply(self, owner: Metadata, slot: Slot, manifest: Json) -> ConditionValue | None:
         live = await self._find(slot.kind, owner.name + slot.suffix)
         await self._children.apply(slot.kind, manifest, live)
         return slot.claim(live or manifest) if slot.claim else None
 
     async def _remove(self, owner: Metadata, slot: Slot) -> None:
-        with suppress(Obstructed):  # We cannot have made one of a kind that we cannot read.
+        with suppress(BlockedError):  # We cannot have made one of a kind that we cannot read.
             if live := await self._find(slot.kind, owner.name + slot.suffix):
                 await self._children.delete(slot.kind, live)
 
 
-def as_they_stood(status: Status) -> dict[str, Claim]:
+def as_they_stood(status: Status) -> dict[str, ConditionValue]:
     """For a suspended resource, whose companions are left alone."""
     types = {slot.condition for slot in SLOTS}
     return {
-        each.type: Claim({"True": True, "False": False}.get(each.status), each.reason, each.message)
+        each.type: ConditionValue({"True": True, "False": False}.get(each.status), each.reason, each.message)
         for each in status.conditions or ()
         if each.type in types
     }

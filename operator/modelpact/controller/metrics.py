@@ -17,10 +17,10 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from modelpact.api.record import Run, Timing
+from modelpact.agentapi.report import Run, Timing
 from modelpact.api.status import Status, Violation
 from modelpact.contract.catalogue import CODES
-from modelpact.controller.queue import Key
+from modelpact.kube.workqueue import Key
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()

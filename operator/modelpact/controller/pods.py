@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.names import AGENT_ANNOTATION, REVISION_LABEL
-from modelpact.api.record import PodReport
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
 from modelpact.contract.catalogue import ARTIFACT_DRIFT
 from modelpact.contract.diagnosis import gist
-from modelpact.controller.conditions import advice
-from modelpact.controller.obstacles import Obstacle
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.conditions import advice
 
 CLAIMS = "claims"
 _NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -35,11 +35,11 @@ class Pod:
     created: datetime
     address: str | None = None
     ready: bool = False
-    obstacle: Obstacle | None = None
+    blocker: Blocker | None = None
     crashes: Crashes | None = None
-    report: PodReport | None = None
+    report: AgentReport | None = None
     # When its agent last answered this operator.
-    heard: datetime | None = None
+    last_seen: datetime | None = None
     unready_since: datetime | None = None
     node: str | None = None
     placed: datetime | None = None
@@ -68,7 +68,7 @@ class Pod:
             # With the node's network, the address would be the node's, which is not the tenant's to offer.
             address=None if spec.get("hostNetwork") else status.get("podIP"),
             ready=ready,
-            obstacle=trouble and Obstacle(trouble[0], f"the pod {metadata['name']} {trouble[1]}", created),
+            blocker=trouble and Blocker(trouble[0], f"the pod {metadata['name']} {trouble[1]}", created),
             crashes=max(_crashes(status), key=lambda each: each.count, default=None),
             unready_since=None if ready else _since(readiness, created),
             node=spec.get("nodeName"),
@@ -96,16 +96,16 @@ def is_alive(manifest: Json) -> bool:
     return not ended and not manifest["metadata"].get("deletionTimestamp")
 
 
-def agent_obstacle(pod: Pod) -> Obstacle | None:
+def agent_blocker(pod: Pod) -> Blocker | None:
     """Why the pod's agent says that it cannot go on."""
-    if not (pod.report and pod.report.obstacles):
+    if not (pod.report and pod.report.blockers):
         return None
-    first = pod.report.obstacles[0]
+    first = pod.report.blockers[0]
     message = f"in the pod {pod.name}, {advice([first])}"
-    return Obstacle(first.code, message, pod.created, stalls=first.code == ARTIFACT_DRIFT.name)
+    return Blocker(first.code, message, pod.created, stalls=first.code == ARTIFACT_DRIFT.name)
 
 
-def creation_obstacle(deployment: Json | None) -> Obstacle | None:
+def creation_blocker(deployment: Json | None) -> Blocker | None:
     """A quota or an admission policy stops a pod before it exists."""
     failure = condition_in((deployment or {}).get("status") or {}, "ReplicaFailure")
     if failure.get("status") != "True":
@@ -113,7 +113,7 @@ def creation_obstacle(deployment: Json | None) -> Obstacle | None:
     # The message names each new pod that was refused, and status should not change with every try.
     why = failure.get("message", "").partition("is forbidden: ")[2] or failure.get("message", "")
     since = datetime.fromisoformat(failure["lastTransitionTime"])
-    return Obstacle("PodRefused", f"the API server refuses the pods: {why}", since)
+    return Blocker("PodRefused", f"the API server refuses the pods: {why}", since)
 
 
 def condition_in(status: Json, type: str) -> Json:

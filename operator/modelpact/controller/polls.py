@@ -5,11 +5,11 @@ import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from modelpact.api.record import PodReport
+from modelpact.agentapi.report import AgentReport
 from modelpact.controller import metrics
 from modelpact.controller.agents import Agents
 from modelpact.controller.pods import Pod
-from modelpact.controller.queue import Key
+from modelpact.kube.workqueue import Key
 
 # When many pods start at once, each is asked less often: so many reports a second in all, down to a floor.
 BUDGET, SLOWEST = 150, 30.0
@@ -65,6 +65,6 @@ class Polls:
         return all(each.gist == _gist(report) for each, report in pairs)
 
 
-def _gist(report: PodReport | None) -> int:
+def _gist(report: AgentReport | None) -> int:
     """Every periodic check changes the timings, which only metrics show."""
     return hash(report.model_dump_json(exclude={"timings"}) if report else "")

@@ -12,32 +12,32 @@ from typing import Any
 
 from aiohttp import web
 
-from modelpact.agent.listener import listening
-from modelpact.agent.logs import concern
 from modelpact.controller import metrics
 from modelpact.controller.agents import agents
 from modelpact.controller.deployments.observation import Observer
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
-from modelpact.controller.endpoints import reconciler as endpoints
-from modelpact.controller.endpoints.survey import Surveyor
-from modelpact.controller.inventory import Inventory
-from modelpact.controller.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, OUR_KINDS
-from modelpact.controller.kube import Api, ApiError
-from modelpact.controller.lease import Lease
-from modelpact.controller.login import Login, log_in
+from modelpact.controller.endpointcontract import reconciler as endpoints
+from modelpact.controller.endpointcontract.survey import Surveyor
 from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.modelmesh.inquiries import Inquirer
-from modelpact.controller.optional import OptionalKinds
+from modelpact.controller.modelpool import reconciler as pools
+from modelpact.controller.modelpool.cache import PlacementCache
 from modelpact.controller.polls import Polls
-from modelpact.controller.pools import reconciler as pools
-from modelpact.controller.pools.board import Board
-from modelpact.controller.queue import Key, Queue
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.remote.routes import Router
-from modelpact.controller.upgrades.progress import Policy
-from modelpact.controller.upgrades.turns import Turns, hand_out
+from modelpact.controller.upgrades.limiter import UpgradeLimiter, run_upgrade_scheduler
+from modelpact.controller.upgrades.progress import UpgradePolicy
 from modelpact.controller.watches import watch_children, watch_resources
+from modelpact.daemon.http import serve_http
+from modelpact.daemon.logs import set_log_context
+from modelpact.kube.auth import Login, log_in
+from modelpact.kube.client import Api, ApiError
+from modelpact.kube.discovery import OptionalKinds
+from modelpact.kube.inventory import Inventory
+from modelpact.kube.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, OUR_KINDS
+from modelpact.kube.lease import Lease
+from modelpact.kube.workqueue import Key, WorkQueue
 from modelpact.render.defaults import Defaults
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Settings:
     lease: tuple[str, str] | None = None
     defaults: Defaults = field(default_factory=Defaults)
     allowed_hosts: AllowedHosts = field(default_factory=AllowedHosts)
-    agent_upgrade: Policy | None = None
+    agent_upgrade: UpgradePolicy | None = None
 
 
 async def run(settings: Settings) -> None:
@@ -70,7 +70,7 @@ async def run(settings: Settings) -> None:
         await _require_crds(api, settings)
         # A standby is ready too, or a rollout of the operator would wait for ever.
         routes = [web.get("/healthz", _ok), web.get("/readyz", _ok), web.get("/metrics", metrics.serve)]
-        async with listening(settings.health_address, routes):
+        async with serve_http(settings.health_address, routes):
             if settings.lease is None:
                 return await _operate(login, api, settings)
             identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
@@ -83,16 +83,16 @@ async def run(settings: Settings) -> None:
 
 
 async def _operate(login: Login, api: Api, settings: Settings) -> None:
-    queue = Queue(metrics.QUEUE_SECONDS.observe)
+    queue = WorkQueue(metrics.QUEUE_SECONDS.observe)
     metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
     metrics.LEADER.set(1)
     async with agents() as reader:
         prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
-        board, defaults = Board(queue.add), settings.defaults
+        board, defaults = PlacementCache(queue.add), settings.defaults
         on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
         surveyor = Surveyor(api, kinds, router, prober)
         inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
-        observer, turns = Observer(api, reader, kinds, inventory), Turns(settings.agent_upgrade)
+        observer, turns = Observer(api, reader, kinds, inventory), UpgradeLimiter(settings.agent_upgrade)
         reconcilers = {
             MODEL_DEPLOYMENT.name: Reconciler(
                 api, observer, polls, defaults, board, turns, on_mesh
@@ -104,21 +104,21 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
         await _until_one_ends(
             *(work(queue, reconcilers) for _ in range(WORKERS)),
             watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
-            hand_out(turns, api, settings.namespaces, queue),
+            run_upgrade_scheduler(turns, api, settings.namespaces, queue),
             watch_resources(login, settings.namespaces, queue),
         )
 
 
-async def work(queue: Queue, reconcilers: Mapping[str, Reconcile]) -> None:
+async def work(queue: WorkQueue, reconcilers: Mapping[str, Reconcile]) -> None:
     while True:
         key = await queue.take()
-        concern(kind=key.kind, namespace=key.namespace, resource=key.name)
+        set_log_context(kind=key.kind, namespace=key.namespace, resource=key.name)
         with metrics.BUSY_WORKERS.track_inprogress(), metrics.RECONCILE_SECONDS.labels(key.kind).time():
             result = await _attempt(queue, key, reconcilers[key.kind])
         metrics.RECONCILES.labels(key.kind, result).inc()
 
 
-async def _attempt(queue: Queue, key: Key, reconcile: Reconcile) -> str:
+async def _attempt(queue: WorkQueue, key: Key, reconcile: Reconcile) -> str:
     try:
         async with asyncio.timeout(RECONCILE_DEADLINE):
             again_in = await reconcile(key)

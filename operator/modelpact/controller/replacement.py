@@ -3,10 +3,10 @@
 import re
 from datetime import datetime, timedelta
 
-from modelpact.api.replacement import Replacement, ReplacementPhase
+from modelpact.agentapi.replacement import Replacement, ReplacementPhase
 from modelpact.api.scalars import amount
 from modelpact.contract.catalogue import ARTIFACT_DRIFT
-from modelpact.controller.obstacles import PATIENCE, Obstacle
+from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
 
 # Long enough for the old pod to stop, and for a ReplicaSet to try again with the quota that this frees.
 GRACE = timedelta(minutes=2)
@@ -17,7 +17,7 @@ _QUOTA = re.compile(r"exceeded quota: .*?, requested: (\S+), used: \S+, limited:
 
 
 def advance(
-    replacement: Replacement | None, obstacle: Obstacle | None, old_pods_ready: bool, now: datetime
+    replacement: Replacement | None, obstacle: Blocker | None, old_pods_ready: bool, now: datetime
 ) -> Replacement | None:
     """Return the next state of an update that has no ready pod yet. `obstacle` holds its new pod up."""
     if replacement and replacement.phase is not ReplacementPhase.BLOCKED:
@@ -35,23 +35,23 @@ def is_in(replacement: Replacement | None, phase: ReplacementPhase) -> bool:
     return replacement is not None and replacement.phase is phase
 
 
-def explained(replacement: Replacement | None, obstacle: Obstacle | None, retry: str) -> Obstacle | None:
+def explained(replacement: Replacement | None, obstacle: Blocker | None, retry: str) -> Blocker | None:
     """Add to today's obstacle what became of the old pods. `retry` says how to make Replace try again."""
     if replacement and replacement.phase is ReplacementPhase.RESTORING:
         message = f"the old pods are being brought back, since no new one started: {replacement.message}"
-        return Obstacle(replacement.reason, message, stalls=True)
+        return Blocker(replacement.reason, message, stalls=True)
     if obstacle and is_in(replacement, ReplacementPhase.RESTORED):
         message = (
             f"the old pods were brought back, and serve until a new one is ready or you {retry}: "
             f"{obstacle.message}"
         )
-        return Obstacle(obstacle.reason, message, stalls=True)
+        return Blocker(obstacle.reason, message, stalls=True)
     return obstacle
 
 
-def _grace(obstacle: Obstacle) -> timedelta:
+def _grace(obstacle: Blocker) -> timedelta:
     if obstacle.reason == "Starting":  # Pulling Triton's image takes minutes.
-        return PATIENCE
+        return STALL_TIMEOUT
     is_final = obstacle.reason == ARTIFACT_DRIFT.name or _exceeds_whole_quota(obstacle.message)
     return SHORT_GRACE if is_final else GRACE
 

@@ -8,10 +8,10 @@ from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.status import Condition, Status
 from modelpact.controller import metrics
-from modelpact.controller.conditions import READY, SATISFIED, STALLED, timestamp
-from modelpact.controller.kinds import EVENT, Kind
-from modelpact.controller.kube import JSON_PATCH, Api, ApiError
-from modelpact.controller.queue import Key
+from modelpact.kube.client import JSON_PATCH, Api, ApiError
+from modelpact.kube.conditions import READY, SATISFIED, STALLED, timestamp
+from modelpact.kube.kinds import EVENT, Kind
+from modelpact.kube.workqueue import Key
 
 logger = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ import kopf
 
 from modelpact.api.names import GROUP, MANAGER, VERSION
 from modelpact.api.schema import Json
-from modelpact.controller.following import follow
-from modelpact.controller.inventory import Inventory
-from modelpact.controller.kinds import OUR_KINDS, Kind
-from modelpact.controller.kube import Api
-from modelpact.controller.login import Login
-from modelpact.controller.queue import Key, Queue
+from modelpact.kube.auth import Login
+from modelpact.kube.client import Api
+from modelpact.kube.informer import follow
+from modelpact.kube.inventory import Inventory
+from modelpact.kube.kinds import OUR_KINDS, Kind
+from modelpact.kube.workqueue import Key, WorkQueue
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Watch:
 
 
 async def watch_children(
-    api: Api, watches: Sequence[Watch], namespaces: Sequence[str], inventory: Inventory, queue: Queue
+    api: Api, watches: Sequence[Watch], namespaces: Sequence[str], inventory: Inventory, queue: WorkQueue
 ) -> None:
     def concerns(kind: Kind, body: Json) -> Iterator[Key]:
         labels = body["metadata"].get("labels") or {}
@@ -42,7 +42,7 @@ async def watch_children(
                 tasks.create_task(follow(api, (kind, namespace), partial(concerns, kind), inventory, queue))
 
 
-async def watch_resources(login: Login, namespaces: Sequence[str], queue: Queue) -> None:
+async def watch_resources(login: Login, namespaces: Sequence[str], queue: WorkQueue) -> None:
     """Returns on SIGTERM or SIGINT, which kopf takes over."""
     registry, logins = kopf.OperatorRegistry(), 0
 
@@ -66,7 +66,7 @@ async def watch_resources(login: Login, namespaces: Sequence[str], queue: Queue)
     )
 
 
-def _handler(kind: Kind, queue: Queue) -> Any:
+def _handler(kind: Kind, queue: WorkQueue) -> Any:
     async def enqueue(event: Json, **_: Any) -> None:
         metadata, status = event["object"]["metadata"], event["object"].get("status") or {}
         listed, answered = event["type"] is None, status.get("observedGeneration") == metadata["generation"]

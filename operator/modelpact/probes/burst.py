@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from modelpact.contract.arrays import Arrays
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench
+from modelpact.probes.context import ProbeContext
 from modelpact.protocols.server import SHED, Statistics
 
 FEWEST, MOST = 8, 32
@@ -26,7 +26,7 @@ def merged(statistics: Statistics) -> bool:
     return statistics.executions < statistics.executed
 
 
-def burst_size(bench: Bench, row: Arrays) -> int:
+def burst_size(bench: ProbeContext, row: Arrays) -> int:
     count, sizes = min(max(2 * bench.terms.max_batch, FEWEST), MOST), rows.sizes_of(bench, row)
     count = min(count, bench.subject.concurrency or count)
     while count > 2 and not bench.fits(sizes, 2 * count):
@@ -35,7 +35,7 @@ def burst_size(bench: Bench, row: Arrays) -> int:
 
 
 async def send_burst(
-    bench: Bench, requests: Sequence[Sequence[Arrays]], mergers: Sequence[str | None]
+    bench: ProbeContext, requests: Sequence[Sequence[Arrays]], mergers: Sequence[str | None]
 ) -> Burst:
     before = await _totals(bench, mergers)
     what = f"one of {len(requests)} concurrent requests"
@@ -45,7 +45,7 @@ async def send_burst(
     answers: list[list[Arrays]] = []
     for outcome in outcomes:
         if isinstance(outcome, BaseException) and not (
-            isinstance(outcome, Refusal) and SHED.search(str(outcome))
+            isinstance(outcome, ViolationError) and SHED.search(str(outcome))
         ):
             raise outcome
         answers.append(outcome if isinstance(outcome, list) else [])
@@ -53,7 +53,7 @@ async def send_burst(
 
 
 async def _settled(
-    bench: Bench, before: dict[str | None, Statistics], sent: int
+    bench: ProbeContext, before: dict[str | None, Statistics], sent: int
 ) -> dict[str | None, Statistics]:
     """Triton counts a request after answering it, and the execution after that. Wait until both are in."""
     previous = None
@@ -67,6 +67,6 @@ async def _settled(
     return added
 
 
-async def _totals(bench: Bench, mergers: Sequence[str | None]) -> dict[str | None, Statistics]:
+async def _totals(bench: ProbeContext, mergers: Sequence[str | None]) -> dict[str | None, Statistics]:
     totals = {name: await bench.server.statistics(name) for name in mergers or [None]}
     return {name: each for name, each in totals.items() if each is not None}

@@ -1,9 +1,9 @@
 """What real clients send, sent again."""
 
-from modelpact.probes.bench import Bench, Skip, Undecided
+from modelpact.probes.context import ProbeContext, Skip, Undecided
 
 
-async def clients(bench: Bench) -> str:
+async def clients(bench: ProbeContext) -> str:
     if not bench.subject.recordings:
         raise Skip("no request is recorded")
     replayed, held_back = [], []

@@ -12,7 +12,7 @@ from modelpact.contract.arrays import Arrays, dtype_of
 from modelpact.contract.attribution import Attribution
 from modelpact.contract.closeness import Gap, Leeway
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, Undecided
+from modelpact.probes.context import ProbeContext, Undecided
 from modelpact.probes.evidence import Pool
 
 # How often a request is repeated to measure an output's noise, and how many more follow before a verdict.
@@ -28,11 +28,11 @@ _DEAL_FIX = (
 Steps = Sequence[Arrays]
 
 
-def repeats(bench: Bench) -> int:
+def repeats(bench: ProbeContext) -> int:
     return REPEATS if any(bench.is_noisy(tensor.name) for tensor in bench.terms.outputs) else 1
 
 
-async def answers_alone(bench: Bench, pool: Pool, *, sent_before: bool = False) -> list[list[Arrays]]:
+async def answers_alone(bench: ProbeContext, pool: Pool, *, sent_before: bool = False) -> list[list[Arrays]]:
     """Each row's answers: one, or several if an output is noisy. They are kept for the next probe."""
     if pool.alone is not None:
         return pool.alone
@@ -57,7 +57,7 @@ class Comparison:
     """The evidence on one pool of rows, for each output."""
 
     def __init__(
-        self, bench: Bench, alone: Sequence[Sequence[Steps]], outputs: frozenset[str] | None = None
+        self, bench: ProbeContext, alone: Sequence[Sequence[Steps]], outputs: frozenset[str] | None = None
     ) -> None:
         self._bench, self._alone = bench, alone
         names = compared_outputs(bench, *(answer for runs in alone for steps in runs for answer in steps))
@@ -70,7 +70,7 @@ class Comparison:
         self._random = np.random.default_rng(len(alone))
 
     @classmethod
-    async def of(cls, bench: Bench, pool: Pool, *, sent_before: bool = False) -> "Comparison":
+    async def of(cls, bench: ProbeContext, pool: Pool, *, sent_before: bool = False) -> "Comparison":
         alone = await answers_alone(bench, pool, sent_before=sent_before)
         steps = [[[answer] for answer in answers] for answers in alone]
         return await asyncio.to_thread(cls, bench, steps, pool.outputs)
@@ -163,7 +163,7 @@ class Comparison:
         return {output.name for output in self.attributions if output.tells and not output.is_recognised}
 
 
-def compared_outputs(bench: Bench, *answers: Arrays) -> list[str]:
+def compared_outputs(bench: ProbeContext, *answers: Arrays) -> list[str]:
     """An output that is refused for losing rows differs too, but for that cause."""
     lost = {error.tensor for error in bench.errors if error.code == codes.BATCH_ROWS_LOST.name}
     return [name for name in bench.comparable(*answers) if name not in lost]
@@ -180,7 +180,7 @@ def mixup(name: str, message: str, fix: str | None = None) -> Violation:
     )
 
 
-def notice_drift(bench: Bench, name: str, gap: Gap, message: str, fix: str | None = None) -> None:
+def notice_drift(bench: ProbeContext, name: str, gap: Gap, message: str, fix: str | None = None) -> None:
     if any((known.code, known.tensor) == (codes.BATCH_ROWS_LOST.name, name) for known in bench.confirmed):
         return  # It is the effect of that fault.
     bench.noticed.append(
@@ -194,7 +194,7 @@ def notice_drift(bench: Bench, name: str, gap: Gap, message: str, fix: str | Non
     )
 
 
-def require_proof(bench: Bench, proven: set[str], fault: str) -> None:
+def require_proof(bench: ProbeContext, proven: set[str], fault: str) -> None:
     """Raises Undecided unless the fault would have shown in every output, and asks for a search for rows."""
     if unproven := [tensor.name for tensor in bench.terms.outputs if tensor.name not in proven]:
         bench.evidence.wanted.update(unproven)

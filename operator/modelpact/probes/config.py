@@ -7,15 +7,15 @@ from modelpact.api.contract import DynamicBatching
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.terms import Terms
-from modelpact.probes.bench import Bench, Skip
+from modelpact.probes.context import ProbeContext, Skip
 from modelpact.probes.serving import Serving
 
 _UNTOLD = "the server does not tell its config"
 
 
-async def served_config(bench: Bench) -> str:
+async def served_config(bench: ProbeContext) -> str:
     if bench.serving.config is None:
         raise Skip(_UNTOLD)
     bench.noticed += (each.replace(stage=Stage.LOAD) for each in batching_faults(bench.terms, bench.serving))
@@ -76,7 +76,7 @@ def _setting_faults(dynamic: DynamicBatching, config: Any) -> Iterator[Violation
             )
 
 
-async def device(bench: Bench) -> str:
+async def device(bench: ProbeContext) -> str:
     wanted = bench.subject.gpu
     if isinstance(wanted, str):
         raise Skip(wanted)
@@ -92,7 +92,7 @@ async def device(bench: Bench) -> str:
         return f"on a GPU: {', '.join(on_gpu)}"
     if any(group.kind == group.KIND_MODEL for _, group in groups):
         raise Skip("with KIND_MODEL the model picks its own devices, and Triton does not tell which")
-    raise Refusal(
+    raise ViolationError(
         codes.GPU_UNAVAILABLE.at(
             f"a GPU is asked for, but Triton runs {', '.join(sorted(dict(groups)))} on the CPU",
             field="spec.triton.gpu",

@@ -6,8 +6,8 @@ from itertools import islice
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.closeness import Leeway
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, Skip
 from modelpact.probes.comparison import Comparison, compared_outputs, notice_drift, require_proof
+from modelpact.probes.context import ProbeContext, Skip
 from modelpact.probes.evidence import Pool
 
 # Crosstalk that needs more rows than this to show is not worth every model's time.
@@ -16,7 +16,7 @@ LARGEST_BATCH = 1024
 FOLLOW_UPS = 12
 
 
-async def row_independence(bench: Bench) -> str:
+async def row_independence(bench: ProbeContext) -> str:
     rows.require_batches(bench)
     if bench.serving.decoupled:
         raise Skip("a decoupled model's responses are not dealt out by row")
@@ -36,7 +36,7 @@ async def row_independence(bench: Bench) -> str:
 class _Batches:
     """Batches of one pool's rows."""
 
-    def __init__(self, bench: Bench, pool: Pool, comparison: Comparison) -> None:
+    def __init__(self, bench: ProbeContext, pool: Pool, comparison: Comparison) -> None:
         self._bench, self._rows, self._comparison = bench, pool.rows, comparison
 
     async def run(self, largest: int) -> set[str]:

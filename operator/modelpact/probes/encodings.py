@@ -5,8 +5,8 @@ from functools import partial
 from modelpact.api.contract import Encoding
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, is_text
-from modelpact.contract.catalogue import Refusal
-from modelpact.probes.bench import Bench, Undecided
+from modelpact.contract.catalogue import ViolationError
+from modelpact.probes.context import ProbeContext, Undecided
 from modelpact.probes.known_answers import match
 from modelpact.probes.witnesses import require_varying, witnesses
 
@@ -15,7 +15,7 @@ MOST_LISTED_ELEMENTS = 3_000_000
 _OWN_CAUSES = (codes.INFERENCE_TIMEOUT.name, codes.MALFORMED_RESPONSE.name)
 
 
-async def encodings(bench: Bench) -> str:
+async def encodings(bench: ProbeContext) -> str:
     found = await witnesses(bench)
     untried: dict[Encoding, str] = {}
     for inputs in found.requests:
@@ -30,7 +30,7 @@ async def encodings(bench: Bench) -> str:
     return outcome
 
 
-async def _in_each_encoding(bench: Bench, inputs: Arrays) -> dict[Encoding, str]:
+async def _in_each_encoding(bench: ProbeContext, inputs: Arrays) -> dict[Encoding, str]:
     """Returns why each encoding that was not compared was not."""
     reference, untried = await _ask_as(bench, inputs, bench.encoding), {}
     for encoding in _promised(bench):
@@ -49,30 +49,30 @@ async def _in_each_encoding(bench: Bench, inputs: Arrays) -> dict[Encoding, str]
     return untried
 
 
-async def _ask_as(bench: Bench, inputs: Arrays, encoding: Encoding) -> Arrays:
+async def _ask_as(bench: ProbeContext, inputs: Arrays, encoding: Encoding) -> Arrays:
     ask = partial(bench.ask, inputs, f"a request as {encoding}", encoding)
     try:
         return await ask()
-    except Refusal as refusal:
+    except ViolationError as refusal:
         if encoding is bench.encoding or refusal.violation.code in _OWN_CAUSES:
             raise
         first = refusal
     # If it works the second time, the model is flaky and the encoding is not to blame.
     try:
         await ask()
-    except Refusal:
+    except ViolationError:
         message = f"{first.violation.message}, although it works as {bench.encoding}"
-        raise Refusal(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from first
+        raise ViolationError(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from first
     raise first
 
 
-def _promised(bench: Bench) -> list[Encoding]:
+def _promised(bench: ProbeContext) -> list[Encoding]:
     """HTTP is not among a decoupled model's defaults, since Triton never serves one there."""
     by_default = bench.serving.decoupled and not bench.terms.contract.encodings
     return [each for each in bench.terms.encodings if each.is_grpc or not by_default]
 
 
-def _obstacle(bench: Bench, encoding: Encoding, arrays: list[Array]) -> str | None:
+def _obstacle(bench: ProbeContext, encoding: Encoding, arrays: list[Array]) -> str | None:
     if encoding not in bench.server.encodings:
         return "this address does not speak it"
     if not encoding.is_binary and sum(array.size for array in arrays) > MOST_LISTED_ELEMENTS:

@@ -6,16 +6,16 @@ from modelpact.api.contract import BATCH
 from modelpact.api.dtypes import DType
 from modelpact.api.status import Severity
 from modelpact.contract import sizing
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.synthesis import Kind, stated_ends
-from modelpact.probes.bench import Bench, Skip, Undecided
-from modelpact.protocols.server import Oversized
+from modelpact.probes.context import ProbeContext, Skip, Undecided
+from modelpact.protocols.server import ReplyTooLargeError
 
 # Past this many inputs, they are varied only all together.
 MOST_VARIED_ALONE = 8
 
 
-async def dimensions(bench: Bench) -> str:
+async def dimensions(bench: ProbeContext) -> str:
     cases = sizing.extreme_sizes(bench.terms, bench.base.sizes)
     if not cases and not _has_open_batch(bench):
         raise Skip("the contract bounds no axis of an input")
@@ -25,10 +25,10 @@ async def dimensions(bench: Bench) -> str:
         sizes = sizes | {"batch": 1} if bench.serving.sequential and bench.terms.batching else sizes
         try:
             if not bench.fits(sizes):
-                raise Oversized
+                raise ReplyTooLargeError
             await bench.ask(synthesizer.request(sizes), f"a request with {sizing.describe(sizes)}")
             tried.append(sizes)
-        except Oversized:
+        except ReplyTooLargeError:
             too_large.append(sizes)
     if not too_large:
         more = [await _more_rows(bench)] if _has_open_batch(bench) else []
@@ -37,23 +37,23 @@ async def dimensions(bench: Bench) -> str:
     raise Undecided(f"answered at {_listed(tried)}, but {untried}") if tried else Skip(untried)
 
 
-def _has_open_batch(bench: Bench) -> bool:
+def _has_open_batch(bench: ProbeContext) -> bool:
     return BATCH in bench.base.sizes and bench.terms.extremes(BATCH)[1] is None
 
 
-async def _more_rows(bench: Bench) -> sizing.Sizes:
+async def _more_rows(bench: ProbeContext) -> sizing.Sizes:
     """With no bound, no size is promised and the model may refuse one. An answer must still conform."""
     sizes = bench.base.sizes | {BATCH: 2 * bench.base.sizes[BATCH]}
     if not bench.fits(sizes) or sizing.within_cap(bench.terms, sizes) != sizes:
         raise Undecided(f"batch has no upper bound, and {sizing.describe(sizes)} is too large to try")
     try:
         await bench.ask(bench.synthesizer("rows").request(sizes), f"a request with {sizing.describe(sizes)}")
-    except Refusal as refusal:
+    except ViolationError as refusal:
         raise Undecided(f"batch has no upper bound, and {refusal.violation.message}") from refusal
     return sizes
 
 
-async def values(bench: Bench) -> str:
+async def values(bench: ProbeContext) -> str:
     ends = {tensor.name: stated_ends(tensor) for tensor in bench.terms.inputs if stated_ends(tensor)}
     if not ends:
         raise Skip("the contract gives no input a range")
@@ -91,7 +91,7 @@ def _at_ends(kinds: Mapping[str, Kind]) -> str:
     )
 
 
-async def optional_inputs(bench: Bench) -> str:
+async def optional_inputs(bench: ProbeContext) -> str:
     optional = [tensor.name for tensor in bench.terms.inputs if tensor.optional]
     if not optional:
         raise Skip("no input is optional")
@@ -105,7 +105,7 @@ async def optional_inputs(bench: Bench) -> str:
     return f"answered without {', '.join(sorted(tried))}"
 
 
-async def text(bench: Bench) -> str:
+async def text(bench: ProbeContext) -> str:
     names = [tensor.name for tensor in bench.terms.inputs if tensor.dtype is DType.BYTES]
     if not names:
         raise Skip("no input is BYTES")

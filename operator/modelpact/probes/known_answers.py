@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.attribution import gap_beyond_noise, spread
 from modelpact.contract.closeness import Gap, Ruler
-from modelpact.probes.bench import Bench
 from modelpact.probes.comparison import REPEATS
+from modelpact.probes.context import ProbeContext
 
 # A noisy output is blamed only after this many answers, since the expected one may be a rare draw.
 MOST_REPEATS = 3 * REPEATS
@@ -23,7 +23,11 @@ class Match:
 
 
 async def match(
-    bench: Bench, ruler: Ruler, expected: Arrays, answer: Arrays, ask_again: Callable[[], Awaitable[Arrays]]
+    bench: ProbeContext,
+    ruler: Ruler,
+    expected: Arrays,
+    answer: Arrays,
+    ask_again: Callable[[], Awaitable[Arrays]],
 ) -> Match:
     """Compares the outputs that both hold. The request is repeated only while a noisy output differs."""
     draws = {name: [answer[name]] for name in expected if name in answer}

@@ -4,14 +4,14 @@ import math
 
 from modelpact.api.scalars import seconds
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
-from modelpact.probes.bench import Bench, Skip
+from modelpact.contract.catalogue import ViolationError
+from modelpact.probes.context import ProbeContext, Skip
 
 REQUESTS = 40
 ALLOWED_SLOW = REQUESTS - math.ceil(0.95 * REQUESTS)
 
 
-async def latency(bench: Bench) -> str:
+async def latency(bench: ProbeContext) -> str:
     if not bench.verification.latency:
         raise Skip("no latency is promised")
     promised, base = bench.verification.latency.p95, bench.base
@@ -24,7 +24,7 @@ async def latency(bench: Bench) -> str:
         times.append(bench.last_round_trip)
     p95 = sorted(times)[-ALLOWED_SLOW - 1]
     if p95 > seconds(promised):
-        raise Refusal(
+        raise ViolationError(
             codes.LATENCY_EXCEEDED.at(
                 f"p95 latency is at least {p95 * 1000:.1f}ms, and {promised} is promised",
                 field="spec.verification.latency.p95",

@@ -3,13 +3,13 @@
 from itertools import cycle, islice
 
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, Skip
-from modelpact.protocols.server import Malformed, Rejected, TimedOut
+from modelpact.probes.context import ProbeContext, Skip
+from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, TimedOut
 
 
-async def batch_limit(bench: Bench) -> str:
+async def batch_limit(bench: ProbeContext) -> str:
     rows.require_batches(bench, 1)
     pool, limit = rows.first_rows(bench, "limit"), bench.terms.max_batch
     if rows.most_rows(bench, pool[0]) < limit:
@@ -18,11 +18,11 @@ async def batch_limit(bench: Bench) -> str:
     await bench.ask(rows.stack(full), f"a full batch of {limit}")
     try:
         await bench.server.infer(bench.request(rows.stack([*full, pool[0]])))
-    except Rejected:
+    except RequestRejectedError:
         return f"a batch of {limit} was answered, and one of {limit + 1} refused"
-    except (TimedOut, Malformed):
+    except (TimedOut, MalformedReplyError):
         pass  # It was let in, whatever became of it.
-    raise Refusal(
+    raise ViolationError(
         codes.BATCH_LIMIT_MISMATCH.at(
             f"maxBatchSize is {limit}, but the server took a batch of {limit + 1}",
             field="spec.batching.maxBatchSize",

@@ -11,12 +11,12 @@ from pathlib import Path
 from modelpact.artifacts.inspection import Inspection, amend
 from modelpact.artifacts.repository import stage, stage_unbatched
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import diagnose_load
-from modelpact.probes.examination import Loaded
+from modelpact.probes.verification import Loaded
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
-from modelpact.protocols.server import Rejected, Server
+from modelpact.protocols.server import RequestRejectedError, Server
 
 
 class Loader:
@@ -36,10 +36,10 @@ class Loader:
         self._urls = urls
 
     async def load(self, inspection: Inspection) -> Inspection:
-        """Returns the inspection as it was loaded. Raises Refusal, with the cause."""
+        """Returns the inspection as it was loaded. Raises ViolationError, with the cause."""
         # Triton may take a load of what it already holds for no change, and keep the old model.
         if not self._in_place:
-            with suppress(Rejected):
+            with suppress(RequestRejectedError):
                 await self._control.unload(_entry(self._adapted(inspection)))
         while True:
             try:
@@ -49,10 +49,10 @@ class Loader:
                     await self._control.load(name)
             except OSError as error:
                 message = f"the model cannot be written to Triton's repository: {error.strerror}"
-                raise Refusal(codes.LOAD_FAILED.at(message, fix="make room on the disk")) from error
-            except Rejected as error:
+                raise ViolationError(codes.LOAD_FAILED.at(message, fix="make room on the disk")) from error
+            except RequestRejectedError as error:
                 if (amended := amend(inspection, str(error))) is None:
-                    raise Refusal(diagnose_load(str(error))) from error
+                    raise ViolationError(diagnose_load(str(error))) from error
                 inspection = amended
             else:
                 return inspection
@@ -66,7 +66,7 @@ class Loader:
         name = f"{_entry(self._adapted(inspection))}.unbatched"
         loaded = False
         try:
-            with suppress(Rejected, OSError):
+            with suppress(RequestRejectedError, OSError):
                 if await asyncio.to_thread(
                     stage_unbatched, self._adapted(inspection), self._repository, name
                 ):
@@ -75,7 +75,7 @@ class Loader:
             async with connect(*self._urls, model=name) as twin:
                 yield twin if loaded else None
         finally:
-            with suppress(Rejected):
+            with suppress(RequestRejectedError):
                 await self._control.unload(name)
 
 

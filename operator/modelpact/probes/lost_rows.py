@@ -8,15 +8,15 @@ from modelpact.contract.arrays import Arrays
 from modelpact.contract.attribution import NOISE_MARGIN, spread
 from modelpact.contract.closeness import Leeway, separation
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, Skip, Undecided
 from modelpact.probes.comparison import answers_alone, require_proof
+from modelpact.probes.context import ProbeContext, Skip, Undecided
 from modelpact.probes.evidence import Pool
-from modelpact.protocols.server import Malformed, Rejected, TimedOut
+from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, TimedOut
 
 _FAULT = "a lost row"
 
 
-async def rows_kept(bench: Bench) -> str:
+async def rows_kept(bench: ProbeContext) -> str:
     rows.require_batches(bench, 1)
     if bench.serving.decoupled:
         raise Skip("a decoupled model's responses are not dealt out by row")
@@ -32,7 +32,7 @@ async def rows_kept(bench: Bench) -> str:
     return "row 2 of each output follows row 2 of the request"
 
 
-async def _in_pairs(bench: Bench, pool: Pool) -> set[str]:
+async def _in_pairs(bench: ProbeContext, pool: Pool) -> set[str]:
     """Holds row 1 still and varies row 2. Returns the outputs on which that proves something."""
     repeated = await answers_alone(bench, pool)
     names = bench.comparable(*(answer for answers in repeated for answer in answers))
@@ -61,7 +61,7 @@ async def _in_pairs(bench: Bench, pool: Pool) -> set[str]:
     return telling
 
 
-async def _against_unbatched(bench: Bench, pools: Sequence[Pool]) -> str:
+async def _against_unbatched(bench: ProbeContext, pools: Sequence[Pool]) -> str:
     if bench.subject.unbatched is None:
         raise Skip("no batch of two is allowed, and the model cannot be loaded unbatched here to compare")
     proven: set[str] = set()
@@ -72,7 +72,7 @@ async def _against_unbatched(bench: Bench, pools: Sequence[Pool]) -> str:
         for row in (row for pool in pools for row in pool.rows):
             try:
                 answers += await twin.infer(bench.request(row))
-            except (Rejected, TimedOut, Malformed) as error:
+            except (RequestRejectedError, TimedOut, MalformedReplyError) as error:
                 why = f"loaded unbatched to compare, the model gave no answer: {bench.quote(error)}"
                 raise Undecided(why) from None
             bench.noticed += (
@@ -91,7 +91,9 @@ async def _against_unbatched(bench: Bench, pools: Sequence[Pool]) -> str:
     return "loaded unbatched, the model gives one row of each output for one row of input"
 
 
-def _vary(bench: Bench, name: str, answers: Sequence[Arrays], leeway: Leeway, least: float = 0.0) -> bool:
+def _vary(
+    bench: ProbeContext, name: str, answers: Sequence[Arrays], leeway: Leeway, least: float = 0.0
+) -> bool:
     """Whether an answer differs from the first by more than rounding, and by more than `least` as a whole."""
     first, ruler = answers[0][name], bench.ruler.strict
     return any(
@@ -100,7 +102,7 @@ def _vary(bench: Bench, name: str, answers: Sequence[Arrays], leeway: Leeway, le
     )
 
 
-def _lost(bench: Bench, name: str, why: str) -> Violation:
+def _lost(bench: ProbeContext, name: str, why: str) -> Violation:
     # Where requests are merged, the rows that one request loses are dealt out to the others.
     expected = codes.OWN_ANSWER if bench.merges else None
     return codes.BATCH_ROWS_LOST.at(why, tensor=name, field="spec.batching", expected=expected)

@@ -7,7 +7,6 @@ from itertools import chain, cycle, islice
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, Skip, Undecided
 from modelpact.probes.burst import Burst, burst_size, send_burst
 from modelpact.probes.comparison import (
     Comparison,
@@ -17,8 +16,9 @@ from modelpact.probes.comparison import (
     notice_drift,
     require_proof,
 )
+from modelpact.probes.context import ProbeContext, Skip, Undecided
 from modelpact.probes.evidence import Pool
-from modelpact.protocols.server import Unreachable
+from modelpact.protocols.server import UnreachableError
 
 # Bursts go on until this many requests were sent, and this many of them joined another's batch.
 FEWEST_REQUESTS, FEWEST_MERGES = 8, 3
@@ -29,7 +29,7 @@ REQUESTS_PER_SWAP, MISS_CHANCE = 3, 1e-5
 _MERGED = "merged with other requests"
 
 
-async def merged_rows(bench: Bench) -> str:
+async def merged_rows(bench: ProbeContext) -> str:
     if bench.serving.sequential:
         raise Skip("a request to a sequence model holds one row")
     if bench.serving.config and not bench.merges:
@@ -42,11 +42,11 @@ async def merged_rows(bench: Bench) -> str:
     try:
         with bench.guessing():
             return await _all_pools(bench)
-    except Unreachable as error:
+    except UnreachableError as error:
         raise Undecided(f"the server did not take concurrent requests: {error}") from error
 
 
-async def _all_pools(bench: Bench) -> str:
+async def _all_pools(bench: ProbeContext) -> str:
     runs = [_Bursts(bench, pool) for pool in rows.pools(bench) if pool.rows[1:]]
     recognised: set[str] = set()
     merged: set[str] = set()
@@ -68,7 +68,7 @@ async def _all_pools(bench: Bench) -> str:
 class _Bursts:
     """Bursts of one pool's rows."""
 
-    def __init__(self, bench: Bench, pool: Pool) -> None:
+    def __init__(self, bench: ProbeContext, pool: Pool) -> None:
         self._bench, self.pool = bench, pool
         self._count = burst_size(bench, pool.rows[0])
         self._most_rows = rows.most_rows_to_compare(bench, pool.rows[0])
@@ -150,7 +150,7 @@ class _Bursts:
             notice_drift(self._bench, name, gap, f"a row gets a different {name} {_MERGED} than alone")
 
 
-def _misdealt(bench: Bench, alone: Arrays, in_burst: Arrays) -> None:
+def _misdealt(bench: ProbeContext, alone: Arrays, in_burst: Arrays) -> None:
     """A wrong number of rows that shows only among other requests is theirs, and no fault of shape."""
     for name in sorted(alone.keys() - in_burst.keys()):
         effect = codes.SHAPE_MISMATCH.name, name

@@ -3,16 +3,16 @@
 from itertools import cycle, islice
 
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, Skip, Undecided
 from modelpact.probes.burst import burst_size, merged, send_burst
+from modelpact.probes.context import ProbeContext, Skip, Undecided
 from modelpact.protocols.server import Statistics
 
 BURSTS = 3
 
 
-async def dynamic_batching(bench: Bench) -> str:
+async def dynamic_batching(bench: ProbeContext) -> str:
     promised = bench.terms.batching and bench.terms.batching.dynamic
     if not (promised or bench.serving.mergers):
         raise Skip("dynamic batching is off")
@@ -35,10 +35,10 @@ async def dynamic_batching(bench: Bench) -> str:
         why = "with so short a queue delay, an idle model rightly runs each request as it comes"
         raise Undecided(f"{_evidence(proven | unmerged)}; {why}")
     message = f"{_evidence(unmerged)}: {cause}"
-    raise Refusal(codes.BATCHING_INACTIVE.at(message, field="spec.batching.dynamic"))
+    raise ViolationError(codes.BATCHING_INACTIVE.at(message, field="spec.batching.dynamic"))
 
 
-async def _burst(bench: Bench) -> dict[str | None, Statistics]:
+async def _burst(bench: ProbeContext) -> dict[str | None, Statistics]:
     # An ensemble that takes no batch of its own may still have members that merge.
     pool = rows.first_rows(bench, "merging", 1) if bench.terms.batching else [bench.base.inputs]
     count = burst_size(bench, pool[0])

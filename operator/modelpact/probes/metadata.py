@@ -4,19 +4,19 @@ from dataclasses import replace
 
 from modelpact.api.status import Stage
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import compare
-from modelpact.probes.bench import Bench, Skip
-from modelpact.protocols.server import Malformed, Rejected
+from modelpact.probes.context import ProbeContext, Skip
+from modelpact.protocols.server import MalformedReplyError, RequestRejectedError
 
 
-async def metadata(bench: Bench) -> str:
+async def metadata(bench: ProbeContext) -> str:
     try:
         signature = await bench.server.metadata()
-    except Rejected as error:
+    except RequestRejectedError as error:
         raise Skip(f"the server gives no metadata: {error}") from error
-    except Malformed as error:
-        raise Refusal(codes.MALFORMED_RESPONSE.at(str(error), stage=Stage.METADATA)) from error
+    except MalformedReplyError as error:
+        raise ViolationError(codes.MALFORMED_RESPONSE.at(str(error), stage=Stage.METADATA)) from error
     if not (signature.inputs or signature.outputs):
         raise Skip("the server's metadata lists no tensors")
     if config := bench.serving.config:

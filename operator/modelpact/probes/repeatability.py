@@ -5,13 +5,13 @@ from dataclasses import replace
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.closeness import Leeway, Ruler, distance
-from modelpact.probes.bench import Bench, Skip, Undecided
+from modelpact.probes.context import ProbeContext, Skip, Undecided
 from modelpact.probes.witnesses import require_varying, witnesses
 
 REPEATS = 4
 
 
-async def repeatability(bench: Bench) -> str:
+async def repeatability(bench: ProbeContext) -> str:
     if not bench.verification.deterministic:
         raise Skip("spec.verification.deterministic is false")
     if bench.serving.cached:
@@ -28,7 +28,7 @@ async def repeatability(bench: Bench) -> str:
     return outcome
 
 
-async def _repeat(bench: Bench, inputs: Arrays) -> dict[str, float]:
+async def _repeat(bench: ProbeContext, inputs: Arrays) -> dict[str, float]:
     """Returns, for each output whose answers agree, how far they moved all the same."""
     base, answers = bench.base, []
     others = bench.synthesizer("repeatability") if base.synthetic else None

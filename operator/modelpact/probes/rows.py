@@ -9,7 +9,7 @@ from modelpact.api.contract import BATCH
 from modelpact.contract import sizing
 from modelpact.contract.arrays import Arrays, to_bytes
 from modelpact.contract.synthesis import Kind
-from modelpact.probes.bench import Bench, Skip
+from modelpact.probes.context import ProbeContext, Skip
 from modelpact.probes.evidence import Pool
 
 ROWS = 6
@@ -17,7 +17,7 @@ ROWS = 6
 MOST_SAMPLE_ROWS = 256
 
 
-def require_batches(bench: Bench, rows: int = 2) -> None:
+def require_batches(bench: ProbeContext, rows: int = 2) -> None:
     if not bench.terms.batching:
         raise Skip("batching is off")
     if bench.serving.sequential:
@@ -26,7 +26,7 @@ def require_batches(bench: Bench, rows: int = 2) -> None:
         raise Skip("maxBatchSize is 1")
 
 
-def pools(bench: Bench) -> list[Pool]:
+def pools(bench: ProbeContext) -> list[Pool]:
     """Made-up rows, a quiet and a loud one first; the samples' rows; and those that a search found."""
     if bench.evidence.pools is None or bench.serving.cached:
         made = [Pool(made_up(bench, "crosstalk", ROWS), made_up=True)] if bench.base.synthetic else []
@@ -35,14 +35,14 @@ def pools(bench: Bench) -> list[Pool]:
     return [*bench.evidence.pools, *bench.evidence.found]
 
 
-def first_rows(bench: Bench, seed: str, count: int = ROWS) -> list[Arrays]:
+def first_rows(bench: ProbeContext, seed: str, count: int = ROWS) -> list[Arrays]:
     """Rows for a probe that compares no answers."""
     if bench.base.synthetic:
         return made_up(bench, seed, count)
     return max(sample_rows(bench), key=len)[:count]
 
 
-def sample_rows(bench: Bench) -> list[list[Arrays]]:
+def sample_rows(bench: ProbeContext) -> list[list[Arrays]]:
     """The samples' distinct rows, by shape. Every sample's first row comes before any sample's second."""
     examples = (_rows_of(bench, example.inputs) for example in bench.subject.examples.usable)
     by_shape: dict[object, list[Arrays]] = {}
@@ -51,7 +51,7 @@ def sample_rows(bench: Bench) -> list[list[Arrays]]:
     return [distinct(rows[:MOST_SAMPLE_ROWS]) for rows in by_shape.values()]
 
 
-def _rows_of(bench: Bench, inputs: Arrays) -> Iterator[Arrays]:
+def _rows_of(bench: ProbeContext, inputs: Arrays) -> Iterator[Arrays]:
     if not bench.terms.batching:
         yield inputs
         return
@@ -59,7 +59,7 @@ def _rows_of(bench: Bench, inputs: Arrays) -> Iterator[Arrays]:
         yield {name: array[index : index + 1] for name, array in inputs.items()}
 
 
-def made_up(bench: Bench, seed: str, count: int, sizes: sizing.Sizes | None = None) -> list[Arrays]:
+def made_up(bench: ProbeContext, seed: str, count: int, sizes: sizing.Sizes | None = None) -> list[Arrays]:
     synthesizer, sizes = bench.synthesizer(seed), sizes or row_sizes(bench)
     kinds = [Kind.QUIET, Kind.LOUD] + [Kind.ORDINARY] * count
     rows = distinct(synthesizer.request(sizes, kind) for kind in kinds[:count])
@@ -68,7 +68,7 @@ def made_up(bench: Bench, seed: str, count: int, sizes: sizing.Sizes | None = No
     return rows[:count]
 
 
-def row_sizes(bench: Bench) -> sizing.Sizes:
+def row_sizes(bench: ProbeContext) -> sizing.Sizes:
     """Sizes for one row, small enough that maxElements allows a full batch of them, if any are."""
     if not bench.terms.batching:
         return bench.base.sizes
@@ -77,7 +77,7 @@ def row_sizes(bench: Bench) -> sizing.Sizes:
     return ((sizing.within_cap(bench.terms, full, keep=BATCH) if bounded else None) or full) | {BATCH: 1}
 
 
-def most_rows(bench: Bench, row: Arrays) -> int:
+def most_rows(bench: ProbeContext, row: Arrays) -> int:
     """How many such rows one request may hold, by the contract and by our memory."""
     cap = bench.terms.contract.max_elements
     rows = bench.terms.max_batch
@@ -89,16 +89,16 @@ def most_rows(bench: Bench, row: Arrays) -> int:
     return rows
 
 
-def most_rows_to_compare(bench: Bench, row: Arrays) -> int:
+def most_rows_to_compare(bench: ProbeContext, row: Arrays) -> int:
     """How many such rows may go in one request whose answer is then split by row."""
     return max(most_rows(bench, row), 1) if _has_rows(bench) else 1
 
 
-def _has_rows(bench: Bench) -> bool:
+def _has_rows(bench: ProbeContext) -> bool:
     return bool(bench.terms.batching) and not (bench.serving.decoupled or bench.serving.sequential)
 
 
-def sizes_of(bench: Bench, inputs: Arrays) -> sizing.Sizes:
+def sizes_of(bench: ProbeContext, inputs: Arrays) -> sizing.Sizes:
     return bench.base.sizes | sizing.sizes_of(
         bench.terms, {name: each.shape for name, each in inputs.items()}
     )
@@ -108,7 +108,7 @@ def stack(rows: Sequence[Arrays]) -> Arrays:
     return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]} if rows[1:] else rows[0]
 
 
-async def ask_rows(bench: Bench, rows: Sequence[Arrays], what: str | None = None) -> list[Arrays]:
+async def ask_rows(bench: ProbeContext, rows: Sequence[Arrays], what: str | None = None) -> list[Arrays]:
     """One request of these rows, and each row's share of the answer."""
     answer = await bench.ask(
         stack(rows), what or (f"a batch of {len(rows)}" if rows[1:] else "one row alone")

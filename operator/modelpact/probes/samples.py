@@ -11,7 +11,7 @@ from modelpact.contract.arrays import Array, Arrays, dtype_of
 from modelpact.contract.attribution import NOISE_MARGIN, Attribution
 from modelpact.contract.closeness import Leeway, Ruler, separation
 from modelpact.contract.samples import Example
-from modelpact.probes.bench import Bench, Skip, Undecided
+from modelpact.probes.context import ProbeContext, Skip, Undecided
 from modelpact.probes.known_answers import match
 
 # Of each output, so many known rows are checked for having got each other's answers.
@@ -21,7 +21,7 @@ MOST_ATTRIBUTED = 16
 KnownRows = dict[tuple[str, tuple[int, ...]], list[tuple[Array, Array]]]
 
 
-async def samples(bench: Bench) -> str:
+async def samples(bench: ProbeContext) -> str:
     examples = bench.subject.examples
     absent = f"the files of {', '.join(examples.out_of_reach)} are not at hand"
     if not examples.usable:
@@ -42,7 +42,7 @@ async def samples(bench: Bench) -> str:
     return f"{len(examples.usable)} answered, {known} against a known answer"
 
 
-async def _check(bench: Bench, ruler: Ruler, example: Example, known_rows: KnownRows) -> list[str]:
+async def _check(bench: ProbeContext, ruler: Ruler, example: Example, known_rows: KnownRows) -> list[str]:
     """Notices mismatches. Returns why a match proves nothing, where it does not."""
     who = f"the sample {example.name}"
     ask = partial(bench.ask, example.inputs, who)
@@ -73,7 +73,9 @@ def _would_pass_blank(ruler: Ruler, name: str, expected: Array, noise: float) ->
     return is_tolerated or separation(expected, blank) <= NOISE_MARGIN * noise
 
 
-def _keep_rows(bench: Bench, known_rows: KnownRows, name: str, expected: Array, answer: Arrays) -> None:
+def _keep_rows(
+    bench: ProbeContext, known_rows: KnownRows, name: str, expected: Array, answer: Arrays
+) -> None:
     if name not in answer or (answer[name].shape, dtype_of(answer[name])) != (
         expected.shape,
         dtype_of(expected),
@@ -85,7 +87,9 @@ def _keep_rows(bench: Bench, known_rows: KnownRows, name: str, expected: Array, 
             pairs.append((known, got))
 
 
-def _check_ownership(bench: Bench, ruler: Ruler, name: str, pairs: list[tuple[Array, Array]]) -> list[str]:
+def _check_ownership(
+    bench: ProbeContext, ruler: Ruler, name: str, pairs: list[tuple[Array, Array]]
+) -> list[str]:
     """Notices rows that got each other's known answers, which a wide tolerance lets through one by one."""
     attribution = Attribution(name, ruler, [[known] for known, _ in pairs])
     for row, (_, got) in enumerate(pairs):

@@ -9,7 +9,7 @@ from modelpact.contract.closeness import Leeway, separation
 from modelpact.contract.guesses import open_inputs, widened_terms
 from modelpact.contract.synthesis import Kind, Synthesizer
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, GuessFailed
+from modelpact.probes.context import GuessFailed, ProbeContext
 from modelpact.probes.evidence import Pool
 
 # How many rows are made up within the contract's ranges, and the kinds of those in each wider range.
@@ -20,7 +20,7 @@ MOST_SHAPES = 32
 ENOUGH = 4
 
 
-async def search(bench: Bench) -> list[Pool]:
+async def search(bench: ProbeContext) -> list[Pool]:
     """Pools for the outputs that need one. Raises GuessFailed if the model hangs, since it may stay busy."""
     wanted = bench.evidence.wanted.intersection(bench.comparable())
     pools = []
@@ -40,7 +40,7 @@ async def search(bench: Bench) -> list[Pool]:
     return pools
 
 
-def _candidates(bench: Bench) -> Iterator[tuple[Sequence[Arrays], bool]]:
+def _candidates(bench: ProbeContext) -> Iterator[tuple[Sequence[Arrays], bool]]:
     """Lists of rows of one shape, the likeliest and safest first, and whether their values are guessed."""
     synthetic = bench.base.synthetic
     for given in islice(rows.sample_rows(bench), MOST_SHAPES):
@@ -67,7 +67,7 @@ def _candidates(bench: Bench) -> Iterator[tuple[Sequence[Arrays], bool]]:
         yield rows.distinct([ordinary, *(synthesizer.request(sizes, kind) for kind in _KINDS)]), True
 
 
-async def _pick(bench: Bench, candidates: Sequence[Arrays], wanted: set[str]) -> Pool:
+async def _pick(bench: ProbeContext, candidates: Sequence[Arrays], wanted: set[str]) -> Pool:
     """The first row that is answered, and rows whose answers differ clearly from its."""
     picked: list[Arrays] = []
     told: set[str] = set()
@@ -89,7 +89,7 @@ async def _pick(bench: Bench, candidates: Sequence[Arrays], wanted: set[str]) ->
     return Pool(picked, frozenset(told))
 
 
-async def _try(bench: Bench, row: Arrays) -> Arrays | None:
+async def _try(bench: ProbeContext, row: Arrays) -> Arrays | None:
     try:
         with bench.guessing():
             return (await rows.ask_rows(bench, [row]))[0]
@@ -99,7 +99,7 @@ async def _try(bench: Bench, row: Arrays) -> Arrays | None:
         return None
 
 
-def _differing(bench: Bench, names: set[str], one: Arrays, other: Arrays) -> set[str]:
+def _differing(bench: ProbeContext, names: set[str], one: Arrays, other: Arrays) -> set[str]:
     """The outputs that differ by more than rounding, and by far more than the first rows did."""
     ruler, widest = bench.ruler.strict, bench.evidence.widest
     return {

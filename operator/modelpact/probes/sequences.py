@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from modelpact.contract.arrays import Arrays
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.probes import rows
-from modelpact.probes.bench import Bench, GuessFailed, Skip
 from modelpact.probes.comparison import Comparison, notice_drift, repeats, require_proof
-from modelpact.protocols.server import Malformed, Rejected, TimedOut
+from modelpact.probes.context import GuessFailed, ProbeContext, Skip
+from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, TimedOut
 
 STEPS = 3
 # How often two sequences are played at once, while an answer looks like the other's.
@@ -21,7 +21,7 @@ _WHEN = "beside another"
 Script = Sequence[Arrays]
 
 
-async def sequences(bench: Bench) -> str:
+async def sequences(bench: ProbeContext) -> str:
     if not bench.serving.sequential:
         raise Skip("the model keeps no sequences")
     proven: set[str] = set()
@@ -35,7 +35,7 @@ async def sequences(bench: Bench) -> str:
     return f"two sequences of {STEPS} steps were answered, one after the other and at once"
 
 
-def _pairs(bench: Bench) -> Iterator[tuple[Sequence[Script], bool]]:
+def _pairs(bench: ProbeContext) -> Iterator[tuple[Sequence[Script], bool]]:
     """Pairs of sequences to play until their answers differ, and whether they hold guessed values."""
     given = [row for shaped in rows.sample_rows(bench) for row in shaped][:MOST_SAMPLES]
     first: Script
@@ -50,7 +50,7 @@ def _pairs(bench: Bench) -> Iterator[tuple[Sequence[Script], bool]]:
     yield from (([first, [row] * STEPS], False) for row in given)
 
 
-async def _apart_and_at_once(bench: Bench, scripts: Sequence[Script]) -> set[str]:
+async def _apart_and_at_once(bench: ProbeContext, scripts: Sequence[Script]) -> set[str]:
     """Returns the outputs in which each sequence was seen to get its own answers."""
     runs = [[await _play(bench, script) for script in scripts] for _ in range(repeats(bench))]
     comparison = await asyncio.to_thread(Comparison, bench, list(zip(*runs, strict=True)))
@@ -69,7 +69,7 @@ async def _apart_and_at_once(bench: Bench, scripts: Sequence[Script]) -> set[str
     return recognised
 
 
-async def _play_at_once(bench: Bench, scripts: Sequence[Script]) -> list[list[Arrays]]:
+async def _play_at_once(bench: ProbeContext, scripts: Sequence[Script]) -> list[list[Arrays]]:
     outcomes = await asyncio.gather(*(_play(bench, script) for script in scripts), return_exceptions=True)
     answers = []
     for outcome in outcomes:
@@ -79,14 +79,16 @@ async def _play_at_once(bench: Bench, scripts: Sequence[Script]) -> list[list[Ar
     return answers
 
 
-async def _play(bench: Bench, script: Script) -> list[Arrays]:
+async def _play(bench: ProbeContext, script: Script) -> list[Arrays]:
     sequence, answers = bench.sequence(), []
     for step, inputs in enumerate(script, start=1):
         flags = {"sequence_start": step == 1, "sequence_end": step == len(script)}
         try:
             answers.append(await bench.ask(inputs, f"step {step} of a sequence", parameters=sequence | flags))
-        except (Refusal, GuessFailed):
-            with suppress(Rejected, TimedOut, Malformed):  # An open sequence would hold its slot.
+        except (ViolationError, GuessFailed):
+            with suppress(
+                RequestRejectedError, TimedOut, MalformedReplyError
+            ):  # An open sequence would hold its slot.
                 await bench.server.infer(bench.request(inputs, parameters=sequence | {"sequence_end": True}))
             raise
     return answers

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ROW_SEARCH, Finding, arrange, cause, is_mixup
 from modelpact.probes import extremes
-from modelpact.probes.bench import Bench, GuessFailed, Probe, Skip, Subject, Undecided
 from modelpact.probes.clients import clients
 from modelpact.probes.config import device, served_config
+from modelpact.probes.context import GuessFailed, ModelUnderTest, Probe, ProbeContext, Skip, Undecided
 from modelpact.probes.crosstalk import row_independence
 from modelpact.probes.encodings import encodings
 from modelpact.probes.inference import inference
@@ -27,7 +27,7 @@ from modelpact.probes.search import search
 from modelpact.probes.sequences import sequences
 from modelpact.probes.serving import discover
 from modelpact.probes.unproven import unproven_batching
-from modelpact.protocols.server import Oversized, Unreachable
+from modelpact.protocols.server import ReplyTooLargeError, UnreachableError
 
 Suite = Mapping[str, Probe]
 
@@ -72,10 +72,10 @@ class Outcome:
 
 
 async def run_suite(
-    subject: Subject, suite: Suite, starting: Callable[[str], None] = lambda _: None
+    subject: ModelUnderTest, suite: Suite, starting: Callable[[str], None] = lambda _: None
 ) -> Outcome:
-    """Raises Unreachable if the server goes away."""
-    bench = Bench(subject, await discover(subject.server, subject.others))
+    """Raises UnreachableError if the server goes away."""
+    bench = ProbeContext(subject, await discover(subject.server, subject.others))
     sightings: Counter[object] = Counter()
     findings: dict[str, Finding] = {}
     for name, probe in suite.items():
@@ -103,7 +103,7 @@ async def run_suite(
 
 
 async def _again_on_telling_rows(
-    bench: Bench, suite: Suite, findings: dict[str, Finding], sightings: Counter[object]
+    bench: ProbeContext, suite: Suite, findings: dict[str, Finding], sightings: Counter[object]
 ) -> None:
     """Searches for rows whose answers differ, and on those repeats the checks that proved too little."""
     evidence = bench.evidence
@@ -121,11 +121,11 @@ async def _again_on_telling_rows(
             stands = earlier.check.result is Result.FAILED and later.check.result is not Result.FAILED
             violations = tuple(arrange([*later.violations, *earlier.violations]))
             findings[name] = Finding((earlier if stands else later).check, violations)
-    except (Unreachable, GuessFailed, Oversized, Refusal):
+    except (UnreachableError, GuessFailed, ReplyTooLargeError, ViolationError):
         evidence.search_limit = "the search ended when the server stopped answering"
 
 
-async def _confirmed(name: str, probe: Probe, bench: Bench, sightings: Counter[object]) -> Finding:
+async def _confirmed(name: str, probe: Probe, bench: ProbeContext, sightings: Counter[object]) -> Finding:
     """Runs a failed probe again, whole. Sightings add up over the suite, which catches a flaky model."""
     suspected: list[Violation] = []
     for _ in range(ATTEMPTS):
@@ -149,19 +149,19 @@ def _needs_no_repeat(violation: Violation) -> bool:
     return seen_often or violation.severity is Severity.WARNING
 
 
-async def _attempt(name: str, probe: Probe, bench: Bench) -> Finding:
+async def _attempt(name: str, probe: Probe, bench: ProbeContext) -> Finding:
     bench.noticed = []
     try:
         evidence = await probe(bench)
         return Finding.of(name, arrange(bench.noticed), evidence)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         bench.noticed.append(refusal.violation)
         unproven = Finding.inconclusive(name, refusal.violation.message)  # Where that is only a warning.
     except Skip as why:
         unproven = Finding.skipped(name, str(why))
     except Undecided as why:
         unproven = Finding.inconclusive(name, str(why))
-    except Oversized:
+    except ReplyTooLargeError:
         unproven = Finding.inconclusive(name, "an answer was too large to read here")
     noticed = Finding.of(name, arrange(bench.noticed), "")
     return noticed if noticed.check.result is Result.FAILED else Finding(unproven.check, noticed.violations)

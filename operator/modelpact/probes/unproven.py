@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.guesses import open_inputs
-from modelpact.probes.bench import Bench
+from modelpact.probes.context import ProbeContext
 
 
-def unproven_batching(bench: Bench, why: str) -> Iterator[Violation]:
+def unproven_batching(bench: ProbeContext, why: str) -> Iterator[Violation]:
     """`why` is what the check of concurrent requests said."""
     evidence = bench.evidence
     # An output whose answers depend on nothing but their neighbours has been reported for that.
@@ -36,7 +36,7 @@ def unproven_batching(bench: Bench, why: str) -> Iterator[Violation]:
         )
 
 
-def _fix(bench: Bench, name: str) -> str:
+def _fix(bench: ProbeContext, name: str) -> str:
     if not bench.base.synthetic:
         ways = [f"add samples of one shape that get different answers in {name}"]
     else:

@@ -7,21 +7,21 @@ from modelpact.contract.arrays import Array, Arrays
 from modelpact.contract.attribution import NOISE_MARGIN, spread
 from modelpact.contract.closeness import Leeway, separation
 from modelpact.contract.synthesis import Kind
-from modelpact.probes.bench import Bench, GuessFailed, Undecided
 from modelpact.probes.comparison import repeats
+from modelpact.probes.context import GuessFailed, ProbeContext, Undecided
 from modelpact.probes.evidence import Witnesses
 
 MOST_SAMPLES = 32
 
 
-async def witnesses(bench: Bench) -> Witnesses:
+async def witnesses(bench: ProbeContext) -> Witnesses:
     """The ordinary request, and others where its answer may be a blank, as a detector's is on noise."""
     if bench.evidence.witnesses is None:
         bench.evidence.witnesses = await _find(bench)
     return bench.evidence.witnesses
 
 
-async def _find(bench: Bench) -> Witnesses:
+async def _find(bench: ProbeContext) -> Witnesses:
     base = bench.base.inputs
     answers = [await bench.ask(base, "an ordinary request") for _ in range(repeats(bench))]
     constant = {name: [answer[name] for answer in answers] for name in bench.comparable(*answers)}
@@ -46,7 +46,7 @@ async def _find(bench: Bench) -> Witnesses:
     return Witnesses(requests, [name for name, known in constant.items() if tried or _is_blank(known[0])])
 
 
-def _others(bench: Bench) -> Iterator[Arrays]:
+def _others(bench: ProbeContext) -> Iterator[Arrays]:
     if bench.base.synthetic:
         synthesizer = bench.synthesizer("witnesses")
         yield from (
@@ -57,7 +57,7 @@ def _others(bench: Bench) -> Iterator[Arrays]:
     yield from (row for pool in bench.evidence.found for row in pool.rows)
 
 
-def _differs(bench: Bench, name: str, known: list[Array], answer: Arrays) -> bool:
+def _differs(bench: ProbeContext, name: str, known: list[Array], answer: Arrays) -> bool:
     gap = bench.ruler.strict.gap(name, known[0], answer[name], Leeway.OTHER_RUN)
     return bool(gap) and separation(known[0], answer[name]) >= NOISE_MARGIN * spread(known)
 

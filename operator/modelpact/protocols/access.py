@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from modelpact.artifacts.formats import wire
-from modelpact.protocols.server import MAX_REPLY, Oversized
+from modelpact.protocols.server import MAX_REPLY, ReplyTooLargeError
 
 _MOST_FIELDS = 8192
 
@@ -27,7 +27,7 @@ class Access:
     def require_light_json(self, length: int) -> None:
         """As Python's objects, JSON can take 25 times its length."""
         if length > self.max_reply // 4:
-            raise Oversized
+            raise ReplyTooLargeError
 
     def require_light_protobuf(self, reply: bytes, raw_path: tuple[int, ...]) -> None:
         """Only raw tensors keep their size when parsed. The rest can take 50 times its length."""
@@ -36,7 +36,7 @@ class Access:
         with suppress(wire.Malformed):
             if len(reply) - wire.bulk_of(reply, raw_path, _MOST_FIELDS) <= limit:
                 return
-        raise Oversized
+        raise ReplyTooLargeError
 
     def tls_context(self) -> ssl.SSLContext:
         """Raises ValueError if the PEM text is not what it should be."""

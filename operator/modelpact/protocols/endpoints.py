@@ -15,7 +15,7 @@ from modelpact.protocols.v2_http import V2Http
 SCHEMES = ("grpc", "grpcs", "http", "https")
 
 
-class BadAddress(ValueError):
+class BadAddressError(ValueError):
     pass
 
 
@@ -38,7 +38,7 @@ def check_address(url: str) -> None:
     except ValueError:
         usable = False
     if not usable or parts.username:
-        raise BadAddress(
+        raise BadAddressError(
             f"an endpoint is {', '.join(f'{scheme}://' for scheme in SCHEMES)} and a host and port with no "
             "user name, such as grpc://localhost:8001"
         )

@@ -11,10 +11,10 @@ from modelpact.api.contract import Encoding
 from modelpact.api.dtypes import DType
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import diagnose_inference
 from modelpact.protocols import v2
-from modelpact.protocols.server import Rejected, Request
+from modelpact.protocols.server import Request, RequestRejectedError
 from modelpact.protocols.session import Session
 from modelpact.protocols.undescribed import Undescribed
 
@@ -36,7 +36,7 @@ class OnnxRuntimeServer(Undescribed):
         )
         try:
             reply, _ = await self._session.call(self._path, request.timeout, encode(request), headers)
-        except Rejected as error:
+        except RequestRejectedError as error:
             _blame_the_contract(str(error))
             raise
         if binary:
@@ -87,10 +87,10 @@ def _blame_the_contract(error: str) -> None:
     if found and found.code == codes.INPUT_UNDECLARED.name:
         message = f"the contract has an input {found.tensor}, but the model does not"
         fix = "use the model's own input names, in the contract and in its clients"
-        raise Refusal(codes.INPUT_MISSING.at(message, tensor=found.tensor, fix=fix, stage=found.stage))
+        raise ViolationError(codes.INPUT_MISSING.at(message, tensor=found.tensor, fix=fix, stage=found.stage))
     if found and found.code == codes.INPUT_MISSING.name:
         message = f"the model needs an input {found.tensor} that the contract does not require"
-        raise Refusal(codes.INPUT_UNDECLARED.at(message, tensor=found.tensor, stage=found.stage))
+        raise ViolationError(codes.INPUT_UNDECLARED.at(message, tensor=found.tensor, stage=found.stage))
 
 
 @cache

@@ -12,10 +12,10 @@ from modelpact.api.dtypes import DType, parse_dtype
 from modelpact.api.schema import Json
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_values, is_text, to_values
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import gist
 from modelpact.protocols import v2
-from modelpact.protocols.server import Rejected, Request
+from modelpact.protocols.server import Request, RequestRejectedError
 from modelpact.protocols.session import Session
 from modelpact.protocols.undescribed import Undescribed
 
@@ -71,7 +71,7 @@ def encode(inputs: Arrays) -> Json:
             body["value"].append(texts[0] if len(texts) == 1 else json.dumps(texts, ensure_ascii=False))
         else:
             what = "bytes that are not UTF-8" if dtype is DType.BYTES else dtype
-            raise Refusal(
+            raise ViolationError(
                 codes.ENCODING_UNSUPPORTED.at(
                     f"{name} holds {what}, which Paddle Serving's API cannot carry",
                     tensor=name,
@@ -87,7 +87,7 @@ def decode(reply: bytes, declared: Mapping[str, Tensor]) -> Arrays:
         # A failure comes with HTTP 200.
         if body.get("err_no"):
             reason = _WRAPPING.sub("", body.get("err_msg") or "no reason was given")
-            raise Rejected(f"{gist(reason)} (err_no {int(body['err_no'])})")
+            raise RequestRejectedError(f"{gist(reason)} (err_no {int(body['err_no'])})")
         pairs = zip(body.get("key") or (), body.get("value") or (), strict=True)
         return v2.decoded(
             [

@@ -18,15 +18,15 @@ MAX_DESCRIPTION = 256 * 1024
 SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")
 
 
-class Unreachable(Exception):
+class UnreachableError(Exception):
     """The server is not there. That says nothing of the model."""
 
 
-class Rejected(Exception):
+class RequestRejectedError(Exception):
     """The server answered with an error."""
 
 
-class Deflected(Rejected):
+class Deflected(RequestRejectedError):
     """The error is a gateway's, a guard's or a busy server's, and not the model's."""
 
 
@@ -34,11 +34,11 @@ class TimedOut(Exception):
     """The server took the request and did not answer."""
 
 
-class Oversized(Exception):
+class ReplyTooLargeError(Exception):
     """The reply is larger than we will read."""
 
 
-class Malformed(Exception):
+class MalformedReplyError(Exception):
     def __init__(self, why: str, tensor: str | None = None) -> None:
         super().__init__(why)
         self.tensor = tensor

@@ -9,7 +9,13 @@ import aiohttp
 
 from modelpact.protocols import disconnects
 from modelpact.protocols.access import Access
-from modelpact.protocols.server import Deflected, Oversized, Rejected, TimedOut, Unreachable
+from modelpact.protocols.server import (
+    Deflected,
+    ReplyTooLargeError,
+    RequestRejectedError,
+    TimedOut,
+    UnreachableError,
+)
 
 # What a gateway or a guard says in the model's place. So is any redirect.
 _NOT_THE_MODELS = (401, 403, 407, 429, 502, 503, 504)
@@ -48,12 +54,14 @@ class Session:
         except TimeoutError as error:
             raise TimedOut from error
         except aiohttp.ClientError as error:
-            raise Unreachable(f"{self.url} cannot be reached: {disconnects.over_http(error)}") from error
+            raise UnreachableError(f"{self.url} cannot be reached: {disconnects.over_http(error)}") from error
         status = f"HTTP {response.status} {response.reason}"
         if 300 <= response.status < 400:
             raise Deflected(f"{status}, and redirects are not followed")
         if response.status != 200:
-            raise (Deflected if response.status in _NOT_THE_MODELS else Rejected)(_error_in(reply) or status)
+            raise (Deflected if response.status in _NOT_THE_MODELS else RequestRejectedError)(
+                _error_in(reply) or status
+            )
         return reply, response.headers
 
     async def close(self) -> None:
@@ -65,7 +73,7 @@ async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
     async for chunk in response.content.iter_any():
         reply += chunk
         if len(reply) > limit:
-            raise Oversized
+            raise ReplyTooLargeError
     return bytes(reply)
 
 

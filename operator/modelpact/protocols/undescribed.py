@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from modelpact.contract.signature import Signature
-from modelpact.protocols.server import Rejected
+from modelpact.protocols.server import RequestRejectedError
 from modelpact.protocols.session import Session
 
 
@@ -13,7 +13,7 @@ class Undescribed:
         self._path = path.format(*(quote(part, safe="") for part in parts))
 
     async def metadata(self) -> Signature:
-        raise Rejected("its protocol has no such call, so only inference can check the tensors")
+        raise RequestRejectedError("its protocol has no such call, so only inference can check the tensors")
 
     async def config(self, member: str | None = None) -> None:
         return None

@@ -12,7 +12,7 @@ from modelpact.api.dtypes import DType
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays
 from modelpact.contract.signature import Signature, Stated
-from modelpact.protocols.server import Malformed, Statistics
+from modelpact.protocols.server import MalformedReplyError, Statistics
 
 _SHORT_REPLY = 64 * 1024
 _DECODER = ThreadPoolExecutor(1, "decoder")
@@ -23,17 +23,17 @@ async def aside(decode: Callable[[], Arrays], length: int) -> Arrays:
     if length <= _SHORT_REPLY:
         return decode()
     outcome = await asyncio.get_running_loop().run_in_executor(_DECODER, _detached, decode)
-    if isinstance(outcome, Malformed):
+    if isinstance(outcome, MalformedReplyError):
         raise outcome
     return outcome
 
 
-def _detached(decode: Callable[[], Arrays]) -> Arrays | Malformed:
+def _detached(decode: Callable[[], Arrays]) -> Arrays | MalformedReplyError:
     """A traceback would keep all that was parsed alive."""
     try:
         return decode()
-    except Malformed as error:
-        return Malformed(str(error), error.tensor)
+    except MalformedReplyError as error:
+        return MalformedReplyError(str(error), error.tensor)
 
 
 @contextmanager
@@ -42,16 +42,16 @@ def reading(what: str, tensor: str | None = None) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise Malformed(f"{what}: {error}", tensor) from error
+        raise MalformedReplyError(f"{what}: {error}", tensor) from error
     except (TypeError, LookupError, AttributeError, OverflowError, RecursionError, DecodeError) as error:
-        raise Malformed(f"{what} does not follow the protocol", tensor) from error
+        raise MalformedReplyError(f"{what} does not follow the protocol", tensor) from error
 
 
 def decoded(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays:
     arrays: dict[str, Array] = {}
     for name, decode in outputs:
         if name in arrays:
-            raise Malformed(f"the output {name} came twice", name)
+            raise MalformedReplyError(f"the output {name} came twice", name)
         with reading(f"the output {name}", name):
             arrays[name] = decode()
     return arrays

@@ -20,13 +20,13 @@ from modelpact.protocols.server import (
     CALL_TIMEOUT,
     MAX_DESCRIPTION,
     Deflected,
-    Malformed,
-    Oversized,
-    Rejected,
+    MalformedReplyError,
+    ReplyTooLargeError,
     Request,
+    RequestRejectedError,
     Statistics,
     TimedOut,
-    Unreachable,
+    UnreachableError,
 )
 
 MAX_STREAMED_RESPONSES = 100_000
@@ -84,12 +84,12 @@ class Connection:
             if code is grpc.StatusCode.DEADLINE_EXCEEDED:
                 raise TimedOut from error
             if code is grpc.StatusCode.RESOURCE_EXHAUSTED and f"vs. {self.access.max_reply}" in details:
-                raise Oversized from error
+                raise ReplyTooLargeError from error
             # Triton also says UNAVAILABLE of a model that is not ready, or whose queue is full.
             if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and not await self.is_live():
                 why = disconnects.over_grpc(details, tls=self._tls)
-                raise Unreachable(f"{self.address} cannot be reached: {why}") from error
-            raise (Deflected if code in _NOT_THE_MODELS else Rejected)(details) from error
+                raise UnreachableError(f"{self.address} cannot be reached: {why}") from error
+            raise (Deflected if code in _NOT_THE_MODELS else RequestRejectedError)(details) from error
 
     async def call(self, method: str, message: Any, timeout: float) -> bytes:
         """The reply as it came, so that the caller chooses where to parse it."""
@@ -134,13 +134,13 @@ class V2Grpc:
     async def config(self, member: str | None = None) -> Any:
         try:
             return (await self._ask("ModelConfig", member)).config
-        except Rejected:
+        except RequestRejectedError:
             return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
         try:
             return v2.statistics_from(_as_json(await self._ask("ModelStatistics", member)))
-        except Rejected:
+        except RequestRejectedError:
             return None
 
     async def close(self) -> None:
@@ -152,9 +152,9 @@ class V2Grpc:
         try:
             reply = await self._connection.call(method, message, CALL_TIMEOUT)
             if len(reply) > MAX_DESCRIPTION:
-                raise Oversized
-        except (TimedOut, Oversized) as error:
-            raise Unreachable(f"{self._connection.address} gave no usable answer to {method}") from error
+                raise ReplyTooLargeError
+        except (TimedOut, ReplyTooLargeError) as error:
+            raise UnreachableError(f"{self._connection.address} gave no usable answer to {method}") from error
         with v2.reading("the reply"):
             return getattr(messages, f"{method}Response").FromString(reply)
 
@@ -166,7 +166,7 @@ class V2Grpc:
 
     def _require_name(self, name: str) -> None:
         if self._replies_as not in (None, name):
-            raise Unreachable(
+            raise UnreachableError(
                 f"the reply came from {name[:200] or 'no model'}, and not from {self._replies_as}"
             )
 
@@ -206,16 +206,18 @@ async def _stream(connection: Connection, message: Any, timeout: float) -> list[
             with v2.reading("the response"):
                 reply = messages.ModelStreamInferResponse.FromString(raw)
             if reply.error_message:
-                raise Rejected(reply.error_message)
+                raise RequestRejectedError(reply.error_message)
             if reply.infer_response.outputs:
                 responses.append(decode(reply.infer_response))
             if reply.infer_response.parameters["triton_final_response"].bool_param:
                 break
             size += max(len(raw), 1024)  # However short, a response is several objects.
             if size > connection.access.max_reply:
-                raise Oversized
+                raise ReplyTooLargeError
             if len(responses) > MAX_STREAMED_RESPONSES:
-                raise Malformed(f"the stream had not ended after {MAX_STREAMED_RESPONSES} responses")
+                raise MalformedReplyError(
+                    f"the stream had not ended after {MAX_STREAMED_RESPONSES} responses"
+                )
     finally:
         call.cancel()
     return responses

@@ -19,13 +19,13 @@ from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
     CALL_TIMEOUT,
     MAX_DESCRIPTION,
-    Malformed,
-    Oversized,
-    Rejected,
+    MalformedReplyError,
+    ReplyTooLargeError,
     Request,
+    RequestRejectedError,
     Statistics,
     TimedOut,
-    Unreachable,
+    UnreachableError,
 )
 from modelpact.protocols.session import Session
 
@@ -42,7 +42,7 @@ class V2Http:
         """Binary tensors are Triton's extension. Another server gets them only if it says that it has it."""
         try:
             extensions = str((await self._ask("v2")).get("extensions"))
-        except (Rejected, Malformed):
+        except (RequestRejectedError, MalformedReplyError):
             extensions = ""
         if "binary_tensor_data" not in extensions:
             self.encodings = frozenset({Encoding.HTTP_JSON})
@@ -63,13 +63,13 @@ class V2Http:
         try:
             reply = await self._ask(f"{self._path(member)}/config")
             return ParseDict(reply, ModelConfig(), ignore_unknown_fields=True)
-        except (Rejected, ParseError):
+        except (RequestRejectedError, ParseError):
             return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
         try:
             return v2.statistics_from(await self._ask(f"{self._path(member)}/stats"))
-        except Rejected:
+        except RequestRejectedError:
             return None
 
     async def close(self) -> None:
@@ -82,9 +82,9 @@ class V2Http:
         try:
             reply, _ = await self._session.call(path, CALL_TIMEOUT)
             if len(reply) > MAX_DESCRIPTION:
-                raise Oversized
-        except (TimedOut, Oversized) as error:
-            raise Unreachable(f"{self._session.url} gave no usable answer to /{path}") from error
+                raise ReplyTooLargeError
+        except (TimedOut, ReplyTooLargeError) as error:
+            raise UnreachableError(f"{self._session.url} gave no usable answer to /{path}") from error
         with v2.reading("the reply"):
             return dict(json.loads(reply))
 

@@ -9,7 +9,7 @@ from modelpact.api.contract import BATCH, Contract, Role, Values
 from modelpact.api.deployment import Format
 from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.inference import infer_contract, shares_leading_axis
 from modelpact.contract.signature import Signature
 from modelpact.render.extras import FORMATS
@@ -104,7 +104,7 @@ def _take_contract(rest: ModelConfig) -> Json | None:
         return None
     try:
         contract = contract_of(signature_of(rest))
-    except (Refusal, ValidationError):
+    except (ViolationError, ValidationError):
         return None
     fields = contract.essentials()
     for entries, tensors in ((rest.input, fields["inputs"]), (rest.output, fields["outputs"])):

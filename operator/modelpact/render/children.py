@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from modelpact.agentapi.record import Record
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.pool import ModelPool
-from modelpact.api.record import Record
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
 from modelpact.render import exposure, scaling, workload

@@ -9,7 +9,7 @@ from modelpact.api.contract import BATCH, FREE, Batching, Tensor
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated, field_of
 from modelpact.contract.terms import Terms, sizes, spell, travelling
 from modelpact.render.extras import BACKENDS, extra_config, identity_clashes, microseconds, refuse
@@ -121,7 +121,7 @@ def _describe(entry: Any, terms: Terms, tensor: Tensor, stated: Stated | None, *
     """A backend refuses -1 where the file is fixed. With `exact` it also refuses a size where it is free."""
     batched = terms.batching is not None
     if batched and tensor.shape[:1] != [BATCH]:
-        raise Refusal(
+        raise ViolationError(
             codes.BATCH_AXIS_MISSING.at(
                 f"batching is on, but {tensor.name} is {spell(tensor.shape)}, which does not start "
                 f"with batch",

@@ -8,7 +8,7 @@ from modelpact.api.deployment import Format, Spec
 from modelpact.api.scalars import seconds
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.terms import Terms, sizes, spell
 from modelpact.render.pbtxt import ENSEMBLE, PLATFORMS, backend_of, dtype_of, parse_config
 
@@ -42,7 +42,7 @@ def extra_config(spec: Spec) -> ModelConfig:
 
 def refuse(clashes: Iterator[str]) -> None:
     if clash := next(clashes, None):
-        raise Refusal(
+        raise ViolationError(
             codes.INVALID_SPEC.at(
                 f"spec.model.config {clash}",
                 field="spec.model.config",

@@ -11,7 +11,7 @@ from modelpact.api.contract import BATCH, FREE, Batching, DynamicBatching
 from modelpact.api.dtypes import DType
 from modelpact.api.scalars import nearest
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated
 
 __all__ = [
@@ -144,8 +144,8 @@ def _complaint(error: text_format.ParseError, text: str) -> str:
     return f"line {number}: {complaint}"
 
 
-def _unreadable(why: str) -> Refusal:
-    return Refusal(
+def _unreadable(why: str) -> ViolationError:
+    return ViolationError(
         codes.INVALID_SPEC.at(
             f"the config cannot be read: {why}",
             field="spec.model.config",

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 
+from modelpact.agentapi.record import has_sequences
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.names import (
     AGENT_ANNOTATION,
@@ -12,7 +13,6 @@ from modelpact.api.names import (
     METRICS_PORT,
     REVISION_LABEL,
 )
-from modelpact.api.record import has_sequences
 from modelpact.api.schema import Json
 from modelpact.api.targets import PodSettings, Triton
 from modelpact.render import scheduling

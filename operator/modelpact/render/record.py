@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
+from modelpact.agentapi.record import CONFIG_KEY, RECORD_KEY, Record, sample_key
 from modelpact.api.deployment import Metadata, ModelDeployment, Spec
 from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
-from modelpact.api.record import CONFIG_KEY, RECORD_KEY, Record, sample_key
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Triton
 from modelpact.api.verification import ConfigMapKey
@@ -24,7 +24,7 @@ _SHAPING = {"model", "contract", "batching", "triton", "pool", "modelMesh"}
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRecord:
     """A record, and the samples copied from ConfigMaps, by key."""
 
     record: Record
@@ -36,11 +36,11 @@ class Stored:
 
     def changed(self, **changes: object) -> Self:
         new = self.record.replace(**changes)
-        edition = fingerprint(new.state, new.attempt, new.digest, new.examiner)
-        return type(self)(new.replace(edition=edition), self.samples)
+        edition = fingerprint(new.state, new.attempt, new.digest, new.verifier_pod)
+        return type(self)(new.replace(config_hash=edition), self.samples)
 
 
-def shape_of(spec: Spec) -> str:
+def spec_hash(spec: Spec) -> str:
     spec = spec.replace(
         triton=spec.triton and spec.triton.shaping(),
         pool=spec.pool and spec.pool.replace(memory=None),
@@ -52,7 +52,9 @@ def shape_of(spec: Spec) -> str:
 
 def successor_of(record: Record) -> str:
     """The revision that new bytes at the old address become."""
-    return fingerprint(record.revision, record.reading and record.reading.digest, length=REVISION_LENGTH)
+    return fingerprint(
+        record.revision, record.source_digest and record.source_digest.digest, length=REVISION_LENGTH
+    )
 
 
 def verify_at(metadata: Metadata) -> str:
@@ -74,7 +76,7 @@ def undecided(
     defaults: Defaults,
     *,
     sequential: bool = False,
-) -> Stored:
+) -> StoredRecord:
     """The first state of a revision on Triton pods, its own or a pool's."""
     spec = resource.spec
     if spec.pool:
@@ -101,24 +103,24 @@ def first_record(
     samples: Mapping[str, bytes],
     kept: Spec,
     template: Json,
-) -> Stored:
+) -> StoredRecord:
     record = Record(
         name=resource.metadata.name,
         revision=revision,
-        shape=shape_of(resource.spec),
+        spec_hash=spec_hash(resource.spec),
         spec=kept,
         template=template,
         requested=requested,
         attempt=attempt_of(resource, samples),
         verify_at=verify_at(resource.metadata),
     )
-    return Stored(record, samples).changed()
+    return StoredRecord(record, samples).changed()
 
 
-def config_map(owner: Metadata, stored: Stored) -> Json:
+def config_map(owner: Metadata, stored: StoredRecord) -> Json:
     record, text = stored.record, stored.text
     metadata = child_of(owner, record_name(owner.name, record.revision), {REVISION_LABEL: record.revision})
-    config = record.examination.config if record.examination else ""
+    config = record.result.config if record.result else ""
     return without_empty(
         {
             "apiVersion": "v1",
@@ -130,7 +132,7 @@ def config_map(owner: Metadata, stored: Stored) -> Json:
     )
 
 
-def read_config_map(manifest: Json) -> Stored | None:
+def read_config_map(manifest: Json) -> StoredRecord | None:
     """None if it holds no record, or one that somebody has edited."""
     text = (manifest.get("data") or {}).get(RECORD_KEY, "")
     if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != fingerprint(text):
@@ -138,7 +140,7 @@ def read_config_map(manifest: Json) -> Stored | None:
     try:
         files = (manifest.get("binaryData") or {}).items()
         samples = {key: base64.b64decode(value) for key, value in files if key.startswith("sample-")}
-        return Stored(Record.model_validate_json(text), samples)
+        return StoredRecord(Record.model_validate_json(text), samples)
     except ValueError:
         return None
 

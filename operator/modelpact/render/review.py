@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from modelpact.api.deployment import Spec
 from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Violation
-from modelpact.contract.catalogue import INVALID_SPEC, Refusal
+from modelpact.contract.catalogue import INVALID_SPEC, ViolationError
 from modelpact.contract.consistency import check_terms, check_verification, check_waived_tensors
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
@@ -66,5 +66,5 @@ def _config(spec: Spec) -> Iterator[Violation]:
 
         try:
             extra_config(spec)
-        except Refusal as refusal:
+        except ViolationError as refusal:
             yield refusal.violation

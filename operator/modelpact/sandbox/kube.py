@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api, ApiError
+from modelpact.kube.client import Api, ApiError
 
 logger = logging.getLogger(__name__)
 

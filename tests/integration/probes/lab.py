@@ -4,8 +4,8 @@ import itertools
 import textwrap
 
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.probes.examination import Case, examine
 from modelpact.probes.loading import Loader
+from modelpact.probes.verification import VerificationInput, verify_model
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
 from tests import models
@@ -62,7 +62,9 @@ class Lab:
                 return loader.with_twin(server, await loader.load(inspection))
 
             try:
-                return Outcome((await examine(Case(resource, inspection, **case or {}), load)).report)
+                return Outcome(
+                    (await verify_model(VerificationInput(resource, inspection, **case or {}), load)).report
+                )
             finally:
                 await control.unload(name)
                 await control.close()

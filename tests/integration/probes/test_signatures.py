@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from modelpact.probes.examination import Case, Loaded, examine
+from modelpact.probes.verification import Loaded, VerificationInput, verify_model
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
 from tests import models
@@ -38,7 +38,7 @@ async def check(server, inputs=(X, W), outputs=(Y, Z), urls=None, batching=BATCH
         async def present():
             return Loaded(client)
 
-        return Outcome((await examine(Case(resource), present)).report)
+        return Outcome((await verify_model(VerificationInput(resource), present)).report)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelpact.probes.examination import Case, Loaded, examine
+from modelpact.probes.verification import Loaded, VerificationInput, verify_model
 from modelpact.protocols.endpoints import connect
 from tests import models
 from tests.integration.probes.dealing import dealing, sample, waiving
@@ -155,6 +155,6 @@ async def test_a_server_that_hides_its_config_is_checked_though_no_batching_is_p
         async def present():
             return Loaded(Untelling(server))
 
-        outcome = Outcome((await examine(Case(resource), present)).report)
+        outcome = Outcome((await verify_model(VerificationInput(resource), present)).report)
     assert outcome.errors == errors
     assert outcome.results["MergedRows"] != "Passed"

@@ -4,7 +4,7 @@ import pytest
 
 from modelpact.artifacts import staging
 from modelpact.artifacts.fetching import Outage
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.azurite import ACCOUNT, azurite_server
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, forward, json, web_server
@@ -40,7 +40,7 @@ async def test_a_stage_is_written_whole_and_swept_away(fetch, azure, tmp_path):
     assert read((await fetch(uri, azure.environ)).root) == {"model.onnx": WEIGHTS}
 
     await staging.sweep(folder, (), azure.environ)
-    with pytest.raises(Refusal):
+    with pytest.raises(ViolationError):
         await fetch(uri, azure.environ)
 
 
@@ -80,7 +80,7 @@ async def test_the_empty_blobs_that_stand_for_folders_are_not_files(fetch, azure
     ],
 )
 async def test_what_will_not_pass_is_refused_and_shows_no_key(fetch, azure, uri, change, cause):
-    with pytest.raises(Refusal, match=cause) as failure:
+    with pytest.raises(ViolationError, match=cause) as failure:
         await fetch(uri, azure.environ | change)
     assert not any(secret in shown(failure) for secret in (azure.key, "the-wrong"))
 
@@ -121,5 +121,5 @@ async def test_an_identity_is_exchanged_for_a_token(fetch, azure, tmp_path, way)
             way: ways[way],
         }
         assert (await fetch(f"{SITE}/public/m", environ)).digest == digest(MODEL)
-        with pytest.raises(Refusal, match="invalid_client"):
+        with pytest.raises(ViolationError, match="invalid_client"):
             await fetch(f"{SITE}/public/m", environ | {"AZURE_CLIENT_ID": "other"})

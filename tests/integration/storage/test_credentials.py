@@ -4,7 +4,7 @@ import pytest
 
 from modelpact.artifacts.storage import azure
 from modelpact.artifacts.storage.settings import Settings
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.hub import hub_server
 from tests.servers.web import Reply, content, files, redirect, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, sha256, shown
@@ -58,7 +58,7 @@ async def test_a_token_for_the_query_may_be_kept_in_the_secret(fetch):
 
     with web_server(site) as server:
         fetched = await fetch(f"{server.url}/m.pt?id=7", {"HTTP_SECRET_QUERY": f"?sig={SECRET}%2F\n"})
-        with pytest.raises(Refusal, match="403") as failure:
+        with pytest.raises(ViolationError, match="403") as failure:
             await fetch(f"{server.url}/m.pt", {"HTTP_SECRET_QUERY": f"sig={SECRET}"})
     assert fetched.digest == sha256(WEIGHTS)
     assert SECRET not in shown(failure)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from modelpact.artifacts.fetching import fetch_beside
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.azurite import azurite_server
 from tests.servers.web import Reply, content, forward, redirect, web_server
 from tests.unit.storage.trees import MODEL, digest, onnx_model, onnx_weights, read, sha256, tar
@@ -139,7 +139,7 @@ async def test_an_encoded_tar_keeps_the_digest_of_the_bytes_sent(fetch, name):
     ids=["br", "cut deflate"],
 )
 async def test_an_encoding_that_cannot_be_undone_is_named(fetch, header, data, cause):
-    with sending(data, Content_Encoding=header) as server, pytest.raises(Refusal, match=cause):
+    with sending(data, Content_Encoding=header) as server, pytest.raises(ViolationError, match=cause):
         await fetch(f"{server.url}/model.onnx")
 
 

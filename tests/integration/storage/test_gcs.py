@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from modelpact.artifacts.fetching import Outage
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers import web
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown
 
@@ -65,7 +65,7 @@ async def test_a_metadata_server_that_is_not_up_is_an_outage_that_names_the_othe
 
 
 async def test_the_pod_s_token_does_not_go_to_a_custom_endpoint_unasked(fetch, bucket, metadata):
-    with bucket(bool) as server, pytest.raises(Refusal, match="AccessDenied"):
+    with bucket(bool) as server, pytest.raises(ViolationError, match="AccessDenied"):
         await fetch(URI, {"GOOGLE_BASE_URL": server.url, "KUBERNETES_SERVICE_HOST": "127.0.0.1"})
     assert not metadata.requests
 
@@ -102,6 +102,6 @@ async def test_a_service_account_s_key_signs_the_requests(fetch, bucket, tmp_pat
 
 @pytest.mark.parametrize("key", ['{"private_key": "very-secret"}', "very-secret-base64"])
 async def test_a_key_that_cannot_be_read_is_refused_without_being_shown(fetch, bucket, key):
-    with bucket(bool) as server, pytest.raises(Refusal, match="cannot be read") as failure:
+    with bucket(bool) as server, pytest.raises(ViolationError, match="cannot be read") as failure:
         await fetch(URI, {"GOOGLE_BASE_URL": server.url, "GOOGLE_SERVICE_ACCOUNT_KEY": key})
     assert "very-secret" not in shown(failure)

@@ -8,7 +8,7 @@ import pytest
 
 from modelpact.artifacts.fetching import Outage, fetch_beside
 from modelpact.artifacts.storage import web
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, content, files, redirect, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, read, sha256, shown, tar
@@ -62,14 +62,14 @@ async def test_a_download_of_unknown_length_streams_in_bounded_memory(fetch):
 async def test_an_answer_without_end_stops_at_the_limit(fetch):
     with (
         web_server(lambda _: Reply(body=itertools.repeat(WEIGHTS))) as server,
-        pytest.raises(Refusal, match="limit of 1,000,000 bytes"),
+        pytest.raises(ViolationError, match="limit of 1,000,000 bytes"),
     ):
         await fetch(f"{server.url}/m.pt", {"MODELPACT_MAX_BYTES": "1000000"})
 
 
 async def test_a_file_larger_than_the_disk_is_refused_before_it_is_read(fetch):
     with web_server(lambda _: Reply(headers={"Content-Length": str(2**55)})) as server:
-        with pytest.raises(Refusal, match="no room"):
+        with pytest.raises(ViolationError, match="no room"):
             await fetch(f"{server.url}/m.pt", {"MODELPACT_MAX_BYTES": str(2**56)})
         assert len(server.requests) == 1
 
@@ -139,15 +139,15 @@ async def test_a_cancelled_fetch_leaves_no_files_and_no_tasks(fetch, tmp_path):
 @pytest.mark.parametrize(
     ("reply", "kind", "cause"),
     [
-        (Reply(404), Refusal, "404 Not Found"),
-        (Reply(403, SECRET.encode()), Refusal, "403 Forbidden"),
-        (Reply(400), Refusal, "400 Bad Request"),
+        (Reply(404), ViolationError, "404 Not Found"),
+        (Reply(403, SECRET.encode()), ViolationError, "403 Forbidden"),
+        (Reply(400), ViolationError, "400 Bad Request"),
         (Reply(429), Outage, "429 Too Many Requests"),
         (Reply(503), Outage, "503 Service Unavailable"),
         (Reply(200, WEIGHTS, cut=5), Outage, "cut short"),
         (Reply(200, headers={"Content-Length": "many"}), Outage, "not HTTP"),
-        (redirect(f"/again?sig={SECRET}"), Refusal, "redirects more than"),
-        (redirect(f"file:///m?sig={SECRET}"), Refusal, "not a valid URL"),
+        (redirect(f"/again?sig={SECRET}"), ViolationError, "redirects more than"),
+        (redirect(f"file:///m?sig={SECRET}"), ViolationError, "not a valid URL"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -193,7 +193,7 @@ async def test_credentials_follow_a_redirect_only_on_their_own_server(fetch, use
 
 
 async def test_a_header_with_a_line_break_is_refused_without_being_shown(fetch):
-    with web_server(weights) as server, pytest.raises(Refusal, match="HTTP_AUTHORIZATION") as failure:
+    with web_server(weights) as server, pytest.raises(ViolationError, match="HTTP_AUTHORIZATION") as failure:
         await fetch(f"{server.url}/m.pt", {"HTTP_AUTHORIZATION": f"Bearer\n{SECRET}"})
     assert SECRET not in shown(failure)
 
@@ -201,7 +201,7 @@ async def test_a_header_with_a_line_break_is_refused_without_being_shown(fetch):
 async def test_a_private_authority_is_trusted_as_text_or_as_a_file(fetch, private_ca, tmp_path):
     (tmp_path / "ca.pem").write_text(private_ca.pem)
     with web_server(weights, private_ca.context) as server:
-        with pytest.raises(Refusal, match="not trusted"):
+        with pytest.raises(ViolationError, match="not trusted"):
             await fetch(f"{server.url}/m.pt")
         for environ in ({"MODELPACT_CA_BUNDLE": private_ca.pem}, {"SSL_CERT_FILE": str(tmp_path / "ca.pem")}):
             assert (await fetch(f"{server.url}/m.pt", environ)).digest == sha256(WEIGHTS)
@@ -211,7 +211,7 @@ async def test_https_is_not_followed_down_to_http(fetch, private_ca):
     with (
         web_server(weights) as plain,
         web_server(lambda _: redirect(plain.url), private_ca.context) as server,
-        pytest.raises(Refusal, match="plain HTTP"),
+        pytest.raises(ViolationError, match="plain HTTP"),
     ):
         await fetch(f"{server.url}/m.pt", {"MODELPACT_CA_BUNDLE": private_ca.pem})
     assert not plain.requests
@@ -240,7 +240,7 @@ async def test_the_server_names_a_file_whose_address_does_not(fetch):
 
 
 async def test_a_folder_cannot_be_listed(fetch):
-    with web_server(weights) as server, pytest.raises(Refusal, match="cannot list a folder"):
+    with web_server(weights) as server, pytest.raises(ViolationError, match="cannot list a folder"):
         await fetch(f"{server.url}/models/")
 
 

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from modelpact.artifacts.fetching import Outage, fetch_beside
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.hub import hub_server
 from tests.servers.web import Reply
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown
@@ -50,7 +50,7 @@ async def test_a_push_during_the_fetch_changes_nothing(fetch, hub):
 
 async def test_bytes_that_are_not_those_of_the_commit_are_corrupt(fetch, hub):
     hub.blobs[sha256(WEIGHTS).removeprefix("sha256:")] = WEIGHTS[::-1]
-    with pytest.raises(Refusal, match="should have the SHA-256") as failure:
+    with pytest.raises(ViolationError, match="should have the SHA-256") as failure:
         await fetch("hf://acme/model", hub.environ)
     assert failure.value.violation.code == "ArtifactCorrupt"
 
@@ -65,7 +65,7 @@ async def test_bytes_that_are_not_those_of_the_commit_are_corrupt(fetch, hub):
     ],
 )
 async def test_what_is_missing_or_denied_is_refused(fetch, hub, uri, change, cause):
-    with pytest.raises(Refusal, match=cause) as failure:
+    with pytest.raises(ViolationError, match=cause) as failure:
         await fetch(uri, hub.environ | change)
     assert "hf_the" not in shown(failure)
 
@@ -73,7 +73,7 @@ async def test_what_is_missing_or_denied_is_refused(fetch, hub, uri, change, cau
 @pytest.mark.parametrize("body", [b"<html>", b"[]", b'{"sha": 1}'])
 async def test_an_endpoint_that_is_no_hub_is_refused(fetch, hub, body):
     hub.site.handle = lambda _: Reply(200, body)
-    with pytest.raises(Refusal) as failure:
+    with pytest.raises(ViolationError) as failure:
         await fetch("hf://acme/model", hub.environ)
     assert "endpoint" in failure.value.violation.fix
 

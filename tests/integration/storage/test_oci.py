@@ -7,7 +7,7 @@ import pytest
 
 from modelpact.artifacts.fetching import fetch_beside
 from modelpact.artifacts.storage.web import basic
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers import web
 from tests.servers.registry import registry_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, link, read, sha256, shown, tar, write
@@ -96,13 +96,13 @@ async def test_a_layer_changes_those_below_it(fetch, registry, image, upper, exp
     "layer", [{"models/../../x": b""}, {"models/a": link("/etc/hostname")}, {"models/.wh...": b""}], ids=str
 )
 async def test_a_layer_cannot_reach_outside_the_folder(fetch, registry, image, layer):
-    with pytest.raises(Refusal, match="leads out") as failure:
+    with pytest.raises(ViolationError, match="leads out") as failure:
         await fetch(image(layer), registry.environ)
     assert failure.value.violation.code == "ArtifactCorrupt"
 
 
 async def test_an_image_with_no_model_says_where_it_looked(fetch, registry, image):
-    with pytest.raises(Refusal, match="no files under /models"):
+    with pytest.raises(ViolationError, match="no files under /models"):
         await fetch(image({"app/m.pt": b""}), registry.environ)
 
 
@@ -141,13 +141,13 @@ async def test_content_that_was_altered_on_the_way_is_corrupt(fetch, registry, o
         return replace(reply, body=reply.body.replace(old, new))
 
     reference = f"@{registry.crane('digest', f'{registry.host}/team/files:v1')}" if pinned else ":v1"
-    with web.web_server(alter) as mirror, pytest.raises(Refusal, match=cause) as failure:
+    with web.web_server(alter) as mirror, pytest.raises(ViolationError, match=cause) as failure:
         await fetch(f"oci://127.0.0.1:{mirror.port}/team/files{reference}", registry.environ)
     assert failure.value.violation.code == "ArtifactCorrupt"
 
 
 async def test_a_missing_tag_is_refused(fetch, registry):
-    with pytest.raises(Refusal, match="404"):
+    with pytest.raises(ViolationError, match="404"):
         await fetch(f"oci://{registry.host}/team/files:absent", registry.environ)
 
 
@@ -216,7 +216,7 @@ async def test_a_docker_config_gives_the_login_that_covers_the_repository_best(f
     ids=["none", "wrong", "another registry", "not JSON"],
 )
 async def test_a_bad_login_is_refused_without_being_shown(fetch, guarded, login, cause):
-    with pytest.raises(Refusal, match=cause) as failure:
+    with pytest.raises(ViolationError, match=cause) as failure:
         await fetch(guarded.uri, guarded.environ | login)
     assert "-password" not in shown(failure)
 
@@ -224,6 +224,6 @@ async def test_a_bad_login_is_refused_without_being_shown(fetch, guarded, login,
 async def test_storage_that_a_blob_redirects_to_cannot_ask_for_the_login(fetch, guarded):
     challenge = {"WWW-Authenticate": f'Bearer realm="{guarded.blobs.url}/token"'}
     guarded.blobs.handle = lambda _: web.Reply(401, headers=challenge)
-    with pytest.raises(Refusal, match="401"):
+    with pytest.raises(ViolationError, match="401"):
         await fetch(guarded.uri, guarded.environ | LOGIN)
     assert {request.headers["Authorization"] for request in guarded.blobs.requests} == {None}

@@ -6,7 +6,7 @@ import pytest
 
 from modelpact.artifacts.fetching import Outage, fetch_beside
 from modelpact.artifacts.storage import tasks
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, forward, json, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown, zipped
@@ -98,7 +98,7 @@ async def test_the_process_s_own_variables_are_neither_used_nor_lost(fetch, s3, 
     ],
 )
 async def test_what_will_not_pass_is_refused_and_shows_no_key(fetch, s3, uri, change, cause):
-    with pytest.raises(Refusal, match=cause) as failure:
+    with pytest.raises(ViolationError, match=cause) as failure:
         await fetch(uri, s3.environ | change)
     assert failure.value.violation.code == "ArtifactUnavailable"
     assert not any(secret in shown(failure) for secret in (s3.key, s3.secret, "the-wrong"))
@@ -108,9 +108,9 @@ async def test_what_will_not_pass_is_refused_and_shows_no_key(fetch, s3, uri, ch
     ("reply", "kind", "cause"),
     [
         (error(503, "SlowDown"), Outage, "503"),
-        (error(400, "ExpiredToken"), Refusal, "ExpiredToken"),
-        (error(301, "PermanentRedirect"), Refusal, "another region"),
-        (Reply(200, b"<html>Console</html>"), Refusal, "s3://private/m"),
+        (error(400, "ExpiredToken"), ViolationError, "ExpiredToken"),
+        (error(301, "PermanentRedirect"), ViolationError, "another region"),
+        (Reply(200, b"<html>Console</html>"), ViolationError, "s3://private/m"),
     ],
     ids=["busy", "expired", "region", "console"],
 )
@@ -178,7 +178,7 @@ async def test_a_role_that_may_read_only_under_the_folder_is_enough(fetch, s3):
 async def test_a_key_cannot_lead_out_of_the_folder(fetch, s3, tmp_path, key):
     item = f"<Key>{key}</Key><Size>1</Size><LastModified>{LATER}</LastModified>"
     listing = Reply(200, f"<ListBucketResult><Contents>{item}</Contents></ListBucketResult>".encode())
-    with web_server(lambda _: listing) as gateway, pytest.raises(Refusal) as failure:
+    with web_server(lambda _: listing) as gateway, pytest.raises(ViolationError) as failure:
         await fetch("s3://private/m/", through(gateway, s3))
     assert failure.value.violation.code == "ArtifactCorrupt"
     assert read(tmp_path) == {}
@@ -186,7 +186,7 @@ async def test_a_key_cannot_lead_out_of_the_folder(fetch, s3, tmp_path, key):
 
 async def test_an_endpoint_with_a_private_authority_needs_its_certificate(fetch, s3, private_ca):
     with web_server(lambda request: forward(request, s3.port), private_ca.context) as gateway:
-        with pytest.raises(Refusal, match="not trusted"):
+        with pytest.raises(ViolationError, match="not trusted"):
             await fetch(FILE, through(gateway, s3))
         assert (await fetch(FILE, through(gateway, s3, AWS_CA_BUNDLE=private_ca.pem))).digest == sha256(
             WEIGHTS
@@ -194,7 +194,7 @@ async def test_an_endpoint_with_a_private_authority_needs_its_certificate(fetch,
 
 
 async def test_https_to_a_plain_endpoint_says_so(fetch, s3):
-    with pytest.raises(Refusal, match="does not speak TLS"):
+    with pytest.raises(ViolationError, match="does not speak TLS"):
         await fetch(FILE, s3.environ | {"AWS_ENDPOINT_URL": f"127.0.0.1:{s3.port}"})
 
 

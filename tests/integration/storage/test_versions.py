@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.source import SourceVersion
 from modelpact.artifacts.fetching import Outage
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.servers.azurite import azurite_server
 from tests.servers.hub import hub_server
 from tests.servers.registry import registry_server
@@ -135,7 +135,7 @@ async def test_a_version_that_has_expired_gives_the_object_as_it_is_now(fetch, m
     assert again.digest == sha256(NEW_WEIGHTS)
 
     minio.remove(f"{bucket}/m.pt")
-    with pytest.raises(Refusal, match="404"):
+    with pytest.raises(ViolationError, match="404"):
         await fetch(f"s3://{bucket}/m.pt", minio.environ, version=stored(first))
 
 

@@ -16,7 +16,7 @@ from modelpact.contract.arrays import to_bytes
 from modelpact.contract.conformance import check_request, out_of_range, sent
 from modelpact.contract.synthesis import Kind, Synthesizer
 from modelpact.protocols import v2_grpc, v2_http
-from modelpact.protocols.server import Malformed, Request
+from modelpact.protocols.server import MalformedReplyError, Request
 from modelpact.render.review import declared_terms, review_spec
 from tests.models import contract, resource
 
@@ -114,7 +114,7 @@ def test_bytes_that_disagree_with_their_shape_are_malformed_and_never_a_crash(dt
     response.outputs.add(name="y", datatype=dtype, shape=shape)
     try:
         array = v2_grpc.decode(response)["y"]
-    except Malformed as error:
+    except MalformedReplyError as error:
         tensor = error.tensor
         assert tensor == "y"
     else:
@@ -129,7 +129,7 @@ def test_bytes_that_disagree_with_their_shape_are_malformed_and_never_a_crash(dt
     ids=lambda reply: str(reply[:16]),
 )  # fmt: skip
 def test_an_http_reply_that_is_not_of_the_protocol_is_malformed(reply):
-    with pytest.raises(Malformed):
+    with pytest.raises(MalformedReplyError):
         v2_http.decode(reply, None)
 
 

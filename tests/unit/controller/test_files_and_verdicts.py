@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.api.record import PodReport, Reading, State
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.record import SourceDigest, State
+from modelpact.agentapi.report import AgentReport
+from modelpact.agentapi.source import SourceVersion
 from tests.models import contract
 from tests.unit.controller.world import FAIL, PASS, World, digest
 
@@ -17,8 +18,8 @@ STRICTER = {"verification": {"latency": {"p95": "1ms"}}}
 def overwrite_and_verify(world, digit, **spec):
     """Changes verify-at after the address has got other files, and returns their undecided revision."""
     world.apply(verify_at="now", **spec)
-    reading = Reading(verify_at="now", digest=digest(digit))
-    world.pods = [replace(world.pods[0], report=PodReport(reading=reading))]
+    reading = SourceDigest(verify_at="now", digest=digest(digit))
+    world.pods = [replace(world.pods[0], report=AgentReport(source_digest=reading))]
     world.reconcile()
     return world.reconcile()
 
@@ -67,7 +68,7 @@ def test_refused_new_files_are_retried_as_they_are_and_never_passed_on_to_anothe
 
     assert world.apply(verify_at="now", **OTHER_IMAGE).digest == digest(0)
     back = world.apply(verify_at="now")
-    assert (back.revision, back.wants_reading, world.reconcile().revision) == (
+    assert (back.revision, back.needs_source_check, world.reconcile().revision) == (
         served.revision,
         False,
         served.revision,
@@ -119,8 +120,8 @@ def test_a_revision_that_failed_while_it_served_does_not_return_on_that_verdict(
     world = World()
     world.serve()
     asked = world.apply(**STRICTER)
-    failed = asked.examination.replace(attempt=asked.attempt, report=FAIL)
-    world.pods = [replace(world.pods[0], report=PodReport(examination=failed))]
+    failed = asked.result.replace(attempt=asked.attempt, report=FAIL)
+    world.pods = [replace(world.pods[0], report=AgentReport(result=failed))]
     assert world.reconcile().state is State.ADMITTED
     world.serve("s3://m/b", **STRICTER)
 
@@ -149,7 +150,7 @@ def test_files_that_return_and_pass_again_are_no_breaking_change():
     world.serve()
     world.serve("s3://m/b", contract=wider)
     world.apply(**STRICTER)
-    assert world.pod(PASS).examination.report.violations == []
+    assert world.pod(PASS).result.report.violations == []
 
 
 def test_a_record_with_a_signed_address_is_kept_only_while_it_is_attempted_or_serves():

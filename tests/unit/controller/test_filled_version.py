@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from modelpact.api.record import State, VersionRule
+from modelpact.agentapi.record import State, VersionRule
 from modelpact.render.record import read_config_map
 from tests.unit.controller.world import FAIL, PASS, World
 
@@ -75,5 +75,5 @@ def test_a_new_resource_that_says_1_means_1():
 def test_a_change_of_the_served_number_is_reported():
     world, _ = upgraded()
     world.apply("s3://m/b")
-    [violation] = world.pod(PASS, {"version": 3}).examination.report.violations
+    [violation] = world.pod(PASS, {"version": 3}).result.report.violations
     assert (violation.code, violation.expected, violation.observed) == ("BreakingChange", "1", "3")

@@ -2,11 +2,11 @@ import asyncio
 
 import pytest
 
-from modelpact.controller import following
-from modelpact.controller.inventory import Entry, Inventory
-from modelpact.controller.kinds import CONFIG_MAP, POD
-from modelpact.controller.kube import ApiError
-from modelpact.controller.queue import Key, Queue
+from modelpact.kube import informer
+from modelpact.kube.client import ApiError
+from modelpact.kube.inventory import Entry, Inventory
+from modelpact.kube.kinds import CONFIG_MAP, POD
+from modelpact.kube.workqueue import Key, WorkQueue
 
 A, B = Key("Kind", "ns", "a"), Key("Kind", "ns", "b")
 PODS = (POD, None)
@@ -58,10 +58,10 @@ class Expiring:
 
 
 async def test_a_deletion_that_an_expired_watch_missed_is_found_by_the_next_listing(monkeypatch):
-    monkeypatch.setattr(following, "FIRST_RETRY", 0)
-    api, queue = Expiring(), Queue()
+    monkeypatch.setattr(informer, "FIRST_RETRY", 0)
+    api, queue = Expiring(), WorkQueue()
     inventory = Inventory(queue.add)
-    task = asyncio.create_task(following.follow(api, PODS, lambda _: [A], inventory, queue))
+    task = asyncio.create_task(informer.follow(api, PODS, lambda _: [A], inventory, queue))
     assert (await queue.take(), inventory.names(POD, A)) == (A, {"a-1"})
     queue.done(A, None)
     api.expire.set()

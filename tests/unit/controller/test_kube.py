@@ -1,7 +1,7 @@
 import aiohttp
 import pytest
 
-from modelpact.controller.kube import Api, ApiError
+from modelpact.kube.client import Api, ApiError
 from tests.servers import web
 
 

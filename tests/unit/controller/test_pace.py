@@ -2,11 +2,11 @@ import math
 from dataclasses import replace
 from datetime import timedelta
 
-from modelpact.api.record import PodReport
+from modelpact.agentapi.report import AgentReport
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.pace import NUDGE, POLL, WAIT, next_look, poll_period
 from modelpact.controller.deployments.request import read_request
-from modelpact.controller.obstacles import Obstacle
+from modelpact.kube.blockers import Blocker
 from tests.unit.controller.test_rollout import NOW, World
 
 
@@ -20,14 +20,14 @@ def test_a_model_at_rest_is_never_requeued_and_its_agent_is_read_twice_an_interv
     world = World()
     record = world.serve(verification={"interval": "2m"})
     assert pace(world) == (POLL, NUDGE)  # Its agent has yet to see the verdict.
-    world.pods = [replace(world.pods[0], report=PodReport(edition=record.edition))]
+    world.pods = [replace(world.pods[0], report=AgentReport(config_hash=record.config_hash))]
     assert pace(world) == (60, math.inf)
 
 
 def test_a_pod_that_is_stuck_is_looked_at_again_until_it_has_stalled_and_then_left_alone():
     world, now, looks = World(), NOW, 0
     world.apply()
-    world.pod(obstacle=Obstacle("Unschedulable", "no room", NOW), unready_since=NOW)
+    world.pod(blocker=Blocker("Unschedulable", "no room", NOW), unready_since=NOW)
     world.pods = [replace(world.pods[0], report=None)]
     while (wait := pace(world, now)[1]) < math.inf:
         assert (pace(world, now)[0], world.reason("Stalled")) == (WAIT, None)

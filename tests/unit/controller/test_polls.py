@@ -1,11 +1,11 @@
 import asyncio
 from datetime import UTC, datetime
 
-from modelpact.api.record import PodReport
+from modelpact.agentapi.report import AgentReport
 from modelpact.controller import metrics
 from modelpact.controller.pods import Pod
 from modelpact.controller.polls import Polls
-from modelpact.controller.queue import Key
+from modelpact.kube.workqueue import Key
 
 KEY = Key("ModelDeployment", "ns", "polled")
 
@@ -19,7 +19,7 @@ class Agents:
 
 
 def serving(ended):
-    return PodReport(phase="Serving", timings={"Periodic": {"ended": ended, "seconds": 1}})
+    return AgentReport(phase="Serving", timings={"Periodic": {"ended": ended, "seconds": 1}})
 
 
 def pod(report):

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from modelpact.controller import queue as module
-from modelpact.controller.queue import Key, Queue
+from modelpact.kube import workqueue as module
+from modelpact.kube.workqueue import Key, WorkQueue
 
 A, B = Key("Kind", "ns", "a"), Key("Kind", "ns", "b")
 
@@ -15,7 +15,7 @@ async def nothing_comes(queue):
 
 
 async def test_a_key_that_is_added_often_is_taken_once_and_in_order():
-    queue = Queue()
+    queue = WorkQueue()
     for key in (A, B, A, A):
         queue.add(key)
     assert [await queue.take(), await queue.take()] == [A, B]
@@ -23,7 +23,7 @@ async def test_a_key_that_is_added_often_is_taken_once_and_in_order():
 
 
 async def test_a_key_that_changes_while_it_is_worked_on_waits_for_that_worker_and_then_runs_again():
-    queue = Queue()
+    queue = WorkQueue()
     queue.add(A)
     await queue.take()
     queue.add(A)
@@ -33,7 +33,7 @@ async def test_a_key_that_changes_while_it_is_worked_on_waits_for_that_worker_an
 
 
 async def test_failures_back_off_up_to_a_limit_and_success_resets_that(monkeypatch):
-    queue, delays = Queue(), []
+    queue, delays = WorkQueue(), []
     monkeypatch.setattr(module.random, "uniform", lambda *_: 1)
     monkeypatch.setattr(asyncio.get_running_loop(), "call_later", lambda delay, *_: delays.append(delay))
     for succeeds in [False] * 12 + [True, False]:
@@ -44,7 +44,7 @@ async def test_failures_back_off_up_to_a_limit_and_success_resets_that(monkeypat
 
 
 async def test_news_goes_ahead_of_routine_looks_and_is_never_put_back_among_them():
-    queue, c = Queue(), Key("Kind", "ns", "c")
+    queue, c = WorkQueue(), Key("Kind", "ns", "c")
     for key, routine in ((A, True), (B, True), (c, False), (B, False), (c, True)):
         queue.add(key, routine=routine)
     assert len(queue) == 3
@@ -53,7 +53,7 @@ async def test_news_goes_ahead_of_routine_looks_and_is_never_put_back_among_them
 
 
 async def test_a_thousand_resources_that_retry_do_not_delay_a_change_to_another(monkeypatch):
-    queue = Queue()
+    queue = WorkQueue()
     monkeypatch.setattr(asyncio.get_running_loop(), "call_later", lambda _, again: again())
     for index in range(1000):
         queue.add(Key("Kind", "ns", str(index)))

@@ -5,18 +5,18 @@ from datetime import timedelta
 
 import pytest
 
+from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.pool import PoolSpec
-from modelpact.api.record import Phase, PodReport
-from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.modelpool.fallback import defaults_for, next_fallback, spec_to_run
+from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.controller.pods import Pod
-from modelpact.controller.pools.fallback import defaults_for, next_fallback, spec_to_run
-from modelpact.controller.pools.observation import PoolPod
+from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pool_revision
 from tests.unit.controller.world import NOW, PASS, World
 
 REPLACE = {"triton": {"updateStrategy": "Replace"}}
-NO_NODE = Obstacle("Unschedulable", "no node has 2 GPUs", NOW)
+NO_NODE = Blocker("Unschedulable", "no node has 2 GPUs", NOW)
 
 
 def after(seconds):
@@ -55,14 +55,14 @@ def test_a_quota_that_can_never_fit_the_pod_is_not_waited_for(requested, seconds
 
 def test_the_old_revision_comes_back_and_is_stopped_again_only_after_verify_at():
     world, old, new = replacing(**REPLACE)
-    world.pod(obstacle=NO_NODE)
+    world.pod(blocker=NO_NODE)
     world.reconcile(after(120))
     assert (runs(world)[0], world.reason("Stalled")) == (old.revision, "Unschedulable")
 
     world.pods = [Pod("back", old.revision, NOW, ready=True)]
     world.reconcile(after(130))
     assert runs(world) == (new.revision, "Surge")
-    world.pod(obstacle=NO_NODE)
+    world.pod(blocker=NO_NODE)
     assert (runs(world), world.reason("Stalled")) == ((new.revision, "Surge"), "Unschedulable")
 
     world.apply("s3://m/b", verify_at="again", **REPLACE)
@@ -71,8 +71,8 @@ def test_the_old_revision_comes_back_and_is_stopped_again_only_after_verify_at()
 
 def test_a_long_load_or_an_obstacle_that_clears_brings_nothing_back():
     world, _, new = replacing(**REPLACE)
-    world.pod(obstacle=NO_NODE)
-    world.pods = [replace(world.pods[0], obstacle=None, report=PodReport(phase=Phase.LOADING))]
+    world.pod(blocker=NO_NODE)
+    world.pods = [replace(world.pods[0], blocker=None, report=AgentReport(phase=Phase.LOADING))]
     for seconds in (100, 7200):
         world.reconcile(after(seconds))
         assert (runs(world), world.reason("Reconciling")) == ((new.revision, "Replace"), "Loading")
@@ -80,7 +80,7 @@ def test_a_long_load_or_an_obstacle_that_clears_brings_nothing_back():
 
 def test_surge_never_goes_back_for_an_obstacle():
     world, _, new = replacing()
-    world.pod(obstacle=NO_NODE)
+    world.pod(blocker=NO_NODE)
     world.reconcile(after(7200))
     assert runs(world) == (new.revision, "Surge")
 
@@ -98,7 +98,7 @@ def test_a_pool_goes_back_to_its_old_pods_and_image_and_then_rolls_as_surge_does
     old = PoolSpec(update_strategy="Replace")
     new = old.replace(instances=2)
     ready = PoolPod(Pod("old", pool_revision(old), NOW, ready=True), image="triton:then")
-    stuck = PoolPod(Pod("new", pool_revision(new), NOW, obstacle=NO_NODE))
+    stuck = PoolPod(Pod("new", pool_revision(new), NOW, blocker=NO_NODE))
 
     fallback = next_fallback(None, old, [ready], None, NOW)
     for seconds, running in ((0, new), (119, new), (120, old)):
@@ -109,6 +109,6 @@ def test_a_pool_goes_back_to_its_old_pods_and_image_and_then_rolls_as_surge_does
     fallback = next_fallback(fallback, new, [ready], None, after(130))
     assert spec_to_run(new, fallback) == new.replace(update_strategy="Surge")
 
-    started = replace(stuck, pod=replace(stuck.pod, obstacle=None, ready=True))
+    started = replace(stuck, pod=replace(stuck.pod, blocker=None, ready=True))
     fallback = next_fallback(fallback, new, [ready, started], None, after(140))
     assert (fallback.revision, spec_to_run(new, fallback)) == (pool_revision(new), new)

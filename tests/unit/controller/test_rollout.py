@@ -5,19 +5,20 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from modelpact.api.record import PodReport, Reading, State
+from modelpact.agentapi.record import SourceDigest, State
+from modelpact.agentapi.report import AgentReport
 from modelpact.controller.deployments.history import RECORDS_KEPT
-from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Crashes, Pod
+from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import read_config_map, shape_of
+from modelpact.render.record import read_config_map, spec_hash
 from tests.models import resource
 from tests.unit.controller.world import CONTRACT, FAIL, NOW, PASS, World
 
 
 def test_a_revision_is_what_shapes_a_pod_and_its_hash_never_changes():
     def revision(**spec):
-        return shape_of(resource(contract=CONTRACT, **spec).spec)
+        return spec_hash(resource(contract=CONTRACT, **spec).spec)
 
     assert revision() == "411fc6c7"
     unshaping = (
@@ -44,8 +45,8 @@ def test_a_stored_record_of_format_1_opens_whole_and_rolls_no_pod():
         stored.record.digest,
         stored.record.template,
     )
-    assert not record.wants_examination
-    assert record.examination == stored.record.examination
+    assert not record.needs_verification
+    assert record.result == stored.record.result
 
 
 def test_the_first_verdict_decides_for_every_later_pod():
@@ -104,7 +105,7 @@ def test_one_crash_is_forgiven_and_two_refuse_an_undecided_revision_only():
     world = World()
     world.apply()
     assert world.pod(crashes=crashes(1)).state is State.UNDECIDED
-    (violation,) = world.pod(crashes=crashes(2)).examination.report.violations
+    (violation,) = world.pod(crashes=crashes(2)).result.report.violations
     assert (violation.code, "limits.memory" in violation.fix) == ("LoadFailed", True)
 
     world = World()
@@ -117,7 +118,7 @@ def test_a_crash_quotes_tritons_log_unless_that_could_hold_a_stored_sample():
         world = World()
         crashes = Crashes(2, "triton", "Error, exit code 1", "cannot parse: a patient's note")
         revision = world.apply(verification={"samples": samples}).revision
-        world.pods = [Pod("pod", revision, NOW, crashes=crashes, report=PodReport(interrupted="Samples"))]
+        world.pods = [Pod("pod", revision, NOW, crashes=crashes, report=AgentReport(interrupted="Samples"))]
         world.reconcile()
         assert ("a patient's note" in world.status.model_dump_json()) is quoted
 
@@ -126,7 +127,7 @@ def test_scaling_leaves_ready_true_and_says_why_a_new_pod_waits():
     world = World()
     world.serve()
     world.apply(replicas=2)
-    world.pod(obstacle=Obstacle("Unschedulable", "no GPU is free", NOW))
+    world.pod(blocker=Blocker("Unschedulable", "no GPU is free", NOW))
     assert world.status.condition("Ready").status == "True"
     assert "no GPU is free" in world.status.condition("Ready").message
 
@@ -134,7 +135,7 @@ def test_scaling_leaves_ready_true_and_says_why_a_new_pod_waits():
 def test_an_obstacle_stalls_a_rollout_only_after_ten_minutes():
     world = World()
     world.apply()
-    world.pod(obstacle=Obstacle("ImagePullFailed", "no such image", NOW))
+    world.pod(blocker=Blocker("ImagePullFailed", "no such image", NOW))
     assert (world.reason("Reconciling"), world.reason("Stalled")) == ("ImagePullFailed", None)
     world.reconcile(NOW + timedelta(minutes=11))
     assert world.reason("Stalled") == "ImagePullFailed"
@@ -152,9 +153,9 @@ def test_verify_at_is_not_answered_by_the_old_bytes_when_the_source_holds_new_on
     world = World()
     served = world.serve()
     asked = world.apply(verify_at="now")
-    report = PodReport(
-        examination=served.examination.replace(attempt=asked.attempt),
-        reading=Reading(verify_at="now", digest="sha256:" + "1" * 64),
+    report = AgentReport(
+        result=served.result.replace(attempt=asked.attempt),
+        source_digest=SourceDigest(verify_at="now", digest="sha256:" + "1" * 64),
     )
     world.pods = [replace(world.pods[0], report=report)]
 
@@ -171,5 +172,5 @@ def test_one_serving_pod_examines_again_and_its_old_checks_are_not_shown_meanwhi
 
     record = world.apply(replicas=2, verification={"timeout": "1s"})
 
-    assert (record.state, record.examiner) == (State.ADMITTED, "pod-0")
+    assert (record.state, record.verifier_pod) == (State.ADMITTED, "pod-0")
     assert (world.reason("ContractSatisfied"), world.status.checks) == ("NotProbed", None)

@@ -5,22 +5,23 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from modelpact.agentapi.record import State
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.pool import PoolSpec
-from modelpact.api.record import PodReport, State
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE
 from modelpact.controller.deployments.desired import desired_deployment
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.request import read_request
 from modelpact.controller.deployments.rollout import decide
 from modelpact.controller.deployments.upgrade import after, upgrade_step
-from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.modelpool.fleet import arrange
+from modelpact.controller.modelpool.observation import PoolPod
+from modelpact.controller.modelpool.upgrade import as_rollout, with_mark
 from modelpact.controller.pods import Pod
-from modelpact.controller.pools.fleet import arrange
-from modelpact.controller.pools.observation import PoolPod
-from modelpact.controller.pools.upgrade import as_rollout, with_mark
-from modelpact.controller.queue import Key
-from modelpact.controller.upgrades.progress import Need, Policy
-from modelpact.controller.upgrades.turns import Turns
+from modelpact.controller.upgrades.limiter import UpgradeLimiter
+from modelpact.controller.upgrades.progress import UpgradeNeed, UpgradePolicy
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import agent_image
 from modelpact.render.pool import pool_revision
@@ -30,7 +31,7 @@ from tests.unit.controller.test_rollout import World
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 LATE = NOW + timedelta(minutes=11)
 OLD, NEW = Defaults().agent_image, "modelpact:next"
-POLICY, DEFAULTS = Policy(NEW), Defaults(agent_image=NEW, image_pull_secrets=("next",))
+POLICY, DEFAULTS = UpgradePolicy(NEW), Defaults(agent_image=NEW, image_pull_secrets=("next",))
 A, B, C = (Key("ModelDeployment", "ml", name) for name in "abc")
 
 
@@ -60,8 +61,8 @@ class Model(World):
 def test_nothing_moves_unless_it_is_asked_for_and_has_its_turn():
     model = Model()
     assert model.step(policy=None, granted=True) == (None, OLD)
-    assert (model.step(), model.last.need) == (("UpgradePending", OLD), Need.WAITING)
-    assert model.step(Policy(OLD), granted=True) == (None, OLD)
+    assert (model.step(), model.last.need) == (("UpgradePending", OLD), UpgradeNeed.WAITING)
+    assert model.step(UpgradePolicy(OLD), granted=True) == (None, OLD)
 
 
 def test_an_upgrade_keeps_the_revision_and_its_verdict_and_stops_no_pod_before_the_agent_is_proven():
@@ -72,9 +73,9 @@ def test_an_upgrade_keeps_the_revision_and_its_verdict_and_stops_no_pod_before_t
     assert model.deployment["template"]["spec"]["imagePullSecrets"] == [{"name": "next"}]
     trial = model.deployment["template"]
     model.new_pod(ready=True)
-    assert (model.step(), model.last.need) == (("Upgrading", NEW), Need.UNDER_WAY)
+    assert (model.step(), model.last.need) == (("Upgrading", NEW), UpgradeNeed.UNDER_WAY)
     del model.pods[0]
-    assert (model.step(), model.last.need) == ((None, NEW), Need.NONE)
+    assert (model.step(), model.last.need) == ((None, NEW), UpgradeNeed.NONE)
     assert model.records[model.revision].record == before.replace(template=trial)
     assert before.state is State.ADMITTED
     assert model.step(policy=None) == (None, NEW)
@@ -83,9 +84,9 @@ def test_an_upgrade_keeps_the_revision_and_its_verdict_and_stops_no_pod_before_t
 def test_a_pod_that_cannot_start_is_taken_back_and_not_tried_again_until_the_upgrade_is_turned_off_and_on():
     model = Model()
     model.step(granted=True)
-    model.new_pod(obstacle=Obstacle("Unschedulable", "there is no GPU"))
+    model.new_pod(blocker=Blocker("Unschedulable", "there is no GPU"))
     assert model.step() == ("Upgrading", NEW)
-    assert (model.step(now=LATE), model.last.need) == (("UpgradeFailed", OLD), Need.NONE)
+    assert (model.step(now=LATE), model.last.need) == (("UpgradeFailed", OLD), UpgradeNeed.NONE)
     del model.pods[1]
     assert model.step(granted=True, now=LATE) == ("UpgradeFailed", OLD)
     assert "there is no GPU" in model.last.claim.message
@@ -97,7 +98,7 @@ def test_a_failed_upgrade_passes_on_the_fix_that_the_new_agent_gave():
     model = Model()
     model.step(granted=True)
     fault = ARTIFACT_UNAVAILABLE.at("the credentials were refused", fix="renew the keys")
-    model.new_pod(report=PodReport(phase="Fetching", obstacles=[fault]), heard=LATE)
+    model.new_pod(report=AgentReport(phase="Fetching", blockers=[fault]), last_seen=LATE)
     assert model.step(now=LATE) == ("UpgradeFailed", OLD)
     assert "in the pod new, the credentials were refused. Fix: renew the keys" in model.last.claim.message
 
@@ -105,7 +106,7 @@ def test_a_failed_upgrade_passes_on_the_fix_that_the_new_agent_gave():
 def test_a_slow_load_is_waited_for_while_its_agent_answers():
     model = Model()
     model.step(granted=True)
-    model.new_pod(report=PodReport(phase="Loading"), heard=LATE)
+    model.new_pod(report=AgentReport(phase="Loading"), last_seen=LATE)
     assert model.step(now=LATE) == ("Upgrading", NEW)
     assert model.step(now=LATE + timedelta(minutes=1)) == ("UpgradeFailed", OLD)
 
@@ -115,10 +116,10 @@ def test_a_proven_upgrade_that_cannot_finish_gives_up_its_turn_and_keeps_the_new
     model.step(granted=True)
     model.new_pod(ready=True)
     model.step()
-    assert (model.step(now=LATE), model.last.need) == (("UpgradeStalled", NEW), Need.NONE)
+    assert (model.step(now=LATE), model.last.need) == (("UpgradeStalled", NEW), UpgradeNeed.NONE)
 
 
-@pytest.mark.parametrize("policy", [None, Policy("modelpact:other")])
+@pytest.mark.parametrize("policy", [None, UpgradePolicy("modelpact:other")])
 def test_a_trial_is_taken_back_when_the_upgrade_is_turned_off_or_aimed_elsewhere(policy):
     model = Model()
     model.step(granted=True)
@@ -128,7 +129,7 @@ def test_a_trial_is_taken_back_when_the_upgrade_is_turned_off_or_aimed_elsewhere
 def test_a_model_that_is_unwell_or_changing_is_left_alone():
     model = Model()
     model.pods = [replace(model.pods[0], ready=False)]
-    assert (model.step(granted=True), model.last.need) == (("UpgradePending", OLD), Need.NONE)
+    assert (model.step(granted=True), model.last.need) == (("UpgradePending", OLD), UpgradeNeed.NONE)
     model = Model()
     model.step(granted=True)
     model.manifest["spec"]["model"]["uri"] = "s3://m/b"
@@ -149,14 +150,14 @@ def test_a_pool_replaces_one_pod_a_turn_and_only_after_its_successor_is_ready():
         fleet = arrange(spec.replace(update_strategy=strategy), revision, seen, False, now)
         return pods, (step.need, fleet.missing, fleet.retiring)
 
-    assert play([pod("a", OLD), pod("b", OLD)])[1] == (Need.WAITING, 0, {})
+    assert play([pod("a", OLD), pod("b", OLD)])[1] == (UpgradeNeed.WAITING, 0, {})
     marked, outcome = play([pod("a", OLD), pod("b", OLD)], granted=True)
-    assert outcome == (Need.UNDER_WAY, 1, {})
-    assert play([*marked, pod("c", NEW, ready=False)])[1] == (Need.UNDER_WAY, 0, {})
-    assert play([*marked, pod("c", NEW, ready=False)], now=LATE)[1] == (Need.NONE, 0, {"c": True})
-    assert play([*marked, pod("c", NEW)])[1] == (Need.UNDER_WAY, 0, {"a": False})
-    assert play([pod("b", OLD), pod("c", NEW)])[1] == (Need.WAITING, 0, {})
-    assert play([pod("c", NEW), pod("d", NEW)], granted=True)[1] == (Need.NONE, 0, {})
+    assert outcome == (UpgradeNeed.UNDER_WAY, 1, {})
+    assert play([*marked, pod("c", NEW, ready=False)])[1] == (UpgradeNeed.UNDER_WAY, 0, {})
+    assert play([*marked, pod("c", NEW, ready=False)], now=LATE)[1] == (UpgradeNeed.NONE, 0, {"c": True})
+    assert play([*marked, pod("c", NEW)])[1] == (UpgradeNeed.UNDER_WAY, 0, {"a": False})
+    assert play([pod("b", OLD), pod("c", NEW)])[1] == (UpgradeNeed.WAITING, 0, {})
+    assert play([pod("c", NEW), pod("d", NEW)], granted=True)[1] == (UpgradeNeed.NONE, 0, {})
 
 
 class Clock:
@@ -168,29 +169,29 @@ class Clock:
 
 def test_turns_keep_to_the_pause_and_to_the_number_at_once():
     clock = Clock()
-    turns = Turns(Policy(NEW, at_once=2), clock)
+    turns = UpgradeLimiter(UpgradePolicy(NEW, at_once=2), clock)
     turns.expect([])
     for key in (A, B, C):
-        turns.note(key, Need.WAITING)
+        turns.note(key, UpgradeNeed.WAITING)
     started = {}
     for clock.now in range(400):
         if clock.now == 300:
-            turns.note(A, Need.NONE)
+            turns.note(A, UpgradeNeed.NONE)
         if key := turns.grant():
-            turns.note(key, Need.WAITING)  # A reconcile that had begun before the grant.
+            turns.note(key, UpgradeNeed.WAITING)  # A reconcile that had begun before the grant.
             assert (turns.is_granted(key), turns.grant()) == (True, None)
-            turns.note(key, Need.UNDER_WAY)
+            turns.note(key, UpgradeNeed.UNDER_WAY)
             started[key] = clock.now
     assert started == {A: 60, B: 120, C: 300}
 
 
 def test_a_new_operator_grants_nothing_until_it_has_heard_of_every_resource():
-    turns = Turns(Policy(NEW, pause=timedelta(0)))
-    turns.note(A, Need.WAITING)
+    turns = UpgradeLimiter(UpgradePolicy(NEW, pause=timedelta(0)))
+    turns.note(A, UpgradeNeed.WAITING)
     assert turns.grant() is None
     turns.expect([B])
     assert turns.grant() is None
-    turns.note(B, Need.UNDER_WAY)
+    turns.note(B, UpgradeNeed.UNDER_WAY)
     assert turns.grant() is None
-    turns.note(B, Need.NONE)
+    turns.note(B, UpgradeNeed.NONE)
     assert turns.grant() == A

@@ -5,7 +5,8 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from modelpact.api.record import Examination, PodReport
+from modelpact.agentapi.record import VerificationResult
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.report import Report
 from modelpact.api.status import Status
 from modelpact.contract import catalogue as codes
@@ -81,12 +82,10 @@ class World:
             "version": 1,
             **(found or {}),
         }
-        examination = report and Examination(attempt=record.attempt, report=report, **found)
+        examination = report and VerificationResult(attempt=record.attempt, report=report, **found)
         name = f"pod-{len(self.pods)}"
         self.pods.append(
-            Pod(
-                name, record.revision, NOW, report=PodReport(examination=examination, source=source), **fields
-            )
+            Pod(name, record.revision, NOW, report=AgentReport(result=examination, source=source), **fields)
         )
         return self.reconcile()
 

@@ -3,10 +3,10 @@
 import pytest
 
 from modelpact.api.endpoint import Depth, Endpoint
-from modelpact.controller.endpoints.survey import Errand, Surveyor
-from modelpact.controller.queue import Key
+from modelpact.controller.endpointcontract.survey import Errand, Surveyor
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.routes import Router
+from modelpact.kube.workqueue import Key
 from tests.unit.endpoints.test_reach import secret
 from tests.unit.operations.specs import resource
 
@@ -48,4 +48,4 @@ async def test_a_secret_goes_to_an_inference_service_only_under_tls_or_by_consen
     survey = await surveyor.survey(Key("EndpointContract", "team", "model"), errand)
 
     assert prober.urls == probed
-    assert (survey.obstacle and survey.obstacle.reason) == (None if probed else "CredentialsUnusable")
+    assert (survey.blocker and survey.blocker.reason) == (None if probed else "CredentialsUnusable")

@@ -9,18 +9,18 @@ from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.pods import Reference
 from modelpact.api.tls import Tls
 from modelpact.contract.findings import judge
-from modelpact.controller.children import Obstructed
-from modelpact.controller.endpoints.survey import Errand, Surveyor
+from modelpact.controller.endpointcontract.survey import Errand, Surveyor
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.modelmesh.verdicts import Purpose
-from modelpact.controller.queue import Key
 from modelpact.controller.remote.credentials import access_to
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import LARGE, SMALL, Prober, Room
 from modelpact.controller.remote.routes import Route, Router
-from modelpact.probes.examination import Conclusion
-from modelpact.protocols.guest import Target
-from modelpact.protocols.server import Unreachable
+from modelpact.kube.children import BlockedError
+from modelpact.kube.workqueue import Key
+from modelpact.probes.verification import Conclusion
+from modelpact.protocols.external import ExternalServer
+from modelpact.protocols.server import UnreachableError
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.record import untried
 from tests import models
@@ -92,20 +92,20 @@ async def test_a_service_is_reached_at_its_newest_ready_pod_and_never_on_a_nodes
     pods = [pod("old", "10.0.0.1"), pod("new", "fd00::2", "2026-01-02T00:00:00Z"), *unfit]
 
     assert (await router(SELECTING, *pods).to_service("team", "theirs", None)).address == "[fd00::2]:8000"
-    with pytest.raises(Unreachable, match="no ready pod"):
+    with pytest.raises(UnreachableError, match="no ready pod"):
         await router(SELECTING, *unfit).to_service("team", "theirs", "http")
-    with pytest.raises(Obstructed, match="has no port grpc; its ports are http 80"):
+    with pytest.raises(BlockedError, match="has no port grpc; its ports are http 80"):
         await router(SELECTING, *pods).to_service("team", "theirs", "grpc")
 
 
 async def test_an_alias_needs_its_target_allowed_however_it_is_named():
     alias, url = {"type": "ExternalName", "externalName": "gateway.example"}, "http://theirs.team.svc"
 
-    with pytest.raises(Obstructed, match="alias of gateway"):
+    with pytest.raises(BlockedError, match="alias of gateway"):
         await router(alias, allowed=["theirs.team.svc"]).to_url("team", url)
-    with pytest.raises(Obstructed, match="alias of gateway"):
+    with pytest.raises(BlockedError, match="alias of gateway"):
         await router(alias).to_url("team", url, published=True)
-    with pytest.raises(Obstructed, match="is not among"):
+    with pytest.raises(BlockedError, match="is not among"):
         await router(SELECTING, pod("a", "10.0.0.1")).to_url("other", url, published=True)
     route = await router(alias, allowed=["gateway.example"]).to_url("team", url, published=True)
     assert (route.address, route.name) == ("gateway.example:80", "theirs.team.svc")
@@ -123,7 +123,7 @@ async def test_an_alias_needs_its_target_allowed_however_it_is_named():
     ],
 )
 async def test_headers_that_may_not_or_cannot_be_sent_are_refused(api, words):
-    with pytest.raises(Obstructed, match=words):
+    with pytest.raises(BlockedError, match=words):
         await access_to(api, "team", ROUTE, None, Reference(name="token"))
 
 
@@ -134,7 +134,7 @@ async def test_a_tls_secret_gives_the_authority_and_the_identity(tmp_path):
     access = await access_to(secret(pems), "team", ROUTE, tls)
 
     assert (access.authority, access.certificate, access.key, access.host) == (*pems.values(), ROUTE.name)
-    with pytest.raises(Obstructed, match="not an unencrypted PEM pair"):
+    with pytest.raises(BlockedError, match="not an unencrypted PEM pair"):
         await access_to(secret(pems | {"tls.key": "lost"}), "team", ROUTE, tls)
 
 
@@ -170,7 +170,7 @@ async def test_samples_that_unpack_to_too_much_are_refused_before_anything_is_di
     stream = io.BytesIO()
     np.savez_compressed(stream, features=np.zeros(2**20))
     resource = models.resource(verification={"samples": [{"name": "big", "configMapRef": {"name": "big"}}]})
-    samples, nowhere = {"sample-0.npz": stream.getvalue()}, Target("", Protocol.V2_HTTP, "model")
+    samples, nowhere = {"sample-0.npz": stream.getvalue()}, ExternalServer("", Protocol.V2_HTTP, "model")
 
     conclusion = await Prober(print).probe(
         Key("Kind", "team", "name"), resource, samples, nowhere, Depth.LIGHT

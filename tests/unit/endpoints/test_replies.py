@@ -11,13 +11,13 @@ from tritonclient.grpc.service_pb2 import ModelInferResponse
 from modelpact.api.contract import Tensor
 from modelpact.api.endpoint import Depth, Protocol
 from modelpact.contract.arrays import dtype_of
-from modelpact.contract.catalogue import Refusal
-from modelpact.probes.examination import Case
-from modelpact.probes.visit import visit
+from modelpact.contract.catalogue import ViolationError
+from modelpact.probes.external import verify_external
+from modelpact.probes.verification import VerificationInput
 from modelpact.protocols import onnxruntime_server, paddle_serving
 from modelpact.protocols.access import Access
-from modelpact.protocols.guest import Target
-from modelpact.protocols.server import Malformed, Oversized, Rejected
+from modelpact.protocols.external import ExternalServer
+from modelpact.protocols.server import MalformedReplyError, ReplyTooLargeError, RequestRejectedError
 from tests import models
 from tests.scenarios.tenant import CONTRACT
 from tests.servers import web
@@ -71,7 +71,7 @@ def test_a_plain_value_has_the_contracts_dtype_only_if_it_fits(text, declared, d
 
 
 def test_a_repr_with_values_left_out_is_malformed():
-    with pytest.raises(Malformed, match="left values out"):
+    with pytest.raises(MalformedReplyError, match="left values out"):
         paddle(repr(np.zeros(5000)))
 
 
@@ -82,7 +82,7 @@ def test_raw_tensors_may_fill_a_reply_and_what_swells_when_parsed_may_not():
 
     access.require_light_protobuf(raw.SerializeToString(), (6,))
     for reply in (typed.SerializeToString(), b"\x2a\x00" * 30_000):
-        with pytest.raises(Oversized):
+        with pytest.raises(ReplyTooLargeError):
             access.require_light_protobuf(reply, (6,))
 
 
@@ -93,7 +93,7 @@ def test_a_paddle_tensor_is_read_by_its_elem_type():
 
 
 def test_a_dtype_that_paddle_serving_lacks_is_named():
-    with pytest.raises(Refusal, match="UINT64"):
+    with pytest.raises(ViolationError, match="UINT64"):
         paddle_serving.encode({"ids": np.zeros(1, np.uint64)})
 
 
@@ -107,7 +107,7 @@ def test_onnx_typed_fields_are_read_and_external_data_is_not(tmp_path):
 
     assert decode(dataType=10, int32Data=[0x3C00]) == [1.0]
     assert decode(dataType=8, stringData=["aGk="]) == [b"hi"]
-    with pytest.raises(Malformed, match="there are 0"):
+    with pytest.raises(MalformedReplyError, match="there are 0"):
         decode(dataType=1, dataLocation="EXTERNAL", externalData=location)
 
 
@@ -120,17 +120,19 @@ def test_any_reply_is_an_answer_or_a_named_failure(reply):
         lambda: onnxruntime_server.decode(reply, binary=True),
         lambda: onnxruntime_server.decode(reply, binary=False),
     ):
-        with suppress(Malformed, Rejected):
+        with suppress(MalformedReplyError, RequestRejectedError):
             assert all(isinstance(each, np.ndarray) for each in decode().values())
 
 
 async def test_a_fault_in_an_answer_larger_than_the_budget_is_still_confirmed():
     wide = {"name": "scores", "datatype": "INT64", "shape": [1, 999], "data": [0] * 999}
-    case = Case(models.resource(contract=CONTRACT), budget=1000)
+    case = VerificationInput(models.resource(contract=CONTRACT), budget=1000)
 
     with web.web_server(
         lambda request: web.json({"outputs": [wide]}) if request.body else web.Reply(404)
     ) as server:
-        conclusion = await visit(case, Target(server.url, Protocol.V2_HTTP, "model"), Depth.LIGHT)
+        conclusion = await verify_external(
+            case, ExternalServer(server.url, Protocol.V2_HTTP, "model"), Depth.LIGHT
+        )
 
     assert conclusion.report.errors[0].code == "DtypeMismatch"

@@ -6,10 +6,10 @@ from modelpact.api.status import Status
 from modelpact.api.verification import Policy
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, judge
-from modelpact.controller.endpoints.status import Standing, status_of
-from modelpact.controller.endpoints.survey import Survey
-from modelpact.controller.obstacles import Obstacle
-from modelpact.probes.examination import Conclusion
+from modelpact.controller.endpointcontract.status import Standing, status_of
+from modelpact.controller.endpointcontract.survey import Survey
+from modelpact.kube.blockers import Blocker
+from modelpact.probes.verification import Conclusion
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -45,7 +45,7 @@ def test_status_holds_all_that_is_known_of_its_own_attempt_and_nothing_of_anothe
 
 
 def test_a_server_that_stays_away_stalls_the_resource_and_is_still_no_violation():
-    away = Standing("a").after(Survey(obstacle=Obstacle("Unreachable", "refused")), routine=False)
+    away = Standing("a").after(Survey(blocker=Blocker("Unreachable", "refused")), routine=False)
 
     later = status(away, status(away), NOW + timedelta(minutes=11))
 

@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.models import resource
 
 
@@ -16,7 +16,7 @@ def inspect(root, **spec):
 
 
 def refusal(root, **spec):
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(ViolationError) as raised:
         inspect(root, **spec)
     return raised.value.violation
 

@@ -1,7 +1,7 @@
 import pytest
 
 from modelpact.api.deployment import Format
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated
 from modelpact.render.config import triton_config, unbatched_config
 from modelpact.render.extras import extra_config
@@ -69,7 +69,7 @@ def test_only_onnx_outputs_repeat_the_file_s_free_axes(format, dims):
 
 
 def test_batching_needs_the_batch_axis():
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(ViolationError) as raised:
         rendered([("x", "FP32", [4])], batching=DYNAMIC)
     assert raised.value.violation.code == "BatchAxisMissing"
 
@@ -115,7 +115,7 @@ def test_extras_merge_by_name_and_may_repeat_the_fields():
 )
 def test_a_clash_with_a_field_is_an_invalid_spec(extra, spec, words):
     model = {"name": "net", "format": "onnx", "version": 1, "config": extra}
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(ViolationError) as raised:
         extra_config(resource(model=model, contract=contract([X], [Y]), **spec).spec)
     violation = raised.value.violation
     assert (violation.code, violation.field) == ("InvalidSpec", "spec.model.config")

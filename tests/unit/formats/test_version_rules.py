@@ -2,9 +2,9 @@
 
 import pytest
 
-from modelpact.api.record import VersionRule
+from modelpact.agentapi.record import VersionRule
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.compatibility import addressing_changes
 from tests.models import resource
 from tests.unit.formats.stores import served, store
@@ -67,7 +67,7 @@ def test_a_version_that_may_have_been_filled_in_is_harmless_where_it_changes_not
     ],
 )
 def test_it_is_refused_where_it_would_change_the_folder_or_the_number(tmp_path, names, folders):
-    with pytest.raises(Refusal) as raised:
+    with pytest.raises(ViolationError) as raised:
         inspect_model(resource(), store(tmp_path, names), VersionRule.AMBIGUOUS)
     violation = raised.value.violation
     assert (violation.code, violation.field) == ("ArtifactLayout", "spec.model.version")

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from modelpact.agentapi.record import StagedModel, State, VerificationResult
 from modelpact.api.contract import Contract
 from modelpact.api.deployment import Metadata
-from modelpact.api.record import Examination, Staged, State
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, judge
 from modelpact.contract.terms import Terms
@@ -16,7 +16,7 @@ from modelpact.controller.modelmesh.rollout import as_it_stands, asking_for
 from modelpact.controller.modelmesh.states import hindrance
 from modelpact.controller.modelmesh.status import status_of
 from modelpact.controller.modelmesh.verdicts import Purpose, next_inquiry, with_answer
-from modelpact.probes.examination import Conclusion
+from modelpact.probes.verification import Conclusion
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.storage import concrete_id
 from tests import models
@@ -57,9 +57,9 @@ class World:
         self.rollout = asking_for(
             as_it_stands(self.rollout.records, resource), resource, {}, Defaults(), STAMP, None
         )
-        if not self.rollout.attempted.on_mesh.staged:
-            files = Examination(attempt="", report=judge([]), digest=f"sha256:{name * 64}")
-            staged = Staged(uri=f"{FOLDER}/{name}", format="onnx", examination=files)
+        if not self.rollout.attempted.mesh_state.staged:
+            files = VerificationResult(attempt="", report=judge([]), digest=f"sha256:{name * 64}")
+            staged = StagedModel(uri=f"{FOLDER}/{name}", format="onnx", result=files)
             self.rollout = self.rollout.noting(self.rollout.attempted, staged=staged)
         return self.settle()
 

@@ -9,7 +9,7 @@ from modelpact.render.defaults import Defaults
 from modelpact.render.mesh import jobs, objects
 from modelpact.render.mesh.record import untried
 from modelpact.render.mesh.storage import concrete_id, located
-from modelpact.render.record import shape_of
+from modelpact.render.record import spec_hash
 from modelpact.render.review import review_spec
 from tests import models
 
@@ -154,7 +154,7 @@ def test_a_gpu_runtime_is_placed_by_label_and_keeps_modelmeshs_rules():
 
 def test_a_runtimes_settings_make_a_revision_and_a_new_runtime_but_its_replicas_do_not():
     def identity(**settings):
-        shape = shape_of(
+        shape = spec_hash(
             models.resource(modelMesh={"runtime": settings, "adopt": "replicas" in settings}).spec
         )
         return shape, runtime(**settings)["metadata"]["name"]

@@ -66,7 +66,7 @@ async def test_the_device_is_stated_only_for_a_runtime_of_our_own(stage, runtime
 async def test_a_model_that_its_files_condemn_is_not_staged(stage, tmp_path, fields, code):
     report, _ = await stage(**fields)
 
-    assert [each.code for each in report.examination.report.errors] == [code]
+    assert [each.code for each in report.result.report.errors] == [code]
     assert not (tmp_path / "claim").exists()
 
 

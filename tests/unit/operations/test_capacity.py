@@ -3,8 +3,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.deployment import Metadata
-from modelpact.api.record import Phase, PodReport
 from modelpact.controller.deployments.capacity import gpu_wait, stuck_pods
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.request import read_request
@@ -12,7 +12,7 @@ from modelpact.controller.deployments.rollout import decide
 from modelpact.controller.deployments.status import status_of
 from modelpact.controller.pods import Pod
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import shape_of
+from modelpact.render.record import spec_hash
 from tests.unit.operations.specs import manifest, resource, template
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -100,7 +100,7 @@ def test_a_gpu_that_a_stopping_pod_is_about_to_free_is_no_shortage():
 def test_a_pod_that_waited_an_hour_for_a_node_has_ten_minutes_to_start():
     placed = START + timedelta(hours=1)
     scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": placed.isoformat()}
-    seen = observed(pod(shape_of(resource().spec), {}, scheduled, nodeName="node"))
+    seen = observed(pod(spec_hash(resource().spec), {}, scheduled, nodeName="node"))
     statuses = (
         status_of(seen, decide(seen, Defaults()), placed + timedelta(minutes=each)) for each in (9, 11)
     )
@@ -126,11 +126,11 @@ def test_an_hours_load_is_no_stall_even_if_a_report_is_missed(phase, silent_minu
     now = START + timedelta(hours=1)
     loading = Pod(
         "pod",
-        shape_of(resource().spec),
+        spec_hash(resource().spec),
         START,
         address="10.0.0.1",
-        report=phase and PodReport(phase=phase),
-        heard=now - timedelta(minutes=silent_minutes),
+        report=phase and AgentReport(phase=phase),
+        last_seen=now - timedelta(minutes=silent_minutes),
     )
     seen = observed(loading)
     assert status_of(seen, decide(seen, Defaults()), now).condition(state).reason == reason

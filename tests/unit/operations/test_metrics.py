@@ -7,16 +7,16 @@ from unittest.mock import AsyncMock
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from modelpact.api.record import Run, Timing
+from modelpact.agentapi.report import Run, Timing
 from modelpact.api.status import Status
 from modelpact.contract.catalogue import DTYPE_MISMATCH
 from modelpact.controller import metrics
-from modelpact.controller.conditions import Claim, conditions
-from modelpact.controller.kinds import MODEL_DEPLOYMENT
-from modelpact.controller.kube import ApiError
 from modelpact.controller.process import work
-from modelpact.controller.queue import Key, Queue
 from modelpact.controller.reporting import report
+from modelpact.kube.client import ApiError
+from modelpact.kube.conditions import ConditionValue, conditions
+from modelpact.kube.kinds import MODEL_DEPLOYMENT
+from modelpact.kube.workqueue import Key, WorkQueue
 
 KEY = Key("Sample", "ml", "model")
 WHO = {"kind": "Sample", "namespace": "ml", "name": "model"}
@@ -58,7 +58,7 @@ def test_a_run_counts_once_however_often_it_is_reported():
 
 async def test_the_workers_count_any_kinds_results_and_forget_what_is_gone():
     outcomes, waits, finished = [ApiError(409, "stale"), ApiError(500, "down"), None], [], asyncio.Event()
-    queue = Queue(waits.append)
+    queue = WorkQueue(waits.append)
     metrics.note_status(KEY, Status(), Status(replicas=3))
 
     async def reconcile(key):
@@ -92,7 +92,9 @@ async def test_a_part_that_fails_is_one_warning_and_its_log_line_has_the_reason(
         (False, "NotAccepted"),
         (True, "Accepted"),
     ):
-        stated = conditions({"RoutesReady": Claim(holds, reason, "why")}, Status(), 1, datetime.now(UTC))
+        stated = conditions(
+            {"RoutesReady": ConditionValue(holds, reason, "why")}, Status(), 1, datetime.now(UTC)
+        )
         await report(api, MODEL_DEPLOYMENT, manifest, Status(conditions=stated))
         manifest["status"] = Status(conditions=stated).dump()
     assert [call.args[1]["type"] for call in api.create.call_args_list] == ["Warning"]
@@ -104,13 +106,13 @@ def test_a_json_log_line_of_a_reconcile_carries_its_resource():
 import asyncio
 from modelpact.cli.daemon import LogFormat, LogLevel, configure
 from modelpact.controller.process import work
-from modelpact.controller.queue import Key, Queue
+from modelpact.kube.workqueue import Key, WorkQueue
 
 async def main():
     async def fail(_):
         worker.cancel()
         raise TimeoutError
-    queue = Queue()
+    queue = WorkQueue()
     queue.add(Key("Sample", "ml", "model"))
     worker = asyncio.create_task(work(queue, {"Sample": fail}))
     await asyncio.wait([worker])

@@ -7,7 +7,7 @@ from modelpact.api.pods import OUR_VARIABLES, OUR_VOLUMES
 from modelpact.render.config import triton_config
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import pod_template
-from modelpact.render.record import shape_of, undecided
+from modelpact.render.record import spec_hash, undecided
 from tests.unit.operations.refusals import REFUSED, mounted
 from tests.unit.operations.specs import resource, template
 
@@ -159,7 +159,7 @@ def test_operating_settings_are_no_part_of_a_revision_or_its_record(spec):
 
 
 def test_pod_settings_are_part_of_a_revision():
-    assert shape_of(resource(triton={"pod": {"sharedMemory": "1Gi"}}).spec) != shape_of(resource().spec)
+    assert spec_hash(resource(triton={"pod": {"sharedMemory": "1Gi"}}).spec) != spec_hash(resource().spec)
 
 
 def test_the_agents_default_cpu_request_gives_way_to_a_lower_limit():

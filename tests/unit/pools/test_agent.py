@@ -9,18 +9,19 @@ from modelpact.agent.pool.naming import STAMP
 from modelpact.agent.pool.reports import bounded
 from modelpact.agent.pool.turns import Turn, Turns
 from modelpact.agent.pool.workers import Copy
+from modelpact.agentapi.assignments import SLOTS, AssignmentReport, PoolReport
+from modelpact.agentapi.record import MAX_REPORT, State, VerificationResult
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.deployment import Model
-from modelpact.api.record import MAX_REPORT, Examination, PodReport, State
 from modelpact.api.report import Report
-from modelpact.api.seating import SLOTS, PoolReport, SeatReport
 from modelpact.api.targets import Triton
 from modelpact.artifacts.fetching import Outage
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
-from modelpact.protocols.server import Unreachable
+from modelpact.contract.catalogue import ViolationError
+from modelpact.protocols.server import UnreachableError
+from modelpact.render.assignments import manifest_file
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import undecided
-from modelpact.render.seating import order_of
 from tests import models
 
 
@@ -50,7 +51,7 @@ class Stubborn:
 
 
 async def crash_during(turns, triton, tag, **turn):
-    with pytest.raises(Unreachable):
+    with pytest.raises(UnreachableError):
         async with turns.alone() as key, turns.noted(Turn(tag=tag, attempt="1", key=key, **turn)):
             triton.live = False
     triton.starts, triton.live = triton.starts + 1, True
@@ -115,7 +116,7 @@ def admitted_copy(tmp_path):
     turns = Turns(tmp_path / "turns.json", triton, triton.key)
     house = House("pod", Triton(), tmp_path, key, (), triton, turns, Storage({}, {}))
     stored = undecided(models.resource(pool={"name": "p"}), "r", 1, {}, Defaults())
-    order = order_of(stored.changed(state=State.ADMITTED))
+    order = manifest_file(stored.changed(state=State.ADMITTED))
     member = Member(house, tmp_path / "own/model", "u")
     revision = Revision(house, member, tmp_path / "own/model/r", order.text)
     revision.volume.note(root=str(models.linear_model(tmp_path / "model.onnx")))
@@ -124,7 +125,7 @@ def admitted_copy(tmp_path):
 
 async def test_a_load_that_triton_only_claims_to_have_done_is_a_failure(tmp_path):
     revision, copy = admitted_copy(tmp_path)
-    with pytest.raises(Refusal, match="reported that it loaded revision r, but serves another"):
+    with pytest.raises(ViolationError, match="reported that it loaded revision r, but serves another"):
         await copy.reload()
     assert revision.volume.progress.cleared_in is None
 
@@ -156,15 +157,17 @@ def test_a_member_gets_its_own_secret_and_claim_and_no_other(tmp_path):
 
 def test_a_full_pod_whose_every_model_has_much_to_say_is_still_heard():
     wordy = [codes.INFERENCE_FAILED.at("x" * 1000)] * 20
-    examination = Examination(
+    examination = VerificationResult(
         attempt="1", report=Report(verdict="Fail", violations=wordy), config="c" * 60_000
     )
-    seat = SeatReport(uid="u" * 36, holding="a", serving=True, revisions={"a": PodReport(findings=wordy)})
+    seat = AssignmentReport(
+        uid="u" * 36, active_revision="a", serving=True, revisions={"a": AgentReport(findings=wordy)}
+    )
     seats = {f"{index:x<50}{index}": seat for index in range(SLOTS - 1)}
-    seats["last"] = seat.replace(revisions={"b": PodReport(examination=examination)})
+    seats["last"] = seat.replace(revisions={"b": AgentReport(result=examination)})
 
-    told = bounded(PoolReport(seats=seats))
+    told = bounded(PoolReport(assignments=seats))
 
     assert len(told.model_dump_json(exclude_none=True)) <= MAX_REPORT
-    assert [each.serving for each in told.seats.values()] == [True] * SLOTS
-    assert told.seats["last"].revisions["b"].examination == examination
+    assert [each.serving for each in told.assignments.values()] == [True] * SLOTS
+    assert told.assignments["last"].revisions["b"].result == examination

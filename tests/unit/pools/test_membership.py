@@ -4,8 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from modelpact.agentapi.record import VerificationResult
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.pool import PoolSpec
-from modelpact.api.record import Examination, PodReport
 from modelpact.api.report import Report
 from modelpact.contract.catalogue import BATCH_CROSSTALK
 from modelpact.controller.deployments.desired import desired_companions, desired_deployment
@@ -15,12 +16,12 @@ from modelpact.controller.deployments.request import read_request
 from modelpact.controller.deployments.rollout import as_it_stands, decide
 from modelpact.controller.deployments.routes import withheld_routes
 from modelpact.controller.deployments.status import status_of
-from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.modelpool.cache import PlacementCache, PoolState
+from modelpact.controller.modelpool.membership import wishes_of, with_shortfall
+from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus
 from modelpact.controller.pods import Pod
-from modelpact.controller.pools.board import Board, Table
-from modelpact.controller.pools.membership import wishes_of, with_shortfall
-from modelpact.controller.pools.wishes import Standing, Wish
-from modelpact.controller.queue import Key
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.workqueue import Key
 from modelpact.render import workload
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pool_revision
@@ -33,7 +34,7 @@ CONTRACT = contract([("x", "FP32", ["batch", 4])], [("y", "FP32", ["batch", 4])]
 class Member:
     def __init__(self):
         self.records, self.pods, self.service = {}, [], None
-        self.tables = defaultdict(lambda: Table(standings={}, spec=PoolSpec()))
+        self.tables = defaultdict(lambda: PoolState(standings={}, spec=PoolSpec()))
 
     def apply(self, pool, **spec):
         fields = {"model": {"uri": "s3://m/a"}, "contract": CONTRACT, "replicas": 2, **spec}
@@ -58,13 +59,13 @@ class Member:
 
     def gain_a_copy(self, verdict="Pass"):
         record = self.rollout.attempted
-        examination = Examination(
+        examination = VerificationResult(
             attempt=record.attempt,
             report=Report(verdict=verdict, violations=[BATCH_CROSSTALK.at("rows mix")] * (verdict == "Fail")),
             digest="sha256:" + "0" * 64,
             contract=CONTRACT,
         )
-        report = PodReport(examination=examination)
+        report = AgentReport(result=examination)
         pod = Pod(f"pod-{len(self.pods)}", record.revision, NOW, pool=record.pool, report=report)
         self.pods.append(replace(pod, ready=verdict == "Pass"))
         self.reconcile()
@@ -118,8 +119,8 @@ def test_a_member_waits_for_its_pool_and_for_its_secret_to_be_listed():
 def test_what_the_pool_said_of_an_earlier_spec_does_not_stall_this_one():
     member = Member()
     member.apply("a")
-    full = Obstacle("DoesNotFit", "no room", stalls=True)
-    member.tables["a"].standings = {"model": Standing("1", member.wishes["a"], shortfall=full)}
+    full = Blocker("DoesNotFit", "no room", stalls=True)
+    member.tables["a"].standings = {"model": PlacementStatus("1", member.wishes["a"], shortfall=full)}
     member.reconcile()
     assert member.status.condition("Stalled").reason == "DoesNotFit"
     member.apply("a", replicas=1)
@@ -142,7 +143,7 @@ def test_a_suspended_member_of_format_1_keeps_the_copies_that_it_is_seated_for()
         member.records = {
             revision: stored.changed(copies=None) for revision, stored in member.records.items()
         }
-        member.tables["a"].standings = {"model": Standing("1", asked=seated)}
+        member.tables["a"].standings = {"model": PlacementStatus("1", asked=seated)}
         member.apply("a", suspend=True, replicas=5)
         assert member.wishes["a"].copies == copies
 
@@ -176,13 +177,13 @@ def test_an_http_route_leaves_out_a_name_that_the_pool_has_not_given_to_the_memb
 
 def test_a_new_operator_asks_after_each_seated_member_and_then_falls_quiet():
     woken, pool, model = [], Key("ModelPool", "ml", "a"), Key("ModelDeployment", "ml", "model")
-    board = Board(woken.append)
-    board.publish(pool, PoolSpec(), {"model": Standing("1")})
-    board.post(model, "1", {"a": Wish("1", 1)})
+    board = PlacementCache(woken.append)
+    board.publish(pool, PoolSpec(), {"model": PlacementStatus("1")})
+    board.post(model, "1", {"a": PlacementRequest("1", 1)})
     assert woken == [model, pool]
 
-    board.publish(pool, PoolSpec(), {"model": Standing("1")})
-    board.post(model, "1", {"a": Wish("1", 1)})
+    board.publish(pool, PoolSpec(), {"model": PlacementStatus("1")})
+    board.post(model, "1", {"a": PlacementRequest("1", 1)})
     assert woken == [model, pool]
 
     board.post(model, None, {})

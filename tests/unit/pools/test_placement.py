@@ -3,8 +3,8 @@ from dataclasses import replace
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelpact.api.seating import SLOTS
-from modelpact.controller.pools.placement import Demand, Host, Load, Room, place
+from modelpact.agentapi.assignments import SLOTS
+from modelpact.controller.modelpool.placement import Demand, Host, Load, Room, place
 
 loads = st.builds(Load, st.integers(1, 40), st.sampled_from([1, 1, 1, 150]))
 pools = st.lists(st.tuples(st.integers(0, 120), st.sampled_from([0, 0, 1, None])), max_size=6).map(

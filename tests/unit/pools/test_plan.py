@@ -6,27 +6,30 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from modelpact.agentapi.assignments import SLOTS, AssignmentReport, PoolReport, manifest_file_name
 from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
-from modelpact.api.seating import SLOTS, PoolReport, SeatReport, order_file
 from modelpact.api.status import Status
-from modelpact.controller.obstacles import Obstacle
+from modelpact.controller.modelpool.fleet import arrange, stuck_pods
+from modelpact.controller.modelpool.members import placement_statuses
+from modelpact.controller.modelpool.names import NAMES_PER_CONFIG_MAP, config_maps_for, owners_in
+from modelpact.controller.modelpool.observation import PoolPod
+from modelpact.controller.modelpool.plan import decide
+from modelpact.controller.modelpool.reconciler import label_changes
+from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
+from modelpact.controller.modelpool.status import status_of
 from modelpact.controller.pods import Pod
-from modelpact.controller.pools.fleet import arrange, stuck_pods
-from modelpact.controller.pools.names import NAMES_PER_CONFIG_MAP, config_maps_for, owners_in
-from modelpact.controller.pools.observation import PoolPod
-from modelpact.controller.pools.plan import decide
-from modelpact.controller.pools.reconciler import label_changes
-from modelpact.controller.pools.status import standings, status_of
-from modelpact.controller.pools.wishes import Version, Wish
+from modelpact.kube.blockers import Blocker
+from modelpact.render.assignments import ManifestFile
 from modelpact.render.pool import pool_revision
-from modelpact.render.seating import OrderFile
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def version(name, memory=10, revision="r1", **fields):
-    return Version(revision, name, OrderFile(order_file(name, revision, "c"), ""), memory, **fields)
+    return RequestedRevision(
+        revision, name, ManifestFile(manifest_file_name(name, revision, "c"), ""), memory, **fields
+    )
 
 
 class World:
@@ -39,7 +42,7 @@ class World:
         self.settle()
 
     def want(self, name, copies=1, memory=10, **versions):
-        self.wishes[name] = Wish("u", copies, **{"base": version(name, memory), **versions})
+        self.wishes[name] = PlacementRequest("u", copies, **{"base": version(name, memory), **versions})
         self.settle()
 
     def step(self):
@@ -48,30 +51,30 @@ class World:
         self.fleet = arrange(self.spec, revision, self.pods, False, self.now)
         self.plan = decide(self.spec, self.pods, self.fleet, self.wishes, self.owners, self.now)
         self.owners = self.plan.owners
-        members = standings("p", self.pods, self.plan, self.wishes)
+        members = placement_statuses("p", self.pods, self.plan, self.wishes)
         facts = (self.spec, self.pods, self.fleet, self.plan, members)
         self.status = status_of(Metadata(name="p"), *facts, Status(), None, self.now)
         seats = self.plan.by_pod()
-        kept = [pod for pod in self.pods if pod.seats or pod.name not in self.fleet.retiring]
+        kept = [pod for pod in self.pods if pod.assignments or pod.name not in self.fleet.retiring]
         self.pods = [self._obeying(pod, seats[pod.name]) for pod in kept]
         for _ in range(self.fleet.missing):
             self.made += 1
-            pod = Pod(f"pod-{self.made}", revision, self.now, obstacle=self.trouble, unready_since=self.now)
+            pod = Pod(f"pod-{self.made}", revision, self.now, blocker=self.trouble, unready_since=self.now)
             self.pods.append(PoolPod(pod, connection_age=30))
 
     def _obeying(self, pod, seats):
         changed = {key.partition("/")[2] for key in label_changes("p", pod, seats, self.wishes.keys())}
-        pod = replace(pod, seats=seats, labelled=pod.labelled ^ changed)
-        if pod.pod.obstacle:
+        pod = replace(pod, assignments=seats, labelled=pod.labelled ^ changed)
+        if pod.pod.blocker:
             return pod
         told = {}
         for name, seat in seats.items():
-            holding = seat.holding if self.slow else next(iter(seat.revisions), seat.holding)
-            told[name] = SeatReport(
-                uid=seat.uid, holding=holding, serving=bool(holding) and name not in self.out
+            holding = seat.active_revision if self.slow else next(iter(seat.revisions), seat.active_revision)
+            told[name] = AssignmentReport(
+                uid=seat.uid, active_revision=holding, serving=bool(holding) and name not in self.out
             )
         return replace(
-            pod, pod=replace(pod.pod, ready=True, unready_since=None), report=PoolReport(seats=told)
+            pod, pod=replace(pod.pod, ready=True, unready_since=None), report=PoolReport(assignments=told)
         )
 
     def settle(self, **spec):
@@ -114,7 +117,7 @@ def test_replace_needs_no_spare_pod_and_moves_what_there_is_room_for():
 def test_a_roll_whose_new_pod_cannot_start_keeps_the_old_and_says_so():
     world = World()
     world.want("a")
-    world.trouble = Obstacle("Unschedulable", "no GPU is free")
+    world.trouble = Blocker("Unschedulable", "no GPU is free")
 
     assert world.settle(image="new") == {"a": 1}
     assert "no GPU is free; spec.updateStrategy: Replace" in world.ready().message
@@ -151,7 +154,7 @@ def test_shrinking_waits_for_the_new_copy_and_then_for_old_connections():
         world.step()
     deselected = world.now
     assert world.homes("b") == ["pod-1"]
-    while "b" in world.pods[1].seats:
+    while "b" in world.pods[1].assignments:
         world.step()
     assert timedelta(seconds=33) < world.now - deselected < timedelta(seconds=60)
     world.settle()
@@ -176,7 +179,7 @@ def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_th
         world = World(replicas=2)
         world.want("a")
         down = replace(
-            world.pods[0].pod, ready=False, unready_since=world.now, obstacle=Obstacle("Down", "down")
+            world.pods[0].pod, ready=False, unready_since=world.now, blocker=Blocker("Down", "down")
         )
         world.pods[0] = replace(world.pods[0], pod=down, report=report)
         world.settle()
@@ -187,16 +190,16 @@ def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_th
 def test_a_new_revision_is_tried_on_one_pod_and_is_only_fetched_until_its_size_is_known():
     world = World(replicas=2, memory="1Gi", instances=2)
     world.want("a", 2, trial=version("a", None, "r2"))
-    seats = list(world.plan.seats["a"].values())
+    seats = list(world.plan.assignments["a"].values())
     assert [(seat.revisions, seat.fetch_only) for seat in seats] == [(["r1", "r2"], True), (["r1"], False)]
 
     world.want("a", 2, trial=version("a", None, "r2", size=50 * 2**20))
-    seat = world.plan.seats["a"]["pod-1"]
+    seat = world.plan.assignments["a"]["pod-1"]
     assert (seat.memory, seat.fetch_only) == (2 * (64 + 2 * 50) * 2**20, False)
 
     world.want("a", 2, trial=version("a", None, "r2", size=2**30))
     assert "needs 4.12Gi (estimated from 1Gi of files)" in world.plan.shortfalls["a"].message
-    assert [seat.revisions for seat in world.plan.seats["a"].values()] == [["r1"], ["r1"]]
+    assert [seat.revisions for seat in world.plan.assignments["a"].values()] == [["r1"], ["r1"]]
     assert len(world.homes("a")) == 2
 
 
@@ -206,10 +209,10 @@ def test_a_served_name_stays_with_its_holder_until_its_last_copy_is_gone():
     world.want("a", base=version("shared"))
     assert (world.homes("a"), world.plan.shortfalls["a"].reason) == ([], "ModelNameTaken")
 
-    world.wishes["z"] = Wish("u")
+    world.wishes["z"] = PlacementRequest("u")
     world.step()
     world.step()
-    assert "a" not in world.plan.seats
+    assert "a" not in world.plan.assignments
     world.settle()
     assert (len(world.homes("a")), world.homes("z")) == (1, [])
 
@@ -241,12 +244,12 @@ def test_the_owners_of_names_are_stored_in_config_maps_that_fit():
 def test_a_seat_stays_until_its_member_speaks_and_is_not_inherited_by_a_namesake():
     world = World()
     world.want("a")
-    seats = world.plan.seats
+    seats = world.plan.assignments
     del world.wishes["a"]
     world.settle()
-    assert world.plan.seats == seats
+    assert world.plan.assignments == seats
 
-    world.wishes["a"] = Wish("another", 1, trial=version("a"))
+    world.wishes["a"] = PlacementRequest("another", 1, trial=version("a"))
     world.step()
     assert not world.pods[0].labelled
 
@@ -261,10 +264,12 @@ def test_a_pod_takes_a_bounded_number_of_models_and_the_status_does_not_grow():
     world = World(replicas=4, memory="1Ti")
     world.want("first")
     small = len(world.status.model_dump_json())
-    world.wishes |= {f"m{index}": Wish("u", 1, version(f"m{index}")) for index in range(4 * SLOTS)}
+    world.wishes |= {
+        f"m{index}": PlacementRequest("u", 1, version(f"m{index}")) for index in range(4 * SLOTS)
+    }
     world.step()
 
-    assert [len(pod.seats) for pod in world.pods] == [SLOTS] * 4
+    assert [len(pod.assignments) for pod in world.pods] == [SLOTS] * 4
     assert [f"1 of a pod's {SLOTS} slots" in each.message for each in world.plan.shortfalls.values()] == [
         True
     ]

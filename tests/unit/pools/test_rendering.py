@@ -6,18 +6,24 @@ from pydantic import ValidationError
 
 from modelpact.agent.duties import gate_faults, safe_part
 from modelpact.agent.pool.mount import Desk
+from modelpact.agentapi.assignments import (
+    SLOTS,
+    Assignment,
+    ModelManifest,
+    PodAssignments,
+    manifest_file_name,
+)
+from modelpact.agentapi.record import VerificationResult
 from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
-from modelpact.api.record import Examination
 from modelpact.api.schema import fingerprint
-from modelpact.api.seating import SLOTS, Order, Seat, Seating, order_file
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, judge
 from modelpact.probes.suite import LIGHT
+from modelpact.render.assignments import PAGES, SLOT_BYTES, ManifestFile, manifest_file, pages
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import connection_age, pool_budget, pool_pod, pool_revision
-from modelpact.render.record import shape_of, undecided
-from modelpact.render.seating import PAGES, SLOT_BYTES, OrderFile, order_of, pages
+from modelpact.render.record import spec_hash, undecided
 from modelpact.sandbox.node.volumes import project
 from tests.models import resource
 
@@ -74,10 +80,10 @@ def test_what_needs_no_new_pod_or_load_changes_no_revision():
     calm = PoolSpec(replicas=9, memory="1Gi", update_strategy="Replace", disruption_budget={"enabled": False})
     assert pool_revision(PoolSpec()) == pool_revision(calm) != pool_revision(PoolSpec(instances=2))
     shapes = [
-        shape_of(resource(**spec).spec) for spec in ({}, {"pool": {"name": "a"}}, {"pool": {"name": "b"}})
+        spec_hash(resource(**spec).spec) for spec in ({}, {"pool": {"name": "a"}}, {"pool": {"name": "b"}})
     ]
     assert len(set(shapes)) == 3
-    assert shape_of(resource(pool={"name": "a", "memory": "1Gi"}).spec) == shapes[1]
+    assert spec_hash(resource(pool={"name": "a", "memory": "1Gi"}).spec) == shapes[1]
 
 
 @pytest.mark.parametrize("largest", [1, 40, 130, 210])
@@ -86,40 +92,45 @@ def test_a_full_pod_in_the_middle_of_every_update_fits_its_pages_and_the_agent_r
     while free:
         slots, name = min(chance.randint(largest // 2 + 1, largest), free), f"{len(seats):x<50}{len(seats)}"
         texts = {revision: revision * (slots * SLOT_BYTES - 100) for revision in "ab"}
-        files = [OrderFile(order_file(name, each, fingerprint(text)), text) for each, text in texts.items()]
-        seats[name] = Seat(uid="u" * 36, orders=[each.name for each in files], names=["n" * 128] * 2)
+        files = [
+            ManifestFile(manifest_file_name(name, each, fingerprint(text)), text)
+            for each, text in texts.items()
+        ]
+        seats[name] = Assignment(uid="u" * 36, manifests=[each.name for each in files], names=["n" * 128] * 2)
         orders |= {each.name: each.text for each in files}
         free -= files[0].slots
 
-    contents = [page["data"] for page in pages(POOL, "pod", Seating(seats=seats), orders)]
+    contents = [page["data"] for page in pages(POOL, "pod", PodAssignments(assignments=seats), orders)]
 
     assert len(contents) <= PAGES
     assert all(sum(len(key) + len(text) for key, text in page.items()) <= 2**20 for page in contents)
     project(tmp_path, {key: text.encode() for page in contents for key, text in page.items()})
     desk = Desk(tmp_path)
     desk.refresh()
-    assert desk.seating.seats == seats
+    assert desk.seating.assignments == seats
     assert {file: desk.order(file) for file in orders} == orders
 
 
 def test_an_agent_ignores_a_seating_or_an_order_that_was_edited(tmp_path):
-    file = order_file("a", "r", fingerprint("order"))
-    (page,) = pages(POOL, "pod", Seating(seats={"a": Seat(orders=[file])}), {file: "order"})
+    file = manifest_file_name("a", "r", fingerprint("order"))
+    (page,) = pages(
+        POOL, "pod", PodAssignments(assignments={"a": Assignment(manifests=[file])}), {file: "order"}
+    )
     desk = Desk(tmp_path)
     for edits in ({}, {"seating.json": "{}", "edition": "mine", file: "mine"}):
         project(tmp_path, {key: text.encode() for key, text in (page["data"] | edits).items()})
         desk.refresh()
-    assert (list(desk.seating.seats), desk.order(file)) == (["a"], None)
+    assert (list(desk.seating.assignments), desk.order(file)) == (["a"], None)
 
 
 def test_an_order_keeps_what_the_gate_and_the_periodic_check_go_by():
     failure = Finding.failed("Samples", codes.SAMPLE_MISMATCH.at("x" * 1000))
-    examination = Examination(attempt="1", report=judge([failure]), config="c" * 60_000)
-    stored = undecided(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(examination=examination)
+    examination = VerificationResult(attempt="1", report=judge([failure]), config="c" * 60_000)
+    stored = undecided(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=examination)
 
-    order = order_of(stored)
+    order = manifest_file(stored)
 
-    record = Order.model_validate_json(order.text).record
+    record = ModelManifest.model_validate_json(order.text).record
     assert (order.slots, gate_faults(record, examination.report)) == (1, [])
     assert safe_part(LIGHT, record).keys() == LIGHT.keys() - {"Samples"}
-    assert order_of(stored.changed(served=3, rolled_out=True)) == order
+    assert manifest_file(stored.changed(served=3, rolled_out=True)) == order

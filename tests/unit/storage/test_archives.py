@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from modelpact.artifacts.fetching import fetch, local
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.unit.storage.trees import MODEL, link, read, tar, write, zipped
 
 SMALL = {"a": b"first" * 200, "b/c": b"second" * 200}
@@ -112,7 +112,7 @@ def test_of_a_mode_only_the_right_to_run_is_kept(unpack):
 )
 def test_an_unsafe_or_false_archive_is_refused_and_touches_nothing_outside(unpack, tmp_path, archive):
     outside = write(tmp_path / "outside", {"file": b"good"})
-    with pytest.raises(Refusal) as failure:
+    with pytest.raises(ViolationError) as failure:
         unpack("m.tar", archive(outside))
     assert failure.value.violation.code == "ArtifactCorrupt"
     assert read(outside) == {"file": b"good"}
@@ -126,7 +126,7 @@ def test_a_file_that_repeats_a_link_s_name_replaces_the_link(unpack, tmp_path):
 
 
 def test_a_tar_that_is_cut_between_members_is_refused(unpack):
-    with pytest.raises(Refusal, match="cut short"):
+    with pytest.raises(ViolationError, match="cut short"):
         unpack("m.tar", tar(SMALL)[:1536])
 
 
@@ -141,7 +141,7 @@ def test_damage_anywhere_is_refused_or_harmless(unpack, whole):
         for data in (whole[:at], flipped):
             try:
                 outcome = read(unpack("m.zip", data).root)
-            except Refusal as refusal:
+            except ViolationError as refusal:
                 outcome = "encrypted" in str(refusal) or refusal.violation.code
             assert outcome in (SMALL, "ArtifactCorrupt", True)
 
@@ -157,12 +157,12 @@ def test_damage_anywhere_is_refused_or_harmless(unpack, whole):
 )
 async def test_an_archive_cannot_unpack_past_the_limits(tmp_path, archive):
     uri = (write(tmp_path, {"m.zip": archive}) / "m.zip").as_uri()
-    with pytest.raises(Refusal, match="more than the limit") as failure:
+    with pytest.raises(ViolationError, match="more than the limit") as failure:
         await fetch(uri, tmp_path / "into", {"MODELPACT_MAX_BYTES": "100000", "MODELPACT_MAX_FILES": "20"})
     assert "MODELPACT_MAX_" in failure.value.violation.fix
     assert read(tmp_path / "into") == {}
 
 
 def test_an_archive_with_no_files_is_refused(unpack):
-    with pytest.raises(Refusal, match="holds no files"):
+    with pytest.raises(ViolationError, match="holds no files"):
         unpack("m.tar", tar({"a": FOLDER}))

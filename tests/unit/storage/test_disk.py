@@ -13,7 +13,7 @@ import pytest
 from modelpact.api.deployment import SCHEMES
 from modelpact.artifacts.fetching import fetch, fetch_beside, local
 from modelpact.artifacts.storage import schemes, tasks
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, write
 
 
@@ -72,10 +72,10 @@ async def test_external_data_comes_along_and_counts_in_the_digest(tmp_path, into
 async def test_external_data_that_is_not_beside_the_model_is_refused(tmp_path, into, location):
     write(tmp_path, {"secret": b""})
     path = split_onnx(tmp_path / "m", location)
-    with pytest.raises(Refusal, match=location) as failure:
+    with pytest.raises(ViolationError, match=location) as failure:
         await fetch(path.as_uri(), into, {})
     assert failure.value.violation.code == "ArtifactCorrupt"
-    with pytest.raises(Refusal, match=location):
+    with pytest.raises(ViolationError, match=location):
         local(path, into)
 
 
@@ -94,7 +94,7 @@ async def test_a_file_is_found_beside_a_file_or_in_a_folder(model, into, tail):
 
 @pytest.mark.parametrize("relative", ["absent", "../config.json", "/config.json", "deep", ""])
 async def test_a_sample_that_is_missing_or_outside_is_unavailable(model, into, relative):
-    with pytest.raises(Refusal) as failure:
+    with pytest.raises(ViolationError) as failure:
         await fetch_beside((model / "1").as_uri(), relative, into, {})
     assert failure.value.violation.code == "ArtifactUnavailable"
 
@@ -103,15 +103,15 @@ async def test_what_is_missing_empty_or_not_a_file_is_unavailable(tmp_path, into
     (tmp_path / "hollow").mkdir()
     os.mkfifo(tmp_path / "pipe")
     for name in ("absent", "hollow", "pipe"):
-        with pytest.raises(Refusal, match=f"{name}: there is no such file"):
+        with pytest.raises(ViolationError, match=f"{name}: there is no such file"):
             await fetch((tmp_path / name).as_uri(), into, {})
-        with pytest.raises(Refusal, match=name):
+        with pytest.raises(ViolationError, match=name):
             local(tmp_path / name, into)
 
 
 async def test_a_circle_of_links_is_refused(model, into):
     (model / "1/up").symlink_to("..")
-    with pytest.raises(Refusal, match="link to a folder that holds it"):
+    with pytest.raises(ViolationError, match="link to a folder that holds it"):
         await fetch(model.as_uri(), into, {})
 
 
@@ -131,7 +131,7 @@ async def test_a_disk_that_fills_is_a_refusal_and_is_emptied_again(model, into, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "pwrite", full)
-    with pytest.raises(Refusal, match="no room"):
+    with pytest.raises(ViolationError, match="no room"):
         await fetch(model.as_uri(), into, {})
     assert read(into) == {}
 
@@ -146,12 +146,12 @@ async def test_a_claim_is_read_from_its_mount(model, into):
 @pytest.mark.parametrize("path", ["../secret", "1/link", "1"])
 async def test_nothing_outside_a_claim_is_read_through_it(model, into, tmp_path, path):
     (model / "1/link").symlink_to(write(tmp_path, {"secret": b""}) / "secret")
-    with pytest.raises(Refusal, match="out of the volume"):
+    with pytest.raises(ViolationError, match="out of the volume"):
         await fetch(f"pvc://claim/{path}", into, {"MODELPACT_CLAIM_DIR": str(model)})
 
 
 async def test_a_claim_outside_a_cluster_points_to_the_model_option(into):
-    with pytest.raises(Refusal, match="only in a cluster") as failure:
+    with pytest.raises(ViolationError, match="only in a cluster") as failure:
         await fetch("pvc://claim/m", into, {})
     assert "--model" in failure.value.violation.fix
 
@@ -160,7 +160,7 @@ async def test_a_claim_outside_a_cluster_points_to_the_model_option(into):
     "uri", ["", "ftp://a/b", "file://relative/m", *(f"{scheme}://" for scheme in SCHEMES)]
 )
 async def test_a_bad_address_is_refused_with_its_right_form(into, uri):
-    with pytest.raises(Refusal) as failure:
+    with pytest.raises(ViolationError) as failure:
         await fetch(uri, into, {})
     assert failure.value.violation.code == "ArtifactUnavailable"
     assert "unexpected" not in str(failure.value)

@@ -4,9 +4,9 @@ import os
 import pytest
 from pydantic import ValidationError
 
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.source import SourceVersion
 from modelpact.artifacts.fetching import fetch, local
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.unit.storage.trees import MODEL, digest, onnx_model, onnx_weights, read, write
 
 
@@ -86,9 +86,9 @@ async def test_a_broken_link_to_a_model_is_refused_unless_the_files_were_admitte
 ):
     (claim / "v1" / name).parent.mkdir(exist_ok=True)
     (claim / "v1" / name).symlink_to("gone")
-    with pytest.raises(Refusal, match=f"{name} is a link"):
+    with pytest.raises(ViolationError, match=f"{name} is a link"):
         await from_claim("v1")
-    with pytest.raises(Refusal, match=f"{name} is a link"):
+    with pytest.raises(ViolationError, match=f"{name} is a link"):
         local(claim / "v1", tmp_path)
     assert read((await from_claim("v1", version=SourceVersion(digest=digest(MODEL)))).root) == MODEL
 

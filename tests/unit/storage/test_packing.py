@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from modelpact.artifacts.fetching import fetch, local
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from tests.unit.storage.trees import (
     MODEL,
     digest,
@@ -148,7 +148,7 @@ def deflate64():
     ids=["page", "pointer", "7z", "deflate64", "cut gzip", "bad zstd", "deep", "page for weights"],
 )
 async def test_what_cannot_be_read_is_called_what_it_is(open_model, contents, cause):
-    with pytest.raises(Refusal, match=cause) as failure:
+    with pytest.raises(ViolationError, match=cause) as failure:
         await open_model(contents)
     assert failure.value.violation.code == "ArtifactCorrupt"
     assert "export" not in failure.value.violation.fix
@@ -156,6 +156,6 @@ async def test_what_cannot_be_read_is_called_what_it_is(open_model, contents, ca
 
 async def test_a_file_cannot_decompress_past_the_limit(tmp_path):
     path = write(tmp_path, {"m.onnx.gz": gzip.compress(bytes(10**7))}) / "m.onnx.gz"
-    with pytest.raises(Refusal, match="more than the limit"):
+    with pytest.raises(ViolationError, match="more than the limit"):
         await fetch(path.as_uri(), tmp_path / "into", {"MODELPACT_MAX_BYTES": "100000"})
     assert read(tmp_path / "into") == {}

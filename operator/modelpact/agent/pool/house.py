@@ -15,7 +15,7 @@ from modelpact.api.targets import Triton
 from modelpact.artifacts.fetching import Outage
 from modelpact.contract import catalogue as codes
 from modelpact.protocols.control import Control
-from modelpact.protocols.server import Rejected, TimedOut, Unreachable
+from modelpact.protocols.server import RequestRejectedError, TimedOut, UnreachableError
 
 FETCHES = 4
 
@@ -64,7 +64,9 @@ class House:
 
     async def evict(self, *names: str) -> None:
         for name in names:
-            with suppress(Rejected, Unreachable, TimedOut):  # A new Triton starts with nothing.
+            with suppress(
+                RequestRejectedError, UnreachableError, TimedOut
+            ):  # A new Triton starts with nothing.
                 await self.control.unload(name)
                 await self.control.finish_unloading()
             await asyncio.to_thread(shutil.rmtree, self.repository / name, ignore_errors=True)

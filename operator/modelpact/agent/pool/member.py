@@ -7,15 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 
 from modelpact.agent.duties import may_serve
-from modelpact.agent.logs import concern
 from modelpact.agent.pool.house import House
 from modelpact.agent.pool.mount import Desk, OrderMount
 from modelpact.agent.pool.naming import private
 from modelpact.agent.pool.workers import Copy, Decided, Lodger, Reopened, Trial
 from modelpact.agent.volume import Volume, recall, remember, write
-from modelpact.api.record import PodReport, Record, State
+from modelpact.agentapi.assignments import Assignment, AssignmentReport, revision_of
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.report import AgentReport
 from modelpact.api.schema import Schema, fingerprint
-from modelpact.api.seating import Seat, SeatReport, revision_of
+from modelpact.daemon.logs import set_log_context
 from modelpact.protocols.endpoints import connect
 
 logger = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ _TENURE, _ORDER = "tenure.json", "order.json"
 
 class Tenure(Schema):
     uid: str = ""
-    holding: str | None = None
+    active_revision: str | None = None
 
 
 class Revision:
@@ -51,14 +52,14 @@ class Revision:
         self.mount.show(text)
         write(self.folder / _ORDER, text)
 
-    def report(self) -> PodReport:
-        report = self.worker.report() if self.worker else PodReport()
+    def report(self) -> AgentReport:
+        report = self.worker.report() if self.worker else AgentReport()
         # An examination is large, and counts only once Triton has survived all of it.
-        told = not self.record.wants_examination or self._house.turns.is_open(self.tag)
-        return report.replace(examination=None) if told else report
+        told = not self.record.needs_verification or self._house.turns.is_open(self.tag)
+        return report.replace(result=None) if told else report
 
     async def run(self) -> None:
-        concern(resource=self.record.name, revision=self.record.revision)
+        set_log_context(resource=self.record.name, revision=self.record.revision)
         while True:
             if not self._member.holds(self.record.revision):
                 await self._house.evict_private(self.tag)  # An earlier agent may have stopped in a trial.
@@ -78,22 +79,22 @@ class Member:
         folder.mkdir(parents=True, exist_ok=True)
         self._house, self._folder, self.name = house, folder, folder.name
         tenure = recall(folder / _TENURE, Tenure)
-        self.uid, self._seat, self._leaving = tenure.uid or uid, Seat(), False
+        self.uid, self._seat, self._leaving = tenure.uid or uid, Assignment(), False
         self._revisions: dict[str, Revision] = {}
         self._read: set[str] = set()
         self._changed = asyncio.Event()
         for path in folder.glob(f"*/{_ORDER}"):
             with suppress(OSError, ValueError):
                 self._revisions[path.parent.name] = Revision(house, self, path.parent, path.read_text())
-        self._hold(self._revisions.get(tenure.holding or ""))
+        self._hold(self._revisions.get(tenure.active_revision or ""))
 
-    def follow(self, seat: Seat | None, desk: Desk) -> bool:
+    def follow(self, seat: Assignment | None, desk: Desk) -> bool:
         """False until all that the seat asks for has been taken in."""
         if self._leaving or seat is None or seat.uid not in ("", self.uid):
             self._leaving = True
             self._changed.set()
             return False
-        texts = {file: desk.order(file) for file in seat.orders if file not in self._read}
+        texts = {file: desk.order(file) for file in seat.manifests if file not in self._read}
         if None in texts.values():
             return False
         for file, text in texts.items():
@@ -102,7 +103,7 @@ class Member:
                 known.update(text)
             else:
                 self._revisions[revision] = Revision(self._house, self, self._folder / revision, text)
-        self._seat, self._read = seat, set(seat.orders)
+        self._seat, self._read = seat, set(seat.manifests)
         self._changed.set()
         return True
 
@@ -121,10 +122,10 @@ class Member:
                             await self._drop(name, tasks.pop(name))
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
 
-    def report(self, key: str | None) -> SeatReport:
-        return SeatReport(
+    def report(self, key: str | None) -> AssignmentReport:
+        return AssignmentReport(
             uid=self.uid,
-            holding=self._held.record.revision if self._held else None,
+            active_revision=self._held.record.revision if self._held else None,
             serving=self._serves(key),
             revisions={
                 name: each.report()
@@ -198,7 +199,9 @@ class Member:
         self._held = revision
         if revision:
             self._house.owners[revision.served_name] = self.name
-        remember(self._folder / _TENURE, Tenure(uid=self.uid, holding=revision and revision.folder.name))
+        remember(
+            self._folder / _TENURE, Tenure(uid=self.uid, active_revision=revision and revision.folder.name)
+        )
 
     async def _unload(self, revision: Revision, keeping: str | None = None) -> None:
         revision.volume.note(loaded_in=None, cleared_in=None)

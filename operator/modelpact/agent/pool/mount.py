@@ -4,28 +4,34 @@ import base64
 from pathlib import Path
 
 from modelpact.agent.mount import Mounted, Mounts
+from modelpact.agentapi.assignments import (
+    ASSIGNMENTS_KEY,
+    CONFIG_HASH_KEY,
+    ModelManifest,
+    PodAssignments,
+    checksum_of,
+)
 from modelpact.api.schema import fingerprint
-from modelpact.api.seating import EDITION_KEY, SEATING_KEY, Order, Seating, checksum_of
 from modelpact.api.targets import Triton
-from modelpact.render.seating import read_seating
+from modelpact.render.assignments import read_assignments
 
 
 class Desk:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.edition = ""
+        self.config_hash = ""
         # The last that could be read. Damage to a ConfigMap must not take a model down.
-        self.seating: Seating | None = None
+        self.seating: PodAssignments | None = None
 
     def refresh(self) -> None:
         try:
             # The kubelet swaps a link to a new folder, so reading through one resolved path is consistent.
-            path = (self._folder / EDITION_KEY).resolve()
+            path = (self._folder / CONFIG_HASH_KEY).resolve()
             edition = path.read_text()
-            if edition != self.edition and (
-                seating := read_seating(path.with_name(SEATING_KEY).read_text(), edition)
+            if edition != self.config_hash and (
+                seating := read_assignments(path.with_name(ASSIGNMENTS_KEY).read_text(), edition)
             ):
-                self.edition, self.seating = edition, seating
+                self.config_hash, self.seating = edition, seating
         except (OSError, ValueError):
             pass
 
@@ -47,7 +53,7 @@ class OrderMount(Mounts):
         self.show(text)
 
     def show(self, text: str) -> None:
-        order = Order.model_validate_json(text)
+        order = ModelManifest.model_validate_json(text)
         # The device is this pod's, which may be older or newer than the pool's spec.
         record = order.record.replace(spec=order.record.spec.replace(pool=None, triton=self._target))
         self.mounted = Mounted(record, {name: base64.b64decode(data) for name, data in order.samples.items()})

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 # A parameter of the config, which Triton reports back only if it took the load.
 STAMP = "modelpact.revision"
@@ -49,5 +49,5 @@ def require_shareable(inspection: Inspection) -> None:
         )
 
 
-def _unshareable(message: str, fix: str) -> Refusal:
-    return Refusal(codes.INVALID_SPEC.at(message, field="spec.pool", fix=fix))
+def _unshareable(message: str, fix: str) -> ViolationError:
+    return ViolationError(codes.INVALID_SPEC.at(message, field="spec.pool", fix=fix))

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 
-from modelpact.agent.listener import listening
 from modelpact.agent.mount import Mounts
 from modelpact.agent.pool.house import House, Storage
 from modelpact.agent.pool.member import Member
@@ -12,8 +11,9 @@ from modelpact.agent.pool.reports import bounded
 from modelpact.agent.pool.turns import Turns
 from modelpact.agent.process import Settings, routes
 from modelpact.agent.volume import OWN_FOLDER
-from modelpact.api.seating import PoolReport, Seat
+from modelpact.agentapi.assignments import Assignment, PoolReport
 from modelpact.api.targets import Triton
+from modelpact.daemon.http import serve_http
 from modelpact.protocols.control import Control
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Host:
     def report(self) -> PoolReport:
         key = self.mounts.key()
         seats = {name: member.report(key) for name, member in self._members.items()}
-        return bounded(PoolReport(edition=self._edition, seats=seats))
+        return bounded(PoolReport(config_hash=self._edition, assignments=seats))
 
     async def is_ready(self) -> bool:
         """The pod's labels outlive a restart of Triton, so it is not ready until their models are back."""
@@ -46,20 +46,20 @@ class Host:
                 group.create_task(self._keep(member))
             while True:
                 self.desk.refresh()
-                if self.desk.edition != self._edition:
+                if self.desk.config_hash != self._edition:
                     self._follow(group)
                 await self._notice_restoration()
                 await asyncio.sleep(POLL)
 
     def _follow(self, group: asyncio.TaskGroup) -> None:
-        seats = self.desk.seating.seats if self.desk.seating else {}
+        seats = self.desk.seating.assignments if self.desk.seating else {}
         followed = [self._seat(name, seats.get(name), group) for name in {*seats, *self._members}]
         if all(followed):
-            self._edition, self._troubled = self.desk.edition, set()
+            self._edition, self._troubled = self.desk.config_hash, set()
 
-    def _seat(self, name: str, seat: Seat | None, group: asyncio.TaskGroup) -> bool:
+    def _seat(self, name: str, seat: Assignment | None, group: asyncio.TaskGroup) -> bool:
         try:
-            if name not in self._members and seat and seat.orders:
+            if name not in self._members and seat and seat.manifests:
                 self._members[name] = Member(self.house, self._folder / name, seat.uid)
                 group.create_task(self._keep(self._members[name]))
             return name not in self._members or self._members[name].follow(seat, self.desk)
@@ -92,5 +92,5 @@ async def run(settings: Settings, target: Triton, storage: Storage) -> None:
         settings.pod, target, settings.volume, settings.key_file, settings.urls, control, turns, storage
     )
     host = Host(house, Desk(settings.record), mounts)
-    async with listening(settings.listen, routes(host)):
+    async with serve_http(settings.listen, routes(host)):
         await host.run()

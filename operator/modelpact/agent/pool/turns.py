@@ -13,7 +13,7 @@ from modelpact.agent.worker import BUSY_POLL
 from modelpact.api.schema import Schema
 from modelpact.contract.findings import LOAD, ROW_SEARCH
 from modelpact.protocols.control import Control
-from modelpact.protocols.server import Unreachable
+from modelpact.protocols.server import UnreachableError
 
 # The blame at which a revision is kept out.
 GUILTY = 2
@@ -109,7 +109,7 @@ class Turns:
         except Exception as error:
             failure = error
         if not await self._runs(turn.key):
-            raise Unreachable("Triton stopped") from failure
+            raise UnreachableError("Triton stopped") from failure
         self._note(self._journal.without(turn.tag).replace(turn=None))
         if failure:
             raise failure

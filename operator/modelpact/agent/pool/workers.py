@@ -16,16 +16,17 @@ from modelpact.agent.pool.naming import STAMP, renamed
 from modelpact.agent.pool.turns import Crash, Turn
 from modelpact.agent.volume import Volume
 from modelpact.agent.worker import BUSY_POLL, IDLE_POLL, Blocked, Worker
-from modelpact.api.record import Phase, Record, State
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.report import Phase
 from modelpact.api.status import Violation
 from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import LOAD
 from modelpact.probes.loading import Loader
 from modelpact.probes.suite import FULL, GATE, Suite
-from modelpact.protocols.server import Server, Unreachable
+from modelpact.protocols.server import Server, UnreachableError
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class Lodger(Worker):
     async def _step(self, mounted: Mounted) -> float:
         try:
             return await self._act(mounted)
-        except (Unreachable, Blocked, Outage, Refusal, Decided, Reopened):
+        except (UnreachableError, Blocked, Outage, ViolationError, Decided, Reopened):
             raise
         except Exception as error:  # One model's surprise must not stop the agent of them all.
             logger.exception("%s: the agent failed", mounted.record.name)
@@ -108,13 +109,13 @@ class Lodger(Worker):
                 inspection = await super()._load(record)
         except TimeoutError:
             message = f"Triton had not loaded the model after {LOAD_DEADLINE // 60} minutes"
-            raise Refusal(codes.LOAD_FAILED.at(message)) from None
+            raise ViolationError(codes.LOAD_FAILED.at(message)) from None
         # Triton may report success and keep the model that it had.
         config = await self._server.config()
         if config is None or config.parameters[STAMP].string_value != self._tag:
             self._volume.note(loaded_in=None)
             message = f"Triton reported that it loaded revision {record.revision}, but serves another"
-            raise Refusal(codes.LOAD_FAILED.at(message, fix="see the log of the pod's Triton"))
+            raise ViolationError(codes.LOAD_FAILED.at(message, fix="see the log of the pod's Triton"))
         return inspection
 
     def _crash(self, record: Record) -> Crash | None:
@@ -162,11 +163,11 @@ class Trial(Lodger):
                         await super()._examine(mounted)
                     finally:
                         await self._house.evict_private(self._tag)
-        except Unreachable:
-            self._volume.note(examination=None)  # Whatever it found, Triton did not survive it.
+        except UnreachableError:
+            self._volume.note(result=None)  # Whatever it found, Triton did not survive it.
             raise
         if crash := self._crash(record):
-            raise Refusal(crash_violation(crash, admitted=False))
+            raise ViolationError(crash_violation(crash, admitted=False))
 
     def _starting(self, check: str) -> None:
         super()._starting(check)
@@ -196,7 +197,7 @@ class Copy(Lodger):
             await self._take_place(mounted)  # It gave way, and the agent may have stopped half way.
         try:
             return await super()._act(mounted)
-        except Unreachable:
+        except UnreachableError:
             raise
         except Exception:
             self.failed_in = key
@@ -213,7 +214,7 @@ class Copy(Lodger):
 
     def _gates(self, record: Record) -> list[Suite]:
         """Right after its trial, the samples must get the answers that they got under the private name."""
-        trial = self._volume.progress.examination
+        trial = self._volume.progress.result
         if trial and trial.attempt == record.attempt and not self._chair.holds(record.revision):
             return [GATE, {"Samples": FULL["Samples"]}]
         return [GATE]
@@ -234,7 +235,7 @@ class Copy(Lodger):
             self._chair.make_way(revision)
             try:
                 await self.reload()
-            except Unreachable:
+            except UnreachableError:
                 raise
             except Exception as fault:
                 if isinstance(fault, Blocked):

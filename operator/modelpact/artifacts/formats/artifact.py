@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature
 
 HEAD_BYTES = 4096
@@ -45,12 +45,12 @@ def head_of(path: Path) -> bytes:
         return file.read(HEAD_BYTES)
 
 
-def corrupt(path: Path, what: str, fix: str = _UPLOAD_AGAIN) -> Refusal:
-    return Refusal(codes.ARTIFACT_CORRUPT.at(f"{path.name} {what}", fix=fix))
+def corrupt(path: Path, what: str, fix: str = _UPLOAD_AGAIN) -> ViolationError:
+    return ViolationError(codes.ARTIFACT_CORRUPT.at(f"{path.name} {what}", fix=fix))
 
 
-def misplaced(message: str, fix: str | None = None) -> Refusal:
-    return Refusal(codes.ARTIFACT_LAYOUT.at(message, field="spec.model.uri", fix=fix))
+def misplaced(message: str, fix: str | None = None) -> ViolationError:
+    return ViolationError(codes.ARTIFACT_LAYOUT.at(message, field="spec.model.uri", fix=fix))
 
 
 def reject_placeholder(path: Path) -> None:

@@ -14,7 +14,7 @@ from modelpact.artifacts.formats.contents import reject_packed
 from modelpact.artifacts.formats.wire import Malformed, Message
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated
 from modelpact.contract.terms import Axis
 
@@ -101,7 +101,7 @@ def _check_versions(path: Path, ir: int, opsets: Mapping[str, int], release: str
         )
         export = f"export the model with {what} {greatest} or lower" if release else "export the model again"
         enough = runtimes.first_release(ir, opsets)
-        raise Refusal(
+        raise ViolationError(
             codes.RUNTIME_TOO_OLD.at(
                 f"{path.name} has {what} {found}, but {reader}",
                 expected=f"{what} {greatest} or lower" if release else None,
@@ -159,7 +159,7 @@ def _axis(dimension: Message) -> Axis:
 
 def _carried(port: _Port, side: str) -> Stated:
     if port.unsupported:
-        raise Refusal(
+        raise ViolationError(
             codes.UNSUPPORTED_TENSOR.at(
                 f"the {side} {port.stated.name} is {port.unsupported}, which Triton cannot carry",
                 tensor=port.stated.name,

@@ -12,7 +12,7 @@ from modelpact.artifacts.formats.contents import reject_packed
 from modelpact.artifacts.formats.wire import Malformed
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 _PROTOBUF = rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x08\x00\x10"
 
@@ -39,7 +39,7 @@ def read(path: Path, spec: Spec) -> Artifact:
         )
     export = runtimes.paddle_export(program.stamp, program.revision)
     if export.beyond_any:
-        raise Refusal(
+        raise ViolationError(
             codes.RUNTIME_TOO_OLD.at(
                 f"{path.name} was exported by Paddle {export.exporter}, far beyond Paddle "
                 f"{runtimes.NEWEST_PADDLE}, the newest known, so no runtime reads it",

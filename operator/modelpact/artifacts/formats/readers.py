@@ -16,7 +16,7 @@ from modelpact.artifacts.formats import (
     torchscript,
 )
 from modelpact.artifacts.formats.artifact import Artifact, corrupt, head_of, reject_placeholder
-from modelpact.contract.catalogue import ARTIFACT_CORRUPT, Refusal
+from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ViolationError
 
 
 class Reader(Protocol):
@@ -46,7 +46,7 @@ def format_by_content(path: Path) -> Format | None:
 
 
 def read(format: Format, path: Path, spec: Spec) -> Artifact:
-    """Inspect a model's file. Raises Refusal, which says what the file is if it is something else."""
+    """Inspect a model's file. Raises ViolationError, which says what the file is if it is something else."""
     reject_placeholder(path)
     contents.reject_packed(path)
     reader, expected = READERS[format], f"a model of the format {format}"
@@ -60,7 +60,7 @@ def read(format: Format, path: Path, spec: Spec) -> Artifact:
         contents.reject_other_file(path, expected)
     try:
         return reader.read(path, spec)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         if refusal.violation.code == ARTIFACT_CORRUPT.name and not _is_own_kind(format, head_of(path)):
             contents.reject_other_file(path, expected)
             contents.reject_filler(path, expected)

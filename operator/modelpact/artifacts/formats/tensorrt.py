@@ -5,7 +5,7 @@ from pathlib import Path
 from modelpact.api.deployment import Spec
 from modelpact.artifacts.formats.artifact import Artifact
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 
 
 def claims(path: Path) -> bool:
@@ -18,7 +18,7 @@ def resembles(head: bytes) -> bool:
 
 def read(path: Path, spec: Spec) -> Artifact:
     if not (spec.pool or spec.model_mesh or (spec.triton and spec.triton.has_gpu)):
-        raise Refusal(
+        raise ViolationError(
             codes.INVALID_SPEC.at(
                 f"{path.name} is a TensorRT plan, which runs only on a GPU, but spec.triton.gpu is left out",
                 field="spec.triton.gpu",

@@ -15,7 +15,7 @@ from modelpact.api.status import Stage, Violation
 from modelpact.artifacts.formats.artifact import Artifact, corrupt, head_of
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.render.extras import extra_config
 from modelpact.render.hidden import fed_inputs
 
@@ -62,7 +62,7 @@ def is_scripted(path: Path) -> bool:
     """Tells an export from the checkpoint that often lies beside it."""
     try:
         forward_of(path)
-    except Refusal:
+    except ViolationError:
         return False
     return True
 
@@ -74,7 +74,7 @@ def read(path: Path, spec: Spec) -> Artifact:
         reader = (
             f"the PyTorch in Triton {release} reads up to {greatest}" if release else "no runtime reads it"
         )
-        raise Refusal(
+        raise ViolationError(
             codes.RUNTIME_TOO_OLD.at(
                 f"{path.name} has TorchScript version {version}, but {reader}",
                 expected=greatest if release else None,
@@ -171,7 +171,7 @@ def _forward(code: str, name: str) -> Forward | None:
 def _check_arguments(forward: Forward) -> None:
     for name, kind in forward.arguments.items():
         if not (forward.takes_dict or kind.startswith(("Tensor", "List["))):
-            raise Refusal(
+            raise ViolationError(
                 codes.UNSUPPORTED_TENSOR.at(
                     f"forward takes {name} as {kind}, but Triton passes only tensors, or one dict of them",
                     tensor=name,

@@ -18,7 +18,7 @@ from modelpact.artifacts.formats.artifact import (
 from modelpact.artifacts.formats.python import MAX_SOURCE_BYTES
 from modelpact.artifacts.formats.tree import entries, files_under, listing, version_of
 from modelpact.artifacts.model_versions import Version, served_by_policy
-from modelpact.contract.catalogue import Refusal
+from modelpact.contract.catalogue import ViolationError
 from modelpact.render.extras import FORMATS, extra_config
 from modelpact.render.overlay import overlay
 from modelpact.render.pbtxt import (
@@ -73,7 +73,7 @@ def read_config(path: Path) -> ModelConfig:
         raise corrupt(path, f"is over {MAX_CONFIG_BYTES:,} bytes long", "upload the model's own config")
     try:
         return parse_config(decode_text(path.read_bytes()))
-    except Refusal as refusal:
+    except ViolationError as refusal:
         why = refusal.violation.message.partition(": ")[2]
         raise corrupt(
             path, f"of {path.absolute().parent.name} cannot be read: {why}", "mend the config"
@@ -293,6 +293,8 @@ def _usual_format(name: str) -> Format | None:
 def _inspect(format: Format, path: Path, spec: Spec, model: str) -> Artifact:
     try:
         return readers.read(format, path, spec)
-    except Refusal as refusal:
+    except ViolationError as refusal:
         violation = refusal.violation
-        raise Refusal(violation.replace(message=f"in {model[:64]}, {violation.message[:950]}")) from None
+        raise ViolationError(
+            violation.replace(message=f"in {model[:64]}, {violation.message[:950]}")
+        ) from None

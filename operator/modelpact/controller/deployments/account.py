@@ -4,19 +4,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from modelpact.agentapi.record import Record, State
 from modelpact.api.deployment import Metadata
-from modelpact.api.record import Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Severity, Status, Violation
 from modelpact.contract.findings import Finding, judge, with_violations
-from modelpact.controller import conditions
-from modelpact.controller.conditions import Claim, Progress, Summary, satisfaction
 from modelpact.controller.deployments.request import Request
 from modelpact.controller.deployments.verdicts import SERVED_NAME, served_terms
-from modelpact.controller.obstacles import Obstacle
+from modelpact.kube import conditions
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.conditions import ConditionValue, Progress, Summary, satisfaction
 from modelpact.render.review import SPEC
 
-SUSPENDED = Obstacle("Suspended", "spec.suspend is true, so the current spec is not being rolled out")
+SUSPENDED = Blocker("Suspended", "spec.suspend is true, so the current spec is not being rolled out")
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,9 @@ class Account:
             return None
         still = f", and {self.serving.revision} keeps serving" if self.serving else ""
         claim = (
-            satisfaction(self.report) if self.report else Claim(None, "Refused", "its record holds no report")
+            satisfaction(self.report)
+            if self.report
+            else ConditionValue(None, "Refused", "its record holds no report")
         )
         return Summary(Progress.STALLED, claim.reason, f"{what}{still}: {claim.message}")
 
@@ -51,16 +53,18 @@ class Account:
         return bool(self.attempted and self.attempted.digest) and not admitted_itself
 
     @property
-    def satisfied(self) -> Claim:
+    def satisfied(self) -> ConditionValue:
         if self.report is None:
-            return Claim(None, "NotProbed", "the current spec awaits its checks")
+            return ConditionValue(None, "NotProbed", "the current spec awaits its checks")
         return satisfaction(self.report)
 
     def ready(self, message: str) -> Summary:
         reason = "ServingWithViolations" if self.report and self.report.errors else "Serving"
         return Summary(Progress.READY, reason, message)
 
-    def status(self, owner: Metadata, previous: Status, stated: Mapping[str, Claim], now: datetime) -> Status:
+    def status(
+        self, owner: Metadata, previous: Status, stated: Mapping[str, ConditionValue], now: datetime
+    ) -> Status:
         """All but the addresses and the counts, which depend on where the model runs."""
         attempted, serving, report = self.attempted, self.serving, self.report
         terms = served_terms(serving) if serving else None
@@ -81,9 +85,9 @@ def current_report(request: Request, attempted: Record | None, later: Iterable[V
     """The verdict on the current spec, with what has been found since."""
     if request.faults:
         return judge([Finding.of(SPEC, request.faults, "")])
-    if attempted is None or attempted.examination is None or attempted.awaits_verdict:
+    if attempted is None or attempted.result is None or attempted.awaits_verdict:
         return None
-    report, later = attempted.examination.report, list(later)
+    report, later = attempted.result.report, list(later)
     if failed := [each for each in later if each.severity is Severity.ERROR]:
         report = report.replace(checks=[*report.checks, Finding.of("Periodic", failed, "").check])
     return with_violations(report, [*report.violations, *later])

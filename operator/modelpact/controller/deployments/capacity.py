@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from modelpact.api.operation import UpdateStrategy
 from modelpact.api.scalars import seconds
 from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.pods import CLAIMS, Pod, creation_obstacle
+from modelpact.controller.pods import CLAIMS, Pod, creation_blocker
+from modelpact.kube.blockers import Blocker
 
 
-def gpu_wait(observed: Observed, pod: Pod) -> Obstacle | None:
+def gpu_wait(observed: Observed, pod: Pod) -> Blocker | None:
     """The scheduler finds no free GPU for this pod, and the resource's other pods hold some."""
     verdict = (pod.unschedulable or "").partition(" preemption:")[0]
     name = next((each for each in pod.devices if _is_gpu(observed, each) and _lacks(verdict, each)), None)
@@ -18,7 +18,7 @@ def gpu_wait(observed: Observed, pod: Pod) -> Obstacle | None:
         return None
     if leaving := next((each for each in observed.leaving if each.node and name in each.devices), None):
         message = f"the pod {pod.name} waits for the GPU of the pod {leaving.name}, which is stopping"
-        return Obstacle("RollingOut", message, pod.created)
+        return Blocker("RollingOut", message, pod.created)
     holders = [
         each for each in observed.pods if each.revision != pod.revision and each.node and name in each.devices
     ]
@@ -28,7 +28,7 @@ def gpu_wait(observed: Observed, pod: Pod) -> Obstacle | None:
     fits = any(each.devices[name] >= needed and each.placement == pod.placement for each in holders)
     what = "its resource claims" if name == CLAIMS else f"{needed} {name}"
     advice = ", or set spec.triton.updateStrategy: Replace to stop an old pod first" if fits else ""
-    return Obstacle(
+    return Blocker(
         "WaitingForGpu",
         f"revision {pod.revision} waits for a spare GPU: the pod {pod.name} needs {what}, and revision "
         f"{holders[0].revision} holds {sum(each.devices[name] for each in holders)} until that pod is "
@@ -61,5 +61,5 @@ def stuck_pods(observed: Observed, now: datetime) -> int:
     overdue = sum(is_overdue(pod.unready_since) for pod in observed.own_pods)
     # A stuck pod beyond the replicas, as an update makes, takes nothing from the budget.
     short = max(observed.request.replicas - (len(observed.own_pods) - overdue), 0)
-    refusal = creation_obstacle(observed.deployment)
+    refusal = creation_blocker(observed.deployment)
     return short if refusal and is_overdue(refusal.since) else min(short, overdue)

@@ -2,17 +2,17 @@
 
 from datetime import datetime
 
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.replacement import ReplacementPhase
 from modelpact.api.operation import UpdateStrategy
-from modelpact.api.record import Record, State
-from modelpact.api.replacement import ReplacementPhase
 from modelpact.api.schema import Json
 from modelpact.controller.deployments.capacity import stuck_pods
 from modelpact.controller.deployments.moves import front, settled_on
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.deployments.upgrade import trial_template
-from modelpact.controller.ownership import is_owned
 from modelpact.controller.replacement import is_in
+from modelpact.kube.ownership import is_owned
 from modelpact.render import workload
 from modelpact.render.children import companions_of
 from modelpact.render.defaults import Defaults

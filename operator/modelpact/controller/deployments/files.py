@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.source import SourceVersion
 from modelpact.api.deployment import ModelDeployment, Spec
-from modelpact.api.record import Record, State
 from modelpact.api.schema import fingerprint
-from modelpact.api.source import SourceVersion
 from modelpact.controller.deployments.history import fallback_of, newest_of
-from modelpact.render.record import REVISION_LENGTH, Stored, shape_of, verify_at
+from modelpact.render.record import REVISION_LENGTH, StoredRecord, spec_hash, verify_at
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Files:
     digest: str | None = None
     source: SourceVersion | None = None
 
-    def required_of(self, stored: Stored) -> Stored:
+    def required_of(self, stored: StoredRecord) -> StoredRecord:
         return stored.changed(digest=self.digest, source=self.source)
 
 
@@ -28,24 +28,24 @@ class Choice:
 
     revision: str
     # None for a revision that has no record yet.
-    stored: Stored | None
+    stored: StoredRecord | None
     files: Files
     # verify-at asks for the address to be read again.
     rereads: bool
 
 
-def choose(resource: ModelDeployment, records: Collection[Stored]) -> Choice:
+def choose(resource: ModelDeployment, records: Collection[StoredRecord]) -> Choice:
     """Find the current spec's revision. One spec has several if the bytes at its address have changed."""
-    shape, newest = shape_of(resource.spec), newest_of(records)
+    shape, newest = spec_hash(resource.spec), newest_of(records)
     if newest is None:
         return Choice(shape, None, Files(), rereads=False)
     rereads = newest.record.verify_at != verify_at(resource.metadata)
-    if newest.record.shape == shape:
+    if newest.record.spec_hash == shape:
         files = Files() if rereads else _files_of(newest.record)
         return Choice(newest.record.revision, newest, files, rereads)
 
     rereads = rereads or (_has_same_model(newest.record, resource.spec) and _awaits_new_files(newest.record))
-    alike = [stored for stored in records if stored.record.shape == shape]
+    alike = [stored for stored in records if stored.record.spec_hash == shape]
     latest = newest_of(alike)
     under_way = None if newest.record.state is State.REFUSED else newest.record
     donors = [] if rereads else [under_way, fallback_of(records), latest.record if latest else None]
@@ -71,9 +71,9 @@ def _has_same_model(record: Record, spec: Spec) -> bool:
 
 def _awaits_new_files(record: Record) -> bool:
     unpinned = record.state is State.UNDECIDED and record.digest is None
-    return unpinned or record.wants_reading or record.is_superseded
+    return unpinned or record.needs_source_check or record.is_superseded
 
 
 def _may_have(record: Record, files: Files) -> bool:
-    digest = record.digest or (record.examination and record.examination.digest)
+    digest = record.digest or (record.result and record.result.digest)
     return None in (digest, files.digest) or digest == files.digest

@@ -2,33 +2,35 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from modelpact.api.record import Record, State
+from modelpact.agentapi.record import Record, State
 from modelpact.render.credentials import credentials_in_spec
-from modelpact.render.record import Stored
+from modelpact.render.record import StoredRecord
 
 RECORDS_KEPT = 10
 
 
-def newest_first(records: Mapping[str, Stored]) -> list[str]:
+def newest_first(records: Mapping[str, StoredRecord]) -> list[str]:
     """The revisions, by when each was last asked for."""
     return sorted(records, key=lambda revision: records[revision].record.requested, reverse=True)
 
 
-def last_request(records: Iterable[Stored]) -> int:
+def last_request(records: Iterable[StoredRecord]) -> int:
     return max((each.record.requested for each in records), default=0)
 
 
-def newest_of(records: Iterable[Stored]) -> Stored | None:
+def newest_of(records: Iterable[StoredRecord]) -> StoredRecord | None:
     """The one that was asked for last."""
     return max(records, key=lambda stored: stored.record.requested, default=None)
 
 
-def latest_of(records: Iterable[Stored], shape: str) -> Stored | None:
+def latest_of(records: Iterable[StoredRecord], shape: str) -> StoredRecord | None:
     """A spec has several revisions if the bytes at its address have changed."""
-    return newest_of(stored for stored in records if stored.record.shape == shape)
+    return newest_of(stored for stored in records if stored.record.spec_hash == shape)
 
 
-def without_credentials(records: Mapping[str, Stored], needed: Collection[str | None]) -> dict[str, Stored]:
+def without_credentials(
+    records: Mapping[str, StoredRecord], needed: Collection[str | None]
+) -> dict[str, StoredRecord]:
     """Drop the records whose spec holds a password or a signed address, unless they are still needed."""
     return {
         revision: stored
@@ -37,7 +39,7 @@ def without_credentials(records: Mapping[str, Stored], needed: Collection[str | 
     }
 
 
-def fallback_of(records: Iterable[Stored]) -> Record | None:
+def fallback_of(records: Iterable[StoredRecord]) -> Record | None:
     """The admitted revision that served last. It is a stored fact, so it does not move when pods flicker."""
     admitted = (each.record for each in records if each.record.state is State.ADMITTED)
     return max(admitted, key=lambda record: (record.served, record.requested), default=None)

@@ -5,7 +5,7 @@ A target is a pool's name, or None for the resource's own pods.
 
 from collections import Counter
 
-from modelpact.api.record import Record
+from modelpact.agentapi.record import Record
 from modelpact.controller.deployments.history import fallback_of
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout

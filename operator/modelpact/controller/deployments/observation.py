@@ -5,25 +5,25 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from modelpact.agentapi.record import sample_key
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
-from modelpact.api.record import sample_key
 from modelpact.api.schema import Json
 from modelpact.api.status import Status
 from modelpact.controller.agents import Agents
-from modelpact.controller.children import Children
 from modelpact.controller.deployments.request import Request, read_request, with_samples
-from modelpact.controller.inventory import Inventory
-from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, POD, SERVICE, Kind
-from modelpact.controller.kube import Api
-from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.optional import OptionalKinds
-from modelpact.controller.ownership import controller_of, is_owned
 from modelpact.controller.pods import Pod, is_alive
-from modelpact.controller.queue import Key
 from modelpact.controller.reporting import previous_status
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.children import Children
+from modelpact.kube.client import Api
+from modelpact.kube.discovery import OptionalKinds
+from modelpact.kube.inventory import Inventory
+from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD, SERVICE, Kind
+from modelpact.kube.ownership import controller_of, is_owned
+from modelpact.kube.workqueue import Key
 from modelpact.render.metadata import labels
-from modelpact.render.record import Stored, read_config_map, sample_in
+from modelpact.render.record import StoredRecord, read_config_map, sample_in
 
 # Of one kind. For more, one list is cheaper.
 READ_SINGLY = 12
@@ -35,7 +35,7 @@ class Observed:
     request: Request
     previous: Status = field(default_factory=Status)
     # By revision.
-    records: Mapping[str, Stored] = field(default_factory=dict)
+    records: Mapping[str, StoredRecord] = field(default_factory=dict)
     pods: tuple[Pod, ...] = ()
     # The live objects: ConfigMaps by name.
     config_maps: Mapping[str, Json] = field(default_factory=dict)
@@ -44,7 +44,7 @@ class Observed:
     # Pods that are being deleted, and hold their GPUs until they have stopped.
     leaving: tuple[Pod, ...] = ()
     # Why its pool gives it less than it asks for.
-    shortfall: Obstacle | None = None
+    shortfall: Blocker | None = None
 
     @property
     def selected(self) -> str | None:
@@ -108,7 +108,7 @@ class Observer:
         return [each for each in await asyncio.gather(*map(self._api.find, paths)) if each]
 
 
-def _records_in(config_maps: Iterable[Json]) -> dict[str, Stored]:
+def _records_in(config_maps: Iterable[Json]) -> dict[str, StoredRecord]:
     return {each.record.revision: each for each in map(read_config_map, config_maps) if each}
 
 
@@ -121,7 +121,7 @@ def _is_replica(pod: Json, deployment: str) -> bool:
 async def _with_report(agents: Agents, pod: Pod) -> Pod:
     if not pod.address:
         return pod
-    return replace(pod, report=await agents.report(pod.address), heard=agents.last_heard(pod.address))
+    return replace(pod, report=await agents.report(pod.address), last_seen=agents.last_heard(pod.address))
 
 
 async def with_stored_samples(api: Api, namespace: str | None, request: Request) -> Request:
@@ -133,6 +133,6 @@ async def with_stored_samples(api: Api, namespace: str | None, request: Request)
                     await api.find(CONFIG_MAP.path(namespace, reference.name)), reference
                 )
             except LookupError as error:
-                obstacle = Obstacle("SampleUnavailable", f"the sample {sample.name} cannot be read: {error}")
-                return replace(request, resource=None, obstacle=obstacle)
+                obstacle = Blocker("SampleUnavailable", f"the sample {sample.name} cannot be read: {error}")
+                return replace(request, resource=None, blocker=obstacle)
     return with_samples(request, samples)

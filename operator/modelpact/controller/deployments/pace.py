@@ -4,16 +4,16 @@ import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from modelpact.api.record import Record, State
-from modelpact.api.replacement import ReplacementPhase
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.replacement import ReplacementPhase
 from modelpact.api.scalars import seconds
 from modelpact.controller.deployments.capacity import drain_patience
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.deployments.waits import ORDINARY_START
-from modelpact.controller.obstacles import PATIENCE
-from modelpact.controller.pods import Pod, agent_obstacle, creation_obstacle
+from modelpact.controller.pods import Pod, agent_blocker, creation_blocker
 from modelpact.controller.replacement import is_in
+from modelpact.kube.blockers import STALL_TIMEOUT
 
 POLL, NUDGE, WAIT, RESYNC = 0.1, 0.5, 5.0, 300.0
 
@@ -22,10 +22,10 @@ def poll_period(observed: Observed, rollout: Rollout) -> float:
     """Seconds between reads of its agents' reports."""
 
     def period(pod: Pod, record: Record | None) -> float:
-        if record and (pod.name == record.examiner or _lags(pod, record)):
+        if record and (pod.name == record.verifier_pod or _lags(pod, record)):
             return POLL
         if not pod.ready:
-            return WAIT if pod.obstacle or agent_obstacle(pod) else POLL
+            return WAIT if pod.blocker or agent_blocker(pod) else POLL
         if record is None:
             return RESYNC
         if record.state is State.UNDECIDED:
@@ -41,8 +41,8 @@ def next_look(observed: Observed, rollout: Rollout, now: datetime) -> float:
     if request.suspended:
         return math.inf
     waits = [(moment - now).total_seconds() + NUDGE for moment in _deadlines(observed) if moment >= now]
-    if request.obstacle:
-        waits.append(RESYNC if request.obstacle.stalls else WAIT)
+    if request.blocker:
+        waits.append(RESYNC if request.blocker.stalls else WAIT)
     # The user's ConfigMaps lack our label, so they are not watched.
     if request.written and any(each.config_map_ref for each in request.written.spec.verification.samples):
         waits.append(RESYNC)
@@ -61,7 +61,7 @@ def stale_mounts(observed: Observed, rollout: Rollout) -> Iterator[tuple[Pod, Re
 
 
 def _lags(pod: Pod, record: Record) -> bool:
-    return pod.report is not None and pod.report.edition != record.edition
+    return pod.report is not None and pod.report.config_hash != record.config_hash
 
 
 def _with_records(observed: Observed, rollout: Rollout) -> Iterator[tuple[Pod, Record | None]]:
@@ -75,7 +75,7 @@ def _deadlines(observed: Observed) -> Iterator[datetime]:
     starts: list[datetime | None] = []
     for pod in observed.pods:
         if not pod.ready:
-            starts += [pod.created, pod.placed, pod.unready_since, None if pod.report else pod.heard]
-    starts += [each.since for each in (observed.shortfall, creation_obstacle(observed.deployment)) if each]
-    spans: tuple[timedelta, ...] = (ORDINARY_START, PATIENCE, drain_patience(observed))
+            starts += [pod.created, pod.placed, pod.unready_since, None if pod.report else pod.last_seen]
+    starts += [each.since for each in (observed.shortfall, creation_blocker(observed.deployment)) if each]
+    spans: tuple[timedelta, ...] = (ORDINARY_START, STALL_TIMEOUT, drain_patience(observed))
     return (start + span for start in starts if start for span in spans)

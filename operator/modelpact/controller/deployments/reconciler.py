@@ -10,8 +10,6 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.names import MODEL_LABEL
 from modelpact.api.schema import Json
 from modelpact.controller import companions, metrics
-from modelpact.controller.children import Children, Obstructed
-from modelpact.controller.conditions import Claim
 from modelpact.controller.deployments.desired import desired_companions, desired_deployment, desired_service
 from modelpact.controller.deployments.moves import front
 from modelpact.controller.deployments.observation import Observed, Observer
@@ -21,18 +19,20 @@ from modelpact.controller.deployments.rollout import Rollout, as_it_stands, deci
 from modelpact.controller.deployments.routes import withheld_routes
 from modelpact.controller.deployments.status import status_of
 from modelpact.controller.deployments.upgrade import after, upgrade_step
-from modelpact.controller.kinds import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE
-from modelpact.controller.kube import Api
-from modelpact.controller.marks import refresh_mount
 from modelpact.controller.modelmesh import reconciler as modelmesh
+from modelpact.controller.modelpool import membership
+from modelpact.controller.modelpool.cache import PlacementCache
+from modelpact.controller.pod_patches import refresh_mount
 from modelpact.controller.polls import Polls
-from modelpact.controller.pools import membership
-from modelpact.controller.pools.board import Board
-from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
-from modelpact.controller.upgrades.progress import LOOK, Need, Step
-from modelpact.controller.upgrades.turns import Turns
+from modelpact.controller.upgrades.limiter import UpgradeLimiter
+from modelpact.controller.upgrades.progress import UPGRADE_POLL, UpgradeNeed, UpgradeStep
 from modelpact.controller.watches import Watch
+from modelpact.kube.children import BlockedError, Children
+from modelpact.kube.client import Api
+from modelpact.kube.conditions import ConditionValue
+from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, MODEL_DEPLOYMENT, POD, SERVICE
+from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import record_name
 from modelpact.render.record import config_map
@@ -62,8 +62,8 @@ class Reconciler:
         observer: Observer,
         polls: Polls,
         defaults: Defaults,
-        board: Board,
-        turns: Turns,
+        board: PlacementCache,
+        turns: UpgradeLimiter,
         on_mesh: modelmesh.Reconciler,
     ) -> None:
         self._api, self._observer, self._polls = api, observer, polls
@@ -86,13 +86,13 @@ class Reconciler:
         if (pools := self._board.tables(key, membership.pools_of(observed))) is None:
             return WAIT
         observed, now = membership.with_copies(observed, pools), datetime.now(UTC)
-        rollout, step, obstacle = as_it_stands(observed), Step(), None
+        rollout, step, obstacle = as_it_stands(observed), UpgradeStep(), None
         if not observed.request.suspended:
             rollout, step = self._decide(key, observed, now)
             try:
                 await self._apply(memory, observed, rollout)
-            except Obstructed as obstruction:
-                obstacle = obstruction.obstacle
+            except BlockedError as obstruction:
+                obstacle = obstruction.blocker
         claims = await _keep_companions(memory.companions, observed, rollout, pools, now)
         self._turns.note(key, step.need)
         # A pool hears only of what is written, so that no restart of the operator takes a verdict back.
@@ -105,10 +105,13 @@ class Reconciler:
         metrics.note_timings(key, timings)
         if not observed.request.suspended:
             self._polls.start(key, observed.own_pods, poll_period(observed, rollout))
-        wait = min(next_look(observed, rollout, now), LOOK if step.need is Need.UNDER_WAY else math.inf)
+        wait = min(
+            next_look(observed, rollout, now),
+            UPGRADE_POLL if step.need is UpgradeNeed.UNDER_WAY else math.inf,
+        )
         return min(wait, WAIT) if obstacle or memory.companions.is_blocked else wait
 
-    def _decide(self, key: Key, observed: Observed, now: datetime) -> tuple[Rollout, Step]:
+    def _decide(self, key: Key, observed: Observed, now: datetime) -> tuple[Rollout, UpgradeStep]:
         rollout = with_replacement(observed, decide(observed, self._defaults), now)
         step = upgrade_step(observed, rollout, self._turns.policy, self._turns.is_granted(key), now)
         return after(step, rollout, self._defaults.image_pull_secrets), step
@@ -124,7 +127,7 @@ class Reconciler:
     def _forget(self, key: Key) -> None:
         self._memories.pop(key, None)
         self._board.post(key, None, {})
-        self._turns.note(key, Need.NONE)
+        self._turns.note(key, UpgradeNeed.NONE)
 
     async def _apply(self, memory: Memory, observed: Observed, rollout: Rollout) -> None:
         owner, children = observed.owner, memory.children
@@ -138,7 +141,7 @@ class Reconciler:
         in_use = {each.revision for each in (*observed.pods, rollout.attempted, rollout.deployed) if each}
         memory.records = {revision: json.dumps(records[revision]) for revision in in_use & records.keys()}
         for pod, awaited in stale_mounts(observed, rollout):
-            await refresh_mount(self._api, owner.namespace, pod.name, awaited.edition)
+            await refresh_mount(self._api, owner.namespace, pod.name, awaited.config_hash)
         await children.apply(SERVICE, desired_service(observed, rollout), observed.service)
         if desired := desired_deployment(observed, rollout, self._defaults):
             await children.apply(DEPLOYMENT, desired, observed.deployment)
@@ -155,7 +158,7 @@ async def _keep_companions(
     rollout: Rollout,
     pools: membership.Tables,
     now: datetime,
-) -> dict[str, Claim]:
+) -> dict[str, ConditionValue]:
     """Return the companions' conditions. A route that may not exist goes even from a suspended resource."""
     withheld = withheld_routes(observed, rollout, {name: table.spec for name, table in pools.items()})
     desired = None if observed.request.suspended else desired_companions(observed, rollout, now)

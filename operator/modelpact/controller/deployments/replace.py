@@ -3,9 +3,9 @@
 from dataclasses import replace
 from datetime import datetime
 
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.replacement import Replacement, ReplacementPhase
 from modelpact.api.operation import UpdateStrategy
-from modelpact.api.record import Record, State
-from modelpact.api.replacement import Replacement, ReplacementPhase
 from modelpact.controller.deployments.history import fallback_of
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout

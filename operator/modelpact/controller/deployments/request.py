@@ -14,7 +14,7 @@ from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import arrange, is_fatal
 from modelpact.contract.validation import violations_in
 from modelpact.controller.empty_fields import empty_switches
-from modelpact.controller.obstacles import Obstacle
+from modelpact.kube.blockers import Blocker
 from modelpact.render.review import review_spec
 
 # A ConfigMap holds 1 MiB, and the record must have room left for an agent's report.
@@ -28,7 +28,7 @@ class Request:
     replicas: int = 1
     suspended: bool = False
     faults: tuple[Violation, ...] = ()
-    obstacle: Obstacle | None = None
+    blocker: Blocker | None = None
     samples: Mapping[str, bytes] = field(default_factory=dict)
     # Faults or not. How the serving revision is scaled and reached does not wait for them to be mended.
     written: ModelDeployment | None = None

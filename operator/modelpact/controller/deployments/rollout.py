@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from modelpact.agentapi.record import Record, State
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.record import Record, State
 from modelpact.controller.deployments.files import Files
 from modelpact.controller.deployments.filled_version import as_meant, is_filled, record_of, with_version_noted
 from modelpact.controller.deployments.history import (
@@ -18,13 +18,13 @@ from modelpact.controller.deployments.verdicts import judged
 from modelpact.controller.deployments.wanted import variant_of, wanted
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import ages_connections
-from modelpact.render.record import Stored, undecided
+from modelpact.render.record import StoredRecord, undecided
 
 
 @dataclass(frozen=True)
 class Rollout:
     # By revision: all that are to be kept.
-    records: Mapping[str, Stored]
+    records: Mapping[str, StoredRecord]
     # The revision of the current spec. None if the spec cannot be acted on.
     attempted: Record | None
     # The revision that the Deployment is to run. None if there is nothing fit to run.
@@ -57,7 +57,9 @@ def as_it_stands(observed: Observed) -> Rollout:
     return Rollout(observed.records, record_of(observed.request.resource, observed.records), None)
 
 
-def _attempted(resource: ModelDeployment, observed: Observed, defaults: Defaults, *, filled: bool) -> Stored:
+def _attempted(
+    resource: ModelDeployment, observed: Observed, defaults: Defaults, *, filled: bool
+) -> StoredRecord:
     """The record of the current spec, with what its pods have reported."""
     stored = wanted(resource, observed, defaults, filled=filled)
     before, pods = stored.record, observed.pods_of(stored.record.revision)
@@ -80,7 +82,7 @@ def _attempted(resource: ModelDeployment, observed: Observed, defaults: Defaults
     return stored
 
 
-def _with_progress(stored: Stored, observed: Observed) -> Stored:
+def _with_progress(stored: StoredRecord, observed: Observed) -> StoredRecord:
     record = stored.record
     ready = sum(pod.ready for pod in observed.pods_of(record.revision))
     if record.state is not State.ADMITTED or not ready:
@@ -95,7 +97,9 @@ def _with_progress(stored: Stored, observed: Observed) -> Stored:
     )
 
 
-def _kept(records: Mapping[str, Stored], observed: Observed, attempted: Record | None) -> dict[str, Stored]:
+def _kept(
+    records: Mapping[str, StoredRecord], observed: Observed, attempted: Record | None
+) -> dict[str, StoredRecord]:
     fallback = fallback_of(records.values())
     needed = {pod.revision for pod in observed.pods} | {
         record.revision for record in (fallback, attempted) if record

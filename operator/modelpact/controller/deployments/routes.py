@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 
 from modelpact.api.pool import PoolSpec
-from modelpact.controller.conditions import Claim, advice
 from modelpact.controller.deployments.desired import serves_sequences
 from modelpact.controller.deployments.moves import front
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
+from modelpact.kube.conditions import ConditionValue, advice
 from modelpact.render import exposure
 
 
 def withheld_routes(
     observed: Observed, rollout: Rollout, pools: Mapping[str, PoolSpec | None]
-) -> dict[str, Claim]:
+) -> dict[str, ConditionValue]:
     """Return, by kind, the routes that must not exist, each with the RoutesReady condition that says why."""
     if (resource := observed.request.written) is None:
         return {}
@@ -23,4 +23,6 @@ def withheld_routes(
     withheld = exposure.withheld_routes(
         resource.spec, concerned, sequential=serves_sequences(observed, rollout)
     )
-    return {kind: Claim(False, reason, advice([fault])) for kind, (reason, fault) in withheld.items()}
+    return {
+        kind: ConditionValue(False, reason, advice([fault])) for kind, (reason, fault) in withheld.items()
+    }

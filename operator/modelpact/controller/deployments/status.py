@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.report import Phase
 from modelpact.api.names import VERIFY_AT_ANNOTATION
-from modelpact.api.record import Phase, Record, State
 from modelpact.api.status import Severity, Status, Violation
 from modelpact.contract.findings import arrange
-from modelpact.controller import conditions
-from modelpact.controller.conditions import AVAILABLE, SATISFIED, Claim, Progress, Summary, held_up
 from modelpact.controller.deployments.account import SUSPENDED, Account, current_report
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
 from modelpact.controller.deployments.waits import pod_obstacles, silent_pods
-from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.replacement import explained
+from modelpact.kube import conditions
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue, Progress, Summary, held_up
 from modelpact.render.metadata import selector
 from modelpact.render.workload import endpoints
 
@@ -23,15 +24,15 @@ def status_of(
     observed: Observed,
     rollout: Rollout,
     now: datetime,
-    obstacle: Obstacle | None = None,
-    companions: Mapping[str, Claim] | None = None,
+    obstacle: Blocker | None = None,
+    companions: Mapping[str, ConditionValue] | None = None,
 ) -> Status:
     owner, request, attempted = observed.owner, observed.request, rollout.attempted
     serving = _serving(observed, rollout)
     account = Account(
         request, attempted, serving, current_report(request, attempted, _findings(observed, attempted))
     )
-    summary = account.refusal or _summary(observed, account, obstacle or request.obstacle, now)
+    summary = account.refusal or _summary(observed, account, obstacle or request.blocker, now)
     stated = conditions.claims(summary) | {
         AVAILABLE: _availability(observed, serving),
         SATISFIED: account.satisfied,
@@ -59,26 +60,28 @@ def _findings(observed: Observed, record: Record | None) -> Iterator[Violation]:
     if record is None:
         return
     for pod in observed.pods_of(record.revision):
-        if pod.report and pod.report.edition == record.edition:
+        if pod.report and pod.report.config_hash == record.config_hash:
             yield from pod.report.findings
 
 
 def _pod_warnings(observed: Observed) -> Iterator[Violation]:
     """One pod's trouble is no verdict on the revision."""
     for pod in observed.pods:
-        for each in pod.report.obstacles if pod.report else ():
+        for each in pod.report.blockers if pod.report else ():
             yield each.reworded(f"in the pod {pod.name}, {each.message}").replace(severity=Severity.WARNING)
 
 
-def _availability(observed: Observed, serving: Record | None) -> Claim:
+def _availability(observed: Observed, serving: Record | None) -> ConditionValue:
     if serving:
-        return Claim(True, "Serving", f"revision {serving.revision} is serving")
+        return ConditionValue(True, "Serving", f"revision {serving.revision} is serving")
     if any(pod.ready for pod in observed.pods):
-        return Claim(True, "Serving", "a revision whose record is lost is serving")
-    return Claim(False, "NoPodReady" if observed.request.replicas else "ScaledToZero", "no pod is serving")
+        return ConditionValue(True, "Serving", "a revision whose record is lost is serving")
+    return ConditionValue(
+        False, "NoPodReady" if observed.request.replicas else "ScaledToZero", "no pod is serving"
+    )
 
 
-def _summary(observed: Observed, account: Account, obstacle: Obstacle | None, now: datetime) -> Summary:
+def _summary(observed: Observed, account: Account, obstacle: Blocker | None, now: datetime) -> Summary:
     if obstacle:
         return held_up(obstacle, now)
     record = account.attempted
@@ -112,20 +115,20 @@ def _ready(observed: Observed, account: Account, record: Record) -> Summary:
     return account.ready(message)
 
 
-def _activity(observed: Observed, record: Record, now: datetime) -> Obstacle:
+def _activity(observed: Observed, record: Record, now: datetime) -> Blocker:
     pods, revision = observed.pods_of(record.revision), f"revision {record.revision}"
     if record.state is State.ADMITTED:
         ready = sum(pod.ready for pod in pods)
-        return Obstacle(
+        return Blocker(
             "RollingOut", f"{revision} is admitted; {ready} of {observed.request.replicas} pods are ready"
         )
     if not observed.request.replicas:
-        return Obstacle("ScaledToZero", f"{revision} has no pod to be verified in; set spec.replicas")
+        return Blocker("ScaledToZero", f"{revision} has no pod to be verified in; set spec.replicas")
     phase = max((pod.report.phase for pod in pods if pod.report), key=list(Phase).index, default=None)
     if phase is None or phase is Phase.STARTING:
         return next(
             silent_pods(observed, record, now),
-            Obstacle("Starting", f"{revision} is waiting for its pod to start"),
+            Blocker("Starting", f"{revision} is waiting for its pod to start"),
         )
     doing = {Phase.FETCHING: "being fetched", Phase.LOADING: "being loaded"}.get(phase)
-    return Obstacle(phase if doing else "Probing", f"{revision} is {doing or 'being probed'}")
+    return Blocker(phase if doing else "Probing", f"{revision} is {doing or 'being probed'}")

@@ -3,26 +3,26 @@
 from dataclasses import replace
 from datetime import datetime
 
-from modelpact.api.record import Record, State
+from modelpact.agentapi.record import Record, State
 from modelpact.api.schema import Json
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.rollout import Rollout
-from modelpact.controller.upgrades.progress import Policy, Situation, Step, next_step
+from modelpact.controller.upgrades.progress import UpgradePolicy, UpgradeState, UpgradeStep, next_step
 from modelpact.render.pod import agent_image, with_agent
 
 
 def upgrade_step(
-    observed: Observed, rollout: Rollout, policy: Policy | None, granted: bool, now: datetime
-) -> Step:
+    observed: Observed, rollout: Rollout, policy: UpgradePolicy | None, granted: bool, now: datetime
+) -> UpgradeStep:
     record = rollout.deployed
     if record is None or record.state is not State.ADMITTED or record.pool:
-        return Step()
+        return UpgradeStep()
     pods, upgrade = observed.pods, record.upgrade
     renewed = [pod for pod in pods if upgrade and pod.agent == upgrade.image and pod.ready]
     if upgrade and upgrade.proven and len(renewed) == len(pods):
         upgrade = None
     serving = [pod for pod in observed.pods_of(record.revision) if pod.ready]
-    situation = Situation(
+    situation = UpgradeState(
         upgrade,
         pods,
         outdated=policy is not None and agent_image(record.template) != policy.image,
@@ -32,7 +32,7 @@ def upgrade_step(
     return next_step(situation, policy, granted, now)
 
 
-def after(step: Step, rollout: Rollout, pull_secrets: tuple[str, ...]) -> Rollout:
+def after(step: UpgradeStep, rollout: Rollout, pull_secrets: tuple[str, ...]) -> Rollout:
     """Only the deployed revision keeps an upgrade, and only a proven agent goes into its template."""
 
     def changed(record: Record) -> Record:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from modelpact.api.record import Examination, Reading, Record, State
-from modelpact.api.source import SourceVersion
+from modelpact.agentapi.record import Record, SourceDigest, State, VerificationResult
+from modelpact.agentapi.source import SourceVersion
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout
@@ -13,7 +13,7 @@ from modelpact.contract.findings import LOAD, Finding, admits, amended, judge, w
 from modelpact.contract.terms import Terms
 from modelpact.controller.pods import Crashes, Pod
 from modelpact.render.pod import TRITON
-from modelpact.render.record import Stored
+from modelpact.render.record import StoredRecord
 
 CRASHES_ALLOWED = 1
 SERVED_NAME = "ServedName"
@@ -24,21 +24,21 @@ _SERVED_NAME_FIX = (
 _STAGES_BEFORE_ANSWERS = (Stage.SPEC, Stage.ARTIFACT, Stage.LOAD)
 
 
-def judged(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:
+def judged(stored: StoredRecord, pods: Sequence[Pod], serving: Record | None) -> StoredRecord:
     record = stored.record
     if record.state is State.UNDECIDED:
         return _decided(stored, pods, serving)
     if record.state is State.REFUSED:
         return stored
-    if record.examination and (faults := _faults_under_served_name(record, pods, serving)):
-        report = amended(record.examination.report, SERVED_NAME, Finding.of(SERVED_NAME, faults, ""))
-        examination = record.examination.replace(attempt=record.attempt, report=report)
-        return stored.changed(state=State.REFUSED, examination=examination)
+    if record.result and (faults := _faults_under_served_name(record, pods, serving)):
+        report = amended(record.result.report, SERVED_NAME, Finding.of(SERVED_NAME, faults, ""))
+        examination = record.result.replace(attempt=record.attempt, report=report)
+        return stored.changed(state=State.REFUSED, result=examination)
     return _reviewed(stored, pods)
 
 
 def served_terms(record: Record) -> Terms | None:
-    examination = record.examination
+    examination = record.result
     if examination is None or examination.contract is None:
         return None
     labels = {each.name: each.labels for each in record.spec.contract.outputs} if record.spec.contract else {}
@@ -46,73 +46,71 @@ def served_terms(record: Record) -> Terms | None:
     return Terms(examination.contract.replace(outputs=outputs), examination.batching)
 
 
-def without_comparison(examination: Examination) -> Examination:
+def without_comparison(examination: VerificationResult) -> VerificationResult:
     """Going back to a revision that was admitted before is never a breaking change."""
     report = amended(examination.report, COMPATIBILITY, None)
     kept = [each for each in report.violations if each.code != codes.BREAKING_CHANGE.name]
     return examination.replace(report=with_violations(report, kept))
 
 
-def _decided(stored: Stored, pods: Sequence[Pod], serving: Record | None) -> Stored:
+def _decided(stored: StoredRecord, pods: Sequence[Pod], serving: Record | None) -> StoredRecord:
     """The first verdict decides, for every pod there is and will be."""
     record = stored.record
-    sizes = (pod.report.size for pod in pods if pod.report and pod.report.edition == record.edition)
+    sizes = (pod.report.size for pod in pods if pod.report and pod.report.config_hash == record.config_hash)
     if record.pool and (size := next(filter(None, sizes), None)):
         stored = stored.changed(size=size)
     examination = _reported(record, pods) or _crashed(record, pods)
     if examination is None:
         return stored
     stored = concluded(stored, examination, serving)
-    source = _source_from([pod for pod in pods if pod.report and pod.report.examination is examination])
+    source = _source_from([pod for pod in pods if pod.report and pod.report.result is examination])
     return stored.changed(source=source) if source and stored.record.state is State.ADMITTED else stored
 
 
-def concluded(stored: Stored, examination: Examination, serving: Record | None) -> Stored:
+def concluded(stored: StoredRecord, examination: VerificationResult, serving: Record | None) -> StoredRecord:
     record = stored.record
     # Going back to files that were admitted before is never a breaking change.
     returning = record.admitted_with is not None and record.admitted_with == examination.digest
     if serving and serving.revision != record.revision and not returning:
-        examination = _compared(record.replace(examination=examination), examination, serving)
+        examination = _compared(record.replace(result=examination), examination, serving)
     # ModelMesh may read the files itself, and tells no digest.
     loaded = examination.contract and (examination.digest or record.mesh)
     if not (loaded and admits(examination.report, record.spec.verification)):
-        return stored.changed(state=State.REFUSED, examination=examination)
-    reading = Reading(verify_at=record.verify_at, digest=examination.digest)
+        return stored.changed(state=State.REFUSED, result=examination)
+    reading = SourceDigest(verify_at=record.verify_at, digest=examination.digest)
     return stored.changed(
         state=State.ADMITTED,
-        examination=examination,
+        result=examination,
         digest=examination.digest,
-        reading=reading,
+        source_digest=reading,
         tolerated=sorted({each.code for each in examination.report.violations}),
     )
 
 
-def _reviewed(stored: Stored, pods: Sequence[Pod]) -> Stored:
+def _reviewed(stored: StoredRecord, pods: Sequence[Pod]) -> StoredRecord:
     """What is found later is reported. It never takes an admitted revision down."""
     record = stored.record
-    if record.wants_reading:
-        readings = (pod.report.reading for pod in pods if pod.report and pod.report.reading)
+    if record.needs_source_check:
+        readings = (pod.report.source_digest for pod in pods if pod.report and pod.report.source_digest)
         if reading := next((each for each in readings if each.verify_at == record.verify_at), None):
-            examiners = [pod for pod in pods if pod.name == record.examiner]
+            examiners = [pod for pod in pods if pod.name == record.verifier_pod]
             source = _source_from(examiners) if reading.digest == record.digest else None
-            record = record.replace(reading=reading, source=source or record.source)
+            record = record.replace(source_digest=reading, source=source or record.source)
     # An agent of format 1 told no source. A ready pod has the admitted files, so it can.
     source = record.source or _source_from([pod for pod in pods if pod.ready])
-    if record.wants_examination and record.examination and (again := _reported(record, pods)):
-        sequential = record.examination.sequential or again.sequential
+    if record.needs_verification and record.result and (again := _reported(record, pods)):
+        sequential = record.result.sequential or again.sequential
         record = record.replace(
-            examination=record.examination.replace(
-                attempt=again.attempt, report=again.report, sequential=sequential
-            )
+            result=record.result.replace(attempt=again.attempt, report=again.report, sequential=sequential)
         )
-    wanted = record.wants_reading or record.wants_examination
+    wanted = record.needs_source_check or record.needs_verification
     # One that has crashed keeps the task, or the same probe would go on to take down the next pod.
-    able = [pod.name for pod in pods if pod.name == record.examiner] or [
+    able = [pod.name for pod in pods if pod.name == record.verifier_pod] or [
         pod.name for pod in pods if pod.ready
     ]
     examiner = able[0] if wanted and able else None
     return stored.changed(
-        reading=record.reading, examination=record.examination, examiner=examiner, source=source
+        source_digest=record.source_digest, result=record.result, verifier_pod=examiner, source=source
     )
 
 
@@ -130,21 +128,23 @@ def _faults_under_served_name(
     is_serving = serving is not None and serving.revision == record.revision and record.served > 0
     if not record.pool or is_serving or any(copy.ready for copy in copies):
         return []
-    reports = (copy.report for copy in copies if copy.report and copy.report.edition == record.edition)
+    reports = (
+        copy.report for copy in copies if copy.report and copy.report.config_hash == record.config_hash
+    )
     return [
         violation.reworded(f"under its served name, {violation.message}").replace(fix=_SERVED_NAME_FIX)
         for report in reports
-        for violation in report.obstacles
+        for violation in report.blockers
         if violation.severity is Severity.ERROR and violation.stage not in _STAGES_BEFORE_ANSWERS
     ]
 
 
-def _reported(record: Record, pods: Sequence[Pod]) -> Examination | None:
-    examinations = (pod.report.examination for pod in pods if pod.report and pod.report.examination)
+def _reported(record: Record, pods: Sequence[Pod]) -> VerificationResult | None:
+    examinations = (pod.report.result for pod in pods if pod.report and pod.report.result)
     return next((each for each in examinations if each.attempt == record.attempt), None)
 
 
-def _crashed(record: Record, pods: Sequence[Pod]) -> Examination | None:
+def _crashed(record: Record, pods: Sequence[Pod]) -> VerificationResult | None:
     for pod in pods:
         # A ready pod's crashes are from an earlier life, before its record was lost.
         if pod.crashes and pod.crashes.count > CRASHES_ALLOWED and not pod.ready:
@@ -153,7 +153,7 @@ def _crashed(record: Record, pods: Sequence[Pod]) -> Examination | None:
             hidden = check != LOAD and record.spec.verification.has_stored_samples
             crash = replace(pod.crashes, log="") if hidden else pod.crashes
             report = judge([Finding.failed(check, _crash_violation(crash, check))], conclusive=False)
-            return Examination(attempt=record.attempt, report=report)
+            return VerificationResult(attempt=record.attempt, report=report)
     return None
 
 
@@ -173,7 +173,7 @@ def _crash_violation(crash: Crashes, check: str) -> Violation:
     return codes.LOAD_FAILED.at(message, fix=fix) if known.code == codes.LOAD_FAILED.name else known
 
 
-def _compared(record: Record, examination: Examination, serving: Record) -> Examination:
+def _compared(record: Record, examination: VerificationResult, serving: Record) -> VerificationResult:
     old, new = served_terms(serving), served_terms(record)
     if old is None or new is None:
         return examination

@@ -3,28 +3,28 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from modelpact.api.record import Record
+from modelpact.agentapi.record import Record
 from modelpact.controller.deployments.capacity import gpu_wait
 from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.pods import agent_obstacle, creation_obstacle
+from modelpact.controller.pods import agent_blocker, creation_blocker
+from modelpact.kube.blockers import Blocker
 
 ORDINARY_START = timedelta(seconds=30)
 
 
-def pod_obstacles(observed: Observed, record: Record) -> Iterator[Obstacle]:
+def pod_obstacles(observed: Observed, record: Record) -> Iterator[Blocker]:
     if observed.shortfall:
         yield observed.shortfall
     for pod in observed.pods_of(record.revision):
-        if pod.obstacle:
-            yield gpu_wait(observed, pod) or pod.obstacle
-        elif not pod.ready and (obstacle := agent_obstacle(pod)):
+        if pod.blocker:
+            yield gpu_wait(observed, pod) or pod.blocker
+        elif not pod.ready and (obstacle := agent_blocker(pod)):
             yield obstacle
-    if refusal := creation_obstacle(observed.deployment):
+    if refusal := creation_blocker(observed.deployment):
         yield refusal
 
 
-def silent_pods(observed: Observed, record: Record, now: datetime) -> Iterator[Obstacle]:
+def silent_pods(observed: Observed, record: Record, now: datetime) -> Iterator[Blocker]:
     """A volume that will not mount, or a NetworkPolicy in our way, shows nowhere in a pod's status."""
     for pod in observed.pods_of(record.revision):
         if pod.report is None:
@@ -34,6 +34,6 @@ def silent_pods(observed: Observed, record: Record, now: datetime) -> Iterator[O
                 else "has not started yet; `kubectl describe pod` says what it waits for"
             )
             # Neither a long wait for a node nor one missed report, late in a long load, is this stall.
-            since = max(each for each in (pod.created, pod.placed, pod.heard) if each)
+            since = max(each for each in (pod.created, pod.placed, pod.last_seen) if each)
             if now - since > ORDINARY_START:
-                yield Obstacle("Starting", f"the pod {pod.name} {why}", since)
+                yield Blocker("Starting", f"the pod {pod.name} {why}", since)

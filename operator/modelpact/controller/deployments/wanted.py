@@ -1,7 +1,7 @@
 """The record of the current spec: a new one, or an earlier one brought up to date. No I/O."""
 
+from modelpact.agentapi.record import Record, SourceDigest, State
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.record import Reading, Record, State
 from modelpact.api.schema import fingerprint
 from modelpact.contract.findings import admits
 from modelpact.controller.deployments.files import choose
@@ -9,10 +9,12 @@ from modelpact.controller.deployments.history import fallback_of, last_request
 from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.verdicts import without_comparison
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import REVISION_LENGTH, Stored, successor_of, undecided
+from modelpact.render.record import REVISION_LENGTH, StoredRecord, successor_of, undecided
 
 
-def wanted(resource: ModelDeployment, observed: Observed, defaults: Defaults, *, filled: bool) -> Stored:
+def wanted(
+    resource: ModelDeployment, observed: Observed, defaults: Defaults, *, filled: bool
+) -> StoredRecord:
     """`filled` says that the stored resource has a `version: 1` which may not have been asked for."""
     records, samples = observed.records.values(), observed.request.samples
     choice, clock = choose(resource, records), last_request(records)
@@ -49,11 +51,11 @@ def variant_of(record: Record, why: str) -> str:
     return fingerprint(record.revision, why, length=REVISION_LENGTH)
 
 
-def _updated(stored: Stored, fresh: Stored) -> Stored:
+def _updated(stored: StoredRecord, fresh: StoredRecord) -> StoredRecord:
     """Take from the spec only what needs no new pod. The template stays as it was judged, images and all."""
     record, now = stored.record, fresh.record
     same_try = (record.attempt, record.requested) == (now.attempt, now.requested)
-    return Stored(record, fresh.samples).changed(
+    return StoredRecord(record, fresh.samples).changed(
         spec=record.spec.replace(verification=now.spec.verification, pool=now.spec.pool),
         attempt=now.attempt,
         verify_at=now.verify_at,
@@ -62,24 +64,24 @@ def _updated(stored: Stored, fresh: Stored) -> Stored:
     )
 
 
-def _returned(stored: Stored, *, rereads: bool, keeps_verdict: bool) -> Stored:
+def _returned(stored: StoredRecord, *, rereads: bool, keeps_verdict: bool) -> StoredRecord:
     """Ready an admitted revision to serve again. A verify-at that another has answered is not repeated."""
     record = stored.record
-    examination = record.examination and without_comparison(record.examination)
+    examination = record.result and without_comparison(record.result)
     if examination and keeps_verdict:
         examination = examination.replace(attempt=record.attempt)
-    reading = None if rereads else Reading(verify_at=record.verify_at, digest=record.digest)
-    return stored.changed(rolled_out=False, examination=examination, reading=reading)
+    reading = None if rereads else SourceDigest(verify_at=record.verify_at, digest=record.digest)
+    return stored.changed(rolled_out=False, result=examination, source_digest=reading)
 
 
-def _has_current_verdict(stored: Stored, fresh: Stored) -> bool:
+def _has_current_verdict(stored: StoredRecord, fresh: StoredRecord) -> bool:
     """Whether it passed under today's `verification`, and was not only kept because it was serving."""
     record, verification = stored.record, fresh.record.spec.verification
     return (
-        record.examination is not None
-        and not record.wants_examination
+        record.result is not None
+        and not record.needs_verification
         and (record.spec.verification, stored.samples) == (verification, fresh.samples)
-        and admits(without_comparison(record.examination).report, verification)
+        and admits(without_comparison(record.result).report, verification)
     )
 
 

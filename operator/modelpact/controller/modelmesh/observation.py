@@ -8,10 +8,16 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
 from modelpact.api.status import Status
 from modelpact.controller.agents import Agents
-from modelpact.controller.children import Obstructed
 from modelpact.controller.deployments.observation import with_stored_samples
 from modelpact.controller.deployments.request import Request, read_request
-from modelpact.controller.kinds import (
+from modelpact.controller.pods import Pod, is_alive
+from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.reporting import previous_status
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.children import BlockedError
+from modelpact.kube.client import Api, ApiError
+from modelpact.kube.discovery import OptionalKinds
+from modelpact.kube.kinds import (
     CONFIG_MAP,
     DEPLOYMENT,
     INFERENCE_SERVICE,
@@ -21,16 +27,10 @@ from modelpact.controller.kinds import (
     SERVING_RUNTIME,
     Kind,
 )
-from modelpact.controller.kube import Api, ApiError
-from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.optional import OptionalKinds
-from modelpact.controller.ownership import controller_of, is_owned
-from modelpact.controller.pods import Pod, is_alive
-from modelpact.controller.remote.inference_services import Published
-from modelpact.controller.reporting import previous_status
+from modelpact.kube.ownership import controller_of, is_owned
 from modelpact.render.mesh.storage import model_in
 from modelpact.render.metadata import labels
-from modelpact.render.record import Stored, read_config_map
+from modelpact.render.record import StoredRecord, read_config_map
 
 STORAGE_CONFIG, ENABLED_LABEL = "storage-config", "modelmesh-enabled"
 
@@ -41,7 +41,7 @@ class Observed:
     request: Request
     previous: Status = field(default_factory=Status)
     # By revision.
-    records: Mapping[str, Stored] = field(default_factory=dict)
+    records: Mapping[str, StoredRecord] = field(default_factory=dict)
     # The live objects, by name. The served InferenceService is among them whoever owns it.
     config_maps: Mapping[str, Json] = field(default_factory=dict)
     services: Mapping[str, Json] = field(default_factory=dict)
@@ -50,13 +50,13 @@ class Observed:
     # By Job: its pods that have not ended. One that is being deleted may still be writing.
     pods: Mapping[str, list[Pod]] = field(default_factory=dict)
     # Why ModelMesh would do nothing here.
-    obstacle: Obstacle | None = None
+    blocker: Blocker | None = None
     # Why a pod of a runtime that is being waited for does not start.
     runtime_trouble: str = ""
 
 
 async def observe(
-    api: Api, kinds: OptionalKinds, agents: Agents, manifest: Json, remembered: Mapping[str, Stored]
+    api: Api, kinds: OptionalKinds, agents: Agents, manifest: Json, remembered: Mapping[str, StoredRecord]
 ) -> Observed:
     """`remembered` stands in for records that somebody has deleted or edited."""
     owner = Metadata.model_validate(manifest["metadata"])
@@ -75,14 +75,14 @@ async def observe(
     try:
         served = await kinds.find(INFERENCE_SERVICE, owner.namespace, owner.name)
         await kinds.find(SERVING_RUNTIME, owner.namespace, owner.name)
-    except Obstructed as obstruction:
-        return replace(observed, obstacle=obstruction.obstacle)
+    except BlockedError as obstruction:
+        return replace(observed, blocker=obstruction.blocker)
     services, runtimes, obstacle = await asyncio.gather(
         ours(INFERENCE_SERVICE), ours(SERVING_RUNTIME), _unprepared(api, owner.namespace or "")
     )
     services |= {owner.name: served} if served else {}
     trouble = await _runtime_trouble(api, owner, services)
-    return replace(observed, services=services, runtimes=runtimes, obstacle=obstacle, runtime_trouble=trouble)
+    return replace(observed, services=services, runtimes=runtimes, blocker=obstacle, runtime_trouble=trouble)
 
 
 async def _job_pods(
@@ -102,7 +102,7 @@ async def _job_pods(
     return found
 
 
-async def _unprepared(api: Api, namespace: str) -> Obstacle | None:
+async def _unprepared(api: Api, namespace: str) -> Blocker | None:
     """What the operator may not read is taken to be in order."""
     try:
         metadata = (await api.get(f"/api/v1/namespaces/{namespace}"))["metadata"]
@@ -114,13 +114,13 @@ async def _unprepared(api: Api, namespace: str) -> Obstacle | None:
             message = (
                 f"ModelMesh ignores this namespace: kubectl label namespace {namespace} {ENABLED_LABEL}=true"
             )
-            return Obstacle("NamespaceNotEnabled", message + " --overwrite" * bool(label), stalls=True)
+            return Blocker("NamespaceNotEnabled", message + " --overwrite" * bool(label), stalls=True)
         if not await api.exists(SECRET.path(namespace, STORAGE_CONFIG)):
             message = (
                 f"ModelMesh's pods cannot start without a Secret {STORAGE_CONFIG} in this namespace; "
                 "create it, with an entry for each storage or with none"
             )
-            return Obstacle("StorageConfigMissing", message, stalls=True)
+            return Blocker("StorageConfigMissing", message, stalls=True)
     except ApiError as error:
         if error.status != 403:
             raise
@@ -135,6 +135,6 @@ async def _runtime_trouble(api: Api, owner: Metadata, services: Mapping[str, Jso
             pods = await api.select(
                 POD.path(owner.namespace), {"name": f"modelmesh-serving-{runtime}"[:63].rstrip("-.")}
             )
-            if obstacle := next(filter(None, (Pod.of(each).obstacle for each in pods)), None):
+            if obstacle := next(filter(None, (Pod.of(each).blocker for each in pods)), None):
                 return obstacle.message
     return ""

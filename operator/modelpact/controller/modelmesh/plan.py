@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
-from modelpact.api.record import Record
 from modelpact.api.schema import Json
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, is_confirmed
 from modelpact.controller.modelmesh.states import job_ending
 from modelpact.controller.modelmesh.verdicts import needs_job
-from modelpact.controller.obstacles import Obstacle
-from modelpact.controller.ownership import controller_of, is_owned
 from modelpact.controller.remote.inference_services import Published
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.ownership import controller_of, is_owned
 from modelpact.render.mesh import jobs, objects, storage
 from modelpact.render.mesh.objects import mesh_of
 from modelpact.render.mesh.storage import model_in
@@ -62,7 +62,7 @@ def _sweep(observed: Observed, rollout: Rollout) -> Json | None:
         return None
     record = rollout.littering[0]
     staging = mesh_of(record).staging
-    keep = [each.on_mesh.staged.uri for each in rollout.live if each.on_mesh.staged]
+    keep = [each.mesh_state.staged.uri for each in rollout.live if each.mesh_state.staged]
     # Whatever the served name reads stays, even if its record is lost.
     keep += map(storage_uri, observed.services.values())
     return jobs.sweep_job(observed.owner, record, staging, keep) if staging else None
@@ -73,7 +73,7 @@ def last_sweeps(owner: Metadata, records: Iterable[Record]) -> dict[str, Json]:
     return {
         jobs.folder_of(owner, staging): jobs.last_sweep_job(owner, record, staging)
         for record in sorted(records, key=lambda record: record.requested)
-        if (staging := mesh_of(record).staging) and not record.on_mesh.swept
+        if (staging := mesh_of(record).staging) and not record.mesh_state.swept
     }
 
 
@@ -81,14 +81,14 @@ def storage_uri(service: Json) -> str:
     return str(model_in(service).get("storageUri", ""))
 
 
-def name_conflict(observed: Observed) -> Obstacle | None:
+def name_conflict(observed: Observed) -> Blocker | None:
     """Why the InferenceService of this name cannot become ours."""
     served, resource = observed.services.get(observed.owner.name), observed.request.written
     if served is None or is_owned(served, observed.owner.uid):
         return None
     name, owner = observed.owner.name, controller_of(served)
     if owner and (owner["kind"], owner["name"]) == ("ModelDeployment", name):
-        return Obstacle(
+        return Blocker(
             "AwaitingCleanup", f"the InferenceService {name} of an earlier resource is still being deleted"
         )
     if owner:
@@ -99,7 +99,7 @@ def name_conflict(observed: Observed) -> Obstacle | None:
         why = "is not this resource's; set spec.modelMesh.adopt to take it over"
     else:
         return None
-    return Obstacle("NameTaken", f"an InferenceService named {name} exists and {why}", stalls=True)
+    return Blocker("NameTaken", f"an InferenceService named {name} exists and {why}", stalls=True)
 
 
 def adoption(live: Json, desired: Json) -> list[Json]:

@@ -6,16 +6,12 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from modelpact.agentapi.record import State
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import MODEL_LABEL
-from modelpact.api.record import State
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json
 from modelpact.controller.agents import Agents
-from modelpact.controller.children import Children, Obstructed
-from modelpact.controller.conditions import READY, timestamp
-from modelpact.controller.kinds import CONFIG_MAP, INFERENCE_SERVICE, JOB, MODEL_DEPLOYMENT, SERVING_RUNTIME
-from modelpact.controller.kube import JSON_PATCH, Api, ApiError
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.modelmesh.observation import Observed, observe
 from modelpact.controller.modelmesh.plan import (
@@ -29,16 +25,20 @@ from modelpact.controller.modelmesh.plan import (
 from modelpact.controller.modelmesh.rollout import Rollout, as_it_stands, asking_for, is_confirmed
 from modelpact.controller.modelmesh.status import status_of
 from modelpact.controller.modelmesh.verdicts import needs_job, next_inquiry, with_answer, with_news
-from modelpact.controller.optional import OptionalKinds
-from modelpact.controller.ownership import is_owned
-from modelpact.controller.queue import Key
 from modelpact.controller.reporting import report
 from modelpact.controller.watches import Watch
+from modelpact.kube.children import BlockedError, Children
+from modelpact.kube.client import JSON_PATCH, Api, ApiError
+from modelpact.kube.conditions import READY, timestamp
+from modelpact.kube.discovery import OptionalKinds
+from modelpact.kube.kinds import CONFIG_MAP, INFERENCE_SERVICE, JOB, MODEL_DEPLOYMENT, SERVING_RUNTIME
+from modelpact.kube.ownership import is_owned
+from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.objects import mesh_of
 from modelpact.render.mesh.storage import model_in
 from modelpact.render.metadata import labels
-from modelpact.render.record import Stored, config_map
+from modelpact.render.record import StoredRecord, config_map
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class Memory:
 
     owner: Metadata
     children: Children
-    records: dict[str, Stored] = field(default_factory=dict)
+    records: dict[str, StoredRecord] = field(default_factory=dict)
     # By the monotonic clock: when the next routine check is due, and before when nothing is asked again.
     due: float | None = None
     resting_until: float = 0.0
@@ -93,7 +93,7 @@ class Reconciler:
         observed = await observe(self._api, self._kinds, self._agents, manifest, memory.records)
         request, now = observed.request, datetime.now(UTC)
         rollout, obstacle = as_it_stands(observed.records, request.resource), name_conflict(observed)
-        if request.suspended or obstacle or observed.obstacle:
+        if request.suspended or obstacle or observed.blocker:
             self._prober.forget(key)
         else:
             if request.resource:
@@ -109,8 +109,8 @@ class Reconciler:
             rollout = self._probed(key, memory, observed, rollout, timestamp(now)).pruned()
             try:
                 await self._apply(memory, observed, rollout)
-            except Obstructed as obstruction:
-                obstacle = obstruction.obstacle
+            except BlockedError as obstruction:
+                obstacle = obstruction.blocker
         status = status_of(observed, rollout, now, obstacle)
         await report(self._api, MODEL_DEPLOYMENT, manifest, status)
         ready = status.condition(READY)
@@ -201,9 +201,9 @@ def _next_look(memory: Memory, observed: Observed, rollout: Rollout, settled: bo
     attempted, deployed = rollout.attempted, rollout.deployed
     if observed.request.suspended:
         return RESYNC
-    if attempted and needs_job(attempted) and not observed.obstacle:
-        return POLL if any(not pod.obstacle for pods in observed.pods.values() for pod in pods) else WAIT
-    if not settled or (deployed and (deployed.on_mesh.unreachable or not is_confirmed(deployed))):
+    if attempted and needs_job(attempted) and not observed.blocker:
+        return POLL if any(not pod.blocker for pods in observed.pods.values() for pod in pods) else WAIT
+    if not settled or (deployed and (deployed.mesh_state.unreachable or not is_confirmed(deployed))):
         return WAIT
     wait = (memory.due or 0) - time.monotonic()
     # Past its time, a check is under way or the model is on standby, and either ends with an event.

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from modelpact.agentapi.record import MAX_LOAD_ERRORS, ModelMeshState, Record, SourceDigest, State
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.mesh import ModelMesh
-from modelpact.api.record import MAX_LOAD_ERRORS, OnMesh, Reading, Record, State
 from modelpact.controller.deployments.files import Files, choose
 from modelpact.controller.deployments.filled_version import as_meant, is_filled, record_of, with_version_noted
 from modelpact.controller.deployments.history import (
@@ -18,13 +18,13 @@ from modelpact.controller.deployments.history import (
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.objects import mesh_of
 from modelpact.render.mesh.record import untried
-from modelpact.render.record import Stored, successor_of
+from modelpact.render.record import StoredRecord, successor_of
 
 
 @dataclass(frozen=True)
 class Rollout:
     # By revision.
-    records: Mapping[str, Stored]
+    records: Mapping[str, StoredRecord]
     # The revision of the current spec. None if the spec cannot be acted on.
     wanted: str | None = None
 
@@ -45,8 +45,8 @@ class Rollout:
     @property
     def serving(self) -> Record | None:
         """What was last seen to answer under it."""
-        confirmed = (each.record for each in self.records.values() if each.record.on_mesh.confirmed)
-        return max(confirmed, key=lambda record: record.on_mesh.confirmed, default=None)
+        confirmed = (each.record for each in self.records.values() if each.record.mesh_state.confirmed)
+        return max(confirmed, key=lambda record: record.mesh_state.confirmed, default=None)
 
     @property
     def live(self) -> list[Record]:
@@ -59,15 +59,15 @@ class Rollout:
         """Those that may have left a stage behind."""
         live = {each.revision for each in self.live}
         records = (each.record for each in self.records.values() if each.record.revision not in live)
-        unswept = (each for each in records if mesh_of(each).staging and not each.on_mesh.swept)
+        unswept = (each for each in records if mesh_of(each).staging and not each.mesh_state.swept)
         return sorted(unswept, key=lambda record: record.requested, reverse=True)
 
-    def holding(self, stored: Stored) -> "Rollout":
+    def holding(self, stored: StoredRecord) -> "Rollout":
         return replace(self, records={**self.records, stored.record.revision: stored})
 
     def noting(self, record: Record, **changes: object) -> "Rollout":
         stored = self.records[record.revision]
-        return self.holding(stored.changed(mesh=stored.record.on_mesh.replace(**changes)))
+        return self.holding(stored.changed(mesh=stored.record.mesh_state.replace(**changes)))
 
     def deploying(self, record: Record, since: str) -> "Rollout":
         clock = max(each.record.served for each in self.records.values())
@@ -83,10 +83,10 @@ class Rollout:
 
 
 def is_confirmed(record: Record) -> bool:
-    return 0 < record.served == record.on_mesh.confirmed
+    return 0 < record.served == record.mesh_state.confirmed
 
 
-def as_it_stands(records: Mapping[str, Stored], resource: ModelDeployment | None) -> Rollout:
+def as_it_stands(records: Mapping[str, StoredRecord], resource: ModelDeployment | None) -> Rollout:
     record = record_of(resource, records)
     return Rollout(records, record.revision if record else None)
 
@@ -118,9 +118,9 @@ def _with_wanted(
     choice, clock = choose(resource, rollout.records.values()), last_request(rollout.records.values())
     rollout = replace(rollout, wanted=choice.revision)
 
-    def trying(revision: str, files: Files, before: OnMesh | None = None) -> Rollout:
+    def trying(revision: str, files: Files, before: ModelMeshState | None = None) -> Rollout:
         stored = files.required_of(untried(resource, revision, clock + 1, samples, defaults))
-        return replace(rollout.holding(stored.changed(mesh=before or OnMesh())), wanted=revision)
+        return replace(rollout.holding(stored.changed(mesh=before or ModelMeshState())), wanted=revision)
 
     if choice.stored is None:
         return trying(choice.revision, choice.files)
@@ -131,16 +131,18 @@ def _with_wanted(
     again = untried(resource, record.revision, clock, samples, defaults).record
     if record.state is State.ADMITTED and record not in (rollout.serving, rollout.deployed):
         # Its stage is gone, or without a stage its source may have changed.
-        return trying(record.revision, choice.files, OnMesh(admitted_with=record.digest or ""))
+        return trying(record.revision, choice.files, ModelMeshState(admitted_with=record.digest or ""))
     interrupted = record.state is State.UNDECIDED and returning
     outdated = record.attempt != again.attempt or (record.has_filled_version and not filled)
     if record.state is not State.ADMITTED and (outdated or interrupted):
-        return trying(record.revision, choice.files, OnMesh(admitted_with=record.on_mesh.admitted_with))
+        return trying(
+            record.revision, choice.files, ModelMeshState(admitted_with=record.mesh_state.admitted_with)
+        )
     if record.state is State.ADMITTED and returning and not choice.rereads:
-        record = record.replace(reading=Reading(verify_at=again.verify_at, digest=record.digest))
+        record = record.replace(source_digest=SourceDigest(verify_at=again.verify_at, digest=record.digest))
     mesh = _with_loose_settings(mesh_of(record), mesh_of(again))
     rollout = rollout.holding(
-        Stored(record, samples).changed(
+        StoredRecord(record, samples).changed(
             spec=record.spec.replace(verification=resource.spec.verification, model_mesh=mesh),
             attempt=again.attempt,
             verify_at=again.verify_at,
@@ -152,8 +154,8 @@ def _with_wanted(
 
 
 def can_amend(record: Record, error: str) -> bool:
-    errors = record.on_mesh.load_errors
-    return bool(record.on_mesh.staged) and error not in errors and len(errors) < MAX_LOAD_ERRORS
+    errors = record.mesh_state.load_errors
+    return bool(record.mesh_state.staged) and error not in errors and len(errors) < MAX_LOAD_ERRORS
 
 
 def _with_loose_settings(judged: ModelMesh, current: ModelMesh) -> ModelMesh:

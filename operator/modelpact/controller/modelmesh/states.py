@@ -7,9 +7,9 @@ from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.diagnosis import diagnose_load, gist
-from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import condition_in
 from modelpact.controller.remote.inference_services import Published
+from modelpact.kube.blockers import Blocker
 from modelpact.render.mesh.storage import concrete_id
 
 # ModelMesh writes a first status within seconds, even while it has no pod.
@@ -56,36 +56,36 @@ def is_settled(service: Json) -> bool:
 
 def hindrance(
     service: Json | None, since: datetime, now: datetime, runtime_trouble: str = ""
-) -> Obstacle | None:
+) -> Blocker | None:
     """Why an InferenceService cannot be probed yet."""
     if service is None:
-        return Obstacle("AwaitingModelMesh", "its InferenceService is being created", since)
+        return Blocker("AwaitingModelMesh", "its InferenceService is being created", since)
     found, name = Published.of(service), f"the InferenceService {service['metadata']['name']}"
     if is_settled(service):
         return None
     if not (found.active or found.transition):
         if now - since < STATUS_DEADLINE:
-            return Obstacle("AwaitingModelMesh", f"ModelMesh has not looked at {name} yet")
+            return Blocker("AwaitingModelMesh", f"ModelMesh has not looked at {name} yet")
         message = (
             f"ModelMesh has written no status on {name} in {STATUS_DEADLINE.seconds} s; check that its "
             "controller runs and watches this namespace. Only its log tells why it passes an object over"
         )
-        return Obstacle("NoStatus", message, stalls=True)
+        return Blocker("NoStatus", message, stalls=True)
     if error := load_error(service):
         violation = violation_of(error)
-        return Obstacle(
+        return Blocker(
             violation.code, f"under {name}, {violation.message}. Fix: {violation.fix}", stalls=True
         )
     if found.reason in _FIXES:
         message = f"ModelMesh says of {name}: {found.message or found.reason}. Fix: {_FIXES[found.reason]}"
         # A runtime that was created a moment ago may not be known yet.
-        return Obstacle(
+        return Blocker(
             found.reason,
             message,
             stalls=found.reason != "RuntimeNotRecognized" or now - since >= STATUS_DEADLINE,
         )
     if found.reason == "RuntimeUnhealthy":
-        return Obstacle(
+        return Blocker(
             "RuntimeStarting", f"{name} waits for its runtime: {runtime_trouble or found.message}", since
         )
-    return Obstacle("Loading", f"ModelMesh is loading {name}", since)
+    return Blocker("Loading", f"ModelMesh is loading {name}", since)

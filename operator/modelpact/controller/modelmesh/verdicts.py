@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from modelpact.agent.duties import examination_of, with_config
+from modelpact.agentapi.record import Record, SourceDigest, State, VerificationResult
 from modelpact.api.mesh import Staging
-from modelpact.api.record import Examination, Reading, Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Result
 from modelpact.contract.diagnosis import shape_at_load
@@ -14,9 +14,9 @@ from modelpact.controller.deployments.verdicts import concluded, judged
 from modelpact.controller.modelmesh.observation import Observed
 from modelpact.controller.modelmesh.rollout import Rollout, can_amend, is_confirmed
 from modelpact.controller.modelmesh.states import is_settled, load_error, violation_of
-from modelpact.controller.ownership import is_owned
 from modelpact.controller.remote.inference_services import Published
-from modelpact.probes.examination import Conclusion, refused
+from modelpact.kube.ownership import is_owned
+from modelpact.probes.verification import Conclusion, refused
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
 from modelpact.render.mesh.storage import model_in
@@ -45,8 +45,8 @@ class Inquiry:
 
 
 def needs_job(record: Record) -> bool:
-    unstaged = record.state is State.UNDECIDED and record.on_mesh.staged is None
-    return bool(mesh_of(record).staging) and (unstaged or record.wants_reading)
+    unstaged = record.state is State.UNDECIDED and record.mesh_state.staged is None
+    return bool(mesh_of(record).staging) and (unstaged or record.needs_source_check)
 
 
 def with_news(rollout: Rollout, observed: Observed) -> Rollout:
@@ -56,9 +56,9 @@ def with_news(rollout: Rollout, observed: Observed) -> Rollout:
         return rollout
     if (staging := mesh_of(record).staging) and needs_job(record):
         return _with_job_report(rollout, observed, record, staging)
-    if record.wants_reading:  # Without a stage there is no digest to compare.
-        reading = Reading(verify_at=record.verify_at)
-        return rollout.holding(rollout.records[record.revision].changed(reading=reading))
+    if record.needs_source_check:  # Without a stage there is no digest to compare.
+        reading = SourceDigest(verify_at=record.verify_at)
+        return rollout.holding(rollout.records[record.revision].changed(source_digest=reading))
     service = observed.services.get(candidate_name(record)) if rollout.candidate else None
     error = load_error(service) if service else None
     return _with_load_error(rollout, record, error) if error else rollout
@@ -68,7 +68,7 @@ def _with_standby(rollout: Rollout, observed: Observed) -> Rollout:
     """A model is not asked again while it sleeps, so nothing else would clear a missed check."""
     deployed, served = rollout.deployed, observed.services.get(observed.owner.name)
     asleep = served and Published.of(served).is_standby
-    if asleep and deployed and is_confirmed(deployed) and not deployed.wants_examination:
+    if asleep and deployed and is_confirmed(deployed) and not deployed.needs_verification:
         return rollout.noting(deployed, unreachable=None)
     return rollout
 
@@ -77,8 +77,8 @@ def _with_job_report(rollout: Rollout, observed: Observed, record: Record, stagi
     stored, pods = rollout.records[record.revision], observed.pods.get(stage_job_name(record), [])
     reports = [pod.report for pod in pods if pod.report]
     if record.state is State.ADMITTED:
-        reading = next((each.reading for each in reports if each.reading), record.reading)
-        return rollout.holding(stored.changed(reading=reading))
+        reading = next((each.source_digest for each in reports if each.source_digest), record.source_digest)
+        return rollout.holding(stored.changed(source_digest=reading))
     folder = f"{folder_of(observed.owner, staging)}/"
     for report in reports:
         if report.staged and report.staged.uri.startswith(folder):
@@ -91,9 +91,9 @@ def _with_load_error(rollout: Rollout, record: Record, error: str) -> Rollout:
     stored = rollout.records[record.revision]
     # ONNX Runtime reveals the sizes that a file leaves open only by refusing a config.
     if shape_at_load(error) and can_amend(record, error := error[-4096:]):
-        return rollout.noting(record, staged=None, load_errors=[*record.on_mesh.load_errors, error])
+        return rollout.noting(record, staged=None, load_errors=[*record.mesh_state.load_errors, error])
     examination = _examination(record, Conclusion(refused(record.resource, violation_of(error))))
-    return rollout.holding(stored.changed(state=State.REFUSED, examination=examination))
+    return rollout.holding(stored.changed(state=State.REFUSED, result=examination))
 
 
 def next_inquiry(rollout: Rollout, observed: Observed, *, due: bool) -> Inquiry | None:
@@ -115,9 +115,9 @@ def next_inquiry(rollout: Rollout, observed: Observed, *, due: bool) -> Inquiry 
         return None
     if not is_confirmed(deployed):
         return ask(Purpose.CONFIRM, deployed, deployed.name)
-    if deployed.wants_examination:
+    if deployed.needs_verification:
         return ask(Purpose.REVIEW, deployed, deployed.name)
-    return ask(Purpose.WATCH, deployed, deployed.name) if due or deployed.on_mesh.unreachable else None
+    return ask(Purpose.WATCH, deployed, deployed.name) if due or deployed.mesh_state.unreachable else None
 
 
 def with_answer(rollout: Rollout, inquiry: Inquiry, answer: Conclusion | str, now: str) -> Rollout:
@@ -132,16 +132,16 @@ def with_answer(rollout: Rollout, inquiry: Inquiry, answer: Conclusion | str, no
     if inquiry.purpose is Purpose.TRY:
         examination = _examination(record, answer)
         # Going back to a revision that was admitted before is never a breaking change.
-        returning = record.on_mesh.admitted_with == (examination.digest or "")
+        returning = record.mesh_state.admitted_with == (examination.digest or "")
         stored = concluded(stored, examination, None if returning else rollout.deployed)
         rollout = rollout.holding(stored)
         return rollout.deploying(record, now) if stored.record.state is State.ADMITTED else rollout
-    if inquiry.purpose is Purpose.REVIEW and record.examination:
-        again = record.examination.replace(attempt=record.attempt, report=_examination(record, answer).report)
-        return rollout.holding(stored.changed(examination=again)).noting(record, findings=[])
+    if inquiry.purpose is Purpose.REVIEW and record.result:
+        again = record.result.replace(attempt=record.attempt, report=_examination(record, answer).report)
+        return rollout.holding(stored.changed(result=again)).noting(record, findings=[])
     found = answer.report.violations
     # Messages hold values that vary, which are no reason to write.
-    if set(map(cause, found)) != set(map(cause, record.on_mesh.findings)):
+    if set(map(cause, found)) != set(map(cause, record.mesh_state.findings)):
         rollout = rollout.noting(record, findings=found)
     return rollout.noting(record, confirmed=record.served)
 
@@ -150,11 +150,11 @@ def _bore_the_hash(report: Report) -> bool:
     return any(each.name == "Metadata" and each.result is not Result.SKIPPED for each in report.checks)
 
 
-def _examination(record: Record, conclusion: Conclusion) -> Examination:
+def _examination(record: Record, conclusion: Conclusion) -> VerificationResult:
     """What the Job found in the files, and then what the probes did."""
-    staged, report = record.on_mesh.staged, conclusion.report
+    staged, report = record.mesh_state.staged, conclusion.report
     unread = "without spec.modelMesh.staging, only ModelMesh reads the files"
-    files = staged.examination.report if staged else judge([Finding.skipped(ARTIFACT, unread)])
+    files = staged.result.report if staged else judge([Finding.skipped(ARTIFACT, unread)])
     loaded = [Finding.of(LOAD, (), "ModelMesh loaded the model").check] if conclusion.terms else []
     checks = {each.name: each for each in (*files.checks, *loaded)}
     for check in report.checks:
@@ -172,5 +172,5 @@ def _examination(record: Record, conclusion: Conclusion) -> Examination:
     probed = Conclusion(report, conclusion.terms, conclusion.answer_shapes)
     if staged is None:
         return examination_of(record.attempt, probed, None)
-    found = examination_of(record.attempt, probed, staged.examination.digest)
-    return with_config(found.replace(version=staged.examination.version), staged.examination.config)
+    found = examination_of(record.attempt, probed, staged.result.digest)
+    return with_config(found.replace(version=staged.result.version), staged.result.config)

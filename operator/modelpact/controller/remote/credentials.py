@@ -8,11 +8,11 @@ from modelpact.api.names import GROUP
 from modelpact.api.pods import Reference
 from modelpact.api.schema import Json
 from modelpact.api.tls import Tls
-from modelpact.controller.children import Obstructed
-from modelpact.controller.kinds import SECRET
-from modelpact.controller.kube import Api, ApiError
-from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.remote.routes import Route
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.children import BlockedError
+from modelpact.kube.client import Api, ApiError
+from modelpact.kube.kinds import SECRET
 from modelpact.protocols.access import Access
 
 SEND_TO_ANNOTATION = f"{GROUP}/send-to"
@@ -24,7 +24,7 @@ _RESERVED = r"host|te|connection|upgrade|accept(-encoding)?|transfer-encoding|(c
 async def access_to(
     api: Api, namespace: str, route: Route, tls: Tls | None, headers: Reference | None = None
 ) -> Access:
-    """Raises Obstructed."""
+    """Raises BlockedError."""
     tls = tls or Tls()
     sent = await _lent(api, namespace, headers.name, route) if headers else {}
     pems = await _lent(api, namespace, tls.secret_ref.name, route) if tls.secret_ref else {}
@@ -89,5 +89,5 @@ def _headers(secret: str, data: dict[str, str]) -> dict[str, str]:
     return headers
 
 
-def _unusable(message: str) -> Obstructed:
-    return Obstructed(Obstacle("CredentialsUnusable", message, stalls=True))
+def _unusable(message: str) -> BlockedError:
+    return BlockedError(Blocker("CredentialsUnusable", message, stalls=True))

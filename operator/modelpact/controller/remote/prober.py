@@ -10,17 +10,17 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from modelpact.agentapi.report import Run, Timing
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth
-from modelpact.api.record import Run, Timing
 from modelpact.contract import catalogue as codes
 from modelpact.contract.samples import SampleFiles
 from modelpact.controller import metrics
-from modelpact.controller.queue import Key
-from modelpact.probes.examination import Case, Conclusion, refused
-from modelpact.probes.visit import visit
-from modelpact.protocols.guest import Outgrown, Target
-from modelpact.protocols.server import Unreachable
+from modelpact.kube.workqueue import Key
+from modelpact.probes.external import verify_external
+from modelpact.probes.verification import Conclusion, VerificationInput, refused
+from modelpact.protocols.external import ExternalServer, Outgrown
+from modelpact.protocols.server import UnreachableError
 from modelpact.render.record import samples_by_name
 
 T = TypeVar("T")
@@ -89,27 +89,31 @@ class Prober:
         key: Key,
         resource: ModelDeployment,
         samples: Mapping[str, bytes],
-        target: Target,
+        target: ExternalServer,
         depth: Depth,
         *,
         any_batching: bool = False,
     ) -> Conclusion:
-        """For a job to call. `samples` are by their keys in a record. Raises Unreachable."""
+        """For a job to call. `samples` are by their keys in a record. Raises UnreachableError."""
         if sum(map(_unpacked_size, samples.values())) > MAX_SAMPLES:
             message = f"the samples unpack to more than the {MAX_SAMPLES // MIB} MiB that the operator reads"
             fault = codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix="use smaller ones")
             return Conclusion(refused(resource, fault))
         files = samples_by_name(resource.spec, samples)
-        case = Case(resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth])
+        case = VerificationInput(
+            resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth]
+        )
 
         async def within(limit: int) -> Conclusion:
             bounded = replace(target, access=replace(target.access, max_reply=limit), can_grow=limit < LARGE)
             async with self._room.reserved(key.namespace, limit * IN_FLIGHT[depth]):
                 try:
                     async with asyncio.timeout(DEADLINES[depth]):
-                        return await visit(case, bounded, depth, any_batching=any_batching)
+                        return await verify_external(case, bounded, depth, any_batching=any_batching)
                 except TimeoutError:
-                    raise Unreachable(f"the probes did not end within {DEADLINES[depth]:.0f} s") from None
+                    raise UnreachableError(
+                        f"the probes did not end within {DEADLINES[depth]:.0f} s"
+                    ) from None
 
         started = time.time()
         try:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from modelpact.api.schema import Json
-from modelpact.controller.children import Obstructed
-from modelpact.controller.kinds import POD, SERVICE
-from modelpact.controller.kube import Api
-from modelpact.controller.obstacles import Obstacle
 from modelpact.controller.pods import Pod, is_alive
 from modelpact.controller.remote.hosts import AllowedHosts, own_service
-from modelpact.protocols.server import Unreachable
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.children import BlockedError
+from modelpact.kube.client import Api
+from modelpact.kube.kinds import POD, SERVICE
+from modelpact.protocols.server import UnreachableError
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Route:
 
 
 class Router:
-    """Raises Obstructed for what may not be dialled, and Unreachable for what is not there."""
+    """Raises BlockedError for what may not be dialled, and Unreachable for what is not there."""
 
     def __init__(self, api: Api, allowed: AllowedHosts) -> None:
         self._api, self._allowed = api, allowed
@@ -36,7 +36,7 @@ class Router:
             parts = urlsplit(url)
             host, port = parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
         except ValueError as error:
-            raise Obstructed(Obstacle("BadAddress", f"{url} is no address: {error}", stalls=True)) from None
+            raise BlockedError(Blocker("BadAddress", f"{url} is no address: {error}", stalls=True)) from None
         service = own_service(host, namespace)
         if not (published and service):
             self._require_allowed(host, port, f"the host {host}")
@@ -49,7 +49,7 @@ class Router:
     ) -> Route:
         service = await self._api.find(SERVICE.path(namespace, name))
         if service is None:
-            raise Unreachable(f"there is no Service {name}")
+            raise UnreachableError(f"there is no Service {name}")
         spec, called = service["spec"], called or f"{name}.{namespace}.svc"
         if spec.get("type") == "ExternalName":
             host = spec["externalName"]
@@ -72,7 +72,7 @@ class Router:
                 f"pods of this namespace, or ask an administrator to add {_joined(host, port)} to "
                 "the chart's endpoints.allowedHosts"
             )
-            raise Obstructed(Obstacle("HostNotAllowed", message, stalls=True))
+            raise BlockedError(Blocker("HostNotAllowed", message, stalls=True))
 
 
 def _port(service: Json, wanted: int | str | None) -> Json:
@@ -82,7 +82,7 @@ def _port(service: Json, wanted: int | str | None) -> Json:
         listed = ", ".join(f"{each.get('name', '')} {each['port']}".strip() for each in ports) or "none"
         what = f"has no port {wanted}" if wanted else "does not have exactly one port, so name one"
         message = f"the Service {service['metadata']['name']} {what}; its ports are {listed}"
-        raise Obstructed(Obstacle("PortNotFound", message, stalls=True))
+        raise BlockedError(Blocker("PortNotFound", message, stalls=True))
     return found[0]
 
 
@@ -99,7 +99,9 @@ def _to_pod(service: str, port: Json, pods: list[Json], called: str) -> Route:
         if pod.ready and pod.address and number:
             description = f"the pod {pod.name} of the Service {service}"
             return Route(_joined(pod.address, number), called, f"service/{service}", description)
-    raise Unreachable(f"the Service {service} has no ready pod with the port {target} on the pod network")
+    raise UnreachableError(
+        f"the Service {service} has no ready pod with the port {target} on the pod network"
+    )
 
 
 def _age(pod: Json) -> tuple[str, str]:

@@ -5,37 +5,37 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
-from modelpact.api.record import Upgrade
-from modelpact.controller.conditions import Claim
-from modelpact.controller.obstacles import PATIENCE
-from modelpact.controller.pods import Pod, agent_obstacle
+from modelpact.agentapi.record import AgentUpgrade
+from modelpact.controller.pods import Pod, agent_blocker
+from modelpact.kube.blockers import STALL_TIMEOUT
+from modelpact.kube.conditions import ConditionValue
 
 AGENT_CURRENT = "AgentCurrent"
 # How often an upgrade that is under way is looked at.
-LOOK = 2.0
+UPGRADE_POLL = 2.0
 # An agent that has answered within this is taken to be at work still.
 _LATELY = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
-class Policy:
+class UpgradePolicy:
     image: str
     at_once: int = 1
     # From one start to the next.
     pause: timedelta = timedelta(minutes=1)
-    patience: timedelta = PATIENCE
+    patience: timedelta = STALL_TIMEOUT
 
 
-class Need(Enum):
+class UpgradeNeed(Enum):
     NONE = auto()
     WAITING = auto()
     UNDER_WAY = auto()
 
 
 @dataclass(frozen=True)
-class Situation:
+class UpgradeState:
     # As it is stored.
-    upgrade: Upgrade | None
+    upgrade: AgentUpgrade | None
     pods: Sequence[Pod]
     # Its agent is not the policy's.
     outdated: bool
@@ -46,38 +46,44 @@ class Situation:
 
 
 @dataclass(frozen=True)
-class Step:
-    upgrade: Upgrade | None = None
-    need: Need = Need.NONE
-    claim: Claim | None = None
+class UpgradeStep:
+    upgrade: AgentUpgrade | None = None
+    need: UpgradeNeed = UpgradeNeed.NONE
+    claim: ConditionValue | None = None
 
     @property
-    def conditions(self) -> dict[str, Claim]:
+    def conditions(self) -> dict[str, ConditionValue]:
         return {AGENT_CURRENT: self.claim} if self.claim else {}
 
 
-def next_step(situation: Situation, policy: Policy | None, granted: bool, now: datetime) -> Step:
+def next_step(
+    situation: UpgradeState, policy: UpgradePolicy | None, granted: bool, now: datetime
+) -> UpgradeStep:
     """With no policy nothing starts, and a trial is taken back."""
     upgrade = situation.upgrade
     if upgrade and upgrade.proven:
         return _finishing(upgrade, situation.pods, policy, now)
     if policy is None:
-        return Step()
+        return UpgradeStep()
     if upgrade and upgrade.image == policy.image:
         return _tried(upgrade, situation, policy, now)
     if not situation.outdated:
-        return Step()
+        return UpgradeStep()
     if not situation.settled:
         message = f"it gets the agent {policy.image} once it has pods, and they all serve its current spec"
-        return Step(claim=Claim(False, "UpgradePending", message))
+        return UpgradeStep(claim=ConditionValue(False, "UpgradePending", message))
     if not granted:
-        return Step(
-            None, Need.WAITING, Claim(False, "UpgradePending", f"it waits its turn for {policy.image}")
+        return UpgradeStep(
+            None,
+            UpgradeNeed.WAITING,
+            ConditionValue(False, "UpgradePending", f"it waits its turn for {policy.image}"),
         )
-    return _under_way(Upgrade(image=policy.image, since=now))
+    return _under_way(AgentUpgrade(image=policy.image, since=now))
 
 
-def _tried(upgrade: Upgrade, situation: Situation, policy: Policy, now: datetime) -> Step:
+def _tried(
+    upgrade: AgentUpgrade, situation: UpgradeState, policy: UpgradePolicy, now: datetime
+) -> UpgradeStep:
     if upgrade.failure is None:
         if situation.proven:
             return _under_way(upgrade.replace(proven=True, since=now))
@@ -89,31 +95,39 @@ def _tried(upgrade: Upgrade, situation: Situation, policy: Policy, now: datetime
         f"the agent {upgrade.image} was taken back, and the earlier one goes on serving: {upgrade.failure}. "
         "Once that is mended, turn the upgrade off and on again"
     )
-    return Step(upgrade, claim=Claim(False, "UpgradeFailed", message))
+    return UpgradeStep(upgrade, claim=ConditionValue(False, "UpgradeFailed", message))
 
 
-def _finishing(upgrade: Upgrade, pods: Sequence[Pod], policy: Policy | None, now: datetime) -> Step:
+def _finishing(
+    upgrade: AgentUpgrade, pods: Sequence[Pod], policy: UpgradePolicy | None, now: datetime
+) -> UpgradeStep:
     """A rollout that has stopped getting anywhere does not keep the others waiting."""
     latest = max([upgrade.since, *(pod.created for pod in pods)])
-    is_moving = now - latest <= (policy.patience if policy else PATIENCE)
+    is_moving = now - latest <= (policy.patience if policy else STALL_TIMEOUT)
     if is_moving or any(_is_at_work(pod, now) for pod in pods if not pod.ready):
         return _under_way(upgrade)
     why = _trouble([pod for pod in pods if not pod.ready])
-    return Step(upgrade, claim=Claim(False, "UpgradeStalled", f"not every pod has {upgrade.image}: {why}"))
+    return UpgradeStep(
+        upgrade, claim=ConditionValue(False, "UpgradeStalled", f"not every pod has {upgrade.image}: {why}")
+    )
 
 
-def _under_way(upgrade: Upgrade) -> Step:
-    return Step(upgrade, Need.UNDER_WAY, Claim(False, "Upgrading", f"its pods are moving to {upgrade.image}"))
+def _under_way(upgrade: AgentUpgrade) -> UpgradeStep:
+    return UpgradeStep(
+        upgrade,
+        UpgradeNeed.UNDER_WAY,
+        ConditionValue(False, "Upgrading", f"its pods are moving to {upgrade.image}"),
+    )
 
 
 def _is_at_work(pod: Pod, now: datetime) -> bool:
     """A large model may take longer to load than anyone's patience."""
-    answers = pod.heard is not None and now - pod.heard < _LATELY
-    return answers and not (pod.obstacle or agent_obstacle(pod))
+    answers = pod.last_seen is not None and now - pod.last_seen < _LATELY
+    return answers and not (pod.blocker or agent_blocker(pod))
 
 
 def _trouble(pods: Sequence[Pod]) -> str:
     if not pods:
         return "no pod was made, or none could be emptied; see the Events of the namespace"
-    obstacle = next(filter(None, (pod.obstacle or agent_obstacle(pod) for pod in pods)), None)
+    obstacle = next(filter(None, (pod.blocker or agent_blocker(pod) for pod in pods)), None)
     return obstacle.message if obstacle else f"the pod {pods[0].name} did not become ready"

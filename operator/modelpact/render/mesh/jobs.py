@@ -3,11 +3,11 @@
 import copy
 from collections.abc import Iterable
 
+from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Metadata, Spec
 from modelpact.api.mesh import Staging
 from modelpact.api.names import MANAGED_BY_LABEL, MANAGER, STAGING_DIR, STAGING_PREFIX
 from modelpact.api.pods import Pod
-from modelpact.api.record import Record
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Triton
 from modelpact.render.defaults import Defaults
@@ -40,14 +40,14 @@ def job_template(name: str, revision: str, spec: Spec, staging: Staging, default
 
 
 def stage_job_name(record: Record) -> str:
-    return f"{record.name}-{record.errand[:8]}"
+    return f"{record.name}-{record.staging_hash[:8]}"
 
 
 def stage_job(owner: Metadata, record: Record, staging: Staging) -> Json:
     template = copy.deepcopy(record.template)
     template["spec"]["containers"][0]["args"] += [
         f"--into={folder_of(owner, staging)}",
-        f"--errand={record.errand}",
+        f"--errand={record.staging_hash}",
     ]
     return _job(child_of(owner, stage_job_name(record)), template)
 

@@ -1,10 +1,10 @@
 """The InferenceServices and the ServingRuntime of a revision."""
 
+from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Format, Metadata
 from modelpact.api.mesh import ModelMesh, Runtime
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, GRPC_PORT, HTTP_PORT, MODEL_MESH, REVISION_LABEL
 from modelpact.api.pods import Pod, Resources
-from modelpact.api.record import Record
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import PodSettings
@@ -23,7 +23,7 @@ def mesh_of(record: Record) -> ModelMesh:
 
 def predictor(record: Record) -> Json | None:
     """What ModelMesh is to load. None until it has been staged."""
-    mesh, staged = mesh_of(record), record.on_mesh.staged
+    mesh, staged = mesh_of(record), record.mesh_state.staged
     if mesh.staging and staged is None:
         return None
     format = (staged.format if staged else evident_format(record.spec.model)) or Format.TRITON

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from modelpact.api import crd
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api, ApiError
 from modelpact.controller.permissions import RULES
+from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox.cluster.pki import LIFETIME
 
 NAMESPACE, ACCOUNT = "modelpact-system", "modelpact"

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import aiohttp
 
-from modelpact.controller.kube import Api, ApiError
+from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox import addresses, triton
 from modelpact.sandbox.cluster import bootstrap, controlplane
 from modelpact.sandbox.cluster.directory import Directory

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from modelpact import __version__
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api, ApiError
+from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox.kube import follow
 from modelpact.sandbox.node import logs, status
 from modelpact.sandbox.node.machine import CAPACITY, NAME, Machine

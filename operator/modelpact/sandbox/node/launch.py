@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api
+from modelpact.kube.client import Api
 from modelpact.sandbox.node import sources
 from modelpact.sandbox.node.machine import Image
 from modelpact.sandbox.node.sources import SourceError

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api, ApiError
+from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox import host
 from modelpact.sandbox.cluster.directory import Directory
 from modelpact.sandbox.environment import SYSTEM_PATH, for_triton, network

@@ -6,7 +6,7 @@ import shutil
 from contextlib import suppress
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import ApiError
+from modelpact.kube.client import ApiError
 from modelpact.sandbox import addresses
 from modelpact.sandbox.node import status, volumes
 from modelpact.sandbox.node.container import RETRY_SECONDS, Container

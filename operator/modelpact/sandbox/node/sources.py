@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api, ApiError
+from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox.node.machine import CAPACITY
 
 _UNITS = {

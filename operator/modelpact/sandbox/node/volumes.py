@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from modelpact.api.schema import Json
-from modelpact.controller.kube import Api
+from modelpact.kube.client import Api
 from modelpact.sandbox.node import sources
 from modelpact.sandbox.node.sources import SourceError
 

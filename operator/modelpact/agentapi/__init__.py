@@ -1,0 +1,1 @@
+"""What the operator and its agents exchange, and what is stored between releases."""

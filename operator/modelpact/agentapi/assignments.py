@@ -1,0 +1,96 @@
+"""What the operator and a pool's agents tell each other. It is stored, so fields may only be added."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from modelpact.agentapi.message import Message
+from modelpact.agentapi.record import Record, Token
+from modelpact.agentapi.replacement import Replacement
+from modelpact.agentapi.report import AgentReport
+from modelpact.api.schema import Json
+
+ASSIGNMENTS_KEY, CONFIG_HASH_KEY = "seating.json", "edition"
+# A pod has this many. Each model takes one label and at least one slot, so this bounds both the pod's labels
+# and its ConfigMaps.
+SLOTS = 500
+
+
+class ModelManifest(Message):
+    """One revision, with all that an agent needs to fetch, verify and serve it."""
+
+    record: Record = Field(alias="record")
+    # In base64, by the sample's name.
+    samples: dict[str, str] = Field({}, alias="samples")
+
+
+class Assignment(Message):
+    """One ModelDeployment's place on one pod."""
+
+    # Empty where the seating was lost, and only the pod's labels told of the model.
+    uid: str = Field("", alias="uid")
+    # The files of its orders, the one most wanted last. With none, the agent keeps what it has.
+    manifests: list[str] = Field([], alias="orders")
+    # The last order is only to be fetched: until its size is known, no memory is set aside for it.
+    fetch_only: bool = Field(False, alias="fetchOnly")
+
+    # The rest is the operator's own note.
+    memory: int = Field(0, alias="memory")
+    slots: int = Field(1, alias="slots")
+    copies: int = Field(1, alias="copies")
+    # What clients call the revisions.
+    names: list[str] = Field([], alias="names")
+    # The revision that the agent last said it holds under such a name.
+    active_revision: str | None = Field(None, alias="holding")
+    # The Service has stopped selecting the pod, and the copy waits for old connections to end.
+    leaving: bool = Field(False, alias="leaving")
+    # When its revisions last changed, or it began to leave.
+    since: datetime | None = Field(None, alias="since")
+
+    @property
+    def revisions(self) -> list[str]:
+        return [revision_of(file) for file in self.manifests]
+
+
+class PodAssignments(Message):
+    # By the resource's name.
+    assignments: dict[str, Assignment] = Field({}, alias="seats")
+
+
+class AssignmentReport(Message):
+    uid: Token = Field(alias="uid")
+    active_revision: Token | None = Field(None, alias="holding")
+    # What it holds is loaded, and has passed the gate, in the Triton process that runs now.
+    serving: bool = Field(False, alias="serving")
+    revisions: dict[Token, AgentReport] = Field({}, alias="revisions", max_length=4)
+
+
+class PoolReport(Message):
+    """A pool agent's answer to GET /report."""
+
+    config_hash: Token = Field("", alias="edition")
+    assignments: dict[Token, AssignmentReport] = Field({}, alias="seats", max_length=2 * SLOTS)
+
+
+class PoolFallback(Message):
+    """The revision of a pool that last had a ready pod. Only the operator reads it."""
+
+    revision: str = Field(alias="revision")
+    # The fields of the spec that shape a pod, and the Triton image that it got.
+    settings: Json = Field(alias="settings")
+    image: str | None = Field(None, alias="image")
+    # The revision that Replace is putting in its place, and how that stands if it is held up.
+    attempted: str | None = Field(None, alias="attempted")
+    replacement: Replacement | None = Field(None, alias="replacement")
+
+
+def manifest_file_name(name: str, revision: str, checksum: str) -> str:
+    return f"{name}.{revision}.{checksum}.json"
+
+
+def revision_of(file: str) -> str:
+    return file.split(".")[1]
+
+
+def checksum_of(file: str) -> str:
+    return file.split(".")[2]

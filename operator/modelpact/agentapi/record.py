@@ -1,0 +1,235 @@
+"""What the operator and an agent tell each other. Records are stored, so fields may only be added."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field
+
+from modelpact.agentapi.message import Message
+from modelpact.agentapi.replacement import Replacement
+from modelpact.agentapi.source import SourceVersion
+from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
+from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
+from modelpact.api.report import Report
+from modelpact.api.schema import Json, fingerprint
+from modelpact.api.status import MAX_VIOLATIONS, Violation
+
+RECORD_KEY = "record.json"
+CONFIG_KEY = "config.pbtxt"
+MAX_CONFIG = 64 * 1024
+MAX_LOAD_ERRORS = 16
+MAX_REPORT = 384 * 1024
+# The rest of a report is for what the pod finds later.
+MAX_RESULT = MAX_REPORT - 64 * 1024
+
+Token = Annotated[str, Field(max_length=256)]
+Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
+
+
+def sample_key(index: int) -> str:
+    return f"sample-{index}.npz"
+
+
+def has_sequences(config: str) -> bool:
+    """Whether config.pbtxt text has a sequence batcher, outside its comments and strings."""
+    code = re.sub(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", "", config)
+    return re.search(r"\bsequence_batching\b", code) is not None
+
+
+class State(StrEnum):
+    UNDECIDED = "Undecided"
+    ADMITTED = "Admitted"
+    REFUSED = "Refused"
+
+
+class VersionRule(StrEnum):
+    """How a revision's model and version folder are chosen among the files."""
+
+    # The folder that spec.model.version names, or the latest, and always under its own number.
+    EXACT = "Exact"
+    # The resource holds a `version: 1` that the CRD of format 1 may have filled in. The record leaves it out.
+    # Where leaving it out and asking for 1 would choose different folders, the revision is refused.
+    AMBIGUOUS = "Ambiguous"
+    # As format 1 chose. A revision that was admitted so must load the same files, under the same number.
+    FORMAT_1 = "Format1"
+
+
+class VerificationResult(Message):
+    """One run of the full suite."""
+
+    attempt: Token = Field(alias="attempt")
+    report: Report = Field(alias="report")
+    digest: Digest | None = Field(None, alias="digest")
+    # What was loaded, without labels. None if nothing was.
+    contract: Contract | None = Field(None, alias="contract")
+    batching: Batching | None = Field(None, alias="batching")
+    answer_shapes: dict[Token, Annotated[list[int], Field(max_length=MAX_RANK + 1)]] = Field(
+        {}, alias="answerShapes", max_length=MAX_TENSORS
+    )
+    config: str = Field("", alias="config", max_length=MAX_CONFIG)
+    # The number that the model is served under. An agent of format 1 does not tell it.
+    version: int | None = Field(None, alias="version", ge=0)
+    # The model, or a member of its ensemble, keeps state between the requests of a sequence.
+    sequential: bool | None = Field(None, alias="sequential")
+
+
+class SourceDigest(Message):
+    """What the source held when it was read for one value of verify-at."""
+
+    verify_at: Token = Field(alias="verifyAt")
+    digest: Digest | None = Field(None, alias="digest")
+
+
+class StagedModel(Message):
+    """A model that has been put where ModelMesh reads it, and what its files showed."""
+
+    uri: str = Field(alias="uri", max_length=1024)
+    format: Format = Field(alias="format")
+    result: VerificationResult = Field(alias="examination")
+
+
+class ModelMeshState(Message):
+    """What became of a revision on ModelMesh, where no agent keeps it."""
+
+    staged: StagedModel | None = Field(None, alias="staged")
+    # Why ModelMesh did not load earlier stages. Each may reveal the shape of an output.
+    load_errors: list[str] = Field([], alias="loadErrors")
+    swept: bool = Field(False, alias="swept")
+    # Its digest when it was admitted before, or "" if it had none.
+    admitted_with: str | None = Field(None, alias="admittedWith")
+    # When the served name was pointed at it, and the record's `served` when a reply last proved that.
+    since: str | None = Field(None, alias="since")
+    confirmed: int = Field(0, alias="confirmed")
+    # From the latest probe.
+    unreachable: str | None = Field(None, alias="unreachable")
+    findings: Violations = Field([], alias="findings")
+
+
+class AgentUpgrade(Message):
+    """A move of admitted pods to another agent."""
+
+    image: str = Field(alias="image")
+    # When it began, and then when it was proven by a pod that became ready.
+    since: AwareDatetime = Field(alias="since")
+    proven: bool = Field(False, alias="proven")
+    # Why it was taken back.
+    failure: str | None = Field(None, alias="failure")
+
+    @property
+    def on_trial(self) -> bool:
+        return not self.proven and self.failure is None
+
+
+class Record(Message):
+    """One revision: all that its pods need, and what became of it."""
+
+    format: int = Field(2, alias="format")
+    name: str = Field(alias="name")
+    revision: str = Field(alias="revision")
+    # The hash of the spec alone. Revisions share it when only the bytes at the address differ.
+    spec_hash: str = Field(alias="shape")
+    spec: Spec = Field(alias="spec")
+    template: Json = Field(alias="template")
+    # Clocks among one resource's records: when this was last asked for, and when it last began to serve.
+    requested: int = Field(alias="requested")
+    served: int = Field(0, alias="served")
+    rolled_out: bool = Field(False, alias="rolledOut")
+
+    # Changes with `verification` and verify-at, and asks for a new examination.
+    attempt: str = Field(alias="attempt")
+    verify_at: str = Field("", alias="verifyAt")
+    state: State = Field(State.UNDECIDED, alias="state")
+    # The files that its pods must have. Before a verdict, it is set only if earlier files are to be kept.
+    digest: Digest | None = Field(None, alias="digest")
+    # What the address resolved to for those files.
+    source: SourceVersion | None = Field(None, alias="source")
+    # Its digest when it was admitted before, if it is being verified again.
+    admitted_with: Digest | None = Field(None, alias="admittedWith")
+    # Of the files, in bytes. A pool estimates a model's memory from it.
+    size: int | None = Field(None, alias="size")
+    result: VerificationResult | None = Field(None, alias="examination")
+    # The codes that it was admitted with. No later change of policy lets them keep a new pod from serving.
+    tolerated: list[str] = Field([], alias="tolerated")
+    source_digest: SourceDigest | None = Field(None, alias="reading")
+    # The one pod that examines an admitted revision again. The others are left to their traffic.
+    verifier_pod: str | None = Field(None, alias="examiner")
+    # Changes when an agent must act. Agents repeat it, which shows whether their mount is up to date.
+    config_hash: str = Field("", alias="edition")
+    mesh: ModelMeshState | None = Field(None, alias="mesh")
+    upgrade: AgentUpgrade | None = Field(None, alias="upgrade")
+    replacement: Replacement | None = Field(None, alias="replacement")
+    # An earlier try showed that it serves sequences, so its template lets connections last.
+    sequential: bool | None = Field(None, alias="sequential")
+    # In a pool, the copies that it last asked for. A suspended member keeps that many.
+    copies: int | None = Field(None, alias="copies")
+    # Read it through `has_filled_version`, since format 1 does not have it.
+    version_filled: bool | None = Field(None, alias="versionFilled")
+
+    @property
+    def has_filled_version(self) -> bool:
+        """Whether the resource has a `version: 1` that the CRD of format 1 may have filled in."""
+        if self.version_filled is None:
+            return self.format == 1 and self.spec.model.version == 1
+        return self.version_filled
+
+    @property
+    def version_rule(self) -> VersionRule:
+        if self.state is State.ADMITTED and self.result and self.result.version is None:
+            return VersionRule.FORMAT_1
+        return VersionRule.AMBIGUOUS if self.has_filled_version else VersionRule.EXACT
+
+    @property
+    def required_source(self) -> SourceVersion | None:
+        """What its pods must fetch. None while any files at the address will do."""
+        return self.source or (SourceVersion(digest=self.digest) if self.digest else None)
+
+    @property
+    def served_version(self) -> int:
+        told = self.result.version if self.result else None
+        return (self.spec.model.version or 1) if told is None else told
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether it is known to serve sequences. Of a format 1 examination, only the config tells."""
+        examination = self.result
+        configs = f"{self.spec.model.config}\n{examination.config if examination else ''}"
+        return bool(self.sequential or (examination and examination.sequential) or has_sequences(configs))
+
+    @property
+    def mesh_state(self) -> ModelMeshState:
+        return self.mesh or ModelMeshState()
+
+    @property
+    def staging_hash(self) -> str:
+        """Changes when a staging Job must be run anew."""
+        return fingerprint(self.revision, self.requested, self.attempt, self.mesh_state.load_errors)
+
+    @property
+    def resource(self) -> ModelDeployment:
+        return ModelDeployment(metadata=Metadata(name=self.name), spec=self.spec)
+
+    @property
+    def pool(self) -> str | None:
+        return self.spec.pool.name if self.spec.pool else None
+
+    @property
+    def needs_verification(self) -> bool:
+        return self.result is None or self.result.attempt != self.attempt
+
+    @property
+    def needs_source_check(self) -> bool:
+        return self.state is State.ADMITTED and (
+            not self.source_digest or self.source_digest.verify_at != self.verify_at
+        )
+
+    @property
+    def is_superseded(self) -> bool:
+        """The source holds other bytes now, and with no pin against it they become a new revision."""
+        changed = self.source_digest is not None and self.source_digest.digest not in (None, self.digest)
+        return changed and not self.spec.model.digest
+
+    @property
+    def awaits_verdict(self) -> bool:
+        """Its examination does not answer the current spec and verify-at."""
+        return self.needs_verification or self.needs_source_check or self.is_superseded

@@ -1,0 +1,1 @@
+"""What the operator and the agent need as long-running processes: logs, an HTTP server, little memory."""

@@ -1,0 +1,27 @@
+"""Keeping the agent small, since it works for seconds and then rests for months."""
+
+import ctypes
+import os
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+
+
+def tune_allocator() -> None:
+    """Call this before any thread starts, and before NumPy is imported."""
+    # No probe multiplies matrices, and OpenBLAS would start a thread for each core of the node.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Each thread would get a heap of its own, whose free end cannot be given back.
+    _glibc("mallopt", _M_ARENA_MAX, 1)
+    # A download's buffers are used again, and not faulted in anew for each chunk.
+    _glibc("mallopt", _M_MMAP_THRESHOLD, 8 * 2**20)
+    _glibc("mallopt", _M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+def release_free_memory() -> None:
+    """Return to the system what a download or a probe has freed."""
+    _glibc("malloc_trim", 0)
+
+
+def _glibc(name: str, *arguments: int) -> None:
+    if function := getattr(ctypes.CDLL(None), name, None):  # Another C library may lack it.
+        function(*arguments)

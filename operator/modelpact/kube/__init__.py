@@ -1,0 +1,1 @@
+"""Kubernetes plumbing: a client, watches, a work queue, leader election, conditions and owned objects."""

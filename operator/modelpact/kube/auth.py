@@ -1,0 +1,70 @@
+"""Credentials for the API server, from the pod or from a kubeconfig."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+from modelpact.kube.client import Api
+
+
+class LoginError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Login:
+    configuration: Any
+    namespace: str
+
+    @property
+    def server(self) -> str:
+        return str(self.configuration.host)
+
+    def session(self) -> aiohttp.ClientSession:
+        settings = self.configuration
+
+        async def authorize(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            # Asked for each request, because tokens are rotated.
+            for setting in (await settings.auth_settings()).values():
+                if setting["value"]:
+                    request.headers[setting["key"]] = setting["value"]
+            if settings.tls_server_name:
+                request.server_hostname = settings.tls_server_name
+            return await send(request)
+
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=RESTClientObject(settings).ssl_context, limit=0),
+            middlewares=(authorize,),
+            proxy=settings.proxy,
+            headers={"User-Agent": "modelpact"},
+            timeout=aiohttp.ClientTimeout(total=30, connect=10),
+            read_bufsize=2**21,  # A watch event is one line, and an object may be 1.5 MB.
+        )
+
+    @asynccontextmanager
+    async def api(self) -> AsyncIterator[Api]:
+        async with self.session() as session:
+            yield Api(session, self.server)
+
+
+async def log_in(kubeconfig: str | None = None, context: str | None = None) -> Login:
+    configuration: Any = Configuration()
+    try:
+        if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or os.environ.get("KUBECONFIG")):
+            config.load_incluster_config(client_configuration=configuration)
+            return Login(configuration, "default")
+        await config.load_kube_config(kubeconfig, context, configuration, persist_config=False)
+        contexts, current = config.list_kube_config_contexts(kubeconfig)
+    except Exception as error:  # The loader lets YAML's, the file system's and a plugin's own errors through.
+        raise LoginError(f"cannot use the kubeconfig: {error}; set KUBECONFIG to one that works") from error
+    chosen = next((each for each in contexts if each["name"] == context), current)
+    return Login(configuration, chosen["context"].get("namespace") or "default")

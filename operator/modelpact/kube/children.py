@@ -1,0 +1,109 @@
+"""Writing the objects that one resource owns, and only those."""
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import GROUP
+from modelpact.api.schema import Json, fingerprint
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.client import MERGE, Api, ApiError
+from modelpact.kube.kinds import Kind
+from modelpact.kube.ownership import controller_of, is_owned, with_foreign_fields_claimed
+
+# No live object has this version, so an apply that carries it can create and cannot take over.
+_ABSENT = "1"
+
+
+class BlockedError(Exception):
+    def __init__(self, obstacle: Blocker) -> None:
+        super().__init__(obstacle.message)
+        self.blocker = obstacle
+
+
+class Children:
+    """Every write carries the version that was read, so a stale operator's write fails."""
+
+    def __init__(self, api: Api, owner: Metadata) -> None:
+        self._owner = owner
+        self._api = api
+        # By kind and name: what was last applied, together with what the object then was.
+        self._applied: dict[tuple[Kind, str], str] = {}
+
+    def require_ours(self, kind: Kind, live: Json | None) -> None:
+        if live is None or is_owned(live, self._owner.uid):
+            return
+        name, owner = live["metadata"]["name"], controller_of(live) or {}
+        if owner.get("apiVersion", "").startswith(f"{GROUP}/") and owner["name"] == self._owner.name:
+            message = (
+                f"the {kind.name} {name} of an earlier {owner['kind']} of this name is still being deleted"
+            )
+            raise BlockedError(Blocker("AwaitingCleanup", message))
+        message = (
+            f"a {kind.name} named {name} exists and is not this resource's; delete it, or use another name"
+        )
+        raise BlockedError(Blocker("NameTaken", message, stalls=True))
+
+    def met(self, kind: Kind) -> set[str]:
+        """The names that we know of at first hand, before any watch tells of them."""
+        return {name for each, name in self._applied if each == kind}
+
+    async def apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
+        metadata = desired["metadata"]
+        try:
+            return await self._apply(kind, desired, live)
+        except ApiError as error:
+            if live or error.status != 409:
+                raise
+            live = await self._api.find(kind.path(metadata["namespace"], metadata["name"]))
+            self.require_ours(kind, live)
+            if live is None or metadata["labels"].items() <= (live["metadata"].get("labels") or {}).items():
+                # The decision was made without it. The next one will read it.
+                self._applied[kind, metadata["name"]] = ""
+                raise
+        await self._apply(kind, desired, live)  # It has lost the labels that it is found by.
+
+    async def _apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
+        metadata = desired["metadata"]
+        path, child = kind.path(metadata["namespace"], metadata["name"]), (kind, metadata["name"])
+        self.require_ours(kind, live)
+        if live and self._applied.get(child) == fingerprint(desired, _content(live)):
+            return
+        version = live["metadata"]["resourceVersion"] if live else _ABSENT
+        try:
+            if live and (fields := with_foreign_fields_claimed(live | {"apiVersion": kind.api_version})):
+                claim = {"metadata": {"resourceVersion": version, "managedFields": fields}}
+                version = (await self._api.patch(path, claim, MERGE))["metadata"]["resourceVersion"]
+            result = await self._api.apply(
+                path, desired | {"metadata": metadata | {"resourceVersion": version}}
+            )
+        except ApiError as error:
+            if not _is_refusal(error):
+                raise
+            message = f"the API server refused the {kind.name} {metadata['name']}: {error}"
+            raise BlockedError(Blocker("ApplyRefused", message, stalls=True)) from error
+        self._applied[child] = fingerprint(desired, _content(result))
+
+    async def delete(self, kind: Kind, live: Json, grace: int | None = None) -> None:
+        metadata = live["metadata"]
+        path = kind.path(metadata["namespace"], metadata["name"])
+        if is_owned(live, self._owner.uid):
+            conditions = {key: metadata[key] for key in ("uid", "resourceVersion")}
+            options = {
+                "preconditions": conditions,
+                "propagationPolicy": "Background",
+                "gracePeriodSeconds": grace,
+            }
+            try:
+                await self._api.delete(path, options)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+            self._applied.pop((kind, metadata["name"]), None)
+
+
+def _is_refusal(error: ApiError) -> bool:
+    # A field that the schema lacks, in what a user passed through, comes back as a 500.
+    return error.status in (400, 403, 413, 422) or "failed to create typed patch object" in str(error)
+
+
+def _content(live: Json) -> Json:
+    metadata = {key: live["metadata"].get(key) for key in ("uid", "labels", "annotations", "ownerReferences")}
+    return metadata | {key: live.get(key) for key in ("spec", "data", "binaryData")}

@@ -1,0 +1,169 @@
+"""A thin client of the Kubernetes API, on plain dicts."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from urllib.parse import urlencode
+
+import aiohttp
+
+from modelpact.api.names import MANAGER
+from modelpact.api.schema import Json
+
+MERGE = "application/merge-patch+json"
+STRATEGIC_MERGE = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+PAGE = 100
+# The API server sends a bookmark every minute, so a watch that is silent for this long is dead.
+SILENCE = 90
+
+
+class ApiError(Exception):
+    """A refusal, or with status 0 an API server that could not be reached or is not ready."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_retryable(self) -> bool:
+        """It says nothing of what was asked, so it is a reason to try again and never one to alarm."""
+        return self.status in (0, 401, 409, 429, 502, 503, 504)
+
+
+class Api:
+    def __init__(
+        self, session: aiohttp.ClientSession, server: str = "", may_write: Callable[[], bool] = lambda: True
+    ) -> None:
+        self._session = session
+        self._server = server.rstrip("/")
+        self._may_write = may_write
+
+    def fenced(self, may_write: Callable[[], bool]) -> "Api":
+        return Api(self._session, self._server, may_write)
+
+    async def get(self, path: str) -> Json:
+        return await self._call("GET", path)
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    async def exists(self, path: str) -> bool:
+        """Only the object's metadata is sent."""
+        try:
+            await self._call("GET", path, accept=_METADATA.format(""))
+        except ApiError as error:
+            if error.status == 404:
+                return False
+            raise
+        return True
+
+    async def select(self, path: str, labels: Mapping[str, str]) -> list[Json]:
+        return list((await self.get(f"{path}?{_selecting(labels)}"))["items"])
+
+    async def metadata_pages(self, path: str, labels: Mapping[str, str]) -> AsyncIterator[Json]:
+        query, rest = f"{path}?{_selecting(labels)}&limit={PAGE}", ""
+        while True:
+            page = await self._call("GET", query + rest, accept=_METADATA.format("List"))
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            rest = "&" + urlencode({"continue": token})
+
+    async def create(self, path: str, body: Json) -> Json:
+        return await self._call("POST", f"{path}?fieldManager={MANAGER}", body)
+
+    async def patch(self, path: str, body: Json | list[Json], content_type: str = STRATEGIC_MERGE) -> Json:
+        return await self._call("PATCH", path, body, content_type)
+
+    async def apply(self, path: str, body: Json) -> Json:
+        query = f"fieldManager={MANAGER}&force=true"
+        return await self._call("PATCH", f"{path}?{query}", body, "application/apply-patch+yaml")
+
+    async def delete(self, path: str, options: Json) -> Json:
+        return await self._call("DELETE", path, options)
+
+    async def watch(self, query: str, version: str, accept: str = "*/*") -> AsyncIterator[Json]:
+        url = f"{self._server}{query}&watch=true&allowWatchBookmarks=true&resourceVersion={version}"
+        timeout = aiohttp.ClientTimeout(connect=10, sock_read=SILENCE)
+        with _reaching():
+            async with self._session.get(url, headers={"Accept": accept}, timeout=timeout) as response:
+                if not response.ok:
+                    raise ApiError(response.status, await response.text())
+                async for line in response.content:
+                    event = json.loads(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"]["code"], event["object"]["message"])
+                    if event["type"] != "BOOKMARK":
+                        yield event
+
+    def metadata_events(
+        self, path: str, labels: Mapping[str, str], version: str, seconds: int
+    ) -> AsyncIterator[Json]:
+        query = f"{path}?{_selecting(labels)}&timeoutSeconds={seconds}"
+        return self.watch(query, version, _METADATA.format(""))
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        body: Json | list[Json] | None = None,
+        content_type: str = "application/json",
+        accept: str = "*/*",
+    ) -> Json:
+        """An API server that is starting denies what its RBAC rules allow, until it has read them."""
+        send = partial(self._send, method, path, body, content_type, accept)
+        try:
+            return await send()
+        except ApiError as error:
+            if error.status not in (403, 500):
+                raise
+            if not await self._is_ready():
+                raise ApiError(0, f"the API server is not ready: {error}") from error
+            if error.status == 500:
+                raise
+        return await send()  # It may have become ready only since.
+
+    async def _is_ready(self) -> bool:
+        try:
+            await self._send("GET", "/readyz", None, "application/json", "*/*")
+        except ApiError as error:
+            return error.status == 404  # A proxy in between may not pass this on.
+        return True
+
+    async def _send(
+        self, method: str, path: str, body: Json | list[Json] | None, content_type: str, accept: str
+    ) -> Json:
+        if method != "GET" and not self._may_write():
+            raise ApiError(0, "this operator may no longer be the leader")
+        # An apply is parsed as YAML, which does not know JSON's surrogate pairs.
+        data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
+        headers = {"Content-Type": content_type, "Accept": accept}
+        with _reaching():
+            async with self._session.request(
+                method, self._server + path, data=data, headers=headers
+            ) as response:
+                is_json = response.content_type == "application/json"
+                answer: Json = await response.json() if is_json else {"message": await response.text()}
+        if not response.ok:
+            raise ApiError(response.status, answer.get("message", ""))
+        return answer
+
+
+def _selecting(labels: Mapping[str, str]) -> str:
+    return urlencode({"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())})
+
+
+@contextmanager
+def _reaching() -> Iterator[None]:
+    try:
+        yield
+    except (aiohttp.ClientError, TimeoutError, ValueError) as error:  # The last is a reply cut short.
+        raise ApiError(0, f"cannot reach the API server: {str(error) or 'timed out'}") from error

@@ -1,0 +1,85 @@
+"""Leader election on a Lease. The Kubernetes client's own cannot create one, and trusts the wall clock."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from modelpact.api.schema import Json
+from modelpact.kube.client import MERGE, Api, ApiError
+from modelpact.kube.kinds import LEASE
+
+logger = logging.getLogger(__name__)
+
+DURATION, RENEW_DEADLINE, RETRY = 15, 10.0, 2.0
+
+
+class LeaseLost(Exception):
+    pass
+
+
+class Lease:
+    def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
+        self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
+        self._path = LEASE.path(namespace, name)
+        # Clocks differ between nodes, so a Lease expires by how long we have seen it unchanged.
+        self._seen: tuple[Json, float] | None = None
+        self._renewed = -RENEW_DEADLINE
+
+    def is_held(self) -> bool:
+        """A process that was frozen runs its workers before it learns that another leads."""
+        return time.monotonic() < self._renewed + RENEW_DEADLINE
+
+    async def acquire(self) -> None:
+        while not await self._try(RENEW_DEADLINE):
+            await asyncio.sleep(RETRY / 2)
+        logger.info("leading, as %s", self._identity)
+
+    async def hold(self) -> None:
+        """Renews the Lease until that has failed for so long that another may soon take it."""
+        while (left := self._renewed + RENEW_DEADLINE - time.monotonic()) > 0:
+            await asyncio.sleep(min(RETRY, left))
+            await self._try(self._renewed + RENEW_DEADLINE - time.monotonic())
+        raise LeaseLost(f"the Lease {self._namespace}/{self._name} could not be renewed")
+
+    async def release(self) -> None:
+        with suppress(ApiError, TimeoutError):
+            async with asyncio.timeout(RETRY):
+                lease = await self._api.get(self._path)
+                if lease["spec"].get("holderIdentity") == self._identity:
+                    await self._write(lease, {"holderIdentity": None})
+
+    async def _try(self, timeout: float) -> bool:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(timeout):
+                taken = await self._take()
+        except (ApiError, TimeoutError) as error:
+            logger.warning("cannot take the Lease: %s", str(error) or "timed out")
+            return False
+        if taken:
+            self._renewed = started
+        return taken
+
+    async def _take(self) -> bool:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        claim: Json = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
+        lease = await self._api.find(self._path)
+        if lease is None:
+            body = {"metadata": {"name": self._name}, "spec": claim | {"acquireTime": now}}
+            await self._api.create(LEASE.path(self._namespace), body)
+            return True
+        spec = lease.get("spec") or {}
+        if self._seen is None or self._seen[0] != spec:
+            self._seen = spec, time.monotonic()
+        if (holder := spec.get("holderIdentity")) != self._identity:
+            if holder and time.monotonic() < self._seen[1] + spec.get("leaseDurationSeconds", DURATION):
+                return False
+            claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
+        await self._write(lease, claim)
+        return True
+
+    async def _write(self, lease: Json, spec: Json) -> None:
+        unchanged = {"resourceVersion": lease["metadata"]["resourceVersion"]}
+        await self._api.patch(self._path, {"metadata": unchanged, "spec": spec}, MERGE)
