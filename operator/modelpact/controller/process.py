@@ -13,7 +13,7 @@ from typing import Any
 from aiohttp import web
 
 from modelpact.controller import metrics
-from modelpact.controller.agents import agents
+from modelpact.controller.agents import Agents, agents
 from modelpact.controller.deployments.observation import Observer
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
 from modelpact.controller.endpointcontract import reconciler as endpoints
@@ -87,26 +87,36 @@ async def _operate(login: Login, api: Api, settings: Settings) -> None:
     metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
     metrics.LEADER.set(1)
     async with agents() as reader:
-        prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
-        board, defaults = PlacementCache(queue.add), settings.defaults
-        on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
-        surveyor = Surveyor(api, kinds, router, prober)
-        inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
-        observer, turns = Observer(api, reader, kinds, inventory), UpgradeLimiter(settings.agent_upgrade)
-        reconcilers = {
-            MODEL_DEPLOYMENT.name: Reconciler(
-                api, observer, polls, defaults, board, turns, on_mesh
-            ).reconcile,
-            MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board, turns).reconcile,
-            ENDPOINT_CONTRACT.name: endpoints.Reconciler(api, surveyor, prober).reconcile,
-        }
         # kopf cancels every task that was made after it started, so it comes last.
         await _until_one_ends(
-            *(work(queue, reconcilers) for _ in range(WORKERS)),
-            watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
-            run_upgrade_scheduler(turns, api, settings.namespaces, queue),
-            watch_resources(login, settings.namespaces, queue),
+            *controller_jobs(api, reader, queue, settings), watch_resources(login, settings.namespaces, queue)
         )
+
+
+def controller_jobs(
+    api: Api, reader: Agents, queue: WorkQueue, settings: Settings
+) -> list[Coroutine[Any, Any, None]]:
+    """Wire the reconcilers, and return their workers, the watches of children and the upgrade scheduler.
+
+    The caller runs these, and queues a resource whenever that resource itself changes.
+    """
+    prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
+    board, defaults = PlacementCache(queue.add), settings.defaults
+    on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
+    surveyor = Surveyor(api, kinds, router, prober)
+    inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
+    observer = Observer(api, reader, kinds, inventory)
+    turns = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
+    reconcilers = {
+        MODEL_DEPLOYMENT.name: Reconciler(api, observer, polls, defaults, board, turns, on_mesh).reconcile,
+        MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board, turns).reconcile,
+        ENDPOINT_CONTRACT.name: endpoints.Reconciler(api, surveyor, prober).reconcile,
+    }
+    return [
+        *(work(queue, reconcilers) for _ in range(WORKERS)),
+        watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
+        run_upgrade_scheduler(turns, api, settings.namespaces, queue),
+    ]
 
 
 async def work(queue: WorkQueue, reconcilers: Mapping[str, Reconcile]) -> None:

@@ -53,8 +53,11 @@ async def watch_resources(login: Login, namespaces: Sequence[str], queue: WorkQu
         logins += 1
         return kopf.AiohttpSession(aiohttp_session=login.session(), server=login.server)
 
+    async def enqueue(event: Json, **_: Any) -> None:
+        enqueue_resource(queue, event)
+
     for kind in OUR_KINDS:
-        kopf.on.event(GROUP, VERSION, kind.plural, id=kind.plural, registry=registry)(_handler(kind, queue))
+        kopf.on.event(GROUP, VERSION, kind.plural, id=kind.plural, registry=registry)(cast(Any, enqueue))
     await kopf.operator(
         registry=registry,
         settings=_settings(),
@@ -66,13 +69,12 @@ async def watch_resources(login: Login, namespaces: Sequence[str], queue: WorkQu
     )
 
 
-def _handler(kind: Kind, queue: WorkQueue) -> Any:
-    async def enqueue(event: Json, **_: Any) -> None:
-        metadata, status = event["object"]["metadata"], event["object"].get("status") or {}
-        listed, answered = event["type"] is None, status.get("observedGeneration") == metadata["generation"]
-        queue.add(Key(kind.name, metadata["namespace"], metadata["name"]), routine=listed and answered)
-
-    return enqueue
+def enqueue_resource(queue: WorkQueue, event: Json) -> None:
+    """Queue the resource of a watch event. An event's type is None if it comes from a listing."""
+    resource = event["object"]
+    metadata, status = resource["metadata"], resource.get("status") or {}
+    listed, answered = event["type"] is None, status.get("observedGeneration") == metadata["generation"]
+    queue.add(Key(resource["kind"], metadata["namespace"], metadata["name"]), routine=listed and answered)
 
 
 class _NoDiffs(kopf.DiffBaseStorage):
