@@ -1,12 +1,13 @@
 import pytest
 
-from modelpact.agent.duties import Duty, examination_of, gate_faults, may_serve, next_duty
+from modelpact.agent.duties import Duty, gate_faults, may_serve, next_duty
 from modelpact.agent.volume import Progress
 from modelpact.agentapi.record import MAX_REPORT, State, VerificationResult
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.report import Report
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.contract import catalogue as codes
+from modelpact.probes.results import verification_result
 from modelpact.probes.verification import Conclusion
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import undecided
@@ -59,7 +60,7 @@ def test_the_gate_holds_a_pod_back_only_for_what_the_revision_was_not_let_in_wit
 def test_an_examination_tells_any_version_that_triton_can_serve(tmp_path, folder):
     linear_model(tmp_path / f"{folder}/model.onnx")
     inspection = inspect_model(resource(), tmp_path)
-    examination = examination_of("attempt", Conclusion(Report(verdict="Pass")), DIGEST, inspection)
+    examination = verification_result("attempt", Conclusion(Report(verdict="Pass")), DIGEST, inspection)
     assert record(State.ADMITTED).replace(result=examination).served_version == folder
 
 
@@ -67,7 +68,7 @@ def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_o
     def examined(axis):
         inputs, outputs = ([(f"{side}{n}", "FP32", [axis] * 16) for n in range(256)] for side in "xy")
         terms = declared_terms(resource(contract=contract(inputs, outputs)).spec)
-        return examination_of("attempt", Conclusion(Report(verdict="Pass"), terms), DIGEST)
+        return verification_result("attempt", Conclusion(Report(verdict="Pass"), terms), DIGEST)
 
     fitting, wide = examined("a"), examined("a" * 64)
 

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from aiohttp import web
 
-from modelpact.agent.duties import drift, examination_of
+from modelpact import __version__
+from modelpact.agent.duties import drift
 from modelpact.agent.mount import Mounts
 from modelpact.agent.worker import FIRST_RETRY, IDLE_POLL, LAST_RETRY
 from modelpact.agentapi.record import Record, SourceDigest, StagedModel, State
-from modelpact.agentapi.report import AgentReport, Phase
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport, Phase
 from modelpact.api.deployment import Format
 from modelpact.artifacts import staging
 from modelpact.artifacts.fetching import Outage, fetch
@@ -20,6 +21,7 @@ from modelpact.artifacts.pinning import check_pin
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import admits, judge
 from modelpact.daemon.http import serve_http
+from modelpact.probes.results import verification_result
 from modelpact.probes.verification import Conclusion, VerificationInput, cut_short, refused, static_checks
 from modelpact.render.extras import FORMATS
 from modelpact.render.pbtxt import backend_of
@@ -34,7 +36,9 @@ async def run(record_folder: Path, volume: Path, listen: str, into: str, errand:
         return web.Response(text="ok")
 
     async def report(_: web.Request) -> web.Response:
-        return web.json_response(text=current.model_dump_json(exclude_none=True))
+        return web.json_response(
+            text=current.replace(release=__version__, level=PROTOCOL_LEVEL).model_dump_json(exclude_none=True)
+        )
 
     async with serve_http(listen, [web.get("/live", live), web.get("/report", report)]):
         mounts, delay = Mounts(record_folder, Path(os.devnull)), FIRST_RETRY
@@ -74,7 +78,7 @@ async def outcome_of(record: Record, volume: Path, into: str) -> AgentReport:
             folder = await asyncio.to_thread(staging.lay_out, inspection, volume / "repository")
             uri = await staging.put(folder, into, os.environ)
             logger.info("staged %s at %s", fetched.digest, uri)
-            found = examination_of(
+            found = verification_result(
                 record.attempt, Conclusion(report, inspection.served), fetched.digest, inspection
             )
             staged = StagedModel(uri=uri, format=_format(inspection), result=found)
@@ -82,7 +86,7 @@ async def outcome_of(record: Record, volume: Path, into: str) -> AgentReport:
         report = cut_short(findings, record.spec.verification)
     except ViolationError as refusal:
         report = refused(resource, refusal.violation)
-    examination = examination_of(record.attempt, Conclusion(report), reading.digest)
+    examination = verification_result(record.attempt, Conclusion(report), reading.digest)
     return AgentReport(source_digest=reading, result=examination)
 
 

@@ -7,11 +7,11 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
+from modelpact import __version__
 from modelpact.agent.duties import (
     Duty,
     crash_during,
     drift,
-    examination_of,
     gate_faults,
     may_serve,
     next_duty,
@@ -21,7 +21,7 @@ from modelpact.agent.mount import Mounted, Mounts
 from modelpact.agent.timings import Timings
 from modelpact.agent.volume import Volume
 from modelpact.agentapi.record import Record, SourceDigest, State
-from modelpact.agentapi.report import AgentReport, Phase, Run
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport, Phase, Run
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Violation
 from modelpact.artifacts.fetching import Outage, fetch
@@ -34,6 +34,7 @@ from modelpact.contract.findings import LOAD, ROW_SEARCH, Finding, arrange
 from modelpact.contract.samples import SampleFiles
 from modelpact.daemon.allocator import release_free_memory
 from modelpact.probes.loading import Loader
+from modelpact.probes.results import verification_result
 from modelpact.probes.serving import discover
 from modelpact.probes.suite import GATE, LIGHT, Suite
 from modelpact.probes.traffic import Traffic
@@ -86,6 +87,10 @@ class Worker:
     def report(self) -> AgentReport:
         mounted, progress = self._mounts.record(), self._volume.progress
         return AgentReport(
+            release=__version__,
+            level=PROTOCOL_LEVEL,
+            pod=self._pod,
+            revision=mounted and mounted.record.revision,
             config_hash=mounted.record.config_hash if mounted else "",
             interrupted=self._interrupted,
             phase=self._phase,
@@ -333,7 +338,7 @@ class Worker:
             self._volume.note(guessed_in=self._mounts.key())
 
     def _conclude(self, record: Record, conclusion: Conclusion) -> None:
-        examination = examination_of(
+        examination = verification_result(
             record.attempt, conclusion, self._volume.progress.digest, self._inspection
         )
         self._volume.note(result=examination)

@@ -5,9 +5,9 @@ from datetime import datetime
 from pydantic import Field
 
 from modelpact.agentapi.message import Message
-from modelpact.agentapi.record import Record, Token
+from modelpact.agentapi.record import Record, Token, Violations
 from modelpact.agentapi.replacement import Replacement
-from modelpact.agentapi.report import AgentReport
+from modelpact.agentapi.report import AgentIdentity, AgentReport
 from modelpact.api.schema import Json
 
 ASSIGNMENTS_KEY, CONFIG_HASH_KEY = "seating.json", "edition"
@@ -63,9 +63,11 @@ class AssignmentReport(Message):
     # What it holds is loaded, and has passed the gate, in the Triton process that runs now.
     serving: bool = Field(False, alias="serving")
     revisions: dict[Token, AgentReport] = Field({}, alias="revisions", max_length=4)
+    # Why the agent cannot act on the assignment, such as a manifest that it cannot read or a full disk.
+    errors: Violations = Field([], alias="errors", exclude_if=lambda errors: not errors)
 
 
-class PoolReport(Message):
+class PoolReport(AgentIdentity):
     """A pool agent's answer to GET /report."""
 
     config_hash: Token = Field("", alias="edition")

@@ -31,10 +31,15 @@ def sample_key(index: int) -> str:
     return f"sample-{index}.npz"
 
 
-def has_sequences(config: str) -> bool:
-    """Whether config.pbtxt text has a sequence batcher, outside its comments and strings."""
+def config_sets(config: str, field: str) -> bool:
+    """Whether config.pbtxt text names a field, outside its comments and strings."""
     code = re.sub(r"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'""", "", config)
-    return re.search(r"\bsequence_batching\b", code) is not None
+    return re.search(rf"\b{field}\b", code) is not None
+
+
+def has_sequences(config: str) -> bool:
+    """Whether config.pbtxt text has a sequence batcher."""
+    return config_sets(config, "sequence_batching")
 
 
 class State(StrEnum):

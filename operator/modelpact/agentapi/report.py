@@ -7,6 +7,10 @@ from pydantic import Field
 from modelpact.agentapi.message import Message
 from modelpact.agentapi.record import SourceDigest, StagedModel, Token, VerificationResult, Violations
 from modelpact.agentapi.source import SourceVersion
+from modelpact.api.status import Prose
+
+# What this release's agent can do and check. `compatibility.py` lists what each level added.
+PROTOCOL_LEVEL = 2
 
 
 class Phase(StrEnum):
@@ -31,9 +35,21 @@ class Timing(Message):
     seconds: float = Field(alias="seconds", ge=0, le=10000000.0)
 
 
-class AgentReport(Message):
-    """An agent's answer to GET /report."""
+class AgentIdentity(Message):
+    """Who sent a report. An agent of level 1 leaves all of this out."""
 
+    release: Token | None = Field(None, alias="release")
+    level: int = Field(1, alias="level", ge=1, exclude_if=lambda level: level == 1)
+    # The pod's name. The agent is not told its UID.
+    pod: Token | None = Field(None, alias="pod")
+
+
+class AgentReport(AgentIdentity):
+    """An agent's answer to GET /report: how one revision is doing in one pod."""
+
+    revision: Token | None = Field(None, alias="revision")
+    # What the record holds that this agent does not know. It then gives no verdict.
+    unsupported: Prose | None = Field(None, alias="unsupported")
     config_hash: Token = Field("", alias="edition")
     phase: Phase = Field(Phase.STARTING, alias="phase")
     # The check that was under way when Triton last went away.

@@ -14,7 +14,7 @@ from modelpact.agent.pool.workers import Copy, Decided, Lodger, Reopened, Trial
 from modelpact.agent.volume import Volume, recall, remember, write
 from modelpact.agentapi.assignments import Assignment, AssignmentReport, revision_of
 from modelpact.agentapi.record import Record, State
-from modelpact.agentapi.report import AgentReport
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.schema import Schema, fingerprint
 from modelpact.daemon.logs import set_log_context
 from modelpact.protocols.endpoints import connect
@@ -53,7 +53,7 @@ class Revision:
         write(self.folder / _ORDER, text)
 
     def report(self) -> AgentReport:
-        report = self.worker.report() if self.worker else AgentReport()
+        report = self.worker.report() if self.worker else AgentReport(level=PROTOCOL_LEVEL)
         # An examination is large, and counts only once Triton has survived all of it.
         told = not self.record.needs_verification or self._house.turns.is_open(self.tag)
         return report.replace(result=None) if told else report

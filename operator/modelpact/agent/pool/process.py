@@ -3,6 +3,7 @@
 import asyncio
 import logging
 
+from modelpact import __version__
 from modelpact.agent.mount import Mounts
 from modelpact.agent.pool.house import House, Storage
 from modelpact.agent.pool.member import Member
@@ -12,6 +13,7 @@ from modelpact.agent.pool.turns import Turns
 from modelpact.agent.process import Settings, routes
 from modelpact.agent.volume import OWN_FOLDER
 from modelpact.agentapi.assignments import Assignment, PoolReport
+from modelpact.agentapi.report import PROTOCOL_LEVEL
 from modelpact.api.targets import Triton
 from modelpact.daemon.http import serve_http
 from modelpact.protocols.control import Control
@@ -33,7 +35,15 @@ class Host:
     def report(self) -> PoolReport:
         key = self.mounts.key()
         seats = {name: member.report(key) for name, member in self._members.items()}
-        return bounded(PoolReport(config_hash=self._edition, assignments=seats))
+        return bounded(
+            PoolReport(
+                release=__version__,
+                level=PROTOCOL_LEVEL,
+                pod=self.house.pod,
+                config_hash=self._edition,
+                assignments=seats,
+            )
+        )
 
     async def is_ready(self) -> bool:
         """The pod's labels outlive a restart of Triton, so it is not ready until their models are back."""

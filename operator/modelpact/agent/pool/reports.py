@@ -27,7 +27,9 @@ def bounded(report: PoolReport) -> PoolReport:
 
 
 def _bare(report: AgentReport) -> AgentReport:
-    return AgentReport(config_hash=report.config_hash, phase=report.phase, size=report.size)
+    return AgentReport(
+        level=report.level, config_hash=report.config_hash, phase=report.phase, size=report.size
+    )
 
 
 def _brief(violations: list[Violation]) -> list[Violation]:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from modelpact.agent.duties import examination_of, with_config
 from modelpact.agentapi.record import Record, SourceDigest, State, VerificationResult
 from modelpact.api.mesh import Staging
 from modelpact.api.report import Report
@@ -16,6 +15,8 @@ from modelpact.controller.modelmesh.rollout import Rollout, can_amend, is_confir
 from modelpact.controller.modelmesh.states import is_settled, load_error, violation_of
 from modelpact.controller.remote.inference_services import Published
 from modelpact.kube.ownership import is_owned
+from modelpact.probes.results import verification_result as examination_of
+from modelpact.probes.results import with_config
 from modelpact.probes.verification import Conclusion, refused
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
