@@ -169,7 +169,7 @@ RUNTIME_TOO_OLD = Code(
     "RuntimeTooOld",
     Stage.ARTIFACT,
     "The model was exported for a newer runtime than the Triton image holds.",
-    "use a newer spec.triton.image, or export the model for the older runtime",
+    "use a newer Triton image, or export the model for the older runtime",
     fatal=True,
 )
 UNSUPPORTED_TENSOR = Code(
@@ -260,7 +260,7 @@ GPU_UNAVAILABLE = Code(
     "GpuUnavailable",
     Stage.LOAD,
     "A GPU was asked for, but Triton found none, or put the model on the CPU.",
-    "check the node's driver, device plugin and container runtime, or remove spec.triton.gpu",
+    "check the node's driver, device plugin and container runtime, or stop asking for a GPU",
     fatal=True,
 )
 

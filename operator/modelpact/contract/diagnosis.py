@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
+from modelpact.contract.runtimes import SettingsPath
 from modelpact.contract.symptoms.load import LOAD, SHAPE_AT_LOAD
 from modelpact.contract.symptoms.request import PASTED, REQUEST
 from modelpact.contract.symptoms.symptom import Symptom
@@ -37,8 +38,10 @@ _POSITIONS = re.compile(
 )
 
 
-def diagnose_load(error: str) -> Violation:
-    found = _match(LOAD, error) or codes.LOAD_FAILED.at(f"Triton could not load the model: {gist(error)}")
+def diagnose_load(error: str, settings: SettingsPath = SettingsPath.PODS) -> Violation:
+    """Turn an error from a load into a violation, whose fix names the fields under `settings`."""
+    found = _match(LOAD, error, settings)
+    found = found or codes.LOAD_FAILED.at(f"Triton could not load the model: {gist(error)}")
     return found.replace(stage=Stage.LOAD)
 
 
@@ -103,7 +106,7 @@ def _ends(text: str) -> str:
     return text if len(text) <= 2 * MAX_ENDS else f"{text[:MAX_ENDS]}\n{text[-MAX_ENDS:]}"
 
 
-def _match(symptoms: Sequence[Symptom], error: str) -> Violation | None:
+def _match(symptoms: Sequence[Symptom], error: str, settings: str = SettingsPath.PODS) -> Violation | None:
     text = _ends(error)
     # A terminal or a chat may have wrapped the lines.
     unwrapped = " ".join(text.split())
@@ -111,5 +114,5 @@ def _match(symptoms: Sequence[Symptom], error: str) -> Violation | None:
         if match := re.search(symptom.pattern, text) or re.search(symptom.pattern, unwrapped):
             # The lines before a match are often another error's.
             line = text.rfind("\n", 0, match.start()) + 1 if match.string is text else 0
-            return symptom.violation(match, gist(text[line:].partition("\n")[0] if line else text))
+            return symptom.violation(match, gist(text[line:].partition("\n")[0] if line else text), settings)
     return None

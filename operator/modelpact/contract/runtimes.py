@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import StrEnum
 
 from modelpact.api.deployment import Spec
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
@@ -10,6 +11,19 @@ from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 DEFAULT_DOMAIN = "ai.onnx"
 # Only NVIDIA's own tags are sure: an image built on one may have replaced a runtime.
 _IMAGE = r"nvcr\.io/nvidia/tritonserver:(\d\d\.\d\d)-py3(@sha256:[0-9a-f]{64})?"
+
+
+class SettingsPath(StrEnum):
+    """Where a user sets Triton's `image`, `gpu` and `resources`, for a fix to name."""
+
+    PODS = "spec.triton"
+    MESH = "spec.modelMesh.runtime"
+    POOL = "the ModelPool's spec"
+
+    @classmethod
+    def of(cls, spec: Spec) -> "SettingsPath":
+        """The path for the target that a spec names."""
+        return cls.POOL if spec.pool else cls.MESH if spec.model_mesh else cls.PODS
 
 
 @dataclass(frozen=True)

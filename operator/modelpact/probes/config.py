@@ -95,7 +95,7 @@ async def device(bench: ProbeContext) -> str:
     raise ViolationError(
         codes.GPU_UNAVAILABLE.at(
             f"a GPU is asked for, but Triton runs {', '.join(sorted(dict(groups)))} on the CPU",
-            field="spec.triton.gpu",
+            field=bench.subject.gpu_field,
             expected="KIND_GPU",
             observed="KIND_CPU",
             fix="set kind: KIND_GPU in the model's own config, and check the node's driver and device plugin",

@@ -78,6 +78,7 @@ class ModelUnderTest:
     recordings: Sequence[Recording] = ()
     # Whether the model must be on a GPU. A string says why that cannot be told here.
     gpu: bool | str = False
+    gpu_field: str = "spec.triton.gpu"
     # The models that a Python model calls. An ensemble's members are found from its config.
     others: Sequence[str] = ()
     # False keeps the search for telling rows within the values that the contract promises.

@@ -13,6 +13,7 @@ from modelpact.artifacts.repository import stage, stage_unbatched
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import diagnose_load
+from modelpact.contract.runtimes import SettingsPath
 from modelpact.probes.verification import Loaded
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import connect
@@ -28,9 +29,10 @@ class Loader:
         *,
         adapted: Callable[[Inspection], Inspection] = lambda inspection: inspection,
         in_place: bool = False,
+        pooled: bool = False,
     ) -> None:
         """With `in_place`, what Triton holds answers until the load is done. The caller must confirm it."""
-        self._adapted, self._in_place = adapted, in_place
+        self._adapted, self._in_place, self._pooled = adapted, in_place, pooled
         self._control = control
         self._repository = repository
         self._urls = urls
@@ -52,7 +54,10 @@ class Loader:
                 raise ViolationError(codes.LOAD_FAILED.at(message, fix="make room on the disk")) from error
             except RequestRejectedError as error:
                 if (amended := amend(inspection, str(error))) is None:
-                    raise ViolationError(diagnose_load(str(error))) from error
+                    settings = (
+                        SettingsPath.POOL if self._pooled else SettingsPath.of(inspection.resource.spec)
+                    )
+                    raise ViolationError(diagnose_load(str(error), settings)) from error
                 inspection = amended
             else:
                 return inspection

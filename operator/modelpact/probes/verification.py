@@ -13,6 +13,7 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, judge
 from modelpact.contract.inference import infer_terms
 from modelpact.contract.recordings import read_recordings
+from modelpact.contract.runtimes import SettingsPath
 from modelpact.contract.samples import SampleFiles, read_samples
 from modelpact.contract.terms import Terms
 from modelpact.probes.context import DEFAULT_BUDGET, ModelUnderTest, Unbatched
@@ -36,6 +37,8 @@ class VerificationInput:
     # Whether messages may quote the text of stored samples. Only for a report to the samples' own user.
     quotes_samples: bool = False
     may_guess: bool = True
+    # Set by a pool's agent, whose resource has the pod's settings in place of spec.pool.
+    pooled: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,6 +114,7 @@ def cut_short(findings: Sequence[Finding], verification: Verification) -> Report
 
 async def subject_of(case: VerificationInput, loaded: Loaded) -> ModelUnderTest:
     spec = case.resource.spec
+    pooled = case.pooled or spec.pool is not None
     known = loaded.inspection.served if loaded.inspection else declared_terms(spec)
     terms = known or await stated_terms(loaded.server, case.resource)
     return ModelUnderTest(
@@ -125,7 +129,8 @@ async def subject_of(case: VerificationInput, loaded: Loaded) -> ModelUnderTest:
         budget=case.budget,
         concurrency=case.concurrency,
         # A twin is offered only where the model has no clients. In a pool, the other members have.
-        shared=loaded.unbatched is None or spec.pool is not None,
+        shared=loaded.unbatched is None or pooled,
+        gpu_field="spec.pool" if pooled else f"{SettingsPath.of(spec)}.gpu",
         quotes_samples=case.quotes_samples,
         may_guess=case.may_guess,
     )

@@ -55,7 +55,7 @@ class Lab:
         resource = models.resource(next(_names), **spec)
         inspection, name = inspect_model(resource, path), resource.model_name
         urls, control = (f"grpc://{self.triton.grpc}", self.triton.http), Control(self.triton.grpc)
-        loader = Loader(control, self.repository, urls)
+        loader = Loader(control, self.repository, urls, pooled=(case or {}).get("pooled", False))
         async with connect(*urls, model=name) as server:
 
             async def load():

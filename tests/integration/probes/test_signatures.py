@@ -126,3 +126,23 @@ def each_output(change):
 async def test_a_gateway_that_spoils_one_encoding_is_caught(served, damage, errors):
     with gateway(served, damage) as proxy:
         assert (await check(served, urls=[f"grpc://{served.grpc}", proxy.url])).errors == errors
+
+
+@pytest.mark.parametrize(
+    ("where", "path"),
+    [
+        ({}, "spec.triton"),
+        ({"modelMesh": {"runtime": {}}}, "spec.modelMesh.runtime"),
+        ({"pool": {"name": "shared"}}, "the ModelPool's spec"),
+        ({"case": {"pooled": True}}, "the ModelPool's spec"),
+    ],
+)
+async def test_a_failed_load_names_the_image_field_of_its_target(lab, where, path):
+    outcome = await lab.python("x", members="import no_such_package", **where)
+    assert f"in {path}.image" in outcome.report.errors[0].fix
+
+
+@pytest.mark.parametrize(("pooled", "field"), [(False, "spec.triton.gpu"), (True, "spec.pool")])
+async def test_a_missing_gpu_is_reported_at_a_field_that_the_resource_has(lab, pooled, field):
+    (error,) = (await lab.python("x", case={"gpu": True, "pooled": pooled})).report.errors
+    assert (error.code, error.field) == ("GpuUnavailable", field)

@@ -91,7 +91,10 @@ async def test_no_value_is_guessed_beyond_a_declared_range(lab):
     assert (await lab.python(QUIET, [bounded], batching=BATCHED)).errors == ["BatchingUnproven"]
 
 
-@pytest.mark.parametrize("where", [{"case": {"gpu": "it cannot be told"}}, {"pool": {"name": "shared"}}])
+@pytest.mark.parametrize(
+    "where",
+    [{"case": {"gpu": "it cannot be told"}}, {"pool": {"name": "shared"}}, {"case": {"pooled": True}}],
+)
 async def test_no_integer_is_guessed_where_an_index_out_of_range_could_harm_others(lab, where):
     outcome = await lab.python(f"{QUIET}.astype('float32')", [IDS], batching=BATCHED, **where)
     assert outcome.errors == ["BatchingUnproven"]

@@ -106,7 +106,7 @@ def _check_versions(path: Path, ir: int, opsets: Mapping[str, int], release: str
                 f"{path.name} has {what} {found}, but {reader}",
                 expected=f"{what} {greatest} or lower" if release else None,
                 observed=f"{what} {found}",
-                fix=f"{export}, or set spec.triton.image to Triton {enough} or later" if enough else export,
+                fix=f"{export}, or use the image of Triton {enough} or later" if enough else export,
             )
         )
 

@@ -20,33 +20,33 @@ RUNTIME = (
     Symptom(
         codes.GPU_UNAVAILABLE,
         r"Paddle in this image was built without CUDA",
-        fix="install paddlepaddle-gpu in spec.triton.image, or remove spec.triton.gpu",
+        fix="install paddlepaddle-gpu in {settings}.image, or remove {settings}.gpu",
     ),
     Symptom(
         codes.GPU_UNAVAILABLE,
         r"TensorRT model .{0,300}must be KIND_GPU",
         "a TensorRT plan runs only on a GPU",
-        "set spec.triton.gpu",
+        "set {settings}.gpu",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
         rf"Unsupported model IR version: (?P<observed>{N}), max supported IR version: (?P<expected>{N})",
         "the model has ONNX IR version {observed}, but the server's ONNX Runtime reads up to {expected}",
-        "export the model with IR version {expected} or lower, or use a newer spec.triton.image",
+        "export the model with IR version {expected} or lower, or set {settings}.image to a newer one",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
         rf"Opset (?P<observed>{N}) is under development{GAP}for domain (?P<domain>[\w.]{{0,64}}) is till "
         rf"opset (?P<expected>{N})",
         "the model has {domain} opset {observed}, but the server's ONNX Runtime reads up to {expected}",
-        "export the model with opset {expected} or lower, or use a newer spec.triton.image",
+        "export the model with opset {expected} or lower, or set {settings}.image to a newer one",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
         r"(?<![\w.:])(?P<op>[\w.]{0,64}:\w{1,128})\(-?\d{1,9}\) is not a registered function/op",
         "the server's ONNX Runtime does not have the operator {op}",
-        "export the model without it, or use a spec.triton.image that has it; a library of custom operators "
-        "is named under model_operations in spec.model.config",
+        "export the model without it, or set {settings}.image to an image that has it; a library of custom "
+        "operators is named under model_operations in spec.model.config",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
@@ -63,14 +63,14 @@ RUNTIME = (
         codes.RUNTIME_TOO_OLD,
         r"Unknown builtin op: (?P<op>\w{1,64}::\w{1,128})",
         "the server's PyTorch does not have the operator {op}",
-        "use a spec.triton.image whose PyTorch has it, or export the model with the image's release",
+        "set {settings}.image to one whose PyTorch has it, or export the model with the image's release",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
         r"exported by Paddle (?P<observed>[\w. ]{1,40}), but the server has Paddle "
         r"(?P<expected>[\w.+]{0,40}\w)",
         "the model was exported by Paddle {observed}, but the server has Paddle {expected}",
-        "install Paddle {observed} in spec.triton.image, or export the model with Paddle {expected}",
+        "install Paddle {observed} in {settings}.image, or export the model with Paddle {expected}",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
@@ -88,7 +88,7 @@ RUNTIME = (
         codes.RUNTIME_TOO_OLD,
         rf"Current Version: (?P<expected>{N}), Serialized Engine Version: (?P<observed>{N})",
         "the plan has serialization version {observed}, but the server's TensorRT reads only {expected}",
-        "build the plan again with the TensorRT of spec.triton.image",
+        "build the plan again with the TensorRT of {settings}.image",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
@@ -100,19 +100,19 @@ RUNTIME = (
         codes.RUNTIME_TOO_OLD,
         r"Version tag does not match|not compatible with this version of TensorRT",
         "the plan was built by another version of TensorRT than the server's",
-        "build the plan again with the TensorRT of spec.triton.image",
+        "build the plan again with the TensorRT of {settings}.image",
     ),
     Symptom(
         codes.GPU_UNAVAILABLE,
         r"expecting compute (?P<observed>[\d.]{1,8}) got compute (?P<expected>[\d.]{0,8}\d)",
         "the plan was built for a GPU of compute capability {expected}, but this one has {observed}",
-        "build the plan on this kind of GPU, or choose the other kind with spec.triton.gpu.product",
+        "build the plan on this kind of GPU, or choose the other kind with {settings}.gpu.product",
     ),
     Symptom(
         codes.GPU_UNAVAILABLE,
         r"no kernel image is available for execution",
         "the image's runtime has no code for this kind of GPU",
-        "use a spec.triton.image that supports the GPU, or choose another with spec.triton.gpu.product",
+        "set {settings}.image to one that supports the GPU, or choose another with {settings}.gpu.product",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,

@@ -18,8 +18,8 @@ class Symptom:
     message: str = "{gist}"
     fix: str | None = None
 
-    def violation(self, match: re.Match[str], gist: str) -> Violation:
-        words = {"gist": gist}
+    def violation(self, match: re.Match[str], gist: str, settings: str) -> Violation:
+        words = {"gist": gist, "settings": settings}
         for name, text in match.groupdict("").items():
             dtype = SPELLINGS.get(text.lower()) if self.code in _ABOUT_DTYPES and name != "tensor" else None
             words[name] = dtype or (re.sub(r", ?", ", ", text) if text[:1] == "[" else text)

@@ -7,6 +7,7 @@ from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.diagnosis import diagnose_load, gist
+from modelpact.contract.runtimes import SettingsPath
 from modelpact.controller.pods import condition_in
 from modelpact.controller.remote.inference_services import Published
 from modelpact.kube.blockers import Blocker
@@ -39,7 +40,7 @@ def violation_of(error: str) -> Violation:
             fix="check the address, and the entry of the storage-config Secret that storageKey names; then "
             "change the modelpact.dev/verify-at annotation",
         )
-    return diagnose_load(error)
+    return diagnose_load(error, SettingsPath.MESH)
 
 
 def job_ending(job: Json, type: str) -> Json | None:
