@@ -6,7 +6,10 @@ They share no code with the real ones. The work is done by generators, which yie
 import json
 from functools import lru_cache
 
+from modelpact.agentapi.report import PROTOCOL_LEVEL
 from tests.fake.storage import Model
+
+LEVEL = {"level": PROTOCOL_LEVEL}
 
 parse = lru_cache(maxsize=1024)(json.loads)
 
@@ -46,7 +49,11 @@ class Runner:
         return self.passed_gate and self.record["state"] != "Refused"
 
     def report(self):
-        return self._report | {"edition": self.record["edition"]}
+        return self._report | {
+            "revision": self.record["revision"],
+            "edition": self.record["edition"],
+            **LEVEL,
+        }
 
     def _work(self):
         while True:
@@ -230,7 +237,7 @@ class PoolAgent:
 
     def report(self):
         members = {name: member.report() for name, member in self._members.items()}
-        return {"edition": self._config_hash, "seats": members}
+        return {"edition": self._config_hash, "seats": members, **LEVEL}
 
     def _follow(self, name, assignment, files):
         """Return whether the member now has all that its assignment asks for."""
@@ -258,13 +265,14 @@ class StagingAgent:
 
     def __init__(self, storage, files, folder):
         self._storage, self._report = storage, {"phase": "Fetching"}
-        self._work = self._stage(parse(files["record.json"]), folder)
+        self._record = parse(files["record.json"])
+        self._work = self._stage(self._record, folder)
 
     def step(self, files):
         next(self._work, None)
 
     def report(self):
-        return self._report
+        return self._report | {"revision": self._record["revision"], **LEVEL}
 
     def _stage(self, record, folder):
         uri = record["spec"]["model"]["uri"]

@@ -50,12 +50,14 @@ class Cluster:
         self._loop, self.log = loop, log
         self.server, self.storage = ApiServer(), Storage()
         self.node = Node(self.server, self.storage)
-        # Each is called once a simulated second. A test may add its own, to assert what must always hold.
+        # What else acts on the cluster, once a simulated second.
         self.every_second = [
             self.server.collect_garbage,
             Workloads(self.server, self.storage).step,
             self.node.step,
         ]
+        # Functions that assert what must always hold. They run every second, and after every write.
+        self.invariants = []
         # With this set, the operator is killed and started again after every write that changes anything.
         self.restarts_after_writes = False
         self._breaches, self._statuses = [], {}
@@ -144,6 +146,9 @@ class Cluster:
         conditions = self.status(name, kind).get("conditions", ())
         return next((condition for condition in conditions if condition["type"] == type), {})
 
+    def codes(self, name):
+        return [violation["code"] for violation in self.status(name).get("violations", ())]
+
     def state(self, name, kind=MODEL):
         """Return Ready, Reconciling or Stalled, and the reason. Both are None while the status is behind."""
         generation = self.server.get(kind, name)["metadata"]["generation"]
@@ -183,6 +188,16 @@ class Cluster:
         records = (self.models_on(pod).get(called) for pod in self.endpoints(name))
         return {record and record["spec"]["model"]["uri"] for record in records}
 
+    def keep_asking(self, name, *uris):
+        """From now on its Service must always have an endpoint, and each must answer with one of these."""
+
+        def is_answered():
+            answers = self.answers(name)
+            assert answers, f"{name} has no endpoint {self.describe()}"
+            assert answers <= set(uris), f"{name} answers with {answers} {self.describe()}"
+
+        self.invariants.append(is_answered)
+
     def events(self, name):
         """Return the reasons of its Events, oldest first."""
         events = (found for _, found in self.server.history if found["kind"] == "Event")
@@ -214,6 +229,7 @@ class Cluster:
                 for step in self.every_second:
                     step()
                 self._check_operator()
+                self._check_invariants()
                 if holds():
                     return True
             return False
@@ -221,8 +237,16 @@ class Cluster:
         return self._loop.run_until_complete(run())
 
     def _after_write(self):
+        try:
+            self._check_invariants()
+        except AssertionError as error:  # Raised here, it would be the operator's to handle.
+            self._breaches.append(str(error))
         if self.restarts_after_writes:
             self.restart_operator()
+
+    def _check_invariants(self):
+        for invariant in self.invariants:
+            invariant()
 
     def _check_status(self, _, resource):
         if resource["kind"] in OUR_KINDS and self._statuses.get(uid(resource)) != resource["status"]:
@@ -230,7 +254,7 @@ class Cluster:
             self._breaches += [f"{breach}: {resource['status']}" for breach in breaches(resource)]
 
     def _check_operator(self):
-        assert not self._breaches, self._breaches
+        assert not self._breaches, self._breaches[0]
         if self._operator and self._operator.task.done():
             self._operator.task.result()
         if crash := next((record for record in self.log if record.exc_info), None):
