@@ -15,7 +15,7 @@ def modelpact(uri, into):
     import asyncio
 
     # The fetch would import its scheme's module only in the call, as the baseline does with boto3.
-    import modelpact.artifacts.storage.s3  # noqa: F401
+    import modelpact.storage.s3  # noqa: F401
     from modelpact.artifacts.fetching import fetch
 
     return lambda: asyncio.run(fetch(uri, Path(into), os.environ)).digest

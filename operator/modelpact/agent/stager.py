@@ -21,9 +21,9 @@ from modelpact.artifacts.pinning import check_pin
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import admits, judge
 from modelpact.daemon.http import serve_http
+from modelpact.formats.table import format_by_backend
 from modelpact.probes.results import verification_result
 from modelpact.probes.verification import Conclusion, VerificationInput, cut_short, refused, static_checks
-from modelpact.render.extras import FORMATS
 from modelpact.render.pbtxt import backend_of
 
 logger = logging.getLogger(__name__)
@@ -92,4 +92,4 @@ async def outcome_of(record: Record, volume: Path, into: str) -> AgentReport:
 
 def _format(inspection: Inspection) -> Format:
     """ModelMesh picks a runtime by it, so a stored config goes by its backend."""
-    return FORMATS.get(backend_of(next(iter(inspection.configs.values()))), inspection.format)
+    return format_by_backend(backend_of(next(iter(inspection.configs.values())))) or inspection.format

@@ -2,7 +2,6 @@
 
 import re
 from enum import StrEnum
-from pathlib import PurePosixPath
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -44,9 +43,6 @@ class Format(StrEnum):
     TRITON = "triton"
 
 
-_BY_SUFFIX = {".onnx": Format.ONNX, ".pt": Format.TORCHSCRIPT, ".plan": Format.TENSORRT, ".py": Format.PYTHON}
-
-
 class Model(Schema):
     uri: Uri = Field(description="One file, a folder, or a tar or zip archive.")
     format: Format | None = Field(None, description="Detected from the files if left out.")
@@ -63,11 +59,6 @@ class Model(Schema):
     config: str = Field(
         "", max_length=64 * 1024, description="Extra config.pbtxt text. It may not contradict other fields."
     )
-
-    @property
-    def evident_format(self) -> Format | None:
-        """As far as it can be told without the files."""
-        return self.format or _BY_SUFFIX.get(PurePosixPath(self.uri.partition("?")[0]).suffix.lower())
 
     @property
     def claim(self) -> str | None:

@@ -4,21 +4,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts.formats import contents, python, torchscript
-from modelpact.artifacts.formats.artifact import head_of, misplaced, reject_placeholder
-from modelpact.artifacts.formats.readers import READERS, format_by_content
-from modelpact.artifacts.formats.tree import listing
 from modelpact.contract.catalogue import ViolationError
+from modelpact.formats import contents
+from modelpact.formats.contents import read_head, reject_placeholder
+from modelpact.formats.errors import layout_error
+from modelpact.formats.folders import listing
+from modelpact.formats.table import FORMATS, format_by_content, format_by_name
 
 MAX_SNIFFED = 64
-_WEIGHTS_ONLY = (".safetensors", ".bin", ".ckpt", ".h5", ".keras", ".pkl", ".joblib", ".pdparams", ".gguf")
+_WEIGHTS_ONLY = {suffix for spec in FORMATS.values() for suffix in spec.weights_only}
 
 
 def format_of(path: Path) -> Format:
     """The format of a file that stands alone. Raises ViolationError if it has none."""
     reject_placeholder(path)
-    named = next((format for format, reader in READERS.items() if reader.claims(path)), None)
-    if named and READERS[named].resembles(head_of(path)):
+    named = format_by_name(path)
+    if named and FORMATS[named].matches_content(read_head(path)):
         return named
     if format := format_by_content(path) or named:
         return format
@@ -27,8 +28,8 @@ def format_of(path: Path) -> Format:
 
 def find_candidates(files: list[Path], format: Format | None) -> dict[Path, Format]:
     """The files that are named as models are, or else those whose content looks like one."""
-    formats = [format] if format else list(READERS)
-    named = {path: known for known in formats for path in files if READERS[known].claims(path)}
+    formats = [format] if format else list(FORMATS)
+    named = {path: known for known in formats for path in files if FORMATS[known].matches_name(path)}
     if named:
         return named
     sniffed = {path: format_by_content(path) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
@@ -37,7 +38,7 @@ def find_candidates(files: list[Path], format: Format | None) -> dict[Path, Form
 
 def exports_among(found: Mapping[Path, Format]) -> dict[Path, Format]:
     """Leave out the checkpoints and training scripts that often lie beside an export."""
-    return {path: format for path, format in found.items() if _is_export(path, format)}
+    return {path: format for path, format in found.items() if FORMATS[format].is_export(path)}
 
 
 def has_weights_or_archive(files: list[Path]) -> bool:
@@ -54,14 +55,14 @@ def shallowest(paths: Iterable[Path]) -> list[Path]:
 def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
     """Prefer a Python model, then the file called `model`. Raises ViolationError if several are left."""
     # A Python model may well load the files beside it.
-    paths = [path for path in found if found[path] is Format.PYTHON] or list(found)
+    paths = [path for path in found if FORMATS[found[path]].owns_folder] or list(found)
     one_format = len({found[path] for path in paths}) == 1
     if one_format and by_usual_name:
         paths = [path for path in paths if path.stem == "model"] or paths
     if len(paths) > 1:
         names = listing([path.relative_to(folder).as_posix() for path in paths])
         by_name = "name it as default_model_filename in spec.model.config"
-        raise misplaced(
+        raise layout_error(
             f"there are {len(paths)} models at the address: {names}",
             f"point spec.model.uri at one of them, or {by_name if one_format else 'set spec.model.format'}",
         )
@@ -77,26 +78,18 @@ def no_model(files: list[Path], folder: Path, format: Format | None) -> Violatio
         for path in files[:MAX_SNIFFED]:
             contents.reject_packed(path)
         if len(files) == 1 and not weights:
-            contents.reject_other_file(files[0], "a model")
-            contents.reject_filler(files[0], "a model")
+            contents.reject_other_type(files[0], "a model")
+            contents.reject_text_or_zeros(files[0], "a model")
     except ViolationError as cause:
-        return misplaced(f"{message}: {cause.violation.message}", cause.violation.fix)
+        return layout_error(f"{message}: {cause.violation.message}", cause.violation.fix)
     if format and (others := exports_among(find_candidates(files, None))):
         path, other = next(iter(others.items()))
-        return misplaced(
+        return layout_error(
             f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
         )
-    return misplaced(
+    return layout_error(
         message,
         f"no backend of Triton's reads {weights} by itself: export the model to ONNX, or add a model.py"
         if weights
         else None,
     )
-
-
-def _is_export(path: Path, format: Format) -> bool:
-    if format is Format.PYTHON:
-        return python.defines_model(path)
-    if format is Format.TORCHSCRIPT:
-        return torchscript.is_scripted(path)
-    return True

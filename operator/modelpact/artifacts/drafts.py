@@ -5,18 +5,19 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from modelpact.api.deployment import MODEL_NAME, Format, Spec
 from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
-from modelpact.artifacts.formats import readers, triton
-from modelpact.artifacts.formats.artifact import corrupt
-from modelpact.artifacts.formats.tree import entries, version_of
+from modelpact.artifacts import triton_repository
 from modelpact.artifacts.layout import Layout, Wanted, locate
-from modelpact.artifacts.passed_over import choice_of
+from modelpact.artifacts.selection import choice_of
+from modelpact.formats.errors import corrupt_error
+from modelpact.formats.folders import entries, version_of
+from modelpact.formats.table import FORMATS, read_model
 from modelpact.render.adoption import contract_of, gpu_of, spec_of
-from modelpact.render.pbtxt import ENSEMBLE, ModelConfig, backend_of
+from modelpact.render.pbtxt import ENSEMBLE, backend_of
 
 # An image that is not known, and a GPU: whether the model suits its target is for `lint` to say.
 _ANYWHERE = {"model": {"uri": "file:///"}, "triton": {"image": "unknown", "gpu": {}}}
@@ -44,34 +45,37 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     """Raises Refusal, as inspection does."""
     inside = entries(root) if root.is_dir() else [root]
     if len(inside) == 1 and inside[0].is_file() and is_config(inside[0].name):
-        config = triton.read_config(inside[0])
+        config = triton_repository.read_config(inside[0])
         if not config.ByteSize():
-            raise corrupt(inside[0], "has no settings", "give the path of the model's folder")
+            raise corrupt_error(inside[0], "has no settings", "give the path of the model's folder")
         has_members = backend_of(config) == ENSEMBLE
         return draft_config(config, format, levels_up=root.is_file() + has_members)
     spec = Spec.model_validate(_ANYWHERE)
     layout = locate(root, Wanted(model_name or "", bool(model_name), format, None, ModelConfig()))
     if layout.format is Format.TRITON:
         return _stored(root, layout, spec)
-    artifact = readers.read(layout.format, layout.path, spec)
+    format_spec = FORMATS[layout.format]
+    artifact = read_model(layout.format, layout.path, spec, ModelConfig())
     fields: Json = {"model": {"format": str(layout.format)}}
     notes = {}
     if artifact.signature:
         fields["contract"] = contract_of(artifact.signature).essentials()
     elif artifact.stated_at_load:
         notes["model"] = "The model states its tensors when it loads, and status.signature then shows them."
-    if layout.format is Format.TENSORRT:
+    if format_spec.needs_gpu:
         fields["triton"] = {"gpu": {"count": 1}}
         notes["gpu"] = "A plan runs only on the kind of GPU that built it: add `product`."
     silent = not (artifact.signature or artifact.stated_at_load)
     # One file's address brings only that file, and an ONNX model's external data.
     sources = [each for each in artifact.files.values() if isinstance(each, Path)]
     # A script by another name than model.py is taken to stand alone, whatever lies beside it.
-    alone = layout.format is Format.ONNX or (layout.format is Format.PYTHON and root.name != "model.py")
+    alone = layout.format is Format.ONNX or (
+        format_spec.owns_folder and root.name not in format_spec.default_files
+    )
     needs_folder = root.is_file() and len(sources) > 1 and not alone
-    notes |= _choice_note(root, layout, readers.used_files(layout.path, artifact))
+    notes |= _choice_note(root, layout, artifact.used_files(layout.path))
     # TensorFlow Serving does not name a model after its folder.
-    version_folder = layout.version.folder if layout.format is not Format.TENSORFLOW else None
+    version_folder = None if layout.format is Format.TENSORFLOW else layout.version.folder
     name = _folder_name(version_folder.parent, root) if version_folder else None
     return Draft(fields, name, int(needs_folder), artifact.description if silent else None, notes)
 
@@ -93,9 +97,9 @@ def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0)
 
 def _stored(root: Path, layout: Layout, spec: Spec) -> Draft:
     home, version = layout.path, layout.version
-    written = triton.entry_config(home, ModelConfig())
+    written = triton_repository.entry_config(home, ModelConfig())
     name = home.name if layout.models else written.name or _folder_name(home, root)
-    stored = triton.read(home, version, layout.models, spec, name or "model")
+    stored = triton_repository.read(home, version, layout.models, spec, name or "model")
     fields = spec_of(written, Format.TRITON)
     # The stored configs govern, so nothing of them is repeated but what clients and the scheduler must know.
     fields["model"].pop("config", None)

@@ -11,17 +11,24 @@ from typing import TypeVar
 
 from modelpact.agentapi.source import SourceVersion
 from modelpact.api.status import Violation
-from modelpact.artifacts import archives, digests, encodings, lookup, recognition, unpacking
-from modelpact.artifacts.downloading import Download, missing_weights
-from modelpact.artifacts.storage import file, schemes
-from modelpact.artifacts.storage.bounds import Allowance, confined, place
-from modelpact.artifacts.storage.faults import Changed, Damaged, Fault, Missing, Transient
-from modelpact.artifacts.storage.redaction import redacted, scrubbed
-from modelpact.artifacts.storage.settings import Settings
-from modelpact.artifacts.storage.source import Bundle, Tree
-from modelpact.artifacts.storage.tasks import in_thread
-from modelpact.artifacts.storage.transfer import Progress, Transfer
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, ViolationError
+from modelpact.formats.compression import DamagedArchiveError
+from modelpact.storage import archives, digests, encodings, file, lookup, schemes, unpacking
+from modelpact.storage.downloading import Download
+from modelpact.storage.errors import (
+    CorruptDataError,
+    NotFoundError,
+    SourceChangedError,
+    StorageError,
+    TransientError,
+)
+from modelpact.storage.limits import Allowance, confined, place
+from modelpact.storage.redaction import redacted, scrubbed
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Bundle, Tree
+from modelpact.storage.tasks import in_thread
+from modelpact.storage.transfer import Progress, Transfer
+from modelpact.storage.weights import external_data, fake_weights_error, missing_weights_error
 
 __all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "local", "redacted", "reported"]
 
@@ -77,12 +84,12 @@ async def fetch(
     with reported(f"fetch {redacted(uri)}", environ):
         if version is None or (version.revision is None and version.files is None):
             return await download(None)
-        outage: Fault | None = None
+        outage: StorageError | None = None
         try:
             fetched = await download(version)
             if version.digest in (None, fetched.digest):
                 return fetched
-        except Transient as fault:
+        except TransientError as fault:
             outage = fault
         except Exception:
             # It is gone, denied or not valid. If the address fails too, that failure is the one to report.
@@ -102,7 +109,7 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
         transfer = Transfer(source, settings)
         if isinstance(source, Bundle):
             if name not in await source.extract(transfer, work / "files", work / "layers"):
-                raise Missing("the image has no such file")
+                raise NotFoundError("the image has no such file")
         else:
             entry = await lookup.stat(source, posixpath.join(await lookup.folder_of(source), name))
             await transfer.download({name: entry}, work / "files")
@@ -115,8 +122,8 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
     with reported(f"fetch {relative} beside {redacted(uri)}", environ):
         try:
             name = confined(relative)
-        except Damaged as fault:
-            raise Fault(str(fault), "give a path inside the model's folder") from None
+        except CorruptDataError as fault:
+            raise StorageError(str(fault), "give a path inside the model's folder") from None
         # A folder for each name lets several of these run at once, and beside a fetched model.
         work = into / f"partial-{digests.of_folder({name: ''})[-16:]}"
         return await _run(attempt, uri, work, Settings(environ))
@@ -128,8 +135,14 @@ def local(path: Path, scratch: Path) -> Fetched:
         if path.is_dir():
             return _local_folder(path, scratch / "unpacked")
         if not path.is_file():
-            raise Missing("there is no such file or folder", "give the path of the model")
+            raise NotFoundError("there is no such file or folder", "give the path of the model")
         return _local_file(path, scratch / "unpacked")
+
+
+def needs_unpacking(path: Path) -> bool:
+    """Return whether a local file is packed, or a folder holds only such a file. Raises ViolationError."""
+    with reported(f"read {path}", {}):
+        return archives.is_archive(path) if path.is_file() else unpacking.lone_archive(path) is not None
 
 
 def _local_folder(folder: Path, scratch: Path) -> Fetched:
@@ -138,7 +151,7 @@ def _local_folder(folder: Path, scratch: Path) -> Fetched:
     if fault := file.broken_link_fault(folder):
         raise fault
     if not names:
-        raise Missing("the folder holds no files", "give the path of the model")
+        raise NotFoundError("the folder holds no files", "give the path of the model")
     digest = digests.of_folder({name: digests.sha256(folder / name) for name in names})
     if archive := unpacking.lone_archive(folder):
         _clear(scratch)
@@ -154,11 +167,11 @@ def _local_file(path: Path, scratch: Path) -> Fetched:
     if archives.is_archive(plain):
         return _fetched(unpacking.unpacked(plain, scratch, allowance), digests.of_file(hashes))
     size = plain.stat().st_size
-    for name in recognition.external_data(plain):
+    for name in external_data(plain):
         weights = path.parent / name
         if not weights.is_file():
-            raise missing_weights(name)
-        if fault := recognition.stand_in_for_weights(weights):
+            raise missing_weights_error(name)
+        if fault := fake_weights_error(weights):
             raise fault
         hashes[name] = digests.sha256(weights)
         size += weights.stat().st_size
@@ -179,7 +192,7 @@ async def _run(
             return await attempt(source, settings)
         except BaseException as error:
             await in_thread(_clear, work)
-            if not (isinstance(error, Changed) and restarts):
+            if not (isinstance(error, SourceChangedError) and restarts):
                 raise
             restarts -= 1
         finally:
@@ -202,23 +215,31 @@ def reported(action: str, environ: Mapping[str, str], field: str = "spec.model")
         yield
     except Exception as error:
         fault = _fault(error)
-        code = ARTIFACT_CORRUPT if isinstance(fault, Damaged) else ARTIFACT_UNAVAILABLE
+        code = ARTIFACT_CORRUPT if isinstance(fault, CorruptDataError) else ARTIFACT_UNAVAILABLE
         # A long address must leave room for the cause.
         brief = action if len(action) <= 400 else f"{action[:200]}...{action[-200:]}"
         message = f"cannot {scrubbed(brief, environ)}: {scrubbed(str(fault), environ)}"
         violation = code.at(message, fix=scrubbed(fault.fix, environ).replace("spec.model.", f"{field}."))
-        raise (Outage if isinstance(fault, Transient | Changed) else ViolationError)(violation) from None
+        raise (Outage if isinstance(fault, TransientError | SourceChangedError) else ViolationError)(
+            violation
+        ) from None
 
 
-def _fault(error: Exception) -> Fault:
-    if isinstance(error, Fault):
+def _fault(error: Exception) -> StorageError:
+    if isinstance(error, StorageError):
         return error
+    if isinstance(error, DamagedArchiveError):
+        return CorruptDataError(str(error))
     if not isinstance(error, OSError):
         # Its text could hold anything that a server sent or a variable held.
-        return Fault(f"the storage gave something unexpected ({type(error).__name__})", "check the endpoint")
+        return StorageError(
+            f"the storage gave something unexpected ({type(error).__name__})", "check the endpoint"
+        )
     cause = f"{error.strerror or type(error).__name__}" + (f": {error.filename}" if error.filename else "")
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-        return Fault(f"there is no room for it ({cause})", "free some space, or give the pod a larger volume")
+        return StorageError(
+            f"there is no room for it ({cause})", "free some space, or give the pod a larger volume"
+        )
     if error.errno in (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE):
-        return Transient(cause)
-    return Fault(cause, "check the path and its permissions")
+        return TransientError(cause)
+    return StorageError(cause, "check the path and its permissions")

@@ -8,24 +8,24 @@ from collections.abc import Collection
 from pathlib import Path
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts import candidates
-from modelpact.artifacts.formats import triton
-from modelpact.artifacts.formats.tree import files_under, unwrapped, version_of
+from modelpact.artifacts import candidates, triton_repository
 from modelpact.artifacts.layout import Layout, Wanted
 from modelpact.artifacts.model_versions import Version
+from modelpact.formats.folders import files_under, unwrapped, version_of
+from modelpact.formats.triton import CONFIG
 
 
 def locate(root: Path, wanted: Wanted) -> Layout:
     format, number = wanted.format, wanted.version or 1
     if root.is_file():
-        if root.name == triton.CONFIG or format is Format.TRITON:
+        if root.name == CONFIG or format is Format.TRITON:
             return _stored_layout(root.parent, root.parent, wanted)
         return Layout(format or candidates.format_of(root), root.parent, root, Version(number))
     folder = unwrapped(root)
     files = list(files_under(folder).values())
-    configs = [path for path in files if path.name == triton.CONFIG]
+    configs = [path for path in files if path.name == CONFIG]
     if format is Format.TRITON or (configs and not format):
-        return _stored_layout(folder, triton.repository_of(configs, folder), wanted)
+        return _stored_layout(folder, triton_repository.repository_of(configs, folder), wanted)
     if len(files) == 1:
         return Layout(format or candidates.format_of(files[0]), folder, files[0], Version(number))
     files = [path for path in files if path.name == wanted.extra.default_model_filename] or files
@@ -40,10 +40,10 @@ def locate(root: Path, wanted: Wanted) -> Layout:
 
 
 def _stored_layout(folder: Path, repository: Path, wanted: Wanted) -> Layout:
-    models, home, number = triton.model_folders(repository), repository, wanted.version or 1
+    models, home, number = triton_repository.model_folders(repository), repository, wanted.version or 1
     if models:
-        home = models[triton.entry_of(models, wanted.name, required=wanted.name_is_stated)]
-    folders = triton.allowed_versions(home, triton.entry_config(home, wanted.extra))
+        home = models[triton_repository.entry_of(models, wanted.name, required=wanted.name_is_stated)]
+    folders = triton_repository.allowed_versions(home, triton_repository.entry_config(home, wanted.extra))
     version = Version(number, folders[_folder_for(number, folders)] if folders else None)
     return Layout(Format.TRITON, folder, home, version, models)
 

@@ -8,22 +8,21 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.agentapi.record import VersionRule
 from modelpact.api.deployment import Format, ModelDeployment
-from modelpact.artifacts import format1, model_versions
-from modelpact.artifacts.formats import readers, triton
-from modelpact.artifacts.formats.agreement import Agreement, agree
-from modelpact.artifacts.formats.artifact import Artifact, Source
-from modelpact.artifacts.formats.tree import listing
+from modelpact.artifacts import format1, model_versions, triton_repository
 from modelpact.artifacts.layout import Layout, Wanted, locate
-from modelpact.artifacts.passed_over import Choice, choice_of
+from modelpact.artifacts.selection import Choice, choice_of
+from modelpact.artifacts.signatures import Agreement, agree, as_clients_see
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import shape_at_load
 from modelpact.contract.findings import ARTIFACT, Finding
 from modelpact.contract.signature import Signature
 from modelpact.contract.terms import Terms
+from modelpact.formats.base import Artifact, FileContent
+from modelpact.formats.folders import listing
+from modelpact.formats.table import FORMATS, read_model
 from modelpact.render.config import label_files, triton_config
 from modelpact.render.extras import extra_config, refuse, tensor_clashes
-from modelpact.render.hidden import as_clients_see
 from modelpact.render.pbtxt import batching_of, signature_of
 
 
@@ -41,7 +40,7 @@ class Inspection:
     folder: Path
     signature: Signature | None
     # The repository's contents besides the configs, by relative path.
-    files: Mapping[str, Source]
+    files: Mapping[str, FileContent]
     resource: ModelDeployment
     layout: Layout
     choice: Choice
@@ -103,12 +102,14 @@ def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout) -> In
     spec, choice = resource.spec, None
     try:
         if layout.format is Format.TRITON:
-            stored = triton.read(layout.path, layout.version, layout.models, spec, resource.model_name)
+            stored = triton_repository.read(
+                layout.path, layout.version, layout.models, spec, resource.model_name
+            )
             choice = choice_of(root, layout.chosen, stored.used)
             return _stored_inspection(resource, layout, stored, choice)
-        artifact = readers.read(layout.format, layout.path, spec)
-        named = triton.companions(layout.folder, extra_config(spec)).values()
-        choice = choice_of(root, layout.chosen, [*readers.used_files(layout.path, artifact), *named])
+        artifact = read_model(layout.format, layout.path, spec, extra_config(spec))
+        named = triton_repository.companions(layout.folder, extra_config(spec)).values()
+        choice = choice_of(root, layout.chosen, [*artifact.used_files(layout.path), *named])
         return _inspection(resource, layout, artifact, choice)
     except ViolationError as refusal:
         raise ViolationError((choice or choice_of(root, layout.chosen)).added_to(refusal.violation)) from None
@@ -121,7 +122,7 @@ def amend(inspection: Inspection, error: str) -> Inspection | None:
     Only the load reveals them, one output at a time.
     """
     artifact, learned = inspection.artifact, shape_at_load(error)
-    if not (inspection.format is Format.ONNX and artifact and artifact.signature and learned):
+    if not (FORMATS[inspection.format].exact_output_dims and artifact and artifact.signature and learned):
         return None
     name, shape = learned
     stated = artifact.signature.outputs
@@ -152,7 +153,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact, c
         refuse(tensor_clashes(extra, agreement.terms))
     config = triton_config(resource, agreement.served, layout.format, signature, layout.version.number)
     config.platform = config.platform or artifact.platform
-    if layout.format is Format.PADDLE:
+    if FORMATS[layout.format].needs_runner:
         config.ClearField("default_model_filename")  # It chose the program. The backend must open the runner.
     for key, value in artifact.parameters.items():
         config.parameters[key].string_value = value
@@ -182,7 +183,7 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact, c
 
 
 def _stored_inspection(
-    resource: ModelDeployment, layout: Layout, stored: triton.Stored, choice: Choice
+    resource: ModelDeployment, layout: Layout, stored: triton_repository.Stored, choice: Choice
 ) -> Inspection:
     spec, name = resource.spec, resource.model_name
     configs, files = dict(stored.configs), dict(stored.files)
@@ -199,7 +200,7 @@ def _stored_inspection(
         files |= {f"{name}/{filename}": text.encode() for filename, text in labels.items()}
     description = f"a Triton repository of {listing(list(configs))}" if len(configs) > 1 else "a Triton model"
     source = f", from {choice.chosen}" if choice.chosen.endswith("/") and choice.chosen != "./" else ""
-    written = triton.entry_config(layout.path, extra_config(spec))
+    written = triton_repository.entry_config(layout.path, extra_config(spec))
     findings = (
         _artifact_finding(f"the files are {description}{source}", resource, layout, written, choice),
         _signature_finding(agreement, None, choice, declared=spec.contract is not None),
@@ -245,7 +246,7 @@ def _signature_finding(
     return Finding.skipped("Signature", "the files state no dtypes or shapes")
 
 
-def _named(artifact: Artifact, config: ModelConfig) -> dict[str, Source]:
+def _named(artifact: Artifact, config: ModelConfig) -> dict[str, FileContent]:
     """The version folder, with the model under the name that the config gives it."""
     if not (wanted := config.default_model_filename):
         return dict(artifact.files)
@@ -258,8 +259,8 @@ def _named(artifact: Artifact, config: ModelConfig) -> dict[str, Source]:
     return {path: each for path, each in artifact.files.items() if path.split("/")[0] != usual} | renamed
 
 
-def _companions(layout: Layout, extra: ModelConfig) -> dict[str, Source]:
-    files: dict[str, Source] = dict(triton.companions(layout.folder, extra))
+def _companions(layout: Layout, extra: ModelConfig) -> dict[str, FileContent]:
+    files: dict[str, FileContent] = dict(triton_repository.companions(layout.folder, extra))
     for output in extra.output:
         if output.label_filename and output.label_filename not in files:
             raise ViolationError(

@@ -9,14 +9,15 @@ from typing import Self
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.deployment import Format, Spec
-from modelpact.artifacts import candidates, model_versions
-from modelpact.artifacts.formats import contents, triton
-from modelpact.artifacts.formats.artifact import misplaced
-from modelpact.artifacts.formats.tree import entries, files_under, listing, unwrapped
-from modelpact.artifacts.formats.triton import CONFIG
+from modelpact.artifacts import candidates, model_versions, triton_repository
 from modelpact.artifacts.model_versions import Version, number_of, version_folders
-from modelpact.artifacts.passed_over import choice_of
+from modelpact.artifacts.selection import choice_of
 from modelpact.contract.catalogue import ViolationError
+from modelpact.formats import contents
+from modelpact.formats.errors import layout_error
+from modelpact.formats.folders import entries, files_under, listing, unwrapped
+from modelpact.formats.table import FORMATS
+from modelpact.formats.triton import CONFIG
 from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import backend_of
 
@@ -69,7 +70,7 @@ def locate(root: Path, wanted: Wanted) -> Layout:
     folder = unwrapped(root)
     files = list(files_under(folder).values())
     if not files:
-        raise misplaced("there are no files at the model's address", "point spec.model.uri at the model")
+        raise layout_error("there are no files at the model's address", "point spec.model.uri at the model")
     named = _named_folders(files, folder, wanted)
     if wanted.format in (None, Format.TRITON) and (
         stored := _find_stored(root, folder, files, named, wanted)
@@ -97,7 +98,7 @@ def _named_folders(files: list[Path], top: Path, wanted: Wanted) -> list[Path]:
     def holds_model(folder: Path) -> bool:
         has_versions = bool(version_folders(folder))
         # A config or a model further up owns the folder, as a Python model owns the files that it loads.
-        owners = [*configs, *(path for path in found if found[path] is Format.PYTHON or not has_versions)]
+        owners = [*configs, *(path for path in found if FORMATS[found[path]].owns_folder or not has_versions)]
         if any(owner.parent in folder.parents for owner in owners):
             return False
         inside = _under(files, [folder])
@@ -115,19 +116,21 @@ def _find_stored(
 ) -> Layout | None:
     """The layout of format triton, or None if the model has no config and its format is to be detected."""
     if configs := [path for path in _under(files, named) if path.name == CONFIG]:
-        repository = triton.repository_of(configs, folder)
-    elif named and wanted.name in triton.model_folders(named[0].parent):
+        repository = triton_repository.repository_of(configs, folder)
+    elif named and wanted.name in triton_repository.model_folders(named[0].parent):
         repository = named[0].parent
     elif wanted.format is Format.TRITON:
         return _find_unconfigured(root, folder, files, named, wanted)
     else:
         return None
-    models = triton.model_folders(repository)
+    models = triton_repository.model_folders(repository)
     homes = list(models.values()) or [repository]
     if wanted.name not in models and all(_is_version(home, root) for home in homes):
         return _version_as_home(folder, homes[0].parent, wanted)
     home = (
-        models[triton.entry_of(models, wanted.name, required=wanted.name_is_stated)] if models else homes[0]
+        models[triton_repository.entry_of(models, wanted.name, required=wanted.name_is_stated)]
+        if models
+        else homes[0]
     )
     return _stored_layout(folder, home, models, wanted)
 
@@ -145,7 +148,7 @@ def _find_unconfigured(
         inside = [path for path in entries(home) if path.is_dir() or path.suffix != ".md"]
         if inside and all(path.is_dir() and version_folders(path) for path in inside):
             models = {path.name: path for path in inside}
-            entry = triton.entry_of(models, wanted.name, required=wanted.name_is_stated)
+            entry = triton_repository.entry_of(models, wanted.name, required=wanted.name_is_stated)
             return _stored_layout(folder, models[entry], models, wanted)
     beside = [path for path in entries(home.parent) if path.is_dir()] if named else []
     return _stored_layout(folder, home, {path.name: path for path in beside if version_folders(path)}, wanted)
@@ -168,7 +171,7 @@ def _version_as_home(folder: Path, parent: Path, wanted: Wanted) -> Layout:
 def _stored_layout(folder: Path, home: Path, models: Mapping[str, Path], wanted: Wanted) -> Layout:
     version = model_versions.without_folders(wanted.version, wanted.extra)
     if folders := version_folders(home):
-        policy = triton.entry_config(home, wanted.extra).version_policy
+        policy = triton_repository.entry_config(home, wanted.extra).version_policy
         version = model_versions.choose_version(folders, wanted.version, policy)
     return Layout(Format.TRITON, folder, home, version, models)
 
@@ -184,7 +187,7 @@ def _find_file(root: Path, folder: Path, files: list[Path], wanted: Wanted) -> L
         stored = tuple(sorted({int(above.name) for above in beside.values()}))
         plain = model_versions.without_folders(wanted.version, wanted.extra)
         return Layout(found[path], folder, path, replace(plain, stored=stored))
-    folders = version_folders(home, padded=Format.TENSORFLOW in found.values())
+    folders = version_folders(home, padded=any(FORMATS[format].padded_versions for format in found.values()))
     version = model_versions.choose_version(folders, wanted.version, wanted.extra.version_policy)
     assert version.folder
     try:
@@ -239,7 +242,7 @@ def _model_folder(found: Mapping[Path, Format], root: Path, wanted: Wanted) -> P
     models = sorted({home for home in homes.values() if home.parent in parents})
     if len(models) > 1:
         names = listing([home.relative_to(root).as_posix() for home in models])
-        raise misplaced(
+        raise layout_error(
             f"there are {len(models)} models at the address: {names}; the resource asks for {wanted.name}",
             "point spec.model.uri at one of them, or set spec.model.name to its folder's name",
         )
@@ -249,8 +252,8 @@ def _model_folder(found: Mapping[Path, Format], root: Path, wanted: Wanted) -> P
 def _versions_beside(nearest: list[Path], found: Mapping[Path, Format], root: Path) -> dict[Path, Path]:
     """The models in version folders that lie beside or above the `nearest`, each with its version folder."""
     # The numbered folders beside a Python model are its data, unless they hold Python models too.
-    is_python = any(found[path] is Format.PYTHON for path in nearest)
-    rivals = [path for path in found if found[path] is Format.PYTHON or not is_python]
+    owners = [path for path in found if FORMATS[found[path]].owns_folder]
+    rivals = found if set(owners).isdisjoint(nearest) else owners
     folders = {path: _version_above(path, root, found[path]) for path in rivals}
     return {
         path: above
@@ -264,7 +267,7 @@ def _require_no_other_version_1(path: Path, beside: Mapping[Path, Path], root: P
     first = [other for other, above in beside.items() if above.name == "1"]
     if first and not any(filecmp.cmp(path, other, shallow=False) for other in first):
         names = [model.relative_to(root).as_posix() for model in (path, first[0])]
-        raise misplaced(
+        raise layout_error(
             f"{names[0]} is in no version folder, so it would be served as version 1, which is {names[1]}",
             f"set {model_versions.FIELD} to serve a version folder, or point spec.model.uri at {names[0]}",
         )
@@ -272,6 +275,6 @@ def _require_no_other_version_1(path: Path, beside: Mapping[Path, Path], root: P
 
 def _version_above(path: Path, root: Path, format: Format) -> Path | None:
     """The nearest version folder that holds the file. The name of `root` is not part of the files."""
-    padded = format is Format.TENSORFLOW
+    padded = FORMATS[format].padded_versions
     above = (root / parent for parent in path.relative_to(root).parents[:-1])
     return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)

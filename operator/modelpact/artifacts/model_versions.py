@@ -8,9 +8,9 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelVersionPolicy
 
 from modelpact.api.status import Severity, Violation
-from modelpact.artifacts.formats.tree import entries, files_under, listing, version_of
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
+from modelpact.formats.folders import entries, files_under, listing, version_of
 
 FIELD = "spec.model.version"
 # A version folder, or what was meant for one: 2, 02, v2, version_2, 2.1, 2-new.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from modelpact.artifacts.formats.artifact import Patched, Source
-from modelpact.artifacts.formats.triton import CONFIG
 from modelpact.artifacts.inspection import Inspection
+from modelpact.formats.base import FileContent, Patched
+from modelpact.formats.triton import CONFIG
 from modelpact.render.config import unbatched_config
 from modelpact.render.pbtxt import backend_of, config_text
 
@@ -40,14 +40,14 @@ def with_copies_for_python(inspection: Inspection) -> Inspection:
     return replace(inspection, files=files)
 
 
-def _files_of(inspection: Inspection, name: str) -> dict[str, Source]:
+def _files_of(inspection: Inspection, name: str) -> dict[str, FileContent]:
     prefix = f"{name}/"
     return {
         path.removeprefix(prefix): each for path, each in inspection.files.items() if path.startswith(prefix)
     }
 
 
-def _write(folder: Path, config: ModelConfig, files: Mapping[str, Source]) -> None:
+def _write(folder: Path, config: ModelConfig, files: Mapping[str, FileContent]) -> None:
     # A file left from before may be a hard link to the source, so nothing is ever written over.
     if folder.exists():
         shutil.rmtree(folder)
@@ -56,7 +56,7 @@ def _write(folder: Path, config: ModelConfig, files: Mapping[str, Source]) -> No
         _place(source, folder / name)
 
 
-def _place(source: Source, target: Path) -> None:
+def _place(source: FileContent, target: Path) -> None:
     if isinstance(source, bytes):
         target.write_bytes(source)
     elif isinstance(source, Patched):

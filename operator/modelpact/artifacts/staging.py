@@ -11,18 +11,17 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.names import STAGING_DIR, STAGING_PREFIX
-from modelpact.artifacts import digests
 from modelpact.artifacts.fetching import reported
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import stage
-from modelpact.artifacts.storage import file, schemes
-from modelpact.artifacts.storage.buckets import Bucket
-from modelpact.artifacts.storage.faults import Changed, Denied, Fault, Missing
-from modelpact.artifacts.storage.settings import Settings
-from modelpact.artifacts.storage.source import Entry
-from modelpact.artifacts.storage.tasks import in_thread, retried
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage import digests, file, schemes
+from modelpact.storage.buckets import Bucket
+from modelpact.storage.errors import AccessDeniedError, NotFoundError, SourceChangedError, StorageError
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Entry
+from modelpact.storage.tasks import in_thread, retried
 
 # Only folders with such a name are ever removed.
 _STAGE = re.compile(r"[0-9a-f]{32}")
@@ -79,7 +78,7 @@ async def _hash(bucket: Bucket, entry: Entry) -> str | None:
         async with aclosing(bucket.read(entry, 0, entry.size)) as chunks:
             async for chunk in chunks:
                 await in_thread(state.update, chunk)
-    except (Changed, Denied, Missing):
+    except (SourceChangedError, AccessDeniedError, NotFoundError):
         return None
     return state.hexdigest()
 
@@ -129,13 +128,13 @@ def _for_staging(environ: Mapping[str, str]) -> Mapping[str, str]:
 def _bucket(uri: str, environ: Mapping[str, str]) -> Bucket:
     bucket = schemes.connect(uri, Settings(environ))
     if not isinstance(bucket, Bucket):
-        raise Fault("it is no bucket", "stage in s3://, gs://, Azure Blob or pvc://")
+        raise StorageError("it is no bucket", "stage in s3://, gs://, Azure Blob or pvc://")
     return bucket.for_writing()
 
 
 def _on_disk(uri: str, environ: Mapping[str, str]) -> Path:
     if STAGING_DIR not in environ:
-        raise Fault("pvc:// works only in a cluster", "let the operator start this")
+        raise StorageError("pvc:// works only in a cluster", "let the operator start this")
     return Path(environ[STAGING_DIR], *uri.split("/")[3:])
 
 

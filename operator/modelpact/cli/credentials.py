@@ -4,7 +4,7 @@ import re
 from urllib.parse import unquote
 
 from modelpact.api.addresses import has_password
-from modelpact.artifacts.storage.redaction import redacted
+from modelpact.storage.redaction import redacted
 
 # Query parameters that sign or authorise a request, as in S3's, Google's and Azure's signed addresses.
 _CREDENTIAL = re.compile(r"sig|token|key|secret|pass|pwd|credential|auth|jwt|session|^(code|sas|hmac)$", re.I)

@@ -8,13 +8,13 @@ from pathlib import Path
 import typer
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts import archives, fetching, unpacking
+from modelpact.artifacts import fetching
 from modelpact.artifacts.drafts import Draft, draft_config, draft_files
-from modelpact.artifacts.storage.redaction import scrubbed
 from modelpact.cli.addresses import is_endpoint
 from modelpact.cli.credentials import without_credentials
 from modelpact.cli.exits import Exit, fail, fail_with
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
+from modelpact.storage.redaction import scrubbed
 
 
 def draft_of(source: str, format: Format | None, model_name: str | None) -> Draft:
@@ -29,7 +29,7 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
                 root = asyncio.run(fetching.fetch(source, Path(scratch), os.environ)).root
             elif not (root := Path(source).absolute()).exists():
                 fail(f"there is no file or folder {source}")
-            elif archives.is_archive(root) if root.is_file() else unpacking.lone_archive(root):
+            elif fetching.needs_unpacking(root):
                 root = fetching.local(root, Path(scratch)).root
             return draft_files(root, format, model_name)
     except (ViolationError, fetching.Outage) as error:

@@ -58,6 +58,7 @@ def _manifests(entry: Entry, entries: Sequence[Entry], defaults: Defaults) -> li
 
 
 def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> str:
+    from modelpact.formats.table import format_by_uri
     from modelpact.render.config import triton_config
     from modelpact.render.pbtxt import config_text
 
@@ -68,7 +69,7 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
         titled = titled or len(configs) > 1
         return "\n".join(f"# {name}\n" * titled + config_text(each) for name, each in configs.items())
     spec = resource.spec
-    format = spec.model.evident_format
+    format = format_by_uri(spec.model)
     try:
         config = triton_config(resource, declared_terms(spec), format or Format.TRITON)
     except ViolationError as refusal:

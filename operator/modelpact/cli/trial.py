@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from modelpact.api.deployment import Format, Spec
+from modelpact.api.deployment import Spec
 from modelpact.api.endpoint import Depth
 from modelpact.api.pods import Pod
 from modelpact.api.report import Report
@@ -22,6 +22,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import gist
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, is_fatal
+from modelpact.formats.table import SPECS, format_by_backend
 from modelpact.probes.external import verify_external
 from modelpact.probes.loading import Loader, on_cpu
 from modelpact.probes.verification import (
@@ -42,7 +43,7 @@ from modelpact.render.pod import triton_flags
 from modelpact.render.review import review_spec
 from modelpact.sandbox.errors import SandboxError
 
-LOCAL_BACKENDS = ("onnxruntime", "pytorch", "python", ENSEMBLE)
+LOCAL_BACKENDS = (*(spec.backend for spec in SPECS if spec.runs_locally), ENSEMBLE)
 # One crash may be chance. The operator allows as many.
 RUNS = 2
 
@@ -168,7 +169,7 @@ def _needed(inspection: Inspection) -> list[str]:
             f"the local Triton has no {' or '.join(absent)} backend; serve the model from NVIDIA's image, "
             "and give its address as --endpoint"
         )
-    return [inspection.format, *([Format.TORCHSCRIPT] if "pytorch" in backends else [])]
+    return [inspection.format, *filter(None, map(format_by_backend, backends))]
 
 
 def _announcer(shown: Progress, checks: list[str]) -> Callable[[str], None]:

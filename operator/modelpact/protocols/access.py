@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from modelpact.artifacts.formats import wire
+from modelpact.formats import wire
+from modelpact.formats.errors import MalformedFileError
 from modelpact.protocols.server import MAX_REPLY, ReplyTooLargeError
 
 _MOST_FIELDS = 8192
@@ -33,7 +34,7 @@ class Access:
         """Only raw tensors keep their size when parsed. The rest can take 50 times its length."""
         if len(reply) <= (limit := self.max_reply // 8):
             return
-        with suppress(wire.Malformed):
+        with suppress(MalformedFileError):
             if len(reply) - wire.bulk_of(reply, raw_path, _MOST_FIELDS) <= limit:
                 return
         raise ReplyTooLargeError

@@ -12,12 +12,8 @@ from modelpact.api.schema import Json
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.inference import infer_contract, shares_leading_axis
 from modelpact.contract.signature import Signature
-from modelpact.render.extras import FORMATS
+from modelpact.formats.table import FORMATS, SPECS, format_by_backend, format_by_default_file
 from modelpact.render.pbtxt import backend_of, batching_of, config_text, signature_of
-
-# TensorFlow's platforms are not among these, since they also tell a SavedModel from a GraphDef.
-_IMPLIED_PLATFORMS = ("onnxruntime_onnx", "pytorch_libtorch", "tensorrt_plan")
-_USUAL_FILENAMES = ("model.onnx", "model.pt", "model.plan", "model.py", "model.savedmodel", "model.graphdef")
 
 
 def contract_of(signature: Signature) -> Contract:
@@ -38,9 +34,10 @@ def spec_of(config: ModelConfig, format: Format | None = None) -> Json:
     rest.CopyFrom(config)
     rest.ClearField("name")
     format = format or _format_of(config)
-    if format is not Format.TRITON and FORMATS.get(backend_of(rest)) is format:
+    if format_by_backend(backend_of(rest)) is format:
         rest.ClearField("backend")
-        if rest.platform in _IMPLIED_PLATFORMS:
+        # Where a backend has several platforms, the platform says more, as of a SavedModel or a GraphDef.
+        if FORMATS[format].platforms == (rest.platform,):
             rest.ClearField("platform")
     model: Json = {"format": str(format)}
     versions = list(rest.version_policy.specific.versions)
@@ -59,7 +56,7 @@ def gpu_of(configs: Iterable[ModelConfig]) -> Json:
     """The part of spec.triton that gives these models the GPUs that they ask for."""
     count = 0
     for config in configs:
-        count = max(count, backend_of(config) == "tensorrt")
+        count = max(count, any(spec.needs_gpu and spec.backend == backend_of(config) for spec in SPECS))
         for group in config.instance_group:
             count = max(
                 count, group.kind == ModelInstanceGroup.KIND_GPU, *(index + 1 for index in group.gpus)
@@ -73,7 +70,7 @@ def as_written(served: ModelConfig) -> ModelConfig:
     config.CopyFrom(served)
     if config.version_policy.latest.num_versions == 1:
         config.ClearField("version_policy")
-    if config.default_model_filename in _USUAL_FILENAMES:
+    if format_by_default_file(config.default_model_filename):
         config.ClearField("default_model_filename")
     for field in ("input_pinned_memory", "output_pinned_memory"):
         if getattr(config.optimization, field).enable:
@@ -86,7 +83,7 @@ def as_written(served: ModelConfig) -> ModelConfig:
         if len(config.instance_group) == 1:
             group.ClearField("gpus")
     # This names the file of a Python-based backend, which a native one has no use for.
-    if backend_of(config) in FORMATS:
+    if format_by_backend(backend_of(config)):
         config.ClearField("runtime")
     return config
 
@@ -95,7 +92,7 @@ def _format_of(config: ModelConfig) -> Format:
     backend = backend_of(config)
     # A runtime, or a platform on the Python backend, makes a backend read other files than its usual ones.
     unusual = config.runtime or (backend == "python" and config.platform)
-    return Format.TRITON if unusual else FORMATS.get(backend, Format.TRITON)
+    return Format.TRITON if unusual else format_by_backend(backend) or Format.TRITON
 
 
 def _take_contract(rest: ModelConfig) -> Json | None:

@@ -12,7 +12,8 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated, field_of
 from modelpact.contract.terms import Terms, sizes, spell, travelling
-from modelpact.render.extras import BACKENDS, extra_config, identity_clashes, microseconds, refuse
+from modelpact.formats.table import FORMATS, format_by_backend
+from modelpact.render.extras import extra_config, identity_clashes, microseconds, refuse
 from modelpact.render.overlay import overlay
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 
@@ -31,7 +32,7 @@ def triton_config(
     spec = resource.spec
     extra = extra_config(spec)
     refuse(identity_clashes(extra, resource.model_name, format))
-    config = ModelConfig(name=resource.model_name, backend=BACKENDS.get(format, ""))
+    config = ModelConfig(name=resource.model_name, backend=FORMATS[format].backend)
     version = spec.model.version if version is None else version
     if version not in (None, 1):
         config.version_policy.specific.versions.append(version)
@@ -39,7 +40,8 @@ def triton_config(
     if batching:
         _set_batching(config, batching)
     if terms:
-        _set_tensors(config, terms, signature or Signature((), ()), exact_outputs=format is Format.ONNX)
+        exact = FORMATS[format].exact_output_dims
+        _set_tensors(config, terms, signature or Signature((), ()), exact_outputs=exact)
         _keep_served(extra, terms)
     overlay(config, extra)
     if spec.batching and not batching:
@@ -71,7 +73,7 @@ def unbatched_config(config: ModelConfig, name: str) -> ModelConfig | None:
     )
     # Without inputs and outputs, Triton's auto-complete would turn batching back on.
     spelled_out = config.input and config.output
-    if backend == "python" or backend not in BACKENDS.values() or leans_on_scheduler or not spelled_out:
+    if backend == "python" or not format_by_backend(backend) or leans_on_scheduler or not spelled_out:
         return None
     twin = ModelConfig()
     twin.CopyFrom(config)

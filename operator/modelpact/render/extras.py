@@ -10,18 +10,8 @@ from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.terms import Terms, sizes, spell
+from modelpact.formats.table import FORMATS
 from modelpact.render.pbtxt import ENSEMBLE, PLATFORMS, backend_of, dtype_of, parse_config
-
-BACKENDS = {
-    Format.ONNX: "onnxruntime",
-    Format.TORCHSCRIPT: "pytorch",
-    Format.TENSORRT: "tensorrt",
-    Format.TENSORFLOW: "tensorflow",
-    Format.OPENVINO: "openvino",
-    Format.PYTHON: "python",
-    Format.PADDLE: "python",
-}
-FORMATS = {backend: format for format, backend in BACKENDS.items() if format is not Format.PADDLE}
 
 
 def extra_config(spec: Spec) -> ModelConfig:
@@ -62,13 +52,11 @@ def identity_clashes(extra: ModelConfig, name: str | None, format: Format | None
     filename = extra.default_model_filename
     if filename.startswith("/") or ".." in filename.split("/") or "\0" in filename:
         yield f"has the default_model_filename {filename!r}, which is not inside the model's folder"
-    if format in BACKENDS:
+    if format and (backend := FORMATS[format].backend):
         for named in filter(None, (extra.backend, PLATFORMS.get(extra.platform))):
-            if named != BACKENDS[format]:
-                yield (
-                    f"names the backend {named}, but format {format} runs on {BACKENDS[format]}; "
-                    "format triton takes any"
-                )
+            if named != backend:
+                runs_on = f"format {format} runs on {backend}"
+                yield f"names the backend {named}, but {runs_on}; format triton takes any"
         if extra.HasField("ensemble_scheduling"):
             yield f"describes an ensemble, which needs format triton, not {format}"
     if backend_of(extra) == ENSEMBLE and extra.instance_group:

@@ -13,31 +13,12 @@ from modelpact.api.scalars import nearest
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated
-
-__all__ = [
-    "ENSEMBLE",
-    "MAX_CONFIG_BYTES",
-    "PLATFORMS",
-    "ModelConfig",
-    "backend_of",
-    "batching_of",
-    "config_text",
-    "decode_text",
-    "dtype_of",
-    "parse_config",
-    "signature_of",
-]
+from modelpact.formats.table import SPECS
 
 MAX_CONFIG_BYTES = 1024 * 1024
 ENSEMBLE = "ensemble"
-PLATFORMS = {
-    "onnxruntime_onnx": "onnxruntime",
-    "pytorch_libtorch": "pytorch",
-    "tensorrt_plan": "tensorrt",
-    "tensorflow_savedmodel": "tensorflow",
-    "tensorflow_graphdef": "tensorflow",
-    ENSEMBLE: ENSEMBLE,
-}
+# The backend of each platform.
+PLATFORMS = {platform: spec.backend for spec in SPECS for platform in spec.platforms} | {ENSEMBLE: ENSEMBLE}
 _DTYPES = {DataType.Value(dtype.config_name): dtype for dtype in DType}
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = {

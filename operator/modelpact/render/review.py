@@ -10,7 +10,6 @@ from modelpact.contract.consistency import check_terms, check_verification, chec
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
 from modelpact.render.credentials import credentials_in_pod, credentials_in_spec
-from modelpact.render.mesh.review import review_mesh
 from modelpact.render.quantities import amounts_in_pod, amounts_in_spec, suspicious_size
 
 SPEC = "Spec"
@@ -27,7 +26,7 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
         *check_verification(spec.verification),
         *(check_waived_tensors(terms, spec) if terms else ()),
         *_config(spec),
-        *review_mesh(spec),
+        *_mesh(spec),
         *credentials_in_spec(spec),
         *amounts_in_spec(spec),
     ]
@@ -57,6 +56,14 @@ def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
                 fix=f"add it to the pool's spec.{where}",
             )
     return None
+
+
+def _mesh(spec: Spec) -> Iterator[Violation]:
+    if spec.model_mesh:
+        # This loads every format's reader, and most specs are not for ModelMesh.
+        from modelpact.render.mesh.review import review_mesh
+
+        yield from review_mesh(spec)
 
 
 def _config(spec: Spec) -> Iterator[Violation]:

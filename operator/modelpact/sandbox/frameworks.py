@@ -3,11 +3,11 @@
 `python -m modelpact.sandbox.frameworks FORMAT` installs one; the import hook in Triton's Python runs that.
 """
 
-import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelpact.formats.table import SPECS
 from modelpact.sandbox import packages
 from modelpact.sandbox.errors import SandboxError
 
@@ -15,17 +15,14 @@ from modelpact.sandbox.errors import SandboxError
 PYTHON = "3.11"
 BASE = (f"python={PYTHON}", "numpy<2", "pip")
 SITE_PACKAGES = f"lib/python{PYTHON}/site-packages"
-# NVIDIA's images hold no Paddle, so only the user knows which release theirs has.
-PADDLE = os.environ.get("MODELPACT_PADDLE_VERSION") or "3.3.1"
 
 
 @dataclass(frozen=True)
 class Framework:
     module: str
-    specs: tuple[str, ...] = BASE
-    pip: tuple[str, ...] = ()
-    # Libraries that the framework opens through links, from where they would not find the rest of its prefix.
-    preload: tuple[str, ...] = ()
+    specs: tuple[str, ...]
+    pip: tuple[str, ...]
+    preload: tuple[str, ...]
 
     @property
     def prefix(self) -> Path:
@@ -36,12 +33,9 @@ class Framework:
 
 
 FRAMEWORKS = {
-    "torchscript": Framework(
-        "torch",
-        specs=(*BASE, "pytorch-cpu=2.9"),
-        preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so"),
-    ),
-    "paddle": Framework("paddle", pip=(f"paddlepaddle=={PADDLE}", "numpy<2")),
+    str(spec.format): Framework(local.module, (*BASE, *local.conda), local.pip, local.preload)
+    for spec in SPECS
+    if (local := spec.local_framework)
 }
 
 if __name__ == "__main__":

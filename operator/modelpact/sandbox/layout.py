@@ -9,8 +9,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelpact.formats import paddle
 from modelpact.sandbox import host, packages
-from modelpact.sandbox.frameworks import BASE, FRAMEWORKS, PADDLE, PYTHON, SITE_PACKAGES
+from modelpact.sandbox.frameworks import BASE, FRAMEWORKS, PYTHON, SITE_PACKAGES
 
 # ONNX Runtime is the version in NVIDIA's 25.10 image. Neither needs its requirements here.
 WHEELS = ("--no-deps", "nvidia-pytriton==0.7.0", "onnxruntime==1.23.1")
@@ -107,7 +108,7 @@ exec {_server(prefix)} --backend-directory="$root/backends" --cache-directory={_
 
 def _manifest() -> dict[str, object]:
     """What the import hook needs to find each framework, or to install it."""
-    settings = [f"MODELPACT_CACHE={host.cache()}", f"MODELPACT_PADDLE_VERSION={PADDLE}"]
+    settings = [f"MODELPACT_CACHE={host.cache()}", f"MODELPACT_PADDLE_VERSION={paddle.LOCAL_VERSION}"]
     installer = ["env", *settings, sys.executable, "-P", "-m"]
     return {
         framework.module: {

@@ -1,7 +1,7 @@
 import pytest
 
 from modelpact.artifacts import fetching
-from modelpact.artifacts.storage import tasks, transfer
+from modelpact.storage import tasks, transfer
 from tests.servers.certificates import authority
 from tests.servers.s3 import s3_server
 

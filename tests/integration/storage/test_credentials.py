@@ -2,9 +2,9 @@
 
 import pytest
 
-from modelpact.artifacts.storage import azure
-from modelpact.artifacts.storage.settings import Settings
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage import azure
+from modelpact.storage.settings import Settings
 from tests.servers.hub import hub_server
 from tests.servers.web import Reply, content, files, redirect, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, sha256, shown

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from modelpact.artifacts.fetching import Outage, fetch_beside
-from modelpact.artifacts.storage import web
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage import web
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, content, files, redirect, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, read, sha256, shown, tar

@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 
 from modelpact.artifacts.fetching import fetch_beside
-from modelpact.artifacts.storage.web import basic
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.web import basic
 from tests.servers import web
 from tests.servers.registry import registry_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, link, read, sha256, shown, tar, write

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from modelpact.artifacts.fetching import Outage, fetch_beside
-from modelpact.artifacts.storage import tasks
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage import tasks
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, forward, json, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown, zipped

@@ -219,7 +219,7 @@ def test_a_disk_that_fails_under_lint_is_no_verdict_on_the_model(tmp_path, monke
     def failing(path):
         raise OSError(errno.EIO, "Input/output error")
 
-    monkeypatch.setattr("modelpact.artifacts.digests.sha256", failing)
+    monkeypatch.setattr("modelpact.storage.digests.sha256", failing)
     result = run("lint", "-", "--model", models.linear_model(tmp_path / "model.onnx"))
 
     assert (result.exit_code, "Input/output error" in result.stderr) == (3, True)

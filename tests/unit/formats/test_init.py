@@ -160,6 +160,13 @@ def test_a_config_is_read_as_windows_saves_it_and_an_empty_one_is_refused(tmp_pa
     assert "has no settings" in run(write(path, "")).stderr
 
 
+@pytest.mark.parametrize(("name", "start"), [("model.zip", b"PK\x03\x04"), ("model.tar.gz", b"\x1f\x8b")])
+def test_a_damaged_archive_is_refused_without_a_traceback(tmp_path, name, start):
+    for source in (write(tmp_path / name, start + b"cut"), tmp_path):
+        result = run(source)
+        assert (result.exit_code, "damaged or cut short" in result.stderr) == (1, True)
+
+
 def test_what_the_fields_can_say_leaves_the_config(tmp_path):
     text = """platform: "onnxruntime_onnx" max_batch_size: 8 version_policy {specific {versions: 3}}
     input {name: "x" data_type: TYPE_STRING dims: 1 reshape {}}

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from modelpact.artifacts import digests
 from modelpact.artifacts.fetching import local
+from modelpact.storage import digests
 from tests.unit.storage.trees import MODEL, sha256, tar, write
 
 # Sorting by letter, by locale or folder by folder would each put these in another order.

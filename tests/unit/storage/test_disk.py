@@ -12,8 +12,8 @@ import pytest
 
 from modelpact.api.deployment import SCHEMES
 from modelpact.artifacts.fetching import fetch, fetch_beside, local
-from modelpact.artifacts.storage import schemes, tasks
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage import schemes, tasks
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, write
 
 

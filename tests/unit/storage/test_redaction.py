@@ -1,7 +1,7 @@
 import pytest
 
 from modelpact.artifacts.fetching import redacted
-from modelpact.artifacts.storage.redaction import scrubbed
+from modelpact.storage.redaction import scrubbed
 
 
 @pytest.mark.parametrize(

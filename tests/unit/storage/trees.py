@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import onnx
 
-from modelpact.artifacts import digests
+from modelpact.storage import digests
 
 MODEL = {
     "config.json": b"{}",

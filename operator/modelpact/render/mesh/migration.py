@@ -6,22 +6,12 @@ from dataclasses import dataclass
 from modelpact.api.deployment import MODEL_NAME, Format
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
 from modelpact.api.schema import Json
+from modelpact.formats.table import FORMATS, SPECS
 from modelpact.render.mesh import storage
-from modelpact.render.mesh.review import MESH_FORMATS
 from modelpact.render.metadata import without_empty
 
 KINDS = ("InferenceService", "Predictor")
-_FORMATS = {
-    MESH_FORMATS.get(each, str(each)): each
-    for each in (
-        Format.ONNX,
-        Format.TORCHSCRIPT,
-        Format.TENSORRT,
-        Format.TENSORFLOW,
-        Format.PADDLE,
-        Format.TRITON,
-    )
-}
+_FORMATS = {spec.mesh_name: spec.format for spec in SPECS if spec.converts_from_kserve}
 # Before `model`, a predictor held its settings under the name of the format.
 _OLD_FIELDS = (*_FORMATS, "sklearn", "xgboost", "lightgbm", "pmml", "huggingface")
 _POD_FIELDS = ("nodeSelector", "tolerations", "affinity", "serviceAccountName", "imagePullSecrets")
@@ -120,12 +110,13 @@ def _from_kserve(fields: Json, model: Json, names: Names) -> tuple[Json, list[st
 
 
 def _may_be_on_triton(format: str, model: Json) -> bool:
+    if FORMATS[Format(format)].needs_runner:
+        return False
     if runtime := model.get("runtime"):
-        return not runtime.endswith(_OTHER_RUNTIMES) and format != Format.PADDLE
+        return not runtime.endswith(_OTHER_RUNTIMES)
     # With no runtime named, KServe takes TensorFlow Serving or TorchServe where the protocol allows.
-    if format in (Format.TENSORFLOW, Format.TORCHSCRIPT):
-        return model.get("protocolVersion") in ("v2", "grpc-v2")
-    return format != Format.PADDLE
+    has_own_server = format in (Format.TENSORFLOW, Format.TORCHSCRIPT)
+    return not has_own_server or model.get("protocolVersion") in ("v2", "grpc-v2")
 
 
 def _name_in_arguments(arguments: list[str]) -> str | None:

@@ -8,8 +8,9 @@ from modelpact.api.pods import Pod, Resources
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import PodSettings
+from modelpact.formats.table import FORMATS, SPECS
 from modelpact.render import scheduling
-from modelpact.render.mesh.review import MESH_FORMATS, evident_format
+from modelpact.render.mesh.review import evident_format
 from modelpact.render.metadata import child_of, without_empty
 
 _REPOSITORY = "/models/_triton_models"
@@ -30,7 +31,7 @@ def predictor(record: Record) -> Json | None:
     key = mesh.staging.storage_key if mesh.staging else mesh.storage_key
     return without_empty(
         {
-            "modelFormat": {"name": MESH_FORMATS.get(format, str(format))},
+            "modelFormat": {"name": FORMATS[format].mesh_name},
             "runtime": runtime_name(record),
             "storageUri": staged.uri if staged else record.spec.model.uri,
             "storage": {"key": key} if key else None,
@@ -83,9 +84,7 @@ def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
     spec = {
         "multiModel": True,
         # Nothing lands here by auto-selection, since the runtime goes when its resource does.
-        "supportedModelFormats": [
-            {"name": MESH_FORMATS.get(each, str(each)), "autoSelect": False} for each in Format
-        ],
+        "supportedModelFormats": [{"name": spec.mesh_name, "autoSelect": False} for spec in SPECS],
         "protocolVersions": ["grpc-v2"],
         "grpcEndpoint": "port:8085",
         "grpcDataEndpoint": f"port:{GRPC_PORT}",

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from modelpact.api.deployment import Format, Model, Spec
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
+from modelpact.formats.table import FORMATS, format_by_uri
 from modelpact.render.mesh.storage import located
 
-# ModelMesh's names, where they are not ours. Its Triton adapter lays a model out by them.
-MESH_FORMATS = {Format.TORCHSCRIPT: "pytorch"}
 _STAGE_IT = "set spec.modelMesh.staging"
 
 
 def evident_format(model: Model) -> Format | None:
     """ModelMesh picks no runtime for a lone script, so its suffix tells nothing."""
-    return model.format if model.evident_format is Format.PYTHON else model.evident_format
+    format = format_by_uri(model)
+    return model.format if format is Format.PYTHON else format
 
 
 def review_mesh(spec: Spec) -> Iterator[Violation]:
@@ -38,8 +38,8 @@ def review_mesh(spec: Spec) -> Iterator[Violation]:
         if given:
             message = f"ModelMesh reads the files itself, so spec.model.{name} would have no effect"
             yield codes.INVALID_SPEC.at(message, field=f"spec.model.{name}", fix=f"{_STAGE_IT}, or remove it")
-    if model.format is Format.PADDLE:
-        message = "a Paddle model needs modelpact's runner stored with it"
+    if model.format and FORMATS[model.format].needs_runner:
+        message = f"a {model.format.title()} model needs modelpact's runner stored with it"
         yield codes.INVALID_SPEC.at(message, field="spec.model.format", fix=_STAGE_IT)
     if not (mesh.runtime or evident_format(model)):
         yield codes.INVALID_SPEC.at(

@@ -1,0 +1,84 @@
+"""Reconcile the signature that a model's files state with the contract and the config of its resource."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from modelpact.api.contract import BATCH, Batching, Contract
+from modelpact.api.deployment import Spec
+from modelpact.api.status import Stage, Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.inference import infer_terms, served_terms
+from modelpact.contract.signature import Signature, Stated, compare
+from modelpact.contract.terms import Terms, is_free, spell
+from modelpact.formats.triton import server_fed_inputs
+
+
+@dataclass(frozen=True)
+class Agreement:
+    terms: Terms | None
+    served: Terms | None
+    violations: tuple[Violation, ...] = ()
+    compared: bool = False
+
+
+def agree(contract: Contract | None, batching: Batching | None, signature: Signature | None) -> Agreement:
+    """A model that cannot batch is served without, so that a waiver or the Warn policy can admit it."""
+    if not signature:
+        terms = Terms.of(contract, batching) if contract else None
+        return Agreement(terms, terms)
+    if not contract:
+        fixed = _fixed((*signature.inputs, *signature.outputs)) if batching else []
+        terms = infer_terms(signature, None if fixed else batching)
+        return Agreement(terms, terms, tuple(map(_cannot_batch, fixed)), compared=True)
+    terms = Terms.of(contract, batching)
+    served = served_terms(terms, signature)
+    names = {tensor.name for tensor in (*served.inputs, *served.outputs)}
+    if batching and _fixed(
+        tuple(each for each in (*signature.inputs, *signature.outputs) if each.name in names)
+    ):
+        served = served_terms(Terms(terms.contract, None), signature)
+    return Agreement(terms, served, tuple(compare(terms, signature, Stage.ARTIFACT)), compared=True)
+
+
+def as_clients_see(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
+    """Return a file's signature without the tensors that Triton feeds itself, and before it reshapes any."""
+    fed = server_fed_inputs(extra)
+    wanted = {tensor.name for tensor in spec.contract.outputs} if spec.contract else set()
+    internal = {state.output_name for state in extra.sequence_batching.state} - wanted
+    scattered = {name for batch_output in extra.batch_output for name in batch_output.target_name}
+
+    def client_view(stated: Stated, entries: Any) -> Stated:
+        entry = next((entry for entry in entries if entry.name == stated.name), None)
+        reshaped = entry is not None and (
+            entry.HasField("reshape") or getattr(entry, "allow_ragged_batch", False)
+        )
+        if not (reshaped or stated.name in scattered):
+            return stated
+        dims = entry.dims if entry is not None else ()
+        return replace(stated, shape=(*[BATCH] * bool(spec.batching), *dims) if dims else None)
+
+    return Signature(
+        tuple(client_view(tensor, extra.input) for tensor in signature.inputs if tensor.name not in fed),
+        tuple(
+            client_view(tensor, extra.output) for tensor in signature.outputs if tensor.name not in internal
+        ),
+    )
+
+
+def _fixed(tensors: tuple[Stated, ...]) -> list[Stated]:
+    return [
+        each for each in tensors if each.shape is not None and not (each.shape and is_free(each.shape[0]))
+    ]
+
+
+def _cannot_batch(tensor: Stated) -> Violation:
+    shape = spell(tensor.shape or ())
+    return codes.BATCH_AXIS_FIXED.at(
+        f"spec.batching is set, but {tensor.name} is {shape} in the model, with no free first axis",
+        tensor=tensor.name,
+        field="spec.batching",
+        expected="a free first axis",
+        observed=shape,
+    )

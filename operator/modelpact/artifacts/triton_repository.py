@@ -1,0 +1,275 @@
+"""A Triton model folder, or a repository of them, served by its own configs."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+
+from modelpact.api.deployment import Format, Spec
+from modelpact.artifacts.model_versions import Version, served_by_policy
+from modelpact.contract.catalogue import ViolationError
+from modelpact.formats import contents
+from modelpact.formats.base import Artifact, FileContent
+from modelpact.formats.contents import read_head
+from modelpact.formats.errors import corrupt_error, layout_error
+from modelpact.formats.folders import entries, files_under, listing, version_of
+from modelpact.formats.python import MAX_SOURCE_BYTES
+from modelpact.formats.table import FORMATS, format_by_backend, format_by_default_file, read_model
+from modelpact.formats.triton import CONFIG
+from modelpact.render.extras import extra_config
+from modelpact.render.overlay import overlay
+from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, decode_text, parse_config
+
+MAX_MODELS = 256
+# Object stores and git keep no empty folder, and Triton loads no model without a version folder.
+_PLACEHOLDER = ".keep"
+
+
+@dataclass(frozen=True)
+class Stored:
+    # By the name that each is served under, the entry first.
+    configs: Mapping[str, ModelConfig]
+    # By path in the repository.
+    files: Mapping[str, FileContent]
+    # False if the entry has no config.pbtxt, so that the resource must supply one.
+    configured: bool
+    # The stored files that Triton reads, as far as that can be told.
+    used: frozenset[Path]
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Files to stage, by relative path, and those of the stored files that Triton reads."""
+
+    staged: Mapping[str, FileContent]
+    used: Collection[Path]
+
+
+def read_config(path: Path) -> ModelConfig:
+    if read_head(path):
+        contents.reject_stand_in(path)
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise corrupt_error(path, f"is over {MAX_CONFIG_BYTES:,} bytes long", "upload the model's own config")
+    try:
+        return parse_config(decode_text(path.read_bytes()))
+    except ViolationError as refusal:
+        why = refusal.violation.message.partition(": ")[2]
+        raise corrupt_error(
+            path, f"of {path.absolute().parent.name} cannot be read: {why}", "mend the config"
+        ) from None
+
+
+def companions(folder: Path, config: ModelConfig) -> dict[str, Path]:
+    """What a config refers to outside the version folder: labels, warm-up data, a Python environment."""
+    names = {output.label_filename.partition("/")[0] for output in config.output}
+    names |= {"warmup"} if config.model_warmup else set()
+    for parameter in config.parameters.values():
+        names.update(re.findall(r"TRITON_MODEL_DIRECTORY/([^/]+)", parameter.string_value))
+    files = {}
+    for path in entries(folder) if any(names) else ():
+        if path.name in names and path.is_file():
+            files[path.name] = path
+        elif path.name in names and path.is_dir() and version_of(path) is None:
+            files |= {f"{path.name}/{name}": each for name, each in files_under(path).items()}
+    return files
+
+
+def repository_of(configs: list[Path], folder: Path) -> Path:
+    """The folder that holds the shallowest config's model, or is that model's own."""
+    if not configs or configs[0].parent == folder:
+        return folder
+    depth = len(configs[0].parts)
+    found = sorted({path.parents[1] for path in configs if len(path.parts) == depth})
+    if len(found) > 1:
+        names = listing([path.relative_to(folder).as_posix() for path in found])
+        raise layout_error(
+            f"there are {len(found)} Triton repositories at the address: {names}",
+            "point spec.model.uri at one of them",
+        )
+    return found[0]
+
+
+def model_folders(folder: Path) -> dict[str, Path]:
+    """The models of a repository, by name. Empty if the folder is one model's."""
+    children = {path.name: path for path in entries(folder) if path.is_dir()}
+    if (folder / CONFIG).is_file() or not any((path / CONFIG).is_file() for path in children.values()):
+        return {}
+    models = {name: path for name, path in children.items() if (path / CONFIG).is_file() or _versions(path)}
+    if len(models) > MAX_MODELS:
+        raise layout_error(f"the repository holds more than {MAX_MODELS} models")
+    return models
+
+
+def entry_of(models: Mapping[str, Path], name: str, *, required: bool) -> str:
+    """The model of that name. Else the only model, or, unless the name is `required`, the only unused one."""
+    if name in models:
+        return name
+    configs = {each: _config_in(path) for each, path in models.items()}
+    used = {member for each, config in configs.items() for member in _calls(each, config, models)}
+    tops = [each for each in models if each not in used]
+    if (required and len(models) > 1) or len(tops) != 1:
+        raise layout_error(
+            f"the repository holds {listing(list(models))}, but no model called {name}",
+            "set spec.model.name to the one that clients call",
+        )
+    return tops[0]
+
+
+def entry_config(home: Path, extra: ModelConfig) -> ModelConfig:
+    """The config that is stored in a model's folder, with spec.model.config laid over it."""
+    config = _config_in(home)
+    overlay(config, extra)
+    return config
+
+
+def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, name: str) -> Stored:
+    """Serve one version of the model in `home` as `name`. The `models` that it runs are served as stored."""
+    entry = entry_config(home, extra_config(spec))
+    # Each member has a signature of its own, which the load checks.
+    bare = spec.replace(contract=None, model=spec.model.replace(config=""))
+    own = _entry_files(home, version, entry, bare)
+    files = {f"{name}/{path}": source for path, source in own.staged.items()}
+    used = {home / CONFIG, *own.used}
+    entry.name = name
+    if entry.version_policy.HasField("specific"):
+        entry.version_policy.specific.versions[:] = [version.number]
+
+    configs, pending = {name: entry}, [(home.name, entry)]
+    while pending:
+        caller, config = pending.pop(0)
+        for member in _calls(caller, config, models):
+            if member not in models:
+                raise layout_error(
+                    f"the ensemble {config.name} runs {member}, which is not among the files",
+                    "point spec.model.uri at the repository that holds the ensemble and all its members",
+                )
+            if member not in configs and models[member] != home:
+                configs[member] = _member_config(models[member])
+                pending.append((member, configs[member]))
+                found = _member_files(models[member], configs[member], bare)
+                files |= {f"{member}/{path}": source for path, source in found.staged.items()}
+                used |= {models[member] / CONFIG, *found.used}
+    return Stored(configs, files, (home / CONFIG).is_file(), frozenset(used))
+
+
+def _config_in(folder: Path) -> ModelConfig:
+    return read_config(folder / CONFIG) if (folder / CONFIG).is_file() else ModelConfig()
+
+
+def _member_config(folder: Path) -> ModelConfig:
+    config = _config_in(folder)
+    if config.name not in ("", folder.name) or not folder.name.isprintable():
+        raise layout_error(
+            f"the config in the folder {folder.name} names its model {config.name or 'nothing'}",
+            "give the folder and the model the same name",
+        )
+    config.name = folder.name
+    return config
+
+
+def _calls(name: str, config: ModelConfig, models: Mapping[str, Path]) -> list[str]:
+    """An ensemble's steps, or the neighbours that a Python model names and so may call."""
+    if config.HasField("ensemble_scheduling"):
+        return [step.model_name for step in config.ensemble_scheduling.step]
+    if name not in models or backend_of(config) not in ("python", ""):
+        return []
+    words = {each.string_value for each in config.parameters.values()}
+    for path in files_under(models[name]).values():
+        if path.suffix == ".py" and path.stat().st_size <= MAX_SOURCE_BYTES:
+            source = path.read_text(errors="replace")
+            if "InferenceRequest" in source:
+                words.update(re.findall(r"""["']([-\w.]{1,128})(?=["'])""", source))
+    return [each for each in models if each in words and each != name]
+
+
+def _versions(folder: Path) -> dict[int, Path]:
+    numbered = ((version_of(path), path) for path in entries(folder) if path.is_dir())
+    return {number: path for number, path in numbered if number is not None}
+
+
+def allowed_versions(folder: Path, config: ModelConfig) -> dict[int, Path]:
+    """The version folders, less those that a policy of specific versions leaves out."""
+    versions = _versions(folder)
+    if not config.version_policy.HasField("specific") or not versions:
+        return versions
+    wanted = config.version_policy.specific.versions
+    if not (served := {number: path for number, path in versions.items() if number in wanted}):
+        raise layout_error(
+            f"the config of {folder.name} serves version {listing(list(map(str, wanted)))}, "
+            f"but there is only {listing(list(map(str, versions)))}",
+            "upload that version, or change the config's version_policy",
+        )
+    return served
+
+
+def _entry_files(home: Path, version: Version, config: ModelConfig, spec: Spec) -> _Files:
+    inside = _checked(version.folder or home, config, spec, home.name)
+    outside = named = companions(home, config)
+    # Where the model lies beside its config, only what the config names is needed outside a version.
+    if version.folder not in (None, home):
+        outside = {
+            name: path
+            for name, path in files_under(home).items()
+            if name != CONFIG and version_of(Path(name.partition("/")[0])) is None
+        }
+    staged = {f"{version.number}/{name}": source for name, source in inside.staged.items()}
+    return _Files({**outside, **staged}, [*named.values(), *inside.used])
+
+
+def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> _Files:
+    files = {name: path for name, path in files_under(folder).items() if name != CONFIG}
+    versions = allowed_versions(folder, config)
+    number = max(versions, default=1)
+    inside = _checked(versions.get(number, folder), config, spec, folder.name)
+    earlier = served_by_policy(tuple(sorted(versions)), config.version_policy)[:-1]
+    used = [path for version in earlier for path in files_under(versions[version]).values()]
+    staged = {f"{number}/{name}": source for name, source in inside.staged.items()}
+    return _Files({**files, **staged}, [*used, *companions(folder, config).values(), *inside.used])
+
+
+def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> _Files:
+    """A version's files, once the inspector of their format, if there is one, has passed them."""
+    found = {name: path for name, path in files_under(folder).items() if name != CONFIG}
+    backend = backend_of(config)
+    by_file = (format_by_default_file(name.partition("/")[0]) for name in found)
+    format = format_by_backend(backend) if backend else next(filter(None, by_file), None)
+    if not format or config.runtime.endswith(".py") or config.cc_model_filenames:
+        # With no backend named and no file by a usual name, Triton finds nothing to read.
+        is_read = format or backend or config.platform or config.default_model_filename
+        return _Files(found or {_PLACEHOLDER: b""}, list(found.values()) if is_read else [])
+    if not found:
+        raise layout_error(
+            f"{model} has a config for the {backend} backend, but no model file", "upload the model too"
+        )
+    filename = config.default_model_filename
+    names = [filename] if filename else FORMATS[format].default_files
+    inside = ("", "/model.onnx", "/saved_model.pb")
+    if named := [found[name + end] for name in names for end in inside if name + end in found]:
+        return _Files(found, _inspect(format, named[0], spec, config, model).used_files(named[0]))
+    claimed = [path for name, path in found.items() if "/" not in name and FORMATS[format].matches_name(path)]
+    if len(claimed) == 1 and not filename:
+        artifact = _inspect(format, claimed[0], spec, config, model)
+        return _Files({**found, **artifact.files}, artifact.used_files(claimed[0]))
+    if not config.platform or config.platform in PLATFORMS:
+        _reject_only_archives(list(found.values()), model)
+    return _Files(found, [])  # A backend may read more kinds of file than its own.
+
+
+def _reject_only_archives(files: list[Path], model: str) -> None:
+    packings = [contents.packing_of(path) for path in files]
+    if all(packings) and packings[0]:
+        raise layout_error(
+            f"{model} has no model file: {files[0].name} is {packings[0].description}, and was not unpacked",
+            "unpack it, and upload what it holds in its place",
+        )
+
+
+def _inspect(format: Format, path: Path, spec: Spec, config: ModelConfig, model: str) -> Artifact:
+    """Read a model's file, and name the model in any error."""
+    try:
+        return read_model(format, path, spec, config)
+    except ViolationError as error:
+        message = f"in {model[:64]}, {error.violation.message[:950]}"
+        raise ViolationError(error.violation.replace(message=message)) from None

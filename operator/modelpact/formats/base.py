@@ -1,0 +1,126 @@
+"""FormatSpec, which describes a format, and Artifact, which is what its reader returns."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from modelpact.api.deployment import Format, Spec
+from modelpact.api.status import Violation
+from modelpact.contract.signature import Signature
+
+# Triton's protobuf message of that name. It is not imported, since that loads gRPC.
+ModelConfig = Any
+
+
+@dataclass(frozen=True)
+class Patched:
+    """A copy of a file, with other bytes at these offsets."""
+
+    path: Path
+    patches: Mapping[int, bytes]
+
+
+FileContent = Path | bytes | Patched
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a reader learns from a model's files, and the files to give to Triton."""
+
+    # What the files are, in a phrase.
+    description: str
+    # The version folder's contents, by relative path. The first is what the backend opens.
+    files: Mapping[str, FileContent]
+    signature: Signature | None = None
+    # With no signature here, whether Triton learns one when it loads the model.
+    stated_at_load: bool = False
+    # How the files contradict the contract, where they state too little to make a signature.
+    violations: tuple[Violation, ...] = ()
+    platform: str = ""
+    parameters: Mapping[str, str] = field(default_factory=dict)
+
+    def used_files(self, model: Path) -> list[Path]:
+        """Return the fetched files that Triton reads, given the model's own."""
+        paths = [content for content in self.files.values() if isinstance(content, Path)]
+        # A Python model is staged with everything beside it, but Triton runs no other model or config there.
+        return [model, *(path for path in paths if path.name not in ("model.py", "config.pbtxt"))]
+
+
+@dataclass(frozen=True)
+class LocalFramework:
+    """A framework that the sandbox installs when a model first needs it."""
+
+    module: str
+    conda: tuple[str, ...] = ()
+    pip: tuple[str, ...] = ()
+    # Libraries that the framework opens through links, from where they would not find the rest of its prefix.
+    preload: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class FormatSpec:
+    """Everything that differs from one model format to another."""
+
+    format: Format
+
+    # Recognising the files.
+    suffixes: tuple[str, ...] = ()
+    # Replaces the test of `suffixes`, where a suffix alone does not tell.
+    name_test: Callable[[Path], bool] | None = None
+    # Whether a file that starts with these bytes is of this format.
+    matches_content: Callable[[bytes], bool] = lambda head: False
+    # False for a checkpoint or a training script, which often lies beside an export.
+    is_export: Callable[[Path], bool] = lambda path: True
+    # The suffix that gives the format away in spec.model.uri, before any file is fetched.
+    uri_suffix: str | None = None
+    # Files that hold weights and no graph. Where only those are found, the error says to export the model.
+    weights_only: tuple[str, ...] = ()
+    # The files that the backend may read along with a model's own. They need not exist.
+    weight_files: Callable[[Path], Iterable[Path]] = lambda path: ()
+    # The file is a zip archive that must not be unpacked.
+    is_zip: bool = False
+    # The model may load anything beside it, so those files are its data and not other models.
+    owns_folder: bool = False
+    # A version folder may have leading zeros.
+    padded_versions: bool = False
+
+    # Reading them. The reader takes the model's file, the resource's spec and the Triton config that the
+    # user wrote. It raises ViolationError, or MalformedFileError about the model's own file.
+    read: Callable[[Path, Spec, ModelConfig], Artifact] | None = None
+    # Whether the reader's error about a file that starts like this says more than naming the file's type.
+    explains: Callable[[bytes], bool] = lambda head: False
+    # The reader cannot tell its files from any others.
+    is_opaque: bool = False
+
+    # Serving them on Triton.
+    backend: str = ""
+    # The backend reads this format by itself, so a config that names the backend is of this format. At most
+    # one format is native to a backend. Any other is staged with a runner of modelpact's.
+    is_native: bool = False
+    platforms: tuple[str, ...] = ()
+    # The model's names in a version folder, unless the config has a default_model_filename.
+    default_files: tuple[str, ...] = ()
+    # The backend refuses a size in an output's dims where the file leaves that axis free.
+    exact_output_dims: bool = False
+    needs_gpu: bool = False
+
+    # Serving them elsewhere. The first is the modelFormat of ModelMesh and KServe, where it is not ours.
+    mesh_alias: str | None = None
+    # `modelpact init` converts an InferenceService of this format.
+    converts_from_kserve: bool = False
+    # The sandbox's Triton has the backend.
+    runs_locally: bool = False
+    local_framework: LocalFramework | None = None
+
+    @property
+    def mesh_name(self) -> str:
+        return self.mesh_alias or str(self.format)
+
+    @property
+    def needs_runner(self) -> bool:
+        return bool(self.backend) and not self.is_native
+
+    def matches_name(self, path: Path) -> bool:
+        """Return whether the file is named as this format's models are."""
+        return self.name_test(path) if self.name_test else path.suffix.lower() in self.suffixes

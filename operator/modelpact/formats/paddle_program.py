@@ -1,0 +1,149 @@
+"""The two forms of a Paddle program, and its file of parameters."""
+
+import json
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelpact.api.contract import FREE
+from modelpact.api.dtypes import DType
+from modelpact.contract.signature import Signature, Stated
+from modelpact.formats import wire
+from modelpact.formats.errors import MalformedFileError
+from modelpact.formats.wire import Message
+
+MAX_JSON_BYTES = 64 * 1024 * 1024
+MAX_PARAMETERS = 100_000
+_DTYPES = {
+    0: DType.BOOL,
+    1: DType.INT16,
+    2: DType.INT32,
+    3: DType.INT64,
+    4: DType.FP16,
+    5: DType.FP32,
+    6: DType.FP64,
+    20: DType.UINT8,
+    21: DType.INT8,
+    22: DType.BF16,
+}
+_JSON_DTYPES = {
+    "t_bool": DType.BOOL,
+    "t_ui8": DType.UINT8,
+    "t_bf16": DType.BF16,
+    **{f"t_i{bits}": DType(f"INT{bits}") for bits in (8, 16, 32, 64)},
+    **{f"t_f{bits}": DType(f"FP{bits}") for bits in (16, 32, 64)},
+}
+
+
+@dataclass(frozen=True)
+class Program:
+    signature: Signature
+    has_parameters: bool
+    # A .pdmodel is stamped with its exporter's release, or 0. A .json has only its format's revision.
+    stamp: int = 0
+    revision: int | None = None
+
+
+def read_protobuf(path: Path) -> Program:
+    """Field numbers are those of Paddle's framework.proto."""
+    with wire.opened(path) as program:
+        if not (blocks := list(program.messages(1))):
+            raise MalformedFileError("holds no Paddle program")
+        variables = {each.text(1): each for each in blocks[0].messages(3)}
+        ports: dict[str, list[tuple[int, str]]] = {"feed": [], "fetch": []}
+        for op in blocks[0].messages(4):
+            if (kind := op.text(3)) in ports:
+                column = next((each.integer(3) for each in op.messages(4) if each.text(1) == "col"), 0)
+                argument = op.message(2 if kind == "feed" else 1)
+                ports[kind].append((column, argument.text(2) if argument else ""))
+        sides = [dict.fromkeys(name for _, name in sorted(side)) for side in ports.values()]
+        if unknown := [name for side in sides for name in side if name not in variables]:
+            raise MalformedFileError(f"feeds or fetches {unknown[0]!r}, which it does not define")
+        signature = Signature(*(tuple(_variable(name, variables[name]) for name in side) for side in sides))
+        version = program.message(4)
+        return Program(
+            signature,
+            has_parameters=any(each.integer(3) and each.message(2, 3) for each in variables.values()),
+            stamp=max(version.integer(1), 0) if version else 0,
+        )
+
+
+def _variable(name: str, variable: Message) -> Stated:
+    tensor = variable.message(2, 3, 1)
+    if not tensor:
+        return Stated(name, None, None)
+    return Stated(name, _DTYPES.get(tensor.integer(1)), tuple(max(size, FREE) for size in tensor.integers(2)))
+
+
+def read_json(path: Path) -> Program:
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise MalformedFileError(
+            f"is over {MAX_JSON_BYTES:,} bytes long, which no program without its weights is"
+        )
+    try:
+        document = json.loads(path.read_bytes(), object_hook=_only_ports)
+    except (ValueError, RecursionError) as error:
+        raise MalformedFileError(f"is cut short or is not JSON: {error}") from None
+    try:
+        ops = [op for op in document["program"]["regions"][0]["blocks"][0]["ops"] if op]
+        sides = (
+            {port.name: port for port in (_port(op) for op in ops if _kind(op) in kinds)}
+            for kinds in (("data", "feed"), ("fetch",))
+        )
+        return Program(
+            Signature(*(tuple(side.values()) for side in sides)),
+            has_parameters=any(_kind(op) in ("p", "parameter") for op in ops),
+            revision=int(document["base_code"]["version"]),
+        )
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        raise MalformedFileError("is JSON, but not a Paddle program") from None
+
+
+def _kind(item: dict[str, Any]) -> str:
+    """An op or a type is tagged with its dialect's number, a dot and its name."""
+    return str(item.get("#")).rpartition(".")[2]
+
+
+def _only_ports(item: dict[str, Any]) -> dict[str, Any] | None:
+    """Drops the other ops as they are parsed, since they would take many times the file's size."""
+    return None if "O" in item and _kind(item) not in ("data", "feed", "fetch", "p", "parameter") else item
+
+
+def _port(op: dict[str, Any]) -> Stated:
+    name = str({each["N"]: each["AT"] for each in op["A"]}["name"]["D"]).encode().decode()
+    tensor = op["O"][0]["TT"]
+    if _kind(tensor) != "t_dtensor":
+        return Stated(name, None, None)
+    element, shape = tensor["D"][:2]
+    return Stated(name, _JSON_DTYPES.get(_kind(element)), tuple(max(int(size), FREE) for size in shape))
+
+
+def check_parameters(path: Path) -> None:
+    """The file is tensors end to end, each after a header that gives its size. Raises if one is cut."""
+    with wire.opened(path) as whole:
+        stream, position = whole.stream, 0
+
+        def number(size: int) -> int:
+            nonlocal position
+            position += size
+            return int.from_bytes(stream.read(min(position - size, whole.size), size), "little")
+
+        for _ in range(MAX_PARAMETERS):
+            if position >= whole.size:
+                break
+            version, levels = number(4), number(8)
+            if position == 12 and stream.read(0, 1) == b"\x80":
+                raise MalformedFileError("is a pickled checkpoint, not the parameters of an exported model")
+            if version or levels:
+                return  # Not a plain tensor, so its size is unknown.
+            number(4)
+            length = number(4)
+            start, position = position, position + length
+            if position <= whole.size:
+                description = Message(stream, start, start + length)
+                if not (dtype := _DTYPES.get(description.integer(1, -1))):
+                    return
+                position += dtype.size * math.prod(max(size, 0) for size in description.integers(2)[:16])
+        if position > whole.size:
+            raise MalformedFileError(f"is cut short: it has {whole.size:,} bytes of at least {position:,}")

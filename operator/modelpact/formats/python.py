@@ -1,0 +1,123 @@
+"""A model for Triton's Python backend. It is parsed, and never run."""
+
+import ast
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+from modelpact.api.deployment import Format, Spec
+from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
+from modelpact.formats.errors import corrupt_error, layout_error
+from modelpact.formats.folders import files_under
+
+MAX_SOURCE_BYTES = 1024 * 1024
+CLASS = "TritonPythonModel"
+# Python 3.12's type statements, type parameters, and an f-string's quotes inside its own braces.
+_NEWER_SYNTAX = (
+    r"""^\s*(type \w+|(def|class) \w+\[)|\bf("[^"]{0,200}\{[^}"]{0,200}"|'[^']{0,200}\{[^}']{0,200}')"""
+)
+
+
+def _matches_name(path: Path) -> bool:
+    return path.name == "model.py" or (path.suffix == ".py" and defines_model(path))
+
+
+def _matches_content(head: bytes) -> bool:
+    return CLASS.encode() in head or b"triton_python_backend_utils" in head
+
+
+def defines_model(path: Path) -> bool:
+    """Tells a model from the training script that often lies beside another format's file."""
+    with path.open("rb") as file:
+        return CLASS.encode() in file.read(MAX_SOURCE_BYTES)
+
+
+def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
+    methods = _methods(path)
+    if methods is not None and "execute" not in methods:
+        raise layout_error(
+            f"{CLASS} in {path.name} has no execute method", "add `def execute(self, requests)` to the class"
+        )
+    files: dict[str, FileContent] = {"model.py": path}
+    files |= {name: each for name, each in files_under(path.parent).items() if name != "model.py"}
+    return Artifact(
+        "a Python model", files, stated_at_load=methods is None or "auto_complete_config" in methods
+    )
+
+
+def _methods(path: Path) -> set[str] | None:
+    """What the class defines. None where only running the file would tell."""
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        return None
+    if not (module := _parse(path)):
+        return None
+    statements = list(_statements(module.body))
+    classes = [each for each in statements if isinstance(each, ast.ClassDef) and each.name == CLASS]
+    # An import, an assignment or a setattr may supply the class, or add to it.
+    indirect = any(
+        (isinstance(node, ast.alias) and (node.asname or node.name) in (CLASS, "*"))
+        or (isinstance(node, ast.Name) and node.id == CLASS and isinstance(node.ctx, ast.Store))
+        or (isinstance(node, ast.Constant) and node.value == CLASS)
+        for node in ast.walk(module)
+    )
+    if not classes:
+        if indirect:
+            return None
+        raise layout_error(
+            f"{path.name} defines no class {CLASS}",
+            f"name the model's class {CLASS}, or set spec.model.format if this is not a Python model",
+        )
+    bases = [base for each in classes for base in each.bases if getattr(base, "id", None) != "object"]
+    if bases or any(each.decorator_list for each in classes):
+        return None
+    members = [node for each in classes for node in _statements(each.body)]
+    names = {each.name for each in members if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
+    assigned = (node for each in members if isinstance(each, ast.Assign) for node in each.targets)
+    names |= {node.id for node in assigned if isinstance(node, ast.Name)}
+    attributes = (node for node in ast.walk(module) if isinstance(node, ast.Attribute))
+    return names | {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+
+
+def _parse(path: Path) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(path.read_bytes())
+    except SyntaxError as error:
+        # Triton's image may have a newer Python than this one.
+        newer = "f-string" in error.msg or re.search(_NEWER_SYNTAX, error.text or "")
+        if newer and sys.version_info < (3, 12):
+            return None
+        where = f" on line {error.lineno}" if error.lineno else ""
+        raise corrupt_error(path, f"has a syntax error{where}: {error.msg}", "mend the syntax") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise corrupt_error(
+            path, "is not Python source, or is nested too deeply", "upload the model's source"
+        ) from None
+
+
+def _statements(body: list[ast.stmt]) -> Iterator[ast.AST]:
+    """The statements of one scope, with those under if, try and with."""
+    pending: list[ast.AST] = list(body)
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            pending += (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr))
+
+
+SPEC = FormatSpec(
+    format=Format.PYTHON,
+    name_test=_matches_name,
+    matches_content=_matches_content,
+    is_export=defines_model,
+    uri_suffix=".py",
+    weights_only=(".pkl", ".joblib", ".gguf"),
+    owns_folder=True,
+    read=_read,
+    explains=lambda head: b"\0" not in head,
+    backend="python",
+    is_native=True,
+    default_files=("model.py",),
+    runs_locally=True,
+)

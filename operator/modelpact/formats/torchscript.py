@@ -1,0 +1,242 @@
+"""TorchScript: a zip that holds the module's code as text. Its pickles are never loaded."""
+
+import ast
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.api.contract import Contract
+from modelpact.api.deployment import Format, Spec
+from modelpact.api.status import Stage, Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract import runtimes
+from modelpact.contract.catalogue import ViolationError
+from modelpact.formats.base import Artifact, FormatSpec, LocalFramework, ModelConfig
+from modelpact.formats.compression import READ_ERRORS, ZIP_MAGIC
+from modelpact.formats.contents import read_head
+from modelpact.formats.errors import corrupt_error
+from modelpact.formats.triton import server_fed_inputs
+
+MAX_CODE_BYTES = 16 * 1024 * 1024
+MAX_HEADER_CHARACTERS = 32 * 1024
+_EXPORT = "export the model with torch.jit.trace or torch.jit.script, and save it with torch.jit.save"
+
+
+@dataclass(frozen=True)
+class Forward:
+    # Each argument's type, by name and in order.
+    arguments: dict[str, str]
+    # How many tensors it returns, where its type tells.
+    results: int | None
+
+    @property
+    def takes_dict(self) -> bool:
+        return [kind[:5] for kind in self.arguments.values()] == ["Dict["]
+
+
+def _matches_content(head: bytes) -> bool:
+    # PyTorch pads each record with an extra field marked FB.
+    name_end = 30 + int.from_bytes(head[26:28], "little")
+    return head.startswith(ZIP_MAGIC) and (head[name_end : name_end + 2] == b"FB" or b"/data.pkl" in head)
+
+
+def is_scripted(path: Path) -> bool:
+    """Tells an export from the checkpoint that often lies beside it."""
+    try:
+        _archive(path)
+    except ViolationError:
+        return False
+    return True
+
+
+def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
+    version, forward = _archive(path)
+    release = runtimes.release_of(spec)
+    if version > (greatest := runtimes.torchscript_version(release)):
+        reader = (
+            f"the PyTorch in Triton {release} reads up to {greatest}" if release else "no runtime reads it"
+        )
+        raise ViolationError(
+            codes.RUNTIME_TOO_OLD.at(
+                f"{path.name} has TorchScript version {version}, but {reader}",
+                expected=greatest if release else None,
+                observed=version,
+            )
+        )
+    violations: list[Violation] = []
+    if forward:
+        _check_arguments(forward)
+    if forward and spec.contract:
+        violations += _inputs(spec.contract, forward, len(server_fed_inputs(config)))
+        violations += _outputs(spec.contract, forward)
+    call = f" with forward({', '.join(forward.arguments)})" if forward else ""
+    return Artifact(
+        f"a TorchScript module{call}",
+        {"model.pt": path},
+        violations=tuple(each.replace(stage=Stage.ARTIFACT) for each in violations),
+    )
+
+
+def _archive(path: Path) -> tuple[int, Forward | None]:
+    """Return the archive's version, and `forward` if the code is laid out as PyTorch writes it."""
+    head = read_head(path)
+    if head.startswith(b"\x80"):
+        raise corrupt_error(path, "is a pickle, as an old torch.save writes, not TorchScript", _EXPORT)
+    if not head.startswith(ZIP_MAGIC):
+        raise corrupt_error(path, "is not TorchScript, which is a zip archive")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            records = {each.filename.partition("/")[2]: each for each in archive.infolist()}
+
+            def record(name: str, limit: int) -> bytes:
+                # PyTorch writes no other compression, and zipfile bounds the memory of no other.
+                if name not in records or records[name].compress_type > zipfile.ZIP_DEFLATED:
+                    return b""
+                with archive.open(records[name]) as file:
+                    return file.read(limit)
+
+            _check_kind(path, list(records))
+            version = int(record(".data/version", 16) or record("version", 16))
+            # The pickle opens by naming the module's class, in plain text.
+            named = re.match(rb"\x80.c([\w.]+)\n(\w+)\n", record("data.pkl", 1024))
+            if not named:
+                return version, None
+            code = record(f"code/{named[1].decode().replace('.', '/')}.py", MAX_CODE_BYTES)
+            return version, _forward(code.decode(errors="replace"), named[2].decode())
+    except READ_ERRORS:
+        raise corrupt_error(
+            path, "is cut short or damaged: it starts as a zip archive, but cannot be read as one"
+        ) from None
+
+
+def _check_kind(path: Path, records: list[str]) -> None:
+    if "constants.pkl" in records or "model.json" in records:
+        return
+    if any(name in ("archive_format", "serialized_exported_program.json") for name in records):
+        raise corrupt_error(path, "is a torch.export archive, not TorchScript", _EXPORT)
+    if "data.pkl" in records:
+        raise corrupt_error(
+            path, "is a torch.save checkpoint, not TorchScript: it holds weights and no code", _EXPORT
+        )
+    raise corrupt_error(
+        path,
+        "is a zip archive, but holds no TorchScript module",
+        "point spec.model.uri at the file that torch.jit.save wrote",
+    )
+
+
+def _forward(code: str, name: str) -> Forward | None:
+    body = f"\n{code}".partition(f"\nclass {name}(")[2].partition("\nclass ")[0]
+    header = body.partition("\n  def forward(")[2][:MAX_HEADER_CHARACTERS].partition(":\n")[0]
+    try:
+        function = ast.parse(f"def forward({header}: pass").body[0]
+        if not isinstance(function, ast.FunctionDef):
+            return None
+        arguments = {
+            each.arg: ast.unparse(each.annotation) if each.annotation else "Tensor"
+            for each in function.args.args[1:]
+        }
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    match function.returns:
+        case ast.Name(id="Tensor"):
+            return Forward(arguments, 1)
+        case ast.Subscript(value=ast.Name(id="Tuple"), slice=items):
+            return Forward(arguments, len(items.elts) if isinstance(items, ast.Tuple) else 1)
+    return Forward(arguments, None)
+
+
+def _check_arguments(forward: Forward) -> None:
+    for name, kind in forward.arguments.items():
+        if not (forward.takes_dict or kind.startswith(("Tensor", "List["))):
+            raise ViolationError(
+                codes.UNSUPPORTED_TENSOR.at(
+                    f"forward takes {name} as {kind}, but Triton passes only tensors, or one dict of them",
+                    tensor=name,
+                    observed=kind,
+                    fix="wrap the module so that forward takes only tensors, and export it again",
+                )
+            )
+
+
+def _inputs(contract: Contract, forward: Forward, fed: int) -> Iterator[Violation]:
+    names, arguments = [tensor.name for tensor in contract.inputs], list(forward.arguments)
+    if forward.takes_dict or not arguments:
+        return
+    takes = f"forward takes {len(arguments) - fed}: {', '.join(arguments)}"
+    strangers = [name for name in names if name not in arguments]
+    if len(names) + fed < len(arguments):
+        absent = [name for name in arguments if name not in names]
+        yield codes.INPUT_UNDECLARED.at(
+            f"the contract has {_count(len(names), 'input')}, but {takes}",
+            tensor=arguments[len(names)] if strangers else absent[0],
+            field="spec.contract.inputs",
+        )
+    elif len(names) + fed > len(arguments):
+        yield codes.INPUT_MISSING.at(
+            f"the contract has {_count(len(names), 'input')}, but {takes}",
+            tensor=(strangers or names)[-1],
+            field="spec.contract.inputs",
+            fix="list one input for each argument of forward",
+        )
+    elif strangers and any(
+        name in arguments and arguments.index(name) != position
+        for name, position in _positions(names).items()
+    ):
+        # One unknown name makes the backend ignore all names, and so swap the others without a word.
+        yield codes.INPUT_MISSING.at(
+            f"forward({', '.join(arguments)}) has no argument {strangers[0]}, so Triton would pass "
+            f"the inputs "
+            f"by position, as ({', '.join(names)})",
+            tensor=strangers[0],
+            field="spec.contract.inputs",
+            fix="name every input after its argument",
+        )
+
+
+def _outputs(contract: Contract, forward: Forward) -> Iterator[Violation]:
+    for name, position in _positions([tensor.name for tensor in contract.outputs]).items():
+        if forward.results is not None and position >= forward.results:
+            yield codes.OUTPUT_MISSING.at(
+                f"the contract's {name} is result {position + 1}, but forward returns "
+                f"{_count(forward.results, 'tensor')}",
+                tensor=name,
+                field="spec.contract.outputs",
+            )
+
+
+def _positions(names: Sequence[str]) -> dict[str, int]:
+    """As the backend binds them: by NAME__INDEX if every name is like that, else by their order."""
+    indices = {name: name.partition("__")[2] for name in names}
+    if all(re.fullmatch("[0-9]+", index) for index in indices.values()):
+        return {name: int(index) for name, index in indices.items()}
+    return {name: position for position, name in enumerate(names)}
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+SPEC = FormatSpec(
+    format=Format.TORCHSCRIPT,
+    suffixes=(".pt", ".pth", ".pt2", ".ts", ".torchscript", ".jit"),
+    matches_content=_matches_content,
+    is_export=is_scripted,
+    uri_suffix=".pt",
+    weights_only=(".safetensors", ".bin", ".ckpt"),
+    is_zip=True,
+    read=_read,
+    explains=lambda head: head.lstrip().startswith(b"\x80"),  # PyTorch's older pickle.
+    backend="pytorch",
+    is_native=True,
+    platforms=("pytorch_libtorch",),
+    default_files=("model.pt",),
+    mesh_alias="pytorch",
+    converts_from_kserve=True,
+    runs_locally=True,
+    local_framework=LocalFramework(
+        "torch", conda=("pytorch-cpu=2.9",), preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so")
+    ),
+)

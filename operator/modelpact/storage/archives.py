@@ -1,0 +1,248 @@
+"""Unpacking tar and zip archives that nobody has vouched for."""
+
+import io
+import posixpath
+import re
+import shutil
+import stat
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+from pathlib import Path
+from typing import IO, cast
+
+from modelpact.formats import compression
+from modelpact.formats.compression import (
+    ARCHIVE_NAME,
+    BLOCK,
+    ZIP_MAGIC,
+    DamagedArchiveError,
+    is_compressed_tar,
+)
+from modelpact.formats.table import SPECS, format_by_content
+from modelpact.storage.errors import CorruptDataError, StorageError
+from modelpact.storage.limits import Allowance, confined, place
+from modelpact.storage.tasks import checkpoint
+from modelpact.storage.weights import placeholder_error
+
+# Models and checkpoints that are themselves a zip or a tar.
+_MODEL_SUFFIXES = {".ckpt", ".keras", ".npz", ".mar", ".nemo", ".skops"}.union(
+    *(spec.suffixes for spec in SPECS if spec.is_zip)
+)
+_ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_REPACK = "pack the model's files as .tar.gz or .zip, or upload them as they are"
+_FINDER = re.compile(r"(^|/)(__MACOSX(/|$)|\._)")
+
+
+class Kind(Enum):
+    FILE = auto()
+    FOLDER = auto()
+    LINK = auto()
+    SPECIAL = auto()
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    kind: Kind
+    size: int
+    executable: bool
+    open: Callable[[], IO[bytes] | None]
+    # For a link, its file's path from the top of the archive.
+    target: str = ""
+
+
+def is_archive(path: Path) -> bool:
+    """Whether a file is to be unpacked or decompressed, by its bytes or else by its name."""
+    named, head = bool(ARCHIVE_NAME.search(path.name)), compression.head(path)
+    if compression.method_of(head) and not is_compressed_tar(path):
+        return True
+    if path.suffix.lower() in _MODEL_SUFFIXES:
+        return False
+    if head.startswith(ZIP_MAGIC):
+        return _is_zip_of_files(path, named=named)
+    return compression.is_packed(head) or (
+        named and (head[257:262] == b"ustar" or not format_by_content(path))
+    )
+
+
+def _is_zip_of_files(path: Path, *, named: bool) -> bool:
+    """False for PyTorch's zips under any name, and for NumPy's unless they are named as an archive."""
+    try:
+        names = compression.zip_names(path)
+    except DamagedArchiveError:
+        if not named and b"/data.pkl" in compression.head(path):
+            # PyTorch's reader says more about it.
+            return False
+        raise
+    inner = {name.partition("/")[2] for name in names}
+    torch = "data.pkl" in inner and not inner.isdisjoint(("version", ".data/version", "constants.pkl"))
+    return not torch and (named or not all(name.endswith(".npy") for name in names))
+
+
+def _not_an_archive(path: Path) -> CorruptDataError:
+    """Say what a file is that can be read as neither tar nor zip."""
+    head = compression.head(path)
+    if kind := compression.unsupported_packing(head):
+        return CorruptDataError(f"{path.name} is {kind}, which cannot be unpacked", _REPACK)
+    if head[257:262] == b"ustar":
+        return CorruptDataError("the archive is damaged or cut short (its first header is not valid)")
+    return placeholder_error(path) or CorruptDataError(
+        f"{path.name} is named as an archive, but is not a tar, a zip or a model of a known format",
+        "check that the address gives the file itself, and that all of it was uploaded",
+    )
+
+
+def decompress(path: Path, method: compression.Compression, target: Path, allowance: Allowance) -> None:
+    """Write what the file decompresses to into a new file."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    what = f"the {method.name} data of {path.name}"
+    with compression.readable(what), method.open(path) as source, target.open("xb") as file:
+        while block := source.read(BLOCK):
+            checkpoint()
+            allowance.spend(size=len(block))
+            file.write(block)
+
+
+def unpack(path: Path, folder: Path, allowance: Allowance) -> Path:
+    """Return the folder with the files: `folder`, or the only one in it, as `tar c model/` leaves."""
+    head = compression.head(path)
+    if head.startswith(ZIP_MAGIC):
+        members = _zip(path)
+    elif compression.is_tar(head) or is_compressed_tar(path) or head == bytes(tarfile.BLOCKSIZE):
+        members = tar(path)
+    else:
+        raise _not_an_archive(path)
+    extract(members, folder, allowance)
+    if not any(each.is_file() for each in folder.rglob("*")):
+        raise StorageError("the archive holds no files", "pack the model's files and upload it again")
+    first, *others = folder.iterdir()
+    # A lone version folder keeps its number.
+    return first if first.is_dir() and not others and not first.name.isdigit() else folder
+
+
+def extract(members: Iterable[Member], folder: Path, allowance: Allowance) -> None:
+    """Only plain files and folders are ever made, so no later member can be led outside."""
+    folder.mkdir(parents=True, exist_ok=True)
+    links: dict[str, str] = {}
+    with compression.readable():
+        for member in members:
+            name = confined(member.name)
+            allowance.spend(size=member.size, files=1)
+            if _FINDER.search(name):
+                continue
+            links.pop(name, None)
+            if member.kind is Kind.FILE:
+                _write(member, place(folder, name))
+            elif member.kind is Kind.LINK:
+                links[name] = member.target
+            elif member.kind is Kind.SPECIAL:
+                raise CorruptDataError(f"{name!r} is a device or a pipe")
+            elif not (folder / name).is_dir():
+                # Triton needs an ensemble's version folder, though it is empty.
+                place(folder, name).mkdir()
+    for name in links:
+        original = _follow(name, links, folder)
+        allowance.spend(size=original.stat().st_size)
+        shutil.copy(original, place(folder, name))
+
+
+def _follow(name: str, links: dict[str, str], folder: Path) -> Path:
+    target = name
+    for _ in range(40):
+        target = posixpath.normpath(links[target])
+        if target.startswith("/") or target.split("/")[0] == "..":
+            raise CorruptDataError(f"the link {name!r} leads out of the model's folder")
+        if target not in links:
+            if (folder / target).is_file():
+                return folder / target
+            break
+    raise CorruptDataError(
+        f"the link {name!r} leads to no file in the archive", "pack it with tar --dereference"
+    )
+
+
+def _write(member: Member, path: Path) -> None:
+    source = member.open()
+    assert source is not None
+    with source, path.open("xb") as file:
+        while block := source.read(BLOCK):
+            checkpoint()
+            file.write(block)
+    if member.executable:
+        path.chmod(0o755)
+
+
+def tar(path: Path, *, verified: bool = False) -> Iterator[Member]:
+    """The members in order. An archive whose hash was `verified` need not prove that it is whole."""
+    method = compression.method_of(compression.head(path))
+    with compression.readable(), method.open(path) if method else path.open("rb") as file:
+        stream = _Stream(file)
+        with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as archive:
+            for info in archive:
+                checkpoint()
+                yield _tar_member(archive, info)
+        if verified:
+            return
+        # tarfile takes a missing or damaged header for the end of the archive.
+        if stream.last != bytes(tarfile.BLOCKSIZE):
+            raise tarfile.ReadError("it stops before its end marker")
+        # A decompressor compares its checksum only at the end, past the padding.
+        file.read(16 * BLOCK)
+
+
+def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Member:
+    if info.size < 0:
+        raise tarfile.ReadError("a member has a negative size")
+    if info.issym() or info.islnk():
+        base = posixpath.dirname(info.name) if info.issym() else ""
+        return Member(info.name, Kind.LINK, 0, False, lambda: None, posixpath.join(base, info.linkname))
+    if not info.isreg():
+        return Member(
+            info.name, Kind.FOLDER if info.isdir() else Kind.SPECIAL, info.size, False, lambda: None
+        )
+    return Member(
+        info.name, Kind.FILE, info.size, bool(info.mode & 0o100), partial(archive.extractfile, info)
+    )
+
+
+class _Stream:
+    """What tarfile reads from. It would read an extended header of any size into memory."""
+
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file = file
+        self.seek, self.tell, self.seekable = file.seek, file.tell, file.seekable
+        self.last = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= BLOCK:
+            raise tarfile.ReadError("a header is too large")
+        self.last = self._file.read(size)
+        return self.last
+
+
+def _zip(path: Path) -> Iterator[Member]:
+    with compression.readable(), zipfile.ZipFile(path) as archive:
+        for info in archive.infolist():
+            # Some Windows tools write their own separator.
+            name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
+            # No checksum covers the index, where a damaged length swallows the entries that follow.
+            if b"PK\x01\x02" in info.comment:
+                raise zipfile.BadZipFile("its index is damaged")
+            if info.flag_bits & 1:
+                raise StorageError("the archive is encrypted", "pack it without a password")
+            if info.compress_type not in _ZIP_METHODS:
+                raise CorruptDataError(
+                    f"the zip uses compression method {info.compress_type}, which cannot be read",
+                    "pack it with `zip -r` or as .tar.gz: Windows uses Deflate64, method 9, for large files",
+                )
+            if stat.S_ISLNK(mode):
+                with archive.open(info) as link:
+                    target = posixpath.join(posixpath.dirname(name), link.read(4096).decode())
+                yield Member(name, Kind.LINK, 0, False, lambda: None, target)
+            else:
+                kind = Kind.FOLDER if name.endswith("/") else Kind.FILE
+                yield Member(name, kind, info.file_size, bool(mode & 0o100), partial(archive.open, info))

@@ -1,0 +1,233 @@
+"""What S3, Google Cloud Storage and Azure Blob share: obstore, and the meaning of its errors."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import obstore
+from obstore.exceptions import BaseError
+
+from modelpact.storage import errors
+from modelpact.storage.errors import (
+    CorruptDataError,
+    NotFoundError,
+    NotImplementedByServerError,
+    StorageError,
+    TransientError,
+)
+from modelpact.storage.limits import Allowance
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Chunks, Entry, Tree
+
+if TYPE_CHECKING:
+    from obstore import GetOptions, GetResult, ObjectMeta
+    from obstore.store import ClientConfig, ObjectStore
+
+# Each chunk costs several switches between threads, and each stream holds about three.
+CHUNK = 2 * 2**20
+UPLOAD_PART = 16 * 2**20
+_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")
+_REFUSED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdentityToken", "invalid_")
+
+
+class Bucket(Tree):
+    # The version of an object whose answer names none.
+    default_version_id = ""
+
+    def __init__(self, store: "ObjectStore", path: str, settings: Settings, keys: str) -> None:
+        super().__init__()
+        self.path = path
+        self.store = store
+        self._settings, self._keys = settings, keys
+
+    async def stat(self, key: str) -> Entry:
+        with self._explained():
+            return _entry((await self._get(key, {"head": True})).meta)
+
+    async def stat_version(self, key: str, version_id: str) -> Entry:
+        try:
+            with self._explained():
+                result = await self._get(key, {"head": True, "version": version_id})
+        except NotImplementedByServerError:
+            raise NotFoundError("the server keeps no earlier versions") from None
+        return replace(_entry(result.meta), version_id=version_id)
+
+    async def walk(self, folder: str) -> list[Entry]:
+        allowance, listed = Allowance(self._settings), []
+        with self._explained():
+            async for page in obstore.list(self.store, folder or None, chunk_size=1000):
+                allowance.spend(files=len(page))
+                listed += [_entry(item) for item in page]
+        # Consoles mark a folder by an empty object "name/", which obstore lists as "name".
+        folders = {folder} | {entry.key.rpartition("/")[0] for entry in listed}
+        return [
+            each for each in listed if each.size or (each.key not in folders and await self._exists(each))
+        ]
+
+    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
+        options: GetOptions = {"version": entry.version_id} if entry.version_id else {}
+        if end is not None and (start, end) != (0, entry.size):
+            options["range"] = (start, end)
+        with self._explained():
+            result = await self._get(entry.key, options, entry.size)
+            # Compared here, since not every server honours If-Match.
+            found = _entry(result.meta)
+            if found.size != entry.size or (entry.version and found.version != entry.version):
+                raise errors.changed()
+            self.version_ids[entry.key] = result.meta["version"] or self.default_version_id
+            if encoding := result.attributes.get("Content-Encoding"):
+                self.encodings[entry.key] = encoding
+            async for chunk in result.stream(min_chunk_size=CHUNK):
+                yield memoryview(chunk)
+
+    def for_writing(self) -> "Bucket":
+        return self
+
+    async def write(self, key: str, source: Path) -> None:
+        with self._explained():
+            await obstore.put_async(self.store, key, source, chunk_size=UPLOAD_PART, max_concurrency=4)
+
+    async def remove(self, key: str) -> None:
+        with self._explained():
+            await obstore.delete_async(self.store, key)
+
+    async def _get(self, key: str, options: "GetOptions", size: int | None = None) -> "GetResult":
+        """Send one request for an object. `size` is what it is known to have in storage."""
+        return await obstore.get_async(self.store, key, options=options)
+
+    async def _exists(self, entry: Entry) -> bool:
+        try:
+            await self.stat(entry.key)
+        except NotFoundError:
+            return False
+        return True
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (BaseError, OSError, ValueError) as error:
+            raise explain(str(error), self._keys) from None
+
+
+def _entry(meta: "ObjectMeta") -> Entry:
+    # Azure quotes an ETag in a header, but not in a listing.
+    version = (meta["e_tag"] or "").strip('"') or None
+    return Entry(
+        meta["path"], meta["size"], version, ranged=version is not None, modified=meta["last_modified"]
+    )
+
+
+def explain(text: str, keys: str) -> StorageError:
+    """obstore gives most causes only as text, which quotes URLs and whole answers and so is not passed on."""
+    summary = text.partition("\n\nDebug source")[0]
+    if status := re.search(r"status code: (\d{3})", summary):
+        named = re.search(r'<Code>(\w{1,64})</Code>|"error": ?"(\w{1,64})"', summary)
+        code = (named[1] or named[2]) if named else ""
+        if code == "AuthorizationHeaderMalformed":
+            return _elsewhere()
+        if code.startswith(_REFUSED):
+            return errors.denied(f"the credentials were refused ({code})", keys)
+        if not code and status[1] in ("400", "409"):
+            # An answer to HEAD has no body to say that a token has expired. The listing that follows will.
+            return errors.denied(f"the server answered {status[1]}", keys)
+        if code == "PublicAccessNotPermitted":
+            return errors.denied("the account allows no anonymous access", keys)
+        if code in ("RequestTimeout", "IDPCommunicationError", "Throttling"):
+            return TransientError(f"the server answered {status[1]} ({code})")
+        return errors.of_status(int(status[1]), keys, code)
+    server = re.search(r"https?://(?:[^/\s]*@)?([^/\s?]+)", summary)
+    host = server[1] if server else "the server"
+    if "BareRedirect" in text:
+        return _elsewhere()
+    if re.search(r"BadSegment|EmptySegment|InvalidPath|Could not parse path", text):
+        return CorruptDataError(
+            "an object's key is not a plain path", "rename keys that hold .., // or a line break"
+        )
+    if reason := re.search(r"InvalidCertificate\(\s*(\w+)", text):
+        return errors.untrusted(reason[1])
+    if "InvalidMessage" in text:
+        return StorageError(f"{host} does not speak TLS", "write the endpoint with http://")
+    if "dns error" in text:
+        return TransientError(f"the name of {host} does not resolve")
+    if "ConnectionRefused" in text:
+        return TransientError(f"the connection to {host} was refused")
+    if re.search(r"TimedOut|Timeout|timed out", text):
+        return TransientError(f"{host} did not answer in time")
+    if re.search(r"HTTP error|HttpError|reqwest", text):
+        return TransientError(f"the connection to {host} failed, or its answer was cut short")
+    if "NotPartial" in text:
+        return errors.RangeUnsupportedError("the server does not send parts of a file")
+    return StorageError(summary.partition("\n")[0][:300], f"check the endpoint, and {keys}")
+
+
+def _elsewhere() -> StorageError:
+    return StorageError("the bucket is in another region", "set AWS_REGION to the bucket's region")
+
+
+def split(uri: str, form: str) -> tuple[str, str]:
+    """An address's bucket and key. The key is taken as written, as the clouds' own tools do."""
+    bucket, _, key = uri.partition("://")[2].partition("/")
+    if not re.fullmatch(r"[\w$][-\w.]*", bucket, re.ASCII):
+        raise StorageError(
+            "the address names no bucket", f"write it as {form}, and keep credentials in a Secret"
+        )
+    return bucket, key.lstrip("/")
+
+
+def open_store(
+    kind: Callable[..., "ObjectStore"],
+    name: str,
+    config: Mapping[str, Any],
+    endpoint: str | None,
+    settings: Settings,
+    keys: str,
+    client_options: "ClientConfig | None" = None,
+) -> "ObjectStore":
+    given = {key: value for key, value in config.items() if value is not None}
+    client = _client(endpoint, settings)
+    client.update(client_options or {})
+    try:
+        with _only(settings):
+            # Retries are ours, so that they resume and end in seconds.
+            return kind(name, config=given, client_options=client, retry_config={"max_retries": 0})
+    except (BaseError, OSError, ValueError):
+        # What obstore says here can quote the value that it could not read.
+        raise errors.denied("the credentials or certificates cannot be read", keys) from None
+
+
+def _client(endpoint: str | None, settings: Settings) -> "ClientConfig":
+    plain = bool(endpoint and endpoint.startswith("http://"))
+    stall = timedelta(seconds=settings.stall_seconds)
+    # The default limit, 30 s for a whole request, would fail a slow link that is making progress.
+    client: ClientConfig = {
+        "allow_http": plain,
+        "connect_timeout": stall,
+        "read_timeout": stall,
+        "timeout": timedelta(days=1),
+    }
+    if authorities := settings.authorities():
+        client["root_certificate"] = authorities
+    if proxy := settings.proxy("http" if plain else "https"):
+        client["proxy_url"] = proxy
+        client["proxy_excludes"] = settings.no_proxy
+    return client
+
+
+@contextmanager
+def _only(settings: Settings) -> Iterator[None]:
+    """obstore's constructors also read the process's variables. Hide those that the caller did not pass."""
+    hidden = {
+        name: os.environ.pop(name)
+        for name, value in list(os.environ.items())
+        if name.upper().startswith(_VARIABLES) and settings.values.get(name) != value
+    }
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)

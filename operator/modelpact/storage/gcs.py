@@ -1,0 +1,139 @@
+"""gs://BUCKET/KEY: Google Cloud Storage."""
+
+import os
+import re
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import GCSStore
+
+from modelpact.storage import buckets
+from modelpact.storage.errors import AccessDeniedError, StorageError, TransientError
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Entry
+
+if TYPE_CHECKING:
+    from obstore import GetOptions, GetResult
+    from obstore.store import ClientConfig, ObjectStore
+
+T = TypeVar("T")
+
+KEYS = "GOOGLE_SERVICE_ACCOUNT_KEY, or the pod's workload identity"
+_OFF_GKE = "outside GKE, put GOOGLE_SERVICE_ACCOUNT_KEY in the Secret of spec.model.secretRef"
+# How obstore fails on an object that Google decompresses as it sends it.
+_TRANSCODED = re.compile(r"MissingContentLength|MissingEtag|NotPartial")
+# Over HTTP/1.1, Google sends a large compressed object with no length, which obstore does not accept.
+_AS_STORED: "ClientConfig" = {"default_headers": {"Accept-Encoding": "gzip"}, "http1_only": False}
+
+# Takes whether to be anonymous, and further options of the client.
+Opener = Callable[[bool, "ClientConfig | None"], "ObjectStore"]
+
+
+class GoogleBucket(buckets.Bucket):
+    """A bucket that reads a gzip-encoded object as it is stored, so that sizes and ranges hold."""
+
+    def __init__(self, opener: Opener, key: str, settings: Settings, *, anonymous: bool) -> None:
+        super().__init__(opener(anonymous, None), key, settings, KEYS)
+        self._open, self._anonymous = opener, anonymous
+        self._transcoded: set[str] = set()
+        self._gzip_stores: dict[bool, ObjectStore] = {}
+
+    async def _get(self, key: str, options: "GetOptions", size: int | None = None) -> "GetResult":
+        # Only such an object is asked for with gzip, or a listing could arrive compressed too.
+        if key not in self._transcoded:
+            try:
+                result = await super()._get(key, options)
+                if size in (None, result.meta["size"]):
+                    return result
+            except BaseError as error:
+                if not _TRANSCODED.search(str(error)):
+                    raise
+            self._transcoded.add(key)
+        if self._anonymous not in self._gzip_stores:
+            self._gzip_stores[self._anonymous] = self._open(self._anonymous, _AS_STORED)
+        try:
+            return await obstore.get_async(self._gzip_stores[self._anonymous], key, options=options)
+        except BaseError as error:
+            if not re.search(r"MissingContentLength|MissingEtag", str(error)):
+                raise
+        raise StorageError(
+            f"{key} comes with no length or ETag, as an object stored with Content-Encoding: gzip may",
+            "upload it without gzip encoding (no -z or -Z), and check any proxy on the way",
+        )
+
+
+class Public(GoogleBucket):
+    """A bucket that is read as nobody until that is denied, and from then on as the pod.
+
+    GKE sets no variable to say that a pod has an identity, and elsewhere asking for one takes a timeout.
+    """
+
+    def __init__(self, opener: Opener, key: str, settings: Settings) -> None:
+        super().__init__(opener, key, settings, anonymous=True)
+
+    async def stat_version(self, key: str, version_id: str) -> Entry:
+        stat_version = super().stat_version
+        return await self._escalated(lambda: stat_version(key, version_id))
+
+    async def stat(self, key: str) -> Entry:
+        stat = super().stat
+        return await self._escalated(lambda: stat(key))
+
+    async def walk(self, folder: str) -> list[Entry]:
+        walk = super().walk
+        return await self._escalated(lambda: walk(folder))
+
+    def for_writing(self) -> buckets.Bucket:
+        return buckets.Bucket(self._open(False, None), self.path, self._settings, KEYS)
+
+    async def _escalated(self, request: Callable[[], Awaitable[T]]) -> T:
+        if self._anonymous:
+            try:
+                return await request()
+            except AccessDeniedError:
+                self.store, self._anonymous = self._open(False, None), False
+        try:
+            return await request()
+        except TransientError as fault:
+            raise TransientError(f"it is not public, and with the pod's identity {fault}", _OFF_GKE) from None
+
+
+def connect(uri: str, settings: Settings) -> buckets.Bucket:
+    name, key = buckets.split(uri, "gs://BUCKET/KEY")
+    endpoint = settings.endpoint("GOOGLE_BASE_URL", "STORAGE_EMULATOR_HOST")
+    credentials = _credentials(settings)
+
+    def store(anonymous: bool, client_options: "ClientConfig | None") -> "ObjectStore":
+        config = {"base_url": endpoint, "skip_signature": anonymous, **credentials}
+        return buckets.open_store(GCSStore, name, config, endpoint, settings, KEYS, client_options)
+
+    if settings.flag("GOOGLE_SKIP_SIGNATURE"):
+        return GoogleBucket(store, key, settings, anonymous=True)
+    # The pod's token is for Google, and must not go to an endpoint that a tenant chose.
+    identity = settings.text("GCE_METADATA_HOST") or (
+        settings.text("KUBERNETES_SERVICE_HOST") and not endpoint
+    )
+    if identity and not credentials:
+        return Public(store, key, settings)
+    return GoogleBucket(store, key, settings, anonymous=not credentials)
+
+
+def _credentials(settings: Settings) -> dict[str, Any]:
+    # The last is the key that KServe's Secrets use.
+    names = (
+        "GOOGLE_SERVICE_ACCOUNT_KEY",
+        "GOOGLE_APPLICATION_CREDENTIALS",
+        "gcloud-application-credentials.json",
+    )
+    if account := settings.text(*names):
+        return {"service_account_key" if account.startswith("{") else "application_credentials": account}
+    if token := settings.line("GOOGLE_BEARER_TOKEN", "GOOGLE_OAUTH_ACCESS_TOKEN"):
+        return {"bearer_token": token}
+    if home := settings.text("HOME"):
+        login = Path(home, ".config/gcloud/application_default_credentials.json")
+        if os.access(login, os.R_OK):
+            return {"application_credentials": str(login)}
+    return {}

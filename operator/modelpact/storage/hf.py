@@ -1,0 +1,118 @@
+"""hf://OWNER/NAME[@REVISION][/PATH]: a repository on the Hugging Face hub.
+
+The hub's client library takes its settings from the process and writes through a cache of its own, so the
+three requests needed are made here.
+"""
+
+import re
+from contextlib import aclosing
+from typing import Any
+from urllib.parse import quote, unquote
+
+from aiohttp import ClientResponse
+from yarl import URL
+
+from modelpact.storage import errors, web
+from modelpact.storage.errors import NotFoundError, StorageError
+from modelpact.storage.limits import Allowance
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Chunks, Entry, Tree
+
+_ADDRESS = re.compile(
+    r"hf://(?P<repository>\w[-\w.]*/\w[-\w.]*)"
+    r"([@:](?P<revision>refs/(pr|convert)/[^/]+|[^/]+))?"
+    r"(/(?P<path>.*))?"
+)
+_HINTS = {
+    "RepoNotFound": "the repository does not exist, or is private",
+    "EntryNotFound": "there is no such file or folder",
+    "GatedRepo": "the repository is gated: accept its terms with the token's account",
+    "RevisionNotFound": "there is no such revision",
+}
+
+
+class Repository(Tree):
+    def __init__(self, name: str, revision: str, path: str, settings: Settings) -> None:
+        super().__init__()
+        self.path = path
+        self._name, self._revision, self._settings = name, revision, settings
+        self._hub = settings.endpoint("HF_ENDPOINT") or "https://huggingface.co"
+        token = settings.line("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
+        self._authorization = token and f"Bearer {token}"
+        self._client = web.Client(
+            settings, settings.number("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_seconds)
+        )
+
+    def use_revision(self, revision: str) -> None:
+        if not re.fullmatch(r"[0-9a-f]{40,64}", revision):
+            raise NotFoundError("the recorded revision is not a commit")
+        self._revision = revision
+
+    async def stat(self, key: str) -> Entry:
+        for entry in await self._tree(key.rpartition("/")[0], recursive=False):
+            if entry.key == key:
+                return entry
+        raise NotFoundError(f"revision {self._revision} has no file or folder {key}")
+
+    async def walk(self, folder: str) -> list[Entry]:
+        return await self._tree(folder, recursive=True)
+
+    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
+        url = web.parse(f"{self._hub}/{self._name}/resolve/{await self._pin()}/{quote(entry.key)}")
+        async with self._client.get(url, self._authorization, web.span(entry, start, end)) as response:
+            _require(response)
+            async with aclosing(web.body(response, entry, start, end)) as chunks:
+                async for chunk in chunks:
+                    yield chunk
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _pin(self) -> str:
+        """The revision's commit, so that a push during the fetch changes nothing."""
+        if self.revision is None:
+            info, _ = await self._ask(self._api(f"revision/{quote(self._revision, safe='')}"))
+            self.revision = quote(info["sha"], safe="")[:256]
+        return self.revision
+
+    async def _tree(self, folder: str, *, recursive: bool) -> list[Entry]:
+        where = f"tree/{await self._pin()}/{quote(folder)}".rstrip("/")
+        page: URL | None = self._api(f"{where}?recursive={str(recursive).lower()}&expand=false")
+        allowance, entries = Allowance(self._settings), []
+        while page:
+            items, page = await self._ask(page)
+            allowance.spend(files=len(items) or 1)
+            entries += [_entry(item) for item in items if item["type"] == "file"]
+        return entries
+
+    async def _ask(self, url: URL) -> tuple[Any, URL | None]:
+        """A JSON answer, and the address of its next page."""
+        async with self._client.get(url, self._authorization) as response:
+            _require(response)
+            following = response.links.get("next")
+            # A mirror passes on the hub's own links; only their cursor is of use, and the token stays here.
+            page = url.with_query(URL(following["url"]).query) if following else None
+            return web.document(await web.content(response)), page
+
+    def _api(self, path: str) -> URL:
+        return web.parse(f"{self._hub}/api/models/{self._name}/{path}")
+
+
+def _entry(item: dict[str, Any]) -> Entry:
+    # The hub masks the hashes of a gated repository.
+    promised = re.fullmatch(r"[0-9a-f]{64}", (item.get("lfs") or {}).get("oid", ""))
+    return Entry(item["path"], int(item["size"]), sha256=promised[0] if promised else None)
+
+
+def _require(response: ClientResponse) -> None:
+    if response.status not in (200, 206):
+        hint = _HINTS.get(response.headers.get("X-Error-Code", ""), "")
+        raise errors.of_status(response.status, "the repository's name and HF_TOKEN", hint)
+
+
+def connect(uri: str, settings: Settings) -> Repository:
+    address = _ADDRESS.fullmatch(uri)
+    if not address:
+        raise StorageError("the address names no repository", "write it as hf://OWNER/NAME[@REVISION][/PATH]")
+    revision = unquote(address["revision"] or "main")
+    return Repository(address["repository"], revision, address["path"] or "", settings)

@@ -1,0 +1,31 @@
+"""Which module reads which address."""
+
+import re
+from importlib import import_module
+
+from modelpact.api.deployment import SCHEMES
+from modelpact.storage.errors import StorageError
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Bundle, Tree
+
+# The first match wins. Modules are named, not imported, so that a pod pays only for the one it uses.
+MODULES = {
+    r"s3://": "s3",
+    r"gs://": "gcs",
+    r"az://|https://[a-z0-9]+\.blob\.core\.(windows\.net|usgovcloudapi\.net|chinacloudapi\.cn)/": "azure",
+    r"hf://": "hf",
+    r"oci://": "oci",
+    r"https?://": "http",
+    r"pvc://": "pvc",
+    r"file://": "file",
+}
+
+
+def connect(uri: str, settings: Settings) -> Tree | Bundle:
+    for pattern, module in MODULES.items():
+        if re.match(pattern, uri):
+            source: Tree | Bundle = import_module(f"{__package__}.{module}").connect(uri, settings)
+            return source
+    raise StorageError(
+        "the address has no known scheme", f"start it with {', '.join(f'{s}://' for s in SCHEMES)}"
+    )

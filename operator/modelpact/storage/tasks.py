@@ -1,0 +1,69 @@
+"""Threads, groups and retries that leave nothing running behind them."""
+
+import asyncio
+import random
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextvars import ContextVar, copy_context
+from typing import Any, TypeVar
+
+from modelpact.storage.errors import TransientError
+
+T = TypeVar("T")
+
+PAUSES = (0.2, 0.6, 1.8)
+# Attempts that each wait out a timeout must not add up to minutes.
+PATIENCE_SECONDS = 20
+
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+async def in_thread(work: Callable[..., T], *arguments: object) -> T:
+    """Like asyncio.to_thread, but a cancelled call waits for its thread, which may be writing our files."""
+    abandoned, context = threading.Event(), copy_context()
+    context.run(_abandoned.set, abandoned)
+    future = asyncio.get_running_loop().run_in_executor(None, lambda: context.run(work, *arguments))
+    try:
+        await asyncio.wait([future])
+    except asyncio.CancelledError:
+        abandoned.set()
+        while not future.done():
+            try:
+                await asyncio.wait([future])
+            except asyncio.CancelledError:
+                continue
+        future.exception()
+        raise
+    return future.result()
+
+
+def checkpoint() -> None:
+    """End long work in a thread early if its caller was cancelled."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise InterruptedError
+
+
+async def together(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Run all of them, or stop the rest and raise the first failure."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                group.create_task(job)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+
+
+async def retried(attempt: Callable[[], Awaitable[T]], position: Callable[[], int] = lambda: 0) -> T:
+    """Try again after a transient fault. An attempt that moves `position` on starts the count afresh."""
+    pauses, since, reached = iter(PAUSES), time.monotonic(), position()
+    while True:
+        try:
+            return await attempt()
+        except TransientError:
+            if position() > reached:
+                pauses, since, reached = iter(PAUSES), time.monotonic(), position()
+            pause = next(pauses, None)
+            if pause is None or time.monotonic() - since > PATIENCE_SECONDS:
+                raise
+        await asyncio.sleep(pause * random.uniform(0.5, 1))

@@ -1,0 +1,220 @@
+"""The HTTP client of every scheme that is not a bucket."""
+
+import base64
+import json
+import re
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address, ip_network
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from modelpact import __version__
+from modelpact.storage import errors
+from modelpact.storage.errors import RangeUnsupportedError, StorageError, TransientError
+from modelpact.storage.permalinks import Hop
+from modelpact.storage.settings import Settings
+from modelpact.storage.source import Chunks, Entry
+from modelpact.storage.tasks import in_thread
+
+MAX_REDIRECTS = 10
+MAX_DOCUMENT = 16 * 2**20
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class Client:
+    def __init__(
+        self, settings: Settings, stall_seconds: int | None = None, *, has_secret_query: bool = False
+    ) -> None:
+        self._settings, self._has_secret_query = settings, has_secret_query
+        self._stall = stall_seconds or settings.stall_seconds
+        self._tls: ssl.SSLContext | None = None
+        self._session: aiohttp.ClientSession | None = None
+        # For each plain HTTP server that was asked: the HTTPS server that it sends its clients to, if any.
+        self._upgrades: dict[URL, URL | None] = {}
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    @asynccontextmanager
+    async def get(
+        self,
+        url: URL,
+        authorization: str | None,
+        headers: Mapping[str, str] | None = None,
+        hops: list[Hop] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """The response at the end of the redirects. Only the first URL's own server sees `authorization`.
+
+        Each request on the way is added to `hops`.
+        """
+        home = url
+        try:
+            if url.scheme == "http" and (authorization or self._has_secret_query):
+                url = await self._upgraded(url)
+            for _ in range(MAX_REDIRECTS):
+                own = {"Authorization": authorization} if authorization and same_server(home, url) else {}
+                async with await self._send(url, {**(headers or {}), **own}) as response:
+                    if hops is not None:
+                        hops.append(Hop(url, response.headers))
+                    if response.status not in _REDIRECTS or "Location" not in response.headers:
+                        yield response
+                        return
+                    url = _next(url, response.headers["Location"])
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._explain(error, url) from None
+        raise StorageError(f"it redirects more than {MAX_REDIRECTS} times")
+
+    async def _upgraded(self, url: URL) -> URL:
+        """The URL with HTTPS, if its server redirects there. It is asked once, and with no credentials."""
+        if url.origin() not in self._upgrades:
+            async with await self._send(url.with_query(None), {"Range": "bytes=0-0"}) as response:
+                location = response.headers.get("Location") if response.status in _REDIRECTS else None
+            target = url
+            # Strangers may be sent anywhere, which is no fault of the address.
+            with suppress(StorageError):
+                target = _next(url, location) if location else url
+            is_upgrade = (target.scheme, target.host, target.path) == ("https", url.host, url.path)
+            self._upgrades[url.origin()] = target.origin() if is_upgrade else None
+        secure = self._upgrades[url.origin()]
+        return URL(f"{secure}{url.raw_path_qs}", encoded=True) if secure else url
+
+    async def _send(self, url: URL, headers: dict[str, str]) -> aiohttp.ClientResponse:
+        if url.scheme == "https" and self._tls is None:
+            self._tls = await in_thread(self._trust)
+        self._session = self._session or aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(connect=self._stall, sock_read=self._stall),
+            # The digest is of the stored bytes, and ranges count in them.
+            headers={"User-Agent": f"modelpact/{__version__}", "Accept-Encoding": "identity"},
+            auto_decompress=False,
+            read_bufsize=2**19,
+            max_line_size=2**16,
+            max_field_size=2**16,
+        )
+        proxy = None if bypasses(url, self._settings.no_proxy) else self._settings.proxy(url.scheme)
+        return await self._session.get(
+            url, headers=headers, allow_redirects=False, proxy=proxy, ssl=self._tls or True
+        )
+
+    def _trust(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        # Python 3.13 turned this on, and it refuses many private authorities that curl and buckets accept.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if authorities := self._settings.authorities():
+            try:
+                context.load_verify_locations(cadata=authorities)
+            except ssl.SSLError:
+                raise StorageError("a certificate to trust is damaged", "check MODELPACT_CA_BUNDLE") from None
+        return context
+
+    def _explain(self, error: Exception, url: URL) -> StorageError:
+        """aiohttp's own words are left out, as they quote URLs and headers."""
+        match error:
+            case aiohttp.ClientConnectorCertificateError():
+                return errors.untrusted(getattr(error.certificate_error, "verify_message", "it is invalid"))
+            case aiohttp.ClientSSLError():
+                return StorageError(
+                    f"{url.host} does not speak TLS on port {url.port}", "check the scheme and port"
+                )
+            case aiohttp.ClientConnectorDNSError():
+                return TransientError(f"the name {error.host} does not resolve")
+            case aiohttp.ClientConnectorError():
+                why = "refused" if isinstance(error.os_error, ConnectionRefusedError) else "not established"
+                return TransientError(f"the connection to {error.host}:{error.port} was {why}")
+            case aiohttp.ClientHttpProxyError():
+                return errors.of_status(error.status, "HTTPS_PROXY", "from the proxy")
+            case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
+                return StorageError("the address, or the proxy's, is not valid")
+            case TimeoutError():
+                return TransientError(f"{url.host} sent nothing for {self._stall} s")
+            case aiohttp.ClientResponseError():
+                return TransientError(f"the answer of {url.host} is not HTTP")
+            case _:
+                return TransientError(f"the answer of {url.host} was cut short")
+
+
+def parse(address: str) -> URL:
+    """A URL whose escapes stay as they were written, since a signature covers them."""
+    try:
+        escaped = re.sub(r"[^!-~]+", lambda run: "".join(f"%{byte:02X}" for byte in run[0].encode()), address)
+        url = URL(escaped, encoded=True).with_fragment(None)
+        if url.scheme in ("http", "https") and url.host and url.port:
+            return url
+    except ValueError:
+        pass
+    raise StorageError("the address, or one that it leads to, is not a valid URL")
+
+
+def _next(url: URL, location: str) -> URL:
+    try:
+        target = parse(str(url.join(URL(location, encoded=True)))).with_user(None)
+    except ValueError:
+        raise StorageError("it redirects to an address that is not valid") from None
+    if url.scheme == "https" and target.scheme == "http":
+        raise StorageError(
+            f"it redirects from HTTPS to plain HTTP, at {target.host}", "serve the file over HTTPS"
+        )
+    return target
+
+
+def same_server(home: URL, url: URL) -> bool:
+    upgraded = (home.scheme, home.port, url.scheme, url.port) == ("http", 80, "https", 443)
+    return home.host == url.host and (upgraded or (home.scheme, home.port) == (url.scheme, url.port))
+
+
+def bypasses(url: URL, no_proxy: str) -> bool:
+    host = (url.host or "").lower()
+    for rule in no_proxy.lower().replace(",", " ").split():
+        domain = rule.lstrip("*.")
+        if rule == "*" or domain in (host, f"{host}:{url.port}") or host.endswith(f".{domain}"):
+            return True
+        with suppress(ValueError):
+            if ip_address(host) in ip_network(rule, strict=False):
+                return True
+    return False
+
+
+def basic(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+def span(entry: Entry, start: int, end: int | None) -> dict[str, str]:
+    """The header that asks for a part, unless that is the whole."""
+    return {} if end is None or (start, end) == (0, entry.size) else {"Range": f"bytes={start}-{end - 1}"}
+
+
+async def body(response: aiohttp.ClientResponse, entry: Entry, start: int, end: int | None) -> Chunks:
+    """The bytes that `span` asked for."""
+    if span(entry, start, end):
+        sent = re.match(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
+        if response.status != 206 or not sent or int(sent[1]) != start:
+            raise RangeUnsupportedError("the server does not send parts of a file")
+        if int(sent[2]) != entry.size:
+            raise errors.changed()
+    elif None not in (entry.size, response.content_length) and response.content_length != entry.size:
+        raise errors.changed()
+    async for chunk in response.content.iter_any():
+        yield chunk
+
+
+async def content(response: aiohttp.ClientResponse) -> bytes:
+    """The whole of a small answer."""
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > MAX_DOCUMENT:
+            raise StorageError(f"the server's answer is longer than {MAX_DOCUMENT:,} bytes")
+    return bytes(data)
+
+
+def document(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except ValueError:
+        raise StorageError(
+            "the server's answer is not JSON", "check the endpoint, and any proxy before it"
+        ) from None
