@@ -4,6 +4,8 @@ import shutil
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import Field
+
 from modelpact.agentapi.record import SourceDigest, VerificationResult
 from modelpact.agentapi.source import SourceVersion
 from modelpact.api.schema import Schema
@@ -26,8 +28,8 @@ class Progress(Schema):
     cleared_in: str | None = None
     # The key of the Triton process in which values were first guessed. If it is gone, one may have ended it.
     guessed_in: str | None = None
-    result: VerificationResult | None = None
-    source_digest: SourceDigest | None = None
+    result: VerificationResult | None = Field(None, alias="examination")
+    source_digest: SourceDigest | None = Field(None, alias="reading")
 
 
 class Volume:

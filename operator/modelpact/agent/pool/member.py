@@ -6,6 +6,8 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import Field
+
 from modelpact.agent.duties import may_serve
 from modelpact.agent.pool.house import House
 from modelpact.agent.pool.mount import Desk, OrderMount
@@ -26,7 +28,7 @@ _TENURE, _ORDER = "tenure.json", "order.json"
 
 class Tenure(Schema):
     uid: str = ""
-    active_revision: str | None = None
+    active_revision: str | None = Field(None, alias="holding")
 
 
 class Revision:
