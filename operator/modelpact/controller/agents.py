@@ -1,4 +1,4 @@
-"""Reading agents' reports. A tenant's pod can say anything, so a report is bounded in size and time."""
+"""The client that reads agents' reports. A tenant controls its pod, so a read is bounded in size and time."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -21,48 +21,51 @@ logger = logging.getLogger(__name__)
 
 TIMEOUT = 3.0
 
-Report = TypeVar("Report", bound=Schema)
+ReportT = TypeVar("ReportT", bound=Schema)
 
 
 class Agents:
+    """Reads reports by pod address, and remembers when each agent last answered."""
+
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self._session = session
-        # By address, the longest silent first.
-        self._heard: dict[str, datetime] = {}
+        # By address, the oldest first.
+        self._last_seen: dict[str, datetime] = {}
 
     def last_heard(self, address: str) -> datetime | None:
-        return self._heard.get(address)
+        """Return when the agent last answered. Times older than STALL_TIMEOUT may have been dropped."""
+        return self._last_seen.get(address)
 
-    def _hear(self, address: str) -> None:
-        self._heard.pop(address, None)
-        now = self._heard[address] = datetime.now(UTC)
-        while now - self._heard[oldest := next(iter(self._heard))] > STALL_TIMEOUT:
-            del self._heard[oldest]
+    def _mark_seen(self, address: str) -> None:
+        self._last_seen.pop(address, None)
+        now = self._last_seen[address] = datetime.now(UTC)
+        while now - self._last_seen[oldest := next(iter(self._last_seen))] > STALL_TIMEOUT:
+            del self._last_seen[oldest]
 
     async def report(self, address: str) -> AgentReport | None:
         return await self.read(address, AgentReport)
 
-    async def read(self, address: str, kind: type[Report]) -> Report | None:
-        """None if the agent gives none. That says nothing of the model."""
+    async def read(self, address: str, kind: type[ReportT]) -> ReportT | None:
+        """Fetch a report of this type. None if there is no valid one, which says nothing of the model."""
         try:
             url = URL.build(scheme="http", host=address, port=AGENT_PORT, path="/report")
             async with self._session.get(url, allow_redirects=False, raise_for_status=True) as response:
                 body = await read_bounded(response, MAX_REPORT)
             report = kind.model_validate_json(body)
-            self._hear(address)
+            self._mark_seen(address)
             return report
         except (aiohttp.ClientError, TimeoutError):
-            return None
+            pass
         except ReplyTooLargeError:
             logger.warning("the report of the agent at %s is longer than %d bytes", address, MAX_REPORT)
-            return None
         except ValueError as error:
             logger.warning("the report of the agent at %s cannot be read: %.300s", address, error)
-            return None
+        return None
 
 
 @asynccontextmanager
 async def agents() -> AsyncIterator[Agents]:
+    """Open a client. It keeps no connection open, since there may be thousands of pods."""
     connector = aiohttp.TCPConnector(limit=0, force_close=True)
     timeout = aiohttp.ClientTimeout(total=TIMEOUT)
     async with aiohttp.ClientSession(connector=connector, timeout=timeout, auto_decompress=False) as session:

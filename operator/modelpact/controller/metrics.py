@@ -1,4 +1,4 @@
-"""The operator's Prometheus metrics. The queue, the workers and `report` feed them for every kind."""
+"""The operator's Prometheus metrics. The queue, the workers and `write_status` update them for every kind."""
 
 from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
@@ -43,7 +43,7 @@ QUEUE_SECONDS = Histogram(
     registry=REGISTRY,
 )
 BUSY_WORKERS = Gauge("modelpact_busy_workers", "Reconciles under way.", registry=REGISTRY)
-_FOUND = Counter(
+_VIOLATIONS_FOUND = Counter(
     "modelpact_violations_found",
     "Violations that came into a status.",
     ["code", "severity"],
@@ -69,20 +69,23 @@ _GAUGES = {
 
 
 @dataclass(slots=True)
-class _Resource:
-    """Its series are replaced whole, so none outlives its reason, its violation or its resource."""
+class _ResourceMetrics:
+    """One resource's series. Each gauge's are replaced together, so no stale label set is left behind."""
 
-    # By gauge, as a scrape shows them. Rendering all at each scrape would be most of an idle operator's work.
+    # The rendered text, by gauge. Rendering 1,000 resources takes about 0.1 s, so doing it for a scrape every
+    # 15 s would add 0.6% of a core, and take an idle operator over its target of 2%.
     lines: dict[str, bytes] = field(default_factory=dict)
     # By the pod or server that was probed.
     timings: Mapping[str, Mapping[Run, Timing]] = field(default_factory=dict)
 
 
-_RESOURCES: dict[Key, _Resource] = {}
+_RESOURCES: dict[Key, _ResourceMetrics] = {}
 
 
 @dataclass
 class _Gauge(Collector):
+    """A collector of fixed samples, through which prometheus_client renders one gauge."""
+
     name: str
     samples: Mapping[tuple[str, ...], float]
 
@@ -96,27 +99,34 @@ class _Gauge(Collector):
         yield family
 
 
-def _set(key: Key, gauge: str, samples: Mapping[tuple[str, ...], float]) -> None:
+def _set_gauge(key: Key, gauge: str, samples: Mapping[tuple[str, ...], float]) -> None:
     named = {(key.kind, key.namespace, key.name, *labels): value for labels, value in samples.items()}
     _help, _type, lines = generate_latest(_Gauge(gauge, named)).split(b"\n", 2)
-    _RESOURCES.setdefault(key, _Resource()).lines[gauge] = lines
+    _RESOURCES.setdefault(key, _ResourceMetrics()).lines[gauge] = lines
 
 
 def note_status(key: Key, previous: Status, status: Status) -> None:
-    _set(key, "condition", {(each.type, each.status, each.reason): 1 for each in status.conditions or ()})
-    _set(key, "violations", Tally[tuple[str, ...]](_labels(status.violations or ())))
+    """Set a resource's gauges from its status, and count the violations that are new in it."""
+    conditions = [
+        (condition.type, condition.status, condition.reason) for condition in status.conditions or ()
+    ]
+    _set_gauge(key, "condition", dict.fromkeys(conditions, 1))
+    _set_gauge(key, "violations", Tally[tuple[str, ...]](_labels(status.violations or ())))
     has_pods = status.replicas is not None
-    _set(key, "replicas", {(): status.replicas or 0} if has_pods else {})
-    _set(key, "ready_replicas", {(): status.ready_replicas or 0} if has_pods else {})
+    _set_gauge(key, "replicas", {(): status.replicas or 0} if has_pods else {})
+    _set_gauge(key, "ready_replicas", {(): status.ready_replicas or 0} if has_pods else {})
     same_revision = previous.attempted_revision == status.attempted_revision
     before = _labels(previous.violations or ()) if same_revision else []
     for labels in set(_labels(status.violations or ())).difference(before):
-        _FOUND.labels(*labels).inc()
+        _VIOLATIONS_FOUND.labels(*labels).inc()
 
 
 def note_timings(key: Key, timings: Mapping[str, Mapping[Run, Timing] | None]) -> None:
-    """By pod; None for one that did not answer. The same run is reported many times, and counts once."""
-    resource = _RESOURCES.setdefault(key, _Resource())
+    """Update the probe durations from timings by pod, where None is a pod that did not answer.
+
+    An agent reports the same run many times, and it counts once.
+    """
+    resource = _RESOURCES.setdefault(key, _ResourceMetrics())
     before = resource.timings
     resource.timings = {pod: runs or before.get(pod, {}) for pod, runs in timings.items()}
     for pod, runs in resource.timings.items():
@@ -124,26 +134,24 @@ def note_timings(key: Key, timings: Mapping[str, Mapping[Run, Timing] | None]) -
             if before.get(pod, {}).get(run) != timing:
                 _PROBE_SECONDS.labels(run.value).observe(timing.seconds)
     if resource.timings != before:
-        oldest_first = sorted(
-            (each for runs in resource.timings.values() for each in runs.items()),
-            key=lambda each: each[1].ended,
-        )
-        _set(
-            key, "last_probe_duration_seconds", {(run.value,): timing.seconds for run, timing in oldest_first}
+        pairs = [pair for runs in resource.timings.values() for pair in runs.items()]
+        pairs.sort(key=lambda pair: pair[1].ended)  # So that the latest of each kind of run wins.
+        _set_gauge(
+            key, "last_probe_duration_seconds", {(run.value,): timing.seconds for run, timing in pairs}
         )
 
 
 def forget(key: Key) -> None:
+    """Drop the series of a deleted resource."""
     _RESOURCES.pop(key, None)
 
 
 def exposition() -> bytes:
+    """Return all metrics in Prometheus's text format."""
     parts = [generate_latest(REGISTRY)]
     for gauge in _GAUGES:
-        parts += [
-            generate_latest(_Gauge(gauge, {})),
-            *(each.lines.get(gauge, b"") for each in _RESOURCES.values()),
-        ]
+        parts.append(generate_latest(_Gauge(gauge, {})))  # Its HELP and TYPE lines.
+        parts.extend(resource.lines.get(gauge, b"") for resource in _RESOURCES.values())
     return b"".join(parts)
 
 
@@ -153,5 +161,5 @@ async def serve(_: web.Request) -> web.Response:
 
 
 def _labels(violations: Iterable[Violation]) -> list[tuple[str, str]]:
-    """A tenant's pod can report any code, and must not make series without end."""
-    return [(each.code if each.code in CODES else "Other", each.severity.value) for each in violations]
+    """Return each code and severity. Unknown codes are merged, since a tenant's pod can report any."""
+    return [(found.code if found.code in CODES else "Other", found.severity.value) for found in violations]

@@ -1,4 +1,4 @@
-"""What an agent finds raises no event. So its report is polled, and a change in it queues the resource."""
+"""Polls agents' reports, since a change in one raises no Kubernetes event."""
 
 import asyncio
 import random
@@ -11,60 +11,62 @@ from modelpact.controller.agents import Agents
 from modelpact.controller.pods import Pod
 from modelpact.kube.workqueue import Key
 
-# When many pods start at once, each is asked less often: so many reports a second in all, down to a floor.
-BUDGET, SLOWEST = 150, 30.0
+# Reads a second, over all pods. Beyond that every period is stretched, but to no more than MAX_PERIOD.
+MAX_RATE, MAX_PERIOD = 150, 30.0
 
 
 @dataclass(frozen=True, slots=True)
-class _Asked:
-    pod: str
+class _PolledPod:
+    name: str
     address: str
-    gist: int
+    report_hash: int
 
 
 class Polls:
-    def __init__(self, agents: Agents, wake: Callable[[Key], None]) -> None:
-        self._agents, self._wake = agents, wake
-        # Between two reads a poll is only a timer. At exit, kopf would wait for a task that sleeps.
-        self._pending: dict[Key, asyncio.TimerHandle | asyncio.Task[None]] = {}
-        # The reports a second that each asks for, and their sum.
+    """Runs one polling task for each resource, within a shared rate limit."""
+
+    def __init__(self, agents: Agents, enqueue: Callable[[Key], None]) -> None:
+        self._agents, self._enqueue = agents, enqueue
+        self._tasks: dict[Key, asyncio.Task[None]] = {}
+        # The reads a second that each resource asks for, and their sum.
         self._rates: dict[Key, float] = {}
-        self._demand = 0.0
+        self._total_rate = 0.0
 
     def start(self, key: Key, pods: Iterable[Pod], period: float) -> None:
-        """Until a report differs from the one that its pod has here."""
+        """Poll these pods' agents, and queue the resource once a report differs from the pod's given one."""
         self.stop(key)
-        if asked := [_Asked(pod.name, pod.address, _gist(pod.report)) for pod in pods if pod.address]:
-            self._rates[key] = len(asked) / period
-            self._demand += self._rates[key]
-            # At random, or a new operator would ask all its agents at once ever after.
-            self._later(key, asked, period, share=random.uniform(0.25, 1))
+        if polled := [_PolledPod(pod.name, pod.address, _hash(pod.report)) for pod in pods if pod.address]:
+            self._rates[key] = len(polled) / period
+            self._total_rate += self._rates[key]
+            self._tasks[key] = asyncio.create_task(self._poll(key, polled, period))
 
     def stop(self, key: Key) -> None:
-        if pending := self._pending.pop(key, None):
-            pending.cancel()
-            self._demand -= self._rates.pop(key)
+        if task := self._tasks.pop(key, None):
+            task.cancel()
+            self._total_rate -= self._rates.pop(key)
 
-    def _later(self, key: Key, asked: list[_Asked], period: float, share: float = 1) -> None:
-        def begin() -> None:
-            self._pending[key] = asyncio.create_task(self._poll(key, asked, period))
+    def close(self) -> None:
+        """Stop all polling."""
+        for key in list(self._tasks):
+            self.stop(key)
 
-        wait = max(period, min(period * self._demand / BUDGET, SLOWEST))
-        self._pending[key] = asyncio.get_running_loop().call_later(wait * share, begin)
+    async def _poll(self, key: Key, pods: list[_PolledPod], period: float) -> None:
+        # The first wait is random, or a new operator would poll all its agents in step ever after.
+        await asyncio.sleep(self._stretch(period) * random.uniform(0.25, 1))
+        while await self._unchanged(key, pods):
+            await asyncio.sleep(self._stretch(period))
+        self._enqueue(key)
 
-    async def _poll(self, key: Key, asked: list[_Asked], period: float) -> None:
-        if await self._unchanged(key, asked):
-            self._later(key, asked, period)
-        else:
-            self._wake(key)
+    def _stretch(self, period: float) -> float:
+        return max(period, min(period * self._total_rate / MAX_RATE, MAX_PERIOD))
 
-    async def _unchanged(self, key: Key, asked: list[_Asked]) -> bool:
-        reports = await asyncio.gather(*(self._agents.report(each.address) for each in asked))
-        pairs = list(zip(asked, reports, strict=True))
-        metrics.note_timings(key, {each.pod: report.timings if report else None for each, report in pairs})
-        return all(each.gist == _gist(report) for each, report in pairs)
+    async def _unchanged(self, key: Key, pods: list[_PolledPod]) -> bool:
+        reports = await asyncio.gather(*(self._agents.report(pod.address) for pod in pods))
+        pairs = list(zip(pods, reports, strict=True))
+        metrics.note_timings(key, {pod.name: report.timings if report else None for pod, report in pairs})
+        return all(pod.report_hash == _hash(report) for pod, report in pairs)
 
 
-def _gist(report: AgentReport | None) -> int:
-    """Every periodic check changes the timings, which only metrics show."""
+def _hash(report: AgentReport | None) -> int:
+    """Hash a report without its timings, which every periodic check changes and only metrics show."""
     return hash(report.model_dump_json(exclude={"timings"}) if report else "")

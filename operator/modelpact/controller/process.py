@@ -1,14 +1,14 @@
-"""The operator as a process: log in, lead, watch, and work the queue."""
+"""The operator's entry point: log in, win the Lease, wire the reconcilers, and run their workers."""
 
 import asyncio
 import logging
 import os
 import socket
 import uuid
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
 
 from aiohttp import web
 
@@ -16,8 +16,9 @@ from modelpact.controller import metrics
 from modelpact.controller.agents import Agents, agents
 from modelpact.controller.deployments.observation import Observer
 from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
-from modelpact.controller.endpointcontract import reconciler as endpoints
-from modelpact.controller.endpointcontract.survey import Surveyor
+from modelpact.controller.endpointcontract.probing import EndpointProber
+from modelpact.controller.endpointcontract.reconciler import EndpointContractReconciler
+from modelpact.controller.kopf_operator import Job, run_kopf
 from modelpact.controller.modelmesh import reconciler as modelmesh
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.modelpool import reconciler as pools
@@ -28,10 +29,10 @@ from modelpact.controller.remote.prober import Prober
 from modelpact.controller.remote.routes import Router
 from modelpact.controller.upgrades.limiter import UpgradeLimiter, run_upgrade_scheduler
 from modelpact.controller.upgrades.progress import UpgradePolicy
-from modelpact.controller.watches import watch_children, watch_resources
+from modelpact.controller.watches import watch_children
 from modelpact.daemon.http import serve_http
 from modelpact.daemon.logs import set_log_context
-from modelpact.kube.auth import Login, log_in
+from modelpact.kube.auth import log_in
 from modelpact.kube.client import Api, ApiError
 from modelpact.kube.discovery import OptionalKinds
 from modelpact.kube.inventory import Inventory
@@ -46,18 +47,21 @@ WORKERS = 16
 RECONCILE_DEADLINE = 60.0
 CONFLICT_PAUSE = 0.1
 
-# Returns the seconds until the key should be looked at again, which may be infinite, or None if it is gone.
+# Returns the seconds until the next reconcile, which may be infinite, or None if the resource is gone.
 Reconcile = Callable[[Key], Awaitable[float | None]]
 
 
 class CannotStart(Exception):
-    pass
+    """The operator cannot list its own kinds."""
 
 
 @dataclass(frozen=True)
 class Settings:
+    """The flags of `modelpact operator`."""
+
     health_address: str
     namespaces: tuple[str, ...] = ()
+    # The Lease's namespace and name. Without one there is no leader election.
     lease: tuple[str, str] | None = None
     defaults: Defaults = field(default_factory=Defaults)
     allowed_hosts: AllowedHosts = field(default_factory=AllowedHosts)
@@ -65,37 +69,28 @@ class Settings:
 
 
 async def run(settings: Settings) -> None:
+    """Run the operator until it is signalled to stop, or loses its Lease."""
     login = await log_in()
-    async with login.api() as api:
+    async with login.api() as api, agents() as reader:
         await _require_crds(api, settings)
         # A standby is ready too, or a rollout of the operator would wait for ever.
         routes = [web.get("/healthz", _ok), web.get("/readyz", _ok), web.get("/metrics", metrics.serve)]
         async with serve_http(settings.health_address, routes):
-            if settings.lease is None:
-                return await _operate(login, api, settings)
-            identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-            lease = Lease(api, *settings.lease, identity)
-            await lease.acquire()
-            try:
-                await _until_one_ends(lease.hold(), _operate(login, api.fenced(lease.is_held), settings))
-            finally:
-                await lease.release()
+            jobs: list[Job] = []
+            if settings.lease:
+                identity = f"{os.environ.get('POD_NAME') or socket.gethostname()}_{uuid.uuid4().hex[:8]}"
+                lease = Lease(api, *settings.lease, identity)
+                await lease.acquire()
+                api = api.fenced(lease.is_held)
+                jobs.append(lease.hold())
+            queue = WorkQueue(metrics.QUEUE_SECONDS.observe)
+            metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
+            metrics.LEADER.set(1)
+            jobs += controller_jobs(api, reader, queue, settings)
+            await run_kopf(login, settings.namespaces, queue, jobs)
 
 
-async def _operate(login: Login, api: Api, settings: Settings) -> None:
-    queue = WorkQueue(metrics.QUEUE_SECONDS.observe)
-    metrics.QUEUE_DEPTH.set_function(lambda: len(queue))
-    metrics.LEADER.set(1)
-    async with agents() as reader:
-        # kopf cancels every task that was made after it started, so it comes last.
-        await _until_one_ends(
-            *controller_jobs(api, reader, queue, settings), watch_resources(login, settings.namespaces, queue)
-        )
-
-
-def controller_jobs(
-    api: Api, reader: Agents, queue: WorkQueue, settings: Settings
-) -> list[Coroutine[Any, Any, None]]:
+def controller_jobs(api: Api, reader: Agents, queue: WorkQueue, settings: Settings) -> list[Job]:
     """Wire the reconcilers, and return their workers, the watches of children and the upgrade scheduler.
 
     The caller runs these, and queues a resource whenever that resource itself changes.
@@ -103,32 +98,35 @@ def controller_jobs(
     prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
     board, defaults = PlacementCache(queue.add), settings.defaults
     on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
-    surveyor = Surveyor(api, kinds, router, prober)
+    endpoints = EndpointProber(api, kinds, router, prober)
     inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
     observer = Observer(api, reader, kinds, inventory)
     turns = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
     reconcilers = {
         MODEL_DEPLOYMENT.name: Reconciler(api, observer, polls, defaults, board, turns, on_mesh).reconcile,
         MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board, turns).reconcile,
-        ENDPOINT_CONTRACT.name: endpoints.Reconciler(api, surveyor, prober).reconcile,
+        ENDPOINT_CONTRACT.name: EndpointContractReconciler(api, endpoints, prober).reconcile,
     }
     return [
         *(work(queue, reconcilers) for _ in range(WORKERS)),
         watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
         run_upgrade_scheduler(turns, api, settings.namespaces, queue),
+        _close_on_exit(polls, prober),
     ]
 
 
 async def work(queue: WorkQueue, reconcilers: Mapping[str, Reconcile]) -> None:
+    """Reconcile keys from the queue, one at a time, until cancelled."""
     while True:
         key = await queue.take()
         set_log_context(kind=key.kind, namespace=key.namespace, resource=key.name)
         with metrics.BUSY_WORKERS.track_inprogress(), metrics.RECONCILE_SECONDS.labels(key.kind).time():
-            result = await _attempt(queue, key, reconcilers[key.kind])
+            result = await _reconcile_once(queue, key, reconcilers[key.kind])
         metrics.RECONCILES.labels(key.kind, result).inc()
 
 
-async def _attempt(queue: WorkQueue, key: Key, reconcile: Reconcile) -> str:
+async def _reconcile_once(queue: WorkQueue, key: Key, reconcile: Reconcile) -> str:
+    """Reconcile a key and release it. Return the `result` label of the metric."""
     try:
         async with asyncio.timeout(RECONCILE_DEADLINE):
             again_in = await reconcile(key)
@@ -146,20 +144,14 @@ async def _attempt(queue: WorkQueue, key: Key, reconcile: Reconcile) -> str:
     return "success"
 
 
-async def _until_one_ends(*jobs: Coroutine[Any, Any, None]) -> None:
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in done:
-        task.result()
+async def _close_on_exit(polls: Polls, prober: Prober) -> None:
+    """Wait to be cancelled with the workers, and then cancel the background tasks that they started."""
+    with closing(polls), closing(prober):
+        await asyncio.Future()
 
 
 async def _require_crds(api: Api, settings: Settings) -> None:
-    """kopf would only warn, and then idle."""
+    """Raise CannotStart unless our kinds can be listed. Without a CRD, kopf would only warn and then idle."""
     for kind, namespace in product(OUR_KINDS, settings.namespaces or (None,)):
         try:
             await api.get(f"{kind.path(namespace)}?limit=1")

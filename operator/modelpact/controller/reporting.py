@@ -1,100 +1,60 @@
-"""Writing a resource's status when it differs, and an Event when its verdict does."""
+"""Writes a resource's status when it changes, with the Events and metrics that go with it."""
 
-import logging
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
-from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.status import Condition, Status
 from modelpact.controller import metrics
-from modelpact.kube.client import JSON_PATCH, Api, ApiError
-from modelpact.kube.conditions import READY, SATISFIED, STALLED, timestamp
-from modelpact.kube.kinds import EVENT, Kind
+from modelpact.kube.client import JSON_PATCH, Api
+from modelpact.kube.conditions import READY, SATISFIED, STALLED
+from modelpact.kube.events import emit_event
+from modelpact.kube.kinds import Kind
 from modelpact.kube.workqueue import Key
-
-logger = logging.getLogger(__name__)
 
 
 def previous_status(manifest: Json) -> Status:
+    """Parse the status that a resource has now. One that cannot be parsed counts as empty."""
     try:
         return Status.model_validate(manifest.get("status") or {})
     except ValueError:
         return Status()
 
 
-async def report(api: Api, kind: Kind, manifest: Json, whole: Schema) -> None:
-    """Events and metrics go by the fields that this kind's status shares with a ModelDeployment's."""
-    metadata, previous, fields = manifest["metadata"], previous_status(manifest), whole.dump()
-    status = whole if isinstance(whole, Status) else Status.model_validate(fields)
+async def report(api: Api, kind: Kind, manifest: Json, new_status: Schema) -> None:
+    """Write the status if it differs. Fails with a 409 if the resource has changed since it was read.
+
+    Events and metrics use the fields that this kind's status shares with a ModelDeployment's.
+    """
+    metadata, previous, fields = manifest["metadata"], previous_status(manifest), new_status.dump()
+    status = new_status if isinstance(new_status, Status) else Status.model_validate(fields)
     if manifest.get("status") != fields:
-        await _write(api, kind, metadata, previous, status, fields)
+        # Events go first, with ids that depend on the change, so a crash here neither loses nor repeats one.
+        for condition in _notable_changes(previous, status):
+            event_id = fingerprint(metadata["uid"], previous.dump(), condition.reason)
+            bad = condition.status != "True" or condition.type == STALLED
+            await emit_event(api, kind, metadata, event_id, condition.reason, condition.message, warning=bad)
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
+            {"op": "add", "path": "/status", "value": fields},
+        ]
+        await api.patch(f"{kind.path(metadata['namespace'], metadata['name'])}/status", patch, JSON_PATCH)
     metrics.note_status(Key(kind.name, metadata["namespace"], metadata["name"]), previous, status)
 
 
-async def _write(
-    api: Api, kind: Kind, metadata: Json, previous: Status, status: Status, fields: Json
-) -> None:
-    # Events go first, under names that depend on the change, so a crash here neither loses nor repeats one.
-    for condition in news(previous, status):
-        await _announce(
-            api, kind, metadata, condition, fingerprint(metadata["uid"], previous.dump(), condition.reason)
-        )
-    patch = [
-        {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
-        {"op": "add", "path": "/status", "value": fields},
-    ]
-    await api.patch(f"{kind.path(metadata['namespace'], metadata['name'])}/status", patch, JSON_PATCH)
+def _notable_changes(previous: Status, status: Status) -> Iterator[Condition]:
+    """Yield the changed conditions that are worth an Event, one for each reason.
 
-
-def news(previous: Status, status: Status) -> Iterator[Condition]:
-    """The conditions that are worth an Event: a verdict, a stall, becoming Ready, and a part's failing."""
-    told = set()
-    parts = [
-        each.type for each in status.conditions or () if each.type.endswith(READY) and each.type != READY
-    ]
-    for type in (SATISFIED, STALLED, READY, *parts):
+    Those are a verdict, a stall, becoming Ready, and the failure of an optional child such as a route.
+    """
+    notable = {SATISFIED: ("True", "False"), STALLED: ("True", "False"), READY: ("True",)}
+    for condition in status.conditions or ():
+        if condition.type.endswith(READY):
+            notable.setdefault(condition.type, ("False",))
+    reasons = set()
+    for type, statuses in notable.items():
         now, before = status.condition(type), previous.condition(type)
-        if (
-            not now
-            or now.status == "Unknown"
-            or (type == READY and now.status != "True")
-            or (type in parts and now.status == "True")
-            or now.reason in told
-        ):
-            continue
-        told.add(now.reason)
-        same = before and (before.status, before.reason) == (now.status, now.reason)
-        if not same or previous.attempted_revision != status.attempted_revision:
-            yield now
-
-
-async def _announce(api: Api, kind: Kind, metadata: Json, condition: Condition, key: str) -> None:
-    good = condition.status == "True" and condition.type != STALLED
-    subject = {name: metadata[name] for name in ("namespace", "name", "uid")}
-    now = timestamp(datetime.now(UTC))
-    event = {
-        "metadata": {"name": f"{metadata['name']}.{key}"},
-        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **subject},
-        "type": "Normal" if good else "Warning",
-        "reason": condition.reason[:128],
-        "message": condition.message,
-        "source": {"component": MANAGER},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }
-    try:
-        await api.create(EVENT.path(metadata["namespace"]), event)
-    except ApiError as error:
-        if error.status != 409:
-            logger.warning("cannot record an Event: %s", error)
-    else:
-        logger.info(
-            "%s %s/%s: %s: %s",
-            kind.name,
-            *list(subject.values())[:2],
-            condition.reason,
-            condition.message,
-            extra={"reason": condition.reason},
-        )
+        if now and now.status in statuses and now.reason not in reasons:
+            reasons.add(now.reason)
+            same = before and (before.status, before.reason) == (now.status, now.reason)
+            if not same or previous.attempted_revision != status.attempted_revision:
+                yield now

@@ -15,11 +15,13 @@ from modelpact.kube.client import Api
 
 
 class LoginError(Exception):
-    pass
+    """No usable credentials were found."""
 
 
 @dataclass(frozen=True)
 class Login:
+    """An API server's address and credentials, and the namespace of the kubeconfig's context."""
+
     configuration: Any
     namespace: str
 
@@ -28,12 +30,13 @@ class Login:
         return str(self.configuration.host)
 
     def session(self) -> aiohttp.ClientSession:
+        """Open an HTTP session that authenticates each request."""
         settings = self.configuration
 
         async def authorize(
             request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
         ) -> aiohttp.ClientResponse:
-            # Asked for each request, because tokens are rotated.
+            # Read for each request, because tokens are rotated.
             for setting in (await settings.auth_settings()).values():
                 if setting["value"]:
                     request.headers[setting["key"]] = setting["value"]
@@ -57,6 +60,7 @@ class Login:
 
 
 async def log_in(kubeconfig: str | None = None, context: str | None = None) -> Login:
+    """Load the given kubeconfig or KUBECONFIG; otherwise the pod's service account or the default file."""
     configuration: Any = Configuration()
     try:
         if "KUBERNETES_SERVICE_HOST" in os.environ and not (kubeconfig or os.environ.get("KUBECONFIG")):
@@ -66,5 +70,5 @@ async def log_in(kubeconfig: str | None = None, context: str | None = None) -> L
         contexts, current = config.list_kube_config_contexts(kubeconfig)
     except Exception as error:  # The loader lets YAML's, the file system's and a plugin's own errors through.
         raise LoginError(f"cannot use the kubeconfig: {error}; set KUBECONFIG to one that works") from error
-    chosen = next((each for each in contexts if each["name"] == context), current)
+    chosen = next((entry for entry in contexts if entry["name"] == context), current)
     return Login(configuration, chosen["context"].get("namespace") or "default")

@@ -1,18 +1,21 @@
-"""What keeps a resource from being Ready, other than its contract."""
+"""Why a resource is not Ready, and when that counts as stalled. No I/O."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-# An obstacle that may clear by itself, as a full cluster does, stalls a resource only after this long.
+# A blocker that may clear by itself, as a full cluster does, stalls a resource only after this long.
 STALL_TIMEOUT = timedelta(minutes=10)
 
 
 @dataclass(frozen=True)
 class Blocker:
+    """Why something is not ready, as the reason and message of a condition."""
+
     reason: str
     message: str
+    # When it began. Without this it never times out.
     since: datetime | None = None
-    # Nothing will change until a person acts.
+    # True if it stalls the resource at once, because nothing will change until a person acts.
     stalls: bool = False
 
     def is_stalling(self, now: datetime) -> bool:

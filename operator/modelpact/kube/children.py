@@ -6,28 +6,34 @@ from modelpact.api.schema import Json, fingerprint
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import MERGE, Api, ApiError
 from modelpact.kube.kinds import Kind
-from modelpact.kube.ownership import controller_of, is_owned, with_foreign_fields_claimed
+from modelpact.kube.ownership import adopt_foreign_fields, controller_of, is_owned
 
 # No live object has this version, so an apply that carries it can create and cannot take over.
 _ABSENT = "1"
 
 
 class BlockedError(Exception):
-    def __init__(self, obstacle: Blocker) -> None:
-        super().__init__(obstacle.message)
-        self.blocker = obstacle
+    """A step of a reconcile cannot go on. Its blocker belongs in the resource's status."""
+
+    def __init__(self, blocker: Blocker) -> None:
+        super().__init__(blocker.message)
+        self.blocker = blocker
 
 
 class Children:
-    """Every write carries the version that was read, so a stale operator's write fails."""
+    """Applies and deletes one resource's children.
+
+    Every write carries the resourceVersion that was read, so a stale operator's write fails.
+    """
 
     def __init__(self, api: Api, owner: Metadata) -> None:
         self._owner = owner
         self._api = api
-        # By kind and name: what was last applied, together with what the object then was.
+        # By kind and name: a hash of the last apply and of its result, to skip applies that change nothing.
         self._applied: dict[tuple[Kind, str], str] = {}
 
     def require_ours(self, kind: Kind, live: Json | None) -> None:
+        """Raise BlockedError if the object exists and has another owner, or none."""
         if live is None or is_owned(live, self._owner.uid):
             return
         name, owner = live["metadata"]["name"], controller_of(live) or {}
@@ -37,15 +43,21 @@ class Children:
             )
             raise BlockedError(Blocker("AwaitingCleanup", message))
         message = (
-            f"a {kind.name} named {name} exists and is not this resource's; delete it, or use another name"
+            f"a {kind.name} named {name} exists and this resource does not own it; delete it, or rename this"
+            " resource"
         )
         raise BlockedError(Blocker("NameTaken", message, stalls=True))
 
     def met(self, kind: Kind) -> set[str]:
-        """The names that we know of at first hand, before any watch tells of them."""
-        return {name for each, name in self._applied if each == kind}
+        """Return the children that were applied or found here, which a watch may not have reported yet."""
+        return {name for child_kind, name in self._applied if child_kind == kind}
 
     async def apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
+        """Apply `desired` server-side, unless nothing has changed since the last apply.
+
+        `live` is the object as it was read, or None if it was not found. Raises BlockedError if the object
+        has another owner, or if the API server refuses it.
+        """
         metadata = desired["metadata"]
         try:
             return await self._apply(kind, desired, live)
@@ -55,7 +67,7 @@ class Children:
             live = await self._api.find(kind.path(metadata["namespace"], metadata["name"]))
             self.require_ours(kind, live)
             if live is None or metadata["labels"].items() <= (live["metadata"].get("labels") or {}).items():
-                # The decision was made without it. The next one will read it.
+                # This reconcile decided without the object. Remember its name, so the next one reads it.
                 self._applied[kind, metadata["name"]] = ""
                 raise
         await self._apply(kind, desired, live)  # It has lost the labels that it is found by.
@@ -68,9 +80,9 @@ class Children:
             return
         version = live["metadata"]["resourceVersion"] if live else _ABSENT
         try:
-            if live and (fields := with_foreign_fields_claimed(live | {"apiVersion": kind.api_version})):
-                claim = {"metadata": {"resourceVersion": version, "managedFields": fields}}
-                version = (await self._api.patch(path, claim, MERGE))["metadata"]["resourceVersion"]
+            if live and (fields := adopt_foreign_fields(live | {"apiVersion": kind.api_version})):
+                adoption = {"metadata": {"resourceVersion": version, "managedFields": fields}}
+                version = (await self._api.patch(path, adoption, MERGE))["metadata"]["resourceVersion"]
             result = await self._api.apply(
                 path, desired | {"metadata": metadata | {"resourceVersion": version}}
             )
@@ -82,6 +94,7 @@ class Children:
         self._applied[child] = fingerprint(desired, _content(result))
 
     async def delete(self, kind: Kind, live: Json, grace: int | None = None) -> None:
+        """Delete the object if this resource owns it and it is unchanged since it was read."""
         metadata = live["metadata"]
         path = kind.path(metadata["namespace"], metadata["name"])
         if is_owned(live, self._owner.uid):
@@ -105,5 +118,6 @@ def _is_refusal(error: ApiError) -> bool:
 
 
 def _content(live: Json) -> Json:
+    """Return the parts of an object in which a change is drift."""
     metadata = {key: live["metadata"].get(key) for key in ("uid", "labels", "annotations", "ownerReferences")}
     return metadata | {key: live.get(key) for key in ("spec", "data", "binaryData")}

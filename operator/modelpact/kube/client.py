@@ -15,13 +15,13 @@ MERGE = "application/merge-patch+json"
 STRATEGIC_MERGE = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
-PAGE = 100
+PAGE_SIZE = 100
 # The API server sends a bookmark every minute, so a watch that is silent for this long is dead.
-SILENCE = 90
+WATCH_READ_TIMEOUT = 90
 
 
 class ApiError(Exception):
-    """A refusal, or with status 0 an API server that could not be reached or is not ready."""
+    """An error from the API server. Status 0 means that it could not be reached, or is not ready."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -29,11 +29,13 @@ class ApiError(Exception):
 
     @property
     def is_retryable(self) -> bool:
-        """It says nothing of what was asked, so it is a reason to try again and never one to alarm."""
+        """True if the error is transient, and does not mean that the request itself was wrong."""
         return self.status in (0, 401, 409, 429, 502, 503, 504)
 
 
 class Api:
+    """Requests to the API server, by path. Every failure is an ApiError."""
+
     def __init__(
         self, session: aiohttp.ClientSession, server: str = "", may_write: Callable[[], bool] = lambda: True
     ) -> None:
@@ -42,12 +44,14 @@ class Api:
         self._may_write = may_write
 
     def fenced(self, may_write: Callable[[], bool]) -> "Api":
+        """Return a client that refuses to write whenever `may_write` is false, as after losing the Lease."""
         return Api(self._session, self._server, may_write)
 
     async def get(self, path: str) -> Json:
         return await self._call("GET", path)
 
     async def find(self, path: str) -> Json | None:
+        """Return the object, or None if it does not exist."""
         try:
             return await self.get(path)
         except ApiError as error:
@@ -56,7 +60,7 @@ class Api:
             raise
 
     async def exists(self, path: str) -> bool:
-        """Only the object's metadata is sent."""
+        """Tell whether the object exists. Only its metadata is fetched, so a Secret's data never is."""
         try:
             await self._call("GET", path, accept=_METADATA.format(""))
         except ApiError as error:
@@ -66,10 +70,12 @@ class Api:
         return True
 
     async def select(self, path: str, labels: Mapping[str, str]) -> list[Json]:
-        return list((await self.get(f"{path}?{_selecting(labels)}"))["items"])
+        """List the objects that have all of these labels."""
+        return list((await self.get(f"{path}?{_label_selector(labels)}"))["items"])
 
     async def metadata_pages(self, path: str, labels: Mapping[str, str]) -> AsyncIterator[Json]:
-        query, rest = f"{path}?{_selecting(labels)}&limit={PAGE}", ""
+        """List the metadata of the objects that have these labels, a page at a time."""
+        query, rest = f"{path}?{_label_selector(labels)}&limit={PAGE_SIZE}", ""
         while True:
             page = await self._call("GET", query + rest, accept=_METADATA.format("List"))
             yield page
@@ -84,6 +90,7 @@ class Api:
         return await self._call("PATCH", path, body, content_type)
 
     async def apply(self, path: str, body: Json) -> Json:
+        """Apply server-side, taking over any conflicting field."""
         query = f"fieldManager={MANAGER}&force=true"
         return await self._call("PATCH", f"{path}?{query}", body, "application/apply-patch+yaml")
 
@@ -91,9 +98,10 @@ class Api:
         return await self._call("DELETE", path, options)
 
     async def watch(self, query: str, version: str, accept: str = "*/*") -> AsyncIterator[Json]:
+        """Yield the events after that resourceVersion. `query` is a path that has a query string already."""
         url = f"{self._server}{query}&watch=true&allowWatchBookmarks=true&resourceVersion={version}"
-        timeout = aiohttp.ClientTimeout(connect=10, sock_read=SILENCE)
-        with _reaching():
+        timeout = aiohttp.ClientTimeout(connect=10, sock_read=WATCH_READ_TIMEOUT)
+        with _translate_errors():
             async with self._session.get(url, headers={"Accept": accept}, timeout=timeout) as response:
                 if not response.ok:
                     raise ApiError(response.status, await response.text())
@@ -107,7 +115,8 @@ class Api:
     def metadata_events(
         self, path: str, labels: Mapping[str, str], version: str, seconds: int
     ) -> AsyncIterator[Json]:
-        query = f"{path}?{_selecting(labels)}&timeoutSeconds={seconds}"
+        """Watch the metadata of the objects that have these labels, for that many seconds."""
+        query = f"{path}?{_label_selector(labels)}&timeoutSeconds={seconds}"
         return self.watch(query, version, _METADATA.format(""))
 
     async def _call(
@@ -118,7 +127,10 @@ class Api:
         content_type: str = "application/json",
         accept: str = "*/*",
     ) -> Json:
-        """An API server that is starting denies what its RBAC rules allow, until it has read them."""
+        """Send a request, and believe a 403 or a 500 only from an API server that is ready.
+
+        One that is starting denies what its RBAC rules allow, until it has read them.
+        """
         send = partial(self._send, method, path, body, content_type, accept)
         try:
             return await send()
@@ -146,7 +158,7 @@ class Api:
         # An apply is parsed as YAML, which does not know JSON's surrogate pairs.
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
         headers = {"Content-Type": content_type, "Accept": accept}
-        with _reaching():
+        with _translate_errors():
             async with self._session.request(
                 method, self._server + path, data=data, headers=headers
             ) as response:
@@ -157,12 +169,12 @@ class Api:
         return answer
 
 
-def _selecting(labels: Mapping[str, str]) -> str:
+def _label_selector(labels: Mapping[str, str]) -> str:
     return urlencode({"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())})
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _translate_errors() -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:  # The last is a reply cut short.

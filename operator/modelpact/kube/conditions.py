@@ -14,6 +14,8 @@ RECONCILING, STALLED = "Reconciling", "Stalled"
 
 
 class Progress(Enum):
+    """The three states that kstatus tells apart."""
+
     READY = auto()
     RECONCILING = auto()
     STALLED = auto()
@@ -21,6 +23,8 @@ class Progress(Enum):
 
 @dataclass(frozen=True)
 class ConditionValue:
+    """A condition without its type, time and generation. `holds` is None for Unknown."""
+
     holds: bool | None
     reason: str
     message: str
@@ -28,22 +32,25 @@ class ConditionValue:
 
 @dataclass(frozen=True)
 class Summary:
-    progress: Progress
+    """A resource's overall state, from which Ready, Reconciling and Stalled are set."""
+
+    state: Progress
     reason: str
     message: str
 
 
-def held_up(obstacle: Blocker, now: datetime) -> Summary:
-    progress = Progress.STALLED if obstacle.is_stalling(now) else Progress.RECONCILING
-    return Summary(progress, obstacle.reason, obstacle.message)
+def held_up(blocker: Blocker, now: datetime) -> Summary:
+    """Summarise a blocked resource: Reconciling, or Stalled once the blocker stalls it."""
+    state = Progress.STALLED if blocker.is_stalling(now) else Progress.RECONCILING
+    return Summary(state, blocker.reason, blocker.message)
 
 
 def claims(summary: Summary) -> dict[str, ConditionValue]:
-    """Whatever is not Ready is either Reconciling or Stalled. kstatus waits for ever on anything else."""
-    ready = summary.progress is Progress.READY
+    """Return Ready and, if that is false, Reconciling or Stalled. kstatus waits for ever on anything else."""
+    ready = summary.state is Progress.READY
     result = {READY: ConditionValue(ready, summary.reason, summary.message)}
     if not ready:
-        kind = STALLED if summary.progress is Progress.STALLED else RECONCILING
+        kind = STALLED if summary.state is Progress.STALLED else RECONCILING
         result[kind] = ConditionValue(True, summary.reason, summary.message)
     return result
 
@@ -65,24 +72,27 @@ def advice(errors: list[Violation]) -> str:
 
 
 def conditions(
-    stated: dict[str, ConditionValue], previous: Status, generation: int, now: datetime
+    values: dict[str, ConditionValue], previous: Status, generation: int, now: datetime
 ) -> list[Condition]:
-    def condition(type: str, claim: ConditionValue) -> Condition:
+    """Build conditions from values by type. One whose status is unchanged keeps its transition time."""
+
+    def condition(type: str, value: ConditionValue) -> Condition:
         status: Literal["True", "False", "Unknown"]
-        status = "Unknown" if claim.holds is None else "True" if claim.holds else "False"
+        status = "Unknown" if value.holds is None else "True" if value.holds else "False"
         before = previous.condition(type)
         unchanged = before and before.status == status
         return Condition(
             type=type,
             status=status,
-            reason=claim.reason,
-            message=claim.message,
+            reason=value.reason,
+            message=value.message,
             observed_generation=generation,
             last_transition_time=before.last_transition_time if before and unchanged else timestamp(now),
         )
 
-    return [condition(type, claim) for type, claim in stated.items()]
+    return [condition(type, value) for type, value in values.items()]
 
 
 def timestamp(now: datetime) -> str:
+    """Format a UTC time as Kubernetes does."""
     return now.strftime("%Y-%m-%dT%H:%M:%SZ")

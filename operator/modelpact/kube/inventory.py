@@ -1,7 +1,4 @@
-"""Which of our objects exist, and whom a change to one concerns. No I/O.
-
-It holds names and versions only. A reconcile learns here what to read, and then reads it live.
-"""
+"""An index of the objects that the operator made, by the resources that they belong to. No I/O."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -13,55 +10,59 @@ from modelpact.kube.workqueue import Key
 # A kind, and the namespace that it is watched in, or None for all.
 Scope = tuple[Kind, str | None]
 # An object's namespace and name.
-Place = tuple[str, str]
+NamespacedName = tuple[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class TrackedObject:
+    """An object's resourceVersion, and the resources to reconcile when it changes."""
+
     version: str
-    concerns: tuple[Key, ...]
+    owners: tuple[Key, ...]
 
 
 class Inventory:
-    def __init__(self, wake: Callable[[Key], None]) -> None:
-        self._wake = wake
-        self._entries: dict[Scope, dict[Place, Entry]] = defaultdict(dict)
+    """Holds names and versions only. A reconcile learns here what to read, and then reads it live."""
+
+    def __init__(self, enqueue: Callable[[Key], None]) -> None:
+        self._enqueue = enqueue
+        self._objects: dict[Scope, dict[NamespacedName, TrackedObject]] = defaultdict(dict)
         self._names: dict[tuple[Kind, Key], frozenset[str]] = {}
-        self._followed: set[Scope] = set()
+        self._synced: set[Scope] = set()
 
     def names(self, kind: Kind, key: Key) -> frozenset[str] | None:
-        """Those that concern this resource. None while the kind is not being followed."""
-        if (kind, None) in self._followed or (kind, key.namespace) in self._followed:
+        """Return the names of a resource's objects of this kind, or None while the kind is not watched."""
+        if (kind, None) in self._synced or (kind, key.namespace) in self._synced:
             return self._names.get((kind, key), frozenset())
         return None
 
-    def note(self, scope: Scope, place: Place, entry: Entry | None) -> None:
-        """None is a deletion."""
-        for key in self._put(scope, place, entry):
-            self._wake(key)
+    def update(self, scope: Scope, name: NamespacedName, tracked: TrackedObject | None) -> None:
+        """Store one change, where None is a deletion, and queue the object's old and new owners."""
+        for key in self._put(scope, name, tracked):
+            self._enqueue(key)
 
-    def replace(self, scope: Scope, listing: Mapping[Place, Entry]) -> set[Key]:
-        """Returns whom the differences concern. What the listing lacks was deleted unseen."""
-        places = [*(self._entries[scope].keys() - listing.keys()), *listing]
-        self._followed.add(scope)
-        return {key for place in places for key in self._put(scope, place, listing.get(place))}
+    def replace(self, scope: Scope, listing: Mapping[NamespacedName, TrackedObject]) -> set[Key]:
+        """Store a full listing, and return the owners of whatever was added, changed or deleted."""
+        names = [*(self._objects[scope].keys() - listing.keys()), *listing]
+        self._synced.add(scope)
+        return {key for name in names for key in self._put(scope, name, listing.get(name))}
 
-    def lose(self, scope: Scope) -> None:
-        """The entries stay, to be compared with the next listing."""
-        self._followed.discard(scope)
+    def mark_unsynced(self, scope: Scope) -> None:
+        """Stop answering for a scope whose watch ended. Its objects stay, to compare with the next list."""
+        self._synced.discard(scope)
 
-    def _put(self, scope: Scope, place: Place, entry: Entry | None) -> Iterable[Key]:
-        entries, (kind, _), (_, name) = self._entries[scope], scope, place
-        if (before := entries.get(place)) == entry:
+    def _put(self, scope: Scope, full_name: NamespacedName, tracked: TrackedObject | None) -> Iterable[Key]:
+        objects, (kind, _), (_, name) = self._objects[scope], scope, full_name
+        if (before := objects.get(full_name)) == tracked:
             return ()
-        old, new = (each.concerns if each else () for each in (before, entry))
+        old, new = before.owners if before else (), tracked.owners if tracked else ()
         for key in old:
             if rest := self._names.pop((kind, key)) - {name}:
                 self._names[kind, key] = rest
         for key in new:
             self._names[kind, key] = self._names.get((kind, key), frozenset()) | {name}
-        if entry:
-            entries[place] = entry
+        if tracked:
+            objects[full_name] = tracked
         else:
-            del entries[place]
+            del objects[full_name]
         return {*old, *new}

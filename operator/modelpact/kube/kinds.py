@@ -7,11 +7,14 @@ from modelpact.api.names import API_VERSION
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of Kubernetes object, at one API version."""
+
     api_version: str
     name: str
     plural: str
 
     def path(self, namespace: str | None, name: str | None = None) -> str:
+        """Return the URL path of an object, or without a name that of its collection."""
         root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
         scope = f"/namespaces/{namespace}" if namespace else ""
         return f"{root}{scope}/{self.plural}" + (f"/{name}" if name else "")

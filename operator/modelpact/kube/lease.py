@@ -1,4 +1,8 @@
-"""Leader election on a Lease. The Kubernetes client's own cannot create one, and trusts the wall clock."""
+"""Leader election on a Lease.
+
+The election in `kubernetes.aio` 37.0.3 is not used: its `LeaseLock.create` fails the library's own argument
+validation, and it measures expiry by the wall clock.
+"""
 
 import asyncio
 import logging
@@ -16,10 +20,12 @@ DURATION, RENEW_DEADLINE, RETRY = 15, 10.0, 2.0
 
 
 class LeaseLost(Exception):
-    pass
+    """The Lease could not be renewed in time, so another replica may be leading."""
 
 
 class Lease:
+    """One replica's part in the election."""
+
     def __init__(self, api: Api, namespace: str, name: str, identity: str) -> None:
         self._api, self._namespace, self._name, self._identity = api, namespace, name, identity
         self._path = LEASE.path(namespace, name)
@@ -28,33 +34,45 @@ class Lease:
         self._renewed = -RENEW_DEADLINE
 
     def is_held(self) -> bool:
-        """A process that was frozen runs its workers before it learns that another leads."""
+        """Tell whether the last renewal is recent enough to write.
+
+        Ask before each write: a process that was frozen runs its workers before `hold` notices the loss.
+        """
         return time.monotonic() < self._renewed + RENEW_DEADLINE
 
     async def acquire(self) -> None:
-        while not await self._try(RENEW_DEADLINE):
+        """Wait until this replica is the leader."""
+        while not await self._try_update(RENEW_DEADLINE):
             await asyncio.sleep(RETRY / 2)
         logger.info("leading, as %s", self._identity)
 
     async def hold(self) -> None:
-        """Renews the Lease until that has failed for so long that another may soon take it."""
-        while (left := self._renewed + RENEW_DEADLINE - time.monotonic()) > 0:
-            await asyncio.sleep(min(RETRY, left))
-            await self._try(self._renewed + RENEW_DEADLINE - time.monotonic())
-        raise LeaseLost(f"the Lease {self._namespace}/{self._name} could not be renewed")
+        """Renew the Lease until cancelled, and then release it.
 
-    async def release(self) -> None:
+        Raises LeaseLost once renewals have failed for so long that another replica may soon take it.
+        """
+        try:
+            while (left := self._renewed + RENEW_DEADLINE - time.monotonic()) > 0:
+                await asyncio.sleep(min(RETRY, left))
+                await self._try_update(self._renewed + RENEW_DEADLINE - time.monotonic())
+            raise LeaseLost(f"the Lease {self._namespace}/{self._name} could not be renewed")
+        finally:
+            await self._release()
+
+    async def _release(self) -> None:
+        """Give the Lease up, if possible, so that a standby need not wait for it to expire."""
+        self._renewed = -RENEW_DEADLINE  # Stops our writes first.
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(RETRY):
                 lease = await self._api.get(self._path)
                 if lease["spec"].get("holderIdentity") == self._identity:
                     await self._write(lease, {"holderIdentity": None})
 
-    async def _try(self, timeout: float) -> bool:
+    async def _try_update(self, timeout: float) -> bool:
         started = time.monotonic()
         try:
             async with asyncio.timeout(timeout):
-                taken = await self._take()
+                taken = await self._acquire_or_renew()
         except (ApiError, TimeoutError) as error:
             logger.warning("cannot take the Lease: %s", str(error) or "timed out")
             return False
@@ -62,12 +80,12 @@ class Lease:
             self._renewed = started
         return taken
 
-    async def _take(self) -> bool:
+    async def _acquire_or_renew(self) -> bool:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        claim: Json = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
+        holding: Json = {"holderIdentity": self._identity, "leaseDurationSeconds": DURATION, "renewTime": now}
         lease = await self._api.find(self._path)
         if lease is None:
-            body = {"metadata": {"name": self._name}, "spec": claim | {"acquireTime": now}}
+            body = {"metadata": {"name": self._name}, "spec": holding | {"acquireTime": now}}
             await self._api.create(LEASE.path(self._namespace), body)
             return True
         spec = lease.get("spec") or {}
@@ -76,8 +94,8 @@ class Lease:
         if (holder := spec.get("holderIdentity")) != self._identity:
             if holder and time.monotonic() < self._seen[1] + spec.get("leaseDurationSeconds", DURATION):
                 return False
-            claim |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
-        await self._write(lease, claim)
+            holding |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
+        await self._write(lease, holding)
         return True
 
     async def _write(self, lease: Json, spec: Json) -> None:

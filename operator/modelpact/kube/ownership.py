@@ -1,4 +1,4 @@
-"""Whose an object is, and whose its fields are. No I/O."""
+"""Owner references and managed fields. No I/O."""
 
 from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json
@@ -9,45 +9,44 @@ _GUARDED = ("f:spec", "f:data", "f:binaryData")
 
 
 def controller_of(manifest: Json) -> Json | None:
+    """Return the owner reference of the object's controller, if it has one."""
     references = manifest["metadata"].get("ownerReferences") or ()
-    return next((each for each in references if each.get("controller")), None)
+    return next((reference for reference in references if reference.get("controller")), None)
 
 
 def is_owned(manifest: Json, uid: str) -> bool:
     return (controller_of(manifest) or {}).get("uid") == uid
 
 
-def with_foreign_fields_claimed(manifest: Json) -> list[Json] | None:
-    """managedFields that make others' additions ours, so that our next apply removes them.
+def adopt_foreign_fields(manifest: Json) -> list[Json] | None:
+    """Return managedFields that make others' additions ours, so that our next apply removes them.
 
     Server-side apply alone never removes what `kubectl set env` added. None if there is no such addition.
     """
     entries = manifest["metadata"].get("managedFields") or []
-    ours = next((each for each in entries if _is_ours(each)), None)
-    claimed, kept = dict(ours["fieldsV1"]) if ours else {}, []
+    ours = next((entry for entry in entries if _is_ours(entry)), None)
+    adopted, kept = dict(ours["fieldsV1"]) if ours else {}, []
     for entry in entries:
         if entry is ours:
             continue
         fields = entry.get("fieldsV1") or {}
         guarded, rest = _split(fields)
-        claimed = _merged(claimed, guarded)
+        adopted = _merged(adopted, guarded)
         if rest:
             kept.append(entry | {"fieldsV1": rest})
-    if claimed == (ours["fieldsV1"] if ours else {}):
+    if adopted == (ours["fieldsV1"] if ours else {}):
         return None
     base = ours or {"manager": MANAGER, "operation": "Apply", "fieldsType": "FieldsV1"}
-    return [{"apiVersion": manifest["apiVersion"], **base, "fieldsV1": claimed}, *kept]
+    return [{"apiVersion": manifest["apiVersion"], **base, "fieldsV1": adopted}, *kept]
 
 
 def _is_ours(entry: Json) -> bool:
-    return (entry.get("manager"), entry.get("operation"), entry.get("subresource")) == (
-        MANAGER,
-        "Apply",
-        None,
-    )
+    is_apply = entry.get("operation") == "Apply" and not entry.get("subresource")
+    return is_apply and entry.get("manager") == MANAGER
 
 
 def _split(fields: Json) -> tuple[Json, Json]:
+    """Split a manager's fields into those that count as drift, and the rest."""
     guarded = {key: value for key, value in fields.items() if key in _GUARDED}
     rest = {key: value for key, value in fields.items() if key not in _GUARDED}
     spec = guarded.get("f:spec", {})

@@ -26,10 +26,10 @@ def pod(report):
     return Pod("pod", "r", datetime.now(UTC), address="127.0.0.1", report=report)
 
 
-async def test_a_resource_is_woken_by_the_first_report_that_differs_in_more_than_its_timings():
-    agents, woken = Agents(serving(1), serving(2), None, serving(3)), asyncio.Queue()
-    Polls(agents, woken.put_nowait).start(KEY, [pod(serving(0))], 0.001)
-    assert await asyncio.wait_for(woken.get(), 30) == KEY
+async def test_a_resource_is_queued_by_the_first_report_that_differs_in_more_than_its_timings():
+    agents, queued = Agents(serving(1), serving(2), None, serving(3)), asyncio.Queue()
+    Polls(agents, queued.put_nowait).start(KEY, [pod(serving(0))], 0.001)
+    assert await asyncio.wait_for(queued.get(), 30) == KEY
     await asyncio.sleep(0.02)
     assert agents.reports == [serving(3)]
     metrics.forget(KEY)
@@ -42,3 +42,13 @@ async def test_a_poll_that_is_stopped_asks_no_more():
     polls.stop(KEY)
     await asyncio.sleep(0.02)
     assert agents.reports == [None]
+
+
+async def test_closing_stops_every_poll():
+    before, polls = asyncio.all_tasks(), Polls(Agents(), print)
+    for name in "ab":
+        polls.start(Key("ModelDeployment", "ns", name), [pod(serving(0))], 3600)
+    tasks = asyncio.all_tasks() - before
+    polls.close()
+    await asyncio.wait(tasks, timeout=30)
+    assert [task.cancelled() for task in tasks] == [True, True]

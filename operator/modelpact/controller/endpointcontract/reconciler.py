@@ -1,4 +1,4 @@
-"""One reconcile of an EndpointContract."""
+"""Reconciles an EndpointContract: schedules its probes, and writes their results to its status."""
 
 import random
 import time
@@ -12,12 +12,13 @@ from modelpact.api.endpoint import EndpointContract
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.verification import Policy
+from modelpact.backoff import Backoff
 from modelpact.contract.findings import Finding, arrange, is_fatal, judge
 from modelpact.contract.validation import violations_in
 from modelpact.controller.deployments.observation import with_stored_samples
 from modelpact.controller.deployments.request import Request
-from modelpact.controller.endpointcontract.status import Standing, held_contract, status_of
-from modelpact.controller.endpointcontract.survey import Errand, Surveyor
+from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
+from modelpact.controller.endpointcontract.status import EndpointState, build_status, contract_from_signature
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.reporting import previous_status, report
 from modelpact.kube.blockers import Blocker
@@ -27,104 +28,120 @@ from modelpact.kube.workqueue import Key
 from modelpact.render.record import REVISION_LENGTH, attempt_of
 from modelpact.render.review import SPEC, review_spec
 
-LEAST_INTERVAL, LAST_RETRY, RESYNC = 1.0, 30.0, 300.0
+MIN_INTERVAL, RESYNC = 1.0, 300.0
+# While a sample's ConfigMap is missing, whose creation raises no event.
+SAMPLE_POLL = 5.0
+# While the server may not or cannot be reached.
+BACKOFF = Backoff(first=1, limit=30)
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Only a convenience. Without it, the next probe comes a little sooner."""
+    """When a resource is next probed. It is kept in memory, so after a restart that may be sooner."""
 
     attempt: str
     due: float
-    retry: float = LEAST_INTERVAL
+    failures: int = 0
 
 
-class Reconciler:
-    def __init__(self, api: Api, surveyor: Surveyor, prober: Prober) -> None:
-        self._api, self._surveyor, self._prober = api, surveyor, prober
+class EndpointContractReconciler:
+    """Keeps each EndpointContract's status up to date. It creates no object."""
+
+    def __init__(self, api: Api, endpoints: EndpointProber, prober: Prober) -> None:
+        self._api, self._endpoints, self._prober = api, endpoints, prober
         self._schedules: dict[Key, Schedule] = {}
 
     async def reconcile(self, key: Key) -> float | None:
+        """Return the seconds until the next reconcile, or None if the resource is gone."""
         manifest = await self._api.find(ENDPOINT_CONTRACT.path(key.namespace, key.name))
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
-            self._rest(key)
+            self._stop_probing(key)
             return None
         try:
             resource = EndpointContract.model_validate(manifest | {"status": {}})
         except ValidationError as error:
             faults = tuple(arrange(violations_in(error, EndpointContract)))
-            return await self._decline(key, manifest, Request(None, faults=faults))
-        request = await with_stored_samples(self._api, key.namespace, _request(resource))
+            return await self._report_unusable(key, manifest, Request(None, faults=faults))
+        request = await with_stored_samples(self._api, key.namespace, _validate(resource))
         if request.resource is None:
-            return await self._decline(key, manifest, request)
-        standing = Standing.recalled(previous_status(manifest), _attempt(resource, request))
+            return await self._report_unusable(key, manifest, request)
+        state = EndpointState.from_status(previous_status(manifest), _attempt(resource, request))
         if resource.spec.suspend:
-            self._rest(key)
+            self._stop_probing(key)
             paused = Blocker("Suspended", "spec.suspend is true, so the server is not being probed")
-            await self._report(manifest, replace(standing, blocker=paused), resource.spec.verification.policy)
+            await self._write_status(
+                manifest, replace(state, blocker=paused), resource.spec.verification.policy
+            )
             return RESYNC
-        return await self._follow(key, manifest, resource, request, standing)
+        return await self._probe_when_due(key, manifest, resource, request, state)
 
-    async def _follow(
-        self, key: Key, manifest: Json, resource: EndpointContract, request: Request, standing: Standing
+    async def _probe_when_due(
+        self, key: Key, manifest: Json, resource: EndpointContract, request: Request, state: EndpointState
     ) -> float:
-        interval = max(seconds(resource.spec.verification.interval), LEAST_INTERVAL)
-        schedule, survey = self._schedules.get(key), None
-        if schedule is None or schedule.attempt != standing.attempt:
+        """Start a probe if one is due, or take the result of one that has ended, and write the status."""
+        interval = max(seconds(resource.spec.verification.interval), MIN_INTERVAL)
+        schedule, result = self._schedules.get(key), None
+        if schedule is None or schedule.attempt != state.attempt:
             self._prober.forget(key)
-            # A new operator spreads the checks of what is already judged over their intervals.
-            pause = random.uniform(0, interval) if standing.report else 0
-            schedule = self._schedules[key] = Schedule(standing.attempt, time.monotonic() + pause)
-        errand = _errand(resource, request, standing)
+            # After a restart, resources that have a verdict spread their next probes over their intervals.
+            pause = random.uniform(0, interval) if state.report else 0
+            schedule = self._schedules[key] = Schedule(state.attempt, time.monotonic() + pause)
+        probe = _probe_request(resource, request, state)
         if is_due := time.monotonic() >= schedule.due:
-            survey = self._prober.outcome(key, schedule, lambda: self._surveyor.survey(key, errand))
-        if survey:
-            standing = standing.after(survey, routine=errand.depth is not resource.spec.suite)
-        await self._report(manifest, standing, resource.spec.verification.policy)
-        if survey:
+            result = self._prober.outcome(key, schedule, lambda: self._endpoints.probe(key, probe))
+        if result:
+            state = state.apply_result(result, routine=probe.depth is not resource.spec.suite)
+        await self._write_status(manifest, state, resource.spec.verification.policy)
+        if result:
             self._prober.forget(key)
-            pause = min(schedule.retry, interval) if survey.blocker else interval
-            retry = min(2 * pause, LAST_RETRY) if survey.blocker else LEAST_INTERVAL
-            schedule = self._schedules[key] = Schedule(standing.attempt, time.monotonic() + pause, retry)
+            failures = schedule.failures + 1 if result.blocker else 0
+            pause = min(BACKOFF.delay(failures), interval) if failures else interval
+            schedule = self._schedules[key] = Schedule(state.attempt, time.monotonic() + pause, failures)
         elif is_due:
             return RESYNC  # The probe queues the key when it ends.
         return min(schedule.due - time.monotonic(), RESYNC)
 
-    async def _decline(self, key: Key, manifest: Json, request: Request) -> float:
-        self._rest(key)
+    async def _report_unusable(self, key: Key, manifest: Json, request: Request) -> float:
+        """Write the status of a resource whose spec is invalid, or whose samples are missing."""
+        self._stop_probing(key)
         if request.blocker:
-            await self._report(manifest, Standing("", blocker=request.blocker), Policy.ENFORCE)
-            return LAST_RETRY / 6
-        await self._report(
-            manifest, Standing("", judge([Finding.of(SPEC, request.faults, "")])), Policy.ENFORCE
+            await self._write_status(manifest, EndpointState("", blocker=request.blocker), Policy.ENFORCE)
+            return SAMPLE_POLL
+        await self._write_status(
+            manifest, EndpointState("", judge([Finding.of(SPEC, request.faults, "")])), Policy.ENFORCE
         )
         return RESYNC
 
-    async def _report(self, manifest: Json, standing: Standing, policy: Policy) -> None:
+    async def _write_status(self, manifest: Json, state: EndpointState, policy: Policy) -> None:
         owner = Metadata.model_validate(manifest["metadata"])
-        status = status_of(owner, standing, policy, previous_status(manifest), datetime.now(UTC))
+        status = build_status(owner, state, policy, previous_status(manifest), datetime.now(UTC))
         await report(self._api, ENDPOINT_CONTRACT, manifest, status)
 
-    def _rest(self, key: Key) -> None:
+    def _stop_probing(self, key: Key) -> None:
         self._prober.forget(key)
         self._schedules.pop(key, None)
 
 
-def _request(resource: EndpointContract) -> Request:
-    promises = resource.as_deployment()
-    faults = tuple(arrange(filter(is_fatal, review_spec(promises.spec).violations)))
-    return Request(None if faults else promises, faults=faults)
+def _validate(resource: EndpointContract) -> Request:
+    deployment = resource.as_deployment()
+    faults = tuple(arrange(filter(is_fatal, review_spec(deployment.spec).violations)))
+    return Request(None if faults else deployment, faults=faults)
 
 
 def _attempt(resource: EndpointContract, request: Request) -> str:
+    """Hash all that a verdict depends on: the spec, its samples and verify-at."""
     spec = resource.spec.replace(suspend=False).essentials()
     return fingerprint(spec, attempt_of(resource.as_deployment(), request.samples), length=REVISION_LENGTH)
 
 
-def _errand(resource: EndpointContract, request: Request, standing: Standing) -> Errand:
-    if standing.signature and not resource.spec.contract:
-        resource = resource.replace(spec=resource.spec.replace(contract=held_contract(standing.signature)))
-    depth = standing.depth(resource.spec.suite)
-    return Errand(
-        resource.spec.endpoint, resource.as_deployment(), request.samples, depth, bool(standing.report)
+def _probe_request(
+    resource: EndpointContract, request: Request, state: EndpointState
+) -> EndpointProbeRequest:
+    if state.signature and not resource.spec.contract:
+        resource = resource.replace(
+            spec=resource.spec.replace(contract=contract_from_signature(state.signature))
+        )
+    depth = state.next_depth(resource.spec.suite)
+    return EndpointProbeRequest(
+        resource.spec.endpoint, resource.as_deployment(), request.samples, depth, bool(state.report)
     )

@@ -1,4 +1,4 @@
-"""An EndpointContract's status, which is also all that is remembered of it. No I/O."""
+"""An EndpointContract's status, which is the only place where its state is stored. No I/O."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,7 +12,7 @@ from modelpact.api.report import Report, Verdict
 from modelpact.api.status import Result, Status, WireSignature, WireTensor
 from modelpact.api.verification import Policy
 from modelpact.contract.findings import cause, is_fatal, with_violations
-from modelpact.controller.endpointcontract.survey import Survey
+from modelpact.controller.endpointcontract.probing import EndpointProbeResult
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.conditions import (
@@ -26,64 +26,66 @@ from modelpact.kube.conditions import (
 )
 from modelpact.render.record import verify_at
 
-_AWAITED = Blocker("Probing", "the server is being probed")
+_PROBING = Blocker("Probing", "the server is being probed")
 
 
 @dataclass(frozen=True)
-class Standing:
+class EndpointState:
     """What is known of one attempt: a spec, its samples and a value of verify-at."""
 
     attempt: str
     report: Report | None = None
     signature: WireSignature | None = None
+    # The message of the Available condition. Empty until the server has answered.
     reached: str = ""
     # Why there is no report.
-    blocker: Blocker = _AWAITED
+    blocker: Blocker = _PROBING
 
     @classmethod
-    def recalled(cls, status: Status, attempt: str) -> Self:
+    def from_status(cls, status: Status, attempt: str) -> Self:
+        """Restore the state from a status. That of another attempt is ignored."""
         available, satisfied = status.condition(AVAILABLE), status.condition(SATISFIED)
         if status.attempted_revision != attempt or not (available and satisfied):
             return cls(attempt)
         if not status.checks:
             stalls = bool(status.condition(conditions.STALLED))
-            obstacle = Blocker(available.reason, available.message, stalls=stalls)
-            return cls(attempt, signature=status.signature, blocker=obstacle)
+            blocker = Blocker(available.reason, available.message, stalls=stalls)
+            return cls(attempt, signature=status.signature, blocker=blocker)
         verdict = {"True": Verdict.PASS, "False": Verdict.FAIL}.get(satisfied.status, Verdict.INCONCLUSIVE)
         report = Report(verdict=verdict, checks=status.checks, violations=status.violations or [])
         return cls(attempt, report, status.signature, available.message)
 
-    def depth(self, asked: Depth) -> Depth:
-        """The full suite runs until it passes, since only it can tell that its own findings are mended."""
-        return Depth.LIGHT if self.report and self.report.verdict is Verdict.PASS else asked
+    def next_depth(self, suite: Depth) -> Depth:
+        """Choose the next run: `suite` until it passes, since only it can clear its findings; then light."""
+        return Depth.LIGHT if self.report and self.report.verdict is Verdict.PASS else suite
 
-    def after(self, survey: Survey, *, routine: bool) -> Self:
-        """`routine` is for a light check that follows a pass of the full suite."""
-        if survey.blocker:
-            return replace(self, report=None, blocker=survey.blocker)
-        if survey.conclusion is None:
+    def apply_result(self, result: EndpointProbeResult, *, routine: bool) -> Self:
+        """Return the state after a probe. A `routine` light pass keeps the evidence of the full suite."""
+        if result.blocker:
+            return replace(self, report=None, blocker=result.blocker)
+        if result.conclusion is None:
             return self
-        report, terms = survey.conclusion.report, survey.conclusion.terms
+        report, terms = result.conclusion.report, result.conclusion.terms
         if self.report and routine and report.verdict is Verdict.PASS:
             report = with_violations(self.report, [*self.report.violations, *report.violations])
-        if self.report and _alike(self.report, report):
+        if self.report and _same_outcome(self.report, report):
             report = self.report
         signature = self.signature or (terms.wire_signature() if terms else None)
-        return replace(self, report=report, signature=signature, reached=f"{survey.where} answers")
+        return replace(self, report=report, signature=signature, reached=f"{result.location} answers")
 
 
-def _alike(one: Report, other: Report) -> bool:
-    """Messages hold counts and timings, which are no reason to write."""
+def _same_outcome(one: Report, other: Report) -> bool:
+    """Compare reports without their messages, whose counts and timings are no reason to write a status."""
 
-    def gist(report: Report) -> object:
+    def outcome(report: Report) -> object:
         failed = {check.name for check in report.checks if check.result is Result.FAILED}
-        return report.verdict, failed, {(cause(each), each.severity) for each in report.violations}
+        return report.verdict, failed, {(cause(found), found.severity) for found in report.violations}
 
-    return gist(one) == gist(other)
+    return outcome(one) == outcome(other)
 
 
-def held_contract(signature: WireSignature) -> Contract:
-    """What the server first stated, as a contract for it to keep."""
+def contract_from_signature(signature: WireSignature) -> Contract:
+    """Turn the tensors that a server first reported into the contract that later probes check."""
 
     def tensor(wire: WireTensor) -> Tensor:
         return Tensor(
@@ -96,26 +98,29 @@ def held_contract(signature: WireSignature) -> Contract:
     return Contract(inputs=list(map(tensor, signature.inputs)), outputs=list(map(tensor, signature.outputs)))
 
 
-def status_of(owner: Metadata, standing: Standing, policy: Policy, previous: Status, now: datetime) -> Status:
-    report, obstacle = standing.report, standing.blocker
+def build_status(
+    owner: Metadata, state: EndpointState, policy: Policy, previous: Status, now: datetime
+) -> Status:
+    """Derive the status from the state."""
+    report, blocker = state.report, state.blocker
     if report:
         satisfied = satisfaction(report)
         summary = _summary(report, satisfied, policy)
         invalid = ConditionValue(None, "NotProbed", "the spec is invalid")
-        available = ConditionValue(True, "Reachable", standing.reached) if standing.reached else invalid
+        available = ConditionValue(True, "Reachable", state.reached) if state.reached else invalid
     else:
-        satisfied = ConditionValue(None, obstacle.reason, obstacle.message)
-        available = replace(satisfied, holds=False if obstacle.reason == "Unreachable" else None)
+        satisfied = ConditionValue(None, blocker.reason, blocker.message)
+        available = replace(satisfied, holds=False if blocker.reason == "Unreachable" else None)
         before = previous.condition(AVAILABLE)
         if available.holds is False and before and before.status == "False":
-            obstacle = replace(obstacle, since=datetime.fromisoformat(before.last_transition_time))
-        summary = held_up(obstacle, now)
-    stated = conditions.claims(summary) | {AVAILABLE: available, SATISFIED: satisfied}
+            blocker = replace(blocker, since=datetime.fromisoformat(before.last_transition_time))
+        summary = held_up(blocker, now)
+    values = conditions.claims(summary) | {AVAILABLE: available, SATISFIED: satisfied}
     return Status(
         observed_generation=owner.generation,
-        conditions=conditions.conditions(stated, previous, owner.generation, now),
-        attempted_revision=standing.attempt or None,
-        signature=standing.signature,
+        conditions=conditions.conditions(values, previous, owner.generation, now),
+        attempted_revision=state.attempt or None,
+        signature=state.signature,
         checks=report.checks if report else None,
         violations=(report.violations or None) if report else None,
         last_handled_verify_at=(verify_at(owner) or None) if report else None,

@@ -1,4 +1,7 @@
-"""Headers and certificates from Secrets. A Secret's owner must both lend it and say where it may go."""
+"""Headers and certificates from Secrets.
+
+A Secret's owner must both grant the operator `get` on it, and list the destinations that it may be sent to.
+"""
 
 import base64
 import re
@@ -18,16 +21,18 @@ from modelpact.protocols.access import Access
 SEND_TO_ANNOTATION = f"{GROUP}/send-to"
 MAX_HEADERS = 16 * 1024
 # These choose the host or the model, or frame the message.
-_RESERVED = r"host|te|connection|upgrade|accept(-encoding)?|transfer-encoding|(content|grpc|mm)-.*|.*-bin"
+_RESERVED_HEADERS = (
+    r"host|te|connection|upgrade|accept(-encoding)?|transfer-encoding|(content|grpc|mm)-.*|.*-bin"
+)
 
 
 async def access_to(
     api: Api, namespace: str, route: Route, tls: Tls | None, headers: Reference | None = None
 ) -> Access:
-    """Raises BlockedError."""
+    """Read a server's headers and TLS settings. Raises BlockedError if they may not or cannot be used."""
     tls = tls or Tls()
-    sent = await _lent(api, namespace, headers.name, route) if headers else {}
-    pems = await _lent(api, namespace, tls.secret_ref.name, route) if tls.secret_ref else {}
+    sent = await _read_secret(api, namespace, headers.name, route) if headers else {}
+    pems = await _read_secret(api, namespace, tls.secret_ref.name, route) if tls.secret_ref else {}
     access = Access(
         headers=_headers(headers.name, sent) if headers else {},
         authority=tls.ca_bundle or pems.get("ca.crt"),
@@ -45,7 +50,8 @@ async def access_to(
     return access
 
 
-async def _lent(api: Api, namespace: str, name: str, route: Route) -> dict[str, str]:
+async def _read_secret(api: Api, namespace: str, name: str, route: Route) -> dict[str, str]:
+    """Return a Secret's data, if it may be sent to this destination."""
     try:
         secret = await api.find(SECRET.path(namespace, name))
     except ApiError as error:
@@ -54,7 +60,7 @@ async def _lent(api: Api, namespace: str, name: str, route: Route) -> dict[str, 
         account = re.search(r"system:serviceaccount:([-\w.]+:[-\w.]+)", str(error))
         create = f"kubectl -n {namespace} create"
         raise _unusable(
-            f"the operator may not read the Secret {name}. Lend it with: "
+            f"the operator may not read the Secret {name}. Grant it access with: "
             f"{create} role lend-{name} --verb=get --resource=secret --resource-name={name} && "
             f"{create} rolebinding lend-{name} --role=lend-{name} "
             f"--serviceaccount={account[1] if account else 'NAMESPACE:OPERATOR'}"
@@ -73,14 +79,14 @@ async def _lent(api: Api, namespace: str, name: str, route: Route) -> dict[str, 
 
 def _destinations(secret: Json) -> list[str]:
     listed = (secret["metadata"].get("annotations") or {}).get(SEND_TO_ANNOTATION, "")
-    return [each.strip().lower() for each in listed.split(",")]
+    return [destination.strip().lower() for destination in listed.split(",")]
 
 
 def _headers(secret: str, data: dict[str, str]) -> dict[str, str]:
     # A Secret made with `echo` or from a file ends in a newline.
     headers = {name: value.strip() for name, value in data.items()}
     for name, value in headers.items():
-        if re.fullmatch(_RESERVED, name.lower()):
+        if re.fullmatch(_RESERVED_HEADERS, name.lower()):
             raise _unusable(f"the Secret {secret} has a key {name}, which is a header that may not be set")
         if not (value.isascii() and value.isprintable()):
             raise _unusable(f"{name} in the Secret {secret} is not one line of ASCII, as a header must be")

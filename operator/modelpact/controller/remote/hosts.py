@@ -1,4 +1,4 @@
-"""The hosts that an administrator lets the operator dial. No I/O."""
+"""The hosts that an administrator lets the operator connect to. No I/O."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ _PATTERN = re.compile(r"((\*\.[-a-z0-9]+\.)?[-a-z0-9]+(\.[-a-z0-9]+)*)(?::([0-9]
 
 @dataclass(frozen=True)
 class AllowedHosts:
+    """The allowlist of `--allow-host`. Raises ValueError for a pattern that is malformed or too wide."""
+
     # Each is HOST or *.DOMAIN, with or without :PORT, or a network such as 10.1.0.0/16.
     patterns: Sequence[str] = ()
 
@@ -32,7 +34,7 @@ class AllowedHosts:
 def _matches(pattern: str, host: str, port: int) -> bool:
     parts = _PATTERN.fullmatch(pattern)
     if parts is None:
-        # A name is never held against a network, since whoever owns it can change its address.
+        # A name never matches a network, since whoever owns the name can change its address.
         with suppress(ValueError):
             return ip_address(host) in ip_network(pattern)
         return False
@@ -46,6 +48,6 @@ def _matches(pattern: str, host: str, port: int) -> bool:
 
 
 def own_service(host: str, namespace: str) -> str | None:
-    """The Service of this namespace that a host name stands for."""
+    """Return the name of the Service in this namespace that a host name refers to, if any."""
     name, _, rest = host.lower().removesuffix(".").partition(".")
     return name if rest == namespace or f"{rest}.".startswith(f"{namespace}.svc.") else None

@@ -1,4 +1,4 @@
-"""What an InferenceService's status says, KServe's or ModelMesh's. No I/O."""
+"""Parsing the status of a KServe or ModelMesh InferenceService. No I/O."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,11 +9,15 @@ from modelpact.api.schema import Json
 
 @dataclass(frozen=True)
 class Published:
-    """ModelMesh's Ready is left out: it is also true of a model that is loading, or has failed to."""
+    """The addresses and model states in an InferenceService's status.
+
+    ModelMesh's Ready is left out: it is also true of a model that is loading, or has failed to load.
+    """
 
     on_mesh: bool = False
     grpc: str | None = None
     http: str | None = None
+    # activeModelState, targetModelState and transitionStatus.
     active: str = ""
     target: str = ""
     transition: str = ""
@@ -48,14 +52,15 @@ class Published:
 
     @property
     def is_standby(self) -> bool:
-        """Any request, even for metadata, would load it again."""
+        """True if ModelMesh has unloaded the model. Any request, even for metadata, would load it again."""
         return self.on_mesh and self.active == "Standby"
 
     @property
     def answers(self) -> bool:
+        """True if ModelMesh would answer a request, loading the model first if need be."""
         return self.active in ("Loaded", "Standby")
 
     @property
     def is_secure(self) -> bool:
-        """ModelMesh writes grpc:// under TLS too, so only its other address tells."""
+        """True if it uses TLS. ModelMesh writes grpc:// under TLS too, so only the HTTP address tells."""
         return (self.http or "").startswith("https:")

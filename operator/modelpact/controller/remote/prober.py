@@ -1,4 +1,4 @@
-"""Probes run in the background, within a fixed amount of memory. A reconcile only asks how far they are."""
+"""Runs probes in the background, within a fixed amount of memory, so that no reconcile waits for one."""
 
 import asyncio
 import io
@@ -26,7 +26,7 @@ from modelpact.render.record import samples_by_name
 T = TypeVar("T")
 
 MIB = 2**20
-# A run starts with room for small messages, and starts over with more if one does not fit.
+# Limits on a message's size. A run starts with the small one, and starts over if a message exceeds it.
 SMALL, LARGE = 1 * MIB, 8 * MIB
 IN_FLIGHT = {Depth.LIGHT: 1, Depth.FULL: 4}
 DEADLINES = {Depth.LIGHT: 300.0, Depth.FULL: 900.0}
@@ -34,82 +34,96 @@ MEMORY = 128 * MIB
 MAX_SAMPLES = 2 * MIB
 
 
-class Room:
-    """Each run sets aside the most that its replies can take. A slow server holds only its own share."""
+class MemoryBudget:
+    """Memory for replies. Each run reserves the most that it can use, so a slow server holds only that."""
 
     def __init__(self, capacity: int = MEMORY) -> None:
         self._capacity = capacity
-        self._held: Counter[str] = Counter()
+        self._reserved: Counter[str] = Counter()
         self._changed = asyncio.Event()
 
     @asynccontextmanager
-    async def reserved(self, namespace: str, size: int) -> AsyncIterator[None]:
+    async def reserve(self, namespace: str, size: int) -> AsyncIterator[None]:
+        """Wait until that many bytes are free, and hold them."""
         while not self._fits(namespace, size):
             await self._changed.wait()
-        self._held[namespace] += size
+        self._reserved[namespace] += size
         try:
             yield
         finally:
-            self._held -= Counter({namespace: size})
+            self._reserved -= Counter({namespace: size})
             self._changed.set()
             self._changed = asyncio.Event()
 
     def _fits(self, namespace: str, size: int) -> bool:
         """No namespace takes more than half, and large runs leave a quarter to the small."""
         limit = self._capacity * 3 // 4 if size >= LARGE else self._capacity
-        return self._held.total() + size <= limit and self._held[namespace] + size <= self._capacity // 2
+        return (
+            self._reserved.total() + size <= limit and self._reserved[namespace] + size <= self._capacity // 2
+        )
 
 
 class Prober:
-    def __init__(self, wake: Callable[[Key], None]) -> None:
-        self._wake = wake
-        self._room = Room()
+    """Runs at most one background job for each resource."""
+
+    def __init__(self, enqueue: Callable[[Key], None]) -> None:
+        self._enqueue = enqueue
+        self._memory = MemoryBudget()
         self._runs: dict[Key, tuple[Hashable, asyncio.Task[Any]]] = {}
 
-    def outcome(self, key: Key, what: Hashable, job: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
-        """Starts the job unless it is under way, and queues the key when it ends. None until then.
+    def outcome(self, key: Key, job_id: Hashable, job: Callable[[], Coroutine[Any, Any, T]]) -> T | None:
+        """Return the job's result, or None while it runs. Starts it if need be; its end queues the key.
 
-        A resource has one job at a time. Its outcome is kept until `forget`, so a failed write loses nothing.
+        A job with another id is cancelled. The result stays until `forget`, so a failed write loses nothing.
         """
-        if key not in self._runs or self._runs[key][0] != what:
+        if key not in self._runs or self._runs[key][0] != job_id:
             self.forget(key)
-            self._runs[key] = what, asyncio.create_task(job())
-            self._runs[key][1].add_done_callback(lambda ended: ended.cancelled() or self._wake(key))
+            self._runs[key] = job_id, asyncio.create_task(job())
+            self._runs[key][1].add_done_callback(lambda ended: ended.cancelled() or self._enqueue(key))
         task: asyncio.Task[T] = self._runs[key][1]
         if task.done() and task.exception():
             del self._runs[key]
         return task.result() if task.done() else None
 
     def forget(self, key: Key) -> None:
+        """Cancel the resource's job, and drop its result."""
         if run := self._runs.pop(key, None):
             run[1].cancel()
+
+    def close(self) -> None:
+        """Cancel all jobs."""
+        for key in list(self._runs):
+            self.forget(key)
 
     async def probe(
         self,
         key: Key,
         resource: ModelDeployment,
         samples: Mapping[str, bytes],
-        target: ExternalServer,
+        server: ExternalServer,
         depth: Depth,
         *,
         any_batching: bool = False,
     ) -> Conclusion:
-        """For a job to call. `samples` are by their keys in a record. Raises UnreachableError."""
+        """Verify a server within the operator's limits. Call it from a job, since it may take minutes.
+
+        `samples` are by their keys in a record. Raises UnreachableError.
+        """
         if sum(map(_unpacked_size, samples.values())) > MAX_SAMPLES:
             message = f"the samples unpack to more than the {MAX_SAMPLES // MIB} MiB that the operator reads"
             fault = codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix="use smaller ones")
             return Conclusion(refused(resource, fault))
         files = samples_by_name(resource.spec, samples)
-        case = VerificationInput(
+        inputs = VerificationInput(
             resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth]
         )
 
-        async def within(limit: int) -> Conclusion:
-            bounded = replace(target, access=replace(target.access, max_reply=limit), can_grow=limit < LARGE)
-            async with self._room.reserved(key.namespace, limit * IN_FLIGHT[depth]):
+        async def probe_with_limit(limit: int) -> Conclusion:
+            bounded = replace(server, access=replace(server.access, max_reply=limit), can_grow=limit < LARGE)
+            async with self._memory.reserve(key.namespace, limit * IN_FLIGHT[depth]):
                 try:
                     async with asyncio.timeout(DEADLINES[depth]):
-                        return await verify_external(case, bounded, depth, any_batching=any_batching)
+                        return await verify_external(inputs, bounded, depth, any_batching=any_batching)
                 except TimeoutError:
                     raise UnreachableError(
                         f"the probes did not end within {DEADLINES[depth]:.0f} s"
@@ -117,17 +131,17 @@ class Prober:
 
         started = time.time()
         try:
-            conclusion = await within(SMALL)
+            conclusion = await probe_with_limit(SMALL)
         except Outgrown:
             conclusion = None  # Outside this block, the traceback no longer holds the first run's tensors.
-        conclusion = conclusion or await within(LARGE)
+        conclusion = conclusion or await probe_with_limit(LARGE)
         timing = Timing(ended=time.time(), seconds=max(time.time() - started, 0))
         metrics.note_timings(key, {"operator": {Run.FULL if depth is Depth.FULL else Run.PERIODIC: timing}})
         return conclusion
 
 
 def _unpacked_size(npz: bytes) -> int:
-    """One that cannot be opened is reported when it is read."""
+    """Return the size of an .npz once unpacked, or 0 if it is damaged, which is reported when it is read."""
     try:
         with zipfile.ZipFile(io.BytesIO(npz)) as archive:
             return sum(member.file_size for member in archive.infolist())

@@ -25,7 +25,9 @@ WHO = {"kind": "Sample", "namespace": "ml", "name": "model"}
 def value(metric, **labels):
     families = text_string_to_metric_families(metrics.exposition().decode())
     samples = (sample for family in families for sample in family.samples)
-    return sum(each.value for each in samples if (each.name, each.labels) == (f"modelpact_{metric}", labels))
+    return sum(
+        found.value for found in samples if (found.name, found.labels) == (f"modelpact_{metric}", labels)
+    )
 
 
 def test_a_violation_counts_once_a_revision_and_an_invented_code_makes_no_series():
@@ -74,7 +76,7 @@ async def test_the_workers_count_any_kinds_results_and_forget_what_is_gone():
     worker.cancel()
 
     assert [
-        value("reconciles_total", kind="Sample", result=each) for each in ("conflict", "error", "success")
+        value("reconciles_total", kind="Sample", result=result) for result in ("conflict", "error", "success")
     ] == [1] * 3
     assert (value("reconcile_duration_seconds_count", kind="Sample"), len(waits)) == (3, 3)
     assert value("replicas", **WHO) == 0
@@ -98,7 +100,7 @@ async def test_a_part_that_fails_is_one_warning_and_its_log_line_has_the_reason(
         await report(api, MODEL_DEPLOYMENT, manifest, Status(conditions=stated))
         manifest["status"] = Status(conditions=stated).dump()
     assert [call.args[1]["type"] for call in api.create.call_args_list] == ["Warning"]
-    assert [each.reason for each in caplog.records] == ["NotAccepted"]
+    assert [line.reason for line in caplog.records] == ["NotAccepted"]
 
 
 def test_a_json_log_line_of_a_reconcile_carries_its_resource():
@@ -121,7 +123,7 @@ configure(LogFormat.JSON, LogLevel.INFO)
 asyncio.run(main())
 """
     line = json.loads(subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stderr)
-    assert [line[each] for each in ("level", "kind", "namespace", "resource")] == [
+    assert [line[name] for name in ("level", "kind", "namespace", "resource")] == [
         "ERROR",
         "Sample",
         "ml",

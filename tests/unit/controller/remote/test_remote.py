@@ -9,12 +9,12 @@ from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.pods import Reference
 from modelpact.api.tls import Tls
 from modelpact.contract.findings import judge
-from modelpact.controller.endpointcontract.survey import Errand, Surveyor
+from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
 from modelpact.controller.modelmesh.inquiries import Inquirer
 from modelpact.controller.modelmesh.verdicts import Purpose
 from modelpact.controller.remote.credentials import access_to
 from modelpact.controller.remote.hosts import AllowedHosts
-from modelpact.controller.remote.prober import LARGE, SMALL, Prober, Room
+from modelpact.controller.remote.prober import LARGE, SMALL, MemoryBudget, Prober
 from modelpact.controller.remote.routes import Route, Router
 from modelpact.kube.children import BlockedError
 from modelpact.kube.workqueue import Key
@@ -138,16 +138,16 @@ async def test_a_tls_secret_gives_the_authority_and_the_identity(tmp_path):
         await access_to(secret(pems | {"tls.key": "lost"}), "team", ROUTE, tls)
 
 
-async def test_neither_one_namespace_nor_large_runs_take_all_the_room():
-    room, inside, ending = Room(8 * LARGE), [], asyncio.Event()
+async def test_neither_one_namespace_nor_large_runs_take_all_the_budget():
+    budget, inside, ending = MemoryBudget(8 * LARGE), [], asyncio.Event()
 
     async def run(namespace, size):
-        async with room.reserved(namespace, size):
+        async with budget.reserve(namespace, size):
             inside.append(namespace)
             await ending.wait()
 
     runs = [*[("a", LARGE)] * 5, *[("b", LARGE)] * 4, ("c", SMALL)]
-    tasks = [asyncio.create_task(run(*each)) for each in runs]
+    tasks = [asyncio.create_task(run(*arguments)) for arguments in runs]
     await asyncio.sleep(0)
     assert "".join(inside) == "aaaabbc"
     ending.set()
@@ -166,7 +166,7 @@ async def test_a_new_job_replaces_the_old_and_its_outcome_is_kept_until_forgotte
     assert [prober.outcome(key, 2, None) for _ in range(2)] == ["new", "new"]
 
 
-async def test_samples_that_unpack_to_too_much_are_refused_before_anything_is_dialled():
+async def test_samples_that_unpack_to_too_much_are_refused_before_anything_is_contacted():
     stream = io.BytesIO()
     np.savez_compressed(stream, features=np.zeros(2**20))
     resource = models.resource(verification={"samples": [{"name": "big", "configMapRef": {"name": "big"}}]})
@@ -199,18 +199,18 @@ async def test_a_kserve_inference_service_is_reached_by_its_address_inside_the_c
     aimed = Aimed(
         {"url": "https://model.example", "address": {"url": "http://theirs.team.svc.cluster.local"}}
     )
-    errand = Errand(
+    request = EndpointProbeRequest(
         Endpoint(inference_service_ref=Reference(name="model")), models.resource(), {}, Depth.LIGHT, False
     )
 
-    await Surveyor(None, aimed, aimed.router, aimed).survey(Key("Kind", "team", "name"), errand)
+    await EndpointProber(None, aimed, aimed.router, aimed).probe(Key("Kind", "team", "name"), request)
 
     assert (aimed.target.url, aimed.target.protocol) == ("http://10.0.0.1:8000", "V2Http")
     assert (aimed.target.access.host, aimed.target.behind_mesh) == ("theirs.team.svc.cluster.local", False)
 
 
 @pytest.mark.parametrize(("rest", "tls"), [("https", None), ("http", Tls(server_name="mesh.example"))])
-async def test_modelmesh_is_dialled_with_tls_although_its_address_says_grpc(rest, tls):
+async def test_modelmesh_is_contacted_with_tls_although_its_address_says_grpc(rest, tls):
     aimed = Aimed(
         {
             "components": {

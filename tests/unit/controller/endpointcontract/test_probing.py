@@ -3,11 +3,11 @@
 import pytest
 
 from modelpact.api.endpoint import Depth, Endpoint
-from modelpact.controller.endpointcontract.survey import Errand, Surveyor
+from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.routes import Router
 from modelpact.kube.workqueue import Key
-from tests.unit.endpoints.test_reach import secret
+from tests.unit.controller.remote.test_remote import secret
 from tests.unit.operations.specs import resource
 
 
@@ -41,11 +41,15 @@ class Recording:
 )
 async def test_a_secret_goes_to_an_inference_service_only_under_tls_or_by_consent(published, fields, probed):
     api, prober = secret({"Authorization": "Bearer sesame"}), Recording()
-    surveyor = Surveyor(api, Publishing(published), Router(api, AllowedHosts(["other.example"])), prober)
+    endpoints = EndpointProber(
+        api, Publishing(published), Router(api, AllowedHosts(["other.example"])), prober
+    )
     references = {"inferenceServiceRef": {"name": "theirs"}, "secretRef": {"name": "token"}}
-    errand = Errand(Endpoint.model_validate(references | fields), resource(), {}, Depth.LIGHT, False)
+    request = EndpointProbeRequest(
+        Endpoint.model_validate(references | fields), resource(), {}, Depth.LIGHT, False
+    )
 
-    survey = await surveyor.survey(Key("EndpointContract", "team", "model"), errand)
+    result = await endpoints.probe(Key("EndpointContract", "team", "model"), request)
 
     assert prober.urls == probed
-    assert (survey.blocker and survey.blocker.reason) == (None if probed else "CredentialsUnusable")
+    assert (result.blocker and result.blocker.reason) == (None if probed else "CredentialsUnusable")

@@ -1,4 +1,4 @@
-"""One look at a server that someone else deploys: find it, and probe it."""
+"""Finds the server that an EndpointContract names, and probes it once."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -24,26 +24,28 @@ from modelpact.render.credentials import plaintext_fault
 
 
 @dataclass(frozen=True)
-class Errand:
+class EndpointProbeRequest:
+    """Which server to probe, against which contract, and how thoroughly."""
+
     endpoint: Endpoint
     resource: ModelDeployment
     samples: Mapping[str, bytes]
     depth: Depth
-    # There is a verdict already, so a model on standby is left asleep.
-    routine: bool
+    # With a verdict, a ModelMesh model on standby is not probed, since that would load it.
+    has_verdict: bool
 
 
 @dataclass(frozen=True)
-class Survey:
-    """With neither a conclusion nor an obstacle, the model was asleep."""
+class EndpointProbeResult:
+    """A conclusion, or the blocker that prevented one. With neither, the model was on standby."""
 
     conclusion: Conclusion | None = None
     blocker: Blocker | None = None
-    where: str = ""
+    location: str = ""
 
 
 @dataclass(frozen=True)
-class _Found:
+class _ResolvedEndpoint:
     route: Route
     protocol: Protocol
     secure: bool
@@ -51,52 +53,59 @@ class _Found:
     published: Published | None = None
 
 
-class Surveyor:
+class EndpointProber:
+    """Resolves an endpoint, reads its credentials, and verifies its server."""
+
     def __init__(self, api: Api, kinds: OptionalKinds, router: Router, prober: Prober) -> None:
         self._api, self._kinds, self._router, self._prober = api, kinds, router, prober
 
-    async def survey(self, key: Key, errand: Errand) -> Survey:
-        endpoint = errand.endpoint
+    async def probe(self, key: Key, request: EndpointProbeRequest) -> EndpointProbeResult:
+        """Probe the server. One that may not or cannot be reached gives a blocker, and no violation."""
+        endpoint = request.endpoint
         try:
-            _require_protected(endpoint)
-            found = await self._find(key.namespace, endpoint)
-            _require_protected(endpoint, published_tls=found.secure)
-            if errand.routine and found.published and found.published.is_standby:
-                return Survey()
+            _forbid_plaintext(endpoint)
+            found = await self._resolve(key.namespace, endpoint)
+            _forbid_plaintext(endpoint, published_tls=found.secure)
+            if request.has_verdict and found.published and found.published.is_standby:
+                return EndpointProbeResult()
             scheme = "grpc" if found.protocol.is_grpc else "http"
             scheme += "s" if found.secure or endpoint.tls else ""
-            target = ExternalServer(
+            server = ExternalServer(
                 f"{scheme}://{found.route.address}{found.path}",
                 found.protocol,
-                errand.resource.model_name,
+                request.resource.model_name,
                 endpoint.version or "",
                 await access_to(self._api, key.namespace, found.route, endpoint.tls, endpoint.secret_ref),
                 behind_mesh=bool(found.published and found.published.on_mesh),
             )
             conclusion = await self._prober.probe(
-                key, errand.resource, errand.samples, target, errand.depth, any_batching=True
+                key, request.resource, request.samples, server, request.depth, any_batching=True
             )
-        except BlockedError as obstruction:
-            return Survey(blocker=obstruction.blocker)
+        except BlockedError as error:
+            return EndpointProbeResult(blocker=error.blocker)
         except BadAddressError as error:
-            return Survey(blocker=Blocker("BadAddress", str(error), stalls=True))
+            return EndpointProbeResult(blocker=Blocker("BadAddress", str(error), stalls=True))
         except (UnreachableError, MalformedReplyError) as error:
-            return Survey(blocker=Blocker("Unreachable", str(error)))
-        return Survey(conclusion, where=found.route.description)
+            return EndpointProbeResult(blocker=Blocker("Unreachable", str(error)))
+        return EndpointProbeResult(conclusion, location=found.route.description)
 
-    async def _find(self, namespace: str, endpoint: Endpoint) -> _Found:
+    async def _resolve(self, namespace: str, endpoint: Endpoint) -> _ResolvedEndpoint:
         if url := endpoint.url:
             parts = urlsplit(url)
             protocol = endpoint.protocol or Protocol.of(url)
             route = await self._router.to_url(namespace, url)
-            return _Found(route, protocol, parts.scheme.endswith("s"), parts.path)
+            return _ResolvedEndpoint(route, protocol, parts.scheme.endswith("s"), parts.path)
         if service := endpoint.service_ref:
             route = await self._router.to_service(namespace, service.name, service.port)
-            return _Found(route, endpoint.protocol or Protocol.V2_HTTP, secure=False)
+            return _ResolvedEndpoint(route, endpoint.protocol or Protocol.V2_HTTP, secure=False)
         assert endpoint.inference_service_ref, "the schema asks for one of the three"
-        return await self._by_status(namespace, endpoint.inference_service_ref.name, endpoint.protocol)
+        return await self._resolve_inference_service(
+            namespace, endpoint.inference_service_ref.name, endpoint.protocol
+        )
 
-    async def _by_status(self, namespace: str, name: str, protocol: Protocol | None) -> _Found:
+    async def _resolve_inference_service(
+        self, namespace: str, name: str, protocol: Protocol | None
+    ) -> _ResolvedEndpoint:
         manifest = await self._kinds.find(INFERENCE_SERVICE, namespace, name)
         if manifest is None:
             raise UnreachableError(f"there is no InferenceService {name}")
@@ -110,10 +119,10 @@ class Surveyor:
             raise UnreachableError(f"the InferenceService {name} is not serving{state}{why}")
         route = await self._router.to_url(namespace, url, published=True)
         secure = published.is_secure or url.startswith(("https:", "grpcs:"))
-        return _Found(route, protocol, secure, published=published)
+        return _ResolvedEndpoint(route, protocol, secure, published=published)
 
 
-def _require_protected(endpoint: Endpoint, published_tls: bool | None = None) -> None:
+def _forbid_plaintext(endpoint: Endpoint, published_tls: bool | None = None) -> None:
     """Raise BlockedError if the endpoint's Secret would be sent in plain text."""
     if fault := plaintext_fault(endpoint, published_tls=published_tls):
         raise BlockedError(Blocker("CredentialsUnusable", f"{fault.message}. Fix: {fault.fix}", stalls=True))

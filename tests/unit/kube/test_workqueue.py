@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from modelpact.kube import workqueue as module
+from modelpact import backoff
 from modelpact.kube.workqueue import Key, WorkQueue
 
 A, B = Key("Kind", "ns", "a"), Key("Kind", "ns", "b")
@@ -34,7 +34,7 @@ async def test_a_key_that_changes_while_it_is_worked_on_waits_for_that_worker_an
 
 async def test_failures_back_off_up_to_a_limit_and_success_resets_that(monkeypatch):
     queue, delays = WorkQueue(), []
-    monkeypatch.setattr(module.random, "uniform", lambda *_: 1)
+    monkeypatch.setattr(backoff.random, "uniform", lambda *_: 1)
     monkeypatch.setattr(asyncio.get_running_loop(), "call_later", lambda delay, *_: delays.append(delay))
     for succeeds in [False] * 12 + [True, False]:
         queue.add(A)
@@ -43,7 +43,7 @@ async def test_failures_back_off_up_to_a_limit_and_success_resets_that(monkeypat
     assert [*delays[:3], *delays[-2:]] == [0.5, 1, 2, 300, 0.5]
 
 
-async def test_news_goes_ahead_of_routine_looks_and_is_never_put_back_among_them():
+async def test_a_change_goes_ahead_of_routine_work_and_is_never_demoted():
     queue, c = WorkQueue(), Key("Kind", "ns", "c")
     for key, routine in ((A, True), (B, True), (c, False), (B, False), (c, True)):
         queue.add(key, routine=routine)
