@@ -5,8 +5,8 @@ from pathlib import Path
 from textwrap import indent
 
 from modelpact.api.crd import definitions
-from modelpact.cli.documents import write_documents
 from modelpact.controller.permissions import RULES
+from modelpact.library.documents import write_documents
 from tests.dashboard import dashboard
 from tests.pages import reference_page, violations_page
 

@@ -1,4 +1,4 @@
-"""Finding credentials in an address."""
+"""Finding credentials, or a model's name, in an address."""
 
 import re
 
@@ -10,6 +10,14 @@ _SHORTEST_TOKEN = 20
 _SIGNATURE = re.compile(
     r"[?&](sig|([\w-]*[-_])?(signature|token|password|secret|api[-_]?key))=[^&#]", re.IGNORECASE
 )
+# A name with a dot and nothing after it is more likely a file in storage.
+_ROUTE = re.compile(r"(https?://.+?)/v2/models/(?:([\w.-]+)/(?:infer|config|ready)|([\w-]+))/?")
+
+
+def split_model_route(address: str, model_name: str | None) -> tuple[str, str | None]:
+    """Split SERVER/v2/models/NAME into the server and the name. Any other address is left as it is."""
+    route = _ROUTE.fullmatch(address)
+    return (route[1], model_name or route[2] or route[3]) if route else (address, model_name)
 
 
 def has_password(uri: str) -> bool:

@@ -1,10 +1,11 @@
-"""The ModelDeployment kind."""
+"""The ModelDeployment kind, and the base that it shares with the other kinds."""
 
 import re
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from modelpact.api.contract import Batching, Contract
 from modelpact.api.mesh import ModelMesh
@@ -104,11 +105,31 @@ class Spec(Schema):
 
 
 class Metadata(Schema):
+    """The part of an object's metadata that modelpact reads."""
+
     name: str
     namespace: str | None = None
     uid: str = ""
     generation: int = 0
     annotations: dict[str, str] = Field({})
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The manifest that `modelpact.load` read a resource from. It plays no part in comparing resources."""
+
+    manifest: Any = field(default=None, compare=False)
+
+
+class Resource(Schema):
+    """The base of ModelDeployment, ModelPool and EndpointContract."""
+
+    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
+        "modelpact.dev/v1alpha1", description="The version of this schema."
+    )
+    kind: str
+    metadata: Metadata
+    _origin: Origin = PrivateAttr(Origin())
 
 
 SUITS_A_SERVICE = Rule(
@@ -120,7 +141,7 @@ SUITS_A_SERVICE = Rule(
 )
 
 
-class ModelDeployment(Schema):
+class ModelDeployment(Resource):
     """A model, the contract that it must keep, and where it runs."""
 
     rules = (
@@ -134,11 +155,7 @@ class ModelDeployment(Schema):
         ),
     )
 
-    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
-        "modelpact.dev/v1alpha1", description="The version of this schema."
-    )
     kind: Literal["ModelDeployment"] = Field("ModelDeployment", description="The kind of this object.")
-    metadata: Metadata
     spec: Spec = Field(description="What is asked for.")
     status: Status = Field(Status(), description="What was found.")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from modelpact.api.contract import Batching, Contract
-from modelpact.api.deployment import Metadata, Model, ModelDeployment, ModelName, Spec
+from modelpact.api.deployment import Model, ModelDeployment, ModelName, Resource, Spec
 from modelpact.api.pods import Reference
 from modelpact.api.scalars import Flag, ObjectName, Word, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
@@ -152,14 +152,10 @@ class EndpointSpec(Schema):
     suspend: Flag = Field(False, description="Send no probe until this is false again.")
 
 
-class EndpointContract(Schema):
+class EndpointContract(Resource):
     """A server that someone else deploys, and the contract that it must keep."""
 
-    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
-        "modelpact.dev/v1alpha1", description="The version of this schema."
-    )
     kind: Literal["EndpointContract"] = Field("EndpointContract", description="The kind of this object.")
-    metadata: Metadata
     spec: EndpointSpec = Field(description="What is asked for.")
     status: Status = Field(Status(), description="What was found.")
 

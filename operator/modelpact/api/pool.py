@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from modelpact.api.deployment import SUITS_A_SERVICE, Metadata
+from modelpact.api.deployment import SUITS_A_SERVICE, Resource
 from modelpact.api.operation import DisruptionBudget, UpdateStrategy
 from modelpact.api.scalars import Count, Flag, Period, Quantity, amount, seconds
 from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema, keyed_by
@@ -101,15 +101,11 @@ class PoolStatus(Schema):
     models: Models | None = Field(None, description="How many models there are, and in what state.")
 
 
-class ModelPool(Schema):
+class ModelPool(Resource):
     """Triton pods that many ModelDeployments of one namespace share."""
 
     rules = (SUITS_A_SERVICE,)
 
-    api_version: Literal["modelpact.dev/v1alpha1"] = Field(
-        "modelpact.dev/v1alpha1", description="The version of this schema."
-    )
     kind: Literal["ModelPool"] = Field("ModelPool", description="The kind of this object.")
-    metadata: Metadata
     spec: PoolSpec = Field(description="What is asked for.")
     status: PoolStatus = Field(PoolStatus(), description="What was found.")

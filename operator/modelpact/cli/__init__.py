@@ -1,1 +1,1 @@
-"""The command line, one module a command."""
+"""The command line. `commands` has one module for each command, and the rest is what they share."""

@@ -1,4 +1,4 @@
-"""Logging and shutdown for the two long-running commands."""
+"""Logging and shutdown for the long-running commands."""
 
 import asyncio
 import logging
@@ -12,11 +12,15 @@ from modelpact.daemon.logs import add_log_context
 
 
 class LogFormat(StrEnum):
+    """The values of --log-format."""
+
     TEXT = "text"
     JSON = "json"
 
 
 class LogLevel(StrEnum):
+    """The values of --log-level."""
+
     DEBUG = "debug"
     INFO = "info"
     WARNING = "warning"
@@ -24,6 +28,7 @@ class LogLevel(StrEnum):
 
 
 def configure(format: LogFormat, level: LogLevel) -> None:
+    """Send logs to standard error."""
     handler = logging.StreamHandler()
     handler.addFilter(add_log_context)
     if format is LogFormat.JSON:
@@ -41,7 +46,7 @@ def configure(format: LogFormat, level: LogLevel) -> None:
 
 
 def run_until_signalled(job: Coroutine[Any, Any, None]) -> None:
-    """As pid 1, a process gets SIGTERM only if it asks for it."""
+    """Run a job until it ends, or SIGTERM cancels it. As pid 1, a process must ask for that signal."""
 
     async def main() -> None:
         task = asyncio.create_task(job)

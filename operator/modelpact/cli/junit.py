@@ -5,21 +5,22 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from modelpact.api.report import Verdict
 from modelpact.api.status import Result, Violation
-from modelpact.cli.output import Named, printable
+from modelpact.cli.output import NamedReport, printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def as_junit(results: Sequence[Named]) -> str:
+def as_junit(results: Sequence[NamedReport]) -> str:
+    """Return the results as one JUnit document."""
     root = Element("testsuites", name="modelpact")
     root.extend([_suite(result) for result in results])
     for element in (root, *root):
         element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTED.items()}
     indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, "unicode")}'
+    return str(tostring(root, "UTF-8", xml_declaration=True), "utf-8")
 
 
-def _suite(result: Named) -> Element:
+def _suite(result: NamedReport) -> Element:
     name, report = printable(result.name), result.report
     suite = Element("testsuite", name=name)
     for check in report.checks:
@@ -45,7 +46,7 @@ def _suite(result: Named) -> Element:
     return suite
 
 
-def _line(result: Named, violation: Violation) -> str:
+def _line(result: NamedReport, violation: Violation) -> str:
     place = f"{location}: " if (location := result.locate(violation)) else ""
     return printable(
         f"{place}{violation.severity} {violation.code}: {violation.message}. Fix: {violation.fix}"

@@ -9,28 +9,29 @@ from typer.core import TyperGroup
 
 from modelpact import __version__
 from modelpact.cli.startup import importing
+from modelpact.library.errors import CannotCheckError, ModelpactError
 
 _BEFORE, _CLUSTER = "Before the merge", "In a cluster"
 # Each command's module, and its panel in the help. One with no panel is hidden.
 COMMANDS = {
-    "init": ("init", _BEFORE),
-    "lint": ("lint", _BEFORE),
-    "verify": ("verify", _BEFORE),
-    "diff": ("diff", _BEFORE),
-    "render": ("render", _BEFORE),
-    "client": ("client", _BEFORE),
-    "explain": ("explain", _BEFORE),
-    "status": ("status", _CLUSTER),
-    "operator": ("operator", _CLUSTER),
-    "agent": ("agent", _CLUSTER),
-    "stage": ("staging", None),
-    "sweep": ("staging", None),
-    "sandbox": ("sandbox", _CLUSTER),
+    "init": ("modelpact.cli.commands.init", _BEFORE),
+    "lint": ("modelpact.cli.commands.lint", _BEFORE),
+    "verify": ("modelpact.cli.commands.verify", _BEFORE),
+    "diff": ("modelpact.cli.commands.diff", _BEFORE),
+    "render": ("modelpact.cli.commands.render", _BEFORE),
+    "client": ("modelpact.cli.commands.client", _BEFORE),
+    "explain": ("modelpact.cli.commands.explain", _BEFORE),
+    "status": ("modelpact.cli.commands.status", _CLUSTER),
+    "operator": ("modelpact.cli.commands.operator", _CLUSTER),
+    "agent": ("modelpact.cli.agent", _CLUSTER),
+    "stage": ("modelpact.cli.staging", None),
+    "sweep": ("modelpact.cli.staging", None),
+    "sandbox": ("modelpact.cli.commands.sandbox", _CLUSTER),
 }
 
 
-class _OnDemand(TyperGroup):
-    """Imports only the command that is run."""
+class _LazyGroup(TyperGroup):
+    """Imports only the command that is run, and turns its ModelpactError into an exit status."""
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
@@ -41,11 +42,20 @@ class _OnDemand(TyperGroup):
             self.add_command(_command(name), name)
         return self.commands.get(cmd_name)
 
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ModelpactError as error:
+            from modelpact.cli.exits import Exit, fail
+
+            code = Exit.VIOLATION if error.violations else Exit.USAGE
+            fail(str(error), Exit.UNCHECKED if isinstance(error, CannotCheckError) else code)
+
 
 def _command(name: str) -> Any:
     module_name, panel = COMMANDS[name]
     with importing():
-        module = import_module(f"{__package__}.{module_name}")
+        module = import_module(module_name)
     holder = typer.Typer()
     if hasattr(module, "app"):
         holder.add_typer(module.app, name=name, rich_help_panel=panel)
@@ -54,7 +64,7 @@ def _command(name: str) -> Any:
     return typer.main.get_group(holder).commands[name]
 
 
-app = typer.Typer(cls=_OnDemand, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
 def _version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""Reports, for people and for programs."""
+"""Printing reports as text, JSON or JUnit XML."""
 
 import json
 import re
@@ -8,45 +8,23 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import NoReturn, Self
 
 import typer
 
 from modelpact.api.report import Report, Verdict
 from modelpact.api.status import Check, Result, Severity, Violation
 from modelpact.cli.exits import Exit, fail
+from modelpact.library.manifests import Manifest
 
 
-class Style(StrEnum):
+class OutputFormat(StrEnum):
+    """The values of --output."""
+
     TEXT = "text"
     JSON = "json"
     JUNIT = "junit"
 
-
-def _replaceable(path: Path | None) -> Path | None:
-    """Refuse to overwrite anything but an earlier report, as `lint --junit *.yaml` would."""
-    try:
-        if path and path.is_file() and path.stat().st_size:
-            with path.open("rb") as file:
-                if b"<testsuite" not in file.read(4096):
-                    fail(f"--junit would overwrite {path}, which is not a JUnit report: name another file")
-    except OSError as error:
-        fail(f"cannot write {path}: {error.strerror}")
-    return path
-
-
-StyleOption = Annotated[Style, typer.Option("--output", "-o", case_sensitive=False, help="What to print.")]
-JunitOption = Annotated[
-    Path | None,
-    typer.Option(
-        "--junit",
-        dir_okay=False,
-        metavar="FILE",
-        callback=_replaceable,
-        help="Also write a JUnit report there.",
-    ),
-]
-Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Say why each skipped check was skipped.")]
 
 _VERDICTS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
 _MARKS = {
@@ -58,37 +36,45 @@ _MARKS = {
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedReport:
+    """A resource's report. `locate` gives the FILE:LINE of a violation."""
+
     name: str
     report: Report
     locate: Callable[[Violation], str | None] = lambda _: None
 
+    @classmethod
+    def of(cls, manifest: Manifest, report: Report) -> Self:
+        return cls(manifest.name, report, manifest.location)
 
-def publish(
-    results: Iterable[Named], style: Style, junit: Path | None = None, verbose: bool = False
+
+def print_and_exit(
+    results: Iterable[NamedReport], output: OutputFormat, junit: Path | None = None, verbose: bool = False
 ) -> NoReturn:
-    """Prints each result as it comes, and exits with the status that they add up to."""
-    seen: list[Named] = []
+    """Print each result as it comes, then exit with the status of the worst."""
+    seen: list[NamedReport] = []
     for result in results:
-        if style is Style.JSON:
+        if output is OutputFormat.JSON:
             typer.echo(as_json(result))
-        elif style is Style.TEXT:
+        elif output is OutputFormat.TEXT:
             typer.echo(("\n" if seen else "") + as_text(result, verbose))
         seen.append(result)
-    if junit or style is Style.JUNIT:
-        _write_junit(seen, junit, style)
+    if junit or output is OutputFormat.JUNIT:
+        _write_junit(seen, junit, output)
     raise typer.Exit(Exit.of({result.report.verdict for result in seen}))
 
 
-def as_json(result: Named) -> str:
+def as_json(result: NamedReport) -> str:
+    """Format a result as one line of JSON."""
     violations = [
-        each.dump() | ({"location": location} if (location := result.locate(each)) else {})
-        for each in result.report.violations
+        violation.dump() | ({"location": location} if (location := result.locate(violation)) else {})
+        for violation in result.report.violations
     ]
     return json.dumps({"name": result.name, **result.report.dump(), "violations": violations})
 
 
-def as_text(result: Named, verbose: bool = False) -> str:
+def as_text(result: NamedReport, verbose: bool = False) -> str:
+    """Format a result for a person to read."""
     report = result.report
     verdict = typer.style(report.verdict, fg=_VERDICTS[report.verdict], bold=True)
     lines = [
@@ -101,6 +87,7 @@ def as_text(result: Named, verbose: bool = False) -> str:
 
 
 def check_lines(checks: Sequence[Check], verbose: bool = False) -> list[str]:
+    """Format the checks. Unless `verbose`, the skipped ones share one line."""
     verbose = verbose or len(checks) < 6  # So few leave room for the reasons.
     shown = [check for check in checks if verbose or check.result is not Result.SKIPPED]
     width = max((len(check.name) for check in shown), default=0)
@@ -118,6 +105,7 @@ def check_lines(checks: Sequence[Check], verbose: bool = False) -> list[str]:
 
 
 def violation_lines(violation: Violation, location: str | None = None) -> list[str]:
+    """Format a violation with its location and its fix."""
     colour = "red" if violation.severity is Severity.ERROR else "yellow"
     head = typer.style(f"{violation.severity.lower()} {printable(violation.code)}", fg=colour, bold=True)
     return [
@@ -128,7 +116,7 @@ def violation_lines(violation: Violation, location: str | None = None) -> list[s
 
 
 def printable(text: str) -> str:
-    """A model's error must not get to move the cursor, or to break an XML file."""
+    """Replace control characters, so that a model's error cannot move the cursor or break XML."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
 
 
@@ -138,11 +126,11 @@ def _wrapped(text: str, indent: int) -> str:
     return ("\n" + " " * indent).join(lines)
 
 
-def _write_junit(results: Sequence[Named], path: Path | None, style: Style) -> None:
+def _write_junit(results: Sequence[NamedReport], path: Path | None, output: OutputFormat) -> None:
     from modelpact.cli.junit import as_junit
 
     document = as_junit(results)
-    if style is Style.JUNIT:
+    if output is OutputFormat.JUNIT:
         typer.echo(document)
     try:
         if path:

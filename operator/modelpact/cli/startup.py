@@ -1,4 +1,4 @@
-"""Starting sooner."""
+"""Shortening start-up and exit by keeping the garbage collector away from imports."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """What imports make is never garbage, so the collector is kept from it, now and at exit."""
+    """Turn the collector off in the block, then exempt what was imported from later collections."""
     gc.disable()
     try:
         yield

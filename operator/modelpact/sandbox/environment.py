@@ -62,7 +62,7 @@ def for_triton(environment: Mapping[str, str], private_folder: Path) -> dict[str
     return shared | {INSTALLER_FILE: str(settings)}
 
 
-def declared(variables: Sequence[Variable], environment: Mapping[str, str]) -> dict[str, str]:
+def resolve_pod_variables(variables: Sequence[Variable], environment: Mapping[str, str]) -> dict[str, str]:
     """Resolve a pod's `env`. With no cluster to read, a `valueFrom` takes the user's variable of its name."""
     resolved: dict[str, str] = {}
     for variable in variables:

@@ -28,8 +28,8 @@ class Framework:
     def prefix(self) -> Path:
         return packages.location(self.module, self.specs, self.pip)
 
-    def install(self) -> None:
-        packages.environment(self.module, self.specs, self.pip)
+    def install(self, report: packages.Reporter = packages.print_progress) -> None:
+        packages.environment(self.module, self.specs, self.pip, report)
 
 
 FRAMEWORKS = {

@@ -12,6 +12,7 @@ from pathlib import Path
 from modelpact.formats import paddle
 from modelpact.sandbox import host, packages
 from modelpact.sandbox.frameworks import BASE, FRAMEWORKS, PYTHON, SITE_PACKAGES
+from modelpact.sandbox.packages import Reporter, print_progress
 
 # ONNX Runtime is the version in NVIDIA's 25.10 image. Neither needs its requirements here.
 WHEELS = ("--no-deps", "nvidia-pytriton==0.7.0", "onnxruntime==1.23.1")
@@ -46,13 +47,13 @@ class Installation:
         return self.bin / "python3"
 
 
-def environment() -> Path:
+def environment(report: Reporter = print_progress) -> Path:
     """The conda prefix that an installation points into."""
-    return packages.environment("triton", BASE, WHEELS)
+    return packages.environment("triton", BASE, WHEELS, report)
 
 
-def install() -> Installation:
-    prefix = environment()
+def install(report: Reporter = print_progress) -> Installation:
+    prefix = environment(report)
     texts = {
         target: (Path(__file__).parent / "backends" / name).read_text() for target, name in SOURCES.items()
     }
@@ -72,7 +73,7 @@ def install() -> Installation:
         for name in ("python", "python3"):
             (root / "bin" / name).symlink_to(prefix / "bin/python")
 
-    return Installation(packages.built(packages.folder("tritonserver", texts), build))
+    return Installation(packages.built(packages.folder("tritonserver", texts), build, report))
 
 
 def _wheel(prefix: Path) -> Path:

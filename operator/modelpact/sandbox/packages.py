@@ -16,24 +16,33 @@ from modelpact.sandbox.errors import SandboxError
 
 # Written last, so a folder without it is what an interrupted build left.
 COMPLETE = ".complete"
+# Takes each line of an installation's progress.
+Reporter = Callable[[str], None]
 
 
-def environment(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
+def print_progress(line: str) -> None:
+    """Write a line of progress to standard error."""
+    print(line, file=sys.stderr, flush=True)
+
+
+def environment(
+    name: str, specs: Sequence[str], pip: Sequence[str] = (), report: Reporter = print_progress
+) -> Path:
     """Return a prefix that holds the conda-forge `specs`, and what `pip install` makes of `pip`."""
     host.require_platform()
 
     def build(prefix: Path, lock: int) -> None:
         host.require_extra("rattler")
-        _say(f"Installing {name} into {prefix} (first use only)")
+        report(f"Installing {name} into {prefix} (first use only)")
         conda = [sys.executable, "-P", "-m", "modelpact.sandbox.conda", str(host.cache()), str(prefix)]
-        _run([*conda, *specs], f"{', '.join(specs)} from conda-forge", lock)
+        _run([*conda, *specs], f"{', '.join(specs)} from conda-forge", lock, report)
         if pip:
             wheels = ", ".join(word for word in pip if not word.startswith("-"))
-            _say(f"  from PyPI: {wheels}")
+            report(f"  from PyPI: {wheels}")
             command = [str(prefix / "bin/python"), "-I", "-m", "pip", "install", "--quiet", "--no-user"]
-            _run([*command, "--only-binary=:all:", *pip], f"{wheels} from PyPI", lock)
+            _run([*command, "--only-binary=:all:", *pip], f"{wheels} from PyPI", lock, report)
 
-    return built(location(name, specs, pip), build)
+    return built(location(name, specs, pip), build, report)
 
 
 def location(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
@@ -47,7 +56,7 @@ def folder(name: str, key: object) -> Path:
     return host.cache() / "environments" / f"{name}-{digest}"
 
 
-def built(path: Path, build: Callable[[Path, int], None]) -> Path:
+def built(path: Path, build: Callable[[Path, int], None], report: Reporter = print_progress) -> Path:
     """Build `path` unless it is complete. A conda prefix cannot be moved, so this happens in place."""
     if (path / COMPLETE).exists():
         return path
@@ -60,7 +69,7 @@ def built(path: Path, build: Callable[[Path, int], None]) -> Path:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                _say(f"Waiting for another process to finish installing {path.name}")
+                report(f"Waiting for another process to finish installing {path.name}")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             if not (path / COMPLETE).exists():
                 shutil.rmtree(path, ignore_errors=True)
@@ -74,7 +83,7 @@ def built(path: Path, build: Callable[[Path, int], None]) -> Path:
     return path
 
 
-def _run(command: Sequence[str], what: str, lock: int) -> None:
+def _run(command: Sequence[str], what: str, lock: int, report: Reporter) -> None:
     """Run an installer, whose standard output is progress and whose standard error is why it failed."""
     with (
         tempfile.TemporaryFile("w+", errors="replace") as errors,
@@ -90,7 +99,7 @@ def _run(command: Sequence[str], what: str, lock: int) -> None:
     ):
         try:
             for line in installer.stdout or ():
-                _say(f"  {line.rstrip()}")
+                report(f"  {line.rstrip()}")
             installer.wait()
         finally:
             installer.kill()
@@ -101,7 +110,3 @@ def _run(command: Sequence[str], what: str, lock: int) -> None:
             f"cannot install {what}:\n{detail}\n"
             "The first run needs the network. Check the connection and any proxy settings, then try again."
         )
-
-
-def _say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)

@@ -14,6 +14,7 @@ from modelpact.sandbox.environment import SYSTEM_PATH, for_triton
 from modelpact.sandbox.errors import SandboxError
 from modelpact.sandbox.frameworks import FRAMEWORKS
 from modelpact.sandbox.layout import Installation
+from modelpact.sandbox.packages import Reporter, print_progress
 from modelpact.sandbox.warden import warden
 
 __all__ = ["Installation", "LocalTriton", "installation", "local_triton"]
@@ -35,12 +36,12 @@ class LocalTriton:
         return self.process.poll() is None
 
 
-def installation(formats: Collection[str] = ()) -> Installation:
+def installation(formats: Collection[str] = (), report: Reporter = print_progress) -> Installation:
     """Install Triton, and now rather than during a load whatever these model formats need."""
-    installed = layout.install()
+    installed = layout.install(report)
     for name, framework in FRAMEWORKS.items():
         if name in formats:
-            framework.install()
+            framework.install(report)
     return installed
 
 

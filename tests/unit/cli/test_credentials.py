@@ -1,12 +1,12 @@
 import pytest
-import typer
 import yaml
 
+from modelpact import ModelpactError
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import EndpointContract
-from modelpact.cli.remote import Remote
-from modelpact.cli.resources import read_entries
 from modelpact.controller.deployments.request import read_request
+from modelpact.library.endpoint import EndpointOptions
+from modelpact.library.manifests import read_manifests
 from tests.servers import web
 from tests.unit.cli.running import CONTRACT, MODEL, linted, resource, run
 
@@ -113,8 +113,8 @@ def test_verify_does_not_send_the_header_that_stands_for_a_secret_in_plain_text(
 def target(tmp_path, url, header, text=None):
     """Where `verify --endpoint` would send its requests. This sends none."""
     (file := tmp_path / "resource.yaml").write_text(text or resource(MODEL, CONTRACT))
-    (entry,) = read_entries([str(file)], also=(EndpointContract,))
-    return Remote(url, headers=[header]).target(entry)
+    (manifest,) = read_manifests([str(file)], also=(EndpointContract,))
+    return EndpointOptions(url, headers=[header]).server(manifest)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +126,7 @@ def target(tmp_path, url, header, text=None):
     ],
 )
 def test_a_credential_is_not_sent_to_another_machine_in_plain_text(tmp_path, url, header):
-    with pytest.raises(typer.Exit):
+    with pytest.raises(ModelpactError, match=r"plain text|password"):
         target(tmp_path, url, header)
 
 

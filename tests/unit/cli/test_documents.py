@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelpact.cli.documents import MAX_BYTES, Unreadable, read_documents, write_documents
+from modelpact.library.documents import MAX_BYTES, UnreadableError, read_documents, write_documents
 
 values = st.recursive(
     st.booleans()
@@ -64,7 +64,7 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
         ("a: {{ .Values.uri }}", "template", 1),
         ("a: .inf", "JSON has no such number", 1),
         (b"a: 1\nb: caf\xe9", "UTF-8", 2),
-        (b"\x08\x08:\xa1\x01", "modelpact init", None),
+        (b"\x08\x08:\xa1\x01", "modelpact init", 1),
         ("a: " + "[" * 65 + "]" * 65, "nested more than", 1),
         ("a: " + "[" * 100_000, "nest", 1),
         (
@@ -77,7 +77,7 @@ def test_a_file_reads_the_same_however_it_was_saved(content):
     ids=lambda value: str(value)[:20],
 )
 def test_what_cannot_be_read_is_refused_with_its_cause_and_line(content, words, line):
-    with pytest.raises(Unreadable, match=words) as caught:
+    with pytest.raises(UnreadableError, match=words) as caught:
         read(content)
     assert caught.value.line == line
 
@@ -100,6 +100,6 @@ def test_whatever_is_written_as_yaml_or_json_is_read_back(value):
 def test_any_text_is_read_or_refused_with_a_reason(text):
     try:
         assert isinstance(read_documents(text.encode("latin-1")), list)
-    except Unreadable as error:
+    except UnreadableError as error:
         reason = str(error)
         assert reason

@@ -17,8 +17,10 @@ def test_lint_imports_no_other_command_and_no_heavy_library():
         "app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
     )
     words = subprocess.check_output([sys.executable, "-c", script, "lint", EXAMPLE], text=True).split()
-    assert "modelpact.cli.lint" in words
-    assert not {"modelpact.cli.verify", "modelpact.cli.agent", "asyncio", "grpc", "numpy"} & set(words)
+    assert "modelpact.cli.commands.lint" in words
+    assert not {"modelpact.cli.commands.verify", "modelpact.cli.agent", "asyncio", "grpc", "numpy"} & set(
+        words
+    )
 
 
 def test_a_mistyped_command_gets_a_suggestion():

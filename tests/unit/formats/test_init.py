@@ -7,7 +7,7 @@ import yaml
 from typer.testing import CliRunner
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.cli.init import init
+from modelpact.cli.commands.init import init
 from modelpact.render.config import triton_config
 from modelpact.render.pbtxt import backend_of, parse_config
 from modelpact.render.review import declared_terms, review_spec

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from typer.testing import CliRunner
 
-from modelpact.cli.sandbox import app
+from modelpact.cli.commands.sandbox import app
 from modelpact.sandbox import host, packages
 from modelpact.sandbox.errors import SandboxError
 

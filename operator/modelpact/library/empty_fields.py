@@ -1,4 +1,4 @@
-"""Fields that are written and left empty. `kubectl apply` drops them, so only the file shows the mistake."""
+"""Finding fields that a file leaves empty. `kubectl apply` drops them, so only the file shows the mistake."""
 
 import re
 from collections.abc import Iterator
@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from modelpact.api.schema import Schema
 from modelpact.api.status import Violation
 from modelpact.api.switches import SWITCHES, switch_fix
-from modelpact.cli.documents import Node
 from modelpact.contract.catalogue import INVALID_SPEC, SETTING_IGNORED
+from modelpact.library.documents import Node
 
 # Lists that drop a check, a restriction or a GPU when they are empty.
-_TELLING_LISTS = re.compile(r".*\.(verification\.(samples|requests)|dimensions|hostnames|resourceClaims)")
+_SIGNIFICANT_LISTS = re.compile(r".*\.(verification\.(samples|requests)|dimensions|hostnames|resourceClaims)")
 # Optional fields that lose nothing when empty. Templates often leave a pod's settings so.
 _HARMLESS = re.compile(
     r"spec\.(triton|model\.format|(triton\.)?pod\..*"
@@ -26,11 +26,11 @@ _OUTCOMES = SWITCHES | {
 }
 
 
-def blank_fields(document: Node, spec: Schema) -> Iterator[Violation]:
+def empty_field_errors(document: Node, spec: Schema) -> Iterator[Violation]:
     """Report as an Error each empty field that turns a setting or a check off."""
     for path, node, is_optional in _null_fields(document.children["spec"], spec, "spec"):
-        matters = _TELLING_LISTS.fullmatch(path) or (is_optional and not _HARMLESS.fullmatch(path))
-        if node.is_blank and matters:
+        matters = _SIGNIFICANT_LISTS.fullmatch(path) or (is_optional and not _HARMLESS.fullmatch(path))
+        if node.is_empty and matters:
             outcome = f", so {_OUTCOMES[path]}" if path in _OUTCOMES else ""
             yield INVALID_SPEC.at(
                 f"{path} is empty, which counts as left out{outcome}",
@@ -39,13 +39,13 @@ def blank_fields(document: Node, spec: Schema) -> Iterator[Violation]:
             )
 
 
-def null_switches(document: Node) -> Iterator[Violation]:
+def null_switch_warnings(document: Node) -> Iterator[Violation]:
     """Warn of a switch that is set to null. That may be meant, but only client-side apply accepts it."""
     for path, outcome in SWITCHES.items():
         node: Node | None = document
         for name in path.split("."):
             node = node.children.get(name) if node else None
-        if node and node.value is None and not node.is_blank:
+        if node and node.value is None and not node.is_empty:
             yield SETTING_IGNORED.at(
                 f"{path} is null, so {outcome}; `kubectl create` and server-side apply refuse that",
                 field=path,

@@ -6,40 +6,44 @@ import typer
 
 from modelpact.api.contract import Encoding
 from modelpact.cli.exits import Exit, fail
-from modelpact.cli.resources import File, ModelPath, read_entries
+from modelpact.cli.options import FileArgument, ModelOption
+from modelpact.library.manifests import read_manifests
 from modelpact.render.review import declared_terms
 
 
 def client(
-    file: File,
+    file: FileArgument,
     encoding: Annotated[
         Encoding | None, typer.Option(case_sensitive=False, help="By default, the contract's first.")
     ] = None,
     name: Annotated[str | None, typer.Option(help="The resource to use, if the file holds several.")] = None,
-    model: ModelPath = None,
+    model: ModelOption = None,
 ) -> None:
     """Print a Python client that is right for a contract. It takes the server's address as its argument."""
     from modelpact.contract.samples import SampleFiles, read_samples
     from modelpact.render.client import client_program
 
-    entries = read_entries([file])
-    chosen = [entry for entry in entries if name in (None, entry.name)]
+    manifests = read_manifests([file])
+    chosen = [manifest for manifest in manifests if name in (None, manifest.name)]
     if len(chosen) != 1:
-        fail(f"choose one resource with --name: {', '.join(entry.name for entry in entries)}")
-    resource = chosen[0].sound()
+        fail(f"choose one resource with --name: {', '.join(manifest.name for manifest in manifests)}")
+    chosen[0].require_deployable()
+    resource = chosen[0].deployment()
     spec = resource.spec
     terms, configs = declared_terms(spec), []
     if model or terms is None:
-        from modelpact.cli.models import required_inspection
+        from modelpact.cli.progress import show_progress
+        from modelpact.library.model_files import require_inspection
 
-        inspection = required_inspection(resource, model)
+        with show_progress() as progress:
+            inspection = require_inspection(resource, model, progress)
         terms, configs = inspection.terms, list(inspection.configs.values())
     if terms is None:
         fail("only a server can state this model's tensors: declare them in spec.contract")
     encoding = encoding or next(iter(terms.encodings), Encoding.GRPC_RAW)
     if encoding not in terms.encodings:
         fail(f"EncodingUnsupported: this contract allows only {', '.join(terms.encodings)}", Exit.VIOLATION)
-    examples = read_samples(terms, spec.verification, SampleFiles({}, chosen[0].samples())).usable
+    examples = read_samples(terms, spec.verification, SampleFiles({}, chosen[0].config_map_samples())).usable
     try:
         typer.echo(client_program(resource, terms, encoding, configs, examples), nl=False)
     except ValueError as error:

@@ -48,7 +48,7 @@ def operator(
     ] = "1m",
     upgrade_patience: Annotated[
         str,
-        typer.Option(metavar="DURATION", help="Until a pod that cannot start is taken back."),
+        typer.Option(metavar="DURATION", help="Until a pod that cannot start is rolled back."),
     ] = "10m",
     log_format: LogFormat = LogFormat.TEXT,
     log_level: LogLevel = LogLevel.INFO,

@@ -1,6 +1,5 @@
 """`modelpact render`."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -11,41 +10,43 @@ from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.pool import ModelPool
 from modelpact.api.schema import Json
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
-from modelpact.cli.documents import write_documents
-from modelpact.cli.exits import fail_with
-from modelpact.cli.pools import pool_of
-from modelpact.cli.resources import Entry, File, ModelPath, read_entries
+from modelpact.cli.options import FileArgument, ModelOption
 from modelpact.contract.catalogue import ViolationError
+from modelpact.library.documents import write_documents
+from modelpact.library.errors import ModelpactError
+from modelpact.library.manifests import Manifest, read_manifests
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 from modelpact.render.review import declared_terms
 
 
 def render(
-    file: File,
+    file: FileArgument,
     config: Annotated[bool, typer.Option("--config", help="Print the Triton config instead.")] = False,
-    model: ModelPath = None,
+    model: ModelOption = None,
     agent_image: Annotated[str, typer.Option(help="As the operator's option.")] = DEFAULT_AGENT_IMAGE,
     triton_image: Annotated[str, typer.Option(help="As the operator's option.")] = DEFAULT_TRITON_IMAGE,
 ) -> None:
     """Print the manifests that the operator would apply, or the Triton config."""
-    entries = read_entries([file], also=() if config else (ModelPool,))
-    resources = [entry.sound() for entry in entries if not entry.pool]
+    manifests = read_manifests([file], also=() if config else (ModelPool,))
+    for manifest in manifests:
+        manifest.require_deployable()
     if config:
-        typer.echo("\n".join(_config(each, model, titled=len(resources) > 1) for each in resources), nl=False)
-        return
-    defaults = Defaults(agent_image, triton_image)
-    manifests = [manifest for entry in entries for manifest in _manifests(entry, entries, defaults)]
-    typer.echo(write_documents(manifests), nl=False)
+        texts = [_config(manifest.deployment(), model, titled=len(manifests) > 1) for manifest in manifests]
+        typer.echo("\n".join(texts), nl=False)
+    else:
+        defaults = Defaults(agent_image, triton_image)
+        objects = [child for manifest in manifests for child in _children(manifest, defaults)]
+        typer.echo(write_documents(objects), nl=False)
 
 
-def _manifests(entry: Entry, entries: Sequence[Entry], defaults: Defaults) -> list[Json]:
+def _children(manifest: Manifest, defaults: Defaults) -> list[Json]:
     from modelpact.render import record
     from modelpact.render.children import children
     from modelpact.render.pool import pool_children
 
-    if entry.pool:
-        return pool_children(entry.sound_pool(), defaults)
-    resource, by_name = entry.valid(), entry.samples()
+    if manifest.pool:
+        return pool_children(manifest.pool, defaults)
+    resource, by_name = manifest.deployment(), manifest.config_map_samples()
     spec, owner = resource.spec, resource.metadata
     names = [sample.name for sample in spec.verification.samples]
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
@@ -54,7 +55,8 @@ def _manifests(entry: Entry, entries: Sequence[Entry], defaults: Defaults) -> li
 
         return first_objects(owner, untried(resource, record.spec_hash(spec), 1, samples, defaults))
     stored = record.undecided(resource, record.spec_hash(spec), 1, samples, defaults)
-    return [record.config_map(owner, stored), *children(resource, stored.record, pool_of(resource, entries))]
+    pool = manifest.index.pool_of(resource)
+    return [record.config_map(owner, stored), *children(resource, stored.record, pool)]
 
 
 def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> str:
@@ -63,17 +65,17 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
     from modelpact.render.pbtxt import config_text
 
     if model:
-        from modelpact.cli.models import required_inspection
+        from modelpact.library.model_files import require_inspection
 
-        configs = required_inspection(resource, model).configs
+        configs = require_inspection(resource, model).configs
         titled = titled or len(configs) > 1
-        return "\n".join(f"# {name}\n" * titled + config_text(each) for name, each in configs.items())
+        return "\n".join(f"# {name}\n" * titled + config_text(configs[name]) for name in configs)
     spec = resource.spec
     format = format_by_uri(spec.model)
     try:
         config = triton_config(resource, declared_terms(spec), format or Format.TRITON)
-    except ViolationError as refusal:
-        fail_with(refusal.violation)
+    except ViolationError as error:
+        raise ModelpactError.of(error.violation) from None
     known = {"backend": config.backend or config.platform, "tensors": spec.contract}
     notes = [resource.model_name] * titled + ["The pool decides the instance group."] * bool(spec.pool)
     notes += [f"The model's files decide the {what}: give --model PATH." for what in known if not known[what]]

@@ -1,4 +1,4 @@
-"""What a resource's status amounts to, for `modelpact status`. No I/O."""
+"""Summarising a resource's status for `modelpact status`. No I/O."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,17 +15,19 @@ from modelpact.kube.conditions import READY, RECONCILING, SATISFIED, STALLED
 from modelpact.kube.kinds import MODEL_POOL
 from modelpact.render.record import verify_at
 
-Fact = tuple[str, str]
+Detail = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Standing:
+class StatusSummary:
+    """A status that is up to date with its resource's spec."""
+
     manifest: Json
     status: Status
 
     @classmethod
-    def of(cls, manifest: Json) -> "Standing | None":
-        """None while the status speaks of an earlier spec, or an earlier verify-at."""
+    def of(cls, manifest: Json) -> "StatusSummary | None":
+        """Summarise a resource. Return None while its status is about an earlier spec or verify-at."""
         status, metadata = previous_status(manifest), Metadata.model_validate(manifest["metadata"])
         if status.observed_generation != metadata.generation:
             return None
@@ -35,26 +37,32 @@ class Standing:
         return cls(manifest, status)
 
     @property
-    def awaited(self) -> str | None:
+    def pending(self) -> str | None:
         """What is still under way."""
-        if reconciling := self._true(RECONCILING):
+        if reconciling := self._true_condition(RECONCILING):
             return reconciling.message
-        if self._true(READY) and self.status.serving_revision and not self.status.checks:
+        if self._true_condition(READY) and self.status.serving_revision and not self.status.checks:
             return "the serving revision is being checked again"
         return None
 
     @property
     def report(self) -> Report:
+        """The checks and violations, with Pass only if the resource is Ready and keeps its contract."""
         checks, violations = self.status.checks or [], self.status.violations or []
         report = Report(verdict=Verdict.INCONCLUSIVE, checks=checks, violations=violations)
         if report.errors:
             return with_violations(report, violations)
-        if self._true(READY) and (self._is_pool or self._true(SATISFIED)):
+        if self._true_condition(READY) and (self._is_pool or self._true_condition(SATISFIED)):
             return report.replace(verdict=Verdict.PASS)
         return report
 
-    def facts(self) -> Iterator[Fact]:
-        if state := self._true(STALLED) or self._true(RECONCILING) or self._true(READY):
+    def details(self) -> Iterator[Detail]:
+        """Yield the label and text of each line to print above the checks."""
+        if (
+            state := self._true_condition(STALLED)
+            or self._true_condition(RECONCILING)
+            or self._true_condition(READY)
+        ):
             # A refusal's message goes on to repeat the first violation, which is printed whole.
             repeats = state.type == STALLED and self.report.errors
             yield state.type, state.message.partition(": ")[0] if repeats else state.message
@@ -62,20 +70,21 @@ class Standing:
             yield "Endpoints", f"{endpoints.grpc} (gRPC), {endpoints.http}"
         if signature := self.status.signature:
             for side, tensors in (("Input", signature.inputs), ("Output", signature.outputs)):
-                yield from ((side, f"{each.name} {each.dtype} {spell(each.shape)}") for each in tensors)
+                for tensor in tensors:
+                    yield side, f"{tensor.name} {tensor.dtype} {spell(tensor.shape)}"
         if self._is_pool:
-            yield from _totals(PoolStatus.model_validate(self.manifest["status"]))
+            yield from _pool_totals(PoolStatus.model_validate(self.manifest["status"]))
 
     @property
     def _is_pool(self) -> bool:
         return bool(self.manifest["kind"] == MODEL_POOL.name)
 
-    def _true(self, type: str) -> Condition | None:
+    def _true_condition(self, type: str) -> Condition | None:
         condition = self.status.condition(type)
         return condition if condition and condition.status == "True" else None
 
 
-def _totals(status: PoolStatus) -> Iterator[Fact]:
+def _pool_totals(status: PoolStatus) -> Iterator[Detail]:
     if models := status.models:
         copies = "1 copy" if models.copies == 1 else f"{models.copies} copies"
         text = f"{models.serving} of {models.total} serving, in {copies}"

@@ -1,4 +1,4 @@
-"""Changes to a resource that change the address at which its clients reach the model."""
+"""Finding the changes to a resource that move the address at which clients reach the model."""
 
 from collections.abc import Iterator
 
@@ -12,19 +12,19 @@ _KEEP_ROUTE = "keep it until its clients have moved, or waive BreakingChange"
 
 
 def address_changes(old: ModelDeployment, new: ModelDeployment) -> Iterator[Violation]:
-    """Report each address that stops answering. A move to or from a pool keeps the Service, so it is none."""
+    """Report each address that stops answering. A move to or from a pool keeps the Service."""
     yield from _namespace_change(old.metadata.namespace, new.metadata.namespace)
     if bool(old.spec.model_mesh) != bool(new.spec.model_mesh):
         own, mesh = f"the Service {old.metadata.name}", "ModelMesh's Service"
         before, after = (mesh, f"the Service {new.metadata.name}") if old.spec.model_mesh else (own, mesh)
-        yield _moves("spec.modelMesh", f"the model moves from {before} to {after}", before, after)
+        yield _address_change("spec.modelMesh", f"the model moves from {before} to {after}", before, after)
     elif old.metadata.name != new.metadata.name and not old.spec.model_mesh:
         before, after = old.metadata.name, new.metadata.name
-        yield _moves("metadata.name", f"the Service {before} is renamed to {after}", before, after)
-    home = old.metadata.namespace or new.metadata.namespace or "default"
-    homes = home, new.metadata.namespace or home
-    yield from _route_changes("spec.routes.http", old.spec.routes.http, new.spec.routes.http, homes)
-    yield from _route_changes("spec.routes.grpc", old.spec.routes.grpc, new.spec.routes.grpc, homes)
+        yield _address_change("metadata.name", f"the Service {before} is renamed to {after}", before, after)
+    namespace = old.metadata.namespace or new.metadata.namespace or "default"
+    namespaces = namespace, new.metadata.namespace or namespace
+    yield from _route_changes("spec.routes.http", old.spec.routes.http, new.spec.routes.http, namespaces)
+    yield from _route_changes("spec.routes.grpc", old.spec.routes.grpc, new.spec.routes.grpc, namespaces)
 
 
 def _namespace_change(before: str | None, after: str | None) -> Iterator[Violation]:
@@ -41,13 +41,13 @@ def _namespace_change(before: str | None, after: str | None) -> Iterator[Violati
         )
         return
     change = f"the resource moves from the namespace {before or 'default'} to {after}"
-    moved = _moves("metadata.namespace", change, before or "default", after)
+    moved = _address_change("metadata.namespace", change, before or "default", after)
     yield (
         moved if before else moved.replace(fix=f"if it is in {after} already, state that in the old file too")
     )
 
 
-def _moves(field: str, change: str, before: str, after: str) -> Violation:
+def _address_change(field: str, change: str, before: str, after: str) -> Violation:
     return BREAKING_CHANGE.at(
         f"{change}, and clients that use the old address will fail",
         field=field,
@@ -58,7 +58,7 @@ def _moves(field: str, change: str, before: str, after: str) -> Violation:
 
 
 def _route_changes(
-    field: str, old: Route | None, new: Route | None, homes: tuple[str, str]
+    field: str, old: Route | None, new: Route | None, namespaces: tuple[str, str]
 ) -> Iterator[Violation]:
     if old is None:
         return
@@ -70,7 +70,7 @@ def _route_changes(
     left = [
         f"the Gateway {parent.name}" + (f" (listener {parent.section_name})" if parent.section_name else "")
         for parent in old.parent_refs
-        if not any(_attaches_alike(parent, other, homes) for other in new.parent_refs)
+        if not any(_same_attachment(parent, other, namespaces) for other in new.parent_refs)
     ]
     # With no host names, a route answers at all those of its listeners.
     dropped = [
@@ -87,11 +87,11 @@ def _route_changes(
             )
 
 
-def _attaches_alike(old: Parent, new: Parent, homes: tuple[str, str]) -> bool:
-    same_gateway = (old.namespace or homes[0], old.name) == (new.namespace or homes[1], new.name)
+def _same_attachment(old: Parent, new: Parent, namespaces: tuple[str, str]) -> bool:
+    same_gateway = (old.namespace or namespaces[0], old.name) == (new.namespace or namespaces[1], new.name)
     return same_gateway and new.section_name in (None, old.section_name)
 
 
 def _covers(pattern: str, host: str) -> bool:
-    """In the Gateway API, a leading * stands for one label or more."""
+    """Whether a host name matches. In the Gateway API, a leading * stands for one label or more."""
     return host == pattern or (pattern.startswith("*") and host.endswith(pattern[1:]))

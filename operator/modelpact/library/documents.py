@@ -1,6 +1,5 @@
-"""YAML and JSON files, read as kubectl reads them, with the line of every field."""
+"""Reading and writing YAML and JSON as kubectl does, keeping the line of every field."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -23,11 +22,14 @@ _WORDS: dict[str, Any] = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO]?[0-7]+|[1-9][0-9]*|0)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
-_MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+# An escaped backslash, or else a surrogate pair.
+_ESCAPE = re.compile(rb"(\\\\)|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 _MERGE = "<<"
 
 
-class Unreadable(Exception):
+class UnreadableError(Exception):
+    """A file is not YAML or JSON that kubectl would accept, or is too large."""
+
     def __init__(self, why: str, line: int | None = None) -> None:
         super().__init__(why)
         self.line = line
@@ -35,16 +37,18 @@ class Unreadable(Exception):
 
 @dataclass
 class Node:
+    """A parsed value and its line. `size` and `depth` count aliases as if they were written out."""
+
     value: Any
     line: int
     children: dict[str | int, "Node"] = field(default_factory=dict)
     size: int = 1
     depth: int = 0
     # Nothing is written there, not even null.
-    is_blank: bool = False
+    is_empty: bool = False
 
     def line_of(self, path: str) -> int:
-        """The line of a field such as spec.contract.inputs[0].dtype, or of as much of it as is there."""
+        """Return the line of a field such as spec.contract.inputs[0].dtype, or of its nearest parent."""
         node = self
         for index, key in re.findall(r"\[(\d+)\]|([^.\[]+)", path):
             if (step := int(index) if index else key) not in node.children:
@@ -54,58 +58,40 @@ class Node:
 
 
 def read_documents(content: bytes) -> list[Node]:
+    """Parse the documents of a file. Raises UnreadableError."""
     if len(content) > MAX_BYTES:
-        raise Unreadable(f"it is larger than {MAX_BYTES // 2**20} MiB")
-    text = _decoded(content)
-    if text.lstrip().startswith("{"):
-        text = _json_as_yaml(text)
-    events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        raise UnreadableError(f"it is larger than {MAX_BYTES // 2**20} MiB")
+    events = yaml.parse(_json_as_yaml(content), yaml.CSafeLoader)
     try:
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
         return [_node(next(events), events, {}, 0) for _ in starts]
+    except yaml.reader.ReaderError as error:
+        why = "it is not UTF-8 text; save it as UTF-8. To make a resource from a model, use `modelpact init`"
+        raise UnreadableError(why, content.count(b"\n", 0, error.position) + 1) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Unreadable(f"it is not YAML: {error.problem}{_hint(text, line)}", line) from error
+        raise UnreadableError(f"it is not YAML: {error.problem}{_hint(content, line or 0)}", line) from error
     except (yaml.YAMLError, ValueError) as error:
-        raise Unreadable(f"it is not YAML: {str(error).splitlines()[0]}") from error
+        raise UnreadableError(f"it is not YAML: {str(error).splitlines()[0]}") from error
 
 
-def _decoded(content: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
+def _json_as_yaml(content: bytes) -> bytes:
+    """Replace JSON's escaped surrogate pairs, which YAML does not allow. Lines stay where they are."""
     try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding == "utf-8" and re.search(rb"[\x01-\x08]", content):
-            raise Unreadable("it is binary; `modelpact init` makes a resource from a model") from error
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Unreadable("it is not UTF-8 text; save it as UTF-8", line) from error
-    if "\0" in text:
-        raise Unreadable("it holds NUL bytes, so it is binary, or UTF-16 with no byte order mark")
-    return text
-
-
-def _json_as_yaml(text: str) -> str:
-    """JSON may hold tabs and surrogate pairs, which YAML may not. Lines stay where they are."""
-    try:
-        json.loads(text)
+        json.loads(content)
     except (ValueError, RecursionError):
-        return text
-    pair = r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}"
-    return re.sub(pair, _joined_pair, text.replace("\t", " "), flags=re.IGNORECASE)
+        return content
+    return _ESCAPE.sub(lambda found: found[1] or json.loads(b'"%s"' % found[0]).encode(), content)
 
 
-def _joined_pair(match: re.Match[str]) -> str:
-    return match[0] if match[0] == "\\\\" else str(json.loads(f'"{match[0]}"'))
-
-
-def _hint(text: str, line: int | None) -> str:
-    # The parser may stumble a line after the cause.
-    for found in text.splitlines()[max((line or 0) - 2, 0) : line or 0]:
-        if re.match(r" *\t", found):
+def _hint(content: bytes, line: int) -> str:
+    """Name a likely cause of a syntax error. The parser may stop a line after it."""
+    for text in content.splitlines()[max(line - 2, 0) : line]:
+        if re.match(rb" *\t", text):
             return "; indent with spaces, not tabs"
-        if found.startswith("```"):
+        if text.startswith(b"```"):
             return "; remove the Markdown fence"
-        if "\xa0" in found:
+        if "\xa0".encode() in text:
             return "; it holds a no-break space where a space belongs"
     return ""
 
@@ -114,19 +100,19 @@ def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: in
     line = event.start_mark.line + 1
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
-            raise Unreadable(f"*{event.anchor} refers to no earlier &{event.anchor}", line)
+            raise UnreadableError(f"*{event.anchor} refers to no earlier &{event.anchor}", line)
         node = anchors[event.anchor]
     elif isinstance(event, yaml.ScalarEvent):
         plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
         node = Node(
-            _scalar(event.value, line) if plain else event.value, line, is_blank=plain and not event.value
+            _scalar(event.value, line) if plain else event.value, line, is_empty=plain and not event.value
         )
     elif depth < MAX_DEPTH:
         node = _collection(event, events, anchors, depth)
     else:
         node = Node(None, line, depth=1)
     if depth + node.depth > MAX_DEPTH:
-        raise Unreadable(f"it is nested more than {MAX_DEPTH} deep", line)
+        raise UnreadableError(f"it is nested more than {MAX_DEPTH} deep", line)
     if event.anchor:
         anchors[event.anchor] = node
     return node
@@ -138,7 +124,7 @@ def _collection(start: Any, events: Iterator[Any], anchors: dict[str, Node], dep
     while not isinstance(event := next(events), yaml.CollectionEndEvent):
         items.append(_node(event, events, anchors, depth + 1))
         if (size := size + items[-1].size) > MAX_VALUES:
-            raise Unreadable(f"it holds more than {MAX_VALUES} values", line)
+            raise UnreadableError(f"it holds more than {MAX_VALUES} values", line)
     deepest = 1 + max((item.depth for item in items), default=0)
     if isinstance(start, yaml.SequenceStartEvent):
         return Node([item.value for item in items], line, dict(enumerate(items)), size, deepest)
@@ -149,19 +135,22 @@ def _collection(start: Any, events: Iterator[Any], anchors: dict[str, Node], dep
 
 
 def _fields(items: list[Node]) -> dict[str | int, Node]:
+    """Turn alternating keys and values into a mapping, with `<<` merged in."""
     own: dict[str | int, Node] = {}
     merged: dict[str | int, Node] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         if isinstance(key.value, list | dict):
-            raise Unreadable("a key is a list or a mapping; if this is a template, render it first", key.line)
+            raise UnreadableError(
+                "a key is a list or a mapping; if this is a template, render it first", key.line
+            )
         name = key.value if isinstance(key.value, str) else json.dumps(key.value)
         if name == _MERGE:
             for source in value.children.values() if isinstance(value.value, list) else [value]:
                 if not isinstance(source.value, dict):
-                    raise Unreadable("<< merges mappings only", key.line)
+                    raise UnreadableError("<< merges mappings only", key.line)
                 merged = source.children | merged
         elif name in own:
-            raise Unreadable(f"{name} is set twice, first on line {own[name].line}", key.line)
+            raise UnreadableError(f"{name} is set twice, first on line {own[name].line}", key.line)
         else:
             own[name] = replace(value, line=key.line)
     return merged | own
@@ -174,13 +163,14 @@ def _scalar(text: str, line: int) -> Any:
     if len(digits) < 70 and _INTEGER.fullmatch(digits):
         return int(digits, 8 if re.fullmatch(r"[-+]?0[0-7]+", digits) else 0)
     if _NOT_FINITE.fullmatch(text):
-        raise Unreadable(f"kubectl cannot send {text}, since JSON has no such number", line)
+        raise UnreadableError(f"kubectl cannot send {text}, since JSON has no such number", line)
     if _FLOAT.fullmatch(digits) and abs(number := float(digits)) < float("inf"):
         return int(number) if number.is_integer() and abs(number) < 2**63 else number
     return text
 
 
 def write_documents(documents: Iterable[Any]) -> str:
+    """Return YAML that kubectl reads back as the same values."""
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
 
 
@@ -196,7 +186,7 @@ class _Dumper(yaml.SafeDumper):
         )
         # YAML has other line breaks too, which only an escape keeps as they are.
         style = "|" if "\n" in data else None
-        if ambiguous or any(each in data for each in "\x85\u2028\u2029"):
+        if ambiguous or any(separator in data for separator in "\x85\u2028\u2029"):
             style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 

@@ -31,9 +31,9 @@ def explain(
     question = sys.stdin.buffer.read(MAX_TEXT).decode(errors="replace") if text == ["-"] else " ".join(text)
     question = question.strip()
     if named := {name.lower(): code for name, code in CODES.items()}.get(question.lower()):
-        typer.echo(f"{_about(named)}\n\n{_paragraph(f'Fix: {named.fix}.')}")
+        typer.echo(f"{_description(named)}\n\n{_paragraph(f'Fix: {named.fix}.')}")
     elif violation := diagnose(question):
-        typer.echo("\n".join([_about(CODES[violation.code]), "", *violation_lines(violation)]))
+        typer.echo("\n".join([_description(CODES[violation.code]), "", *violation_lines(violation)]))
     elif len(question.split()) <= 1:
         meant = nearest(question[:64], list(CODES))
         hint = f"did you mean {meant}?" if meant else "`modelpact explain` lists them"
@@ -45,9 +45,9 @@ def explain(
         )
 
 
-def _about(code: Code) -> str:
-    standing = f"{code.severity}{', cannot be waived' if code.fatal else ''}"
-    return f"{typer.style(code.name, bold=True)} ({standing})\n\n{_paragraph(code.meaning)}"
+def _description(code: Code) -> str:
+    severity = f"{code.severity}{', cannot be waived' if code.fatal else ''}"
+    return f"{typer.style(code.name, bold=True)} ({severity})\n\n{_paragraph(code.meaning)}"
 
 
 def _paragraph(text: str) -> str:

@@ -1,0 +1,27 @@
+"""`modelpact lint`."""
+
+from typing import Annotated
+
+import typer
+
+from modelpact.api.endpoint import EndpointContract
+from modelpact.api.pool import ModelPool
+from modelpact.cli.options import JunitOption, ModelOption, OutputOption, VerboseOption
+from modelpact.cli.output import NamedReport, OutputFormat, print_and_exit
+from modelpact.library.lint import lint_manifest
+from modelpact.library.manifests import read_manifests
+
+
+def lint(
+    files: Annotated[
+        list[str], typer.Argument(metavar="FILE...", help="YAML or JSON, or - for standard input.")
+    ],
+    model: ModelOption = None,
+    output: OutputOption = OutputFormat.TEXT,
+    junit: JunitOption = None,
+    verbose: VerboseOption = False,
+) -> None:
+    """Run every check that needs no server. Nothing is fetched."""
+    manifests = read_manifests(files, also=(ModelPool, EndpointContract))
+    results = (NamedReport.of(manifest, lint_manifest(manifest, model)) for manifest in manifests)
+    print_and_exit(results, output, junit, verbose)

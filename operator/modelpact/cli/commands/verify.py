@@ -1,0 +1,62 @@
+"""`modelpact verify`."""
+
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modelpact.api.endpoint import Depth, EndpointContract, Protocol
+from modelpact.api.pool import ModelPool
+from modelpact.cli.exits import fail
+from modelpact.cli.options import FileArgument, JunitOption, ModelOption, OutputOption, VerboseOption
+from modelpact.cli.output import NamedReport, OutputFormat, print_and_exit
+from modelpact.library.manifests import Manifest, read_manifests
+
+
+def verify(
+    file: FileArgument,
+    model: ModelOption = None,
+    endpoint: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Probe this running server: grpc://, grpcs://, http:// or https://."
+        ),
+    ] = None,
+    protocol: Annotated[
+        Protocol | None, typer.Option(case_sensitive=False, help="What it speaks. By default, V2.")
+    ] = None,
+    model_name: Annotated[str | None, typer.Option(help="The model's name on that server.")] = None,
+    suite: Annotated[
+        Depth | None,
+        typer.Option(case_sensitive=False, help="By default Full, or what an EndpointContract asks for."),
+    ] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="Sent to that server. Repeatable.")
+    ] = None,
+    ca_file: Annotated[Path | None, typer.Option(metavar="PEM", help="The authority to trust.")] = None,
+    cert_file: Annotated[Path | None, typer.Option(metavar="PEM", help="A certificate to present.")] = None,
+    key_file: Annotated[Path | None, typer.Option(metavar="PEM", help="Its key.")] = None,
+    output: OutputOption = OutputFormat.TEXT,
+    junit: JunitOption = None,
+    verbose: VerboseOption = False,
+) -> None:
+    """Run the whole suite, on a local Triton or against a running server."""
+    # SIGTERM must unwind as Ctrl-C does, so that the fetched files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from modelpact.cli.progress import show_progress
+    from modelpact.library.endpoint import EndpointOptions
+    from modelpact.library.verify import verify_manifest
+
+    options = EndpointOptions(
+        endpoint, protocol, model_name, suite, header or (), ca_file, cert_file, key_file
+    )
+    manifests = read_manifests([file], also=(EndpointContract, ModelPool))
+    if all(manifest.pool for manifest in manifests):
+        fail(f"there is no ModelDeployment in {manifests[0].file}: found only ModelPool")
+
+    def run(manifest: Manifest) -> NamedReport:
+        with show_progress() as progress:
+            return NamedReport.of(manifest, verify_manifest(manifest, model, options, progress))
+
+    print_and_exit((run(manifest) for manifest in manifests if not manifest.pool), output, junit, verbose)

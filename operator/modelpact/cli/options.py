@@ -1,0 +1,42 @@
+"""Arguments and options that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from modelpact.cli.exits import fail
+from modelpact.cli.output import OutputFormat
+
+
+def _require_replaceable(path: Path | None) -> Path | None:
+    """Refuse to overwrite anything but an earlier report, as `lint --junit *.yaml` would."""
+    try:
+        if path and path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if b"<testsuite" not in file.read(4096):
+                    fail(f"--junit would overwrite {path}, which is not a JUnit report: name another file")
+    except OSError as error:
+        fail(f"cannot write {path}: {error.strerror}")
+    return path
+
+
+FileArgument = Annotated[
+    str, typer.Argument(metavar="FILE", help="A YAML or JSON file, or - for standard input.")
+]
+ModelOption = Annotated[
+    Path | None,
+    typer.Option(exists=True, metavar="PATH", help="The model's files, in place of spec.model.uri."),
+]
+OutputOption = Annotated[
+    OutputFormat, typer.Option("--output", "-o", case_sensitive=False, help="What to print.")
+]
+JunitOption = Annotated[
+    Path | None,
+    typer.Option(
+        dir_okay=False, metavar="FILE", callback=_require_replaceable, help="Also write a JUnit report there."
+    ),
+]
+VerboseOption = Annotated[
+    bool, typer.Option("--verbose", "-v", help="Say why each skipped check was skipped.")
+]

@@ -1,0 +1,1 @@
+"""How `modelpact init` writes a resource for a model that exists already."""

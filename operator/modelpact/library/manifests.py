@@ -1,0 +1,261 @@
+"""Finding our resources among the documents of some files, and validating them."""
+
+import re
+import sys
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import get_args
+
+from pydantic import ValidationError
+
+from modelpact.api.deployment import Metadata, ModelDeployment, Origin
+from modelpact.api.endpoint import EndpointContract, EndpointSpec
+from modelpact.api.names import GROUP
+from modelpact.api.pool import ModelPool
+from modelpact.api.report import Report
+from modelpact.api.scalars import nearest
+from modelpact.api.schema import Json
+from modelpact.api.status import Violation
+from modelpact.contract.catalogue import INVALID_SPEC
+from modelpact.contract.findings import Finding, is_fatal, judge, with_violations
+from modelpact.contract.validation import violations_in
+from modelpact.library.documents import MAX_BYTES, Node, UnreadableError, read_documents
+from modelpact.library.empty_fields import empty_field_errors, null_switch_warnings
+from modelpact.library.errors import ModelpactError
+from modelpact.render.credentials import plaintext_fault
+from modelpact.render.review import SPEC, review_pool, review_spec
+
+AnyResource = ModelDeployment | ModelPool | EndpointContract
+_KINDS: dict[str, type[AnyResource]] = {kind.__name__: kind for kind in get_args(AnyResource)}
+_METADATA = ("name", "namespace", "annotations")
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+@dataclass(frozen=True)
+class Index:
+    """The objects that were read together, keyed so that looking one up does not scan the others."""
+
+    # By name, then by namespace.
+    config_maps: dict[str, dict[str | None, Json]] = field(default_factory=dict)
+    # By namespace and name.
+    pools: dict[tuple[str | None, str], ModelPool] = field(default_factory=dict)
+    # The first resource to ask for each served name, by namespace, pool and that name.
+    name_owners: dict[tuple[str | None, str, str], str] = field(default_factory=dict)
+
+    def add(self, resource: AnyResource | None) -> None:
+        """Index a valid pool, or a valid member of one."""
+        if isinstance(resource, ModelPool):
+            self.pools.setdefault((resource.metadata.namespace, resource.metadata.name), resource)
+        elif isinstance(resource, ModelDeployment) and resource.spec.pool:
+            key = resource.metadata.namespace, resource.spec.pool.name, resource.model_name
+            self.name_owners.setdefault(key, resource.metadata.name)
+
+    def pool_of(self, member: ModelDeployment) -> ModelPool | None:
+        """Find a member's pool."""
+        pool = member.spec.pool
+        return self.pools.get((member.metadata.namespace, pool.name)) if pool else None
+
+    def config_map(self, namespace: str | None, name: str) -> Json | None:
+        """Find a ConfigMap. An object that names no namespace may be applied to any, so it matches any."""
+        found = self.config_maps.get(name, {})
+        return found.get(namespace, found.get(None)) if namespace else next(reversed(found.values()), None)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """One resource as it was written, valid or not."""
+
+    # Empty for a resource that was made or changed in Python.
+    file: str
+    node: Node
+    index: Index
+    # None if the document does not fit its kind's schema. `faults` then says why.
+    resource: AnyResource | None
+    faults: Sequence[Violation]
+
+    @property
+    def name(self) -> str:
+        return identity(self.node)[1]
+
+    @property
+    def pool(self) -> ModelPool | None:
+        """The resource, if it is a valid ModelPool."""
+        return self.resource if isinstance(self.resource, ModelPool) and not self.faults else None
+
+    @property
+    def endpoint(self) -> EndpointSpec | None:
+        """The spec, if the resource is an EndpointContract."""
+        return self.resource.spec if isinstance(self.resource, EndpointContract) else None
+
+    def deployment(self) -> ModelDeployment:
+        """Return the resource in the form that the checks take. Raises ModelpactError if it has faults."""
+        if self.resource is None or self.faults:
+            raise self._error(self.faults)
+        if isinstance(self.resource, ModelPool):
+            raise ModelpactError(f"{self.name} is a ModelPool, which has no model: give one of its members")
+        return self.resource.as_deployment() if isinstance(self.resource, EndpointContract) else self.resource
+
+    def require_deployable(self) -> None:
+        """Raise ModelpactError unless the operator would act on the resource."""
+        review = review_pool(self.pool.spec) if self.pool else review_spec(self.deployment().spec)
+        if faults := list(filter(is_fatal, review.violations)):
+            raise self._error(faults)
+
+    def export(self) -> AnyResource:
+        """Return the resource, marked so that `manifest_of` finds this manifest again."""
+        if self.resource is None:
+            raise self._error(self.faults)
+        exported = self.resource.model_copy()
+        exported._origin = Origin(self)
+        return exported
+
+    def fault_report(self) -> Report:
+        """Return the report on a manifest that has faults."""
+        return judge([Finding.of(SPEC, self.faults, "")])
+
+    def with_file_warnings(self, report: Report) -> Report:
+        """Add to a report the warnings that only the file's text can give."""
+        return with_violations(report, [*report.violations, *null_switch_warnings(self.node)])
+
+    def config_map_samples(self) -> dict[str, bytes]:
+        """Read the samples whose ConfigMap came with the resource, by the sample's name."""
+        from modelpact.render.record import sample_in
+
+        files, resource = {}, self.deployment()
+        for sample in resource.spec.verification.samples:
+            reference = sample.config_map_ref
+            if reference and (found := self.index.config_map(resource.metadata.namespace, reference.name)):
+                try:
+                    files[sample.name] = sample_in(found, reference)
+                except LookupError as error:
+                    message = f"the sample {sample.name} cannot be read: {error}"
+                    fault = INVALID_SPEC.at(message, field="spec.verification.samples")
+                    raise ModelpactError(f"{self.file or self.name}: {message}", [fault]) from None
+        return files
+
+    def location(self, violation: Violation) -> str | None:
+        """Return FILE:LINE of the field or tensor that a violation names."""
+        path = violation.field or self._tensor_path(violation.tensor)
+        return f"{self.file}:{self.node.line_of(path)}" if path and self.file else None
+
+    def _error(self, faults: Sequence[Violation]) -> ModelpactError:
+        lines = (
+            f"{self.location(fault) or self.name}: {fault.code}: {fault.message}\n  fix: {fault.fix}"
+            for fault in faults
+        )
+        return ModelpactError("\n".join(lines), faults)
+
+    def _tensor_path(self, name: str | None) -> str | None:
+        contract = None if self.faults or self.pool else self.deployment().spec.contract
+        for side, tensors in (("inputs", contract.inputs), ("outputs", contract.outputs)) if contract else ():
+            for position, tensor in enumerate(tensors):
+                if tensor.name == name:
+                    return f"spec.contract.{side}[{position}]"
+        return None
+
+
+def read_manifests(
+    files: Sequence[str | Path], also: Collection[type[AnyResource]] = (), *, deployed: bool = False
+) -> list[Manifest]:
+    """Read the ModelDeployments of some files, and the resources of the kinds in `also`.
+
+    `deployed` is for files that were applied in the past, whose empty fields were taken as left out.
+    """
+    documents = [(_display_name(file), node) for file in files for node in read_objects(file)]
+    manifests, index = [], Index()
+    for file, node in documents:
+        if (kind := _kind_of(node.value)) and kind in (ModelDeployment, *also):
+            manifests.append(manifest := _validate(file, node, kind, index, deployed))
+            index.add(None if manifest.faults else manifest.resource)
+        elif node.value.get("kind") == "ConfigMap":
+            namespace, name = identity(node)
+            index.config_maps.setdefault(name, {})[namespace] = node.value
+    if not manifests:
+        kinds = sorted({str(node.value.get("kind", "a document with no kind"))[:64] for _, node in documents})
+        found = f"only {', '.join(kinds)}" if kinds else "no Kubernetes object at all"
+        names = ", ".join(map(_display_name, files))
+        raise ModelpactError(f"there is no ModelDeployment in {names}: found {found}")
+    return manifests
+
+
+def manifest_of(resource: AnyResource, *, deployed: bool = False) -> Manifest:
+    """Return the manifest of a resource that a Python caller holds. Even a changed copy keeps its index."""
+    if not isinstance(resource, AnyResource):
+        raise ModelpactError(
+            f"expected one resource, such as modelpact.load(path)[0], not a {type(resource).__name__}"
+        )
+    kind, origin = type(resource), resource._origin.manifest
+    as_read = _validate(origin.file, origin.node, kind, origin.index, deployed) if origin else None
+    if as_read and as_read.resource == resource:
+        return as_read
+    # pydantic does not validate a copy's changes.
+    document = resource.model_dump(exclude_none=True, warnings=False)
+    return _validate("", Node(document, 0), kind, origin.index if origin else Index(), deployed)
+
+
+def read_objects(file: str | Path) -> Iterator[Node]:
+    """Yield the Kubernetes objects of a file, with each List expanded. The str "-" is standard input."""
+    try:
+        with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
+            documents = read_documents(stream.read(MAX_BYTES + 1))
+    except OSError as error:
+        raise ModelpactError(f"cannot read {file}: {error.strerror}") from None
+    except UnreadableError as error:
+        line = f":{error.line}" if error.line else ""
+        raise ModelpactError(f"cannot read {_display_name(file)}{line}: {error}") from None
+    for node in (document for document in documents if isinstance(document.value, dict)):
+        is_list = str(node.value.get("kind")).endswith("List") and isinstance(node.value.get("items"), list)
+        items = node.children["items"].children.values() if is_list else [node]
+        yield from (item for item in items if isinstance(item.value, dict))
+
+
+def identity(node: Node) -> tuple[str | None, str]:
+    """Return an object's namespace and name as they were written, whether or not it is valid."""
+    metadata = node.value["metadata"] if isinstance(node.value.get("metadata"), dict) else {}
+    namespace = str(metadata["namespace"]) if "namespace" in metadata else None
+    return namespace, str(metadata.get("name", "(unnamed)"))
+
+
+def _display_name(file: str | Path) -> str:
+    return "<stdin>" if file == "-" else str(file)
+
+
+def _kind_of(document: Json) -> type[AnyResource] | None:
+    """Return the kind that was meant, so that a typo in kind or apiVersion is reported and not skipped."""
+    group = str(document.get("apiVersion", "")).partition("/")[0].lower()
+    named = str(document.get("kind", ""))
+    if group == GROUP:
+        return _KINDS[nearest(named, list(_KINDS)) or "ModelDeployment"]
+    return _KINDS.get(named) if "." not in group or "modelp" in group else None
+
+
+def _validate(file: str, node: Node, kind: type[AnyResource], index: Index, deployed: bool) -> Manifest:
+    document = {"apiVersion": None, "kind": None} | node.value
+    document.pop("status", None)
+    if isinstance(metadata := document.get("metadata"), dict):
+        document["metadata"] = {key: metadata[key] for key in _METADATA if key in metadata}
+    try:
+        resource = kind.model_validate(document, extra="forbid", by_name=False)
+    except ValidationError as error:
+        return Manifest(file, node, index, None, list(violations_in(error, kind)))
+    faults = list(_metadata_faults(resource.metadata))
+    if file and not deployed:
+        faults += empty_field_errors(node, resource.spec)
+    if isinstance(resource, EndpointContract) and (plaintext := plaintext_fault(resource.spec.endpoint)):
+        faults.append(plaintext)
+    return Manifest(file, node, index, resource, faults)
+
+
+def _metadata_faults(metadata: Metadata) -> Iterator[Violation]:
+    """Check what the API server checks for every kind."""
+    for key, value, pattern, longest, allowed in (
+        ("namespace", metadata.namespace or "default", _LABEL, 63, "digits and dashes"),
+        ("name", metadata.name, rf"{_LABEL}(\.{_LABEL})*", 253, "digits, dashes and dots"),
+    ):
+        if len(value) > longest or not re.fullmatch(pattern, value):
+            yield INVALID_SPEC.at(
+                f"metadata.{key}: {value[:80]!r} is not a valid {key}",
+                field=f"metadata.{key}",
+                fix=f"use up to {longest} lower-case letters, {allowed}, with a letter or digit at each end",
+            )

@@ -1,0 +1,69 @@
+"""Getting a resource's model and sample files onto this machine, from a path or from storage."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from modelpact.agent.pool.naming import require_shareable
+from modelpact.api.deployment import ModelDeployment
+from modelpact.artifacts import fetching
+from modelpact.artifacts.inspection import Inspection, inspect_model
+from modelpact.artifacts.pinning import check_pin
+from modelpact.artifacts.samples import sample_files
+from modelpact.contract.catalogue import ViolationError
+from modelpact.library.errors import CannotCheckError, ModelpactError
+from modelpact.library.event_loop import run_blocking
+from modelpact.library.manifests import Manifest
+from modelpact.library.progress import SILENT, ProgressListener
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Yield a temporary folder, and remove it afterwards."""
+    with TemporaryDirectory(prefix="modelpact-") as folder:
+        yield Path(folder)
+
+
+def fetch_and_inspect(
+    resource: ModelDeployment, path: Path | None, scratch: Path, progress: ProgressListener = SILENT
+) -> Inspection:
+    """Inspect the model at `path`, or else fetch it first. Raises as `fetching.fetch` does."""
+    model = resource.spec.model
+    if path:
+        fetched = fetching.local(path, scratch)
+    else:
+        progress.step(step := f"Fetching {fetching.redacted(model.uri)}")
+
+        def transferred(done: int, total: int | None) -> None:
+            progress.step(step, f"{done / 2**20:.0f}{f' of {total / 2**20:.0f}' if total else ''} MiB")
+
+        fetched = run_blocking(fetching.fetch(model.uri, scratch, os.environ, transferred))
+    check_pin(model, fetched.digest)
+    inspection = inspect_model(resource, fetched.root)
+    if resource.spec.pool:
+        require_shareable(inspection)
+    return inspection
+
+
+def read_sample_files(
+    manifest: Manifest, inspection: Inspection | None, scratch: Path, *, fetch: bool
+) -> dict[str, bytes]:
+    """Read the sample files that lie beside the model. With `fetch`, they may come from its storage."""
+    spec, folder = manifest.deployment().spec, inspection.folder if inspection else None
+    uri = spec.model.uri if fetch else None
+    return run_blocking(sample_files(spec.verification, folder, uri, scratch, os.environ))
+
+
+def require_inspection(
+    resource: ModelDeployment, path: Path | None, progress: ProgressListener = SILENT
+) -> Inspection:
+    """Return what the model's files state, for a caller with no report. A fault raises ModelpactError."""
+    try:
+        with scratch_folder() as scratch:
+            return fetch_and_inspect(resource, path, scratch, progress)
+    except ViolationError as error:
+        raise ModelpactError.of(error.violation) from None
+    except fetching.Outage as error:
+        raise CannotCheckError.of(error.violation) from None

@@ -1,0 +1,51 @@
+"""Checking a pool's member against its pool and the other members, where they were read together."""
+
+from collections.abc import Iterator
+
+from modelpact.api.deployment import ModelDeployment, Spec
+from modelpact.api.pool import PoolSpec
+from modelpact.api.scalars import amount, quantity
+from modelpact.api.status import Violation
+from modelpact.contract.catalogue import INVALID_SPEC
+from modelpact.contract.findings import Finding
+from modelpact.library.manifests import Index
+from modelpact.render.exposure import shared_grpc_route_fault
+from modelpact.render.review import membership_fault
+
+POOL = "Pool"
+
+
+def check_membership(resource: ModelDeployment, index: Index) -> list[Finding]:
+    """Run the Pool check. A resource that is in no pool gets no finding."""
+    spec, faults = resource.spec, []
+    if spec.pool is None:
+        return []
+    owner = index.name_owners.get((resource.metadata.namespace, spec.pool.name, resource.model_name))
+    if owner not in (None, resource.metadata.name):
+        message = f"the ModelDeployment {owner} is served as {resource.model_name} in the same pool"
+        fix = "give each model of a pool a name of its own"
+        faults.append(INVALID_SPEC.at(message, field="spec.model.name", fix=fix))
+    if pool := index.pool_of(resource):
+        faults += filter(None, [membership_fault(spec, pool.spec)])
+        faults += filter(None, [shared_grpc_route_fault(spec, spec.pool.name, pool.spec)])
+        faults += _capacity_faults(spec, pool.spec)
+    elif not faults:
+        return [Finding.skipped(POOL, f"the ModelPool {spec.pool.name} is not among the files")]
+    return [Finding.of(POOL, faults, "its pool has its storage, and a pod for each copy")]
+
+
+def _capacity_faults(spec: Spec, pool: PoolSpec) -> Iterator[Violation]:
+    if spec.replicas > pool.replicas:
+        yield INVALID_SPEC.at(
+            f"each copy needs a pod of its own, and spec.replicas is {spec.replicas} "
+            f"where the pool's is {pool.replicas}",
+            field="spec.replicas",
+            fix="raise the pool's, or lower this one",
+        )
+    needed = amount(spec.pool.memory) if spec.pool and spec.pool.memory else 0
+    if 2 * needed > pool.offered:
+        yield INVALID_SPEC.at(
+            f"an update needs {quantity(needed)} twice over, and a pod offers {quantity(pool.offered)}",
+            field="spec.pool.memory",
+            fix="raise the pool's spec.memory, or use spec.triton",
+        )
