@@ -7,13 +7,14 @@ from datetime import UTC, datetime
 
 from benchmarks.figures import Figure, Under
 from modelpact.api.pool import PoolSpec
-from modelpact.controller.modelpool.fleet import arrange
 from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.placement import Demand, Host, Load, place
-from modelpact.controller.modelpool.plan import decide
+from modelpact.controller.modelpool.placement import Demand, Load, PodUsage, place
+from modelpact.controller.modelpool.plan import plan_assignments
+from modelpact.controller.modelpool.pod_plan import plan_pods
 from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
 from modelpact.controller.pods import Pod
 from modelpact.render.assignments import ManifestFile
+from modelpact.render.pool import pool_revision
 
 MODELS, PODS, RUNS = 5000, 100, 5
 MIB, GIB = 2**20, 2**30
@@ -26,47 +27,49 @@ def demands():
     return [Demand(f"m{index}", Load(size), chance.choice([1, 1, 2, 3])) for index, size in enumerate(sizes)]
 
 
-def hosts(capacity):
-    return [Host(f"pod-{index}", capacity) for index in range(PODS)]
+def empty_pods(capacity):
+    return [PodUsage(f"pod-{index}", capacity) for index in range(PODS)]
 
 
-def planning(wanted, memory, *, seated):
-    """All that a reconcile decides: names, placement, seats, and the message of each model left out."""
+def planning(wanted, memory, *, assigned):
+    """All that a reconcile decides: names, placement, assignments, and why a model is left out."""
     now, spec = datetime.now(UTC), PoolSpec(replicas=PODS, memory=memory)
-    pods = [PoolPod(Pod(f"pod-{index}", "r", now, ready=True)) for index in range(PODS)]
-    fleet = arrange(spec, "r", pods, False, now)
-    wishes = {
-        each.model: PlacementRequest(
+    pods = [PoolPod(Pod(f"pod-{index}", pool_revision(spec), now, ready=True)) for index in range(PODS)]
+    pod_plan = plan_pods(spec, pods, now)
+    requests = {
+        demand.model: PlacementRequest(
             "u",
-            each.copies,
-            RequestedRevision("r", each.model, ManifestFile("m.r.c.json", ""), each.load.memory),
+            demand.copies,
+            RequestedRevision("r", demand.model, ManifestFile("m.r.c.json", ""), demand.footprint.memory),
         )
-        for each in wanted
+        for demand in wanted
     }
-    if seated:
-        seats = decide(spec, pods, fleet, wishes, {}, now).by_pod()
-        pods = [replace(pod, assignments=seats[pod.name]) for pod in pods]
-    return lambda: sum(map(len, decide(spec, pods, fleet, wishes, {}, now).assignments.values()))
+    if assigned:
+        assignments = plan_assignments(spec, pods, pod_plan, requests, {}, now).by_pod()
+        pods = [replace(pod, assignments=assignments[pod.name]) for pod in pods]
+    return lambda: sum(
+        map(len, plan_assignments(spec, pods, pod_plan, requests, {}, now).assignments.values())
+    )
 
 
 def measure():
     wanted = demands()
-    placed = place(hosts(60 * GIB), wanted)
+    placed = place(empty_pods(60 * GIB), wanted)
     one_more = [
-        *(replace(each, homes=placed.homes[each.model]) for each in wanted),
+        *(replace(demand, preferred=placed.locations[demand.model]) for demand in wanted),
         Demand("new", Load(GIB), 2),
     ]
 
     def placing(pods, models):
-        return lambda: sum(map(len, place(pods, models).homes.values()))
+        return lambda: sum(map(len, place(pods, models).locations.values()))
 
     cases = {
-        "placement, empty pool": placing(hosts(60 * GIB), wanted),
-        "placement, one more model": placing(placed.hosts, one_more),
-        "placement, pool too small": placing(hosts(16 * GIB), wanted),
-        "whole plan, empty pool": planning(wanted, "60Gi", seated=False),
-        "whole plan, nothing changed": planning(wanted, "60Gi", seated=True),
-        "whole plan, pool too small": planning(wanted, "16Gi", seated=True),
+        "placement, empty pool": placing(empty_pods(60 * GIB), wanted),
+        "placement, one more model": placing(placed.pods, one_more),
+        "placement, pool too small": placing(empty_pods(16 * GIB), wanted),
+        "whole plan, empty pool": planning(wanted, "60Gi", assigned=False),
+        "whole plan, nothing changed": planning(wanted, "60Gi", assigned=True),
+        "whole plan, pool too small": planning(wanted, "16Gi", assigned=True),
     }
     for name, case in cases.items():
         seconds = []

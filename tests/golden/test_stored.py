@@ -7,8 +7,8 @@ from modelpact.agentapi.message import Message
 from modelpact.api.deployment import Metadata, ModelDeployment
 from modelpact.api.endpoint import EndpointContract
 from modelpact.api.pool import ModelPool
-from modelpact.controller.modelpool.fallback import config_map_for, fallback_in
-from modelpact.controller.modelpool.names import config_maps_for, owners_in
+from modelpact.controller.modelpool.fallback import fallback_config_map, read_fallback
+from modelpact.controller.modelpool.names import owner_config_maps, read_owners
 from modelpact.render.assignments import manifest_file, pages, read_assignments
 from modelpact.render.record import config_map, read_config_map
 from tests.golden.files import GOLDEN, golden, keys_of, load, stored_types, type_with
@@ -56,8 +56,8 @@ def read_pool_page(page):
     return assignments, {name: manifest_type.model_validate_json(text) for name, text in files.items()}
 
 
-def read_fallback(stored):
-    return fallback_in(owner_of(stored).name, {stored["metadata"]["name"]: stored})
+def fallback_in(stored):
+    return read_fallback(owner_of(stored).name, {stored["metadata"]["name"]: stored})
 
 
 def as_read(model):
@@ -107,14 +107,14 @@ def test_the_owners_of_a_pools_names_are_written_back(path):
     stored = load(path)
     pool = owner_of(stored)
 
-    assert config_maps_for(pool, owners_in(pool.name, {stored["metadata"]["name"]: stored})) == [stored]
+    assert owner_config_maps(pool, read_owners(pool.name, {stored["metadata"]["name"]: stored})) == [stored]
 
 
 @golden("pools/fallback-*.json")
 def test_a_pools_fallback_is_written_back_byte_for_byte(path):
     stored = load(path)
 
-    assert config_map_for(owner_of(stored), read_fallback(stored)) == stored
+    assert fallback_config_map(owner_of(stored), fallback_in(stored)) == stored
 
 
 @golden("reports/*.json")
@@ -149,7 +149,7 @@ def test_every_stored_key_is_in_a_golden_file_or_is_listed_as_newer():
     readers = dict.fromkeys(DOCUMENTS, read_document) | {
         "records/*.json": lambda path: read_config_map(load(path)).record,
         "pools/assignments-*.json": lambda path: read_pool_page(load(path)),
-        "pools/fallback-*.json": lambda path: read_fallback(load(path)),
+        "pools/fallback-*.json": lambda path: fallback_in(load(path)),
     }
     contents = [read(path) for pattern, read in readers.items() for path in GOLDEN.glob(f"*/{pattern}")]
     seen = defaultdict(set)

@@ -17,42 +17,44 @@ _QUOTA = re.compile(r"exceeded quota: .*?, requested: (\S+), used: \S+, limited:
 
 
 def advance(
-    replacement: Replacement | None, obstacle: Blocker | None, old_pods_ready: bool, now: datetime
+    replacement: Replacement | None, blocker: Blocker | None, old_pods_ready: bool, now: datetime
 ) -> Replacement | None:
-    """Return the next state of an update that has no ready pod yet. `obstacle` holds its new pod up."""
+    """Return the next state of an update that has no ready pod yet. `blocker` holds its new pod up."""
     if replacement and replacement.phase is not ReplacementPhase.BLOCKED:
         return replacement.replace(phase=ReplacementPhase.RESTORED) if old_pods_ready else replacement
-    if obstacle is None or old_pods_ready:
+    if blocker is None or old_pods_ready:
         return None
     since = replacement.blocked_since if replacement else now
-    phase = ReplacementPhase.RESTORING if now - since >= _grace(obstacle) else ReplacementPhase.BLOCKED
+    phase = ReplacementPhase.RESTORING if now - since >= _grace(blocker) else ReplacementPhase.BLOCKED
     if replacement and phase is ReplacementPhase.BLOCKED:
         return replacement
-    return Replacement(phase=phase, blocked_since=since, reason=obstacle.reason, message=obstacle.message)
+    return Replacement(phase=phase, blocked_since=since, reason=blocker.reason, message=blocker.message)
 
 
 def is_in(replacement: Replacement | None, phase: ReplacementPhase) -> bool:
+    """Return True if an update is held up, and in this phase."""
     return replacement is not None and replacement.phase is phase
 
 
-def explained(replacement: Replacement | None, obstacle: Blocker | None, retry: str) -> Blocker | None:
-    """Add to today's obstacle what became of the old pods. `retry` says how to make Replace try again."""
+def explained(replacement: Replacement | None, blocker: Blocker | None, retry: str) -> Blocker | None:
+    """Add to a blocker what became of the old pods. `retry` says how to make Replace try again."""
     if replacement and replacement.phase is ReplacementPhase.RESTORING:
         message = f"the old pods are being brought back, since no new one started: {replacement.message}"
         return Blocker(replacement.reason, message, stalls=True)
-    if obstacle and is_in(replacement, ReplacementPhase.RESTORED):
+    if blocker and is_in(replacement, ReplacementPhase.RESTORED):
         message = (
             f"the old pods were brought back, and serve until a new one is ready or you {retry}: "
-            f"{obstacle.message}"
+            f"{blocker.message}"
         )
-        return Blocker(obstacle.reason, message, stalls=True)
-    return obstacle
+        return Blocker(blocker.reason, message, stalls=True)
+    return blocker
 
 
-def _grace(obstacle: Blocker) -> timedelta:
-    if obstacle.reason == "Starting":  # Pulling Triton's image takes minutes.
+def _grace(blocker: Blocker) -> timedelta:
+    """Return how long to wait for the blocker to clear before the old pods are restored."""
+    if blocker.reason == "Starting":  # Pulling Triton's image takes minutes.
         return STALL_TIMEOUT
-    is_final = obstacle.reason == ARTIFACT_DRIFT.name or _exceeds_whole_quota(obstacle.message)
+    is_final = blocker.reason == ARTIFACT_DRIFT.name or _exceeds_whole_quota(blocker.message)
     return SHORT_GRACE if is_final else GRACE
 
 

@@ -1,4 +1,4 @@
-"""A pool pod's orders and seating, and the ConfigMaps that carry them to its agent."""
+"""A pool pod's assignments and model manifests, and the ConfigMaps that carry them to its agent."""
 
 import base64
 import json
@@ -18,17 +18,17 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.report import Report
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.status import Result
-from modelpact.render.metadata import pool_child, without_empty
+from modelpact.render.metadata import pool_child
 from modelpact.render.record import StoredRecord, samples_by_name
 
 # A ConfigMap holds 1 MiB, so a pod mounts several as one folder. First fit leaves a page at least half full,
-# which makes room for two orders in every slot, and for the seating.
+# which makes room for two manifests in every slot, and for the assignments.
 PAGES, PAGE_BYTES, SLOT_BYTES = 10, 1000 * 1024, 4096
 
 
 @dataclass(frozen=True)
 class ManifestFile:
-    """Its name holds its checksum, so a seating names the exact text that it means."""
+    """A model manifest as a file. Its name holds its checksum, so an assignment names the exact text."""
 
     name: str
     text: str
@@ -39,20 +39,16 @@ class ManifestFile:
 
 
 def manifest_file(stored: StoredRecord) -> ManifestFile:
-    """The record, less what only the operator reads."""
-    record, examination = stored.record, stored.record.result
-    if examination:
-        known = {each.code: each.replace(message="", fix="") for each in examination.report.violations}
+    """Render a record and its samples for a pool's agent, less what only the operator reads."""
+    record, result = stored.record, stored.record.result
+    if result:
+        by_code = {fault.code: fault.replace(message="", fix="") for fault in result.report.violations}
         failed = [
-            each.replace(message="") for each in examination.report.checks if each.result is Result.FAILED
+            check.replace(message="") for check in result.report.checks if check.result is Result.FAILED
         ]
-        report = Report(verdict=examination.report.verdict, checks=failed, violations=list(known.values()))
-        examination = VerificationResult(
-            attempt=examination.attempt, report=report, version=examination.version
-        )
-    record = record.replace(
-        result=examination, size=None, requested=0, served=0, rolled_out=False, copies=None
-    )
+        report = Report(verdict=result.report.verdict, checks=failed, violations=list(by_code.values()))
+        result = VerificationResult(attempt=result.attempt, report=report, version=result.version)
+    record = record.replace(result=result, size=None, requested=0, served=0, rolled_out=False, copies=None)
     files = samples_by_name(record.spec, stored.samples)
     samples = {name: base64.b64encode(content).decode() for name, content in files.items()}
     text = _text(ModelManifest(record=record, samples=samples).dump())
@@ -60,44 +56,43 @@ def manifest_file(stored: StoredRecord) -> ManifestFile:
 
 
 def page_name(pod: str, page: int) -> str:
+    """Return the name of one of the ConfigMaps that a pod mounts."""
     return f"{pod}-{page}"
 
 
-def assignments_hash(seating: PodAssignments) -> str:
-    return fingerprint(_text(seating.essentials()))
+def assignments_hash(assignments: PodAssignments) -> str:
+    """Return the config hash that an agent reports once it has applied these assignments."""
+    return fingerprint(_text(assignments.essentials()))
 
 
-def pages(pool: Metadata, pod: str, seating: PodAssignments, orders: Mapping[str, str]) -> list[Json]:
-    """The seating is on the first page, so one write changes it whole."""
-    text = _text(seating.essentials())
+def pages(pool: Metadata, pod: str, assignments: PodAssignments, files: Mapping[str, str]) -> list[Json]:
+    """Pack a pod's assignments, and those of `files` that they name, into ConfigMaps.
+
+    The assignments are on the first page, so one write changes them whole.
+    """
+    text = _text(assignments.essentials())
     contents, sizes = [{ASSIGNMENTS_KEY: text, CONFIG_HASH_KEY: fingerprint(text)}], [len(text)]
-    for file in sorted(
-        {file for seat in seating.assignments.values() for file in seat.manifests} & orders.keys()
-    ):
-        size = len(file) + len(orders[file])
+    named = {file for assignment in assignments.assignments.values() for file in assignment.manifests}
+    for file in sorted(named & files.keys()):
+        size = len(file) + len(files[file])
         page = next((page for page, used in enumerate(sizes) if used + size <= PAGE_BYTES), len(sizes))
         if page == len(sizes):
             contents.append({})
             sizes.append(0)
-        contents[page][file] = orders[file]
+        contents[page][file] = files[file]
         sizes[page] += size
-    return [
-        without_empty(
-            {
-                "apiVersion": "v1",
-                "kind": "ConfigMap",
-                "metadata": pool_child(pool, page_name(pod, page)),
-                "data": data,
-            }
-        )
-        for page, data in enumerate(contents)
-    ]
+    return [pool_config_map(pool, page_name(pod, page), data) for page, data in enumerate(contents)]
 
 
-def read_assignments(text: str, edition: str) -> PodAssignments | None:
-    """None if there is none, or somebody has edited it."""
+def pool_config_map(pool: Metadata, name: str, data: Mapping[str, str]) -> Json:
+    """Render a ConfigMap that the pool owns."""
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": pool_child(pool, name), "data": data}
+
+
+def read_assignments(text: str, config_hash: str) -> PodAssignments | None:
+    """Parse a pod's assignments. None if there are none, or somebody has edited them."""
     try:
-        return PodAssignments.model_validate_json(text) if fingerprint(text) == edition else None
+        return PodAssignments.model_validate_json(text) if fingerprint(text) == config_hash else None
     except ValueError:
         return None
 

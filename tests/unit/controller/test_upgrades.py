@@ -14,9 +14,9 @@ from modelpact.controller.deployments.observation import Observed
 from modelpact.controller.deployments.request import read_request
 from modelpact.controller.deployments.rollout import decide
 from modelpact.controller.deployments.upgrade import after, upgrade_step
-from modelpact.controller.modelpool.fleet import arrange
-from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.upgrade import as_rollout, with_mark
+from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
+from modelpact.controller.modelpool.pool_plan import plan_pool
+from modelpact.controller.modelpool.upgrade import plan_upgrade
 from modelpact.controller.pods import Pod
 from modelpact.controller.upgrades.limiter import UpgradeLimiter
 from modelpact.controller.upgrades.progress import UpgradeNeed, UpgradePolicy
@@ -145,10 +145,15 @@ def test_a_pool_replaces_one_pod_a_turn_and_only_after_its_successor_is_ready():
         return PoolPod(Pod(name, revision, NOW, ready=ready, agent=agent))
 
     def play(pods, granted=False, now=NOW):
-        pods, step = with_mark(spec, pods, POLICY, granted, now)
-        strategy, seen = as_rollout(spec, pods)
-        fleet = arrange(spec.replace(update_strategy=strategy), revision, seen, False, now)
-        return pods, (step.need, fleet.missing, fleet.retiring)
+        manifest = {"metadata": {"name": "p"}, "spec": spec.essentials()}
+        plan = plan_pool(manifest, ObservedPool(tuple(pods), {}, {}, False, [], []), {}, {}, None, now)
+        step, marks = plan_upgrade(pods, plan, POLICY, granted, now)
+        if marks:
+            return play(
+                [replace(pod, upgrade=marks.get(pod.name, pod.upgrade)) for pod in pods], granted, now
+            )
+        forced = {name: name in plan.pods.forced for name in plan.pods.retiring}
+        return pods, (step.need, plan.pods.missing, forced)
 
     assert play([pod("a", OLD), pod("b", OLD)])[1] == (UpgradeNeed.WAITING, 0, {})
     marked, outcome = play([pod("a", OLD), pod("b", OLD)], granted=True)

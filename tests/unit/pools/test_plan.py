@@ -10,14 +10,13 @@ from modelpact.agentapi.assignments import SLOTS, AssignmentReport, PoolReport, 
 from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Status
-from modelpact.controller.modelpool.fleet import arrange, stuck_pods
-from modelpact.controller.modelpool.members import placement_statuses
-from modelpact.controller.modelpool.names import NAMES_PER_CONFIG_MAP, config_maps_for, owners_in
-from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.plan import decide
-from modelpact.controller.modelpool.reconciler import label_changes
+from modelpact.controller.modelpool.names import NAMES_PER_CONFIG_MAP, owner_config_maps, read_owners
+from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
+from modelpact.controller.modelpool.pod_plan import stuck_pods
+from modelpact.controller.modelpool.pool_plan import plan_pool
 from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
-from modelpact.controller.modelpool.status import status_of
+from modelpact.controller.modelpool.status import pool_status
+from modelpact.controller.modelpool.writer import label_changes
 from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.assignments import ManifestFile
@@ -26,7 +25,7 @@ from modelpact.render.pool import pool_revision
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def version(name, memory=10, revision="r1", **fields):
+def requested(name, memory=10, revision="r1", **fields):
     return RequestedRevision(
         revision, name, ManifestFile(manifest_file_name(name, revision, "c"), ""), memory, **fields
     )
@@ -36,59 +35,67 @@ class World:
     """Each step is one reconcile, after which the kubelet and the agents do as they were told."""
 
     def __init__(self, **spec):
-        self.spec, self.pods, self.wishes = PoolSpec(**{"memory": 100, **spec}), [], {}
-        self.now, self.made, self.trouble, self.slow = START, 0, None, False
-        self.out, self.owners = set(), {}
+        self.spec, self.pods, self.requests = PoolSpec(**{"memory": 100, **spec}), [], {}
+        self.now, self.made, self.blocker, self.slow = START, 0, None, False
+        self.quarantined, self.owners = set(), {}
         self.settle()
 
-    def want(self, name, copies=1, memory=10, **versions):
-        self.wishes[name] = PlacementRequest("u", copies, **{"base": version(name, memory), **versions})
+    def want(self, name, copies=1, memory=10, **revisions):
+        self.requests[name] = PlacementRequest("u", copies, **{"base": requested(name, memory), **revisions})
         self.settle()
 
     def step(self):
         self.now += timedelta(seconds=10)
         revision = pool_revision(self.spec)
-        self.fleet = arrange(self.spec, revision, self.pods, False, self.now)
-        self.plan = decide(self.spec, self.pods, self.fleet, self.wishes, self.owners, self.now)
+        manifest = {"metadata": {"name": "p"}, "spec": self.spec.essentials()}
+        observed = ObservedPool(tuple(self.pods), {}, {}, False, [], [])
+        plan = plan_pool(manifest, observed, self.requests, self.owners, None, self.now)
+        self.plan = plan.models
         self.owners = self.plan.owners
-        members = placement_statuses("p", self.pods, self.plan, self.wishes)
-        facts = (self.spec, self.pods, self.fleet, self.plan, members)
-        self.status = status_of(Metadata(name="p"), *facts, Status(), None, self.now)
-        seats = self.plan.by_pod()
-        kept = [pod for pod in self.pods if pod.assignments or pod.name not in self.fleet.retiring]
-        self.pods = [self._obeying(pod, seats[pod.name]) for pod in kept]
-        for _ in range(self.fleet.missing):
+        self.status = pool_status(Metadata(name="p"), observed, plan, Status(), {}, self.now, None)
+        assignments = self.plan.by_pod()
+        kept = [pod for pod in self.pods if pod.assignments or pod.name not in plan.pods.retiring]
+        self.pods = [self._obeying(pod, assignments[pod.name]) for pod in kept]
+        for _ in range(plan.pods.missing):
             self.made += 1
-            pod = Pod(f"pod-{self.made}", revision, self.now, blocker=self.trouble, unready_since=self.now)
+            pod = Pod(f"pod-{self.made}", revision, self.now, blocker=self.blocker, unready_since=self.now)
             self.pods.append(PoolPod(pod, connection_age=30))
 
-    def _obeying(self, pod, seats):
-        changed = {key.partition("/")[2] for key in label_changes("p", pod, seats, self.wishes.keys())}
-        pod = replace(pod, assignments=seats, labelled=pod.labelled ^ changed)
+    def _obeying(self, pod, assignments):
+        changed = {
+            key.partition("/")[2] for key in label_changes("p", pod, assignments, self.requests.keys())
+        }
+        pod = replace(pod, assignments=assignments, labelled=pod.labelled ^ changed)
         if pod.pod.blocker:
             return pod
-        told = {}
-        for name, seat in seats.items():
-            holding = seat.active_revision if self.slow else next(iter(seat.revisions), seat.active_revision)
-            told[name] = AssignmentReport(
-                uid=seat.uid, active_revision=holding, serving=bool(holding) and name not in self.out
+        reports = {}
+        for name, assignment in assignments.items():
+            active = (
+                assignment.active_revision
+                if self.slow
+                else next(iter(assignment.revisions), assignment.active_revision)
+            )
+            reports[name] = AssignmentReport(
+                uid=assignment.uid,
+                active_revision=active,
+                serving=bool(active) and name not in self.quarantined,
             )
         return replace(
-            pod, pod=replace(pod.pod, ready=True, unready_since=None), report=PoolReport(assignments=told)
+            pod, pod=replace(pod.pod, ready=True, unready_since=None), report=PoolReport(assignments=reports)
         )
 
     def settle(self, **spec):
         """Gives the fewest copies that each model had on the way."""
-        self.spec = self.spec.replace(**spec)
-        fewest = {name: len(self.homes(name)) for name in self.wishes}
+        self.spec = PoolSpec(**dict(self.spec) | spec)
+        fewest = {name: len(self.serving_pods(name)) for name in self.requests}
         self.most_pods = 0
         for _ in range(60):
             self.step()
-            fewest = {name: min(count, len(self.homes(name))) for name, count in fewest.items()}
+            fewest = {name: min(count, len(self.serving_pods(name))) for name, count in fewest.items()}
             self.most_pods = max(self.most_pods, len(self.pods))
         return fewest
 
-    def homes(self, name):
+    def serving_pods(self, name):
         return [pod.name for pod in self.pods if pod.answers_for(name, "")]
 
     def ready(self):
@@ -111,13 +118,13 @@ def test_replace_needs_no_spare_pod_and_moves_what_there_is_room_for():
     world.want("two", 2)
 
     assert world.settle(image="new") == {"one": 1, "two": 1}
-    assert (world.most_pods, world.homes("two")) == (2, ["pod-3", "pod-4"])
+    assert (world.most_pods, world.serving_pods("two")) == (2, ["pod-3", "pod-4"])
 
 
 def test_a_roll_whose_new_pod_cannot_start_keeps_the_old_and_says_so():
     world = World()
     world.want("a")
-    world.trouble = Blocker("Unschedulable", "no GPU is free")
+    world.blocker = Blocker("Unschedulable", "no GPU is free")
 
     assert world.settle(image="new") == {"a": 1}
     assert "no GPU is free; spec.updateStrategy: Replace" in world.ready().message
@@ -136,7 +143,7 @@ def test_a_roll_never_drops_a_last_copy_that_the_new_pod_cannot_hold():
 def test_a_model_that_is_kept_out_does_not_hold_up_a_roll():
     world = World()
     world.want("crasher")
-    world.out = {"crasher"}
+    world.quarantined = {"crasher"}
     world.settle(image="new")
     assert [pod.name for pod in world.pods] == ["pod-2"]
 
@@ -147,13 +154,13 @@ def test_shrinking_waits_for_the_new_copy_and_then_for_old_connections():
     world.want("b")
     world.slow = True
     world.settle(replicas=1)
-    assert (world.homes("b"), world.ready().reason) == (["pod-2"], "Shrinking")
+    assert (world.serving_pods("b"), world.ready().reason) == (["pod-2"], "Shrinking")
 
     world.slow = False
-    while "pod-2" in world.homes("b"):
+    while "pod-2" in world.serving_pods("b"):
         world.step()
     deselected = world.now
-    assert world.homes("b") == ["pod-1"]
+    assert world.serving_pods("b") == ["pod-1"]
     while "b" in world.pods[1].assignments:
         world.step()
     assert timedelta(seconds=33) < world.now - deselected < timedelta(seconds=60)
@@ -175,7 +182,7 @@ def test_shrinking_without_room_goes_ahead_and_the_model_gives_the_numbers():
 
 
 def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_that_crashes():
-    for report, homes in ((None, ["pod-2"]), (PoolReport(), [])):
+    for report, serving_pods in ((None, ["pod-2"]), (PoolReport(), [])):
         world = World(replicas=2)
         world.want("a")
         down = replace(
@@ -183,73 +190,76 @@ def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_th
         )
         world.pods[0] = replace(world.pods[0], pod=down, report=report)
         world.settle()
-        assert world.homes("a") == homes
+        assert world.serving_pods("a") == serving_pods
         assert stuck_pods(world.spec, world.pods, world.now) == 1
 
 
 def test_a_new_revision_is_tried_on_one_pod_and_is_only_fetched_until_its_size_is_known():
     world = World(replicas=2, memory="1Gi", instances=2)
-    world.want("a", 2, trial=version("a", None, "r2"))
-    seats = list(world.plan.assignments["a"].values())
-    assert [(seat.revisions, seat.fetch_only) for seat in seats] == [(["r1", "r2"], True), (["r1"], False)]
+    world.want("a", 2, trial=requested("a", None, "r2"))
+    assignments = list(world.plan.assignments["a"].values())
+    assert [(assignment.revisions, assignment.fetch_only) for assignment in assignments] == [
+        (["r1", "r2"], True),
+        (["r1"], False),
+    ]
 
-    world.want("a", 2, trial=version("a", None, "r2", size=50 * 2**20))
-    seat = world.plan.assignments["a"]["pod-1"]
-    assert (seat.memory, seat.fetch_only) == (2 * (64 + 2 * 50) * 2**20, False)
+    world.want("a", 2, trial=requested("a", None, "r2", size=50 * 2**20))
+    assignment = world.plan.assignments["a"]["pod-1"]
+    assert (assignment.memory, assignment.fetch_only) == (2 * (64 + 2 * 50) * 2**20, False)
 
-    world.want("a", 2, trial=version("a", None, "r2", size=2**30))
+    world.want("a", 2, trial=requested("a", None, "r2", size=2**30))
     assert "needs 4.12Gi (estimated from 1Gi of files)" in world.plan.shortfalls["a"].message
-    assert [seat.revisions for seat in world.plan.assignments["a"].values()] == [["r1"], ["r1"]]
-    assert len(world.homes("a")) == 2
+    assert [assignment.revisions for assignment in world.plan.assignments["a"].values()] == [["r1"], ["r1"]]
+    assert len(world.serving_pods("a")) == 2
 
 
 def test_a_served_name_stays_with_its_holder_until_its_last_copy_is_gone():
     world = World(replicas=2)
-    world.want("z", base=version("shared"))
-    world.want("a", base=version("shared"))
-    assert (world.homes("a"), world.plan.shortfalls["a"].reason) == ([], "ModelNameTaken")
+    world.want("z", base=requested("shared"))
+    world.want("a", base=requested("shared"))
+    assert (world.serving_pods("a"), world.plan.shortfalls["a"].reason) == ([], "ModelNameTaken")
 
-    world.wishes["z"] = PlacementRequest("u")
+    world.requests["z"] = PlacementRequest("u")
     world.step()
     world.step()
     assert "a" not in world.plan.assignments
     world.settle()
-    assert (len(world.homes("a")), world.homes("z")) == (1, [])
+    assert (len(world.serving_pods("a")), world.serving_pods("z")) == (1, [])
 
 
-def test_a_served_name_stays_with_its_owner_while_that_has_no_pod_no_copies_or_has_not_spoken():
+def test_a_served_name_stays_with_its_owner_while_that_has_no_pod_no_copies_or_no_known_request():
     world = World()
-    world.want("prod", base=version("ranker"))
-    world.want("experiment", base=None, trial=version("ranker"))
-    prod = world.wishes.pop("prod")
+    world.want("prod", base=requested("ranker"))
+    world.want("experiment", base=None, trial=requested("ranker"))
+    prod = world.requests.pop("prod")
 
     world.pods = []
-    for wishes in ({}, {"prod": replace(prod, copies=0)}, {"prod": prod}):
-        world.wishes |= wishes
+    for requests in ({}, {"prod": replace(prod, copies=0)}, {"prod": prod}):
+        world.requests |= requests
         world.settle()
-        assert (world.homes("experiment"), world.plan.shortfalls["experiment"].reason) == (
+        assert (world.serving_pods("experiment"), world.plan.shortfalls["experiment"].reason) == (
             [],
             "ModelNameTaken",
         )
-    assert len(world.homes("prod")) == 1
+    assert len(world.serving_pods("prod")) == 1
 
 
 def test_the_owners_of_names_are_stored_in_config_maps_that_fit():
     owners = {f"{index:n<128}{index}"[-128:]: "m" * 50 for index in range(NAMES_PER_CONFIG_MAP + 1)}
-    manifests = config_maps_for(Metadata(name="p", uid="u"), owners)
-    assert owners_in("p", {manifest["metadata"]["name"]: manifest for manifest in manifests}) == owners
+    manifests = owner_config_maps(Metadata(name="p", uid="u"), owners)
+    assert read_owners("p", {manifest["metadata"]["name"]: manifest for manifest in manifests}) == owners
     assert [len(json.dumps(manifest)) < 2**20 for manifest in manifests] == [True, True]
 
 
-def test_a_seat_stays_until_its_member_speaks_and_is_not_inherited_by_a_namesake():
+def test_an_assignment_stays_until_its_request_is_known_and_is_not_inherited_by_a_namesake():
     world = World()
     world.want("a")
-    seats = world.plan.assignments
-    del world.wishes["a"]
+    assignments = world.plan.assignments
+    del world.requests["a"]
     world.settle()
-    assert world.plan.assignments == seats
+    assert world.plan.assignments == assignments
 
-    world.wishes["a"] = PlacementRequest("another", 1, trial=version("a"))
+    world.requests["a"] = PlacementRequest("another", 1, trial=requested("a"))
     world.step()
     assert not world.pods[0].labelled
 
@@ -264,15 +274,15 @@ def test_a_pod_takes_a_bounded_number_of_models_and_the_status_does_not_grow():
     world = World(replicas=4, memory="1Ti")
     world.want("first")
     small = len(world.status.model_dump_json())
-    world.wishes |= {
-        f"m{index}": PlacementRequest("u", 1, version(f"m{index}")) for index in range(4 * SLOTS)
+    world.requests |= {
+        f"m{index}": PlacementRequest("u", 1, requested(f"m{index}")) for index in range(4 * SLOTS)
     }
     world.step()
 
     assert [len(pod.assignments) for pod in world.pods] == [SLOTS] * 4
-    assert [f"1 of a pod's {SLOTS} slots" in each.message for each in world.plan.shortfalls.values()] == [
-        True
-    ]
+    assert [
+        f"1 of a pod's {SLOTS} slots" in blocker.message for blocker in world.plan.shortfalls.values()
+    ] == [True]
     assert len(world.status.model_dump_json()) < small + 20
 
 
@@ -290,15 +300,15 @@ def test_what_a_pod_offers(spec, gibibytes):
     assert PoolSpec.model_validate(spec).offered == gibibytes * 2**30
 
 
-def test_a_new_operator_keeps_the_labels_of_a_member_that_has_not_spoken_and_puts_none_back():
+def test_a_new_operator_keeps_the_labels_of_a_member_with_no_known_request_and_puts_none_back():
     world = World(replicas=2)
     world.want("a", copies=2)
-    wishes, world.wishes = world.wishes, {}
+    requests, world.requests = world.requests, {}
     world.pods[0] = replace(world.pods[0], labelled=frozenset())
 
     world.settle()
-    assert world.homes("a") == ["pod-2"]
+    assert world.serving_pods("a") == ["pod-2"]
 
-    world.wishes = wishes
+    world.requests = requests
     world.settle()
-    assert world.homes("a") == ["pod-1", "pod-2"]
+    assert world.serving_pods("a") == ["pod-1", "pod-2"]

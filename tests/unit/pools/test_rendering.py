@@ -111,7 +111,7 @@ def test_a_full_pod_in_the_middle_of_every_update_fits_its_pages_and_the_agent_r
     assert {file: desk.order(file) for file in orders} == orders
 
 
-def test_an_agent_ignores_a_seating_or_an_order_that_was_edited(tmp_path):
+def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
     file = manifest_file_name("a", "r", fingerprint("order"))
     (page,) = pages(
         POOL, "pod", PodAssignments(assignments={"a": Assignment(manifests=[file])}), {file: "order"}
@@ -123,7 +123,7 @@ def test_an_agent_ignores_a_seating_or_an_order_that_was_edited(tmp_path):
     assert (list(desk.seating.assignments), desk.order(file)) == (["a"], None)
 
 
-def test_an_order_keeps_what_the_gate_and_the_periodic_check_go_by():
+def test_a_manifest_keeps_what_the_gate_and_the_periodic_check_go_by():
     failure = Finding.failed("Samples", codes.SAMPLE_MISMATCH.at("x" * 1000))
     examination = VerificationResult(attempt="1", report=judge([failure]), config="c" * 60_000)
     stored = undecided(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=examination)

@@ -13,8 +13,8 @@ from modelpact.api.schema import Json
 from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.controller.replacement import advance, explained, is_in
 from modelpact.kube.blockers import Blocker
+from modelpact.render.assignments import pool_config_map
 from modelpact.render.defaults import Defaults
-from modelpact.render.metadata import pool_child
 from modelpact.render.pool import pod_settings, pool_revision, with_pod_settings
 
 _KEY = "fallback.json"
@@ -27,7 +27,7 @@ def next_fallback(
     refusal: Blocker | None,
     now: datetime,
 ) -> PoolFallback | None:
-    """`refusal` is the API server's answer to the last try at making a pod."""
+    """Return the fallback to store. `refusal` is why the API server refused the last pod."""
     revision = pool_revision(spec)
     if ready := next((pod for pod in _pods_of(revision, pods) if pod.pod.ready), None):
         return PoolFallback(revision=revision, settings=pod_settings(spec), image=ready.image)
@@ -36,14 +36,18 @@ def next_fallback(
     if fallback.revision == revision or spec.update_strategy is not UpdateStrategy.REPLACE:
         return fallback.replace(attempted=None, replacement=None)
     same_update = fallback.attempted == revision
-    obstacle = _obstacle(revision, pods, refusal if same_update else None) or _slow_start(revision, pods)
+    # A volume that will not mount shows nowhere in a pod's status.
+    slow = (
+        Blocker("Starting", f"the pod {pod.name} did not become ready") for pod in _pods_of(revision, pods)
+    )
+    blocker = _start_blocker(revision, pods, refusal if same_update else None) or next(slow, None)
     old_pods_ready = sum(pod.pod.ready for pod in _pods_of(fallback.revision, pods)) >= spec.replicas
-    replacement = advance(fallback.replacement if same_update else None, obstacle, old_pods_ready, now)
+    replacement = advance(fallback.replacement if same_update else None, blocker, old_pods_ready, now)
     return fallback.replace(attempted=revision, replacement=replacement)
 
 
 def spec_to_run(spec: PoolSpec, fallback: PoolFallback | None) -> PoolSpec:
-    """The old pods while they come back, and from then on the new ones only beside them."""
+    """Return the spec with the old pod settings while those are being restored, and with Surge afterwards."""
     if fallback and is_in(fallback.replacement, ReplacementPhase.RESTORING):
         return with_pod_settings(spec, fallback.settings)
     if fallback and is_in(fallback.replacement, ReplacementPhase.RESTORED):
@@ -51,8 +55,10 @@ def spec_to_run(spec: PoolSpec, fallback: PoolFallback | None) -> PoolSpec:
     return spec
 
 
-def spec_as_it_ran(spec: PoolSpec, pods: Sequence[PoolPod], fallback: PoolFallback | None) -> PoolSpec | None:
-    """For a spec whose pod settings are refused: the pods that the pool has had, if any."""
+def last_running_spec(
+    spec: PoolSpec, pods: Sequence[PoolPod], fallback: PoolFallback | None
+) -> PoolSpec | None:
+    """Replace a spec's invalid pod settings with those that the pool has run with. None if it never ran."""
     if fallback:
         return with_pod_settings(spec, fallback.settings)
     return spec if _pods_of(pool_revision(spec), pods) else None
@@ -61,32 +67,32 @@ def spec_as_it_ran(spec: PoolSpec, pods: Sequence[PoolPod], fallback: PoolFallba
 def defaults_for(
     spec: PoolSpec, pods: Sequence[PoolPod], fallback: PoolFallback | None, defaults: Defaults
 ) -> Defaults:
-    """An upgrade of the operator must not give a pod another Triton than its revision has run on."""
+    """Pin the Triton image that this revision has run on, which a newer operator must not change."""
     revision = pool_revision(spec)
     images = [pod.image for pod in _pods_of(revision, pods)]
     images += [fallback.image] if fallback and fallback.revision == revision else []
     return replace(defaults, triton_image=next(filter(None, images), defaults.triton_image))
 
 
-def update_obstacle(
+def update_blocker(
     fallback: PoolFallback | None, pods: Sequence[PoolPod], refusal: Blocker | None
 ) -> Blocker | None:
-    """`refusal`, or what is to be said of an update for which the old pods were brought back."""
+    """Return the blocker of an update whose old pods were restored, or else `refusal`."""
     if not (fallback and fallback.attempted) or is_in(fallback.replacement, ReplacementPhase.BLOCKED):
         return refusal
-    obstacle = _obstacle(fallback.attempted, pods, refusal) if fallback.replacement else refusal
-    return explained(fallback.replacement, obstacle, "set spec.updateStrategy to Surge and back")
+    blocker = _start_blocker(fallback.attempted, pods, refusal) if fallback.replacement else refusal
+    return explained(fallback.replacement, blocker, "set spec.updateStrategy to Surge and back")
 
 
-def config_map_for(pool: Metadata, fallback: PoolFallback) -> Json:
-    data = {_KEY: fallback.model_dump_json(exclude_none=True)}
-    metadata = pool_child(pool, config_map_name(pool.name))
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+def fallback_config_map(pool: Metadata, fallback: PoolFallback) -> Json:
+    return pool_config_map(
+        pool, fallback_name(pool.name), {_KEY: fallback.model_dump_json(exclude_none=True)}
+    )
 
 
-def fallback_in(pool: str, config_maps: Mapping[str, Json]) -> PoolFallback | None:
-    """None if there is none, or somebody has edited it."""
-    text = (config_maps.get(config_map_name(pool), {}).get("data") or {}).get(_KEY, "")
+def read_fallback(pool: str, config_maps: Mapping[str, Json]) -> PoolFallback | None:
+    """Read the fallback from the pool's ConfigMaps. None if there is none, or somebody has edited it."""
+    text = (config_maps.get(fallback_name(pool), {}).get("data") or {}).get(_KEY, "")
     try:
         fallback = PoolFallback.model_validate_json(text)
         intact = pool_revision(PoolSpec.model_validate(fallback.settings)) == fallback.revision
@@ -95,7 +101,7 @@ def fallback_in(pool: str, config_maps: Mapping[str, Json]) -> PoolFallback | No
     return fallback if intact else None
 
 
-def config_map_name(pool: str) -> str:
+def fallback_name(pool: str) -> str:
     return f"{pool}.fallback"
 
 
@@ -103,11 +109,5 @@ def _pods_of(revision: str, pods: Sequence[PoolPod]) -> list[PoolPod]:
     return [pod for pod in pods if pod.pod.revision == revision]
 
 
-def _obstacle(revision: str, pods: Sequence[PoolPod], refusal: Blocker | None) -> Blocker | None:
+def _start_blocker(revision: str, pods: Sequence[PoolPod], refusal: Blocker | None) -> Blocker | None:
     return next(filter(None, (pod.pod.blocker for pod in _pods_of(revision, pods))), refusal)
-
-
-def _slow_start(revision: str, pods: Sequence[PoolPod]) -> Blocker | None:
-    """A volume that will not mount shows nowhere in a pod's status."""
-    pod = next(iter(_pods_of(revision, pods)), None)
-    return Blocker("Starting", f"the pod {pod.name} did not become ready") if pod else None

@@ -7,73 +7,78 @@ from modelpact.agentapi.assignments import Assignment
 from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
 from modelpact.controller.modelpool.requests import PlacementRequest
-from modelpact.controller.modelpool.shortfalls import name_taken
 from modelpact.kube.blockers import Blocker
-from modelpact.render.metadata import pool_child
+from modelpact.render.assignments import pool_config_map
 
 # A served name and its owner's take under 200 bytes, and a ConfigMap holds 1 MiB.
 NAMES_PER_CONFIG_MAP = 5000
 
 
 @dataclass(frozen=True)
-class Naming:
+class NameOwnership:
+    """The result of `assign_names`."""
+
     # The owning member, by served name.
     owners: dict[str, str]
-    # By member: what it asks for, less the revisions whose name is another's, and why.
+    # By member: its request, less the revisions whose name another member owns, and the blocker that says so.
     granted: dict[str, PlacementRequest]
-    clashes: dict[str, Blocker]
+    conflicts: dict[str, Blocker]
 
 
 def assign_names(
     stored: Mapping[str, str],
-    wishes: Mapping[str, PlacementRequest | None],
-    seats: Mapping[str, Mapping[str, Assignment]],
-) -> Naming:
-    """A name stays with its owner until that no longer asks for it and its last copy has been unloaded."""
-    owners = {name: member for name, member in stored.items() if not _has_released(member, name, wishes)}
-    owners |= {
-        name: member for member in sorted(seats) for seat in seats[member].values() for name in seat.names
-    }
-    asking = {member: wish for member, wish in sorted(wishes.items()) if wish}
-    # A free name goes to an admitted revision before one that has yet to serve.
-    for member, wish in asking.items():
-        if wish.base and wish.copies:
-            owners.setdefault(wish.base.served_name, member)
-    granted, clashes = {}, {}
-    for member, wish in asking.items():
-        for version in wish.versions if wish.copies else ():
-            if (owner := owners.setdefault(version.served_name, member)) != member:
-                clashes[member] = name_taken(version.served_name, owner)
-                wish = replace(wish, trial=None) if version is wish.trial else replace(wish, base=None)
-        granted[member] = wish
-    return Naming(owners, granted, clashes)
+    requests: Mapping[str, PlacementRequest | None],
+    assignments: Mapping[str, Mapping[str, Assignment]],
+) -> NameOwnership:
+    """Give each name an owner, which keeps it while it asks for it or has a copy loaded under it."""
+    owners = {name: member for name, member in stored.items() if not _has_released(member, name, requests)}
+    for member, by_pod in sorted(assignments.items()):
+        owners |= {name: member for assignment in by_pod.values() for name in assignment.names}
+    granted = {member: request for member, request in sorted(requests.items()) if request}
+    # A free name goes to a stable revision before one that has yet to serve.
+    for member, request in granted.items():
+        if request.base and request.copies:
+            owners.setdefault(request.base.served_name, member)
+    conflicts = {}
+    for member, request in granted.items():
+        for revision in request.versions if request.copies else ():
+            if (owner := owners.setdefault(revision.served_name, member)) != member:
+                conflicts[member] = _name_taken(revision.served_name, owner)
+                request = (
+                    replace(request, trial=None) if revision is request.trial else replace(request, base=None)
+                )
+        granted[member] = request
+    return NameOwnership(owners, granted, conflicts)
 
 
-def _has_released(member: str, name: str, wishes: Mapping[str, PlacementRequest | None]) -> bool:
-    """A member that this operator has not reconciled yet keeps its names."""
-    if member not in wishes:
+def _has_released(member: str, name: str, requests: Mapping[str, PlacementRequest | None]) -> bool:
+    """Return True if the member no longer asks for the name. One whose request is unknown keeps its names."""
+    if member not in requests:
         return False
-    wish = wishes[member]
-    return wish is None or all(version.served_name != name for version in wish.versions)
+    request = requests[member]
+    return request is None or all(revision.served_name != name for revision in request.versions)
 
 
-def config_maps_for(pool: Metadata, owners: Mapping[str, str]) -> list[Json]:
-    """Each key is a served name, and its value the ModelDeployment that owns it."""
+def _name_taken(name: str, owner: str) -> Blocker:
+    message = f"the ModelDeployment {owner} is served as {name} in this pool; set another spec.model.name"
+    return Blocker("ModelNameTaken", message, stalls=True)
+
+
+def owner_config_maps(pool: Metadata, owners: Mapping[str, str]) -> list[Json]:
+    """Render the owners as ConfigMaps, in which each key is a served name and its value a ModelDeployment."""
     entries = sorted(owners.items())
     return [
-        {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": pool_child(pool, f"{_prefix(pool.name)}{start // NAMES_PER_CONFIG_MAP}"),
-            "data": dict(entries[start : start + NAMES_PER_CONFIG_MAP]),
-        }
-        for start in range(0, len(entries), NAMES_PER_CONFIG_MAP)
+        pool_config_map(
+            pool, f"{_prefix(pool.name)}{page}", dict(entries[start : start + NAMES_PER_CONFIG_MAP])
+        )
+        for page, start in enumerate(range(0, len(entries), NAMES_PER_CONFIG_MAP))
     ]
 
 
-def owners_in(pool: str, config_maps: Mapping[str, Json]) -> dict[str, str]:
-    ours = (manifest for name, manifest in config_maps.items() if name.startswith(_prefix(pool)))
-    return {name: member for manifest in ours for name, member in (manifest.get("data") or {}).items()}
+def read_owners(pool: str, config_maps: Mapping[str, Json]) -> dict[str, str]:
+    """Read the owners from the pool's ConfigMaps, which are by name."""
+    pages = (manifest for name, manifest in config_maps.items() if name.startswith(_prefix(pool)))
+    return {name: member for page in pages for name, member in (page.get("data") or {}).items()}
 
 
 def _prefix(pool: str) -> str:

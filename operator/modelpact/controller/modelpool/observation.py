@@ -1,8 +1,9 @@
-"""Everything that one reconcile of a pool reads."""
+"""Reading a pool's pods, its ConfigMaps and its agents' reports."""
 
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 
 from modelpact.agentapi.assignments import (
     ASSIGNMENTS_KEY,
@@ -18,61 +19,101 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.schema import Json, fingerprint
 from modelpact.controller.agents import Agents
-from modelpact.controller.pod_patches import UPGRADE_ANNOTATION
+from modelpact.controller.pod_patches import UPGRADE_ANNOTATION, MountRefresher
 from modelpact.controller.pods import Pod, is_alive
+from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import Api
+from modelpact.kube.conditions import advice
 from modelpact.kube.kinds import CONFIG_MAP, POD
 from modelpact.kube.ownership import is_owned
-from modelpact.render.assignments import PAGES, page_name, read_assignments
+from modelpact.render.assignments import page_name, read_assignments
 from modelpact.render.metadata import pool_labels
 from modelpact.render.pool import IMAGE_ANNOTATION, connection_age
+
+# A kubelet may reject every pod at once. A pod that has ended is not replaced until it is this old.
+COOL_DOWN = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
 class PoolPod:
+    """A live pod of a pool, with its assignments and its agent's report."""
+
     pod: Pod
+    # By member.
     assignments: Mapping[str, Assignment] = field(default_factory=dict)
     # The members whose Services select it.
     labelled: frozenset[str] = frozenset()
     report: PoolReport | None = None
-    # As it was made, which the pool's spec may no longer say.
+    # As it was created, which the pool's spec may no longer say.
     connection_age: float = 0
     image: str | None = None
     # Set on the one pod that an agent upgrade is replacing.
     upgrade: AgentUpgrade | None = None
+    # Set once its agent has failed for too long to apply its assignments.
+    unapplied: Blocker | None = None
 
     @property
     def name(self) -> str:
         return self.pod.name
 
+    @property
+    def is_upgrading(self) -> bool:
+        return self.upgrade is not None and self.upgrade.failure is None
+
+    @property
+    def has_leaving_copy(self) -> bool:
+        return any(assignment.leaving for assignment in self.assignments.values())
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether it has no copy but those that are leaving."""
+        return all(assignment.leaving for assignment in self.assignments.values())
+
     def told_of(self, member: str, uid: str) -> AssignmentReport | None:
+        """Return what the agent reports of a member, unless that is of an earlier resource of its name."""
         report = self.report.assignments.get(member) if self.report else None
         return report if report and uid in ("", report.uid) else None
 
     def has_loaded(self, member: str, uid: str) -> bool:
-        """An agent's silence changes nothing. If it is down, the pod is not ready."""
+        """Return True if the member is loaded and verified here.
+
+        Without a report the label tells: if the agent is really down, the pod is not ready.
+        """
         if self.report is None:
             return member in self.labelled
         report = self.told_of(member, uid)
         return bool(report and report.serving)
 
     def answers_for(self, member: str, uid: str) -> bool:
+        """Return True if the member's Service sends requests here, and they are answered."""
         return self.pod.ready and member in self.labelled and self.has_loaded(member, uid)
+
+    def blocker_for(self, member: str, assignment: Assignment) -> Blocker | None:
+        """Return why the agent is not getting on with this assignment, if that is known."""
+        if report := self.told_of(member, assignment.uid):
+            of_revisions = (fault for revision in report.revisions.values() for fault in revision.blockers)
+            if fault := next(iter(report.errors or of_revisions), None):
+                return Blocker(fault.code, f"in the pod {self.name}, {advice([fault])}", assignment.since)
+        return self.unapplied
 
 
 @dataclass(frozen=True)
-class Observed:
-    pods: tuple[PoolPod, ...] = ()
-    # Whether a pod that has models is being evicted. It answers for a while yet, but takes no more orders.
-    evicting: bool = False
-    # The live objects, by name. The pods include those that have ended or are being deleted.
-    manifests: Mapping[str, Json] = field(default_factory=dict)
-    config_maps: Mapping[str, Json] = field(default_factory=dict)
+class ObservedPool:
+    """Everything that one reconcile reads of a pool's children."""
 
-    def orders_of(self, pod: str) -> dict[str, str]:
-        """The intact files on its pages."""
-        pages = (self.config_maps.get(page_name(pod, page), {}) for page in range(PAGES))
-        files = (each for page in pages for each in (page.get("data") or {}).items())
+    pods: tuple[PoolPod, ...]
+    # The live objects, by name. The pods include those that have ended or are being deleted.
+    pod_manifests: Mapping[str, Json]
+    config_maps: Mapping[str, Json]
+    # Whether a pod with models is being evicted. It answers for a while yet, but takes no new assignment.
+    evicting: bool
+    # The pods that have ended: those still in their cool-down, and those to delete.
+    rejected: list[Json]
+    expired: list[Json]
+
+    def manifest_files(self) -> dict[str, str]:
+        """Return the text of each intact model manifest in the pods' ConfigMaps, by file name."""
+        files = (file for page in self.config_maps.values() for file in (page.get("data") or {}).items())
         return {
             name: text
             for name, text in files
@@ -81,49 +122,56 @@ class Observed:
 
 
 async def observe(
-    api: Api, agents: Agents, pool: Metadata, remembered: Mapping[str, PodAssignments]
-) -> Observed:
-    """`remembered` stands in for seatings that somebody has deleted or edited."""
-    listed = await asyncio.gather(
-        *(api.select(kind.path(pool.namespace), pool_labels(pool.name)) for kind in (POD, CONFIG_MAP))
-    )
+    api: Api,
+    agents: Agents,
+    pool: Metadata,
+    last_written: Mapping[str, PodAssignments],
+    mounts: MountRefresher,
+    now: datetime,
+) -> ObservedPool:
+    """Read the pool's children. `last_written` stands in for assignments that somebody deleted or edited."""
+    lists = (api.select(kind.path(pool.namespace), pool_labels(pool.name)) for kind in (POD, CONFIG_MAP))
     manifests, config_maps = (
-        {each["metadata"]["name"]: each for each in items if is_owned(each, pool.uid)} for items in listed
+        {child["metadata"]["name"]: child for child in children if is_owned(child, pool.uid)}
+        for children in await asyncio.gather(*lists)
     )
 
     async def read(name: str) -> PoolPod:
         data = config_maps.get(page_name(name, 0), {}).get("data") or {}
-        seating = read_assignments(
-            data.get(ASSIGNMENTS_KEY, ""), data.get(CONFIG_HASH_KEY, "")
-        ) or remembered.get(name)
-        pod = pool_pod(manifests[name], seating)
-        return replace(pod, report=await agents.read(pod.pod.address, PoolReport)) if pod.pod.address else pod
+        stored = read_assignments(data.get(ASSIGNMENTS_KEY, ""), data.get(CONFIG_HASH_KEY, ""))
+        pod = _pool_pod(manifests[name], stored or last_written.get(name))
+        if not (address := pod.pod.address):
+            return pod
+        report = await agents.read(address, PoolReport)
+        seen = replace(pod.pod, last_seen=agents.last_heard(address))
+        unapplied = mounts.blocker(name, report.config_hash if report else None, now)
+        return replace(pod, pod=seen, report=report, unapplied=unapplied)
 
     pods = await asyncio.gather(*(read(name) for name in sorted(manifests) if is_alive(manifests[name])))
-    evicting = any(
-        each["metadata"].get("deletionTimestamp") and _labelled(each) for each in manifests.values()
-    )
-    return Observed(tuple(pods), evicting, manifests, config_maps)
+    evicting = any(pod["metadata"].get("deletionTimestamp") and _labelled(pod) for pod in manifests.values())
+    ended = [
+        pod for pod in manifests.values() if not (is_alive(pod) or pod["metadata"].get("deletionTimestamp"))
+    ]
+    rejected = [pod for pod in ended if now - Pod.of(pod).created < COOL_DOWN]
+    expired = [pod for pod in ended if pod not in rejected]
+    return ObservedPool(tuple(pods), manifests, config_maps, evicting, rejected, expired)
 
 
-def pool_pod(manifest: Json, seating: PodAssignments | None) -> PoolPod:
-    labelled, notes = _labelled(manifest), manifest["metadata"].get("annotations") or {}
+def _pool_pod(manifest: Json, stored: PodAssignments | None) -> PoolPod:
+    labelled, annotations = _labelled(manifest), manifest["metadata"].get("annotations") or {}
+    try:
+        upgrade = AgentUpgrade.model_validate_json(annotations[UPGRADE_ANNOTATION])
+    except (KeyError, ValueError):
+        upgrade = None
     return PoolPod(
-        # A crash here is the whole pod's. Its agent says which model to blame.
+        # A crash here is the whole pod's. Its agent says which model caused it.
         pod=replace(Pod.of(manifest), crashes=None),
-        assignments=seating.assignments if seating else {member: Assignment() for member in labelled},
+        assignments=stored.assignments if stored else {member: Assignment() for member in labelled},
         labelled=labelled,
         connection_age=connection_age(manifest),
-        image=notes.get(IMAGE_ANNOTATION),
-        upgrade=_upgrade(notes.get(UPGRADE_ANNOTATION)),
+        image=annotations.get(IMAGE_ANNOTATION),
+        upgrade=upgrade,
     )
-
-
-def _upgrade(text: str | None) -> AgentUpgrade | None:
-    try:
-        return AgentUpgrade.model_validate_json(text) if text else None
-    except ValueError:
-        return None
 
 
 def _labelled(manifest: Json) -> frozenset[str]:

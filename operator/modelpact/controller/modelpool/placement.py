@@ -1,4 +1,4 @@
-"""Which pods hold which models. No I/O.
+"""Bin packing: which pods get a copy of which model. No I/O.
 
 An agent loads one model at a time, so a pod that keeps as much free as its largest model takes has room for
 the second revision of any of them.
@@ -6,7 +6,7 @@ the second revision of any of them.
 
 from bisect import insort
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from modelpact.agentapi.assignments import SLOTS
 
@@ -15,11 +15,14 @@ OVERHEAD, EXPANSION = 64 * 2**20, 2
 
 
 def estimate(size: int, instances: int) -> int:
+    """Estimate the memory of a model that declares none, from the size of its files. Both are in bytes."""
     return instances * (OVERHEAD + EXPANSION * size)
 
 
 @dataclass(frozen=True)
 class Load:
+    """What one copy takes of a pod. `a | b` is enough for either."""
+
     memory: int
     slots: int = 1
 
@@ -29,95 +32,99 @@ class Load:
 
 @dataclass(frozen=True)
 class Demand:
+    """The copies that one model needs."""
+
     model: str
-    load: Load
+    footprint: Load
     copies: int
-    # The pods that hold the model and may go on doing so, the best first.
-    homes: Sequence[str] = ()
+    # The pods that have the model and may keep it, the best first.
+    preferred: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class Host:
+@dataclass
+class PodUsage:
+    """The models on one pod, with running totals."""
+
     name: str
     capacity: int
-    held: Mapping[str, Load] = field(default_factory=dict)
-    # A new copy goes to a higher rank only if no lower one has room. With None it takes no new copy.
+    models: dict[str, Load] = field(default_factory=dict)
+    # A new copy goes to a higher rank only if no lower one has room. With None the pod takes no new copy.
     rank: int | None = 0
 
-
-@dataclass(frozen=True)
-class Placement:
-    # The pods, with what they hold now.
-    hosts: list[Host]
-    # By model. A model that does not fit has fewer than it asks for.
-    homes: dict[str, list[str]]
-
-
-class Room:
-    """A pod's running totals."""
-
-    def __init__(self, host: Host) -> None:
-        self.host, self.held = host, dict(host.held)
-        self.used = sum(load.memory for load in self.held.values())
-        self.slots = sum(load.slots for load in self.held.values())
-        self.reserved = max((load.memory for load in self.held.values()), default=0)
+    def __post_init__(self) -> None:
+        self.models = dict(self.models)
+        self.used = sum(footprint.memory for footprint in self.models.values())
+        self.slots = sum(footprint.slots for footprint in self.models.values())
+        self.reserved = max((footprint.memory for footprint in self.models.values()), default=0)
 
     @property
     def largest_fit(self) -> int:
-        free = self.host.capacity - self.used
+        """The memory of the largest model that could still be added."""
+        free = self.capacity - self.used
         return max(min(free // 2, free - self.reserved), 0) if self.slots < SLOTS else 0
 
-    def take(self, model: str, load: Load) -> bool:
-        """What a pod holds already always stays, even if the pod now offers less."""
-        before = self.held.get(model)
-        after = before | load if before else load
+    def add(self, model: str, footprint: Load) -> bool:
+        """Add or enlarge a model if it fits. What the pod has always fits, even if it now offers less."""
+        before = self.models.get(model)
+        after = before | footprint if before else footprint
         if after == before:
             return True
         used = self.used + after.memory - (before.memory if before else 0)
         slots = self.slots + after.slots - (before.slots if before else 0)
         reserved = max(self.reserved, after.memory)
-        if used + reserved > self.host.capacity or slots > SLOTS:
+        if used + reserved > self.capacity or slots > SLOTS:
             return False
-        self.held[model], self.used, self.slots, self.reserved = after, used, slots, reserved
+        self.models[model], self.used, self.slots, self.reserved = after, used, slots, reserved
         return True
 
 
-def place(hosts: Iterable[Host], demands: Iterable[Demand]) -> Placement:
-    """Nothing is taken off a pod here: a copy that is no longer wanted takes room until it is unloaded."""
-    rooms = {host.name: Room(host) for host in hosts}
-    largest_first = sorted(demands, key=lambda demand: (-demand.load.memory, demand.model))
-    homes = {demand.model: _kept(demand, rooms) for demand in largest_first}
-    emptiest_first = sorted((room for room in rooms.values() if room.host.rank is not None), key=_preference)
+@dataclass(frozen=True)
+class Placement:
+    """The result of `place`."""
+
+    pods: list[PodUsage]
+    # The names of each model's pods. A model that does not fit has fewer than it asks for.
+    locations: dict[str, list[str]]
+
+
+def place(pods: Iterable[PodUsage], demands: Iterable[Demand]) -> Placement:
+    """Give each model its preferred pods, and then the emptiest ones. The largest models go first.
+
+    Nothing is taken off a pod here: a copy that is no longer wanted takes room until it is unloaded.
+    """
+    usage = {pod.name: replace(pod) for pod in pods}
+    largest_first = sorted(demands, key=lambda demand: (-demand.footprint.memory, demand.model))
+    locations = {demand.model: _keep_preferred(demand, usage) for demand in largest_first}
+    emptiest_first = sorted((pod for pod in usage.values() if pod.rank is not None), key=_preference)
     # In rounds, so that no model gets a second copy while another could use the room for its first.
-    wanting = [demand for demand in largest_first if len(homes[demand.model]) < demand.copies]
-    while wanting:
-        fewest = min(len(homes[demand.model]) for demand in wanting)
-        wanting = [
+    unmet = [demand for demand in largest_first if len(locations[demand.model]) < demand.copies]
+    while unmet:
+        fewest = min(len(locations[demand.model]) for demand in unmet)
+        unmet = [
             demand
-            for demand in wanting
-            if len(homes[demand.model]) > fewest
-            or (_add(demand, homes[demand.model], emptiest_first) and fewest + 1 < demand.copies)
+            for demand in unmet
+            if len(locations[demand.model]) > fewest
+            or (_add_copy(demand, locations[demand.model], emptiest_first) and fewest + 1 < demand.copies)
         ]
-    after = [Host(name, room.host.capacity, room.held, room.host.rank) for name, room in rooms.items()]
-    return Placement(after, homes)
+    return Placement(list(usage.values()), locations)
 
 
-def _kept(demand: Demand, rooms: Mapping[str, Room]) -> list[str]:
+def _keep_preferred(demand: Demand, usage: Mapping[str, PodUsage]) -> list[str]:
     kept: list[str] = []
-    for home in demand.homes:
-        if len(kept) < demand.copies and rooms[home].take(demand.model, demand.load):
-            kept.append(home)
+    for pod in dict.fromkeys(demand.preferred):
+        if len(kept) < demand.copies and usage[pod].add(demand.model, demand.footprint):
+            kept.append(pod)
     return kept
 
 
-def _add(demand: Demand, homes: list[str], emptiest_first: list[Room]) -> bool:
-    for index, room in enumerate(emptiest_first):
-        if room.host.name not in homes and room.take(demand.model, demand.load):
-            homes.append(room.host.name)
+def _add_copy(demand: Demand, locations: list[str], emptiest_first: list[PodUsage]) -> bool:
+    for index, pod in enumerate(emptiest_first):
+        if pod.name not in locations and pod.add(demand.model, demand.footprint):
+            locations.append(pod.name)
             insort(emptiest_first, emptiest_first.pop(index), key=_preference)
             return True
     return False
 
 
-def _preference(room: Room) -> tuple[int, int, str]:
-    return room.host.rank or 0, room.used - room.host.capacity, room.host.name
+def _preference(pod: PodUsage) -> tuple[int, int, str]:
+    return pod.rank or 0, pod.used - pod.capacity, pod.name

@@ -1,18 +1,18 @@
-"""From the members' wishes to each pod's seats. No I/O."""
+"""Turning the members' placement requests into each pod's assignments. No I/O."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from modelpact.agentapi.assignments import Assignment
 from modelpact.api.pool import PoolSpec
-from modelpact.controller.modelpool.fleet import Fleet
+from modelpact.controller.modelpool.blockers import DOES_NOT_FIT, placement_blocker
 from modelpact.controller.modelpool.names import assign_names
 from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.placement import Demand, Host, Load, Placement, place
+from modelpact.controller.modelpool.placement import Demand, Load, Placement, PodUsage, place
+from modelpact.controller.modelpool.pod_plan import PodPlan
 from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
-from modelpact.controller.modelpool.shortfalls import roomiest_first, shortfall
 from modelpact.kube.blockers import Blocker
 from modelpact.render.pod import DRAIN_SECONDS
 
@@ -20,172 +20,202 @@ from modelpact.render.pod import DRAIN_SECONDS
 JITTER = 1.1
 
 # By member, and then by pod.
-Seats = dict[str, dict[str, Assignment]]
+Assignments = dict[str, dict[str, Assignment]]
 
 
 @dataclass(frozen=True)
 class Plan:
-    assignments: Seats
+    """Which pods are to have which members."""
+
+    assignments: Assignments
+    # By member: why it has less than it asks for.
     shortfalls: Mapping[str, Blocker]
     # The owning member, by served name.
     owners: Mapping[str, str]
 
-    def by_pod(self) -> dict[str, dict[str, Assignment]]:
-        seatings: dict[str, dict[str, Assignment]] = defaultdict(dict)
-        for member, seats in self.assignments.items():
-            for pod, seat in seats.items():
-                seatings[pod][member] = seat
-        return seatings
+    def by_pod(self) -> Assignments:
+        """Return the assignments by pod, and then by member."""
+        transposed: Assignments = defaultdict(dict)
+        for member, by_pod in self.assignments.items():
+            for pod, assignment in by_pod.items():
+                transposed[pod][member] = assignment
+        return transposed
 
 
-def as_seated(pods: Sequence[PoolPod], wishes: Mapping[str, PlacementRequest | None], now: datetime) -> Seats:
-    """The seats that remain, with what the agents now say of them."""
-    seats: Seats = defaultdict(dict)
-    for pod in pods:
-        linger = timedelta(seconds=pod.connection_age * JITTER + DRAIN_SECONDS)
-        for member, seat in pod.assignments.items():
-            wish = wishes.get(member, PlacementRequest(seat.uid))
-            if wish is None or seat.uid not in ("", wish.uid):
-                continue
-            if seat.leaving and seat.since and now - seat.since > linger:
-                continue
-            report = pod.told_of(member, wish.uid)
-            holding = report.active_revision if report else seat.active_revision
-            same = (seat.uid, seat.active_revision) == (wish.uid, holding)
-            seats[member][pod.name] = seat if same else seat.replace(uid=wish.uid, active_revision=holding)
-    return seats
-
-
-def hosts_of(spec: PoolSpec, ranks: Mapping[str, int | None], seats: Seats) -> list[Host]:
-    held: dict[str, dict[str, Load]] = {pod: {} for pod in ranks}
-    for member, places in seats.items():
-        for pod in places.keys() & held.keys():
-            held[pod][member] = Load(places[pod].memory, places[pod].slots)
-    return [Host(pod, spec.offered, held[pod], rank) for pod, rank in ranks.items()]
-
-
-def decide(
+def plan_assignments(
     spec: PoolSpec,
     pods: Sequence[PoolPod],
-    fleet: Fleet,
-    wishes: Mapping[str, PlacementRequest | None],
+    pod_plan: PodPlan,
+    requests: Mapping[str, PlacementRequest | None],
     owners: Mapping[str, str],
     now: datetime,
 ) -> Plan:
-    """The seats of a member that has not spoken stay as they are."""
-    seats = as_seated(pods, wishes, now)
-    naming = assign_names(owners, wishes, seats)
-    granted = naming.granted
-    bases = place(hosts_of(spec, fleet.ranks, seats), _base_demands(spec, fleet, granted, seats))
-    trials = place(bases.hosts, _trial_demands(spec, fleet, granted, seats, bases))
-    staying = [pod for pod in pods if pod.name not in fleet.vacating]
-    # No more room is on its way.
-    settled = not fleet.missing and all(
-        pod.pod.ready and not any(seat.leaving for seat in pod.assignments.values()) for pod in staying
-    )
-    usher = _Usher(spec, {pod.name: pod for pod in pods}, fleet, settled, now)
-    shortfalls, rooms = dict(naming.clashes), roomiest_first(trials.hosts)
-    for member, wish in granted.items():
-        homes, trial = bases.homes.get(member, []), trials.homes.get(member, [])
-        seats[member] = usher.assignments(member, wish, seats[member], homes, trial)
-        for version, found, copies in ((wish.trial, trial, 1), (wish.base, homes, wish.copies)):
-            if version and wish.copies and len(found) < copies and member not in shortfalls:
-                shortfalls[member] = shortfall(spec, version, copies, found, rooms, settled)
-    return Plan({member: places for member, places in seats.items() if places}, shortfalls, naming.owners)
+    """Assign models to pods. A member whose request is not known keeps its assignments."""
+    current = current_assignments(pods, requests, now)
+    names = assign_names(owners, requests, current)
+    planner = _AssignmentPlanner(spec, pods, pod_plan, names.granted, current, now)
+    # Copies that must move are placed first, or a waiting model would take the room that a roll adds.
+    moved = place(pod_usage(spec, pod_plan, current), planner.moving_demands())
+    stable = place(moved.pods, planner.stable_demands(moved))
+    candidates = place(stable.pods, planner.candidate_demands(moved, stable))
+    usable = (pod for pod in candidates.pods if pod.rank is not None)
+    most_room_first = sorted(usable, key=lambda pod: (-pod.largest_fit, pod.slots))
+    assignments, blockers = dict(current), dict(names.conflicts)
+    for member, request in names.granted.items():
+        stable_pods, candidate_pods = stable.locations.get(member, []), candidates.locations.get(member, [])
+        assignments[member] = planner.assign(member, stable_pods, candidate_pods)
+        for revision, found, copies in (
+            (request.trial, candidate_pods, 1),
+            (request.base, stable_pods, request.copies),
+        ):
+            if revision and request.copies and len(found) < copies and member not in blockers:
+                best = next((pod for pod in most_room_first if pod.name not in found), None)
+                blocker = placement_blocker(spec, revision, copies, len(found), best)
+                is_final = planner.settled and blocker.reason == DOES_NOT_FIT
+                blockers[member] = replace(blocker, stalls=True) if is_final else blocker
+    return Plan({member: by_pod for member, by_pod in assignments.items() if by_pod}, blockers, names.owners)
 
 
-def _base_demands(
-    spec: PoolSpec, fleet: Fleet, wishes: Mapping[str, PlacementRequest], seats: Seats
-) -> Iterator[Demand]:
-    for member, wish in wishes.items():
-        if wish.base:
-            own = seats[member]
-            homes = sorted(
-                own.keys() - fleet.vacating,
-                key=lambda pod: (own[pod].leaving, not own[pod].active_revision, not own[pod].manifests, pod),
+def current_assignments(
+    pods: Sequence[PoolPod], requests: Mapping[str, PlacementRequest | None], now: datetime
+) -> Assignments:
+    """Update the pods' assignments from the reports, and drop deleted members and copies that have left."""
+    assignments: Assignments = defaultdict(dict)
+    for pod in pods:
+        linger = timedelta(seconds=pod.connection_age * JITTER + DRAIN_SECONDS)
+        for member, assignment in pod.assignments.items():
+            request = requests.get(member)
+            uid = request.uid if request else assignment.uid
+            is_deleted = (member in requests and not request) or assignment.uid not in ("", uid)
+            if is_deleted or (assignment.leaving and assignment.since and now - assignment.since > linger):
+                continue
+            report = pod.told_of(member, uid)
+            if report and report.active_revision != assignment.active_revision:
+                since = assignment.since if assignment.leaving else now
+                assignment = assignment.replace(active_revision=report.active_revision, since=since)
+            assignments[member][pod.name] = (
+                assignment if assignment.uid == uid else assignment.replace(uid=uid)
             )
-            yield Demand(member, wish.base.load(spec), wish.copies, homes)
+    return assignments
 
 
-def _trial_demands(
-    spec: PoolSpec, fleet: Fleet, wishes: Mapping[str, PlacementRequest], seats: Seats, bases: Placement
-) -> Iterator[Demand]:
-    for member, wish in wishes.items():
-        if wish.trial and wish.copies:
-            own = {pod: seat for pod, seat in seats[member].items() if pod not in fleet.vacating}
-            begun = [
-                pod
-                for pod, seat in own.items()
-                if wish.trial.revision in (seat.active_revision, *seat.revisions)
-            ]
-            others = sorted(bases.homes.get(member, ()), key=lambda pod: fleet.ranks[pod] != 0)
-            yield Demand(member, wish.trial.load(spec), 1, list(dict.fromkeys([*begun, *others])))
+def pod_usage(spec: PoolSpec, pod_plan: PodPlan, assignments: Assignments) -> list[PodUsage]:
+    """Add up what the assignments take of each pod."""
+    models: dict[str, dict[str, Load]] = defaultdict(dict)
+    for member, by_pod in assignments.items():
+        for pod, assignment in by_pod.items():
+            models[pod][member] = Load(assignment.memory, assignment.slots)
+    return [PodUsage(pod, spec.offered, models[pod], rank) for pod, rank in pod_plan.ranks.items()]
 
 
-@dataclass(frozen=True)
-class _Usher:
-    spec: PoolSpec
-    pods: Mapping[str, PoolPod]
-    fleet: Fleet
-    settled: bool
-    now: datetime
+class _AssignmentPlanner:
+    """Turns requests into demands for `place`, and its results into assignments."""
 
-    def assignments(
+    def __init__(
         self,
-        member: str,
-        wish: PlacementRequest,
-        before: Mapping[str, Assignment],
-        homes: list[str],
-        trial: list[str],
-    ) -> dict[str, Assignment]:
-        """A copy that has lost its place goes on serving until those that replace it do."""
+        spec: PoolSpec,
+        pods: Sequence[PoolPod],
+        pod_plan: PodPlan,
+        requests: Mapping[str, PlacementRequest],
+        current: Assignments,
+        now: datetime,
+    ) -> None:
+        self._spec, self._pods, self._pod_plan = spec, {pod.name: pod for pod in pods}, pod_plan
+        self._requests, self._current, self._now = requests, current, now
+        # No more room is on its way.
+        self.settled = not pod_plan.missing and all(
+            pod.pod.ready and not pod.has_leaving_copy for pod in pods if pod.name not in pod_plan.draining
+        )
+
+    def moving_demands(self) -> Iterator[Demand]:
+        """For each member with a copy on a draining pod, demand as many copies as it has now."""
+        for member, request in self._requests.items():
+            pods = [pod for pod, assignment in self._current[member].items() if not assignment.leaving]
+            if not self._pod_plan.draining.isdisjoint(pods) and request.versions:
+                copies = min(len(pods), request.copies, request.copies if request.base else 1)
+                yield Demand(member, request.versions[0].load(self._spec), copies, self._staying(member))
+
+    def stable_demands(self, moved: Placement) -> Iterator[Demand]:
+        for member, request in self._requests.items():
+            if request.base:
+                preferred = [*self._staying(member), *moved.locations.get(member, ())]
+                yield Demand(member, request.base.load(self._spec), request.copies, preferred)
+
+    def candidate_demands(self, moved: Placement, stable: Placement) -> Iterator[Demand]:
+        """Demand one copy of each candidate: where it has begun, or else beside its stable revision."""
+        for member, request in self._requests.items():
+            if request.trial and request.copies:
+                begun = [
+                    pod
+                    for pod, assignment in self._current[member].items()
+                    if pod not in self._pod_plan.draining
+                    and request.trial.revision in (assignment.active_revision, *assignment.revisions)
+                ]
+                others = stable.locations.get(member) or moved.locations.get(member, [])
+                preferred = [*begun, *sorted(others, key=lambda pod: self._pod_plan.ranks[pod] != 0)]
+                yield Demand(member, request.trial.load(self._spec), 1, preferred)
+
+    def assign(self, member: str, stable_pods: list[str], candidate_pods: list[str]) -> dict[str, Assignment]:
+        """Return a member's assignments by pod. A copy that must move serves until its replacement does."""
+        request, before, pod_plan = self._requests[member], self._current[member], self._pod_plan
+        placed = ((request.base, stable_pods), (request.trial, candidate_pods))
         after = {}
-        for pod in dict.fromkeys([*homes, *trial]):
-            versions = [each for each, on in ((wish.base, homes), (wish.trial, trial)) if each and pod in on]
-            after[pod] = self._seat(wish, versions, before.get(pod))
+        for name in dict.fromkeys([*stable_pods, *candidate_pods]):
+            revisions = [revision for revision, pods in placed if revision and name in pods]
+            after[name] = self._assignment(request, revisions, before.get(name))
         answering = {
             pod
-            for pod, seat in before.items()
-            if not seat.leaving and self.pods[pod].answers_for(member, wish.uid)
+            for pod, assignment in before.items()
+            if not assignment.leaving and self._pods[pod].answers_for(member, request.uid)
         }
-        replaced, has_place = after.keys() <= answering, bool(after)
-        for pod in sorted(
-            before.keys() - after.keys(), key=lambda pod: (pod not in self.fleet.vacating, pod)
-        ):
-            seat = before[pod]
-            if seat.leaving:
-                after[pod] = seat
-            elif seat.active_revision or member in self.pods[pod].labelled:
-                must_go = pod in self.fleet.retiring and (has_place or self.fleet.retiring[pod])
-                # A ready pod has brought back all that it can, so this copy was kept out, and is no loss.
-                useless = self.pods[pod].pod.ready and not self.pods[pod].has_loaded(member, wish.uid)
-                spare = len(answering - {pod}) >= wish.copies
-                if spare or useless or (must_go and replaced and self.settled):
-                    answering.discard(pod)
-                    after[pod] = seat.replace(manifests=[], fetch_only=False, leaving=True, since=self.now)
+        # These pods need not wait for more copies of it than already serve.
+        releasing = pod_plan.retiring if after else pod_plan.forced
+        releasing = releasing if self.settled and after.keys() <= answering else set()
+        for name in sorted(before.keys() - after.keys(), key=lambda pod: (pod not in pod_plan.draining, pod)):
+            pod, assignment = self._pods[name], before[name]
+            if assignment.leaving:
+                after[name] = assignment
+            elif assignment.active_revision or member in pod.labelled:
+                # A ready pod has loaded all that it can, so this copy is quarantined, and is no loss.
+                is_useless = pod.pod.ready and not pod.has_loaded(member, request.uid)
+                if is_useless or name in releasing or len(answering - {name}) >= request.copies:
+                    answering.discard(name)
+                    after[name] = assignment.replace(
+                        manifests=[], fetch_only=False, leaving=True, since=self._now
+                    )
                 else:
-                    own = [each.order.name for each in wish.versions if each.revision == seat.active_revision]
-                    after[pod] = seat.replace(manifests=own, fetch_only=False)
+                    active = assignment.active_revision
+                    manifests = [
+                        wanted.order.name for wanted in request.versions if wanted.revision == active
+                    ]
+                    after[name] = assignment.replace(manifests=manifests, fetch_only=False)
         return after
 
-    def _seat(
-        self, wish: PlacementRequest, versions: list[RequestedRevision], before: Assignment | None
+    def _staying(self, member: str) -> list[str]:
+        """Return the member's pods that are not draining, those with the most useful copy first."""
+        own = self._current[member]
+        return sorted(
+            own.keys() - self._pod_plan.draining,
+            key=lambda pod: (own[pod].leaving, not own[pod].active_revision, not own[pod].manifests, pod),
+        )
+
+    def _assignment(
+        self, request: PlacementRequest, wanted: list[RequestedRevision], before: Assignment | None
     ) -> Assignment:
-        load = versions[0].load(self.spec) | versions[-1].load(self.spec)
-        names, revisions = {each.served_name for each in versions}, [each.revision for each in versions]
-        if before and before.active_revision not in (
-            None,
-            *revisions,
-        ):  # An earlier revision has yet to make way.
-            load, names = load | Load(before.memory, before.slots), names | set(before.names)
+        footprint = wanted[0].load(self._spec) | wanted[-1].load(self._spec)
+        names = {revision.served_name for revision in wanted}
+        revisions = [revision.revision for revision in wanted]
+        # An earlier revision keeps its memory and its name until it has been replaced.
+        if before and before.active_revision not in (None, *revisions):
+            footprint, names = footprint | Load(before.memory, before.slots), names | set(before.names)
         return Assignment(
-            uid=wish.uid,
-            manifests=[each.order.name for each in versions],
-            fetch_only=not versions[-1].is_measured,
-            memory=load.memory,
-            slots=load.slots,
-            copies=wish.copies,
+            uid=request.uid,
+            manifests=[revision.order.name for revision in wanted],
+            fetch_only=not wanted[-1].is_measured,
+            memory=footprint.memory,
+            slots=footprint.slots,
+            copies=request.copies,
             names=sorted(names),
             active_revision=before and before.active_revision,
-            since=before.since if before and before.revisions == revisions else self.now,
+            since=before.since if before and before.revisions == revisions else self._now,
         )

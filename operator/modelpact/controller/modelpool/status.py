@@ -1,6 +1,6 @@
 """A pool's status. No I/O."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,98 +9,94 @@ from modelpact.api.names import POOL_LABEL
 from modelpact.api.pool import Memory, Models, PoolSpec, PoolStatus
 from modelpact.api.scalars import quantity
 from modelpact.api.status import Status
-from modelpact.controller.modelpool.fleet import Fleet
-from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.placement import Room
-from modelpact.controller.modelpool.plan import Plan, hosts_of
-from modelpact.controller.modelpool.requests import PlacementStatus
+from modelpact.controller.modelpool.blockers import drain_reason, most_serious
+from modelpact.controller.modelpool.observation import ObservedPool
+from modelpact.controller.modelpool.plan import pod_usage
+from modelpact.controller.modelpool.pool_plan import PoolPlan
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import AVAILABLE, ConditionValue, Progress, Summary
-from modelpact.render.pool import pool_revision
+from modelpact.kube.conditions import AVAILABLE, READY, ConditionValue, Progress, Summary
 
 
-def status_of(
+def pool_status(
     pool: Metadata,
-    spec: PoolSpec | None,
-    pods: Sequence[PoolPod],
-    fleet: Fleet | None,
-    plan: Plan,
-    members: Mapping[str, PlacementStatus],
+    observed: ObservedPool,
+    plan: PoolPlan,
     previous: Status,
-    obstacle: Blocker | None,
+    more_conditions: Mapping[str, ConditionValue],
     now: datetime,
-    more: Mapping[str, ConditionValue] | None = None,
+    blocker: Blocker | None,
 ) -> PoolStatus:
-    """With no spec or fleet there is an obstacle, which says what is invalid."""
+    """Build the status. `blocker` is why the plan could not be written, and goes before any other."""
+    pods, models, by_pod = observed.pods, plan.models, plan.models.by_pod()
+    serving = {
+        member
+        for pod in pods
+        for member, assignment in by_pod[pod.name].items()
+        if assignment.active_revision and not assignment.leaving and pod.answers_for(member, assignment.uid)
+    }
     ready = sum(pod.pod.ready for pod in pods)
-    models = Models(
-        total=len({*plan.assignments, *plan.shortfalls}),
-        serving=sum(any(copy.ready for copy in each.copies) for each in members.values()),
-        unplaced=len(plan.shortfalls),
-        copies=sum(map(len, plan.assignments.values())),
-    )
-    if spec and fleet:
-        obstacle = obstacle or next(_obstacles(spec, pods, fleet, plan), None)
     count = "1 pod is ready" if ready == 1 else f"{ready} pods are ready"
+    blocker = blocker or most_serious(_blockers(observed, plan, previous), now)
     at_rest = Summary(Progress.READY, "Serving" if pods else "ScaledToZero", count)
-    summary = conditions.held_up(obstacle, now) if obstacle else at_rest
-    available = ConditionValue(ready > 0, "Serving" if ready else "NoPodReady", count)
+    values = conditions.claims(conditions.held_up(blocker, now) if blocker else at_rest)
+    values[AVAILABLE] = ConditionValue(ready > 0, "Serving" if ready else "NoPodReady", count)
     return PoolStatus(
         observed_generation=pool.generation,
-        conditions=conditions.conditions(
-            conditions.claims(summary) | {AVAILABLE: available, **(more or {})},
-            previous,
-            pool.generation,
-            now,
-        ),
+        conditions=conditions.conditions({**values, **more_conditions}, previous, pool.generation, now),
         replicas=len(pods),
         ready_replicas=ready,
         selector=f"{POOL_LABEL}={pool.name}",
-        memory=_memory(spec, fleet, plan) if spec and fleet else None,
-        models=models,
-    )
-
-
-def _memory(spec: PoolSpec, fleet: Fleet, plan: Plan) -> Memory:
-    rooms = [Room(host) for host in hosts_of(spec, fleet.ranks, plan.assignments)]
-    return Memory(
-        capacity=quantity(spec.offered * (len(rooms) - len(fleet.vacating))),
-        used=quantity(sum(room.used for room in rooms)),
-        reserved=quantity(sum(room.reserved for room in rooms)),
-        largest_fit=quantity(
-            max((room.largest_fit for room in rooms if room.host.rank is not None), default=0)
+        memory=_memory(plan.spec, plan) if plan.spec else None,
+        models=Models(
+            total=len({*models.assignments, *models.shortfalls}),
+            serving=len(serving),
+            unplaced=len(models.shortfalls),
+            copies=sum(map(len, models.assignments.values())),
         ),
     )
 
 
-def _obstacles(spec: PoolSpec, pods: Sequence[PoolPod], fleet: Fleet, plan: Plan) -> Iterator[Blocker]:
-    revision = pool_revision(spec)
-    rolling = any(pod.pod.revision != revision for pod in pods)
-    staying = [pod for pod in pods if pod.name not in fleet.retiring]
-    for pod in staying:
-        if obstacle := pod.pod.blocker:
-            waits = rolling and obstacle.reason == "Unschedulable"
-            hint = "; spec.updateStrategy: Replace needs no room for a spare pod" if waits else ""
-            yield replace(obstacle, message=obstacle.message + hint)
-    for pod in pods:
-        if pod.name in fleet.retiring:
-            seats = [places[pod.name] for places in plan.assignments.values() if pod.name in places]
-            leaving = sum(seat.leaving for seat in seats)
-            message = (
-                f"the pod {pod.name} is being emptied: {len(seats) - leaving} of its models wait for a copy "
-                f"elsewhere, and {leaving} for their clients to reconnect"
-            )
-            yield Blocker("RollingOut" if rolling else "Shrinking", message)
+def _memory(spec: PoolSpec, plan: PoolPlan) -> Memory:
+    pods = pod_usage(spec, plan.pods, plan.models.assignments)
+    return Memory(
+        capacity=quantity(spec.offered * (len(pods) - len(plan.pods.draining))),
+        used=quantity(sum(pod.used for pod in pods)),
+        reserved=quantity(sum(pod.reserved for pod in pods)),
+        largest_fit=quantity(max((pod.largest_fit for pod in pods if pod.rank is not None), default=0)),
+    )
+
+
+def _blockers(observed: ObservedPool, plan: PoolPlan, previous: Status) -> Iterator[Blocker]:
+    """Yield all that keeps the pool from being Ready, causes before their effects."""
+    rolling, retiring = plan.pods.rolling, plan.pods.retiring
+    starting = "RollingOut" if rolling else "Starting"
+    staying = [pod for pod in observed.pods if pod.name not in retiring]
+    for blocker in filter(None, (pod.pod.blocker or pod.unapplied for pod in staying)):
+        lacks_spare = rolling and blocker.reason == "Unschedulable"
+        hint = "; spec.updateStrategy: Replace needs no room for a spare pod" if lacks_spare else ""
+        yield replace(blocker, message=blocker.message + hint)
+    for manifest in observed.rejected:
+        # Each such pod is soon replaced by another, so the wait is counted from when the pool was last Ready.
+        ready = previous.condition(READY)
+        since = (
+            datetime.fromisoformat(ready.last_transition_time) if ready and ready.status != "True" else None
+        )
+        why = manifest["status"].get("message") or manifest["status"]["phase"]
+        yield Blocker(starting, f"the pod {manifest['metadata']['name']} ended at once: {why}", since)
+    if plan.drain_blocker:
+        yield plan.drain_blocker
+    for name in sorted(retiring):
+        leaving = [by_pod[name].leaving for by_pod in plan.models.assignments.values() if name in by_pod]
+        message = (
+            f"the pod {name} is being drained: {leaving.count(False)} of its models wait for a copy "
+            f"elsewhere, and {leaving.count(True)} for their clients to reconnect"
+        )
+        yield Blocker(drain_reason(plan.pods), message)
     for pod in staying:
         if not pod.pod.ready:
-            doing = (
-                "is bringing its models back"
-                if any(seat.active_revision for seat in pod.assignments.values())
-                else "is starting"
-            )
-            yield Blocker(
-                "RollingOut" if rolling else "Starting", f"the pod {pod.name} {doing}", pod.pod.unready_since
-            )
-    if fleet.missing or rolling:
-        yield Blocker("RollingOut" if rolling else "Starting", "pods are being made")
+            has_served = any(assignment.active_revision for assignment in pod.assignments.values())
+            doing = "is reloading its models" if has_served else "is starting"
+            yield Blocker(starting, f"the pod {pod.name} {doing}", pod.pod.unready_since)
+    if plan.pods.missing or rolling:
+        yield Blocker(starting, "pods are being created")

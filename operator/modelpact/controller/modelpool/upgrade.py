@@ -1,39 +1,34 @@
-"""An agent upgrade of a pool: each turn marks one pod, which is replaced like any outdated one. No I/O."""
+"""Upgrading a pool's agents. Each turn marks one pod, which is then replaced like an outdated one. No I/O."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
-from modelpact.api.operation import UpdateStrategy
-from modelpact.api.pool import PoolSpec
+from modelpact.agentapi.record import AgentUpgrade
 from modelpact.controller.modelpool.observation import PoolPod
+from modelpact.controller.modelpool.pool_plan import PoolPlan
 from modelpact.controller.upgrades.progress import UpgradePolicy, UpgradeState, UpgradeStep, next_step
 from modelpact.render.pool import pool_revision
 
 
-def with_mark(
-    spec: PoolSpec, pods: Sequence[PoolPod], policy: UpgradePolicy | None, granted: bool, now: datetime
-) -> tuple[tuple[PoolPod, ...], UpgradeStep]:
-    """The pods, of which at most one is marked."""
-    current = [each for each in pods if each.pod.revision == pool_revision(spec)]
-    outdated = [each for each in current if policy and each.pod.agent != policy.image]
-    marked = next((each for each in current if each.upgrade), None)
-    situation = UpgradeState(
+def plan_upgrade(
+    pods: Sequence[PoolPod], plan: PoolPlan, policy: UpgradePolicy | None, granted: bool, now: datetime
+) -> tuple[UpgradeStep, dict[str, AgentUpgrade | None]]:
+    """Return the upgrade's next step, and the marks that must change, by pod. At most one pod has a mark."""
+    if (spec := plan.spec) is None:
+        return UpgradeStep(), {}
+    revision = pool_revision(spec)
+    current = [pod for pod in pods if pod.pod.revision == revision]
+    outdated = [pod for pod in current if policy and pod.pod.agent != policy.image]
+    marked = next((pod for pod in current if pod.upgrade), None)
+    state = UpgradeState(
         marked.upgrade if marked else None,
-        [each.pod for each in pods],
+        [pod.pod for pod in pods],
         outdated=bool(outdated),
-        settled=spec.replicas == sum(each.pod.ready for each in current) == len(pods),
-        proven=sum(each.pod.ready for each in current if each is not marked) >= spec.replicas,
+        settled=spec.replicas == sum(pod.pod.ready for pod in current) == len(pods),
+        proven=sum(pod.pod.ready for pod in current if pod is not marked) >= spec.replicas,
+        draining=bool(plan.pods.retiring),
+        drain_blocker=plan.drain_blocker,
     )
-    step = next_step(situation, policy, granted, now)
-    chosen = marked or next(iter(outdated), None)
-    return tuple(replace(each, upgrade=step.upgrade if each is chosen else None) for each in pods), step
-
-
-def as_rollout(spec: PoolSpec, pods: Sequence[PoolPod]) -> tuple[UpdateStrategy, tuple[PoolPod, ...]]:
-    """The marked pod belongs to no revision, and goes only after its successor, whatever the strategy."""
-    going = [each.name for each in pods if each.upgrade and each.upgrade.failure is None]
-    seen = (
-        replace(each, pod=replace(each.pod, revision="")) if each.name in going else each for each in pods
-    )
-    return UpdateStrategy.SURGE if going else spec.update_strategy, tuple(seen)
+    step, chosen = next_step(state, policy, granted, now), marked or next(iter(outdated), None)
+    marks = ((pod, step.upgrade if pod is chosen else None) for pod in pods)
+    return step, {pod.name: mark for pod, mark in marks if mark != pod.upgrade}

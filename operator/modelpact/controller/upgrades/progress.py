@@ -1,4 +1,4 @@
-"""One resource's way to a new agent: a turn, a trial in one extra pod, and then the rest. No I/O."""
+"""The steps of one resource's agent upgrade: wait for a turn, try one extra pod, replace the rest. No I/O."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,26 +7,31 @@ from enum import Enum, auto
 
 from modelpact.agentapi.record import AgentUpgrade
 from modelpact.controller.pods import Pod, agent_blocker
-from modelpact.kube.blockers import STALL_TIMEOUT
+from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
 from modelpact.kube.conditions import ConditionValue
 
 AGENT_CURRENT = "AgentCurrent"
-# How often an upgrade that is under way is looked at.
+# Seconds between reconciles while an upgrade is under way.
 UPGRADE_POLL = 2.0
-# An agent that has answered within this is taken to be at work still.
-_LATELY = timedelta(seconds=30)
+# An agent that has answered within this is taken to be still working.
+_RECENTLY = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
 class UpgradePolicy:
+    """The agent image to move to, and how fast. It comes from the operator's flags."""
+
     image: str
     at_once: int = 1
     # From one start to the next.
     pause: timedelta = timedelta(minutes=1)
+    # How long a new pod may be stuck.
     patience: timedelta = STALL_TIMEOUT
 
 
 class UpgradeNeed(Enum):
+    """Whether a resource waits for a turn, or has one."""
+
     NONE = auto()
     WAITING = auto()
     UNDER_WAY = auto()
@@ -34,6 +39,8 @@ class UpgradeNeed(Enum):
 
 @dataclass(frozen=True)
 class UpgradeState:
+    """What a reconciler has observed of a resource's upgrade."""
+
     # As it is stored.
     upgrade: AgentUpgrade | None
     pods: Sequence[Pod]
@@ -43,10 +50,15 @@ class UpgradeState:
     settled: bool
     # A pod that the upgrade made is ready.
     proven: bool
+    # In a pool, models move only after the new pod is ready: whether they are to, and why they cannot.
+    draining: bool = False
+    drain_blocker: Blocker | None = None
 
 
 @dataclass(frozen=True)
 class UpgradeStep:
+    """The upgrade to store, what to tell the limiter, and the AgentCurrent condition."""
+
     upgrade: AgentUpgrade | None = None
     need: UpgradeNeed = UpgradeNeed.NONE
     claim: ConditionValue | None = None
@@ -56,78 +68,68 @@ class UpgradeStep:
         return {AGENT_CURRENT: self.claim} if self.claim else {}
 
 
-def next_step(
-    situation: UpgradeState, policy: UpgradePolicy | None, granted: bool, now: datetime
-) -> UpgradeStep:
-    """With no policy nothing starts, and a trial is taken back."""
-    upgrade = situation.upgrade
+def next_step(state: UpgradeState, policy: UpgradePolicy | None, granted: bool, now: datetime) -> UpgradeStep:
+    """Advance an upgrade. With no policy none starts, and one that is not yet proven is rolled back."""
+    upgrade = state.upgrade
     if upgrade and upgrade.proven:
-        return _finishing(upgrade, situation.pods, policy, now)
-    if policy is None:
+        return _finish(upgrade, state, policy.patience if policy else STALL_TIMEOUT, now)
+    if policy and upgrade and upgrade.image == policy.image:
+        return _try_first_pod(upgrade, state, policy.patience, now)
+    if policy is None or not state.outdated:
         return UpgradeStep()
-    if upgrade and upgrade.image == policy.image:
-        return _tried(upgrade, situation, policy, now)
-    if not situation.outdated:
-        return UpgradeStep()
-    if not situation.settled:
+    if not state.settled:
         message = f"it gets the agent {policy.image} once it has pods, and they all serve its current spec"
-        return UpgradeStep(claim=ConditionValue(False, "UpgradePending", message))
+        return _step(None, UpgradeNeed.NONE, "UpgradePending", message)
     if not granted:
-        return UpgradeStep(
-            None,
-            UpgradeNeed.WAITING,
-            ConditionValue(False, "UpgradePending", f"it waits its turn for {policy.image}"),
-        )
+        return _step(None, UpgradeNeed.WAITING, "UpgradePending", f"it waits its turn for {policy.image}")
     return _under_way(AgentUpgrade(image=policy.image, since=now))
 
 
-def _tried(
-    upgrade: AgentUpgrade, situation: UpgradeState, policy: UpgradePolicy, now: datetime
+def _try_first_pod(
+    upgrade: AgentUpgrade, state: UpgradeState, patience: timedelta, now: datetime
 ) -> UpgradeStep:
+    """Wait for the first pod with the new agent, and roll back if it is stuck."""
     if upgrade.failure is None:
-        if situation.proven:
+        if state.proven:
             return _under_way(upgrade.replace(proven=True, since=now))
-        waiting = [pod for pod in situation.pods if pod.agent == upgrade.image and not pod.ready]
-        if now - upgrade.since <= policy.patience or any(_is_at_work(pod, now) for pod in waiting):
+        unready = [pod for pod in state.pods if pod.agent == upgrade.image and not pod.ready]
+        if now - upgrade.since <= patience or any(_is_working(pod, now) for pod in unready):
             return _under_way(upgrade)
-        upgrade = upgrade.replace(failure=_trouble(waiting)[:1024])
+        upgrade = upgrade.replace(failure=_cause(unready)[:1024])
     message = (
-        f"the agent {upgrade.image} was taken back, and the earlier one goes on serving: {upgrade.failure}. "
-        "Once that is mended, turn the upgrade off and on again"
+        f"the upgrade to {upgrade.image} was rolled back, and the earlier agent goes on serving: "
+        f"{upgrade.failure}. After fixing it, turn the upgrade off and on again"
     )
-    return UpgradeStep(upgrade, claim=ConditionValue(False, "UpgradeFailed", message))
+    return _step(upgrade, UpgradeNeed.NONE, "UpgradeFailed", message)
 
 
-def _finishing(
-    upgrade: AgentUpgrade, pods: Sequence[Pod], policy: UpgradePolicy | None, now: datetime
-) -> UpgradeStep:
-    """A rollout that has stopped getting anywhere does not keep the others waiting."""
-    latest = max([upgrade.since, *(pod.created for pod in pods)])
-    is_moving = now - latest <= (policy.patience if policy else STALL_TIMEOUT)
-    if is_moving or any(_is_at_work(pod, now) for pod in pods if not pod.ready):
+def _finish(upgrade: AgentUpgrade, state: UpgradeState, patience: timedelta, now: datetime) -> UpgradeStep:
+    """Wait for the other pods. An upgrade that makes no progress gives up its turn, so that others go on."""
+    last_progress = max([upgrade.since, *(pod.created for pod in state.pods)])
+    unready = [pod for pod in state.pods if not pod.ready]
+    is_working = (state.draining and not state.drain_blocker) or any(_is_working(pod, now) for pod in unready)
+    if is_working or now - last_progress <= patience:
         return _under_way(upgrade)
-    why = _trouble([pod for pod in pods if not pod.ready])
-    return UpgradeStep(
-        upgrade, claim=ConditionValue(False, "UpgradeStalled", f"not every pod has {upgrade.image}: {why}")
-    )
+    cause = state.drain_blocker.message if state.drain_blocker else _cause(unready)
+    return _step(upgrade, UpgradeNeed.NONE, "UpgradeStalled", f"not every pod has {upgrade.image}: {cause}")
 
 
 def _under_way(upgrade: AgentUpgrade) -> UpgradeStep:
-    return UpgradeStep(
-        upgrade,
-        UpgradeNeed.UNDER_WAY,
-        ConditionValue(False, "Upgrading", f"its pods are moving to {upgrade.image}"),
-    )
+    return _step(upgrade, UpgradeNeed.UNDER_WAY, "Upgrading", f"its pods are moving to {upgrade.image}")
 
 
-def _is_at_work(pod: Pod, now: datetime) -> bool:
-    """A large model may take longer to load than anyone's patience."""
-    answers = pod.last_seen is not None and now - pod.last_seen < _LATELY
+def _step(upgrade: AgentUpgrade | None, need: UpgradeNeed, reason: str, message: str) -> UpgradeStep:
+    return UpgradeStep(upgrade, need, ConditionValue(False, reason, message))
+
+
+def _is_working(pod: Pod, now: datetime) -> bool:
+    """Return True if the pod's agent answers and reports no blocker. A load may take a long time."""
+    answers = pod.last_seen is not None and now - pod.last_seen < _RECENTLY
     return answers and not (pod.blocker or agent_blocker(pod))
 
 
-def _trouble(pods: Sequence[Pod]) -> str:
-    if not pods:
-        return "no pod was made, or none could be emptied; see the Events of the namespace"
-    obstacle = next(filter(None, (pod.blocker or agent_blocker(pod) for pod in pods)), None)
-    return obstacle.message if obstacle else f"the pod {pods[0].name} did not become ready"
+def _cause(unready: Sequence[Pod]) -> str:
+    if not unready:
+        return "the replacement pod was not created, or the old pod could not be drained; see the Events"
+    blocker = next(filter(None, (pod.blocker or agent_blocker(pod) for pod in unready)), None)
+    return blocker.message if blocker else f"the pod {unready[0].name} did not become ready"

@@ -1,0 +1,140 @@
+"""Writing one pool's children: its ConfigMaps, its pods and their labels, and its disruption budget."""
+
+import secrets
+from collections.abc import Mapping, Set
+from datetime import UTC, datetime
+
+from modelpact.agentapi.assignments import Assignment, PodAssignments
+from modelpact.agentapi.record import AgentUpgrade
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import SERVES_PREFIX
+from modelpact.api.pool import PoolSpec
+from modelpact.api.schema import Json
+from modelpact.controller.companions import BUDGET
+from modelpact.controller.modelpool.fallback import defaults_for, fallback_config_map, update_blocker
+from modelpact.controller.modelpool.names import owner_config_maps
+from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
+from modelpact.controller.modelpool.pod_plan import stuck_pods
+from modelpact.controller.modelpool.pool_plan import PoolPlan
+from modelpact.controller.pod_patches import UPGRADE_ANNOTATION, MountRefresher, mark
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.children import BlockedError, Children
+from modelpact.kube.client import Api
+from modelpact.kube.kinds import CONFIG_MAP, POD
+from modelpact.render.assignments import assignments_hash, pages
+from modelpact.render.defaults import Defaults
+from modelpact.render.pool import budget_name, pool_budget, pool_pod
+
+
+class PoolWriter:
+    """Applies plans to one pool. Its state is a cache, rebuilt from the cluster after a restart."""
+
+    def __init__(self, api: Api, pool: Metadata, defaults: Defaults) -> None:
+        self._api, self.pool, self._defaults, self._children = api, pool, defaults, Children(api, pool)
+        self.mounts = MountRefresher(api, pool.namespace)
+        # To restore if somebody deletes or edits their ConfigMaps: by pod, and by served name.
+        self.assignments: dict[str, PodAssignments] = {}
+        self.owners: Mapping[str, str] | None = None
+        # Why the API server refused the last plan.
+        self.refusal: Blocker | None = None
+        # A refused pod is tried again under the same name, or the status that quotes it would never settle.
+        self._refused_suffix: str | None = None
+        # When a pod's assignments or labels last changed.
+        self.changed_at = datetime.now(UTC)
+
+    async def mark_upgrade(self, observed: ObservedPool, marks: Mapping[str, AgentUpgrade | None]) -> None:
+        """Store these upgrades on their pods, or remove them."""
+        for pod, upgrade in marks.items():
+            text = upgrade.model_dump_json(exclude_none=True) if upgrade else None
+            await mark(self._api, observed.pod_manifests[pod], annotations={UPGRADE_ANNOTATION: text})
+
+    async def apply(
+        self, observed: ObservedPool, plan: PoolPlan, known: Set[str], files: Mapping[str, str], now: datetime
+    ) -> Blocker | None:
+        """Write the plan, and return what blocks it.
+
+        `known` are the members whose requests are known, and `files` their model manifests by file name.
+        """
+        if plan.spec is None:
+            return plan.spec_blocker
+        try:
+            await self._write_config_maps(observed, plan, known, files, now)
+            await self._write_pods(observed, plan, plan.spec)
+            await self._write_budget(plan.spec, stuck_pods(plan.spec, observed.pods, now))
+            self.refusal = None
+        except BlockedError as error:
+            self.refusal = error.blocker
+        return update_blocker(plan.fallback, observed.pods, self.refusal or plan.spec_blocker)
+
+    async def _write_config_maps(
+        self, observed: ObservedPool, plan: PoolPlan, known: Set[str], files: Mapping[str, str], now: datetime
+    ) -> None:
+        pool, by_pod, unwanted = self.pool, plan.models.by_pod(), dict(observed.config_maps)
+
+        async def write(*config_maps: Json) -> None:
+            for desired in config_maps:
+                await self._children.apply(
+                    CONFIG_MAP, desired, unwanted.pop(desired["metadata"]["name"], None)
+                )
+
+        # Owners go first: no pod is given a name that the next operator could give to another member.
+        await write(*owner_config_maps(pool, plan.models.owners))
+        self.owners = plan.models.owners
+        self.assignments = {
+            pod.name: PodAssignments(assignments=dict(pod.assignments)) for pod in observed.pods
+        }
+        self.mounts.keep_only(self.assignments)
+        assigned = (assignment for pod in by_pod.values() for assignment in pod.values())
+        if not all(file in files for assignment in assigned for file in assignment.manifests):
+            files = {**observed.manifest_files(), **files}
+        for pod in observed.pods:
+            # Labels go first: no agent is told to unload a model that a Service still selects its pod for.
+            if labels := label_changes(pool.name, pod, by_pod[pod.name], known):
+                await mark(self._api, observed.pod_manifests[pod.name], labels=labels)
+            assignments = PodAssignments(assignments=by_pod[pod.name])
+            await write(*pages(pool, pod.name, assignments, files))
+            if labels or assignments != self.assignments[pod.name]:
+                self.assignments[pod.name], self.changed_at = assignments, now
+            if pod.report:
+                await self.mounts.refresh(
+                    pod.name, assignments_hash(assignments), pod.report.config_hash, now
+                )
+        if plan.fallback:
+            await write(fallback_config_map(pool, plan.fallback))
+        for config_map in unwanted.values():
+            await self._children.delete(CONFIG_MAP, config_map)
+
+    async def _write_pods(self, observed: ObservedPool, plan: PoolPlan, spec: PoolSpec) -> None:
+        for pod in observed.pods:
+            # It was empty before this reconcile, so it has no client to wait for.
+            if pod.name in plan.pods.retiring and not pod.assignments and not pod.labelled:
+                await self._children.delete(POD, observed.pod_manifests[pod.name], grace=1)
+        for manifest in observed.expired:
+            await self._children.delete(POD, manifest)
+        defaults = defaults_for(spec, observed.pods, plan.fallback, self._defaults)
+        for _ in range(plan.pods.missing - len(observed.rejected)):
+            suffix, self._refused_suffix = self._refused_suffix or secrets.token_hex(3), None
+            try:
+                await self._children.apply(POD, pool_pod(self.pool, spec, suffix, defaults), None)
+            except BlockedError:
+                self._refused_suffix = suffix
+                raise
+
+    async def _write_budget(self, spec: PoolSpec, stuck: int) -> None:
+        live = await self._api.find(BUDGET.path(self.pool.namespace, budget_name(self.pool.name)))
+        if spec.disruption_budget.enabled:
+            await self._children.apply(BUDGET, pool_budget(self.pool, spec, stuck), live)
+        elif live:
+            await self._children.delete(BUDGET, live)
+
+
+def label_changes(
+    pool: str, pod: PoolPod, assignments: Mapping[str, Assignment], known: Set[str]
+) -> dict[str, str | None]:
+    """Return the labels to set or remove, so that each member's Service selects the pod only if it serves."""
+    staying = ((member, assignment) for member, assignment in assignments.items() if not assignment.leaving)
+    wanted = {member for member, assignment in staying if pod.has_loaded(member, assignment.uid)}
+    # A member whose request is not known gains no label. The last operator may have removed it on purpose,
+    # and died before it marked the copy as leaving.
+    wanted &= known | pod.labelled
+    return {SERVES_PREFIX + member: pool if member in wanted else None for member in wanted ^ pod.labelled}
