@@ -109,10 +109,12 @@ class Sandbox(Cluster):
         super().__init__(folder / "kubeconfig", folder / "bin/kubectl", "127.0.0.1")
         self.folder, self._guard = folder, guard
         self.operator = None
+        # More variables for the operators that are started from now on.
+        self.operator_environment = {}
 
     def launch_operator(self, kubeconfig, address, *flags):
         command = [sys.executable, "-m", "modelpact", "operator", "--health-address", address, *flags]
-        environment = os.environ | {"KUBECONFIG": str(kubeconfig)}
+        environment = os.environ | self.operator_environment | {"KUBECONFIG": str(kubeconfig)}
         with (self.folder / "logs/operator.log").open("ab") as log:
             process = subprocess.Popen(
                 command, env=environment, stdout=log, stderr=log, start_new_session=True
@@ -143,9 +145,12 @@ class Sandbox(Cluster):
         finally:
             self.start_operator()
 
+    def pid(self, pod, container):
+        (status,) = (status for status in pod["status"]["containerStatuses"] if status["name"] == container)
+        return int(status["containerID"].removeprefix("process://"))
+
     def kill(self, pod, container):
-        (status,) = (each for each in pod["status"]["containerStatuses"] if each["name"] == container)
-        os.kill(int(status["containerID"].removeprefix("process://")), signal.SIGKILL)
+        os.kill(self.pid(pod, container), signal.SIGKILL)
 
     def restart_api_server(self):
         """The sandbox's supervisor starts it again. Returns once it is ready."""
