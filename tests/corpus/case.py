@@ -1,0 +1,51 @@
+"""What a case of the corpus is, and how the cases are found.
+
+To add one, write a function under `@passes` or `@fails(CODE)` in any file in `cases/`. It writes a model's files
+into the folder that it is given, and returns the resource's spec. Its docstring says why it gets that verdict.
+"""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+
+@dataclass(frozen=True)
+class Case:
+    build: Callable[[Path], dict]
+    verdict: str
+    # The first Error violation must be one of these. With none, there must be no Error.
+    codes: tuple[str, ...] = ()
+
+    @property
+    def name(self):
+        return self.build.__name__.replace("_", "-")
+
+    def write(self, folder):
+        """Write `resource.yaml` and `model/` into the folder."""
+        (folder / "model").mkdir(parents=True)
+        spec = self.build(folder / "model")
+        spec["model"] = {"uri": f"s3://models/{self.name}/", **spec.get("model", {})}
+        resource = {
+            "apiVersion": "modelpact.dev/v1alpha1",
+            "kind": "ModelDeployment",
+            "metadata": {"name": self.name},
+            "spec": spec,
+        }
+        (folder / "resource.yaml").write_text(yaml.safe_dump(resource, sort_keys=False))
+
+
+def passes(build):
+    return Case(build, "Pass")
+
+
+def fails(code, *other_codes):
+    return lambda build: Case(build, "Fail", (code, *other_codes))
+
+
+def all_cases():
+    paths = sorted(Path(__file__).parent.glob("cases/*.py"))
+    modules = [importlib.import_module(f"tests.corpus.cases.{path.stem}") for path in paths]
+    return [value for module in modules for value in vars(module).values() if isinstance(value, Case)]
