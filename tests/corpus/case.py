@@ -1,7 +1,8 @@
 """What a case of the corpus is, and how the cases are found.
 
-To add one, write a function under `@passes` or `@fails(CODE)` in any file in `cases/`. It writes a model's files
-into the folder that it is given, and returns the resource's spec. Its docstring says why it gets that verdict.
+To add one, write a function under `@passes` or `@fails(CODE)` in any file in `cases/`. It writes a model's
+files into the folder that it is given, and returns the resource's spec. Its docstring says why it gets that
+verdict.
 """
 
 import importlib
