@@ -5,6 +5,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.chaos.runs import LONG
 from tests.scenarios.cluster import Installed, sandbox
 from tests.scenarios.invariants import watched
 from tests.scenarios.tenant import Tenant
@@ -12,6 +13,12 @@ from tests.servers.s3 import s3_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not LONG and (left_out := [item for item in items if item.get_closest_marker("long")]):
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=left_out)
 
 
 @pytest.fixture(scope="session")

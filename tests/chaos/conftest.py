@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.chaos.operators import relayed
-from tests.chaos.runs import LONG, SEED
+from tests.chaos.runs import SEED
 from tests.chaos.subject import Subject
 from tests.scenarios.invariants import watched
 from tests.scenarios.pools import Pool
@@ -14,12 +14,6 @@ from tests.scenarios.tenant import Tenant
 
 # It warns of every call that is made while the API server is away.
 logging.getLogger("urllib3").setLevel(logging.ERROR)
-
-
-def pytest_collection_modifyitems(config, items):
-    if not LONG and (left_out := [item for item in items if item.get_closest_marker("long")]):
-        items[:] = [item for item in items if item not in left_out]
-        config.hook.pytest_deselected(items=left_out)
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ def target(request, cluster):
     return {"pool": {"name": "shared"}}
 
 
-@pytest.fixture(params=[False, True], ids=["steady", "restarting"])
+@pytest.fixture(params=[False, pytest.param(True, marks=pytest.mark.long)], ids=["steady", "restarting"])
 def with_and_without_restarts(request, cluster):
-    """Run the test a second time, with an operator that is killed after each of its writes."""
+    """In the long run, repeat the test with an operator that is killed after each of its writes."""
     cluster.restarts_after_writes = request.param

@@ -1,5 +1,7 @@
 """Moving running models to the agent of a new operator."""
 
+from datetime import timedelta
+
 import pytest
 
 from modelpact.controller.upgrades.progress import UpgradePolicy
@@ -10,7 +12,8 @@ A, NEW = model_uri("a"), "modelpact:new"
 
 
 def upgrade_to(cluster, image):
-    cluster.restart_operator(defaults=Defaults(agent_image=image), agent_upgrade=UpgradePolicy(image))
+    policy = UpgradePolicy(image, pause=timedelta(seconds=5), patience=timedelta(minutes=1))
+    cluster.restart_operator(defaults=Defaults(agent_image=image), agent_upgrade=policy)
 
 
 def agents(pods):
@@ -41,7 +44,7 @@ def test_one_resource_is_upgraded_at_a_time(cluster):
         assert sum(len(agents(cluster.pods(name))) > 1 for name in ("one", "two")) <= 1
 
     for name in ("one", "two"):
-        cluster.deploy(name, model_uri(name, load_seconds=90))
+        cluster.deploy(name, model_uri(name, load_seconds=15))
     for name in ("one", "two"):
         cluster.wait_for(name)
     cluster.invariants.append(has_one_upgrade_at_most)
@@ -55,8 +58,6 @@ def test_an_agent_that_cannot_start_is_rolled_back(cluster):
     pods = cluster.pods("model")
     cluster.keep_asking("model", A)
     upgrade_to(cluster, "missing:1")
-    cluster.wait(
-        lambda: cluster.condition("model", "AgentCurrent").get("reason") == "UpgradeFailed", minutes=13
-    )
+    cluster.wait(lambda: cluster.condition("model", "AgentCurrent").get("reason") == "UpgradeFailed")
     cluster.run(30)
     assert (cluster.pods("model"), cluster.state("model")[0]) == (pods, "Ready")

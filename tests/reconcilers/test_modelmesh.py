@@ -62,9 +62,9 @@ def test_a_first_revision_that_is_refused_is_cleared_away(cluster):
     assert (cluster.codes("model"), cluster.storage.verifications[BAD]) == (["BatchCrosstalk"], 1)
 
 
-@restarts_too
-@staged_or_not
-def test_a_refused_update_never_answers_and_a_good_one_takes_over(cluster, mesh, settings):
+@pytest.mark.parametrize(("settings", "is_restarted"), [(STAGED, False), (STAGED, True), (UNSTAGED, False)])
+def test_a_refused_update_never_answers_and_a_good_one_takes_over(cluster, mesh, settings, is_restarted):
+    cluster.restarts_after_writes = is_restarted
     stable = serve(cluster, A, settings)
     keep_asking(cluster, mesh, A, B)
 

@@ -49,8 +49,9 @@ def test_a_first_revision_that_is_refused_gets_no_traffic_and_no_pods(cluster, t
     assert cluster.storage.verifications[BAD] == 1
 
 
-@restarts_too
-def test_a_refused_update_is_rolled_back_and_a_good_one_takes_over(cluster, target):
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_refused_update_is_rolled_back_and_a_good_one_takes_over(cluster, target, is_restarted):
+    cluster.restarts_after_writes = is_restarted
     stable = serve(cluster, A, replicas=2, **target)
     pods = names(cluster.endpoints("model"))
     cluster.keep_asking("model", A, B)
