@@ -5,7 +5,7 @@ READY := .venv/.installed
 # The tests start Python hundreds of times, and conda-forge's bytecode for NumPy and PyTorch is stale.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test chaos public e2e bench image lint format generate clean
+.PHONY: help demo test chaos public e2e bench image lint format generate lock clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
@@ -53,6 +53,11 @@ format: $(READY) ## Format the code
 
 generate: $(READY) ## Write the CRDs and the other generated files
 	$(BIN)/python -m tests.generated
+
+lock: $(READY) ## Write requirements.lock from pyproject.toml; LOCK_FLAGS=--upgrade takes newer versions
+	$(BIN)/pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version=3.11 \
+		--no-header --no-annotate --output-file=requirements.lock $(LOCK_FLAGS)
 
 clean: ## Remove the virtual environment
 	rm -rf .venv
