@@ -46,7 +46,7 @@ class EndpointProbeResult:
 
 @dataclass(frozen=True)
 class _ResolvedEndpoint:
-    route: Route
+    resolved: Route
     protocol: Protocol
     secure: bool
     path: str = ""
@@ -56,8 +56,8 @@ class _ResolvedEndpoint:
 class EndpointProber:
     """Resolves an endpoint, reads its credentials, and verifies its server."""
 
-    def __init__(self, api: Api, kinds: OptionalKinds, router: Router, prober: Prober) -> None:
-        self._api, self._kinds, self._router, self._prober = api, kinds, router, prober
+    def __init__(self, api: Api, kinds: OptionalKinds, resolver: Router, prober: Prober) -> None:
+        self._api, self._kinds, self._resolver, self._prober = api, kinds, resolver, prober
 
     async def probe(self, key: Key, request: EndpointProbeRequest) -> EndpointProbeResult:
         """Probe the server. One that may not or cannot be reached gives a blocker, and no violation."""
@@ -71,11 +71,11 @@ class EndpointProber:
             scheme = "grpc" if found.protocol.is_grpc else "http"
             scheme += "s" if found.secure or endpoint.tls else ""
             server = ExternalServer(
-                f"{scheme}://{found.route.address}{found.path}",
+                f"{scheme}://{found.resolved.address}{found.path}",
                 found.protocol,
                 request.resource.model_name,
                 endpoint.version or "",
-                await access_to(self._api, key.namespace, found.route, endpoint.tls, endpoint.secret_ref),
+                await access_to(self._api, key.namespace, found.resolved, endpoint.tls, endpoint.secret_ref),
                 behind_mesh=bool(found.published and found.published.on_mesh),
             )
             conclusion = await self._prober.probe(
@@ -87,17 +87,17 @@ class EndpointProber:
             return EndpointProbeResult(blocker=Blocker("BadAddress", str(error), stalls=True))
         except (UnreachableError, MalformedReplyError) as error:
             return EndpointProbeResult(blocker=Blocker("Unreachable", str(error)))
-        return EndpointProbeResult(conclusion, location=found.route.description)
+        return EndpointProbeResult(conclusion, location=found.resolved.description)
 
     async def _resolve(self, namespace: str, endpoint: Endpoint) -> _ResolvedEndpoint:
         if url := endpoint.url:
             parts = urlsplit(url)
             protocol = endpoint.protocol or Protocol.of(url)
-            route = await self._router.to_url(namespace, url)
-            return _ResolvedEndpoint(route, protocol, parts.scheme.endswith("s"), parts.path)
+            resolved = await self._resolver.to_url(namespace, url)
+            return _ResolvedEndpoint(resolved, protocol, parts.scheme.endswith("s"), parts.path)
         if service := endpoint.service_ref:
-            route = await self._router.to_service(namespace, service.name, service.port)
-            return _ResolvedEndpoint(route, endpoint.protocol or Protocol.V2_HTTP, secure=False)
+            resolved = await self._resolver.to_service(namespace, service.name, service.port)
+            return _ResolvedEndpoint(resolved, endpoint.protocol or Protocol.V2_HTTP, secure=False)
         assert endpoint.inference_service_ref, "the schema asks for one of the three"
         return await self._resolve_inference_service(
             namespace, endpoint.inference_service_ref.name, endpoint.protocol
@@ -117,9 +117,9 @@ class EndpointProber:
             state = f" ({published.active})" if published.active else ""
             why = f": {published.message}" if published.message else ""
             raise UnreachableError(f"the InferenceService {name} is not serving{state}{why}")
-        route = await self._router.to_url(namespace, url, published=True)
+        resolved = await self._resolver.to_url(namespace, url, published=True)
         secure = published.is_secure or url.startswith(("https:", "grpcs:"))
-        return _ResolvedEndpoint(route, protocol, secure, published=published)
+        return _ResolvedEndpoint(resolved, protocol, secure, published=published)
 
 
 def _forbid_plaintext(endpoint: Endpoint, published_tls: bool | None = None) -> None:

@@ -27,18 +27,18 @@ _RESERVED_HEADERS = (
 
 
 async def access_to(
-    api: Api, namespace: str, route: Route, tls: Tls | None, headers: Reference | None = None
+    api: Api, namespace: str, resolved: Route, tls: Tls | None, headers: Reference | None = None
 ) -> Access:
     """Read a server's headers and TLS settings. Raises BlockedError if they may not or cannot be used."""
     tls = tls or Tls()
-    sent = await _read_secret(api, namespace, headers.name, route) if headers else {}
-    pems = await _read_secret(api, namespace, tls.secret_ref.name, route) if tls.secret_ref else {}
+    sent = await _read_secret(api, namespace, headers.name, resolved) if headers else {}
+    pems = await _read_secret(api, namespace, tls.secret_ref.name, resolved) if tls.secret_ref else {}
     access = Access(
         headers=_headers(headers.name, sent) if headers else {},
         authority=tls.ca_bundle or pems.get("ca.crt"),
         certificate=pems.get("tls.crt"),
         key=pems.get("tls.key"),
-        host=tls.server_name or route.name,
+        host=tls.server_name or resolved.name,
     )
     if tls.secret_ref and not pems.keys() & {"ca.crt", "tls.crt"}:
         raise _unusable(f"the Secret {tls.secret_ref.name} holds neither ca.crt nor tls.crt and tls.key")
@@ -50,7 +50,7 @@ async def access_to(
     return access
 
 
-async def _read_secret(api: Api, namespace: str, name: str, route: Route) -> dict[str, str]:
+async def _read_secret(api: Api, namespace: str, name: str, resolved: Route) -> dict[str, str]:
     """Return a Secret's data, if it may be sent to this destination."""
     try:
         secret = await api.find(SECRET.path(namespace, name))
@@ -67,11 +67,11 @@ async def _read_secret(api: Api, namespace: str, name: str, route: Route) -> dic
         ) from None
     if secret is None:
         raise _unusable(f"there is no Secret {name}")
-    if route.destination not in _destinations(secret):
+    if resolved.destination not in _destinations(secret):
         raise _unusable(
-            f"the Secret {name} does not say that it may be sent to {route.destination}. If it may: "
+            f"the Secret {name} does not say that it may be sent to {resolved.destination}. If it may: "
             f"kubectl -n {namespace} annotate secret {name} "
-            f"{SEND_TO_ANNOTATION}={shlex.quote(route.destination)}"
+            f"{SEND_TO_ANNOTATION}={shlex.quote(resolved.destination)}"
         )
     data = secret.get("data") or {}
     return {key: base64.b64decode(value).decode(errors="replace") for key, value in data.items()}
