@@ -29,7 +29,7 @@ agentUpgrade:
   atOnce: 1
   # The least time from one start to the next.
   pause: 1m
-  # After this long, a new pod that cannot start is taken back, and the next resource has its turn.
+  # After this long, a new pod that cannot start is removed, and the next resource's upgrade starts.
   patience: 10m
 
 endpoints:

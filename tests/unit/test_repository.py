@@ -2,9 +2,10 @@ import re
 
 import pytest
 
+from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from tests.generated import FILES, ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/README.md")])
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -20,10 +21,14 @@ def test_the_lock_file_holds_no_address():
     assert "://" not in (ROOT / "requirements.lock").read_text()
 
 
+def test_the_manual_states_the_default_triton_image_once():
+    assert [page.name for page in PAGES if DEFAULT_TRITON_IMAGE in page.read_text()] == ["install.md"]
+
+
 def anchors(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
     headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
-    return {re.sub(r"[^\w\- ]", "", each).lower().replace(" ", "-") for each in headings}
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
