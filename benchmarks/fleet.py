@@ -10,11 +10,11 @@ from benchmarks import machine
 from benchmarks.figures import AtMost, Figure, Under, alternate
 from benchmarks.thousand.plane import NAMESPACE, plane_with
 from modelpact.api.deployment import ModelDeployment
-from modelpact.controller.companions import BUDGET
+from modelpact.controller.optional_children import BUDGET
 from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
 from modelpact.render.children import children
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import config_map, spec_hash, undecided
+from modelpact.render.record import config_map, new_record, spec_hash
 
 FEW, MANY, ROUNDS = 100, 1000, 3
 
@@ -28,7 +28,7 @@ class Run:
 
 def children_of(manifest):
     resource = ModelDeployment.model_validate(manifest | {"status": {}})
-    stored = undecided(resource, spec_hash(resource.spec), 1, {}, Defaults())
+    stored = new_record(resource, spec_hash(resource.spec), 1, {}, Defaults())
     return [config_map(resource.metadata, stored), *children(resource, stored.record, None)]
 
 

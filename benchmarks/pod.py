@@ -14,9 +14,9 @@ from modelpact.agentapi.record import RECORD_KEY, State
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import AGENT_PORT
-from modelpact.controller.deployments.verdicts import concluded
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import StoredRecord, undecided
+from modelpact.render.record import StoredRecord, new_record
+from modelpact.revisions.verdicts import concluded
 from modelpact.sandbox import addresses, layout
 from modelpact.sandbox.node.translation import Translation, expand
 from modelpact.sandbox.warden import warden
@@ -43,7 +43,7 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
     """Fetched from S3, examined, admitted and ready, with the arguments that the operator gives a pod."""
     manifest = minilm.manifest(uri="s3://models/model.onnx")
     manifest["spec"]["verification"] = {"interval": interval}
-    stored = undecided(ModelDeployment.model_validate(manifest), "bench", 1, {}, Defaults())
+    stored = new_record(ModelDeployment.model_validate(manifest), "bench", 1, {}, Defaults())
     triton, agent = stored.record.template["spec"]["containers"]
     volumes = {each["name"]: folder / each["name"] for each in stored.record.template["spec"]["volumes"]}
     for volume in volumes.values():

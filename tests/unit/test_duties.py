@@ -10,7 +10,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.probes.results import verification_result
 from modelpact.probes.verification import Conclusion
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import undecided
+from modelpact.render.record import new_record
 from modelpact.render.review import declared_terms
 from tests.models import contract, linear_model, resource
 
@@ -18,7 +18,7 @@ DIGEST = "sha256:" + "0" * 64
 
 
 def record(state=State.UNDECIDED, known=(), **spec):
-    fresh = undecided(resource(**spec), "1234abcd", 1, {}, Defaults()).record
+    fresh = new_record(resource(**spec), "1234abcd", 1, {}, Defaults()).record
     if state is State.UNDECIDED:
         return fresh
     examination = VerificationResult(

@@ -101,7 +101,7 @@ class ModelMeshState(Message):
     # Why ModelMesh did not load earlier stages. Each may reveal the shape of an output.
     load_errors: list[str] = Field([], alias="loadErrors")
     swept: bool = Field(False, alias="swept")
-    # Its digest when it was admitted before, or "" if it had none.
+    # Where format 1 kept Record.admitted_with.
     admitted_with: str | None = Field(None, alias="admittedWith")
     # When the served name was pointed at it, and the record's `served` when a reply last proved that.
     since: str | None = Field(None, alias="since")
@@ -141,7 +141,7 @@ class Record(Message):
     served: int = Field(0, alias="served")
     rolled_out: bool = Field(False, alias="rolledOut")
 
-    # Changes with `verification` and verify-at, and asks for a new examination.
+    # Changes with `verification` and verify-at, and asks for a new verification.
     attempt: str = Field(alias="attempt")
     verify_at: str = Field("", alias="verifyAt")
     state: State = Field(State.UNDECIDED, alias="state")
@@ -149,18 +149,19 @@ class Record(Message):
     digest: Digest | None = Field(None, alias="digest")
     # What the address resolved to for those files.
     source: SourceVersion | None = Field(None, alias="source")
-    # Its digest when it was admitted before, if it is being verified again.
-    admitted_with: Digest | None = Field(None, alias="admittedWith")
+    # If it is being verified again: its digest when it was admitted before, or "" if it had none.
+    admitted_with: str | None = Field(None, alias="admittedWith")
     # Of the files, in bytes. A pool estimates a model's memory from it.
     size: int | None = Field(None, alias="size")
     result: VerificationResult | None = Field(None, alias="examination")
     # The codes that it was admitted with. No later change of policy lets them keep a new pod from serving.
     tolerated: list[str] = Field([], alias="tolerated")
     source_digest: SourceDigest | None = Field(None, alias="reading")
-    # The one pod that examines an admitted revision again. The others are left to their traffic.
+    # The one pod that verifies an admitted revision again. The others are left to their traffic.
     verifier_pod: str | None = Field(None, alias="examiner")
     # Changes when an agent must act. Agents repeat it, which shows whether their mount is up to date.
     config_hash: str = Field("", alias="edition")
+    # The ModelMesh target's own state. The state machine only carries it along.
     mesh: ModelMeshState | None = Field(None, alias="mesh")
     upgrade: AgentUpgrade | None = Field(None, alias="upgrade")
     replacement: Replacement | None = Field(None, alias="replacement")
@@ -190,16 +191,23 @@ class Record(Message):
         return self.source or (SourceVersion(digest=self.digest) if self.digest else None)
 
     @property
+    def last_admitted_digest(self) -> str | None:
+        """The digest that it was last admitted with, "" if it had none, or None if it never was."""
+        if self.state is State.ADMITTED:
+            return self.digest or ""
+        return self.mesh_state.admitted_with if self.admitted_with is None else self.admitted_with
+
+    @property
     def served_version(self) -> int:
         told = self.result.version if self.result else None
         return (self.spec.model.version or 1) if told is None else told
 
     @property
     def is_sequential(self) -> bool:
-        """Whether it is known to serve sequences. Of a format 1 examination, only the config tells."""
-        examination = self.result
-        configs = f"{self.spec.model.config}\n{examination.config if examination else ''}"
-        return bool(self.sequential or (examination and examination.sequential) or has_sequences(configs))
+        """Whether it is known to serve sequences. In a result of format 1, only the config tells."""
+        result = self.result
+        configs = f"{self.spec.model.config}\n{result.config if result else ''}"
+        return bool(self.sequential or (result and result.sequential) or has_sequences(configs))
 
     @property
     def mesh_state(self) -> ModelMeshState:
@@ -236,5 +244,5 @@ class Record(Message):
 
     @property
     def awaits_verdict(self) -> bool:
-        """Its examination does not answer the current spec and verify-at."""
+        """Its result does not answer the current spec and verify-at."""
         return self.needs_verification or self.needs_source_check or self.is_superseded

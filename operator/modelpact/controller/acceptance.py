@@ -1,4 +1,4 @@
-"""What other controllers have made of our autoscalers and routes. No I/O."""
+"""Conditions from the status that other controllers write on our autoscalers and routes. No I/O."""
 
 from collections.abc import Iterable
 
@@ -8,11 +8,11 @@ from modelpact.kube.conditions import ConditionValue
 from modelpact.render.scaling import QUEUE_METRIC
 
 
-def worst(claims: Iterable[ConditionValue]) -> ConditionValue:
-    return min(claims, key=lambda claim: (False, None, True).index(claim.holds))
+def worst(values: Iterable[ConditionValue]) -> ConditionValue:
+    return min(values, key=lambda value: (False, None, True).index(value.holds))
 
 
-def hpa_claim(hpa: Json) -> ConditionValue:
+def hpa_condition(hpa: Json) -> ConditionValue:
     status = hpa.get("status") or {}
     able, active = condition_in(status, "AbleToScale"), condition_in(status, "ScalingActive")
     if able.get("status") == "False":
@@ -31,7 +31,7 @@ def hpa_claim(hpa: Json) -> ConditionValue:
     return ConditionValue(None, "Pending", "the HPA has not read its metric yet")
 
 
-def scaled_object_claim(scaled: Json) -> ConditionValue:
+def scaled_object_condition(scaled: Json) -> ConditionValue:
     ready = condition_in(scaled.get("status") or {}, "Ready")
     if ready.get("status") == "True":
         return ConditionValue(True, "Scaling", "KEDA follows the time that requests wait")
@@ -39,25 +39,25 @@ def scaled_object_claim(scaled: Json) -> ConditionValue:
         return ConditionValue(
             False, "NotScaling", f"KEDA is not scaling: {ready.get('message') or ready.get('reason')}"
         )
-    return ConditionValue(None, "Pending", "KEDA has not taken the ScaledObject up yet; is it running?")
+    return ConditionValue(None, "Pending", "KEDA has not processed the ScaledObject yet; is it running?")
 
 
-def route_claim(route: Json) -> ConditionValue:
-    return worst(_answer(route, parent) for parent in route["spec"]["parentRefs"])
+def route_condition(route: Json) -> ConditionValue:
+    return worst(_gateway_condition(route, parent) for parent in route["spec"]["parentRefs"])
 
 
-def _answer(route: Json, parent: Json) -> ConditionValue:
+def _gateway_condition(route: Json, parent: Json) -> ConditionValue:
     def identity(reference: Json) -> tuple[str | None, ...]:
         namespace = reference.get("namespace") or route["metadata"].get("namespace")
         return namespace, reference["name"], reference.get("sectionName")
 
     gateway, answers = f"the Gateway {parent['name']}", (route.get("status") or {}).get("parents") or ()
-    answer: Json = next((each for each in answers if identity(each["parentRef"]) == identity(parent)), {})
+    answer: Json = next((found for found in answers if identity(found["parentRef"]) == identity(parent)), {})
     accepted, generation = condition_in(answer, "Accepted"), route["metadata"].get("generation")
     if accepted.get("observedGeneration", generation) == generation:
-        for each in (accepted, condition_in(answer, "ResolvedRefs")):
-            if each.get("status") == "False":
-                why = f"{each.get('reason')}: {each.get('message')}"
+        for condition in (accepted, condition_in(answer, "ResolvedRefs")):
+            if condition.get("status") == "False":
+                why = f"{condition.get('reason')}: {condition.get('message')}"
                 return ConditionValue(False, "NotAccepted", f"{gateway} refuses the {route['kind']}: {why}")
         if accepted.get("status") == "True":
             return ConditionValue(True, "Accepted", "every Gateway has accepted its routes")

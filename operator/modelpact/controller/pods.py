@@ -9,27 +9,20 @@ from modelpact.agentapi.report import AgentReport
 from modelpact.api.names import AGENT_ANNOTATION, REVISION_LABEL
 from modelpact.api.scalars import amount
 from modelpact.api.schema import Json, fingerprint
-from modelpact.contract.catalogue import ARTIFACT_DRIFT
 from modelpact.contract.diagnosis import gist
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import advice
+from modelpact.revisions.location import Location
+from modelpact.revisions.replica import Crashes, Replica, reported_blocker
 
 CLAIMS = "claims"
 _NOT_PULLED = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-_ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
-
-
-@dataclass(frozen=True)
-class Crashes:
-    count: int
-    container: str
-    # As in "OOMKilled, exit code 137".
-    how: str
-    log: str
+_STARTING = ("ContainerCreating", "PodInitializing")
 
 
 @dataclass(frozen=True)
 class Pod:
+    """The facts about a pod that decisions need, and its agent's report once that has been read."""
+
     name: str
     revision: str
     created: datetime
@@ -47,10 +40,8 @@ class Pod:
     unschedulable: str | None = None
     # The extended resources that it asks for, and under CLAIMS how many DRA claims.
     devices: Mapping[str, int] = field(default_factory=dict)
-    # Pods with the same value are content with the same nodes.
+    # Pods with the same value can run on the same nodes.
     placement: str = ""
-    # Set where this is one model's copy on a pod of that pool.
-    pool: str | None = None
     # Its agent's image, if it is a pool's or an upgrade made it.
     agent: str | None = None
 
@@ -60,7 +51,7 @@ class Pod:
         created = datetime.fromisoformat(metadata["creationTimestamp"])
         spec, readiness = manifest["spec"], condition_in(status, "Ready")
         ready, scheduled = readiness.get("status") == "True", condition_in(status, "PodScheduled")
-        trouble = None if ready else next(_troubles(status), None)
+        problem = None if ready else next(_problems(status), None)
         return cls(
             name=metadata["name"],
             revision=(metadata.get("labels") or {}).get(REVISION_LABEL, ""),
@@ -68,8 +59,8 @@ class Pod:
             # With the node's network, the address would be the node's, which is not the tenant's to offer.
             address=None if spec.get("hostNetwork") else status.get("podIP"),
             ready=ready,
-            blocker=trouble and Blocker(trouble[0], f"the pod {metadata['name']} {trouble[1]}", created),
-            crashes=max(_crashes(status), key=lambda each: each.count, default=None),
+            blocker=problem and Blocker(problem[0], f"the pod {metadata['name']} {problem[1]}", created),
+            crashes=max(_crashes(status), key=lambda crashes: crashes.count, default=None),
             unready_since=None if ready else _since(readiness, created),
             node=spec.get("nodeName"),
             placed=_since(scheduled, created) if spec.get("nodeName") else None,
@@ -79,6 +70,21 @@ class Pod:
             agent=(metadata.get("annotations") or {}).get(AGENT_ANNOTATION),
         )
 
+    def as_replica(self) -> Replica:
+        """Describe a pod that runs one revision to the state machine."""
+        return Replica(
+            name=self.name,
+            revision=self.revision,
+            location=Location(),
+            ready=self.ready,
+            started=max(self.created, self.placed or self.created),
+            report=self.report,
+            last_seen=self.last_seen,
+            has_address=self.address is not None,
+            blocker=self.blocker,
+            crashes=self.crashes,
+        )
+
 
 def _since(condition: Json, otherwise: datetime) -> datetime:
     changed = condition.get("lastTransitionTime")
@@ -86,8 +92,9 @@ def _since(condition: Json, otherwise: datetime) -> datetime:
 
 
 def _devices(spec: Json) -> dict[str, int]:
-    limits = ((each.get("resources") or {}).get("limits") or {} for each in spec.get("containers") or ())
-    found = {name: amount(count) for each in limits for name, count in each.items() if "/" in name}
+    resources = (container.get("resources") or {} for container in spec.get("containers") or ())
+    limits = (limit for given in resources for limit in (given.get("limits") or {}).items())
+    found = {name: amount(count) for name, count in limits if "/" in name}
     return found | ({CLAIMS: len(spec["resourceClaims"])} if spec.get("resourceClaims") else {})
 
 
@@ -97,16 +104,12 @@ def is_alive(manifest: Json) -> bool:
 
 
 def agent_blocker(pod: Pod) -> Blocker | None:
-    """Why the pod's agent says that it cannot go on."""
-    if not (pod.report and pod.report.blockers):
-        return None
-    first = pod.report.blockers[0]
-    message = f"in the pod {pod.name}, {advice([first])}"
-    return Blocker(first.code, message, pod.created, stalls=first.code == ARTIFACT_DRIFT.name)
+    """Return why the pod's agent says that it cannot go on."""
+    return reported_blocker(pod.name, pod.report, pod.created)
 
 
 def creation_blocker(deployment: Json | None) -> Blocker | None:
-    """A quota or an admission policy stops a pod before it exists."""
+    """Return why a Deployment cannot create a pod, as under a quota or an admission policy."""
     failure = condition_in((deployment or {}).get("status") or {}, "ReplicaFailure")
     if failure.get("status") != "True":
         return None
@@ -117,14 +120,14 @@ def creation_blocker(deployment: Json | None) -> Blocker | None:
 
 
 def condition_in(status: Json, type: str) -> Json:
-    return next((each for each in status.get("conditions") or () if each["type"] == type), {})
+    return next((found for found in status.get("conditions") or () if found["type"] == type), {})
 
 
 def _containers(status: Json) -> list[Json]:
     return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
 
 
-def _troubles(status: Json) -> Iterator[tuple[str, str]]:
+def _problems(status: Json) -> Iterator[tuple[str, str]]:
     if (scheduled := condition_in(status, "PodScheduled")).get("status") == "False":
         yield "Unschedulable", f"cannot be scheduled: {scheduled.get('message') or scheduled.get('reason')}"
     for container in _containers(status):
@@ -134,8 +137,8 @@ def _troubles(status: Json) -> Iterator[tuple[str, str]]:
             yield "ImagePullFailed", f"cannot pull {container['image']}: {detail}"
         elif reason == "CrashLoopBackOff" and (crash := _crash(container)):
             why = f": {gist(crash.log)}" if crash.log else ""
-            yield "CrashLoopBackOff", f"keeps losing its container {crash.container} ({crash.how}){why}"
-        elif reason and reason not in _ON_ITS_WAY:
+            yield "CrashLoopBackOff", f"keeps restarting its container {crash.container} ({crash.how}){why}"
+        elif reason and reason not in _STARTING:
             yield reason, f"cannot start its container {container['name']}: {detail}"
 
 

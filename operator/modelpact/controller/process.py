@@ -14,19 +14,18 @@ from aiohttp import web
 
 from modelpact.controller import metrics
 from modelpact.controller.agents import Agents, agents
-from modelpact.controller.deployments.observation import Observer
-from modelpact.controller.deployments.reconciler import WATCHES, Reconciler
+from modelpact.controller.context import Dependencies
 from modelpact.controller.endpointcontract.probing import EndpointProber
 from modelpact.controller.endpointcontract.reconciler import EndpointContractReconciler
 from modelpact.controller.kopf_operator import Job, run_kopf
-from modelpact.controller.modelmesh import reconciler as modelmesh
-from modelpact.controller.modelmesh.inquiries import Inquirer
+from modelpact.controller.modeldeployment.reconciler import WATCHES, Reconciler
 from modelpact.controller.modelpool import reconciler as pools
 from modelpact.controller.modelpool.cache import PlacementCache
 from modelpact.controller.polls import Polls
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.remote.routes import Router
+from modelpact.controller.targets.modelmesh.probing import ModelMeshProber
 from modelpact.controller.upgrades.limiter import UpgradeLimiter, run_upgrade_scheduler
 from modelpact.controller.upgrades.progress import UpgradePolicy
 from modelpact.controller.watches import watch_children
@@ -96,21 +95,21 @@ def controller_jobs(api: Api, reader: Agents, queue: WorkQueue, settings: Settin
     The caller runs these, and queues a resource whenever that resource itself changes.
     """
     prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
-    board, defaults = PlacementCache(queue.add), settings.defaults
-    on_mesh = modelmesh.Reconciler(api, reader, kinds, Inquirer(api, router, prober), defaults)
-    endpoints = EndpointProber(api, kinds, router, prober)
-    inventory, polls = Inventory(queue.add), Polls(reader, queue.add)
-    observer = Observer(api, reader, kinds, inventory)
-    turns = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
+    inventory, polls, placements = Inventory(queue.add), Polls(reader, queue.add), PlacementCache(queue.add)
+    limiter = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
+    mesh_prober, endpoints = ModelMeshProber(api, router, prober), EndpointProber(api, kinds, router, prober)
+    shared = Dependencies(
+        api, reader, kinds, inventory, polls, placements, limiter, mesh_prober, settings.defaults
+    )
     reconcilers = {
-        MODEL_DEPLOYMENT.name: Reconciler(api, observer, polls, defaults, board, turns, on_mesh).reconcile,
-        MODEL_POOL.name: pools.Reconciler(api, reader, defaults, board, turns).reconcile,
+        MODEL_DEPLOYMENT.name: Reconciler(shared).reconcile,
+        MODEL_POOL.name: pools.Reconciler(api, reader, settings.defaults, placements, limiter).reconcile,
         ENDPOINT_CONTRACT.name: EndpointContractReconciler(api, endpoints, prober).reconcile,
     }
     return [
         *(work(queue, reconcilers) for _ in range(WORKERS)),
         watch_children(api, (*WATCHES, *pools.WATCHES), settings.namespaces, inventory, queue),
-        run_upgrade_scheduler(turns, api, settings.namespaces, queue),
+        run_upgrade_scheduler(limiter, api, settings.namespaces, queue),
         _close_on_exit(polls, prober),
     ]
 

@@ -1,5 +1,8 @@
 """Writing the objects that one resource owns, and only those."""
 
+from collections.abc import Awaitable
+from datetime import UTC, datetime
+
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json, fingerprint
@@ -31,6 +34,23 @@ class Children:
         self._api = api
         # By kind and name: a hash of the last apply and of its result, to skip applies that change nothing.
         self._applied: dict[tuple[Kind, str], str] = {}
+        self._server_error: Blocker | None = None
+
+    async def attempt(self, writes: Awaitable[None]) -> Blocker | None:
+        """Run some writes, and return why they failed. An error that only calls for a retry is raised."""
+        earlier, self._server_error = self._server_error, None
+        try:
+            await writes
+        except BlockedError as error:
+            return error.blocker
+        except ApiError as error:
+            if error.is_retryable:
+                self._server_error = earlier
+                raise
+            # An admission webhook that cannot be reached gives a 500. The first one is kept, for its time.
+            message = f"the API server failed to write an object: {error}"
+            self._server_error = earlier or Blocker("ApplyFailed", message, datetime.now(UTC))
+        return self._server_error
 
     def require_ours(self, kind: Kind, live: Json | None) -> None:
         """Raise BlockedError if the object exists and has another owner, or none."""

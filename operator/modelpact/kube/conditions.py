@@ -5,8 +5,7 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import Literal
 
-from modelpact.api.report import Report, Verdict
-from modelpact.api.status import Condition, Result, Status, Violation
+from modelpact.api.status import Condition, Status
 from modelpact.kube.blockers import Blocker
 
 READY, AVAILABLE, SATISFIED = "Ready", "Available", "ContractSatisfied"
@@ -53,22 +52,6 @@ def claims(summary: Summary) -> dict[str, ConditionValue]:
         kind = STALLED if summary.state is Progress.STALLED else RECONCILING
         result[kind] = ConditionValue(True, summary.reason, summary.message)
     return result
-
-
-def satisfaction(report: Report) -> ConditionValue:
-    if report.errors:
-        return ConditionValue(False, report.errors[0].code, advice(report.errors))
-    if report.verdict is Verdict.INCONCLUSIVE:
-        why = next((check.message for check in report.checks if check.name == "Inference"), "")
-        return ConditionValue(None, "Inconclusive", f"no inference could be checked: {why}")
-    passed = sum(check.result is Result.PASSED for check in report.checks)
-    warnings = f", with warnings: {', '.join(dict.fromkeys(each.code for each in report.violations))}"
-    return ConditionValue(True, "Verified", f"{passed} checks passed{warnings if report.violations else ''}")
-
-
-def advice(errors: list[Violation]) -> str:
-    more = f" ({len(errors) - 1} more in status.violations)" if errors[1:] else ""
-    return f"{errors[0].message}. Fix: {errors[0].fix}{more}"
 
 
 def conditions(

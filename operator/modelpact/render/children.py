@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from modelpact.agentapi.record import Record
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.pool import ModelPool
 from modelpact.api.schema import Json
 from modelpact.api.targets import Triton
@@ -18,33 +17,30 @@ def children(resource: ModelDeployment, record: Record, pool: ModelPool | None) 
     service = workload.service(owner, record.pool, sequential=record.is_sequential)
     pools = {record.pool: pool.spec if pool else None} if record.pool else {}
     withheld = exposure.withheld_routes(spec, pools, sequential=record.is_sequential)
-    companions = [
-        manifest for manifest in companions_of(resource, service) if manifest["kind"] not in withheld
-    ]
+    routes = [route for route in routes_of(resource, record.pool) if route["kind"] not in withheld]
+    optional = [exposure.headless(service), *routes, *scaling_of(resource)]
     if record.pool:
-        return [service, *companions]
+        return [service, *optional]
     strategy = (spec.triton or Triton()).update_strategy
-    return [workload.deployment(owner, record.template, spec.replicas, strategy), service, *companions]
+    return [workload.deployment(owner, record.template, spec.replicas, strategy), service, *optional]
 
 
-def companions_of(
-    resource: ModelDeployment, service: Json, *, served_as: Iterable[str] = (), stuck: int = 0
-) -> list[Json]:
-    """What a model can serve without. `served_as` are its names in the revisions that run."""
-    owner, spec = resource.metadata, resource.spec
+def routes_of(resource: ModelDeployment, pool: str | None, served_as: Iterable[str] = ()) -> list[Json]:
+    """Render the routes. The Service selects `pool`, and `served_as` are the names that are served."""
     names = [*served_as]
     # In a pool, the name that the spec asks for may be a neighbour's, which the route would then reach.
-    if not names or SERVES_PREFIX + owner.name not in service["spec"]["selector"]:
+    if not (names and pool):
         names.append(resource.model_name)
-    found = [exposure.headless(service), *exposure.routes(owner, spec.routes, names)]
-    if not spec.pool:
-        target = spec.triton or Triton()
-        if target.disruption_budget.enabled:
-            found.append(
-                scaling.disruption_budget(
-                    child_of(owner), selector(owner.name), target.disruption_budget, stuck
-                )
-            )
-        if target.autoscaling:
-            found.append(scaling.autoscaler(owner, target.autoscaling))
-    return found
+    return exposure.routes(resource.metadata, resource.spec.routes, names)
+
+
+def scaling_of(resource: ModelDeployment, stuck: int = 0) -> list[Json]:
+    """Render the disruption budget and the autoscaler of a resource with pods of its own."""
+    owner, triton, manifests = resource.metadata, resource.spec.triton or Triton(), []
+    if triton.disruption_budget.enabled and not resource.spec.pool:
+        manifests.append(
+            scaling.disruption_budget(child_of(owner), selector(owner.name), triton.disruption_budget, stuck)
+        )
+    if triton.autoscaling:
+        manifests.append(scaling.autoscaler(owner, triton.autoscaling))
+    return manifests

@@ -6,21 +6,24 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from modelpact.agentapi.record import CONFIG_KEY, RECORD_KEY, Record, sample_key
+from modelpact.agentapi.record import CONFIG_KEY, RECORD_KEY, ModelMeshState, Record, sample_key
 from modelpact.api.deployment import Metadata, ModelDeployment, Spec
+from modelpact.api.mesh import ModelMesh
 from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
+from modelpact.api.pods import Reference
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Triton
 from modelpact.api.verification import ConfigMapKey
 from modelpact.render.defaults import Defaults
+from modelpact.render.mesh.jobs import job_template
 from modelpact.render.metadata import child_of, without_empty
 from modelpact.render.pod import pod_template, record_name
 
 CHECKSUM_ANNOTATION = f"{GROUP}/checksum"
 REVISION_LENGTH = 8
 
-# What shapes a pod and its answers. The rest of the spec applies without restarting one.
-_SHAPING = {"model", "contract", "batching", "triton", "pool", "modelMesh"}
+# What determines a pod and its answers. The rest of the spec applies without restarting one.
+_HASHED_FIELDS = {"model", "contract", "batching", "triton", "pool", "modelMesh"}
 
 
 @dataclass(frozen=True)
@@ -35,40 +38,39 @@ class StoredRecord:
         return json.dumps(self.record.dump(), sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
     def changed(self, **changes: object) -> Self:
+        """Return a copy with these fields changed, and its config hash up to date."""
         new = self.record.replace(**changes)
-        edition = fingerprint(new.state, new.attempt, new.digest, new.verifier_pod)
-        return type(self)(new.replace(config_hash=edition), self.samples)
+        config_hash = fingerprint(new.state, new.attempt, new.digest, new.verifier_pod)
+        return type(self)(new.replace(config_hash=config_hash), self.samples)
 
 
 def spec_hash(spec: Spec) -> str:
+    """Hash the part of a spec that needs a new revision when it changes."""
     spec = spec.replace(
         triton=spec.triton and spec.triton.shaping(),
         pool=spec.pool and spec.pool.replace(memory=None),
         model_mesh=spec.model_mesh and spec.model_mesh.shaping(),
     )
-    essentials = {key: value for key, value in spec.essentials().items() if key in _SHAPING and value != {}}
+    essentials = {
+        key: value for key, value in spec.essentials().items() if key in _HASHED_FIELDS and value != {}
+    }
     return fingerprint(essentials, length=REVISION_LENGTH)
 
 
-def successor_of(record: Record) -> str:
-    """The revision that new bytes at the old address become."""
-    return fingerprint(
-        record.revision, record.source_digest and record.source_digest.digest, length=REVISION_LENGTH
-    )
-
-
 def verify_at(metadata: Metadata) -> str:
+    """Return the verify-at annotation, or its hash if it is long."""
     value = metadata.annotations.get(VERIFY_AT_ANNOTATION, "")
     return value if len(value) <= 128 else fingerprint(value)
 
 
 def attempt_of(resource: ModelDeployment, samples: Mapping[str, bytes]) -> str:
+    """Hash all that needs a new verification when it changes."""
     # With the uid, a pod left from a deleted resource of this name cannot speak for this one.
     verification = resource.spec.verification.essentials()
     return fingerprint(resource.metadata.uid, verification, verify_at(resource.metadata), _encoded(samples))
 
 
-def undecided(
+def new_record(
     resource: ModelDeployment,
     revision: str,
     requested: int,
@@ -77,44 +79,52 @@ def undecided(
     *,
     sequential: bool = False,
 ) -> StoredRecord:
-    """The first state of a revision on Triton pods, its own or a pool's."""
-    spec = resource.spec
-    if spec.pool:
-        return first_record(resource, revision, requested, samples, shaped(spec, pool=spec.pool), {})
-    target = (spec.triton or Triton()).shaping()
-    kept = shaped(spec, triton=target.replace(image=target.image or defaults.triton_image))
-    template = pod_template(resource.metadata.name, revision, kept, defaults, sequential=sequential)
-    stored = first_record(resource, revision, requested, samples, kept, template)
-    return stored.changed(sequential=sequential or None)
-
-
-def shaped(spec: Spec, **target: object) -> Spec:
-    """What a record keeps of a spec, with its target as the operator has settled it."""
+    """Make a revision's first record. It holds the operator's defaults, so new ones restart no pod."""
+    name, spec = resource.metadata.name, resource.spec
     kept = Spec(
         model=spec.model, contract=spec.contract, batching=spec.batching, verification=spec.verification
     )
-    return kept.replace(**target)
-
-
-def first_record(
-    resource: ModelDeployment,
-    revision: str,
-    requested: int,
-    samples: Mapping[str, bytes],
-    kept: Spec,
-    template: Json,
-) -> StoredRecord:
+    if spec.model_mesh:
+        mesh = _with_defaults(spec.model_mesh, defaults)
+        kept = kept.replace(model_mesh=mesh)
+        template = job_template(name, revision, kept, mesh.staging, defaults) if mesh.staging else {}
+    elif spec.pool:
+        kept, template = kept.replace(pool=spec.pool), {}
+    else:
+        triton = (spec.triton or Triton()).shaping()
+        kept = kept.replace(triton=triton.replace(image=triton.image or defaults.triton_image))
+        template = pod_template(name, revision, kept, defaults, sequential=sequential)
     record = Record(
-        name=resource.metadata.name,
+        name=name,
         revision=revision,
-        spec_hash=spec_hash(resource.spec),
+        spec_hash=spec_hash(spec),
         spec=kept,
         template=template,
         requested=requested,
         attempt=attempt_of(resource, samples),
         verify_at=verify_at(resource.metadata),
+        mesh=ModelMeshState() if spec.model_mesh else None,
+        sequential=True if sequential and kept.triton else None,
     )
     return StoredRecord(record, samples).changed()
+
+
+def with_live_settings(verified: Spec, current: Spec) -> Spec:
+    """Update a record's spec with the settings that make no new revision. Its images stay."""
+    mesh, wanted = verified.model_mesh, current.model_mesh
+    if mesh and wanted:
+        runtime = mesh.runtime and wanted.runtime and mesh.runtime.replace(replicas=wanted.runtime.replicas)
+        mesh = mesh.replace(adopt=wanted.adopt, tls=wanted.tls, runtime=runtime)
+    return verified.replace(verification=current.verification, pool=current.pool, model_mesh=mesh)
+
+
+def _with_defaults(mesh: ModelMesh, defaults: Defaults) -> ModelMesh:
+    if (runtime := mesh.own_runtime) is None:
+        return mesh
+    own_secrets = (secret.name for secret in runtime.image_pull_secrets or ())
+    secrets = [Reference(name=name) for name in dict.fromkeys([*own_secrets, *defaults.image_pull_secrets])]
+    image = defaults.mirrored(runtime.image or defaults.triton_image)
+    return mesh.replace(runtime=runtime.replace(image=image, image_pull_secrets=secrets or None))
 
 
 def config_map(owner: Metadata, stored: StoredRecord) -> Json:
@@ -133,7 +143,7 @@ def config_map(owner: Metadata, stored: StoredRecord) -> Json:
 
 
 def read_config_map(manifest: Json) -> StoredRecord | None:
-    """None if it holds no record, or one that somebody has edited."""
+    """Read a record. Return None if the ConfigMap holds none, or one that somebody has edited."""
     text = (manifest.get("data") or {}).get(RECORD_KEY, "")
     if (manifest["metadata"].get("annotations") or {}).get(CHECKSUM_ANNOTATION) != fingerprint(text):
         return None
@@ -150,8 +160,8 @@ def _encoded(samples: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def samples_by_name(spec: Spec, samples: Mapping[str, bytes]) -> dict[str, bytes]:
-    """`samples` are by their keys in a record."""
-    keys = {each.name: sample_key(index) for index, each in enumerate(spec.verification.samples)}
+    """Key a record's samples by their names in the spec."""
+    keys = {sample.name: sample_key(index) for index, sample in enumerate(spec.verification.samples)}
     return {name: samples[key] for name, key in keys.items() if key in samples}
 
 

@@ -8,7 +8,7 @@ from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.contract import Batching
 from modelpact.api.report import Report
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import undecided
+from modelpact.render.record import new_record
 from tests.models import resource
 
 URI = "s3://models/linear"
@@ -18,7 +18,7 @@ SAMPLE = {"name": "one", "file": "one.npz"}
 
 
 def member(**spec):
-    return undecided(resource(pool={"name": "p"}, **spec), "1234abcd", 1, {}, Defaults()).record
+    return new_record(resource(pool={"name": "p"}, **spec), "1234abcd", 1, {}, Defaults()).record
 
 
 def passed(record, **found):

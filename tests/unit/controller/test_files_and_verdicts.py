@@ -113,7 +113,7 @@ def test_a_revision_that_returns_under_another_verification_is_verified_before_i
     back = world.apply(**STRICTER)
     assert (back.revision, back.state, back.digest) == (first.revision, State.UNDECIDED, first.digest)
     assert world.pod(FAIL).state is State.REFUSED
-    assert world.rollout.deployed.revision == serving.revision
+    assert world.plan.goal.revision == serving.revision
 
 
 def test_a_revision_that_failed_while_it_served_does_not_return_on_that_verdict():

@@ -69,7 +69,7 @@ def test_the_old_revision_comes_back_and_is_stopped_again_only_after_verify_at()
     assert runs(world) == (new.revision, "Replace")
 
 
-def test_a_long_load_or_an_obstacle_that_clears_brings_nothing_back():
+def test_a_long_load_or_a_blocker_that_clears_brings_nothing_back():
     world, _, new = replacing(**REPLACE)
     world.pod(blocker=NO_NODE)
     world.pods = [replace(world.pods[0], blocker=None, report=AgentReport(phase=Phase.LOADING))]
@@ -78,7 +78,7 @@ def test_a_long_load_or_an_obstacle_that_clears_brings_nothing_back():
         assert (runs(world), world.reason("Reconciling")) == ((new.revision, "Replace"), "Loading")
 
 
-def test_surge_never_goes_back_for_an_obstacle():
+def test_surge_never_goes_back_for_a_blocker():
     world, _, new = replacing()
     world.pod(blocker=NO_NODE)
     world.reconcile(after(7200))

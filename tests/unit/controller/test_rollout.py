@@ -7,11 +7,12 @@ from pathlib import Path
 
 from modelpact.agentapi.record import SourceDigest, State
 from modelpact.agentapi.report import AgentReport
-from modelpact.controller.deployments.history import RECORDS_KEPT
-from modelpact.controller.pods import Crashes, Pod
+from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import read_config_map, spec_hash
+from modelpact.revisions.history import RECORDS_KEPT
+from modelpact.revisions.replica import Crashes
 from tests.models import resource
 from tests.unit.controller.world import CONTRACT, FAIL, NOW, PASS, World
 
@@ -32,7 +33,7 @@ def test_a_revision_is_what_shapes_a_pod_and_its_hash_never_changes():
     assert len({revision(**spec) for spec in shaping}) == len(shaping)
 
 
-def test_a_stored_record_of_format_1_opens_whole_and_rolls_no_pod():
+def test_a_stored_record_of_format_1_keeps_its_verdict_and_rolls_no_pod():
     manifest = json.loads(Path(__file__).with_name("record-1.json").read_text())
     stored = read_config_map(manifest)
     world = World()
@@ -54,7 +55,7 @@ def test_the_first_verdict_decides_for_every_later_pod():
     world.apply()
     world.pod(FAIL)
     assert world.pod(PASS).state is State.REFUSED
-    assert world.rollout.deployed is None
+    assert world.plan.goal is None
 
 
 def test_a_report_for_an_earlier_attempt_decides_nothing():
@@ -74,7 +75,7 @@ def test_a_refusal_puts_back_what_served_last_even_while_its_pods_are_down():
     world.pods = []
     world.apply("s3://m/bad")
     world.pod(FAIL)
-    assert world.rollout.deployed.revision == served.revision
+    assert world.plan.goal.revision == served.revision
 
 
 def test_new_default_images_reach_only_new_revisions():
@@ -83,7 +84,7 @@ def test_new_default_images_reach_only_new_revisions():
     world.defaults = Defaults(agent_image="modelpact:2", triton_image="tritonserver:2")
 
     assert world.apply(replicas=2, verification={"interval": "1m"}).template == served.template
-    images = [each["image"] for each in world.apply("s3://m/b").template["spec"]["containers"]]
+    images = [container["image"] for container in world.apply("s3://m/b").template["spec"]["containers"]]
     assert images == ["tritonserver:2", "modelpact:2"]
 
 
@@ -132,7 +133,7 @@ def test_scaling_leaves_ready_true_and_says_why_a_new_pod_waits():
     assert "no GPU is free" in world.status.condition("Ready").message
 
 
-def test_an_obstacle_stalls_a_rollout_only_after_ten_minutes():
+def test_a_blocker_stalls_a_rollout_only_after_ten_minutes():
     world = World()
     world.apply()
     world.pod(blocker=Blocker("ImagePullFailed", "no such image", NOW))
@@ -165,7 +166,7 @@ def test_verify_at_is_not_answered_by_the_old_bytes_when_the_source_holds_new_on
     assert world.reconcile().revision != served.revision
 
 
-def test_one_serving_pod_examines_again_and_its_old_checks_are_not_shown_meanwhile():
+def test_one_serving_pod_verifies_again_and_its_old_checks_are_not_shown_meanwhile():
     world = World()
     world.serve(replicas=2)
     world.pod(ready=True)

@@ -9,15 +9,13 @@ from modelpact.agentapi.record import State
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.pool import PoolSpec
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE
-from modelpact.controller.deployments.desired import desired_deployment
-from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.request import read_request
-from modelpact.controller.deployments.rollout import decide
-from modelpact.controller.deployments.upgrade import after, upgrade_step
 from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
 from modelpact.controller.modelpool.pool_plan import plan_pool
 from modelpact.controller.modelpool.upgrade import plan_upgrade
 from modelpact.controller.pods import Pod
+from modelpact.controller.targets.dedicated.target import with_workload
+from modelpact.controller.targets.dedicated.upgrade import upgrade_step, with_upgrade
+from modelpact.controller.targets.dedicated.workload import Workload, desired_deployment
 from modelpact.controller.upgrades.limiter import UpgradeLimiter
 from modelpact.controller.upgrades.progress import UpgradeNeed, UpgradePolicy
 from modelpact.kube.blockers import Blocker
@@ -26,6 +24,10 @@ from modelpact.render.defaults import Defaults
 from modelpact.render.pod import agent_image
 from modelpact.render.pool import pool_revision
 from modelpact.render.record import config_map, read_config_map
+from modelpact.revisions.history import History
+from modelpact.revisions.request import read_request
+from modelpact.revisions.rollout import plan_rollout
+from modelpact.revisions.state import Observed
 from tests.unit.controller.test_rollout import World
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
@@ -43,15 +45,16 @@ class Model(World):
     def step(self, policy=POLICY, granted=False, now=NOW):
         """The reason of its condition, and the agent that the Deployment is given."""
         request = read_request(self.manifest)
-        observed = Observed(request.written.metadata, request, records=self.records, pods=tuple(self.pods))
-        rollout = decide(observed, DEFAULTS)
-        self.last = upgrade_step(observed, rollout, policy, granted, now)
-        rollout = after(self.last, rollout, DEFAULTS.image_pull_secrets)
+        observed = Observed(request.written.metadata, request, history=History(self.records))
+        observed = with_workload(observed, Workload(pods=tuple(self.pods)))
+        plan = plan_rollout(observed, DEFAULTS, now)
+        self.last = upgrade_step(observed, plan, self.pods, policy, granted, now)
+        plan = with_upgrade(plan, self.last, DEFAULTS.image_pull_secrets)
         self.records = {
             revision: read_config_map(config_map(observed.owner, stored))
-            for revision, stored in rollout.records.items()
+            for revision, stored in plan.history.stored.items()
         }
-        self.deployment = desired_deployment(observed, rollout, DEFAULTS)["spec"]
+        self.deployment = desired_deployment(observed, plan, DEFAULTS)["spec"]
         return self.last.claim and self.last.claim.reason, agent_image(self.deployment["template"])
 
     def new_pod(self, **fields):

@@ -10,15 +10,17 @@ from modelpact.agentapi.report import AgentReport
 from modelpact.api.report import Report
 from modelpact.api.status import Status
 from modelpact.contract import catalogue as codes
-from modelpact.controller.deployments.desired import desired_deployment
-from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.replace import with_replacement
-from modelpact.controller.deployments.request import read_request
-from modelpact.controller.deployments.rollout import decide
-from modelpact.controller.deployments.status import status_of
 from modelpact.controller.pods import Pod
+from modelpact.controller.targets.dedicated.target import with_workload
+from modelpact.controller.targets.dedicated.workload import Workload, desired_deployment
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import read_config_map
+from modelpact.revisions.details import StatusDetails
+from modelpact.revisions.history import History
+from modelpact.revisions.request import read_request
+from modelpact.revisions.rollout import plan_rollout
+from modelpact.revisions.state import Observed
+from modelpact.revisions.status import status_of
 from tests.models import contract
 from tests.scenarios.invariants import breaches
 
@@ -58,34 +60,29 @@ class World:
         return self.reconcile()
 
     def reconcile(self, now=NOW):
-        request = read_request(self.manifest)
-        observed = Observed(
-            request.written.metadata,
-            request,
-            self.status,
-            records=self.records,
-            pods=tuple(self.pods),
-            deployment=self.live_deployment,
-        )
-        self.rollout = with_replacement(observed, decide(observed, self.defaults), now)
-        self.deployment = desired_deployment(observed, self.rollout, self.defaults)
-        self.records, self.status = self.rollout.records, status_of(observed, self.rollout, now)
+        request, self.live = read_request(self.manifest), Workload(self.live_deployment, tuple(self.pods))
+        observed = Observed(request.written.metadata, request, self.status, History(self.records))
+        self.observed = observed = with_workload(observed, self.live)
+        self.plan = plan_rollout(observed, self.defaults, now)
+        self.deployment = desired_deployment(observed, self.plan, self.defaults)
+        self.records = self.plan.history.stored
+        self.status = status_of(observed, self.plan, StatusDetails(), now)
         assert list(breaches(self.manifest | {"status": self.status.dump()})) == []
-        return self.rollout.attempted
+        return self.plan.attempted
 
     def pod(self, report=None, found=None, source=None, **fields):
-        """Adds a pod of the attempted revision. `found` has more fields of its examination."""
-        record = self.rollout.attempted
+        """Adds a pod of the attempted revision. `found` has more fields of its result."""
+        record = self.plan.attempted
         found = {
             "digest": record.digest or digest(0),
             "contract": record.spec.contract,
             "version": 1,
             **(found or {}),
         }
-        examination = report and VerificationResult(attempt=record.attempt, report=report, **found)
+        result = report and VerificationResult(attempt=record.attempt, report=report, **found)
         name = f"pod-{len(self.pods)}"
         self.pods.append(
-            Pod(name, record.revision, NOW, report=AgentReport(result=examination, source=source), **fields)
+            Pod(name, record.revision, NOW, report=AgentReport(result=result, source=source), **fields)
         )
         return self.reconcile()
 

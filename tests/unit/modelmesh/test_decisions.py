@@ -9,16 +9,26 @@ from modelpact.api.deployment import Metadata
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, judge
 from modelpact.contract.terms import Terms
-from modelpact.controller.deployments.request import Request
-from modelpact.controller.modelmesh.observation import Observed
-from modelpact.controller.modelmesh.plan import name_conflict, plan_of, storage_uri
-from modelpact.controller.modelmesh.rollout import as_it_stands, asking_for
-from modelpact.controller.modelmesh.states import hindrance
-from modelpact.controller.modelmesh.status import status_of
-from modelpact.controller.modelmesh.verdicts import Purpose, next_inquiry, with_answer
+from modelpact.controller.targets.modelmesh.objects import (
+    MeshObjects,
+    desired_job,
+    desired_services,
+    name_conflict,
+    storage_uri,
+)
+from modelpact.controller.targets.modelmesh.probing import Purpose, next_probe
+from modelpact.controller.targets.modelmesh.reports import with_answer, with_replicas, with_switch
+from modelpact.controller.targets.modelmesh.stages import with_state
+from modelpact.controller.targets.modelmesh.states import service_blocker
+from modelpact.controller.targets.modelmesh.status import mesh_details
 from modelpact.probes.verification import Conclusion
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.storage import concrete_id
+from modelpact.revisions.history import History
+from modelpact.revisions.request import Request
+from modelpact.revisions.rollout import plan_rollout
+from modelpact.revisions.state import Observed
+from modelpact.revisions.status import status_of
 from tests import models
 
 NOW, STAMP = datetime(2026, 1, 1, tzinfo=UTC), "2026-01-01T00:00:00Z"
@@ -48,48 +58,50 @@ class World:
     """A ModelMesh that loads whatever is planned, at once."""
 
     def __init__(self):
-        self.rollout, self.observed = as_it_stands({}, None), Observed(OWNER, Request(None))
+        self.history, self.request, self.live = History(), Request(None), MeshObjects()
 
     def ask_for(self, name, **spec):
         mesh = {"staging": {"uri": "s3://staged"}}
         resource = models.resource(model={"uri": f"s3://b/{name}"}, modelMesh=mesh, **spec)
-        self.observed = replace(self.observed, request=Request(resource))
-        self.rollout = asking_for(
-            as_it_stands(self.rollout.records, resource), resource, {}, Defaults(), STAMP, None
-        )
-        if not self.rollout.attempted.mesh_state.staged:
+        self.request = Request(resource, written=resource)
+        record = self.reconcile().plan.attempted
+        if not record.mesh_state.staged:
             files = VerificationResult(attempt="", report=judge([]), digest=f"sha256:{name * 64}")
             staged = StagedModel(uri=f"{FOLDER}/{name}", format="onnx", result=files)
-            self.rollout = self.rollout.noting(self.rollout.attempted, staged=staged)
-        return self.settle()
+            self.history = with_state(self.history, record.revision, staged=staged)
+        return self.reconcile()
 
-    def settle(self):
-        planned = plan_of(self.observed, self.rollout).services
-        self.observed = replace(
-            self.observed, services={each["metadata"]["name"]: with_status(each) for each in planned}
-        )
+    def reconcile(self, verdicts=None):
+        observed = Observed(OWNER, self.request, history=self.history)
+        self.observed = with_replicas(observed, self.live, verdicts or {}, NOW)
+        plan = plan_rollout(self.observed, Defaults(), NOW)
+        self.history = with_switch(plan.history, self.history, NOW)
+        self.plan = replace(plan, history=self.history)
+        planned = desired_services(OWNER, self.plan)
+        self.live = MeshObjects({service["metadata"]["name"]: with_status(service) for service in planned})
         return self
 
     def probe(self, purpose, found=None):
-        inquiry = next_inquiry(self.rollout, self.observed, due=True)
-        assert inquiry.purpose is purpose
-        self.rollout = with_answer(self.rollout, inquiry, found or answer(), STAMP)
-        return self.settle()
+        probe, found = next_probe(self.history, self.live.services, due=True), found or answer()
+        assert probe.purpose is purpose
+        self.history = with_answer(self.history, probe, found)
+        return self.reconcile({probe.revision: found} if purpose.is_full else {})
 
     def serve(self, name, found=None, **spec):
-        return self.ask_for(name, **spec).probe(Purpose.TRY, found).probe(Purpose.CONFIRM, found)
+        return self.ask_for(name, **spec).probe(Purpose.VERIFY, found).probe(Purpose.CONFIRM, found)
 
     @property
     def served(self):
-        return storage_uri(self.observed.services["model"]).removeprefix(f"{FOLDER}/")
+        return storage_uri(self.live.services["model"]).removeprefix(f"{FOLDER}/")
 
     @property
     def sweeping(self):
-        job = plan_of(self.observed, self.rollout).job
+        job = desired_job(OWNER, self.plan, self.live)
         return job and job["spec"]["template"]["spec"]["containers"][0]["args"][2:]
 
     def state(self, type="Ready"):
-        found = status_of(self.observed, self.rollout, NOW).condition(type)
+        details = mesh_details(self.observed, self.plan, self.live, NOW)
+        found = status_of(self.observed, self.plan, details, NOW).condition(type)
         return found.status, found.reason
 
 
@@ -132,16 +144,16 @@ class World:
 def test_each_state_of_modelmesh_has_its_reason(status, age, reason, stalls):
     now = NOW + timedelta(seconds=age)
 
-    obstacle = hindrance(with_status(SERVICE, **status) if status else SERVICE, NOW, now)
+    blocker = service_blocker(with_status(SERVICE, **status) if status else SERVICE, NOW, now)
 
-    assert (obstacle.reason, obstacle.is_stalling(now)) == (reason, stalls)
+    assert (blocker.reason, blocker.is_stalling(now)) == (reason, stalls)
 
 
 def test_the_old_stage_stays_until_a_reply_proves_that_the_name_has_moved():
     world = World().serve("a").ask_for("b")
     assert (world.served, world.sweeping) == ("a", None)
 
-    world.probe(Purpose.TRY).probe(Purpose.CONFIRM, "the reply came from the old one")
+    world.probe(Purpose.VERIFY).probe(Purpose.CONFIRM, "the reply came from the old one")
     assert (world.served, world.sweeping, world.state()) == ("b", None, ("False", "Switching"))
 
     world.probe(Purpose.CONFIRM)
@@ -149,9 +161,9 @@ def test_the_old_stage_stays_until_a_reply_proves_that_the_name_has_moved():
 
 
 def test_going_back_in_mid_switch_needs_no_candidate_but_is_confirmed_again():
-    world = World().serve("a").ask_for("b").probe(Purpose.TRY).ask_for("a")
+    world = World().serve("a").ask_for("b").probe(Purpose.VERIFY).ask_for("a")
 
-    assert (world.served, list(world.observed.services), world.state()) == (
+    assert (world.served, list(world.live.services), world.state()) == (
         "a",
         ["model"],
         ("False", "Switching"),
@@ -161,7 +173,7 @@ def test_going_back_in_mid_switch_needs_no_candidate_but_is_confirmed_again():
 
 def test_a_changed_signature_is_refused_but_going_back_to_an_earlier_one_is_not():
     declared = models.contract([("x", "FP32", [1])], [("logits", "FP32", [1])])
-    world = World().serve("a").ask_for("b").probe(Purpose.TRY, answer(output="logits"))
+    world = World().serve("a").ask_for("b").probe(Purpose.VERIFY, answer(output="logits"))
     assert (world.served, world.state()) == ("a", ("False", "BreakingChange"))
 
     world.serve("b", answer(output="logits"), contract=declared)
@@ -171,13 +183,13 @@ def test_a_changed_signature_is_refused_but_going_back_to_an_earlier_one_is_not(
 
 def test_a_refusal_stands_until_verification_changes_and_later_findings_take_nothing_down():
     fault = codes.NON_FINITE_OUTPUT.at("NaN")
-    world = World().ask_for("a").probe(Purpose.TRY, answer(fault))
-    assert world.ask_for("a").rollout.attempted.state is State.REFUSED
+    world = World().ask_for("a").probe(Purpose.VERIFY, answer(fault))
+    assert world.ask_for("a").plan.attempted.state is State.REFUSED
 
-    world.serve("a", verification={"timeout": "1m"}).probe(Purpose.WATCH, "the pod is gone")
+    world.serve("a", verification={"timeout": "1m"}).probe(Purpose.PERIODIC, "the pod is gone")
     assert world.state("ContractSatisfied") == ("Unknown", "Unreachable")
-    assert world.probe(Purpose.WATCH, answer(fault)).state() == ("True", "ServingWithViolations")
-    assert world.ask_for("a").probe(Purpose.REVIEW).state("ContractSatisfied") == ("True", "Verified")
+    assert world.probe(Purpose.PERIODIC, answer(fault)).state() == ("True", "ServingWithViolations")
+    assert world.ask_for("a").probe(Purpose.REVERIFY).state("ContractSatisfied") == ("True", "Verified")
 
 
 @pytest.mark.parametrize(
@@ -191,4 +203,4 @@ def test_adopt_takes_nothing_that_has_an_owner_or_is_kserves(metadata, words):
     request = Request(None, written=models.resource(modelMesh={"adopt": True}))
     theirs = SERVICE | {"metadata": SERVICE["metadata"] | metadata}
 
-    assert words in name_conflict(Observed(OWNER, request, services={"model": theirs})).message
+    assert words in name_conflict(Observed(OWNER, request), MeshObjects({"model": theirs})).message

@@ -7,9 +7,8 @@ from modelpact.api.deployment import Metadata
 from modelpact.cli.main import app
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh import jobs, objects
-from modelpact.render.mesh.record import untried
 from modelpact.render.mesh.storage import concrete_id, located
-from modelpact.render.record import spec_hash
+from modelpact.render.record import new_record, spec_hash
 from modelpact.render.review import review_spec
 from tests import models
 
@@ -19,7 +18,9 @@ STAGING = {"uri": "s3://staged/"}
 
 
 def record(model=None, defaults=None, **mesh):
-    return untried(models.resource(model=model, modelMesh=mesh), "abcd", 1, {}, defaults or Defaults()).record
+    return new_record(
+        models.resource(model=model, modelMesh=mesh), "abcd", 1, {}, defaults or Defaults()
+    ).record
 
 
 def runtime(defaults=None, **settings):

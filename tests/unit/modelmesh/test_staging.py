@@ -3,8 +3,8 @@ import pytest
 from modelpact.agent.stager import outcome_of
 from modelpact.artifacts import staging
 from modelpact.render.defaults import Defaults
-from modelpact.render.mesh.record import untried
 from modelpact.render.pbtxt import parse_config
+from modelpact.render.record import new_record
 from tests import models
 
 FOLDER = "pvc://claim/staged/team/model"
@@ -21,7 +21,7 @@ def stage(tmp_path, monkeypatch):
         mesh = {"staging": {"uri": "pvc://claim/staged"}, "runtime": runtime}
         resource = models.resource(model={"uri": uri, **(model or {})}, modelMesh=mesh, **spec)
         report = await outcome_of(
-            untried(resource, "abcd", 1, {}, Defaults()).record, tmp_path / "work", FOLDER
+            new_record(resource, "abcd", 1, {}, Defaults()).record, tmp_path / "work", FOLDER
         )
         return report, report.staged and tmp_path / report.staged.uri.removeprefix("pvc://")
 

@@ -5,14 +5,17 @@ import pytest
 
 from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.deployment import Metadata
-from modelpact.controller.deployments.capacity import gpu_wait, stuck_pods
-from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.request import read_request
-from modelpact.controller.deployments.rollout import decide
-from modelpact.controller.deployments.status import status_of
 from modelpact.controller.pods import Pod
+from modelpact.controller.targets.dedicated.capacity import gpu_wait, stuck_pods
+from modelpact.controller.targets.dedicated.target import with_workload
+from modelpact.controller.targets.dedicated.workload import Workload
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import spec_hash
+from modelpact.revisions.details import StatusDetails
+from modelpact.revisions.request import read_request
+from modelpact.revisions.rollout import plan_rollout
+from modelpact.revisions.state import Observed
+from modelpact.revisions.status import status_of
 from tests.unit.operations.specs import manifest, resource, template
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -20,8 +23,17 @@ GPU, DRA = {"gpu": {}}, {"pod": {"resourceClaims": [{"name": "gpu", "resourceCla
 NO_GPU = "1 Insufficient nvidia.com/gpu"
 
 
-def observed(*pods, deployment=None, **spec):
-    return Observed(Metadata(name="model"), read_request(manifest(**spec)), pods=pods, deployment=deployment)
+def request(**spec):
+    return read_request(manifest(**spec))
+
+
+def waits_for(waiting, *others, triton=GPU, terminating=()):
+    return gpu_wait(waiting, Workload(None, (*others, waiting), terminating), request(triton=triton).triton)
+
+
+def status_at(now, *pods):
+    observed = with_workload(Observed(Metadata(name="model"), request()), Workload(pods=pods))
+    return status_of(observed, plan_rollout(observed, Defaults(), now), StatusDetails(), now)
 
 
 def pod(revision, triton, condition, **spec):
@@ -54,9 +66,9 @@ def test_an_update_waits_for_a_gpu_and_replace_is_advised_only_if_it_would_free_
     old, new, why, replace_helps
 ):
     waiting = pending(new, why)
-    obstacle = gpu_wait(observed(serving(old), waiting, triton=new), waiting)
-    assert obstacle.reason == "WaitingForGpu"
-    assert ("Replace" in obstacle.message) == replace_helps
+    blocker = waits_for(waiting, serving(old), triton=new)
+    assert blocker.reason == "WaitingForGpu"
+    assert ("Replace" in blocker.message) == replace_helps
 
 
 @pytest.mark.parametrize(
@@ -73,7 +85,7 @@ def test_an_update_waits_for_a_gpu_and_replace_is_advised_only_if_it_would_free_
 )
 def test_any_other_shortage_is_not_blamed_on_the_old_pods(others, triton, why):
     waiting = pending(triton, why)
-    assert gpu_wait(observed(*others, waiting, triton=triton), waiting) is None
+    assert waits_for(waiting, *others, triton=triton) is None
 
 
 @pytest.mark.parametrize(
@@ -88,29 +100,28 @@ def test_any_other_shortage_is_not_blamed_on_the_old_pods(others, triton, why):
     ],
 )
 def test_only_a_replica_that_is_overdue_stops_holding_a_drain_up(replicas, ready, waiting, minutes, stuck):
-    seen = observed(*[serving()] * ready, *[pending()] * waiting, replicas=replicas)
-    assert stuck_pods(seen, START + timedelta(minutes=minutes)) == stuck
+    seen = Workload(pods=(serving(),) * ready + (pending(),) * waiting)
+    assert stuck_pods(seen, request(replicas=replicas), START + timedelta(minutes=minutes)) == stuck
 
 
 def test_a_gpu_that_a_stopping_pod_is_about_to_free_is_no_shortage():
-    seen = replace(observed(serving(), pending(), triton=GPU), leaving=(serving(),))
-    assert gpu_wait(seen, pending()).reason == "RollingOut"
+    assert waits_for(pending(), serving(), terminating=(serving(),)).reason == "RollingOut"
 
 
 def test_a_pod_that_waited_an_hour_for_a_node_has_ten_minutes_to_start():
     placed = START + timedelta(hours=1)
     scheduled = {"type": "PodScheduled", "status": "True", "lastTransitionTime": placed.isoformat()}
-    seen = observed(pod(spec_hash(resource().spec), {}, scheduled, nodeName="node"))
-    statuses = (
-        status_of(seen, decide(seen, Defaults()), placed + timedelta(minutes=each)) for each in (9, 11)
-    )
-    assert [bool(each.condition("Stalled")) for each in statuses] == [False, True]
+    starting = pod(spec_hash(resource().spec), {}, scheduled, nodeName="node")
+    statuses = (status_at(placed + timedelta(minutes=minutes), starting) for minutes in (9, 11))
+    assert [bool(status.condition("Stalled")) for status in statuses] == [False, True]
 
 
 def test_pods_that_a_quota_refuses_stop_holding_a_drain_up():
     failure = {"type": "ReplicaFailure", "status": "True", "lastTransitionTime": START.isoformat()}
-    seen = observed(serving(), replicas=3, deployment={"status": {"conditions": [failure]}})
-    assert [stuck_pods(seen, START + timedelta(minutes=each)) for each in (9, 10)] == [0, 2]
+    seen = Workload({"status": {"conditions": [failure]}}, (serving(),))
+    assert [
+        stuck_pods(seen, request(replicas=3), START + timedelta(minutes=minutes)) for minutes in (9, 10)
+    ] == [0, 2]
 
 
 @pytest.mark.parametrize(
@@ -132,5 +143,4 @@ def test_an_hours_load_is_no_stall_even_if_a_report_is_missed(phase, silent_minu
         report=phase and AgentReport(phase=phase),
         last_seen=now - timedelta(minutes=silent_minutes),
     )
-    seen = observed(loading)
-    assert status_of(seen, decide(seen, Defaults()), now).condition(state).reason == reason
+    assert status_at(now, loading).condition(state).reason == reason

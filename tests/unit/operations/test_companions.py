@@ -1,10 +1,9 @@
 import pytest
 
-from modelpact.controller.acceptance import hpa_claim, route_claim, scaled_object_claim
-from modelpact.render.children import children, companions_of
+from modelpact.controller.acceptance import hpa_condition, route_condition, scaled_object_condition
+from modelpact.render.children import children, routes_of
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import undecided
-from modelpact.render.workload import service
+from modelpact.render.record import new_record
 from tests.unit.operations.specs import resource
 
 EDGE = {"parentRefs": [{"name": "edge"}]}
@@ -12,7 +11,7 @@ EDGE = {"parentRefs": [{"name": "edge"}]}
 
 def children_of(**spec):
     made = resource(**spec)
-    return children(made, undecided(made, "r1", 1, {}, Defaults()).record, None)
+    return children(made, new_record(made, "r1", 1, {}, Defaults()).record, None)
 
 
 def specs(**spec):
@@ -30,8 +29,8 @@ def test_a_plain_resource_has_a_deployment_two_services_and_a_budget():
 
 
 def test_a_pool_member_has_only_the_ways_to_reach_it():
-    member = resource(pool={"name": "shared"}, routes={"http": EDGE})
-    assert [each["kind"] for each in companions_of(member, service(member.metadata))] == [
+    assert [child["kind"] for child in children_of(pool={"name": "shared"}, routes={"http": EDGE})] == [
+        "Service",
         "Service",
         "HTTPRoute",
     ]
@@ -76,9 +75,7 @@ def test_keda_logs_in_as_it_is_told():
 def test_the_http_route_keeps_a_name_for_as_long_as_a_pod_serves_it():
     parents = [{"name": "edge", "namespace": "edge", "sectionName": "https"}]
     renamed = resource(routes={"http": {"parentRefs": parents, "hostnames": ["a.example.com"]}, "grpc": EDGE})
-    _, http, grpc, _ = (
-        each["spec"] for each in companions_of(renamed, service(renamed.metadata), served_as=["old"])
-    )
+    http, grpc = (route["spec"] for route in routes_of(renamed, None, served_as=["old"]))
     assert (http["parentRefs"], http["hostnames"]) == (parents, ["a.example.com"])
     paths = [each["path"]["value"] for each in http["rules"][0]["matches"]]
     assert paths == ["/v2/models/model", "/v2/models/old", "/v2/health", "/v2"]
@@ -110,19 +107,19 @@ def test_routes_are_ready_only_when_every_gateway_has_accepted_this_generation(a
         "spec": {"parentRefs": [{"name": "inner"}, {"name": "edge"}]},
         "status": {"parents": parents},
     }
-    assert route_claim(route).holds is holds
+    assert route_condition(route).holds is holds
 
 
 @pytest.mark.parametrize(
     ("claim", "status", "holds"),
     [
-        (hpa_claim, {}, None),
-        (hpa_claim, said("ScalingActive", "True"), True),
-        (hpa_claim, said("ScalingActive", "False"), False),
-        (hpa_claim, said("AbleToScale", "False"), False),
-        (scaled_object_claim, said("Ready", "Unknown"), None),
-        (scaled_object_claim, said("Ready", "True"), True),
-        (scaled_object_claim, said("Ready", "False"), False),
+        (hpa_condition, {}, None),
+        (hpa_condition, said("ScalingActive", "True"), True),
+        (hpa_condition, said("ScalingActive", "False"), False),
+        (hpa_condition, said("AbleToScale", "False"), False),
+        (scaled_object_condition, said("Ready", "Unknown"), None),
+        (scaled_object_condition, said("Ready", "True"), True),
+        (scaled_object_condition, said("Ready", "False"), False),
     ],
 )
 def test_an_autoscaler_is_ready_only_when_it_says_so(claim, status, holds):

@@ -7,7 +7,7 @@ from modelpact.api.pods import OUR_VARIABLES, OUR_VOLUMES
 from modelpact.render.config import triton_config
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import pod_template
-from modelpact.render.record import spec_hash, undecided
+from modelpact.render.record import new_record, spec_hash
 from tests.unit.operations.refusals import REFUSED, mounted
 from tests.unit.operations.specs import resource, template
 
@@ -154,7 +154,7 @@ def test_the_agents_default_memory_gives_way_to_the_users(given, expected):
     ],
 )
 def test_operating_settings_are_no_part_of_a_revision_or_its_record(spec):
-    plain, changed = (undecided(each, "r", 1, {}, Defaults()) for each in (resource(), resource(**spec)))
+    plain, changed = (new_record(each, "r", 1, {}, Defaults()) for each in (resource(), resource(**spec)))
     assert changed.text == plain.text
 
 

@@ -21,7 +21,7 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.assignments import manifest_file
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import undecided
+from modelpact.render.record import new_record
 from tests import models
 
 
@@ -115,7 +115,7 @@ def admitted_copy(tmp_path):
     key.write_text(triton.key())
     turns = Turns(tmp_path / "turns.json", triton, triton.key)
     house = House("pod", Triton(), tmp_path, key, (), triton, turns, Storage({}, {}))
-    stored = undecided(models.resource(pool={"name": "p"}), "r", 1, {}, Defaults())
+    stored = new_record(models.resource(pool={"name": "p"}), "r", 1, {}, Defaults())
     order = manifest_file(stored.changed(state=State.ADMITTED))
     member = Member(house, tmp_path / "own/model", "u")
     revision = Revision(house, member, tmp_path / "own/model/r", order.text)

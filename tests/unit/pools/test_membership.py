@@ -1,40 +1,58 @@
 """A ModelDeployment's decisions in and between pools, played without a cluster."""
 
+import asyncio
 from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 from modelpact.agentapi.record import VerificationResult
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.pool import PoolSpec
 from modelpact.api.report import Report
 from modelpact.contract.catalogue import BATCH_CROSSTALK
-from modelpact.controller.deployments.desired import desired_companions, desired_deployment
-from modelpact.controller.deployments.moves import front
-from modelpact.controller.deployments.observation import Observed
-from modelpact.controller.deployments.request import read_request
-from modelpact.controller.deployments.rollout import as_it_stands, decide
-from modelpact.controller.deployments.routes import withheld_routes
-from modelpact.controller.deployments.status import status_of
 from modelpact.controller.modelpool.cache import PlacementCache, PoolState
-from modelpact.controller.modelpool.membership import wishes_of, with_shortfall
 from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus
 from modelpact.controller.pods import Pod
+from modelpact.controller.targets.dedicated.workload import desired_deployment
+from modelpact.controller.targets.pool import PoolTarget
+from modelpact.controller.traffic.gateway import GatewayTraffic
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.workqueue import Key
-from modelpact.render import workload
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pool_revision
+from modelpact.revisions.history import History
+from modelpact.revisions.location import Location
+from modelpact.revisions.request import read_request
+from modelpact.revisions.rollout import plan_rollout
+from modelpact.revisions.state import Observed
+from modelpact.revisions.status import status_of
 from tests.models import contract
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 CONTRACT = contract([("x", "FP32", ["batch", 4])], [("y", "FP32", ["batch", 4])])
 
 
+class Pools:
+    """In place of the PlacementCache: every pool has been reconciled, and the last requests are kept."""
+
+    def __init__(self):
+        self.states, self.requests = defaultdict(lambda: PoolState(standings={}, spec=PoolSpec())), {}
+
+    def pools(self, member, names):
+        return {name: self.states[name] for name in names}
+
+    def pool_spec(self, namespace, name):
+        return self.states[name].spec
+
+    def post(self, member, uid, requests):
+        self.requests = requests
+
+
 class Member:
     def __init__(self):
-        self.records, self.pods, self.service = {}, [], None
-        self.tables = defaultdict(lambda: PoolState(standings={}, spec=PoolSpec()))
+        self.records, self.replicas, self.traffic, self.placements = {}, [], None, Pools()
+        self.tables = self.placements.states
 
     def apply(self, pool, **spec):
         fields = {"model": {"uri": "s3://m/a"}, "contract": CONTRACT, "replicas": 2, **spec}
@@ -44,37 +62,47 @@ class Member:
 
     def reconcile(self):
         request = read_request(self.manifest)
-        owner, pods = request.written.metadata, tuple(self.pods)
-        observed = Observed(owner, request, records=self.records, pods=pods, service=self.service)
-        self.rollout = rollout = as_it_stands(observed) if request.suspended else decide(observed, Defaults())
-        self.records, self.front = rollout.records, front(observed, rollout)
-        self.service, self.deployment = (
-            workload.service(owner, self.front),
-            desired_deployment(observed, rollout, Defaults()),
+        context = SimpleNamespace(key=Key("ModelDeployment", "ml", "model"), shared=self)
+        target, gateway = PoolTarget(context), GatewayTraffic(context)
+        observed = Observed(
+            request.written.metadata,
+            request,
+            history=History(self.records),
+            replicas=tuple(self.replicas),
+            traffic=self.traffic,
         )
-        self.withheld = withheld_routes(observed, rollout, {name: self.tables[name].spec for name in "ab"})
-        self.companions = desired_companions(replace(observed, service=None), rollout, NOW)
-        self.wishes = wishes_of(observed, rollout, self.tables)
-        self.status = status_of(with_shortfall(observed, rollout, self.tables, self.wishes), rollout, NOW)
+        observed = asyncio.run(target.observe(observed))
+        plan = plan_rollout(observed, Defaults(), NOW)
+        self.plan = plan = plan if plan.frozen else target.annotate(observed, plan, NOW)
+        asyncio.run(target.apply(observed, plan))
+        self.records, self.traffic, self.wishes = plan.history.stored, plan.traffic, self.placements.requests
+        self.deployment = desired_deployment(observed, plan, Defaults())
+        self.routes = {
+            child.kind.name: route
+            for child, route in gateway.optional_children(observed, plan, NOW).items()
+            if route
+        }
+        details = target.details(observed, plan, NOW).merged(gateway.details(observed, plan, NOW))
+        self.status = status_of(observed, plan, details, NOW)
 
     def gain_a_copy(self, verdict="Pass"):
-        record = self.rollout.attempted
-        examination = VerificationResult(
+        record = self.plan.attempted
+        result = VerificationResult(
             attempt=record.attempt,
             report=Report(verdict=verdict, violations=[BATCH_CROSSTALK.at("rows mix")] * (verdict == "Fail")),
             digest="sha256:" + "0" * 64,
             contract=CONTRACT,
         )
-        report = AgentReport(result=examination)
-        pod = Pod(f"pod-{len(self.pods)}", record.revision, NOW, pool=record.pool, report=report)
-        self.pods.append(replace(pod, ready=verdict == "Pass"))
+        report = AgentReport(result=result)
+        replica = Pod(f"pod-{len(self.replicas)}", record.revision, NOW, report=report).as_replica()
+        self.replicas.append(replace(replica, location=Location.of(record.spec), ready=verdict == "Pass"))
         self.reconcile()
 
     def serve(self, pool):
         self.apply(pool)
         self.gain_a_copy()
         self.gain_a_copy()
-        return self.rollout.attempted.revision
+        return self.plan.attempted.revision
 
     def runs_on(self):
         return {*self.wishes, *([None] if self.deployment else [])}
@@ -85,11 +113,15 @@ def test_the_old_target_serves_until_the_new_one_has_as_many_copies():
         member = Member()
         first = member.serve(old)
         member.apply(new)
-        assert (member.front, member.runs_on()) == (old, {old, new})
+        assert (member.traffic.pool, member.runs_on()) == (old, {old, new})
         member.gain_a_copy()
-        assert (member.front, member.runs_on(), member.status.serving_revision) == (old, {old, new}, first)
+        assert (member.traffic.pool, member.runs_on(), member.status.serving_revision) == (
+            old,
+            {old, new},
+            first,
+        )
         member.gain_a_copy()
-        assert (member.front, member.runs_on()) == (new, {new})
+        assert (member.traffic.pool, member.runs_on()) == (new, {new})
 
 
 def test_a_refused_move_leaves_nothing_on_the_new_target():
@@ -98,7 +130,7 @@ def test_a_refused_move_leaves_nothing_on_the_new_target():
         member.serve(old)
         member.apply(new)
         member.gain_a_copy("Fail")
-        assert (member.front, member.runs_on()) == (old, {old})
+        assert (member.traffic.pool, member.runs_on()) == (old, {old})
 
 
 def test_a_member_waits_for_its_pool_and_for_its_secret_to_be_listed():
@@ -153,14 +185,14 @@ def test_a_grpc_route_is_withheld_from_before_a_move_into_a_pool_that_does_not_a
     member = Member()
     member.serve(None)
     member.apply(None, routes=routes)
-    assert member.withheld == {}
+    assert list(member.routes) == ["HTTPRoute", "GRPCRoute"]
     member.apply("a", routes=routes)
-    assert (member.front, list(member.withheld)) == (None, ["GRPCRoute"])
-    assert "allowGrpcRoutes" in member.withheld["GRPCRoute"].message
+    assert (member.traffic.pool, list(member.routes)) == (None, ["HTTPRoute"])
+    assert "allowGrpcRoutes" in member.status.condition("RoutesReady").message
 
     member.tables["a"].spec = PoolSpec(allow_grpc_routes=True)
     member.reconcile()
-    assert member.withheld == {}
+    assert list(member.routes) == ["HTTPRoute", "GRPCRoute"]
     assert pool_revision(member.tables["a"].spec) == pool_revision(PoolSpec())
 
 
@@ -170,7 +202,7 @@ def test_an_http_route_leaves_out_a_name_that_the_pool_has_not_given_to_the_memb
     member.apply(
         "a", model={"uri": "s3://m/a", "name": "ranker"}, routes={"http": {"parentRefs": [{"name": "edge"}]}}
     )
-    [route] = (manifest for manifest in member.companions if manifest["kind"] == "HTTPRoute")
+    route = member.routes["HTTPRoute"]
     paths = [match["path"]["value"] for match in route["spec"]["rules"][0]["matches"]]
     assert [path for path in paths if "models" in path] == ["/v2/models/model"]
 

@@ -23,7 +23,7 @@ from modelpact.probes.suite import LIGHT
 from modelpact.render.assignments import PAGES, SLOT_BYTES, ManifestFile, manifest_file, pages
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import connection_age, pool_budget, pool_pod, pool_revision
-from modelpact.render.record import spec_hash, undecided
+from modelpact.render.record import new_record, spec_hash
 from modelpact.sandbox.node.volumes import project
 from tests.models import resource
 
@@ -126,7 +126,7 @@ def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
 def test_a_manifest_keeps_what_the_gate_and_the_periodic_check_go_by():
     failure = Finding.failed("Samples", codes.SAMPLE_MISMATCH.at("x" * 1000))
     examination = VerificationResult(attempt="1", report=judge([failure]), config="c" * 60_000)
-    stored = undecided(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=examination)
+    stored = new_record(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=examination)
 
     order = manifest_file(stored)
 

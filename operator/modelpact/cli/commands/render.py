@@ -50,11 +50,11 @@ def _children(manifest: Manifest, defaults: Defaults) -> list[Json]:
     spec, owner = resource.spec, resource.metadata
     names = [sample.name for sample in spec.verification.samples]
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
+    stored = record.new_record(resource, record.spec_hash(spec), 1, samples, defaults)
     if spec.model_mesh:
-        from modelpact.render.mesh.record import first_objects, untried
+        from modelpact.render.mesh.record import first_objects
 
-        return first_objects(owner, untried(resource, record.spec_hash(spec), 1, samples, defaults))
-    stored = record.undecided(resource, record.spec_hash(spec), 1, samples, defaults)
+        return first_objects(owner, stored)
     pool = manifest.index.pool_of(resource)
     return [record.config_map(owner, stored), *children(resource, stored.record, pool)]
 

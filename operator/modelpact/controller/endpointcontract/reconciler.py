@@ -15,18 +15,18 @@ from modelpact.api.verification import Policy
 from modelpact.backoff import Backoff
 from modelpact.contract.findings import Finding, arrange, is_fatal, judge
 from modelpact.contract.validation import violations_in
-from modelpact.controller.deployments.observation import with_stored_samples
-from modelpact.controller.deployments.request import Request
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
 from modelpact.controller.endpointcontract.status import EndpointState, build_status, contract_from_signature
 from modelpact.controller.remote.prober import Prober
 from modelpact.controller.reporting import previous_status, report
+from modelpact.controller.samples import with_stored_samples
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import Api
 from modelpact.kube.kinds import ENDPOINT_CONTRACT
 from modelpact.kube.workqueue import Key
 from modelpact.render.record import REVISION_LENGTH, attempt_of
 from modelpact.render.review import SPEC, review_spec
+from modelpact.revisions.request import Request
 
 MIN_INTERVAL, RESYNC = 1.0, 300.0
 # While a sample's ConfigMap is missing, whose creation raises no event.

@@ -15,16 +15,9 @@ from modelpact.contract.findings import cause, is_fatal, with_violations
 from modelpact.controller.endpointcontract.probing import EndpointProbeResult
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import (
-    AVAILABLE,
-    SATISFIED,
-    ConditionValue,
-    Progress,
-    Summary,
-    held_up,
-    satisfaction,
-)
+from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue, Progress, Summary, held_up
 from modelpact.render.record import verify_at
+from modelpact.revisions.satisfaction import satisfaction
 
 _PROBING = Blocker("Probing", "the server is being probed")
 

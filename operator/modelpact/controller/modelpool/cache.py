@@ -5,7 +5,7 @@ the only copy: a new operator starts with an empty board, and a seat stays as it
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from modelpact.api.pool import PoolSpec
@@ -31,15 +31,18 @@ class PlacementCache:
         self._wake = wake
         self._tables: dict[str, dict[str, PoolState]] = defaultdict(lambda: defaultdict(PoolState))
 
-    def tables(self, member: Key, pools: Iterable[str]) -> Mapping[str, PoolState] | None:
-        """Those of the namespace. None until these pools have been looked at."""
+    def pool_spec(self, namespace: str, pool: str) -> PoolSpec | None:
+        return self._tables[namespace][pool].spec
+
+    def pools(self, member: Key, pools: Sequence[str]) -> Mapping[str, PoolState] | None:
+        """Return these pools by name, or None until each has been reconciled."""
         tables, unseen = self._tables[member.namespace], False
         for pool in pools:
             tables[pool].waiting.add(member.name)
             if tables[pool].standings is None:
                 unseen = True
                 self._wake(Key(MODEL_POOL.name, member.namespace, pool))
-        return None if unseen else tables
+        return None if unseen else {pool: tables[pool] for pool in pools}
 
     def post(self, member: Key, uid: str | None, wishes: Mapping[str, PlacementRequest]) -> None:
         """`wishes` is by pool. With no uid, the resource is gone."""

@@ -11,11 +11,11 @@ from modelpact.api.operation import UpdateStrategy
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
 from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.replacement import advance, explained, is_in
 from modelpact.kube.blockers import Blocker
 from modelpact.render.assignments import pool_config_map
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pod_settings, pool_revision, with_pod_settings
+from modelpact.revisions.replacement import advance, explained, is_in
 
 _KEY = "fallback.json"
 

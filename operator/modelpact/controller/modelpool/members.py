@@ -1,14 +1,14 @@
 """What a pool tells each of its members. No I/O."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from modelpact.agentapi.assignments import Assignment
 from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.controller.modelpool.plan import Plan
 from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus
-from modelpact.controller.pods import Pod
+from modelpact.revisions.location import POOL, Location
+from modelpact.revisions.replica import Replica
 
 
 def placement_statuses(
@@ -31,15 +31,21 @@ def placement_statuses(
     }
 
 
-def _copies(pool: str, member: str, pod: PoolPod, seat: Assignment) -> Iterator[Pod]:
+def _copies(pool: str, member: str, pod: PoolPod, seat: Assignment) -> Iterator[Replica]:
     told = pod.told_of(member, seat.uid)
     for revision in filter(None, dict.fromkeys([seat.active_revision, *seat.revisions])):
-        report = (told and told.revisions.get(revision)) or AgentReport(phase=Phase.FETCHING)
-        yield replace(
-            pod.pod,
-            pool=pool,
+        report = told.revisions.get(revision) if told else None
+        if report is None and pod.report:
+            report = AgentReport(phase=Phase.FETCHING, level=pod.report.level)
+        yield Replica(
+            name=pod.name,
             revision=revision,
-            created=seat.since or pod.pod.created,
+            location=Location(POOL, pool),
             ready=revision == seat.active_revision and pod.answers_for(member, seat.uid),
-            report=report if pod.report else None,
+            started=max(filter(None, (seat.since, pod.pod.created, pod.pod.placed))),
+            report=report,
+            # With a report it is always now, and that would wake every member at each reconcile.
+            last_seen=None if report else pod.pod.last_seen,
+            has_address=pod.pod.address is not None,
+            blocker=pod.pod.blocker,
         )

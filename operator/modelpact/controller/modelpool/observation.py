@@ -23,12 +23,12 @@ from modelpact.controller.pod_patches import UPGRADE_ANNOTATION, MountRefresher
 from modelpact.controller.pods import Pod, is_alive
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import Api
-from modelpact.kube.conditions import advice
 from modelpact.kube.kinds import CONFIG_MAP, POD
 from modelpact.kube.ownership import is_owned
 from modelpact.render.assignments import page_name, read_assignments
 from modelpact.render.metadata import pool_labels
 from modelpact.render.pool import IMAGE_ANNOTATION, connection_age
+from modelpact.revisions.satisfaction import advice
 
 # A kubelet may reject every pod at once. A pod that has ended is not replaced until it is this old.
 COOL_DOWN = timedelta(seconds=30)

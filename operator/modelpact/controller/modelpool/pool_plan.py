@@ -11,7 +11,6 @@ from modelpact.api.pool import ModelPool, PoolSpec
 from modelpact.api.schema import Json
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.validation import violations_in
-from modelpact.controller.empty_fields import empty_switches
 from modelpact.controller.modelpool.blockers import drain_blocker
 from modelpact.controller.modelpool.fallback import (
     last_running_spec,
@@ -24,7 +23,8 @@ from modelpact.controller.modelpool.plan import Plan, current_assignments, plan_
 from modelpact.controller.modelpool.pod_plan import PodPlan, plan_pods
 from modelpact.controller.modelpool.requests import PlacementRequest
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import advice
+from modelpact.revisions.empty_fields import empty_switches
+from modelpact.revisions.satisfaction import advice
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Self
 from modelpact.api.pool import PoolSpec
 from modelpact.api.scalars import amount
 from modelpact.controller.modelpool.placement import Load, estimate
-from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.assignments import ManifestFile, manifest_file
 from modelpact.render.record import StoredRecord
+from modelpact.revisions.replica import Replica
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class PlacementStatus:
     uid: str = ""
     # The wish that this answers.
     wish: PlacementRequest | None = None
-    # One for each revision on each pod, as if it had a pod of its own.
-    copies: tuple[Pod, ...] = ()
+    # One for each revision on each pod.
+    copies: tuple[Replica, ...] = ()
     # Why it has less than it asks for.
     shortfall: Blocker | None = None
     # The number of copies that it was last seated for.

@@ -10,7 +10,6 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
-from modelpact.controller.companions import BUDGET
 from modelpact.controller.modelpool.fallback import defaults_for, fallback_config_map, update_blocker
 from modelpact.controller.modelpool.names import owner_config_maps
 from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
@@ -20,7 +19,7 @@ from modelpact.controller.pod_patches import UPGRADE_ANNOTATION, MountRefresher,
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.children import BlockedError, Children
 from modelpact.kube.client import Api
-from modelpact.kube.kinds import CONFIG_MAP, POD
+from modelpact.kube.kinds import CONFIG_MAP, DISRUPTION_BUDGET, POD
 from modelpact.render.assignments import assignments_hash, pages
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import budget_name, pool_budget, pool_pod
@@ -121,11 +120,11 @@ class PoolWriter:
                 raise
 
     async def _write_budget(self, spec: PoolSpec, stuck: int) -> None:
-        live = await self._api.find(BUDGET.path(self.pool.namespace, budget_name(self.pool.name)))
+        live = await self._api.find(DISRUPTION_BUDGET.path(self.pool.namespace, budget_name(self.pool.name)))
         if spec.disruption_budget.enabled:
-            await self._children.apply(BUDGET, pool_budget(self.pool, spec, stuck), live)
+            await self._children.apply(DISRUPTION_BUDGET, pool_budget(self.pool, spec, stuck), live)
         elif live:
-            await self._children.delete(BUDGET, live)
+            await self._children.delete(DISRUPTION_BUDGET, live)
 
 
 def label_changes(

@@ -10,19 +10,18 @@ from modelpact.api.pods import Reference
 from modelpact.api.tls import Tls
 from modelpact.contract.findings import judge
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
-from modelpact.controller.modelmesh.inquiries import Inquirer
-from modelpact.controller.modelmesh.verdicts import Purpose
 from modelpact.controller.remote.credentials import access_to
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import LARGE, SMALL, MemoryBudget, Prober
 from modelpact.controller.remote.routes import Route, Router
+from modelpact.controller.targets.modelmesh.probing import ModelMeshProber, Purpose
 from modelpact.kube.children import BlockedError
 from modelpact.kube.workqueue import Key
 from modelpact.probes.verification import Conclusion
 from modelpact.protocols.external import ExternalServer
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.defaults import Defaults
-from modelpact.render.mesh.record import untried
+from modelpact.render.record import new_record
 from tests import models
 from tests.servers.certificates import authority
 
@@ -218,10 +217,10 @@ async def test_modelmesh_is_contacted_with_tls_although_its_address_says_grpc(re
             }
         }
     )
-    stored = untried(models.resource(modelMesh={}), "abcd", 1, {}, Defaults())
+    stored = new_record(models.resource(modelMesh={}), "abcd", 1, {}, Defaults())
 
-    await Inquirer(None, aimed.router, aimed).ask(
-        Key("Kind", "team", "name"), Purpose.TRY, stored, aimed.service, tls
+    await ModelMeshProber(None, aimed.router, aimed).run(
+        Key("Kind", "team", "name"), Purpose.VERIFY, stored, aimed.service, tls
     )
 
     assert aimed.target.url == "grpcs://10.0.0.1:8000"

@@ -1,0 +1,43 @@
+"""What a target and a way of routing traffic have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from datetime import datetime
+
+from modelpact.api.schema import Json
+from modelpact.controller.context import ResourceContext
+from modelpact.controller.optional_children import OptionalChild
+from modelpact.revisions.details import StatusDetails
+from modelpact.revisions.state import Observed, Plan
+
+
+class NotObservedError(Exception):
+    """What runs is not known yet, so nothing can be decided or reported. An event will follow."""
+
+
+class Component(ABC):
+    """Carries out part of a plan. It is made for one reconcile, and holds the objects that it has read."""
+
+    def __init__(self, context: ResourceContext) -> None:
+        self.context = context
+
+    @abstractmethod
+    async def observe(self, observed: Observed) -> Observed:
+        """Read its objects, and add what they show."""
+
+    @abstractmethod
+    async def apply(self, observed: Observed, plan: Plan) -> None:
+        """Bring its objects in line with the plan, whose records have been written.
+
+        A frozen plan changes nothing that runs. Raises BlockedError if an object is refused.
+        """
+
+    def optional_children(
+        self, observed: Observed, plan: Plan, now: datetime
+    ) -> Mapping[OptionalChild, Json | None]:
+        """Return the manifests of the children that a model can serve without. None deletes one."""
+        return {}
+
+    @abstractmethod
+    def details(self, observed: Observed, plan: Plan, now: datetime) -> StatusDetails:
+        """Return what it adds to the status."""

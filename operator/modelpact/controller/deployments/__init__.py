@@ -1,1 +1,0 @@
-"""The ModelDeployment reconciler: observe, decide, apply, report."""

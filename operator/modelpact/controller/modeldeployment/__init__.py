@@ -1,0 +1,1 @@
+"""The reconciler of a ModelDeployment, on every target."""

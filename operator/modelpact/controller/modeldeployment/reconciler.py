@@ -1,0 +1,145 @@
+"""One reconcile of a ModelDeployment: observe, plan, apply, report."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from functools import reduce
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import MODEL_LABEL
+from modelpact.api.schema import Json
+from modelpact.controller import optional_children
+from modelpact.controller.component import Component, NotObservedError
+from modelpact.controller.context import Dependencies, ResourceContext
+from modelpact.controller.optional_children import sync_optional_children
+from modelpact.controller.reporting import previous_status, report
+from modelpact.controller.samples import with_stored_samples
+from modelpact.controller.targets.base import Target
+from modelpact.controller.targets.dedicated.target import DedicatedTarget
+from modelpact.controller.targets.modelmesh.target import ModelMeshTarget
+from modelpact.controller.targets.pool import PoolTarget
+from modelpact.controller.traffic.base import Traffic
+from modelpact.controller.traffic.gateway import GatewayTraffic
+from modelpact.controller.traffic.service import ServiceTraffic
+from modelpact.controller.upgrades.progress import UpgradeNeed
+from modelpact.controller.watches import Watch
+from modelpact.kube import kinds
+from modelpact.kube.client import ApiError
+from modelpact.kube.kinds import CONFIG_MAP, MODEL_DEPLOYMENT
+from modelpact.kube.ownership import is_owned
+from modelpact.kube.workqueue import Key
+from modelpact.revisions.details import StatusDetails
+from modelpact.revisions.request import read_request
+from modelpact.revisions.rollout import frozen_plan, plan_rollout
+from modelpact.revisions.state import Observed, Plan
+from modelpact.revisions.status import status_of
+from modelpact.revisions.summary import RETRY, requeue_after
+
+_CHILDREN = (CONFIG_MAP, kinds.DEPLOYMENT, kinds.POD, kinds.SERVICE)
+_MODEL_MESH_CHILDREN = (kinds.INFERENCE_SERVICE, kinds.SERVING_RUNTIME, kinds.JOB)
+WATCHES = (
+    *(Watch(kind, MODEL_LABEL, MODEL_DEPLOYMENT) for kind in (*_CHILDREN, *_MODEL_MESH_CHILDREN)),
+    *optional_children.WATCHES,
+)
+
+
+class Reconciler:
+    def __init__(self, shared: Dependencies) -> None:
+        self._shared = shared
+        self._contexts: dict[Key, ResourceContext] = {}
+
+    async def reconcile(self, key: Key) -> float | None:
+        """Return the seconds until the next reconcile, or None if the resource is gone."""
+        manifest = await self._shared.api.find(MODEL_DEPLOYMENT.path(key.namespace, key.name))
+        if manifest is None or manifest["metadata"].get("deletionTimestamp"):
+            return None if await self._clean_up(key) else RETRY
+        owner = Metadata.model_validate(manifest["metadata"])
+        is_recreated = key in self._contexts and self._contexts[key].owner.uid != owner.uid
+        if is_recreated and not await self._clean_up(key):
+            return RETRY
+        if key not in self._contexts:
+            on_mesh = "modelMesh" in manifest["spec"]
+            self._contexts[key] = ResourceContext(self._shared, key, owner, on_mesh=on_mesh)
+        try:
+            return await _reconcile(self._contexts[key], owner, manifest)
+        except NotObservedError:
+            return RETRY
+        except ApiError as error:
+            if (
+                not error.is_retryable
+            ):  # It may last, and other resources' agent upgrades must not wait for it.
+                self._shared.limiter.note(key, UpgradeNeed.NONE)
+            raise
+
+    async def _clean_up(self, key: Key) -> bool:
+        """Let the targets release a deleted resource. The garbage collector removes its children."""
+        context = self._contexts.get(key) or ResourceContext(self._shared, key, Metadata(name=key.name))
+        if done := all([await target.cleanup() for target in _targets_of(context)]):
+            self._contexts.pop(key, None)
+        return done
+
+
+async def _reconcile(context: ResourceContext, owner: Metadata, manifest: Json) -> float:
+    targets = _targets_of(context)
+    components = [*_traffic_of(context), *targets]
+    observed, config_maps = await _observe(context, components, owner, manifest)
+
+    now = datetime.now(UTC)
+    plan = plan_rollout(observed, context.shared.defaults, now)
+    for target in () if plan.frozen else targets:
+        plan = target.annotate(observed, plan, now)
+
+    failure = await context.children.attempt(_apply(context, components, observed, plan, config_maps))
+    if failure:
+        # A pool hears only of what is written, so that no restart of the operator takes a verdict back.
+        await _apply(context, components, observed, frozen_plan(observed), config_maps)
+    optional = {
+        child: desired
+        for component in components
+        for child, desired in component.optional_children(observed, plan, now).items()
+    }
+    parts = [await sync_optional_children(context, optional, observed.previous)]
+
+    parts += [component.details(observed, plan, now) for component in components]
+    details = reduce(StatusDetails.merged, parts, StatusDetails(failure=failure))
+    await report(context.shared.api, MODEL_DEPLOYMENT, manifest, status_of(observed, plan, details, now))
+    return requeue_after(observed, plan, details, now)
+
+
+def _targets_of(context: ResourceContext) -> list[Target]:
+    # A pool may still hold an earlier resource of this name, whatever this one runs on.
+    return [ModelMeshTarget(context) if context.on_mesh else DedicatedTarget(context), PoolTarget(context)]
+
+
+def _traffic_of(context: ResourceContext) -> list[Traffic]:
+    # ModelMesh has a Service of its own.
+    return [] if context.on_mesh else [ServiceTraffic(context), GatewayTraffic(context)]
+
+
+async def _observe(
+    context: ResourceContext, components: Sequence[Component], owner: Metadata, manifest: Json
+) -> tuple[Observed, dict[str, Json]]:
+    """Read the spec, the records, and what runs. Also return the records' ConfigMaps, by name."""
+    request, labelled = await asyncio.gather(
+        with_stored_samples(context.shared.api, owner.namespace, read_request(manifest)),
+        context.find_all(CONFIG_MAP),
+    )
+    config_maps = {live["metadata"]["name"]: live for live in labelled if is_owned(live, owner.uid)}
+    observed = Observed(owner, request, previous_status(manifest), context.records.read(config_maps.values()))
+    for component in components:
+        observed = await component.observe(observed)
+    return observed, config_maps
+
+
+async def _apply(
+    context: ResourceContext,
+    components: Sequence[Component],
+    observed: Observed,
+    plan: Plan,
+    config_maps: Mapping[str, Json],
+) -> None:
+    # Verdicts are written first. If a refused revision were removed before that, a crash would retry it.
+    await context.records.write(plan, config_maps)
+    for component in components:
+        await component.apply(observed, plan)
+    await context.records.delete_unused(plan, config_maps)

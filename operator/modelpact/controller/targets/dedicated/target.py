@@ -1,0 +1,115 @@
+"""Running revisions as the pods of one Deployment."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from modelpact.api.schema import Json
+from modelpact.controller import metrics
+from modelpact.controller.optional_children import SCALING, OptionalChild
+from modelpact.controller.pod_patches import refresh_mount
+from modelpact.controller.pods import Pod, creation_blocker, is_alive
+from modelpact.controller.targets.base import Target
+from modelpact.controller.targets.dedicated.capacity import drain_deadlines, gpu_wait, stuck_pods
+from modelpact.controller.targets.dedicated.polling import poll_period, stale_mounts
+from modelpact.controller.targets.dedicated.upgrade import upgrade_step, with_upgrade
+from modelpact.controller.targets.dedicated.workload import OWN_PODS, Workload, desired_deployment
+from modelpact.controller.upgrades.progress import UPGRADE_POLL, UpgradeNeed, UpgradeStep
+from modelpact.kube.kinds import DEPLOYMENT, POD
+from modelpact.kube.ownership import controller_of
+from modelpact.render.children import scaling_of
+from modelpact.revisions.details import StatusDetails
+from modelpact.revisions.state import Observed, Plan
+from modelpact.revisions.summary import SOON, seconds_until
+
+
+class DedicatedTarget(Target):
+    _live = Workload()
+    _upgrade = UpgradeStep()
+
+    async def observe(self, observed: Observed) -> Observed:
+        context = self.context
+        context.shared.polls.stop(context.key)
+        deployment, manifests = await asyncio.gather(context.find(DEPLOYMENT), context.find_all(POD))
+        if sum(map(is_alive, manifests)) < ((deployment or {}).get("status") or {}).get("replicas", 0):
+            manifests = await context.select(POD)  # The watch is behind.
+        ours = (manifest for manifest in manifests if _is_pod_of(manifest, context.key.name))
+        pods = sorted(map(Pod.of, filter(is_alive, ours)), key=lambda pod: (pod.created, pod.name))
+        if not observed.request.suspended:
+            pods = await asyncio.gather(*map(self._with_report, pods))
+        terminating = (Pod.of(pod) for pod in manifests if pod["metadata"].get("deletionTimestamp"))
+        self._live = Workload(deployment, tuple(pods), tuple(terminating))
+        blocker = context.name_conflict(DEPLOYMENT, deployment) or observed.blocker
+        return replace(with_workload(observed, self._live), blocker=blocker)
+
+    def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
+        shared = self.context.shared
+        granted = shared.limiter.is_granted(self.context.key)
+        self._upgrade = upgrade_step(observed, plan, self._live.pods, shared.limiter.policy, granted, now)
+        return with_upgrade(plan, self._upgrade, shared.defaults.image_pull_secrets)
+
+    async def apply(self, observed: Observed, plan: Plan) -> None:
+        shared, key, pods = self.context.shared, self.context.key, self._live.pods
+        if not plan.frozen:
+            for pod in stale_mounts(pods, plan.history):
+                await refresh_mount(
+                    shared.api, key.namespace, pod.name, plan.history[pod.revision].config_hash
+                )
+            await self._apply_deployment(observed, plan)
+        shared.limiter.note(key, self._upgrade.need)
+        metrics.note_timings(key, {pod.name: pod.report.timings if pod.report else None for pod in pods})
+        if not observed.request.suspended:
+            shared.polls.start(key, pods, poll_period(pods, plan.history))
+
+    def optional_children(
+        self, observed: Observed, plan: Plan, now: datetime
+    ) -> Mapping[OptionalChild, Json | None]:
+        if plan.frozen or (resource := observed.request.written) is None:
+            return {}
+        stuck = stuck_pods(self._live, observed.request, now)
+        manifests = {manifest["kind"]: manifest for manifest in scaling_of(resource, stuck)}
+        return {child: manifests.get(child.kind.name) for child in SCALING}
+
+    def details(self, observed: Observed, plan: Plan, now: datetime) -> StatusDetails:
+        if plan.frozen:
+            return StatusDetails()
+        waits = [seconds_until(drain_deadlines(self._live, observed.request), now)]
+        if stale_mounts(self._live.pods, plan.history):
+            waits.append(SOON)
+        if self._upgrade.need is UpgradeNeed.UNDER_WAY:
+            waits.append(UPGRADE_POLL)
+        return StatusDetails(conditions=self._upgrade.conditions, requeue_after=min(waits))
+
+    async def cleanup(self) -> bool:
+        self.context.shared.polls.stop(self.context.key)
+        self.context.shared.limiter.note(self.context.key, UpgradeNeed.NONE)
+        return True
+
+    async def _apply_deployment(self, observed: Observed, plan: Plan) -> None:
+        children, live = self.context.children, self._live.deployment
+        if desired := desired_deployment(observed, plan, self.context.shared.defaults):
+            await children.apply(DEPLOYMENT, desired, live)
+        elif live and plan.traffic != OWN_PODS:
+            await children.delete(DEPLOYMENT, live)
+
+    async def _with_report(self, pod: Pod) -> Pod:
+        agents = self.context.shared.agents
+        if not pod.address:
+            return pod
+        return replace(pod, report=await agents.report(pod.address), last_seen=agents.last_heard(pod.address))
+
+
+def with_workload(observed: Observed, live: Workload) -> Observed:
+    """Add the pods as replicas, and the reason why the Deployment cannot create more."""
+    replicas = (
+        replace(pod.as_replica(), blocker=gpu_wait(pod, live, observed.request.triton) or pod.blocker)
+        for pod in live.pods
+    )
+    return replace(observed.with_replicas(*replicas), creation_blocker=creation_blocker(live.deployment))
+
+
+def _is_pod_of(pod: Json, deployment: str) -> bool:
+    """Check the pod's owner, since anyone can copy our labels."""
+    owner = controller_of(pod) or {}
+    return bool(owner.get("kind") == "ReplicaSet" and owner["name"].rpartition("-")[0] == deployment)

@@ -1,0 +1,1 @@
+"""The target that serves a model as a ModelMesh InferenceService."""

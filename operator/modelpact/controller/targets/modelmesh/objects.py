@@ -1,0 +1,126 @@
+"""A resource's objects on ModelMesh as they are, and those that a plan calls for. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
+from modelpact.api.schema import Json
+from modelpact.controller.pods import Pod
+from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.targets.modelmesh.stages import in_use, is_confirmed, needs_job, undecided, unswept
+from modelpact.kube.blockers import Blocker
+from modelpact.kube.ownership import controller_of, is_owned
+from modelpact.render.mesh import jobs, objects, storage
+from modelpact.render.mesh.objects import mesh_of
+from modelpact.revisions.history import History
+from modelpact.revisions.state import Observed, Plan, Role
+
+
+@dataclass(frozen=True)
+class MeshObjects:
+    """The live objects, by name. The served InferenceService is among them whoever owns it."""
+
+    services: Mapping[str, Json] = field(default_factory=dict)
+    runtimes: Mapping[str, Json] = field(default_factory=dict)
+    jobs: Mapping[str, Json] = field(default_factory=dict)
+    # By Job: its pods that have not ended. One that is being deleted may still be writing.
+    job_pods: Mapping[str, list[Pod]] = field(default_factory=dict)
+    # Why ModelMesh would do nothing here.
+    blocker: Blocker | None = None
+    # Why a pod of a runtime that is being waited for does not start.
+    runtime_problem: str = ""
+
+
+def desired_runtimes(owner: Metadata, history: History) -> list[Json]:
+    runtimes = {
+        objects.runtime_name(record): objects.serving_runtime(owner, record, runtime)
+        for record in in_use(history)
+        if (runtime := mesh_of(record).own_runtime) and objects.predictor(record)
+    }
+    return list(runtimes.values())
+
+
+def desired_services(owner: Metadata, plan: Plan) -> list[Json]:
+    """Give the served name to the revision that has the traffic, and a private one to a staged candidate."""
+    services = []
+    for desired in plan.desired:
+        record = plan.history[desired.revision]
+        if desired.weight:
+            services.append(objects.inference_service(owner, record, owner.name))
+        elif desired.role is Role.CANDIDATE and objects.predictor(record):
+            services.append(objects.inference_service(owner, record, objects.candidate_name(record)))
+    return services
+
+
+def desired_job(owner: Metadata, plan: Plan, live: MeshObjects) -> Json | None:
+    """Return the one Job that may run. With two, a sweep could delete what is being staged."""
+    attempted = plan.attempted
+    if attempted and needs_job(attempted) and (staging := mesh_of(attempted).staging):
+        return jobs.stage_job(owner, attempted, staging)
+    return sweep_job(owner, plan.history, live)
+
+
+def sweep_job(owner: Metadata, history: History, live: MeshObjects) -> Json | None:
+    """Return the Job that deletes the stages of the first unswept revision, once no rollout is under way."""
+    is_switching = history.stable and not is_confirmed(history.stable)
+    if undecided(history) or is_switching or live.services.keys() - {owner.name}:
+        return None
+    record = next(iter(unswept(history)), None)
+    if record is None or (staging := mesh_of(record).staging) is None:
+        return None
+    keep = [needed.mesh_state.staged.uri for needed in in_use(history) if needed.mesh_state.staged]
+    # Whatever the served name reads stays, even if its record is lost.
+    keep += map(storage_uri, live.services.values())
+    return jobs.sweep_job(owner, record, staging, keep)
+
+
+def last_sweep_jobs(owner: Metadata, history: History) -> dict[str, Json]:
+    """Return, by folder, the Jobs that delete all stages of a deleted resource, with its latest keys."""
+    return {
+        jobs.folder_of(owner, staging): jobs.last_sweep_job(owner, record, staging)
+        for record in reversed(list(history))
+        if (staging := mesh_of(record).staging) and not record.mesh_state.swept
+    }
+
+
+def storage_uri(service: Json) -> str:
+    return str(storage.model_in(service).get("storageUri", ""))
+
+
+def name_conflict(observed: Observed, live: MeshObjects) -> Blocker | None:
+    """Say why the InferenceService of this name cannot become ours, if so."""
+    served, resource = live.services.get(observed.owner.name), observed.request.written
+    if served is None or is_owned(served, observed.owner.uid):
+        return None
+    name, owner = observed.owner.name, controller_of(served)
+    if owner and (owner["kind"], owner["name"]) == ("ModelDeployment", name):
+        return Blocker(
+            "AwaitingCleanup", f"the InferenceService {name} of an earlier resource is still being deleted"
+        )
+    if owner:
+        why = f"belongs to the {owner['kind']} {owner['name']}; use another name"
+    elif not Published.of(served).on_mesh:
+        why = "is not on ModelMesh, and a mode cannot be changed; delete it, or use another name"
+    elif not (resource and resource.spec.model_mesh and resource.spec.model_mesh.adopt):
+        why = "is not this resource's; set spec.modelMesh.adopt to take it over"
+    else:
+        return None
+    return Blocker("NameTaken", f"an InferenceService named {name} exists and {why}", stalls=True)
+
+
+def adoption_patch(live: Json, desired: Json) -> list[Json]:
+    """Take an InferenceService over in one JSON patch, so that ModelMesh never sees a mix of two specs."""
+    metadata, ours = live["metadata"], desired["metadata"]
+    dropped = (storage.SECRET_KEY, storage.SCHEMA_PATH, storage.SERVING_RUNTIME)
+    annotations = {
+        key: value for key, value in (metadata.get("annotations") or {}).items() if key not in dropped
+    }
+    fields = {
+        "/metadata/resourceVersion": metadata["resourceVersion"],
+        "/metadata/ownerReferences": [*(metadata.get("ownerReferences") or ()), *ours["ownerReferences"]],
+        "/metadata/labels": (metadata.get("labels") or {}) | ours["labels"],
+        "/metadata/annotations": annotations | {DEPLOYMENT_MODE_ANNOTATION: MODEL_MESH},
+        "/spec": desired["spec"],
+    }
+    return [{"op": "add", "path": path, "value": value} for path, value in fields.items()]

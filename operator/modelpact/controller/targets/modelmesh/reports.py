@@ -1,0 +1,163 @@
+"""Turning what the Jobs, ModelMesh and the probes say into replicas, and into this target's state. No I/O."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from modelpact.agentapi.record import MAX_LOAD_ERRORS, Record, SourceDigest, State, VerificationResult
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
+from modelpact.api.status import Result
+from modelpact.contract.diagnosis import shape_at_load
+from modelpact.contract.findings import ARTIFACT, LOAD, Finding, cause, judge, with_violations
+from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.targets.modelmesh.objects import MeshObjects, sweep_job
+from modelpact.controller.targets.modelmesh.probing import MeshProbe, Purpose
+from modelpact.controller.targets.modelmesh.stages import (
+    in_use,
+    is_confirmed,
+    last_confirmed,
+    needs_job,
+    undecided,
+    unswept,
+    with_state,
+)
+from modelpact.controller.targets.modelmesh.states import job_condition, load_error, violation_of
+from modelpact.kube.conditions import timestamp
+from modelpact.probes.results import verification_result, with_config
+from modelpact.probes.verification import Conclusion, refused
+from modelpact.render.mesh.jobs import folder_of, stage_job_name
+from modelpact.render.mesh.objects import candidate_name, mesh_of
+from modelpact.revisions.history import RECORDS_KEPT, History
+from modelpact.revisions.location import MODEL_MESH, Location
+from modelpact.revisions.replica import Replica
+from modelpact.revisions.state import Observed
+
+ON_MODEL_MESH = Location(MODEL_MESH)
+_MAX_ERROR = 4096
+
+
+def with_progress(observed: Observed, live: MeshObjects) -> History:
+    """Note in the records what has been staged, has failed to load, or has been swept."""
+    history, owner = observed.history, observed.owner
+    stable, served = history.stable, live.services.get(owner.name)
+    # A model on standby is not probed, so nothing else would clear a missed check.
+    asleep = served and Published.of(served).is_standby
+    if asleep and stable and is_confirmed(stable) and not stable.needs_verification:
+        history = with_state(history, stable.revision, unreachable=None)
+    sweep = sweep_job(owner, history, live)
+    if sweep and job_condition(live.jobs.get(sweep["metadata"]["name"], {}), "Complete"):
+        history = with_state(history, unswept(history)[0].revision, swept=True)
+    if (record := undecided(history)) is None:
+        return history
+    if (staging := mesh_of(record).staging) and needs_job(record):
+        for pod in live.job_pods.get(stage_job_name(record), ()):
+            staged = pod.report.staged if pod.report else None
+            if pod.report and staged and staged.uri.startswith(f"{folder_of(owner, staging)}/"):
+                history = history.changed(record.revision, source=pod.report.source)
+                return with_state(history, record.revision, staged=staged)
+    elif (error := _load_error(record, live)) and _reveals_shape(record, error):
+        errors = [*record.mesh_state.load_errors, error[-_MAX_ERROR:]]
+        return with_state(history, record.revision, staged=None, load_errors=errors)
+    return history
+
+
+def with_answer(history: History, probe: MeshProbe, answer: Conclusion | str) -> History:
+    """Note whether the model answered, and what a light probe found. A verdict goes by way of a replica."""
+    record = history[probe.revision]
+    if isinstance(answer, str):
+        return with_state(history, record.revision, unreachable=answer[:1024])
+    if probe.purpose.is_full:
+        return with_state(history, record.revision, unreachable=None, findings=[])
+    named = any(
+        check.name == "Metadata" and check.result is not Result.SKIPPED for check in answer.report.checks
+    )
+    if probe.purpose is Purpose.CONFIRM and not named:
+        why = "the served name gave no metadata to tell its revision by"
+        return with_state(history, record.revision, unreachable=why)
+    found, known = answer.report.violations, record.mesh_state.findings
+    # Messages hold values that vary, which are no reason to write.
+    findings = known if set(map(cause, found)) == set(map(cause, known)) else found
+    return with_state(history, record.revision, unreachable=None, findings=findings, confirmed=record.served)
+
+
+def with_switch(history: History, before: History, now: datetime) -> History:
+    """Note when the served name began to move to the stable revision, and whether it has arrived."""
+    if (stable := history.stable) is None:
+        return history
+    if stable.served != before[stable.revision].served:
+        history = with_state(history, stable.revision, since=timestamp(now))
+    return history.changed(stable.revision, rolled_out=is_confirmed(stable))
+
+
+def with_replicas(
+    observed: Observed, live: MeshObjects, verdicts: dict[str, Conclusion], now: datetime
+) -> Observed:
+    """Add a replica for each revision in use, and for a staging Job's pod. `verdicts` is by revision."""
+    history, name = observed.history, observed.owner.name
+    published = Published.of(live.services[name]) if name in live.services else Published()
+    # While ModelMesh loads another copy, it holds requests rather than refusing them.
+    serving = last_confirmed(history) if published.answers or published.active == "Loading" else None
+    replicas = [
+        Replica(
+            name=candidate_name(record) if record.state is State.UNDECIDED else name,
+            revision=record.revision,
+            location=ON_MODEL_MESH,
+            ready=record is serving,
+            started=now,
+            report=_report(record, live, verdicts.get(record.revision)),
+            last_seen=now,
+        )
+        for record in in_use(history)
+    ]
+    if (newest := history.newest) and needs_job(newest):
+        for pod in live.job_pods.get(stage_job_name(newest), ()):
+            # A Job can refuse a revision, but only a probe can admit one.
+            result = pod.report.result if pod.report and newest.state is State.UNDECIDED else None
+            report = pod.report and pod.report.replace(result=result and result.replace(contract=None))
+            job = replace(pod.as_replica(), revision=newest.revision, location=ON_MODEL_MESH)
+            replicas.append(replace(job, ready=False, report=report))
+    retained = frozenset(record.revision for record in unswept(history)[:RECORDS_KEPT])
+    return replace(observed.with_replicas(*replicas), retained=retained)
+
+
+def _report(record: Record, live: MeshObjects, conclusion: Conclusion | None) -> AgentReport:
+    """Report as an agent would."""
+    if record.state is State.UNDECIDED and (error := _load_error(record, live)):
+        conclusion = Conclusion(refused(record.resource, violation_of(error)))
+    return AgentReport(
+        level=PROTOCOL_LEVEL,
+        result=_result(record, conclusion) if conclusion else None,
+        # Without a stage there is no digest to compare.
+        source_digest=None if mesh_of(record).staging else SourceDigest(verify_at=record.verify_at),
+    )
+
+
+def _load_error(record: Record, live: MeshObjects) -> str | None:
+    candidate = live.services.get(candidate_name(record))
+    return load_error(candidate) if candidate else None
+
+
+def _reveals_shape(record: Record, error: str) -> bool:
+    """Whether another stage may load. ONNX Runtime tells a file's open sizes only in an error."""
+    state = record.mesh_state
+    is_new = error[-_MAX_ERROR:] not in state.load_errors and len(state.load_errors) < MAX_LOAD_ERRORS
+    return bool(state.staged and is_new and shape_at_load(error))
+
+
+def _result(record: Record, conclusion: Conclusion) -> VerificationResult:
+    """Join what the Job found in the files with what the probes found."""
+    staged, report = record.mesh_state.staged, conclusion.report
+    unread = "without spec.modelMesh.staging, only ModelMesh reads the files"
+    files = staged.result.report if staged else judge([Finding.skipped(ARTIFACT, unread)])
+    loaded = [Finding.of(LOAD, (), "ModelMesh loaded the model").check] if conclusion.terms else []
+    checks = {check.name: check for check in (*files.checks, *loaded)}
+    for check in report.checks:
+        if check.name not in checks or check.result is Result.FAILED:
+            checks[check.name] = check
+    violations = [*files.violations, *report.violations]
+    joined = replace(
+        conclusion, report=with_violations(report.replace(checks=[*checks.values()]), violations)
+    )
+    if staged is None:
+        return verification_result(record.attempt, joined, None)
+    result = verification_result(record.attempt, joined, staged.result.digest)
+    return with_config(result.replace(version=staged.result.version), staged.result.config)

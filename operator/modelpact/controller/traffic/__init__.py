@@ -1,0 +1,1 @@
+"""The ways in which clients reach a model. Each implements `base.Traffic`."""

@@ -1,0 +1,78 @@
+"""What a resource asks for, or why it cannot be acted on."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from pydantic import ValidationError
+
+from modelpact.api.deployment import ModelDeployment
+from modelpact.api.schema import Json
+from modelpact.api.status import Violation
+from modelpact.api.targets import Triton
+from modelpact.contract.catalogue import INVALID_SPEC
+from modelpact.contract.findings import arrange, is_fatal
+from modelpact.contract.validation import violations_in
+from modelpact.kube.blockers import Blocker
+from modelpact.render.review import review_spec
+from modelpact.revisions.empty_fields import empty_switches
+from modelpact.revisions.location import Location
+
+# A ConfigMap holds 1 MiB, and the record must have room left for an agent's report.
+MAX_SPEC_BYTES = 600 * 1024
+
+
+@dataclass(frozen=True)
+class Request:
+    """The current spec, as far as it can be acted on."""
+
+    # None if there are faults or a blocker. What is serving then goes on, and can still be scaled.
+    resource: ModelDeployment | None
+    replicas: int = 1
+    suspended: bool = False
+    faults: tuple[Violation, ...] = ()
+    blocker: Blocker | None = None
+    samples: Mapping[str, bytes] = field(default_factory=dict)
+    # The resource even if it has faults. Scaling and routes do not wait for those to be fixed.
+    written: ModelDeployment | None = None
+
+    @property
+    def triton(self) -> Triton:
+        return (self.written and self.written.spec.triton) or Triton()
+
+    @property
+    def location(self) -> Location:
+        return Location.of(self.written.spec) if self.written else Location()
+
+
+def read_request(manifest: Json) -> Request:
+    """Validate a ModelDeployment's manifest."""
+    spec = manifest["spec"]
+    request = Request(None, spec.get("replicas", 1), spec.get("suspend", False))
+    try:
+        resource = ModelDeployment.model_validate(manifest | {"status": {}})
+    except ValidationError as error:
+        return replace(request, faults=tuple(arrange(violations_in(error, ModelDeployment))))
+    request = replace(request, written=resource)
+    if faults := [*empty_switches(manifest), *filter(is_fatal, review_spec(resource.spec).violations)]:
+        return replace(request, faults=tuple(arrange(faults)))
+    return replace(request, resource=resource)
+
+
+def with_samples(request: Request, samples: Mapping[str, bytes]) -> Request:
+    """Add the samples that were read from ConfigMaps, or a fault if they do not fit in a record."""
+    if request.resource is None:
+        return request
+    spec = request.resource.spec
+    # The pod's settings are in the record twice: in its spec, and in its template.
+    size = len(json.dumps([spec.dump(), spec.triton and spec.triton.dump()])) + sum(
+        map(len, samples.values())
+    )
+    if size <= MAX_SPEC_BYTES:
+        return replace(request, samples=samples)
+    fault = INVALID_SPEC.at(
+        f"the spec and its samples take {size // 1024} KiB, and the limit is {MAX_SPEC_BYTES // 1024} KiB",
+        field="spec",
+        fix="keep large samples in .npz files beside the model",
+    )
+    return replace(request, resource=None, faults=(fault,))

@@ -1,0 +1,113 @@
+"""The state machine: which revisions should run, where, and which of them gets the traffic."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import datetime
+
+from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.replacement import ReplacementPhase
+from modelpact.render.defaults import Defaults
+from modelpact.revisions.attempt import with_attempt
+from modelpact.revisions.filled_version import record_of
+from modelpact.revisions.history import History, last_served
+from modelpact.revisions.location import Location
+from modelpact.revisions.replacement import is_in
+from modelpact.revisions.restore import next_replacement
+from modelpact.revisions.state import Desired, Observed, Plan, Role
+
+
+def plan_rollout(observed: Observed, defaults: Defaults, now: datetime) -> Plan:
+    """Record the current spec and the latest verdicts, and decide what should run."""
+    if observed.request.suspended or observed.blocker:
+        return frozen_plan(observed)
+    history, attempted = with_attempt(observed, defaults)
+    if goal := _goal(history, attempted):
+        history = _with_progress(history, goal, observed)
+    if attempted:
+        replacement = next_replacement(observed, history[attempted], history.stable, now)
+        history = history.changed(attempted, replacement=replacement)
+    restoring = attempted and is_in(history[attempted].replacement, ReplacementPhase.RESTORING)
+    plan = _plan(observed, history, attempted, history.stable if restoring else _goal(history, attempted))
+    return replace(plan, history=history.pruned(plan.needed))
+
+
+def frozen_plan(observed: Observed) -> Plan:
+    """Return the plan that changes no record, keeps what serves, and starts nothing."""
+    attempted = record_of(observed.request.resource, observed.history)
+    plan = _plan(observed, observed.history, attempted.revision if attempted else None, goal=None)
+    return replace(plan, frozen=True)
+
+
+def allowed_replicas(record: Record, requested: int) -> int:
+    """Return how many replicas the revision's target lets it have."""
+    limit = Location.of(record.spec).capabilities.max_sequence_replicas
+    return min(requested, limit) if limit and record.is_sequential else requested
+
+
+def _goal(history: History, attempted: str | None) -> Record | None:
+    """Return the revision to roll out: that of the current spec, or the stable one if that is refused."""
+    record = history.get(attempted)
+    return record if record and record.state is not State.REFUSED else history.stable
+
+
+def _with_progress(history: History, goal: Record, observed: Observed) -> History:
+    """Make an admitted goal the stable revision once it serves, and note when it has replaced the others."""
+    ready, rolls = observed.ready_count(goal.revision), Location.of(goal.spec).capabilities.rolling_update
+    if goal.state is not State.ADMITTED or (rolls and not ready):
+        return history
+    others = max((record.served for record in history if record.revision != goal.revision), default=0)
+    alone = all(replica.revision == goal.revision for replica in observed.replicas)
+    return history.changed(
+        goal.revision,
+        served=max(goal.served, others + 1),
+        rolled_out=goal.rolled_out or (alone and ready >= observed.request.replicas),
+    )
+
+
+def _plan(observed: Observed, history: History, attempted: str | None, goal: Record | None) -> Plan:
+    stable, traffic = history.stable, _traffic(observed, history, goal)
+    # A later role wins where one revision has two.
+    roles = (
+        (_serving_in(traffic, observed, history), Role.DRAINING),
+        (goal, Role.CANDIDATE),
+        (stable, Role.STABLE),
+    )
+    running = {record.revision: (record, role) for record, role in roles if record}
+    routable = (
+        record.revision
+        for record in (goal, _serving_in(traffic, observed, history))
+        if record and record.state is State.ADMITTED and Location.of(record.spec) == traffic
+    )
+    routed = next(routable, None)
+    desired = tuple(
+        Desired(
+            revision,
+            Location.of(record.spec),
+            role,
+            allowed_replicas(record, observed.request.replicas),
+            weight=100 if revision == routed else 0,
+        )
+        for revision, (record, role) in running.items()
+    )
+    needed = {attempted, *running, *observed.retained, *(replica.revision for replica in observed.replicas)}
+    return Plan(history, attempted, desired, traffic, frozenset(filter(None, needed)))
+
+
+def _traffic(observed: Observed, history: History, goal: Record | None) -> Location:
+    """Decide where traffic goes. It moves once the goal's location can carry what the present one does."""
+    ready = Counter(replica.location for replica in observed.replicas if replica.ready)
+    destination = Location.of(goal.spec) if goal else observed.request.location
+    present = observed.traffic or max(ready, key=ready.__getitem__, default=destination)
+    if goal is None:
+        return present
+    is_empty = not ready[present] and not _serving_in(present, observed, history)
+    can_carry = ready[destination] >= min(observed.request.replicas, ready[present] or 1)
+    return destination if is_empty or can_carry else present
+
+
+def _serving_in(location: Location, observed: Observed, history: History) -> Record | None:
+    """Return the admitted revision that this location served last, if it is stable or still runs there."""
+    if (stable := history.stable) and Location.of(stable.spec) == location:
+        return stable
+    running = {replica.revision for replica in observed.replicas if replica.location == location}
+    return last_served(record for record in history if record.revision in running)
