@@ -94,10 +94,12 @@ def controller_jobs(api: Api, reader: Agents, queue: WorkQueue, settings: Settin
 
     The caller runs these, and queues a resource whenever that resource itself changes.
     """
-    prober, router, kinds = Prober(queue.add), Router(api, settings.allowed_hosts), OptionalKinds(api)
+    prober, kinds = Prober(queue.add), OptionalKinds(api)
+    resolver = Router(api, settings.allowed_hosts)
     inventory, polls, placements = Inventory(queue.add), Polls(reader, queue.add), PlacementCache(queue.add)
     limiter = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
-    mesh_prober, endpoints = ModelMeshProber(api, router, prober), EndpointProber(api, kinds, router, prober)
+    mesh_prober = ModelMeshProber(api, resolver, prober)
+    endpoints = EndpointProber(api, kinds, resolver, prober)
     shared = Dependencies(
         api, reader, kinds, inventory, polls, placements, limiter, mesh_prober, settings.defaults
     )
@@ -150,7 +152,7 @@ async def _close_on_exit(polls: Polls, prober: Prober) -> None:
 
 
 async def _require_crds(api: Api, settings: Settings) -> None:
-    """Raise CannotStart unless our kinds can be listed. Without a CRD, kopf would only warn and then idle."""
+    """Fail unless our kinds can be listed. Without a CRD, kopf would only warn and then idle."""
     for kind, namespace in product(OUR_KINDS, settings.namespaces or (None,)):
         try:
             await api.get(f"{kind.path(namespace)}?limit=1")

@@ -62,11 +62,8 @@ class Children:
                 f"the {kind.name} {name} of an earlier {owner['kind']} of this name is still being deleted"
             )
             raise BlockedError(Blocker("AwaitingCleanup", message))
-        message = (
-            f"a {kind.name} named {name} exists and this resource does not own it; delete it, or rename this"
-            " resource"
-        )
-        raise BlockedError(Blocker("NameTaken", message, stalls=True))
+        message = f"a {kind.name} named {name} exists and is not owned by this resource"
+        raise BlockedError(Blocker("NameTaken", f"{message}; delete it, or use another name", stalls=True))
 
     def met(self, kind: Kind) -> set[str]:
         """Return the children that were applied or found here, which a watch may not have reported yet."""
@@ -117,19 +114,16 @@ class Children:
         """Delete the object if this resource owns it and it is unchanged since it was read."""
         metadata = live["metadata"]
         path = kind.path(metadata["namespace"], metadata["name"])
-        if is_owned(live, self._owner.uid):
-            conditions = {key: metadata[key] for key in ("uid", "resourceVersion")}
-            options = {
-                "preconditions": conditions,
-                "propagationPolicy": "Background",
-                "gracePeriodSeconds": grace,
-            }
-            try:
-                await self._api.delete(path, options)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-            self._applied.pop((kind, metadata["name"]), None)
+        if not is_owned(live, self._owner.uid):
+            return
+        as_read = {key: metadata[key] for key in ("uid", "resourceVersion")}
+        options = {"preconditions": as_read, "propagationPolicy": "Background", "gracePeriodSeconds": grace}
+        try:
+            await self._api.delete(path, options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        self._applied.pop((kind, metadata["name"]), None)
 
 
 def _is_refusal(error: ApiError) -> bool:

@@ -50,10 +50,10 @@ class Api:
     async def get(self, path: str) -> Json:
         return await self._call("GET", path)
 
-    async def find(self, path: str) -> Json | None:
+    async def find(self, path: str, accept: str = "*/*") -> Json | None:
         """Return the object, or None if it does not exist."""
         try:
-            return await self.get(path)
+            return await self._call("GET", path, accept=accept)
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -61,13 +61,7 @@ class Api:
 
     async def exists(self, path: str) -> bool:
         """Tell whether the object exists. Only its metadata is fetched, so a Secret's data never is."""
-        try:
-            await self._call("GET", path, accept=_METADATA.format(""))
-        except ApiError as error:
-            if error.status == 404:
-                return False
-            raise
-        return True
+        return await self.find(path, _METADATA.format("")) is not None
 
     async def select(self, path: str, labels: Mapping[str, str]) -> list[Json]:
         """List the objects that have all of these labels."""
@@ -157,11 +151,9 @@ class Api:
             raise ApiError(0, "this operator may no longer be the leader")
         # An apply is parsed as YAML, which does not know JSON's surrogate pairs.
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode(errors="replace")
-        headers = {"Content-Type": content_type, "Accept": accept}
+        url, headers = self._server + path, {"Content-Type": content_type, "Accept": accept}
         with _translate_errors():
-            async with self._session.request(
-                method, self._server + path, data=data, headers=headers
-            ) as response:
+            async with self._session.request(method, url, data=data, headers=headers) as response:
                 is_json = response.content_type == "application/json"
                 answer: Json = await response.json() if is_json else {"message": await response.text()}
         if not response.ok:

@@ -52,9 +52,8 @@ def _split(fields: Json) -> tuple[Json, Json]:
     spec = guarded.get("f:spec", {})
     if "f:metadata" in (template := spec.get("f:template", {})):
         rest["f:spec"] = {"f:template": {"f:metadata": template["f:metadata"]}}
-        guarded["f:spec"] = spec | {
-            "f:template": {key: template[key] for key in template if key != "f:metadata"}
-        }
+        without_metadata = {key: value for key, value in template.items() if key != "f:metadata"}
+        guarded["f:spec"] = spec | {"f:template": without_metadata}
     return guarded, rest
 
 

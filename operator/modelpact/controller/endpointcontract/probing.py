@@ -99,13 +99,10 @@ class EndpointProber:
             resolved = await self._resolver.to_service(namespace, service.name, service.port)
             return _ResolvedEndpoint(resolved, endpoint.protocol or Protocol.V2_HTTP, secure=False)
         assert endpoint.inference_service_ref, "the schema asks for one of the three"
-        return await self._resolve_inference_service(
-            namespace, endpoint.inference_service_ref.name, endpoint.protocol
-        )
+        return await self._from_status(namespace, endpoint.inference_service_ref.name, endpoint.protocol)
 
-    async def _resolve_inference_service(
-        self, namespace: str, name: str, protocol: Protocol | None
-    ) -> _ResolvedEndpoint:
+    async def _from_status(self, namespace: str, name: str, protocol: Protocol | None) -> _ResolvedEndpoint:
+        """Resolve the address that an InferenceService publishes in its status."""
         manifest = await self._kinds.find(INFERENCE_SERVICE, namespace, name)
         if manifest is None:
             raise UnreachableError(f"there is no InferenceService {name}")

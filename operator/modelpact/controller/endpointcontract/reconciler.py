@@ -33,6 +33,7 @@ MIN_INTERVAL, RESYNC = 1.0, 300.0
 SAMPLE_POLL = 5.0
 # While the server may not or cannot be reached.
 BACKOFF = Backoff(first=1, limit=30)
+_SUSPENDED = Blocker("Suspended", "spec.suspend is true, so the server is not being probed")
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,9 @@ class EndpointContractReconciler:
         if request.resource is None:
             return await self._report_unusable(key, manifest, request)
         state = EndpointState.from_status(previous_status(manifest), _attempt(resource, request))
-        if resource.spec.suspend:
+        if (spec := resource.spec).suspend:
             self._stop_probing(key)
-            paused = Blocker("Suspended", "spec.suspend is true, so the server is not being probed")
-            await self._write_status(
-                manifest, replace(state, blocker=paused), resource.spec.verification.policy
-            )
+            await self._write_status(manifest, replace(state, blocker=_SUSPENDED), spec.verification.policy)
             return RESYNC
         return await self._probe_when_due(key, manifest, resource, request, state)
 
@@ -86,7 +84,7 @@ class EndpointContractReconciler:
             # After a restart, resources that have a verdict spread their next probes over their intervals.
             pause = random.uniform(0, interval) if state.report else 0
             schedule = self._schedules[key] = Schedule(state.attempt, time.monotonic() + pause)
-        probe = _probe_request(resource, request, state)
+        probe = _build_probe(resource, request, state)
         if is_due := time.monotonic() >= schedule.due:
             result = self._prober.outcome(key, schedule, lambda: self._endpoints.probe(key, probe))
         if result:
@@ -104,13 +102,10 @@ class EndpointContractReconciler:
     async def _report_unusable(self, key: Key, manifest: Json, request: Request) -> float:
         """Write the status of a resource whose spec is invalid, or whose samples are missing."""
         self._stop_probing(key)
-        if request.blocker:
-            await self._write_status(manifest, EndpointState("", blocker=request.blocker), Policy.ENFORCE)
-            return SAMPLE_POLL
-        await self._write_status(
-            manifest, EndpointState("", judge([Finding.of(SPEC, request.faults, "")])), Policy.ENFORCE
-        )
-        return RESYNC
+        invalid = EndpointState("", judge([Finding.of(SPEC, request.faults, "")]))
+        state = EndpointState("", blocker=request.blocker) if request.blocker else invalid
+        await self._write_status(manifest, state, Policy.ENFORCE)
+        return SAMPLE_POLL if request.blocker else RESYNC
 
     async def _write_status(self, manifest: Json, state: EndpointState, policy: Policy) -> None:
         owner = Metadata.model_validate(manifest["metadata"])
@@ -134,14 +129,9 @@ def _attempt(resource: EndpointContract, request: Request) -> str:
     return fingerprint(spec, attempt_of(resource.as_deployment(), request.samples), length=REVISION_LENGTH)
 
 
-def _probe_request(
-    resource: EndpointContract, request: Request, state: EndpointState
-) -> EndpointProbeRequest:
-    if state.signature and not resource.spec.contract:
-        resource = resource.replace(
-            spec=resource.spec.replace(contract=contract_from_signature(state.signature))
-        )
-    depth = state.next_depth(resource.spec.suite)
-    return EndpointProbeRequest(
-        resource.spec.endpoint, resource.as_deployment(), request.samples, depth, bool(state.report)
-    )
+def _build_probe(resource: EndpointContract, request: Request, state: EndpointState) -> EndpointProbeRequest:
+    spec = resource.spec
+    if state.signature and not spec.contract:
+        resource = resource.replace(spec=spec.replace(contract=contract_from_signature(state.signature)))
+    deployment, depth = resource.as_deployment(), state.next_depth(spec.suite)
+    return EndpointProbeRequest(spec.endpoint, deployment, request.samples, depth, bool(state.report))

@@ -39,9 +39,8 @@ class Router:
             parts = urlsplit(url)
             host, port = parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443)
         except ValueError as error:
-            raise BlockedError(
-                Blocker("BadAddress", f"{url} is not a valid URL: {error}", stalls=True)
-            ) from None
+            message = f"{url} is not a valid URL: {error}"
+            raise BlockedError(Blocker("BadAddress", message, stalls=True)) from None
         service = own_service(host, namespace)
         if not (published and service):
             self._require_allowed(host, port, f"the host {host}")
