@@ -22,6 +22,7 @@ NEWER_KEYS = {
     "pod",
     "release",
     "revision",
+    "staged",
     "time",
     "unsupported",
 }

@@ -11,7 +11,7 @@ from modelpact.agentapi.report import AgentIdentity, AgentReport
 from modelpact.api.schema import Json
 
 ASSIGNMENTS_KEY, CONFIG_HASH_KEY = "seating.json", "edition"
-# A pod has this many. Each model takes one label and at least one slot, so this bounds both the pod's labels
+# The slots of a pod. Each model takes one label and at least one slot, so this bounds both the pod's labels
 # and its ConfigMaps.
 SLOTS = 500
 
@@ -27,22 +27,22 @@ class ModelManifest(Message):
 class Assignment(Message):
     """One ModelDeployment's place on one pod."""
 
-    # Empty where the seating was lost, and only the pod's labels told of the model.
+    # Empty where the assignments were lost, and only the pod's labels told of the model.
     uid: str = Field("", alias="uid")
-    # The files of its orders, the one most wanted last. With none, the agent keeps what it has.
+    # The file names of its manifests, the one most wanted last. With none, the agent keeps what it has.
     manifests: list[str] = Field([], alias="orders")
-    # The last order is only to be fetched: until its size is known, no memory is set aside for it.
+    # The last revision is only to be fetched: until its size is known, no memory is set aside for it.
     fetch_only: bool = Field(False, alias="fetchOnly")
 
-    # The rest is the operator's own note.
+    # Only the operator reads the rest.
     memory: int = Field(0, alias="memory")
     slots: int = Field(1, alias="slots")
     copies: int = Field(1, alias="copies")
     # What clients call the revisions.
     names: list[str] = Field([], alias="names")
-    # The revision that the agent last said it holds under such a name.
+    # The revision that the agent last reported under such a name.
     active_revision: str | None = Field(None, alias="holding")
-    # The Service has stopped selecting the pod, and the copy waits for old connections to end.
+    # The Service has stopped selecting the pod, and the replica waits for old connections to end.
     leaving: bool = Field(False, alias="leaving")
     # When its revisions last changed, or it began to leave.
     since: datetime | None = Field(None, alias="since")
@@ -53,14 +53,19 @@ class Assignment(Message):
 
 
 class PodAssignments(Message):
+    """All that one pod should run."""
+
     # By the resource's name.
     assignments: dict[str, Assignment] = Field({}, alias="seats")
 
 
 class AssignmentReport(Message):
+    """How one ModelDeployment is doing on one pod."""
+
     uid: Token = Field(alias="uid")
+    # The revision that has the served name.
     active_revision: Token | None = Field(None, alias="holding")
-    # What it holds is loaded, and has passed the gate, in the Triton process that runs now.
+    # The active revision is loaded, and has passed the gate, in the Triton process that runs now.
     serving: bool = Field(False, alias="serving")
     revisions: dict[Token, AgentReport] = Field({}, alias="revisions", max_length=4)
     # Why the agent cannot act on the assignment, such as a manifest that it cannot read or a full disk.
@@ -87,6 +92,7 @@ class PoolFallback(Message):
 
 
 def manifest_file_name(name: str, revision: str, checksum: str) -> str:
+    """Name a manifest in a ConfigMap. With the checksum, an assignment names the exact text."""
     return f"{name}.{revision}.{checksum}.json"
 
 

@@ -28,6 +28,7 @@ Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
 
 
 def sample_key(index: int) -> str:
+    """Return the key of a sample's file in a record's ConfigMap."""
     return f"sample-{index}.npz"
 
 
@@ -43,6 +44,8 @@ def has_sequences(config: str) -> bool:
 
 
 class State(StrEnum):
+    """The verdict on a revision."""
+
     UNDECIDED = "Undecided"
     ADMITTED = "Admitted"
     REFUSED = "Refused"
@@ -118,7 +121,7 @@ class AgentUpgrade(Message):
     # When it began, and then when it was proven by a pod that became ready.
     since: AwareDatetime = Field(alias="since")
     proven: bool = Field(False, alias="proven")
-    # Why it was taken back.
+    # Why it was rolled back.
     failure: str | None = Field(None, alias="failure")
 
     @property

@@ -9,7 +9,9 @@ from modelpact.api.status import Phrase, Prose
 
 
 class ReplacementPhase(StrEnum):
-    # An old pod has stopped, and something holds the new one up.
+    """How far a blocked `Replace` update has been undone."""
+
+    # An old pod has stopped, and something blocks the new one.
     BLOCKED = "Blocked"
     # That lasted too long, and the old pods are being brought back.
     RESTORING = "Restoring"
@@ -18,8 +20,10 @@ class ReplacementPhase(StrEnum):
 
 
 class Replacement(Message):
+    """A `Replace` update whose new pod is blocked."""
+
     phase: ReplacementPhase = Field(alias="phase")
     blocked_since: AwareDatetime = Field(alias="blockedSince")
-    # What held the new pod up.
+    # What blocked the new pod.
     reason: Phrase = Field(alias="reason")
     message: Prose = Field(alias="message")

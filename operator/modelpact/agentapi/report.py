@@ -14,6 +14,8 @@ PROTOCOL_LEVEL = 2
 
 
 class Phase(StrEnum):
+    """What an agent is doing with a revision, in the order that it gets there."""
+
     STARTING = "Starting"
     FETCHING = "Fetching"
     LOADING = "Loading"
@@ -23,6 +25,8 @@ class Phase(StrEnum):
 
 
 class Run(StrEnum):
+    """A kind of work that is timed."""
+
     LOAD = "Load"
     FULL = "Full"
     GATE = "Gate"
@@ -30,6 +34,8 @@ class Run(StrEnum):
 
 
 class Timing(Message):
+    """How long the latest run of one kind took."""
+
     # By the prober's clock. It only tells one run from the next.
     ended: float = Field(alias="ended", allow_inf_nan=False)
     seconds: float = Field(alias="seconds", ge=0, le=10000000.0)

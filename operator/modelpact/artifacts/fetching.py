@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from modelpact.agentapi.source import SourceVersion
+from modelpact.api.schema import fingerprint
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, ViolationError
 from modelpact.formats.compression import DamagedArchiveError
@@ -30,7 +31,7 @@ from modelpact.storage.tasks import in_thread
 from modelpact.storage.transfer import Progress, Transfer
 from modelpact.storage.weights import external_data, fake_weights_error, missing_weights_error
 
-__all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "local", "redacted", "reported"]
+__all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "listing_hash", "local", "redacted", "reported"]
 
 T = TypeVar("T")
 
@@ -100,6 +101,33 @@ async def fetch(
             await in_thread(_clear, work)
             raise outage
         return fetched
+
+
+async def listing_hash(uri: str, environ: Mapping[str, str], version: SourceVersion | None) -> str | None:
+    """Return a hash that changes when `fetch` may give other files, without downloading them.
+
+    None if the storage cannot tell, or does not answer.
+    """
+
+    async def describe(wanted: SourceVersion | None) -> str | None:
+        # Whatever goes wrong here, a fetch reports it.
+        with suppress(Exception):
+            source = schemes.connect(uri, Settings(environ))
+            try:
+                if wanted and wanted.revision:
+                    source.use_revision(wanted.revision)
+                if isinstance(source, Tree):
+                    found = await lookup.find(source, wanted)
+                    entries = found if isinstance(found, dict) else {"": found}
+                    if source.revision or all(entry.version or entry.size == 0 for entry in entries.values()):
+                        states = {path: (entry.size, entry.version) for path, entry in entries.items()}
+                        return fingerprint(source.revision, states)
+            finally:
+                await source.close()
+        return None
+
+    current = await describe(None)
+    return current and fingerprint(current, await describe(version))
 
 
 async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str, str]) -> Path:

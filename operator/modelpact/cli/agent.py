@@ -1,10 +1,10 @@
-"""`modelpact agent`."""
+"""`modelpact agent`, which runs beside Triton in every model's pod and every pool's."""
 
 import os
 import signal
-from collections.abc import Coroutine
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -12,9 +12,6 @@ from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signa
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.startup import importing
 from modelpact.daemon.allocator import tune_allocator
-
-if TYPE_CHECKING:
-    from modelpact.agent.process import Settings
 
 
 def agent(
@@ -38,24 +35,29 @@ def agent(
     configure(log_format, log_level)
     tune_allocator()
     with importing():
-        from modelpact.agent import process
+        from modelpact.agent import main, triton
+        from modelpact.api.targets import Triton
 
-    settings = process.Settings(pod, record, volume, key_file, listen, triton_grpc, triton_http)
+    run_agent = main.run
+    if pool:
+        from modelpact.agent.pool import context
+        from modelpact.agent.pool import main as pool_main
+
+        try:
+            storage = context.StorageMounts(_paths_by_name(secret), _paths_by_name(claim))
+            run_agent = partial(pool_main.run, settings=Triton.model_validate_json(pool), storage=storage)
+        except ValueError:
+            fail("--pool takes spec.triton as JSON, and --secret and --claim take NAME=PATH")
+
+    async def run() -> None:
+        # A gRPC channel belongs to the event loop that it was made in.
+        await run_agent(triton.PodTriton(pod, volume, key_file, triton_grpc, triton_http), record, listen)
+
     try:
-        run_until_signalled(_in_pool(settings, pool, secret, claim) if pool else process.run(settings))
+        run_until_signalled(run())
     except OSError as error:
         fail(str(error), Exit.UNCHECKED)
 
 
-def _in_pool(settings: "Settings", target: str, *mounts: list[str] | None) -> Coroutine[Any, Any, None]:
-    from modelpact.agent.pool import house, process
-    from modelpact.api.targets import Triton
-
-    try:
-        folders = (
-            {name: Path(path) for name, path in (each.split("=", 1) for each in given or ())}
-            for given in mounts
-        )
-        return process.run(settings, Triton.model_validate_json(target), house.Storage(*folders))
-    except ValueError:
-        fail("--pool takes spec.triton as JSON, and --secret and --claim take NAME=PATH")
+def _paths_by_name(options: list[str] | None) -> dict[str, Path]:
+    return {name: Path(path) for name, path in (option.split("=", 1) for option in options or ())}

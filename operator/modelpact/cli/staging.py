@@ -16,14 +16,14 @@ def stage(
     volume: Annotated[Path, typer.Option(help="A folder to work in.")],
     listen: Annotated[str, typer.Option(metavar="HOST:PORT")],
     into: Annotated[str, typer.Option(metavar="URI", help="The resource's folder of stages.")],
-    errand: Annotated[str, typer.Option(help="Which state of the record to act on.")],
+    staging_hash: Annotated[str, typer.Option("--errand", help="Which state of the record to act on.")],
 ) -> None:
     """Fetch a model, inspect it and stage it for ModelMesh."""
     configure(LogFormat.JSON, LogLevel.INFO)
-    from modelpact.agent import stager
+    from modelpact.agent import staging
 
     try:
-        run_until_signalled(stager.run(record, volume, listen, into, errand))
+        run_until_signalled(staging.run(record, volume, listen, into, staging_hash))
     except OSError as error:
         fail(str(error), Exit.UNCHECKED)
 

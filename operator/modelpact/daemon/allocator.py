@@ -1,4 +1,4 @@
-"""Keeping the agent small, since it works for seconds and then rests for months."""
+"""Tuning the memory allocator, since an agent works for seconds and then idles for months."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def tune_allocator() -> None:
-    """Call this before any thread starts, and before NumPy is imported."""
+    """Limit threads and heaps. Call this before any thread starts, and before NumPy is imported."""
     # No probe multiplies matrices, and OpenBLAS would start a thread for each core of the node.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Each thread would get a heap of its own, whose free end cannot be given back.

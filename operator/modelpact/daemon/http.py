@@ -8,6 +8,7 @@ from aiohttp import web
 
 @asynccontextmanager
 async def serve_http(address: str, routes: Iterable[web.RouteDef]) -> AsyncIterator[None]:
+    """Serve the routes at HOST:PORT while the block runs."""
     host, _, port = address.rpartition(":")
     application = web.Application()
     application.add_routes(routes)

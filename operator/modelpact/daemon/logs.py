@@ -8,11 +8,11 @@ _FIELDS: ContextVar[Mapping[str, str] | None] = ContextVar("fields", default=Non
 
 
 def set_log_context(**fields: str) -> None:
-    """From now on, for this task and those that it starts."""
+    """Set the fields of later log lines, for this task and those that it starts."""
     _FIELDS.set(fields)
 
 
 def add_log_context(record: logging.LogRecord) -> bool:
-    """A logging filter."""
+    """Add the fields to a log record. This is a logging filter."""
     vars(record).update(_FIELDS.get() or {})
     return True

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable
 
-from modelpact.agentapi.record import has_sequences
+from modelpact.agentapi.record import config_sets, has_sequences
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.names import (
     AGENT_ANNOTATION,
@@ -28,13 +28,13 @@ EXIT_SECONDS = 30
 # A gRPC client keeps its connection, and before 2.58 Triton unloads the model under it. Asked to reconnect
 # this often, the client leaves during the drain, and also finds new replicas. Calls in flight go on.
 CONNECTION_SECONDS = 3
-_AGE_FLAG = f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}"
+_CONNECTION_AGE_FLAG = f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}"
 
 _MODELS, _RECORD, _RUN, _CLAIM = "/models", "/etc/modelpact", "/run/modelpact", "/claim"
-_CLOSED = "model-repository,shared-memory,trace,logging"
+_RESTRICTED_APIS = "model-repository,shared-memory,trace,logging"
 # Each Triton process makes its own key, so the key also tells the agent which process it loaded into.
 # Kubernetes turns $$ into $.
-_START = f"""\
+_START_SCRIPT = f"""\
 set -eu
 key=$$(od -An -N24 -tx1 /dev/urandom | tr -d ' \\n')
 test -n "$key"
@@ -42,10 +42,10 @@ printf %s "$key" >"$1.new"
 mv "$1.new" "$1"
 shift
 exec tritonserver "$@" \\
-  "--grpc-restricted-protocol={_CLOSED}:key=$key" \\
-  "--http-restricted-api={_CLOSED}:key=$key"
+  "--grpc-restricted-protocol={_RESTRICTED_APIS}:key=$key" \\
+  "--http-restricted-api={_RESTRICTED_APIS}:key=$key"
 """
-_CONFINED = {
+_SECURITY_CONTEXT = {
     "allowPrivilegeEscalation": False,
     "readOnlyRootFilesystem": True,
     "capabilities": {"drop": ["ALL"]},
@@ -53,18 +53,19 @@ _CONFINED = {
 
 
 def record_name(name: str, revision: str) -> str:
+    """Return the name of the ConfigMap that holds a revision's record."""
     return f"{name}-{revision}"
 
 
 def pod_template(
     name: str, revision: str, spec: Spec, defaults: Defaults, *, sequential: bool = False
 ) -> Json:
-    """`sequential` says that the files were found to hold a model that serves sequences."""
+    """Return a dedicated pod's template. `sequential` says that the files' model serves sequences."""
     target, secret = spec.triton or Triton(), spec.model.secret_ref
     flags = triton_flags(spec)
     # A client that reconnects may reach another pod, and a sequence must stay on one.
     if not (sequential or has_sequences(spec.model.config) or spec.model.format is Format.TRITON):
-        flags.append(_AGE_FLAG)
+        flags.append(_CONNECTION_AGE_FLAG)
     record = {"configMap": {"name": record_name(name, revision)}}
     template = bare_template(target, defaults, peers=selector(name), record=record, flags=flags)
     template["metadata"]["labels"] = labels(name) | {REVISION_LABEL: revision}
@@ -84,9 +85,12 @@ def pod_template(
 def bare_template(
     target: PodSettings, defaults: Defaults, *, peers: dict[str, str], record: Json, flags: list[str]
 ) -> Json:
-    """With no labels, no storage and none of the user's additions. `record` is what the agent reads."""
+    """Return a template with no labels, no storage and none of the user's additions.
+
+    `record` is the volume that the agent reads, and `peers` selects the pod and its replicas.
+    """
     secrets = dict.fromkeys(
-        [*(each.name for each in target.pod.image_pull_secrets), *defaults.image_pull_secrets]
+        [*(secret.name for secret in target.pod.image_pull_secrets), *defaults.image_pull_secrets]
     )
     pod: Json = {
         "containers": [_triton(target, defaults, flags), _agent(defaults)],
@@ -117,7 +121,7 @@ def bare_template(
 
 def ages_connections(template: Json) -> bool:
     """Whether the pod's Triton makes gRPC clients reconnect."""
-    return _AGE_FLAG in template["spec"]["containers"][0]["args"]
+    return _CONNECTION_AGE_FLAG in template["spec"]["containers"][0]["args"]
 
 
 def agent_image(template: Json) -> str:
@@ -125,7 +129,7 @@ def agent_image(template: Json) -> str:
 
 
 def with_agent(template: Json, image: str, pull_secrets: Iterable[str]) -> Json:
-    """Every agent takes the arguments of all earlier ones, so only the image changes."""
+    """Return the template with another agent image. Every agent takes the arguments of earlier ones."""
     template = copy.deepcopy(template)
     pod = template["spec"]
     pod["containers"][1]["image"] = template["metadata"]["annotations"][AGENT_ANNOTATION] = image
@@ -136,8 +140,8 @@ def with_agent(template: Json, image: str, pull_secrets: Iterable[str]) -> Json:
 
 
 def triton_flags(spec: Spec) -> list[str]:
-    """The flags that depend on the model."""
-    return ["--cache-config=local,size=67108864"] if "response_cache" in spec.model.config else []
+    """Return Triton's flags that depend on the model."""
+    return ["--cache-config=local,size=67108864"] if config_sets(spec.model.config, "response_cache") else []
 
 
 def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> Json:
@@ -164,7 +168,7 @@ def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> J
             "name": TRITON,
             "image": defaults.mirrored(target.image or defaults.triton_image),
             # No command, since the image's entrypoint sets up CUDA's forward compatibility.
-            "args": ["/bin/sh", "-c", _START, "triton", f"{_RUN}/key", *flags],
+            "args": ["/bin/sh", "-c", _START_SCRIPT, "triton", f"{_RUN}/key", *flags],
             "env": _variables(environment),
             "ports": [{"name": name, "containerPort": port} for name, port in ports.items()],
             "resources": scheduling.resources(target),
@@ -185,7 +189,7 @@ def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> J
                 {"name": "shm", "mountPath": "/dev/shm"},
                 {"name": "triton-tmp", "mountPath": "/tmp"},
             ],
-            "securityContext": _CONFINED,
+            "securityContext": _SECURITY_CONTEXT,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
     )
@@ -226,7 +230,7 @@ def _agent(defaults: Defaults) -> Json:
                 {"name": "run", "mountPath": _RUN, "readOnly": True},
                 {"name": "agent-tmp", "mountPath": "/tmp"},
             ],
-            "securityContext": _CONFINED,
+            "securityContext": _SECURITY_CONTEXT,
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
     )

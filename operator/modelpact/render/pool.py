@@ -1,4 +1,4 @@
-"""A pool's pods: the pod of a dedicated model, with a seating where that has a record."""
+"""A pool's pods: the pod of a dedicated model, with assignments where that has a record."""
 
 import json
 import math
@@ -24,7 +24,7 @@ _APPLIED_AT_ONCE = {"replicas", "memory", "updateStrategy", "disruptionBudget", 
 
 
 def pool_revision(spec: PoolSpec) -> str:
-    """The operator's defaults are not in it, so upgrading the operator rolls no pool."""
+    """Hash what shapes a pool's pods. The operator's defaults are left out, so an upgrade rolls no pool."""
     return fingerprint(pod_settings(spec), length=REVISION_LENGTH)
 
 
@@ -40,6 +40,7 @@ def with_pod_settings(spec: PoolSpec, settings: Json) -> PoolSpec:
 
 
 def pool_pod(pool: Metadata, spec: PoolSpec, suffix: str, defaults: Defaults) -> Json:
+    """Return one pod of a pool."""
     name, age = f"{pool.name}-pool-{suffix}", seconds(spec.max_connection_age)
     # Optional, so that a page exists only once it is needed.
     sources = [{"configMap": {"name": page_name(name, page), "optional": True}} for page in range(PAGES)]
@@ -62,13 +63,13 @@ def pool_pod(pool: Metadata, spec: PoolSpec, suffix: str, defaults: Defaults) ->
     drain = math.ceil(seconds(spec.drain_time))
     triton["lifecycle"] = agent["lifecycle"] = {"preStop": {"sleep": {"seconds": drain}}}
     pod["terminationGracePeriodSeconds"] = drain + EXIT_SECONDS + 5
-    notes = {
+    annotations = {
         IMAGE_ANNOTATION: spec.image or defaults.triton_image,
         AGE_ANNOTATION: f"{age:g}",
         AGENT_ANNOTATION: defaults.agent_image,
     }
     metadata = pool_child(pool, name, {REVISION_LABEL: pool_revision(spec)})
-    template["metadata"] = metadata | {"annotations": template["metadata"]["annotations"] | notes}
+    template["metadata"] = metadata | {"annotations": template["metadata"]["annotations"] | annotations}
     return {"apiVersion": "v1", "kind": "Pod", **with_additions(template, spec.pod)}
 
 
@@ -78,23 +79,25 @@ def budget_name(pool: str) -> str:
 
 
 def pool_budget(pool: Metadata, spec: PoolSpec, stuck: int = 0) -> Json:
+    """Return a pool's PodDisruptionBudget."""
     metadata = pool_child(pool, budget_name(pool.name))
     return disruption_budget(metadata, {POOL_LABEL: pool.name}, spec.disruption_budget, stuck)
 
 
 def pool_children(pool: ModelPool, defaults: Defaults) -> list[Json]:
-    """But for the seatings. The operator gives each pod a random suffix, where these have a number."""
+    """Return a pool's children, without assignments. Pods get a number for the operator's random suffix."""
     owner, spec = pool.metadata, pool.spec
     pods = [pool_pod(owner, spec, str(index), defaults) for index in range(spec.replicas)]
     return [*pods, pool_budget(owner, spec)] if spec.disruption_budget.enabled else pods
 
 
 def connection_age(pod: Json) -> float:
+    """Return the seconds that a gRPC connection to this pod may last."""
     return min(seconds((pod["metadata"].get("annotations") or {}).get(AGE_ANNOTATION, "60") + "s"), 3600)
 
 
 def _target(spec: PoolSpec, defaults: Defaults) -> Triton:
-    """What a member's config and checks depend on."""
+    """Return the settings that a member's config and checks depend on."""
     pod = Triton().pod.replace(resource_claims=spec.pod.resource_claims)
     return Triton(image=spec.image or defaults.triton_image, gpu=spec.gpu, instances=spec.instances, pod=pod)
 
@@ -105,7 +108,7 @@ def _argument(target: Triton) -> str:
 
 
 def _mount(pod: Json, volume: str, name: str, source: Json) -> None:
-    """Only the agent gets the storage. A Python model runs in the other container."""
+    """Mount a Secret or a claim in the agent alone. A Python model runs in the other container."""
     agent, path = pod["containers"][1], f"/run/modelpact-{volume}"
     pod["volumes"].append({"name": f"modelpact-{volume}", **source})
     agent["volumeMounts"].append({"name": f"modelpact-{volume}", "mountPath": path, "readOnly": True})

@@ -1,11 +1,16 @@
+from pathlib import Path
+from tempfile import mkdtemp
+
 import pytest
 
-from modelpact.agent.stager import outcome_of
+from modelpact.agent.staging import staging_runner
+from modelpact.agentapi.report import Phase
 from modelpact.artifacts import staging
 from modelpact.render.defaults import Defaults
 from modelpact.render.pbtxt import parse_config
 from modelpact.render.record import new_record
 from tests import models
+from tests.unit.agent.fakes import FakeSource, running, until
 
 FOLDER = "pvc://claim/staged/team/model"
 BATCHING = {"maxBatchSize": 8, "dynamic": {}}
@@ -20,9 +25,11 @@ def stage(tmp_path, monkeypatch):
     async def run(model=None, runtime=None, **spec):
         mesh = {"staging": {"uri": "pvc://claim/staged"}, "runtime": runtime}
         resource = models.resource(model={"uri": uri, **(model or {})}, modelMesh=mesh, **spec)
-        report = await outcome_of(
-            new_record(resource, "abcd", 1, {}, Defaults()).record, tmp_path / "work", FOLDER
-        )
+        source = FakeSource(new_record(resource, "abcd", 1, {}, Defaults()).record)
+        runner = staging_runner(source, Path(mkdtemp(dir=tmp_path)), FOLDER)
+        async with running(runner):
+            await until(lambda: runner.report().phase is Phase.WAITING)
+        report = runner.report()
         return report, report.staged and tmp_path / report.staged.uri.removeprefix("pvc://")
 
     return run

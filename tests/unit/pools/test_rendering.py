@@ -4,8 +4,8 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from modelpact.agent.duties import gate_faults, safe_part
-from modelpact.agent.pool.mount import Desk
+from modelpact.agent.actions import gate_violations, safe_checks
+from modelpact.agent.pool.manifests import AssignmentReader
 from modelpact.agentapi.assignments import (
     SLOTS,
     Assignment,
@@ -105,10 +105,10 @@ def test_a_full_pod_in_the_middle_of_every_update_fits_its_pages_and_the_agent_r
     assert len(contents) <= PAGES
     assert all(sum(len(key) + len(text) for key, text in page.items()) <= 2**20 for page in contents)
     project(tmp_path, {key: text.encode() for page in contents for key, text in page.items()})
-    desk = Desk(tmp_path)
-    desk.refresh()
-    assert desk.seating.assignments == seats
-    assert {file: desk.order(file) for file in orders} == orders
+    reader = AssignmentReader(tmp_path)
+    reader.refresh()
+    assert reader.assignments == seats
+    assert {file: reader.manifest(file) for file in orders} == orders
 
 
 def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
@@ -116,11 +116,11 @@ def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
     (page,) = pages(
         POOL, "pod", PodAssignments(assignments={"a": Assignment(manifests=[file])}), {file: "order"}
     )
-    desk = Desk(tmp_path)
+    reader = AssignmentReader(tmp_path)
     for edits in ({}, {"seating.json": "{}", "edition": "mine", file: "mine"}):
         project(tmp_path, {key: text.encode() for key, text in (page["data"] | edits).items()})
-        desk.refresh()
-    assert (list(desk.seating.assignments), desk.order(file)) == (["a"], None)
+        reader.refresh()
+    assert (list(reader.assignments), reader.manifest(file)) == (["a"], None)
 
 
 def test_a_manifest_keeps_what_the_gate_and_the_periodic_check_go_by():
@@ -131,6 +131,6 @@ def test_a_manifest_keeps_what_the_gate_and_the_periodic_check_go_by():
     order = manifest_file(stored)
 
     record = ModelManifest.model_validate_json(order.text).record
-    assert (order.slots, gate_faults(record, examination.report)) == (1, [])
-    assert safe_part(LIGHT, record).keys() == LIGHT.keys() - {"Samples"}
+    assert (order.slots, gate_violations(record, examination.report)) == (1, [])
+    assert safe_checks(LIGHT, record).keys() == LIGHT.keys() - {"Samples"}
     assert manifest_file(stored.changed(served=3, rolled_out=True)) == order

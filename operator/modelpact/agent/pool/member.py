@@ -1,4 +1,4 @@
-"""One ModelDeployment on one pod: its revisions, and which of them has the served name."""
+"""One ModelDeployment on a pool's pod: following its assignment, with a runner for each revision."""
 
 import asyncio
 import logging
@@ -6,224 +6,182 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import Field
-
-from modelpact.agent.duties import may_serve
-from modelpact.agent.pool.house import House
-from modelpact.agent.pool.mount import Desk, OrderMount
-from modelpact.agent.pool.naming import private
-from modelpact.agent.pool.workers import Copy, Decided, Lodger, Reopened, Trial
-from modelpact.agent.volume import Volume, recall, remember, write
+from modelpact.agent.actions import may_serve
+from modelpact.agent.pool.context import PodContext
+from modelpact.agent.pool.manifests import AssignmentReader
+from modelpact.agent.pool.repository import SharedRepository
+from modelpact.agent.pool.revision import MANIFEST_FILE, PooledRevision
+from modelpact.agent.records import UnsupportedRecordError
+from modelpact.agent.runner import ModelRunner
 from modelpact.agentapi.assignments import Assignment, AssignmentReport, revision_of
-from modelpact.agentapi.record import Record, State
+from modelpact.agentapi.record import State
 from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
-from modelpact.api.schema import Schema, fingerprint
-from modelpact.daemon.logs import set_log_context
-from modelpact.protocols.endpoints import connect
+from modelpact.api.status import Violation
+from modelpact.contract import catalogue as codes
 
 logger = logging.getLogger(__name__)
 
-_TENURE, _ORDER = "tenure.json", "order.json"
 
+class PoolMember:
+    """Starts and removes one model's revisions as its assignment changes, and reports on them."""
 
-class Tenure(Schema):
-    uid: str = ""
-    active_revision: str | None = Field(None, alias="holding")
-
-
-class Revision:
-    """Its order is kept on the volume, since it must come back after a restart whatever the mount says."""
-
-    def __init__(self, house: House, member: "Member", folder: Path, text: str) -> None:
-        self._house, self._member, self.folder = house, member, folder
-        self.volume = Volume(house.repository, folder)
-        self.tag = fingerprint(member.uid, folder.name, length=8)
-        self.mount = OrderMount(house.key_file, house.target, text)
-        self.worker: Lodger | None = None
-        write(folder / _ORDER, text)
-
-    @property
-    def record(self) -> Record:
-        return self.mount.mounted.record
-
-    @property
-    def served_name(self) -> str:
-        return self.record.resource.model_name
-
-    def update(self, text: str) -> None:
-        self.mount.show(text)
-        write(self.folder / _ORDER, text)
-
-    def report(self) -> AgentReport:
-        report = self.worker.report() if self.worker else AgentReport(level=PROTOCOL_LEVEL)
-        # An examination is large, and counts only once Triton has survived all of it.
-        told = not self.record.needs_verification or self._house.turns.is_open(self.tag)
-        return report.replace(result=None) if told else report
-
-    async def run(self) -> None:
-        set_log_context(resource=self.record.name, revision=self.record.revision)
-        while True:
-            if not self._member.holds(self.record.revision):
-                await self._house.evict_private(self.tag)  # An earlier agent may have stopped in a trial.
-                with suppress(Decided):
-                    await self._work(Trial, private(self.served_name, self.tag))
-            with suppress(Reopened):
-                await self._work(Copy, self.served_name)
-
-    async def _work(self, kind: type[Lodger], name: str) -> None:
-        async with connect(*self._house.urls, model=name) as server:
-            self.worker = kind(self._house, self._member, self.tag, self.mount, self.volume, server)
-            await self.worker.run()
-
-
-class Member:
-    def __init__(self, house: House, folder: Path, uid: str = "") -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._house, self._folder, self.name = house, folder, folder.name
-        tenure = recall(folder / _TENURE, Tenure)
-        self.uid, self._seat, self._leaving = tenure.uid or uid, Assignment(), False
-        self._revisions: dict[str, Revision] = {}
-        self._read: set[str] = set()
-        self._changed = asyncio.Event()
-        for path in folder.glob(f"*/{_ORDER}"):
+    def __init__(self, context: PodContext, folder: Path, uid: str = "") -> None:
+        """Take up the revisions that an earlier agent left in `folder`."""
+        self._context, self._folder, self.name = context, folder, folder.name
+        self._repository = SharedRepository(context, folder, uid)
+        self._runners: dict[str, ModelRunner] = {}
+        # The assignment's manifests that have been read, with the error of any that could not be taken.
+        self._manifests: dict[str, OSError | ValueError | None] = {}
+        for path in folder.glob(f"*/{MANIFEST_FILE}"):
             with suppress(OSError, ValueError):
-                self._revisions[path.parent.name] = Revision(house, self, path.parent, path.read_text())
-        self._hold(self._revisions.get(tenure.active_revision or ""))
+                self._add_revision(path.parent.name, path.read_text())
+        self._repository.set_active(self._repository.active)
 
-    def follow(self, seat: Assignment | None, desk: Desk) -> bool:
-        """False until all that the seat asks for has been taken in."""
-        if self._leaving or seat is None or seat.uid not in ("", self.uid):
-            self._leaving = True
-            self._changed.set()
+    @property
+    def has_disk_error(self) -> bool:
+        """Whether a manifest could not be stored, so that following the assignment again may help."""
+        return any(isinstance(error, OSError) for error in self._manifests.values())
+
+    def follow(self, assignment: Assignment | None, reader: AssignmentReader) -> bool:
+        """Act on an assignment. Return False while a manifest has not arrived, or the model is leaving."""
+        repository = self._repository
+        repository.changed.set()
+        if repository.leaving or assignment is None or assignment.uid not in ("", repository.uid):
+            repository.leaving = True
             return False
-        texts = {file: desk.order(file) for file in seat.manifests if file not in self._read}
-        if None in texts.values():
+        done = {file: error for file, error in self._manifests.items() if not isinstance(error, OSError)}
+        texts = {
+            file: text
+            for file in assignment.manifests
+            if file not in done and (text := reader.manifest(file))
+        }
+        if not {*done, *texts}.issuperset(assignment.manifests):
             return False
-        for file, text in texts.items():
-            assert text is not None
-            if known := self._revisions.get(revision := revision_of(file)):
-                known.update(text)
-            else:
-                self._revisions[revision] = Revision(self._house, self, self._folder / revision, text)
-        self._seat, self._read = seat, set(seat.manifests)
-        self._changed.set()
+        self._manifests = {
+            file: done[file] if file in done else self._take_manifest(file, texts[file])
+            for file in assignment.manifests
+        }
+        repository.assignment = assignment
         return True
 
     async def run(self) -> None:
-        """Returns once the model has left the pod."""
-        tasks: dict[str, asyncio.Task[None]] = {}
+        """Run the revisions, and return once the model has left the pod."""
+        repository = self._repository
+        tasks: dict[PooledRevision, asyncio.Task[None]] = {}
         async with asyncio.TaskGroup() as group:
-            while self._revisions or not self._leaving:
-                await self._changed.wait()
-                self._changed.clear()
-                for name in self._revisions.keys() - tasks.keys():
-                    tasks[name] = group.create_task(self._revisions[name].run())
-                for name in filter(self._is_spare, list(tasks)):
-                    async with self._house.turns.alone():  # So that no load is cut short.
-                        if self._is_spare(name):
-                            await self._drop(name, tasks.pop(name))
+            while repository.revisions or not repository.leaving:
+                await repository.changed.wait()
+                repository.changed.clear()
+                for revision in {*repository.revisions.values()} - tasks.keys():
+                    tasks[revision] = group.create_task(self._run_revision(revision))
+                for revision in filter(self._is_obsolete, list(tasks)):
+                    async with self._context.load_lock.acquire():  # So that no load is cut short.
+                        if self._is_obsolete(revision):
+                            await self._remove(revision, tasks.pop(revision))
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
 
     def report(self, key: str | None) -> AssignmentReport:
+        active, errors = (
+            self._repository.active,
+            {file: error for file, error in self._manifests.items() if error},
+        )
+        # A revision whose manifest was never understood has no runner to speak for it.
+        reports = {
+            revision_of(file): AgentReport(
+                level=PROTOCOL_LEVEL, revision=revision_of(file), unsupported=str(error)
+            )
+            for file, error in errors.items()
+            if isinstance(error, UnsupportedRecordError)
+        }
+        for revision in filter(None, [active, *self._repository.assigned]):
+            report = self._runners[revision.name].report()
+            # A result is large, and counts only once Triton has survived all of the verification.
+            omit = not revision.record.needs_verification or self._context.load_lock.is_unfinished(
+                revision.tag
+            )
+            reports[revision.name] = report.replace(result=None) if omit else report
         return AssignmentReport(
-            uid=self.uid,
-            active_revision=self._held.record.revision if self._held else None,
-            serving=self._serves(key),
-            revisions={
-                name: each.report()
-                for name, each in self._revisions.items()
-                if each is self._held or name in self._seat.revisions
-            },
+            uid=self._repository.uid,
+            active_revision=active.name if active else None,
+            serving=self._is_serving(key),
+            revisions=reports,
+            errors=[_manifest_violation(revision_of(file), error) for file, error in errors.items()],
         )
 
     def is_restored(self, key: str) -> bool:
-        """It is back in this Triton process, or has tried and failed. The neighbours cannot wait for ever."""
-        held = self._held
-        if held is None or self._leaving or held.record.state is not State.ADMITTED or self._serves(key):
+        """Whether the model is back in this Triton process, or has failed: others cannot wait."""
+        active = self._repository.active
+        if active is None or self._repository.leaving or active.record.state is not State.ADMITTED:
             return True
-        return isinstance(held.worker, Copy) and held.worker.failed_in == key
+        return self._is_serving(key) or self._runners[active.name].failed_in == key
 
-    def holds(self, revision: str) -> bool:
-        return self._held is not None and self._held.record.revision == revision
-
-    def wants(self, revision: str) -> bool:
-        if self._leaving or self.holds(revision):
-            return not self._leaving
-        listed = [self._revisions[name] for name in self._seat.revisions]
-        candidate = self._revisions.get(revision)
-        if candidate is None or candidate not in listed:
-            return False
-        if candidate.record.state is not State.ADMITTED:
-            return True
-        latest = [each for each in listed if each.record.state is State.ADMITTED][-1]
-        is_free = self._house.owners.get(candidate.served_name, self.name) == self.name
-        return is_free and (candidate is latest or self._held is None)
-
-    def has_room_for(self, revision: str) -> bool:
-        return not self._seat.fetch_only and revision in self._seat.revisions
-
-    def make_way(self, revision: str) -> None:
-        self._house.owners[self._revisions[revision].served_name] = self.name
-        if self._held:
-            self._held.volume.note(loaded_in=None)
-
-    async def took(self, revision: str) -> None:
-        before, now = self._held, self._revisions[revision]
-        self._hold(now)
-        self._changed.set()
-        if before and before is not now:
-            await self._house.control.finish_unloading()  # Its last requests may still need its members.
-            await self._unload(before, keeping=now.served_name)
-
-    async def put_back(self, failed: str) -> bool:
-        """Whether the revision that it was to replace answers again."""
-        held, newcomer = self._held, self._revisions[failed]
-        if held and held is not newcomer and isinstance(held.worker, Copy):
-            try:
-                await held.worker.reload()
-            except Exception as error:
-                logger.warning("%s: revision %s cannot be put back: %r", self.name, held.folder.name, error)
-                await self._unload(held)
+    def _take_manifest(self, file: str, text: str) -> OSError | ValueError | None:
+        """Add or update a revision, and return the error if that fails."""
+        known = self._repository.revisions.get(name := revision_of(file))
+        try:
+            if known:
+                known.update(text)
             else:
-                await self._unload(newcomer, keeping=held.served_name)
-                return True
-        await self._unload(newcomer)
-        return False
+                self._add_revision(name, text)
+                self._repository.set_active(
+                    self._repository.active
+                )  # Saves the uid, now that it has a folder.
+        except (OSError, ValueError) as error:
+            if known and isinstance(error, UnsupportedRecordError):
+                known.unsupported = str(error)
+            if file not in self._manifests:
+                logger.error("cannot read the assignment for model %s: %s", self.name, error)
+            return error
+        return None
 
-    def _serves(self, key: str | None) -> bool:
-        held = self._held
-        return held is not None and not self._leaving and may_serve(held.record, held.volume.progress, key)
-
-    def _is_spare(self, revision: str) -> bool:
-        return self._leaving or not (self.holds(revision) or revision in self._seat.revisions)
-
-    def _hold(self, revision: Revision | None) -> None:
-        self._held = revision
-        if revision:
-            self._house.owners[revision.served_name] = self.name
-        remember(
-            self._folder / _TENURE, Tenure(uid=self.uid, active_revision=revision and revision.folder.name)
+    def _add_revision(self, name: str, manifest: str) -> None:
+        repository, triton = self._repository, self._context.triton
+        revision = PooledRevision(self._context, repository.uid, self._folder / name, manifest)
+        repository.revisions[name] = revision
+        self._runners[name] = ModelRunner(
+            triton.pod,
+            revision,
+            repository,
+            revision.files,
+            revision.activity,
+            triton.key,
+            survives_errors=True,
         )
 
-    async def _unload(self, revision: Revision, keeping: str | None = None) -> None:
-        revision.volume.note(loaded_in=None, cleared_in=None)
-        name = revision.served_name
-        if name != keeping and self._house.owners.get(name) == self.name:
-            await self._house.evict(name)
-            del self._house.owners[name]
-        await self._house.evict_private(revision.tag)
+    async def _run_revision(self, revision: PooledRevision) -> None:
+        if revision is not self._repository.active:  # An earlier agent may have stopped while verifying it.
+            await self._context.unload_private(revision.tag)
+        await self._runners[revision.name].run()
 
-    async def _drop(self, name: str, task: asyncio.Task[None]) -> None:
-        revision = self._revisions.pop(name)
+    def _is_serving(self, key: str | None) -> bool:
+        active = None if self._repository.leaving else self._repository.active
+        return active is not None and may_serve(active.record, active.files.progress, key)
+
+    def _is_obsolete(self, revision: PooledRevision) -> bool:
+        repository = self._repository
+        is_unassigned = repository.assignment is not None and revision not in repository.assigned
+        return repository.leaving or (is_unassigned and revision is not repository.active)
+
+    async def _remove(self, revision: PooledRevision, task: asyncio.Task[None]) -> None:
+        repository, folder = self._repository, revision.files.folder
+        del repository.revisions[revision.name], self._runners[revision.name]
         task.cancel()
-        # In one step, so that the same revision can be ordered again while this one is cleared away.
-        litter = revision.folder.with_name(f".{name}")
+        # In one step, so that the same revision can be assigned again while this one is being removed.
+        trash = folder.with_name(f".{revision.name}")
         with suppress(OSError):
-            (revision.folder / _ORDER).unlink(missing_ok=True)
-            revision.folder.rename(litter)
+            (folder / MANIFEST_FILE).unlink(missing_ok=True)
+            folder.rename(trash)
+        repository.set_active(repository.active)
         await asyncio.wait([task])
-        if revision is self._held:
-            self._hold(None)
-        await self._unload(revision, keeping=self._held.served_name if self._held else None)
-        self._house.turns.forget(revision.tag)
-        await asyncio.to_thread(shutil.rmtree, litter, ignore_errors=True)
+        await repository.unload(revision, keeping=repository.active)
+        self._context.load_lock.forget_crashes(revision.tag)
+        await asyncio.to_thread(shutil.rmtree, trash, ignore_errors=True)
+
+
+def _manifest_violation(revision: str, error: OSError | ValueError) -> Violation:
+    if isinstance(error, OSError):
+        message = f"revision {revision} cannot be written to the pod's volume: {error.strerror}"
+        return codes.LOAD_FAILED.at(message, fix="make room on the node's disk")
+    cause = f"the agent is too old to {error}" if isinstance(error, UnsupportedRecordError) else str(error)
+    message = f"the manifest of revision {revision} cannot be read: {cause}"
+    return codes.LOAD_FAILED.at(message, fix="upgrade the pool's agents to the operator's release")

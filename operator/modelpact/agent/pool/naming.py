@@ -8,25 +8,30 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 
 # A parameter of the config, which Triton reports back only if it took the load.
-STAMP = "modelpact.revision"
+TAG_PARAMETER = "modelpact.revision"
 
 
-def private(name: str, tag: str) -> str:
-    """No served name holds a tilde, and a URL carries it as it is."""
+def private_name(name: str, tag: str) -> str:
+    """Return a name that no client calls. No served name holds a tilde, and a URL carries it as it is."""
     return f"{name}~{tag}"
 
 
-def renamed(inspection: Inspection, tag: str, *, public: bool) -> Inspection:
-    """An ensemble's members always go by private names, or two ensembles could not both have a `decode`."""
+def rename_models(inspection: Inspection, tag: str, *, public: bool) -> Inspection:
+    """Give a revision's models private names, but with `public` not the one that clients call.
+
+    An ensemble's members always go by private names, or two ensembles could not both have a `decode`.
+    """
     require_shareable(inspection)
     entry = next(iter(inspection.configs))
-    names = {name: name if public and name == entry else private(name, tag) for name in inspection.configs}
+    names = {
+        name: name if public and name == entry else private_name(name, tag) for name in inspection.configs
+    }
     configs = {names[name]: copy.deepcopy(config) for name, config in inspection.configs.items()}
     for name, config in configs.items():
         config.name = name
         for step in config.ensemble_scheduling.step:
             step.model_name = names.get(step.model_name, step.model_name)
-    configs[names[entry]].parameters[STAMP].string_value = tag
+    configs[names[entry]].parameters[TAG_PARAMETER].string_value = tag
     files = {}
     for path, source in inspection.files.items():
         model, _, rest = path.partition("/")
@@ -35,6 +40,7 @@ def renamed(inspection: Inspection, tag: str, *, public: bool) -> Inspection:
 
 
 def require_shareable(inspection: Inspection) -> None:
+    """Raise ViolationError if the model cannot run in a pool."""
     configs = inspection.configs
     if called := inspection.called:
         raise _unshareable(

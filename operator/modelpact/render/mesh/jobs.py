@@ -19,18 +19,18 @@ _SHARED_FLAGS = ("--record=", "--volume=", "--listen=")
 
 
 def folder_of(owner: Metadata, staging: Staging) -> str:
-    """With the uid in it, no other resource writes here, in this cluster or in one that shares the bucket."""
+    """Return a resource's folder of stages. The uid keeps out others, even of another cluster."""
     return f"{staging.uri.rstrip('/')}/{owner.namespace or 'default'}/{owner.name}-{owner.uid[:8]}"
 
 
 def job_template(name: str, revision: str, spec: Spec, staging: Staging, defaults: Defaults) -> Json:
-    """The agent of a model's pod, alone, and able to write to the stage."""
+    """Return the template of a pod with only the agent, which can write to the stage."""
     settings = Pod(service_account_name=staging.service_account_name, fs_group=staging.fs_group)
     template = pod_template(name, revision, spec.replace(triton=Triton(pod=settings)), defaults)
     pod = template["spec"]
-    agent = next(each for each in pod["containers"] if each["name"] == AGENT)
-    agent["args"] = ["stage", *(each for each in agent["args"] if each.startswith(_SHARED_FLAGS))]
-    agent["volumeMounts"] = [each for each in agent["volumeMounts"] if each["name"] != "run"]
+    agent = next(container for container in pod["containers"] if container["name"] == AGENT)
+    agent["args"] = ["stage", *(flag for flag in agent["args"] if flag.startswith(_SHARED_FLAGS))]
+    agent["volumeMounts"] = [mount for mount in agent["volumeMounts"] if mount["name"] != "run"]
     if secret := staging.secret_ref:
         agent.setdefault("envFrom", []).append({"prefix": STAGING_PREFIX, "secretRef": secret.dump()})
     if staging.uri.startswith("pvc://"):
@@ -44,6 +44,7 @@ def stage_job_name(record: Record) -> str:
 
 
 def stage_job(owner: Metadata, record: Record, staging: Staging) -> Json:
+    """Return the Job that stages a revision."""
     template = copy.deepcopy(record.template)
     template["spec"]["containers"][0]["args"] += [
         f"--into={folder_of(owner, staging)}",
@@ -53,16 +54,16 @@ def stage_job(owner: Metadata, record: Record, staging: Staging) -> Json:
 
 
 def sweep_job(owner: Metadata, record: Record, staging: Staging, keep: Iterable[str]) -> Json:
-    """It needs no record, and so can outlive the resource."""
+    """Return the Job that removes all stages but `keep`. It needs no record, so it can outlive one."""
     folder, template = folder_of(owner, staging), copy.deepcopy(record.template)
     kept = sorted({uri.removeprefix(f"{folder}/") for uri in keep if uri.startswith(f"{folder}/")})
     (agent,) = template["spec"]["containers"]
-    agent["args"] = ["sweep", f"--folder={folder}", *(f"--keep={each}" for each in kept)]
+    agent["args"] = ["sweep", f"--folder={folder}", *(f"--keep={stage}" for stage in kept)]
     agent["volumeMounts"] = [
-        each for each in agent["volumeMounts"] if each["mountPath"] in ("/tmp", _STAGING)
+        mount for mount in agent["volumeMounts"] if mount["mountPath"] in ("/tmp", _STAGING)
     ]
     if staging.secret_ref:
-        agent["envFrom"] = [each for each in agent["envFrom"] if "prefix" in each]
+        agent["envFrom"] = [source for source in agent["envFrom"] if "prefix" in source]
     del agent["ports"], agent["livenessProbe"]
     template["spec"] = _without_unmounted(template["spec"])
     name = f"{owner.name}-{fingerprint(record.revision, record.requested, agent['args'], length=8)}"
@@ -70,7 +71,7 @@ def sweep_job(owner: Metadata, record: Record, staging: Staging, keep: Iterable[
 
 
 def last_sweep_job(owner: Metadata, record: Record, staging: Staging) -> Json:
-    """For a resource that is gone. Nothing owns it, so it removes itself."""
+    """Return the Job that removes a deleted resource's stages. Nothing owns it, so it removes itself."""
     job, labels = sweep_job(owner, record, staging, ()), {MANAGED_BY_LABEL: MANAGER}
     job["spec"]["template"]["metadata"]["labels"] = labels
     metadata = {"name": job["metadata"]["name"], "namespace": owner.namespace, "labels": labels}
@@ -85,9 +86,13 @@ def _job(metadata: Json, template: Json) -> Json:
 
 
 def _mount_claim(pod: Json, agent: Json, claim: str) -> None:
-    """A pod that lists one claim twice may never start, so the source's volume is shared."""
+    """Mount the stages' claim, once: a pod that lists the source's claim again may never start."""
     volume = next(
-        (each for each in pod["volumes"] if each.get("persistentVolumeClaim", {}).get("claimName") == claim),
+        (
+            known
+            for known in pod["volumes"]
+            if known.get("persistentVolumeClaim", {}).get("claimName") == claim
+        ),
         None,
     )
     if volume is None:
@@ -99,4 +104,6 @@ def _mount_claim(pod: Json, agent: Json, claim: str) -> None:
 
 def _without_unmounted(pod: Json) -> Json:
     mounted = {mount["name"] for container in pod["containers"] for mount in container["volumeMounts"]}
-    return without_empty(pod | {"volumes": [each for each in pod["volumes"] if each["name"] in mounted]})
+    return without_empty(
+        pod | {"volumes": [volume for volume in pod["volumes"] if volume["name"] in mounted]}
+    )

@@ -6,10 +6,10 @@ from itertools import repeat
 from aiohttp import web
 from aiohttp.test_utils import TestClient, TestServer
 
-from modelpact.agent import process
+from modelpact.agent import main
 
 
-class Worker:
+class Answers:
     def __init__(self, answers):
         self.answers = iter(answers)
 
@@ -20,7 +20,7 @@ class Worker:
 @asynccontextmanager
 async def kubelet(answers):
     application = web.Application()
-    application.add_routes(process.routes(Worker(answers)))
+    application.add_routes([main.readiness_route(Answers(answers).is_ready)])
     async with TestClient(TestServer(application)) as client:
 
         async def probe():
@@ -30,7 +30,7 @@ async def kubelet(answers):
 
 
 async def test_a_pod_that_becomes_ready_during_a_probe_passes_that_probe(monkeypatch):
-    monkeypatch.setattr(process, "HOLD_SECONDS", 60)
+    monkeypatch.setattr(main, "HOLD_SECONDS", 60)
     async with kubelet([False, False, True]) as probe:
         assert await probe() == 200
 

@@ -1,0 +1,77 @@
+"""What the models of one pool pod share."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.agent.pool.load_lock import LoadLock
+from modelpact.agent.pool.naming import private_name
+from modelpact.agent.triton import PodTriton
+from modelpact.agent.volume import AGENT_FOLDER
+from modelpact.api.deployment import Model
+from modelpact.api.targets import Triton
+from modelpact.artifacts.fetching import Outage
+from modelpact.contract import catalogue as codes
+from modelpact.protocols.server import RequestRejectedError, TimedOut, UnreachableError
+
+CONCURRENT_DOWNLOADS = 4
+
+
+@dataclass(frozen=True)
+class StorageMounts:
+    """Where the pool's Secrets and claims are mounted, by name."""
+
+    secrets: Mapping[str, Path]
+    claims: Mapping[str, Path]
+
+    def environ(self, model: Model) -> dict[str, str]:
+        """Return what the agent of a dedicated pod would find in its environment."""
+        environ = dict(os.environ)
+        if model.claim:
+            if model.claim not in self.claims:
+                raise _not_mounted(f"the claim {model.claim} is not mounted", "claimRefs")
+            environ["MODELPACT_CLAIM_DIR"] = str(self.claims[model.claim])
+        if secret := model.secret_ref:
+            folder = self.secrets.get(secret.name)
+            if not (files := [path for path in folder.iterdir() if path.is_file()] if folder else []):
+                raise _not_mounted(f"the Secret {secret.name} is missing, empty or not mounted", "secretRefs")
+            environ = {file.name: file.read_text(errors="replace") for file in files} | environ
+        return environ
+
+
+def _not_mounted(message: str, field: str) -> Outage:
+    fix = f"create it, and list it in the pool's spec.{field}"
+    return Outage(codes.ARTIFACT_UNAVAILABLE.at(message, fix=fix))
+
+
+class PodContext:
+    """The Triton, the storage and the locks that all models of the pod use."""
+
+    def __init__(self, triton: PodTriton, settings: Triton, storage: StorageMounts) -> None:
+        """`settings` are the pod's image, GPUs and instances."""
+        self.triton, self.settings, self.storage = triton, settings, storage
+        self.folder = triton.folder / AGENT_FOLDER
+        self.folder.mkdir(exist_ok=True)
+        self.load_lock = LoadLock(self.folder / "turns.json", triton)
+        self.downloads = asyncio.Semaphore(CONCURRENT_DOWNLOADS)
+        # The key of the Triton process into which all that had served here has been brought back.
+        self.restored_in: str | None = None
+        # By served name, the resource that has it. Another waits until that one has been unloaded.
+        self.owners: dict[str, str] = {}
+
+    async def unload(self, *names: str) -> None:
+        """Unload models, and remove their folders from Triton's repository."""
+        for name in names:
+            # A Triton that has stopped comes back with nothing loaded.
+            with suppress(RequestRejectedError, UnreachableError, TimedOut):
+                await self.triton.control.unload(name)
+                await self.triton.control.finish_unloading()
+            await asyncio.to_thread(shutil.rmtree, self.triton.folder / name, ignore_errors=True)
+
+    async def unload_private(self, tag: str) -> None:
+        """Unload all that a revision has under private names."""
+        await self.unload(*(folder.name for folder in self.triton.folder.glob(f"{private_name('*', tag)}*")))

@@ -1,0 +1,110 @@
+"""Reading a revision's record, which may come from a newer operator than this agent."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from pydantic import ValidationError
+
+from modelpact.agentapi.record import RECORD_KEY, Record, sample_key
+from modelpact.api.deployment import Spec
+from modelpact.api.schema import Json
+
+_KNOWN_FORMAT = Record.model_fields["format"].default
+
+
+@dataclass(frozen=True)
+class AssignedRevision:
+    """A revision as its runner is given it."""
+
+    record: Record
+    # By the sample's name.
+    samples: dict[str, bytes]
+    # False if this agent does not understand all that decides how the model is fetched and served.
+    is_loadable: bool = True
+
+
+class RecordSource(Protocol):
+    """Where a runner learns what to run: a mounted record, or a manifest of a pool's assignment."""
+
+    # What the latest record holds that this agent does not know, as `AgentReport.unsupported` words it.
+    unsupported: str | None
+
+    def read(self) -> AssignedRevision | None:
+        """Return the last record that could be read. Damage to a ConfigMap must not take a model down."""
+
+
+class UnsupportedRecordError(ValueError):
+    """A record holds a value that this agent does not know, and cannot be used without it."""
+
+
+def parse_record(document: Json) -> tuple[Record, str | None, bool]:
+    """Return the record, what this agent does not know of it, and whether the model can be loaded anyway.
+
+    Unknown settings under `verification` are dropped, since they only affect the verdict.
+    Raises UnsupportedRecordError for an unknown value elsewhere, and ValueError, LookupError or TypeError
+    if this is no record.
+    """
+    spec, paths = document["spec"], []
+    try:
+        Spec.model_validate(spec, extra="forbid")
+    except ValidationError as error:
+        paths = [("spec", *detail["loc"]) for detail in error.errors()]
+    settings = [path[2] for path in paths if path[1:2] == ("verification",) and len(path) > 2]
+    if settings:
+        known = {key: value for key, value in spec["verification"].items() if key not in settings}
+        document = document | {"spec": spec | {"verification": known}}
+    newer = f"read a record of format {document['format']}" if document["format"] > _KNOWN_FORMAT else None
+    try:
+        record = Record.model_validate(document)
+    except ValidationError as error:
+        if not newer and (first := error.errors()[0])["type"] == "missing":
+            raise
+        raise UnsupportedRecordError(newer or _describe(first["loc"])) from None
+    return (
+        record,
+        newer or (_describe(paths[0]) if paths else None),
+        not newer and len(settings) == len(paths),
+    )
+
+
+def _describe(path: tuple[int | str, ...]) -> str:
+    return f"understand {'.'.join(map(str, path))}"[:128]
+
+
+class RecordMount:
+    """The record in a mounted ConfigMap."""
+
+    def __init__(self, folder: Path, staging_hash: str | None = None) -> None:
+        """With `staging_hash`, skip records that have another: the kubelet may show one of an earlier Job."""
+        self.unsupported: str | None = None
+        self._folder, self._staging_hash = folder, staging_hash
+        self._latest: AssignedRevision | None = None
+        self._file_version: tuple[Path, int] | None = None
+
+    def read(self) -> AssignedRevision | None:
+        # A Job does one thing, whatever becomes of the record afterwards.
+        if not (self._staging_hash and self._latest):
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                # The kubelet swaps a link to a new folder, so reading by one resolved path is consistent.
+                path = (self._folder / RECORD_KEY).resolve()
+                if self._file_version != (version := (path, path.stat().st_mtime_ns)):
+                    self._load(path)
+                    self._file_version = version
+        return self._latest
+
+    def _load(self, path: Path) -> None:
+        try:
+            record, unsupported, is_loadable = parse_record(json.loads(path.read_bytes()))
+        except UnsupportedRecordError as error:
+            self.unsupported = str(error)
+            return
+        samples = {
+            sample.name: path.with_name(sample_key(index)).read_bytes()
+            for index, sample in enumerate(record.spec.verification.samples)
+            if sample.config_map_ref
+        }
+        if self._staging_hash in (None, record.staging_hash):
+            self._latest, self.unsupported = AssignedRevision(record, samples, is_loadable), unsupported

@@ -1,0 +1,143 @@
+"""The agent's loop for one revision: choose an action, perform it, and retry what fails."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from modelpact import __version__
+from modelpact.agent.actions import Action, BlockedError, without_verdict
+from modelpact.agent.activity import Activity
+from modelpact.agent.files import ModelFiles
+from modelpact.agent.records import AssignedRevision, RecordSource
+from modelpact.agentapi.record import State
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport, Phase
+from modelpact.api.status import Violation
+from modelpact.artifacts.fetching import Outage
+from modelpact.backoff import Backoff
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.findings import arrange
+from modelpact.daemon.logs import set_log_context
+from modelpact.probes.verification import Conclusion, refused
+from modelpact.protocols.server import UnreachableError
+
+logger = logging.getLogger(__name__)
+
+BUSY_POLL, IDLE_POLL = 0.05, 0.5
+BACKOFF = Backoff(first=1, limit=300)
+
+
+class Repository(Protocol):
+    """Where a fetched model goes: a Triton of its own, a pool's Triton, or a stage for ModelMesh."""
+
+    async def next_action(self, assigned: AssignedRevision) -> Action: ...
+
+    async def perform(self, action: Action, assigned: AssignedRevision) -> None:
+        """Perform an action other than FETCH and WAIT, which the runner does itself."""
+
+
+@dataclass
+class ModelRunner:
+    """Brings one revision to the state that its record asks for, and reports on it."""
+
+    pod: str | None
+    source: RecordSource
+    repository: Repository
+    files: ModelFiles
+    activity: Activity
+    # Gives the key of the Triton process that runs now.
+    triton_key: Callable[[], str | None] = lambda: None
+    # Report an unexpected error and go on. One model's must not stop the agent of a whole pool.
+    survives_errors: bool = False
+
+    # The key of the Triton process in which a step last failed.
+    failed_in: str | None = field(default=None, init=False)
+    _blockers: list[Violation] = field(default_factory=list, init=False)
+    _interrupted: str | None = field(default=None, init=False)
+
+    def report(self) -> AgentReport:
+        assigned, progress, activity = self.source.read(), self.files.progress, self.activity
+        record, unsupported = assigned.record if assigned else None, self.source.unsupported
+        return AgentReport(
+            release=__version__,
+            level=PROTOCOL_LEVEL,
+            pod=self.pod,
+            revision=record.revision if record else None,
+            unsupported=unsupported,
+            config_hash=record.config_hash if record else "",
+            interrupted=self._interrupted,
+            phase=activity.phase,
+            size=progress.size,
+            source=progress.source
+            if record and (progress.staged or record.source != progress.source)
+            else None,
+            result=None if unsupported else progress.result,
+            source_digest=progress.source_digest,
+            staged=progress.staged,
+            blockers=arrange(self._blockers),
+            findings=arrange([*activity.findings, *activity.source_findings]),
+            timings=activity.timings,
+        )
+
+    async def run(self) -> None:
+        """Run until cancelled."""
+        failures, previous = 0, None
+        while True:
+            if (assigned := self.source.read()) is None:
+                await asyncio.sleep(BUSY_POLL)
+                continue
+            set_log_context(resource=assigned.record.name, revision=assigned.record.revision)
+            key = self.triton_key()
+            try:
+                action = await self._step(assigned)
+            except UnreachableError:  # Triton is starting or restarting.
+                self._interrupted, self.activity.check = self.activity.check or self._interrupted, None
+                await asyncio.sleep(BUSY_POLL)
+            except Exception as error:
+                self._blockers, self.failed_in, failures = self._as_blockers(error), key, failures + 1
+                await self._back_off(BACKOFF.delay(failures), assigned)
+            else:
+                # An action that comes up twice is waiting for something.
+                pause = IDLE_POLL if action is Action.MONITOR else BUSY_POLL if action is previous else 0
+                self._blockers, failures, previous = [], 0, action
+                await asyncio.sleep(pause)
+
+    async def _step(self, assigned: AssignedRevision) -> Action:
+        """Perform the next action, and return it."""
+        record, action = assigned.record, await self.repository.next_action(assigned)
+        if self.source.unsupported:
+            action = without_verdict(action, record, is_loadable=assigned.is_loadable)
+        try:
+            if action is Action.WAIT:
+                self.activity.phase = Phase.WAITING
+            elif action is Action.FETCH:
+                self.activity.phase = Phase.FETCHING
+                await self.files.fetch(record)
+            else:
+                await self.repository.perform(action, assigned)
+        except ViolationError as error:
+            if record.state is State.ADMITTED and action is not Action.VERIFY:
+                raise
+            self.files.save_result(record, Conclusion(refused(record.resource, error.violation)))
+        return action
+
+    def _as_blockers(self, error: Exception) -> list[Violation]:
+        if isinstance(error, BlockedError):
+            return error.violations
+        if isinstance(error, Outage | ViolationError):
+            return [error.violation]
+        if not self.survives_errors:
+            raise error
+        logger.error("the agent failed", exc_info=error)
+        message = f"the agent failed on this model: {error!r}"
+        return [codes.LOAD_FAILED.at(message, fix="see the log of the pod's agent")]
+
+    async def _back_off(self, delay: float, assigned: AssignedRevision) -> None:
+        """Wait until the delay is over, or the record or Triton changes."""
+        logger.warning("%s; trying again in %.0f s", self._blockers[0].message, delay)
+        key, deadline = self.triton_key(), time.monotonic() + delay
+        while time.monotonic() < deadline and (self.source.read(), self.triton_key()) == (assigned, key):
+            await asyncio.sleep(IDLE_POLL)

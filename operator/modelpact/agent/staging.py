@@ -1,0 +1,85 @@
+"""The agent in a Job: it stages one revision for ModelMesh, and reports until the operator ends it."""
+
+import asyncio
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from modelpact.agent.actions import Action, next_action
+from modelpact.agent.activity import Activity
+from modelpact.agent.files import ModelFiles
+from modelpact.agent.main import report_routes
+from modelpact.agent.records import AssignedRevision, RecordMount, RecordSource
+from modelpact.agent.runner import ModelRunner
+from modelpact.agentapi.record import Record, StagedModel, State
+from modelpact.artifacts import staging
+from modelpact.artifacts.inspection import amend
+from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.findings import admits, judge
+from modelpact.daemon.http import serve_http
+from modelpact.formats.table import format_by_backend
+from modelpact.probes.results import verification_result
+from modelpact.probes.verification import Conclusion, VerificationInput, cut_short, static_checks
+from modelpact.render.pbtxt import backend_of
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class StageRepository:
+    """The storage that ModelMesh reads. There is no Triton here, so only the files are checked."""
+
+    files: ModelFiles
+    # The resource's folder of stages.
+    uri: str
+
+    async def next_action(self, assigned: AssignedRevision) -> Action:
+        record, progress = assigned.record, self.files.progress
+        if record.state is State.ADMITTED:  # It has its stage, so only what its source holds now is wanted.
+            return Action.WAIT if progress.has_checked_source(record.verify_at) else Action.CHECK_SOURCE
+        return Action.WAIT if progress.staged else next_action(record, progress, None, None)
+
+    async def perform(self, action: Action, assigned: AssignedRevision) -> None:
+        await (self._stage if action is Action.VERIFY else self._check_source)(assigned.record)
+
+    async def _check_source(self, record: Record) -> None:
+        try:
+            digest = await self.files.check_source(record)
+        except ViolationError as error:
+            logger.warning("%s", error.violation.message)
+            digest = None
+        self.files.save_source_digest(record, digest)
+
+    async def _stage(self, record: Record) -> None:
+        """Write the stage, unless the files alone are enough to refuse the revision."""
+        verification, digest = record.spec.verification, self.files.progress.digest
+        inspection = await self.files.inspect(record)
+        for error in record.mesh_state.load_errors:
+            inspection = amend(inspection, error) or inspection
+        findings = static_checks(VerificationInput(record.resource), inspection)
+        if not admits(report := judge(findings, verification.waive), verification):
+            self.files.save_result(record, Conclusion(cut_short(findings, verification)))
+            return
+        folder = await asyncio.to_thread(staging.lay_out, inspection, self.files.folder / "repository")
+        uri = await staging.put(folder, self.uri, os.environ)
+        logger.info("staged %s at %s", digest, uri)
+        # ModelMesh picks a runtime by the format, so a stored config goes by its backend.
+        format = format_by_backend(backend_of(next(iter(inspection.configs.values())))) or inspection.format
+        result = verification_result(
+            record.attempt, Conclusion(report, inspection.served), digest, inspection
+        )
+        self.files.update(staged=StagedModel(uri=uri, format=format, result=result))
+
+
+def staging_runner(source: RecordSource, volume: Path, uri: str) -> ModelRunner:
+    """Return a runner that works in `volume`, and stages into the folder at `uri`."""
+    files = ModelFiles(volume)
+    return ModelRunner(os.environ.get("POD_NAME"), source, StageRepository(files, uri), files, Activity())
+
+
+async def run(record_folder: Path, volume: Path, listen: str, uri: str, staging_hash: str) -> None:
+    """Stage the revision whose record has `staging_hash`, and report until cancelled."""
+    runner = staging_runner(RecordMount(record_folder, staging_hash), volume, uri)
+    async with serve_http(listen, report_routes(runner.report)):
+        await runner.run()
