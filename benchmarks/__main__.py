@@ -35,7 +35,7 @@ def run(row: str) -> str:
         return "not run"
     print(f"  took {time.monotonic() - start:.0f} s")
     outcomes = {figure.outcome for figure in figures}
-    return next((each for each in ("MISSED", "unresolved") if each in outcomes), "met")
+    return next((outcome for outcome in ("MISSED", "unresolved") if outcome in outcomes), "met")
 
 
 def main() -> int:

@@ -34,14 +34,18 @@ def children_of(manifest):
 
 async def require_children(plane):
     """Both sides must have made the same objects."""
-    wanted = {(each["kind"], each["metadata"]["name"]) for it in plane.resources for each in children_of(it)}
+    wanted = {
+        (child["kind"], child["metadata"]["name"])
+        for manifest in plane.resources
+        for child in children_of(manifest)
+    }
     found = {
-        (kind.name, each["metadata"]["name"])
+        (kind.name, child["metadata"]["name"])
         for kind in (CONFIG_MAP, DEPLOYMENT, SERVICE, BUDGET)
         async for page in plane.api.metadata_pages(
             kind.path(NAMESPACE), {"app.kubernetes.io/managed-by": "modelpact"}
         )
-        for each in page["items"]
+        for child in page["items"]
     }
     if found != wanted:
         raise RuntimeError(f"{len(found ^ wanted)} children are missing, or are not the resources'")
@@ -60,7 +64,9 @@ async def operator(count):
 async def kubectl(count):
     async with plane_with(count) as plane:
         file = plane.folder / "children.json"
-        file.write_text("\n".join(json.dumps(each) for it in plane.resources for each in children_of(it)))
+        file.write_text(
+            "\n".join(json.dumps(child) for manifest in plane.resources for child in children_of(manifest))
+        )
         # kubectl would otherwise spend most of its time on checks that the operator does not make either.
         command = [*plane.kubectl, "apply", "--server-side", "--validate=false", f"--filename={file}"]
         start = time.monotonic()
@@ -73,11 +79,11 @@ async def kubectl(count):
 def measure():
     sides = ((operator, MANY), (kubectl, MANY), (operator, FEW))
     many, baseline, few = alternate(ROUNDS, *(lambda job=job, n=n: asyncio.run(job(n)) for job, n in sides))
-    seconds, memory = [each.seconds for each in many], [each.memory for each in many]
+    seconds, memory = [run.seconds for run in many], [run.memory for run in many]
     yield Figure(
         f"{MANY:,} resources, against kubectl apply --server-side", "s", seconds, baseline, AtMost(1.5)
     )
     yield Figure("the operator's peak memory", "MiB", memory, target=Under(200))
     for what, field, unit in (("time", "seconds", "s"), ("CPU", "cpu", "s"), ("memory", "memory", "MiB")):
-        large, small = ([getattr(each, field) for each in runs] for runs in (many, few))
+        large, small = ([getattr(run, field) for run in runs] for runs in (many, few))
         yield Figure(f"{what} at {MANY:,}, against {FEW}", unit, large, small, AtMost(MANY / FEW))

@@ -24,7 +24,7 @@ SCRAPE = 15
 
 def is_ready(manifest):
     conditions = manifest["status"].get("conditions", ())
-    return any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
+    return any((entry["type"], entry["status"]) == ("Ready", "True") for entry in conditions)
 
 
 async def rest(plane, process, asked):
@@ -70,14 +70,16 @@ async def run(report):
             await plane.until_all(is_ready)
             await plane.until_quiet()
             figures = await rest(plane, process, asked)
-            names = [each["metadata"]["name"] for each in random.Random(0).sample(plane.resources, COUNT)]
+            names = [
+                manifest["metadata"]["name"] for manifest in random.Random(0).sample(plane.resources, COUNT)
+            ]
             rounds = [[await change(plane.api, names.pop()) for _ in range(CHANGES)] for _ in range(ROUNDS)]
             memory = machine.peak_resident(process.pid)
             process.terminate()
             process.wait()
             successor = plane.start_operator()
             await plane.until_quiet(reconciles=COUNT)
-        worst = [quantiles(each, n=100, method="inclusive")[98] for each in rounds]
+        worst = [quantiles(times, n=100, method="inclusive")[98] for times in rounds]
         return [
             *figures,
             Figure(f"one change until its child is applied, p99 of {CHANGES}", "s", worst, target=Under(1)),

@@ -40,12 +40,14 @@ class Pod:
 
 @contextmanager
 def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
-    """Fetched from S3, examined, admitted and ready, with the arguments that the operator gives a pod."""
+    """Fetched from S3, verified, admitted and ready, with the arguments that the operator gives a pod."""
     manifest = minilm.manifest(uri="s3://models/model.onnx")
     manifest["spec"]["verification"] = {"interval": interval}
     stored = new_record(ModelDeployment.model_validate(manifest), "bench", 1, {}, Defaults())
     triton, agent = stored.record.template["spec"]["containers"]
-    volumes = {each["name"]: folder / each["name"] for each in stored.record.template["spec"]["volumes"]}
+    volumes = {
+        volume["name"]: folder / volume["name"] for volume in stored.record.template["spec"]["volumes"]
+    }
     for volume in volumes.values():
         volume.mkdir(parents=True)
     mount(stored, volumes["record"])
@@ -56,7 +58,7 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
         stack.enter_context(warden()).watch(Path("/dev/shm", f"{regions}*"))
 
         def start(container, program, environ):
-            mounts = {each["mountPath"]: str(volumes[each["name"]]) for each in container["volumeMounts"]}
+            mounts = {entry["mountPath"]: str(volumes[entry["name"]]) for entry in container["volumeMounts"]}
             command = [
                 *program,
                 *(expand(Translation(address, mounts)(arg), {}) for arg in container["args"]),

@@ -58,7 +58,7 @@ def load(address: str, seconds: float = WINDOW) -> Window:
         infer = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
         infer(message, timeout=30)  # Connects.
         start = time.perf_counter()
-        latencies = [each for some in threads.map(client, range(CLIENTS)) for each in some]
+        latencies = [latency for times in threads.map(client, range(CLIENTS)) for latency in times]
         return Window(time.perf_counter() - start, latencies)
 
 
@@ -74,11 +74,12 @@ def load_with_agent(pod: Pod) -> Window:
 
 
 def throughput(sample: list[Window]) -> float:
-    return sum(len(each.latencies) for each in sample) / sum(each.seconds for each in sample)
+    return sum(len(window.latencies) for window in sample) / sum(window.seconds for window in sample)
 
 
 def p99(sample: list[Window]) -> float:
-    return 1000 * statistics.quantiles([one for each in sample for one in each.latencies], n=100)[98]
+    latencies = [latency for window in sample for latency in window.latencies]
+    return 1000 * statistics.quantiles(latencies, n=100)[98]
 
 
 def measure() -> Iterator[Figure]:
@@ -90,10 +91,10 @@ def measure() -> Iterator[Figure]:
             load(address, 1)
         stack.callback(pod.agent.send_signal, signal.SIGCONT)
         runs = alternate(
-            SAMPLES * WINDOWS, partial(load_with_agent, pod), *(partial(load, each) for each in bare)
+            SAMPLES * WINDOWS, partial(load_with_agent, pod), *(partial(load, address) for address in bare)
         )
     ours, baseline, twin = ([side[at : at + WINDOWS] for at in range(0, len(side), WINDOWS)] for side in runs)
-    checks = [sum(each.checked for each in sample) for sample in ours]
+    checks = [sum(window.checked for window in sample) for sample in ours]
     if not all(checks):
         raise RuntimeError(f"a sample holds no periodic check: {checks}")
 
@@ -103,5 +104,8 @@ def measure() -> Iterator[Figure]:
     ):
         yield Controlled(name, unit, [*map(of, ours)], [*map(of, baseline)], target, [*map(of, twin)])
     yield Figure("periodic checks in a sample", "checks", checks)
-    share = [100 * sum(each.agent_cpu for each in it) / sum(each.seconds for each in it) for it in ours]
+    share = [
+        100 * sum(window.agent_cpu for window in sample) / sum(window.seconds for window in sample)
+        for sample in ours
+    ]
     yield Figure("the agent's CPU time", "% of a core", share)

@@ -20,8 +20,8 @@ from modelpact.sandbox.triton import LocalTriton, local_triton
 ROUNDS = 9
 
 
-async def examinations(triton: LocalTriton, repository: Path, model: Path) -> list[tuple[float, float, Work]]:
-    """For each: its time, the CPU time of this process, and what the server did."""
+async def timed_runs(triton: LocalTriton, repository: Path, model: Path) -> list[tuple[float, float, Work]]:
+    """Return each verification's time, this process's CPU time, and what the server did."""
     resource = ModelDeployment.model_validate(minilm.manifest())
     case = VerificationInput(resource, inspect_model(resource, model))
     urls, control, runs = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc), []
@@ -46,9 +46,9 @@ async def examinations(triton: LocalTriton, repository: Path, model: Path) -> li
 def measure() -> Iterator[Figure]:
     model = minilm.file()
     with tempfile.TemporaryDirectory() as scratch, local_triton(Path(scratch)) as triton:
-        seconds, cpu, work = zip(*asyncio.run(examinations(triton, Path(scratch), model)), strict=True)
-    counted, computed = [each.queue_and_compute for each in work], [each.compute for each in work]
+        seconds, cpu, work = zip(*asyncio.run(timed_runs(triton, Path(scratch), model)), strict=True)
+    counted, computed = [run.queue_and_compute for run in work], [run.compute for run in work]
     yield Figure("against Triton's queue and compute time", "s", seconds, counted, AtMost(1.25))
     yield Figure("against compute time alone, counting each batch once", "s", seconds, computed)
     yield Figure("the prober's own CPU time", "s", cpu)
-    yield Figure("requests answered", "requests", [each.requests for each in work])
+    yield Figure("requests answered", "requests", [run.requests for run in work])

@@ -34,7 +34,7 @@ AUDIT = {
 }
 
 
-async def each_of(items, job):
+async def map_concurrently(items, job):
     """The results, in order, with a few jobs at a time."""
     limit = asyncio.Semaphore(8)
 
@@ -59,11 +59,11 @@ class Plane:
 
     async def until_all(self, holds):
         """Until this has been true of every resource."""
-        left = {each["metadata"]["name"] for each in self.resources}
+        left = {resource["metadata"]["name"] for resource in self.resources}
         async with asyncio.timeout(900):
             while left:  # The API server ends a watch that falls behind.
                 listing = await self.api.get(RESOURCES)
-                left -= {each["metadata"]["name"] for each in listing["items"] if holds(each)}
+                left -= {resource["metadata"]["name"] for resource in listing["items"] if holds(resource)}
                 watch = self.api.watch(f"{RESOURCES}?", listing["metadata"]["resourceVersion"])
                 async with aclosing(watch) as events:
                     while left and (event := await anext(events, None)):
@@ -80,7 +80,7 @@ class Plane:
             while True:
                 with suppress(aiohttp.ClientConnectionError):  # It is starting.
                     lines = await self.metrics()
-                    made = sum(float(each.split()[-1]) for each in lines if each.startswith(RECONCILES))
+                    made = sum(float(line.split()[-1]) for line in lines if line.startswith(RECONCILES))
                     if made >= reconciles and set(lines) >= QUIET:
                         return
                 await asyncio.sleep(1)
@@ -88,7 +88,7 @@ class Plane:
     def requests(self):
         """The operator's so far, as (verb, resource). Only on a plane that is audited."""
         entries = map(json.loads, (self.folder / "audit.log").read_text().split("\n")[:-1])
-        return [(each["verb"], each.get("objectRef", {}).get("resource", "discovery")) for each in entries]
+        return [(entry["verb"], entry.get("objectRef", {}).get("resource", "discovery")) for entry in entries]
 
 
 @asynccontextmanager
@@ -109,7 +109,8 @@ async def plane_with(count, *, audited=False):
         plane.authority.kubeconfig(folder / "operator", plane.server, {"token": await _token(api)})
         example = yaml.safe_load(EXAMPLE.read_text())
         manifests = [example | {"metadata": {"name": f"model-{index}"}} for index in range(count)]
-        yield Plane(folder, api, await each_of(manifests, lambda each: api.create(RESOURCES, each)), stack)
+        resources = await map_concurrently(manifests, lambda manifest: api.create(RESOURCES, manifest))
+        yield Plane(folder, api, resources, stack)
 
 
 async def _token(api):

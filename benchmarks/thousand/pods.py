@@ -12,9 +12,10 @@ from contextlib import ExitStack, asynccontextmanager
 
 from aiohttp import web
 
-from benchmarks.thousand.plane import EXAMPLE, NAMESPACE, each_of
+from benchmarks.thousand.plane import EXAMPLE, NAMESPACE, map_concurrently
+from modelpact import __version__
 from modelpact.agentapi.record import State, VerificationResult
-from modelpact.agentapi.report import AgentReport
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.names import AGENT_PORT
 from modelpact.kube.client import MERGE
 from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD
@@ -43,15 +44,23 @@ async def serving(api, report):
     async def start(config_map):
         stored, address = read_config_map(config_map), claims.enter_context(loopback())
         record = stored.record
-        examination = VerificationResult(
+        result = VerificationResult(
             attempt=record.attempt,
             report=report,
             digest=DIGEST,
             contract=record.spec.contract,
             batching=record.spec.batching,
+            version=1,
         )
-        edition = stored.changed(state=State.ADMITTED, digest=DIGEST).record.config_hash
-        reports[address] = AgentReport(config_hash=edition, phase="Serving", result=examination).dump()
+        config_hash = stored.changed(state=State.ADMITTED, digest=DIGEST).record.config_hash
+        reports[address] = AgentReport(
+            release=__version__,
+            level=PROTOCOL_LEVEL,
+            revision=record.revision,
+            config_hash=config_hash,
+            phase="Serving",
+            result=result,
+        ).dump()
         await web.TCPSite(runner, address, AGENT_PORT).start()
         await _run_pod(api, record, address)
 
@@ -61,7 +70,7 @@ async def serving(api, report):
     with ExitStack() as claims:
         try:
             ours = {"app.kubernetes.io/managed-by": "modelpact"}
-            await each_of(await api.select(CONFIG_MAP.path(NAMESPACE), ours), start)
+            await map_concurrently(await api.select(CONFIG_MAP.path(NAMESPACE), ours), start)
             yield asked
         finally:
             await runner.cleanup()

@@ -1,5 +1,6 @@
 """The frame of `make bench`, given figures and not a clock."""
 
+import importlib
 import sys
 from types import SimpleNamespace
 
@@ -64,3 +65,8 @@ def test_a_row_that_cannot_run_says_why_and_is_not_met(monkeypatch, capsys):
     text = capsys.readouterr().out
     assert "not run: it needs root" in text
     assert "met" not in text.split()
+
+
+@pytest.mark.parametrize("row", frame.ROWS)
+def test_a_row_imports_only_names_that_exist(row):
+    assert callable(importlib.import_module(f"benchmarks.{row}").measure)
