@@ -89,7 +89,9 @@ def test_an_upgrade_with_new_default_images_rolls_no_model_pod_until_agents_are_
 
     # The same bytes under another name, which the node has.
     [image] = (
-        each["imageID"] for each in team.pods()[0]["status"]["containerStatuses"] if each["name"] == "agent"
+        status["imageID"]
+        for status in team.pods()[0]["status"]["containerStatuses"]
+        if status["name"] == "agent"
     )
     upgrade(release, cluster, defaults={"agentImage": image, "tritonImage": "localhost/triton:next"})
     # A new generation shows that the new operator has been over this model.

@@ -21,17 +21,17 @@ def breaches(resource):
         if len(status) > 1:
             yield "a status that speaks of no generation says more"
         return
-    holds = {each["type"] for each in status["conditions"] if each["status"] == "True"}
+    holds = {entry["type"] for entry in status["conditions"] if entry["status"] == "True"}
     if status["observedGeneration"] > generation:
         yield "observedGeneration is from the future"
-    if any(each["observedGeneration"] != status["observedGeneration"] for each in status["conditions"]):
+    if any(entry["observedGeneration"] != status["observedGeneration"] for entry in status["conditions"]):
         yield "a condition speaks of another generation"
     # kstatus reads these as Current, InProgress and Failed.
     if len(holds & {"Ready", "Reconciling", "Stalled"}) != 1:
         yield f"exactly one of Ready, Reconciling and Stalled must be true, not {holds}"
-    if not all(each["reason"].isalnum() and each["message"] for each in status["conditions"]):
+    if not all(entry["reason"].isalnum() and entry["message"] for entry in status["conditions"]):
         yield "a condition lacks a CamelCase reason or a message"
-    errors = [each for each in status.get("violations", ()) if each["severity"] == "Error"]
+    errors = [violation for violation in status.get("violations", ()) if violation["severity"] == "Error"]
     satisfied = condition(resource, "ContractSatisfied")
     if satisfied and bool(errors) != (satisfied["status"] == "False"):
         yield "ContractSatisfied disagrees with the violations"

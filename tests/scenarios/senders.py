@@ -53,6 +53,8 @@ def grpc_traffic(address):
     ones = triton.InferInput("features", [1, 4], "FP32").set_data_from_numpy(np.ones((1, 4), np.float32))
     with (
         triton.InferenceServerClient(f"{address}:{GRPC_PORT}") as client,
-        sending(lambda: client.infer("model", [ones], client_timeout=30).as_numpy("scores").item(0)) as heard,
+        sending(
+            lambda: client.infer("model", [ones], client_timeout=30).as_numpy("scores").item(0)
+        ) as factors,
     ):
-        yield heard
+        yield factors

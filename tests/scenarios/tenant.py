@@ -29,11 +29,11 @@ CRASH = (
 
 
 def condition(resource, type):
-    return next((each for each in resource["status"].get("conditions", ()) if each["type"] == type), {})
+    return next((entry for entry in resource["status"].get("conditions", ()) if entry["type"] == type), {})
 
 
 def codes(resource):
-    return [each["code"] for each in resource["status"].get("violations", ())]
+    return [violation["code"] for violation in resource["status"].get("violations", ())]
 
 
 def is_ready(pod):
@@ -41,7 +41,7 @@ def is_ready(pod):
 
 
 def restarts(pod):
-    return {each["name"]: each["restartCount"] for each in pod["status"]["containerStatuses"]}
+    return {status["name"]: status["restartCount"] for status in pod["status"]["containerStatuses"]}
 
 
 class Tenant:
@@ -76,7 +76,7 @@ class Tenant:
         """A pod that is not modelpact's, made fit for the restricted profile."""
         confined = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
         user = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
-        containers = [each | {"securityContext": confined} for each in spec["containers"]]
+        containers = [container | {"securityContext": confined} for container in spec["containers"]]
         pod = self.manifest(
             "v1", "Pod", name, spec=spec | {"containers": containers, "securityContext": user}
         )
@@ -141,8 +141,10 @@ class Tenant:
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
     def events(self, name="model"):
-        events = [each for each in self.list("events") if each["involvedObject"]["kind"] == "ModelDeployment"]
-        return [each for each in events if each["involvedObject"]["name"] == name]
+        events = [
+            event for event in self.list("events") if event["involvedObject"]["kind"] == "ModelDeployment"
+        ]
+        return [event for event in events if event["involvedObject"]["name"] == name]
 
     def backends(self, selector):
         """The pods that kube-proxy sends new connections to, for a Service with this selector."""

@@ -57,7 +57,8 @@ class Mesh(grpc.GenericRpcHandler):
     def run(self, stopping):
         while not stopping.wait(0.15):
             services = {
-                each["metadata"]["name"]: each for each in self.team.list("inferenceservices", SERVICES)
+                service["metadata"]["name"]: service
+                for service in self.team.list("inferenceservices", SERVICES)
             }
             for name, service in services.items():
                 mode = service["metadata"].get("annotations", {}).get("serving.kserve.io/deploymentMode")
@@ -150,7 +151,7 @@ class Mesh(grpc.GenericRpcHandler):
             "grpcUrl": f"grpc://{host}:8033",
             "restUrl": f"http://{host}:8008",
         }
-        conditions = [{"type": each, "status": str(available)} for each in ("PredictorReady", "Ready")]
+        conditions = [{"type": type, "status": str(available)} for type in ("PredictorReady", "Ready")]
         where = {"url": urls["url"], "components": {"predictor": urls}} if available else {}
         return {"conditions": conditions, "modelStatus": model, **where}
 
@@ -191,10 +192,10 @@ class Mesh(grpc.GenericRpcHandler):
             **keys,
         )
         path = storage["path"].rstrip("/")
-        found = [each["path"] for each in store.list().collect() if f"{each['path']}/".startswith(f"{path}/")]
+        found = [item["path"] for item in store.list().collect() if f"{item['path']}/".startswith(f"{path}/")]
         if not found:
             raise LookupError(f"no objects found for path '{path}'")
-        return {each.removeprefix(path).lstrip("/"): bytes(store.get(each).bytes()) for each in found}
+        return {key.removeprefix(path).lstrip("/"): bytes(store.get(key).bytes()) for key in found}
 
     def _lay_out(self, folder, files, format):
         if "config.pbtxt" in files:

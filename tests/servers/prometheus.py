@@ -50,7 +50,7 @@ def prometheus(folder, targets):
 
     def query(text):
         reply = json.loads(fetch(f"http://{address}/api/v1/query?{urlencode({'query': text})}"))
-        return [(each["metric"], float(each["value"][1])) for each in reply["data"]["result"]]
+        return [(series["metric"], float(series["value"][1])) for series in reply["data"]["result"]]
 
     program = packages.environment("prometheus", ["prometheus=2.34"]) / "bin/prometheus"
     with running([program, f"--web.listen-address={address}"], folder, {}, ready):

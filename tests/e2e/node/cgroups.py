@@ -58,7 +58,7 @@ def mount(is_unified):
 def _memberships():
     lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
     found = [(controllers, path.lstrip("/")) for _, controllers, path in lines]
-    return [each for each in found if not each[0]] if unified() else found
+    return [hierarchy for hierarchy in found if not hierarchy[0]] if unified() else found
 
 
 def _mount_point(controllers):

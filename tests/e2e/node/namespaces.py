@@ -32,7 +32,8 @@ def run(command):
         LOGS.mkdir(parents=True)
         programs.say(f"Starting the node. Its logs are in {LOGS}")
         init = [sys.executable, "-m", "tests.e2e.node.init", f"--state={state}", f"--logs={LOGS}"]
-        init += [f"--cgroup={folder}" for folder in folders] + [f"--archive={each}" for each in archives]
+        init += [f"--cgroup={folder}" for folder in folders]
+        init += [f"--archive={archive}" for archive in archives]
         # No proxy can be reached from inside.
         variables = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         node = subprocess.Popen(

@@ -38,23 +38,23 @@ def field(number, data):
 def parse(body, kind):
     if kind == JSON:
         inputs = json.loads(body)["inputs"]
-        return {name: json_format.ParseDict(each, TensorProto()) for name, each in inputs.items()}
+        return {name: json_format.ParseDict(tensor, TensorProto()) for name, tensor in inputs.items()}
     entries = (dict(delimited(entry)) for number, entry in delimited(body) if number == 2)
     return {entry[1].decode(): TensorProto.FromString(entry[2]) for entry in entries}
 
 
 def predict(inputs):
-    names = [each.name for each in SESSION.get_outputs()]
+    names = [output.name for output in SESSION.get_outputs()]
     # The server calls the C API, without the checks that the Python wrapper adds.
     arrays = SESSION._sess.run(
-        names, {name: numpy_helper.to_array(each) for name, each in inputs.items()}, None
+        names, {name: numpy_helper.to_array(tensor) for name, tensor in inputs.items()}, None
     )
     outputs = {name: numpy_helper.from_array(array) for name, array in zip(names, arrays)}  # noqa: B905
-    if all(each.HasField("raw_data") for each in inputs.values()):
+    if all(tensor.HasField("raw_data") for tensor in inputs.values()):
         return outputs
     return {
-        name: helper.make_tensor("", each.data_type, each.dims, numpy_helper.to_array(each).ravel())
-        for name, each in outputs.items()
+        name: helper.make_tensor("", tensor.data_type, tensor.dims, numpy_helper.to_array(tensor).ravel())
+        for name, tensor in outputs.items()
     }
 
 
@@ -73,10 +73,10 @@ class Handler(BaseHTTPRequestHandler):
         except Exception as error:
             return self.refuse(400, re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", str(error)))
         if self.headers["Accept"] == JSON:
-            tensors = {name: json_format.MessageToDict(each) for name, each in outputs.items()}
+            tensors = {name: json_format.MessageToDict(tensor) for name, tensor in outputs.items()}
             return self.answer(200, json.dumps({"outputs": tensors}).encode(), JSON)
         entries = (
-            field(1, name.encode()) + field(2, each.SerializeToString()) for name, each in outputs.items()
+            field(1, name.encode()) + field(2, tensor.SerializeToString()) for name, tensor in outputs.items()
         )
         return self.answer(200, b"".join(field(1, entry) for entry in entries), BINARY[0])
 
