@@ -5,23 +5,60 @@ READY := .venv/.installed
 # The tests start Python hundreds of times, and conda-forge's bytecode for NumPy and PyTorch is stale.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test chaos public e2e bench image lint format generate lock clean
+.PHONY: help demo unit coverage test test-rest test-all chaos public e2e bench image lint format generate lock clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
 
 demo: $(READY) ## Admit a real model and refuse a broken one, on a local cluster
 	$(BIN)/python examples/demo.py
 
-test: lint ## Run the linters and every test that needs no root
-	$(BIN)/pytest tests --ignore=tests/e2e --ignore=tests/public --numprocesses 3 --dist loadfile $(PYTEST_FLAGS)
+UNIT := tests/unit tests/golden
+
+# What `make test` runs, with the slowest files first so that the workers end together. None of it installs more
+# than Kubernetes, Triton and MinIO. `make test-rest` runs every test that is not listed here.
+CORE := \
+	tests/scenarios/test_rollout.py \
+	tests/scenarios/test_pools.py \
+	tests/scenarios/test_modelmesh.py \
+	tests/scenarios/test_recovery.py \
+	tests/upgrade \
+	tests/corpus \
+	tests/integration/probes/test_answers.py \
+	tests/integration/probes/test_batching.py \
+	tests/integration/probes/test_signatures.py \
+	tests/integration/formats/test_onnx_and_stored.py \
+	tests/integration/cli/test_verify.py \
+	tests/integration/storage/test_s3.py \
+	tests/reconcilers \
+	$(UNIT)
+
+# A file's tests share its servers, and each worker has a sandbox. Scenarios mostly wait, so three fit two cores.
+PARALLEL := --numprocesses 3 --dist loadfile
+ALL := tests --ignore=tests/e2e --ignore=tests/public
+
+unit: $(READY) ## Run the tests that need no server
+	$(BIN)/pytest $(UNIT) --numprocesses 2 $(PYTEST_FLAGS)
+
+coverage: $(READY) ## Show the lines that the unit and reconciler tests do not reach
+	$(BIN)/pytest $(UNIT) tests/reconcilers --numprocesses 2 --cov=modelpact --cov-report=term-missing:skip-covered \
+		$(PYTEST_FLAGS)
+
+test: lint ## Run the linters, the unit tests, the corpus and the main tests on Triton and a cluster
+	$(BIN)/pytest $(CORE) $(PARALLEL) --no-loadscope-reorder $(PYTEST_FLAGS)
+
+test-rest: $(READY) ## Run the tests of test-all that test leaves out
+	$(BIN)/pytest $(ALL) $(CORE:%=--ignore=%) $(PARALLEL) $(PYTEST_FLAGS)
+
+test-all: lint ## Run the linters and every test that needs no root
+	$(BIN)/pytest $(ALL) $(PARALLEL) $(PYTEST_FLAGS)
 
 # Only the command line counts: the cluster that the environment names may be one that matters.
 given = $(if $(filter command line,$(origin $(1))),$(2)'$($(1))')
 
 SEED := $(shell od -An -N3 -tu4 /dev/urandom | tr -d ' ')
 
-chaos: $(READY) ## Inject faults for a quarter of an hour; SEED=N replays a run
+chaos: $(READY) ## Inject every fault; SEED=N replays a run
 	@echo 'To replay this run: make chaos SEED=$(SEED)'
 	MODELPACT_CHAOS_LONG=1 MODELPACT_CHAOS_SEED='$(SEED)' $(BIN)/pytest tests/chaos tests/reconcilers --verbose $(PYTEST_FLAGS)
 
@@ -54,9 +91,11 @@ format: $(READY) ## Format the code
 generate: $(READY) ## Write the CRDs and the other generated files
 	$(BIN)/python -m tests.generated
 
-lock: $(READY) ## Write requirements.lock from pyproject.toml; LOCK_FLAGS=--upgrade takes newer versions
-	$(BIN)/pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --quiet --all-extras --universal --python-version=3.11 \
+# uv resolves for every platform and Python at once. It is not among the dependencies that it locks.
+lock: ## Write requirements.lock from pyproject.toml; LOCK_FLAGS=--upgrade takes newer versions
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install --quiet --upgrade uv
+	build/uv/bin/uv pip compile pyproject.toml --all-extras --universal --python-version=3.11 --quiet \
 		--no-header --no-annotate --output-file=requirements.lock $(LOCK_FLAGS)
 
 clean: ## Remove the virtual environment

@@ -1,4 +1,4 @@
-"""Which run this is. `make chaos` sets both variables, and `make test` neither."""
+"""Which run this is. `make chaos` sets both variables, and `make test-all` neither."""
 
 import os
 
