@@ -10,8 +10,7 @@ from benchmarks import machine
 from benchmarks.figures import AtMost, Figure, Under, alternate
 from benchmarks.thousand.plane import NAMESPACE, plane_with
 from modelpact.api.deployment import ModelDeployment
-from modelpact.controller.optional_children import BUDGET
-from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE
+from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, DISRUPTION_BUDGET, SERVICE
 from modelpact.render.children import children
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import config_map, new_record, spec_hash
@@ -41,7 +40,7 @@ async def require_children(plane):
     }
     found = {
         (kind.name, child["metadata"]["name"])
-        for kind in (CONFIG_MAP, DEPLOYMENT, SERVICE, BUDGET)
+        for kind in (CONFIG_MAP, DEPLOYMENT, SERVICE, DISRUPTION_BUDGET)
         async for page in plane.api.metadata_pages(
             kind.path(NAMESPACE), {"app.kubernetes.io/managed-by": "modelpact"}
         )

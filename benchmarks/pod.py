@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from benchmarks import minilm
@@ -16,7 +17,9 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import AGENT_PORT
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import StoredRecord, new_record
-from modelpact.revisions.verdicts import concluded
+from modelpact.revisions.location import Location
+from modelpact.revisions.replica import Replica
+from modelpact.revisions.verdicts import apply_reports
 from modelpact.sandbox import addresses, layout
 from modelpact.sandbox.node.translation import Translation, expand
 from modelpact.sandbox.warden import warden
@@ -72,13 +75,29 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
                 agent, [sys.executable, "-m", "modelpact"], bucket.environ | {"POD_NAME": "bench"}
             )
             pod = Pod(address, volumes["models"], process)
-            stored = concluded(stored, eventually(lambda: pod.report().result, "a verdict"), None)
+            eventually(lambda: pod.report().result, "a verdict")
+        stored = apply_verdict(stored, pod.report())
         if stored.record.state is not State.ADMITTED:
             raise RuntimeError(f"MiniLM was refused: {stored.record.result}")
         mount(stored, volumes["record"])
         eventually(lambda: pod.ask("ready"), "the pod to be ready")
         stack.enter_context(probed(pod))
         yield pod
+
+
+def apply_verdict(stored: StoredRecord, report: AgentReport) -> StoredRecord:
+    """Admit or refuse the revision, as the operator would on this report."""
+    record, now = stored.record, datetime.now(UTC)
+    replica = Replica(
+        name="bench",
+        revision=record.revision,
+        location=Location.of(record.spec),
+        ready=False,
+        started=now,
+        report=report,
+        last_seen=now,
+    )
+    return apply_reports(stored, [replica], None)
 
 
 def mount(stored: StoredRecord, volume: Path) -> None:
