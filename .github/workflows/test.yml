@@ -37,6 +37,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # The upgrade test reads the first release from the history.
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
