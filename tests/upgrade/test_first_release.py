@@ -120,8 +120,11 @@ def test_an_upgrade_restarts_no_pod_and_changes_no_verdict_and_the_old_agents_ke
     restart_triton(team, team.pods("dedicated")[0], "dedicated")
     restart_triton(team, pool.pods()[0], "member")
 
-    # The pool's old agent refuses one revision that today's operator wrote, and admits another.
+    # Of the revisions that today's operator writes, the pool's old agent cannot judge one that merges
+    # requests. It refuses a broken one, and admits a sound one.
     with team.traffic("member") as answers:
+        pool.deploy(team.multiplier(11), "member")
+        team.wait("Stalled", reason="AgentTooOld", name="member")
         pool.deploy(team.mixer(), "member", batching=UNMERGED)
         team.wait("Stalled", reason="BatchCrosstalk", name="member")
         pool.deploy(team.multiplier(7), "member", batching=UNMERGED)
