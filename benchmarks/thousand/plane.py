@@ -6,7 +6,6 @@ No controller manager or scheduler runs. On a small machine, their work would be
 import asyncio
 import json
 import os
-import ssl
 import sys
 import tempfile
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
@@ -17,7 +16,6 @@ import yaml
 
 from modelpact.kube.kinds import LEASE, MODEL_DEPLOYMENT
 from modelpact.sandbox.cluster import bootstrap, controlplane
-from modelpact.sandbox.kube import connect
 from tests.servers.processes import free_port, running
 
 EXAMPLE = Path(__file__).parents[2] / "examples/minilm/good.yaml"
@@ -100,8 +98,7 @@ async def plane_with(count, *, audited=False):
         audit = ["--audit-policy-file=audit.json", "--audit-log-path=audit.log", "--audit-log-maxsize=1000"]
         for command in (plane.etcd(), plane.api_server() + (audit if audited else [])):
             stack.enter_context(running(command, folder, {}, lambda: True))
-        tls = plane.authority.tls(plane.admin, ssl.Purpose.SERVER_AUTH)
-        api = await stack.enter_async_context(connect(plane.server, tls))
+        api = await stack.enter_async_context(plane.connect())
         async with asyncio.timeout(120):
             await bootstrap.until(api, "/readyz")
             await bootstrap.install_crds(api)

@@ -4,18 +4,8 @@ The names in `__all__` are the Python API, which docs/python.md describes. Every
 """
 
 __version__ = "0.1.0"
-__all__ = [
-    "EndpointContract",
-    "ModelDeployment",
-    "ModelPool",
-    "ModelpactError",
-    "Report",
-    "Violation",
-    "diff",
-    "lint",
-    "load",
-    "verify",
-]
+__all__ = ["EndpointContract", "ModelDeployment", "ModelPool", "ModelpactError", "Report", "Violation"]
+__all__ += ["diff", "lint", "load", "verify"]
 
 # Every process of ours imports this package, so it imports nothing, not even `typing`, until a name is used.
 TYPE_CHECKING = False

@@ -34,24 +34,21 @@ def _distinct(items: list[Any]) -> list[Any]:
     return items
 
 
-Axis = Annotated[
-    int | str,
-    PlainValidator(_axis),
-    WithJsonSchema(
-        {
-            "x-kubernetes-int-or-string": True,
-            "pattern": f"^{AXIS_NAME}$",
-            "maxLength": 64,
-            "minimum": FREE,
-            "maximum": INT32_MAX,
-            # Kubernetes 1.30 cannot bound the cost of comparing types, and would refuse the CRD.
-            "x-kubernetes-validations": [{"rule": "self != 0", "message": _AXIS}],
-        }
-    ),
-]
+_AXIS_SCHEMA = {
+    "x-kubernetes-int-or-string": True,
+    "pattern": f"^{AXIS_NAME}$",
+    "maxLength": 64,
+    "minimum": FREE,
+    "maximum": INT32_MAX,
+    # Kubernetes 1.30 cannot bound the cost of comparing types, and would refuse the CRD.
+    "x-kubernetes-validations": [{"rule": "self != 0", "message": _AXIS}],
+}
+Axis = Annotated[int | str, PlainValidator(_axis), WithJsonSchema(_AXIS_SCHEMA)]
 
 
 class Encoding(StrEnum):
+    """How a request carries its tensors."""
+
     GRPC_RAW = "GrpcRaw"
     GRPC_TYPED = "GrpcTyped"
     HTTP_JSON = "HttpJson"
@@ -67,10 +64,14 @@ class Encoding(StrEnum):
 
 
 class Role(StrEnum):
+    """What the elements of a tensor mean."""
+
     MASK = "Mask"
 
 
 class Values(Schema):
+    """The values that a tensor may hold."""
+
     rules = (
         ordered("min", "max"),
         Rule(
@@ -86,6 +87,8 @@ class Values(Schema):
 
 
 class Tensor(Schema):
+    """An input or an output of a contract."""
+
     name: Word = Field(description="The tensor's name on the wire.")
     dtype: SpelledDType = Field(
         description="The element type, as Triton (INT64, TYPE_STRING), NumPy (float32) or PyTorch "
@@ -106,6 +109,8 @@ class Tensor(Schema):
 
 
 class Dimension(Schema):
+    """Bounds on a named axis."""
+
     rules = (ordered("min", "max"),)
 
     name: Annotated[str, *matching(AXIS_NAME, "a name of letters, digits and underscores", 64)] = Field(
@@ -117,9 +122,13 @@ class Dimension(Schema):
 
 
 Tensors = Annotated[list[Tensor], Field(max_length=MAX_TENSORS), KEYED, UNIQUE]
+_AS_SET = Keywords({"x-kubernetes-list-type": "set"}), AfterValidator(_distinct)
+Encodings = Annotated[list[Encoding], Field(min_length=1, max_length=len(Encoding)), *_AS_SET]
 
 
 class Contract(Schema):
+    """`spec.contract`."""
+
     inputs: Tensors = Field(min_length=1, description="What a client sends.")
     outputs: Tensors = Field(min_length=1, description="What a client receives.")
     dimensions: Annotated[list[Dimension], Field(max_length=64), KEYED, UNIQUE] = Field(
@@ -128,18 +137,14 @@ class Contract(Schema):
     max_elements: Count | None = Field(
         None, description="A cap on the elements of one input, where the maxima cannot all hold at once."
     )
-    encodings: (
-        Annotated[
-            list[Encoding],
-            Field(min_length=1, max_length=len(Encoding)),
-            Keywords({"x-kubernetes-list-type": "set"}),
-            AfterValidator(_distinct),
-        ]
-        | None
-    ) = Field(None, description="The encodings that clients use. By default, all that the dtypes allow.")
+    encodings: Encodings | None = Field(
+        None, description="The encodings that clients use. By default, all that the dtypes allow."
+    )
 
 
 class DynamicBatching(Schema):
+    """`spec.batching.dynamic`."""
+
     max_queue_delay: Duration = Field("0s", description="How long a request may wait for others to join it.")
     preferred_batch_sizes: list[Count] = Field(
         [], max_length=32, description="Sizes at which a batch leaves without waiting any longer."
@@ -147,6 +152,8 @@ class DynamicBatching(Schema):
 
 
 class Batching(Schema):
+    """`spec.batching`."""
+
     rules = (
         Rule(
             "a preferred batch size must not be greater than maxBatchSize",

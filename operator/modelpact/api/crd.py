@@ -9,7 +9,7 @@ from modelpact.api.pool import ModelPool
 from modelpact.api.schema import Json, Schema
 from modelpact.api.switches import refuse_null_switches
 
-_STAYS_ON_ITS_PLATFORM = {
+_CANNOT_MOVE_TO_OR_FROM_MESH = {
     "rule": "has(self.modelMesh) == has(oldSelf.modelMesh)",
     "message": "a resource cannot move to or from modelMesh: make a second one",
 }
@@ -21,21 +21,19 @@ _SCALE = {
 
 
 def definitions() -> list[Json]:
+    """Return the CRDs of the three kinds."""
     return [_model_deployment(), _model_pool(), _endpoint_contract()]
 
 
 def _model_deployment() -> Json:
     schema = structural_schema(ModelDeployment)
-    schema["properties"]["spec"]["x-kubernetes-validations"].append(_STAYS_ON_ITS_PLATFORM)
+    schema["properties"]["spec"]["x-kubernetes-validations"].append(_CANNOT_MOVE_TO_OR_FROM_MESH)
     columns = [
         _column("Ready", _condition("Ready", "status")),
         _column("Contract", _condition("ContractSatisfied", "status")),
         _column("Replicas", ".spec.replicas", "integer"),
         _column("Serving", ".status.readyReplicas", "integer"),
-        _column("Reason", _condition("Ready", "reason")),
-        _column("Age", ".metadata.creationTimestamp", "date"),
-        _column("Revision", ".status.servingRevision") | {"priority": 1},
-        _column("Message", _condition("Ready", "message")) | {"priority": 1},
+        *_last_columns(_column("Revision", ".status.servingRevision")),
     ]
     return _definition("ModelDeployment", schema, columns, {"scale": _SCALE})
 
@@ -48,9 +46,7 @@ def _model_pool() -> Json:
         _column("Serving", ".status.models.serving", "integer"),
         _column("Used", ".status.memory.used"),
         _column("Capacity", ".status.memory.capacity"),
-        _column("Reason", _condition("Ready", "reason")),
-        _column("Age", ".metadata.creationTimestamp", "date"),
-        _column("Message", _condition("Ready", "message")) | {"priority": 1},
+        *_last_columns(),
     ]
     return _definition("ModelPool", structural_schema(ModelPool), columns, {"scale": _SCALE})
 
@@ -63,9 +59,7 @@ def _endpoint_contract() -> Json:
         _column("Contract", _condition("ContractSatisfied", "status")),
         _column("Reachable", _condition("Available", "status")),
         _column("Suite", ".spec.suite"),
-        _column("Reason", _condition("Ready", "reason")),
-        _column("Age", ".metadata.creationTimestamp", "date"),
-        _column("Message", _condition("Ready", "message")) | {"priority": 1},
+        *_last_columns(),
     ]
     return _definition("EndpointContract", schema, columns, {})
 
@@ -97,6 +91,13 @@ def _definition(kind: str, schema: Json, columns: list[Json], subresources: Json
     }
 
 
+def _last_columns(*wide: Json) -> list[Json]:
+    """Return the columns that every kind ends with. `wide` are more for `kubectl get -o wide`."""
+    reason, message = (_column(field.title(), _condition("Ready", field)) for field in ("reason", "message"))
+    age = _column("Age", ".metadata.creationTimestamp", "date")
+    return [reason, age, *(column | {"priority": 1} for column in (*wide, message))]
+
+
 def _column(name: str, path: str, type: str = "string") -> Json:
     return {"name": name, "type": type, "jsonPath": path}
 
@@ -106,7 +107,7 @@ def _condition(type: str, field: str) -> str:
 
 
 def structural_schema(kind: type[Schema]) -> Json:
-    """pydantic's JSON Schema, in the subset of OpenAPI that the API server takes."""
+    """Convert pydantic's JSON Schema to the subset of OpenAPI that the API server takes."""
     source = kind.model_json_schema()
     schema = _convert(source, source.pop("$defs"))
     properties = schema["properties"]
@@ -127,7 +128,7 @@ def _convert(node: Json, definitions: Json) -> Json:
         types = [choice for choice in choices if choice != {"type": "null"}]
         return _convert((types[0] if len(types) == 1 else {}) | node, definitions)
     if "properties" in node:
-        node["properties"] = {name: _convert(each, definitions) for name, each in node["properties"].items()}
+        node["properties"] = {key: _convert(part, definitions) for key, part in node["properties"].items()}
         if "default" in node:
             node["default"] = {}  # The API server fills it from the properties' own defaults.
     elif node.get("default") in ("", [], {}):

@@ -34,6 +34,8 @@ Digest = Annotated[str, *matching(r"sha256:[0-9a-f]{64}", "sha256: and 64 lower-
 
 
 class Format(StrEnum):
+    """A model's file format."""
+
     ONNX = "onnx"
     TORCHSCRIPT = "torchscript"
     TENSORRT = "tensorrt"
@@ -45,6 +47,8 @@ class Format(StrEnum):
 
 
 class Model(Schema):
+    """`spec.model`."""
+
     uri: Uri = Field(description="One file, a folder, or a tar or zip archive.")
     format: Format | None = Field(None, description="Detected from the files if left out.")
     name: ModelName | None = Field(None, description="What clients call it. By default, the resource's name.")
@@ -63,11 +67,14 @@ class Model(Schema):
 
     @property
     def claim(self) -> str | None:
+        """The PersistentVolumeClaim of a pvc:// address."""
         scheme, _, rest = self.uri.partition("://")
         return rest.partition("/")[0] if scheme == "pvc" else None
 
 
 class Spec(Schema):
+    """The spec of a ModelDeployment."""
+
     rules = (
         at_most_one("triton", "pool", "model_mesh"),
         Rule(
@@ -132,7 +139,7 @@ class Resource(Schema):
     _origin: Origin = PrivateAttr(Origin())
 
 
-SUITS_A_SERVICE = Rule(
+VALID_SERVICE_NAME = Rule(
     f"the name must suit a Service: up to {MAX_NAME} lower-case letters, digits and dashes, "
     "starting with a letter",
     f"self.metadata.name.size() <= {MAX_NAME} && self.metadata.name.matches('^{_NAME}$')",
@@ -145,7 +152,7 @@ class ModelDeployment(Resource):
     """A model, the contract that it must keep, and where it runs."""
 
     rules = (
-        SUITS_A_SERVICE,
+        VALID_SERVICE_NAME,
         Rule(
             "on ModelMesh, clients call a model by its resource's name, so leave this out",
             "!has(self.spec.modelMesh) || !has(self.spec.model.name) || "
@@ -156,9 +163,10 @@ class ModelDeployment(Resource):
     )
 
     kind: Literal["ModelDeployment"] = Field("ModelDeployment", description="The kind of this object.")
-    spec: Spec = Field(description="What is asked for.")
-    status: Status = Field(Status(), description="What was found.")
+    spec: Spec = Field(description="The desired state.")
+    status: Status = Field(Status(), description="The observed state.")
 
     @property
     def model_name(self) -> str:
+        """The name that clients call the model by."""
         return self.spec.model.name or self.metadata.name

@@ -17,6 +17,8 @@ _GREATEST_FLOAT = {
 
 
 class DType(StrEnum):
+    """An element type, named as in the inference protocol."""
+
     BOOL = "BOOL"
     UINT8 = "UINT8"
     UINT16 = "UINT16"
@@ -34,6 +36,7 @@ class DType(StrEnum):
 
     @property
     def config_name(self) -> str:
+        """The name in a config.pbtxt."""
         return "TYPE_STRING" if self is DType.BYTES else f"TYPE_{self}"
 
     @property
@@ -92,6 +95,7 @@ _KNOWN = f"use one of {', '.join(DType)}, or its Triton, NumPy or PyTorch spelli
 
 
 def parse_dtype(value: Any) -> DType:
+    """Parse any known spelling. Raises ValueError, with a suggestion."""
     spelling = str(value).lower()
     if spelling in SPELLINGS:
         return SPELLINGS[spelling]

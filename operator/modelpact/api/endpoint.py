@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 from modelpact.api.contract import Batching, Contract
 from modelpact.api.deployment import Model, ModelDeployment, ModelName, Resource, Spec
 from modelpact.api.pods import Reference
-from modelpact.api.scalars import Flag, ObjectName, Word, matching
+from modelpact.api.scalars import INT_OR_STRING, Flag, ObjectName, Word, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
 from modelpact.api.tls import Tls
@@ -31,14 +31,13 @@ def _port(value: object) -> int | str:
     raise ValueError("must be a port's number or its name")
 
 
-Port = Annotated[
-    int | str,
-    PlainValidator(_port),
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 63, "minimum": 1, "maximum": 2**16 - 1}),
-]
+_PORT_SCHEMA = INT_OR_STRING | {"maxLength": 63, "minimum": 1, "maximum": 2**16 - 1}
+Port = Annotated[int | str, PlainValidator(_port), WithJsonSchema(_PORT_SCHEMA)]
 
 
 class Protocol(StrEnum):
+    """The inference protocol of a running server."""
+
     V2_GRPC = "V2Grpc"
     V2_HTTP = "V2Http"
     ONNX_RUNTIME_SERVER = "OnnxRuntimeServer"
@@ -46,7 +45,7 @@ class Protocol(StrEnum):
 
     @classmethod
     def of(cls, url: str) -> "Protocol":
-        """What an address speaks, unless something says otherwise."""
+        """Return the protocol that an address implies, where none is declared."""
         return cls.V2_GRPC if url.startswith("grpc") else cls.V2_HTTP
 
     @property
@@ -59,11 +58,15 @@ class Protocol(StrEnum):
 
 
 class Depth(StrEnum):
+    """How much of the suite runs against a running server."""
+
     LIGHT = "Light"
     FULL = "Full"
 
 
 class ServiceReference(Schema):
+    """A port of a Service."""
+
     name: ObjectName = Field(description="A Service in the resource's namespace.")
     port: Port | None = Field(
         None, description="Its port, by number or name. It may be left out if there is one."
@@ -71,6 +74,8 @@ class ServiceReference(Schema):
 
 
 class Endpoint(Schema):
+    """`spec.endpoint`: a server, and a model on it."""
+
     rules = (
         at_most_one("service_ref", "inference_service_ref", "url", required=True),
         Rule(
@@ -121,6 +126,8 @@ class Endpoint(Schema):
 
 
 class EndpointSpec(Schema):
+    """The spec of an EndpointContract."""
+
     rules = (
         Rule(
             "this protocol has no metadata call, so contract must be declared",
@@ -156,8 +163,8 @@ class EndpointContract(Resource):
     """A server that someone else deploys, and the contract that it must keep."""
 
     kind: Literal["EndpointContract"] = Field("EndpointContract", description="The kind of this object.")
-    spec: EndpointSpec = Field(description="What is asked for.")
-    status: Status = Field(Status(), description="What was found.")
+    spec: EndpointSpec = Field(description="The desired state.")
+    status: Status = Field(Status(), description="The observed state.")
 
     @property
     def model_name(self) -> str:
@@ -165,7 +172,7 @@ class EndpointContract(Resource):
         return endpoint.model or (endpoint.inference_service_ref or self.metadata).name
 
     def as_deployment(self) -> ModelDeployment:
-        """The same promises, in the form that the checks take. It has no files."""
+        """Return a ModelDeployment with the same contract and no files, which is what the checks take."""
         spec = Spec(
             model=Model.model_construct(uri="", name=self.model_name),
             contract=self.spec.contract,

@@ -6,22 +6,15 @@ from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from modelpact.api.pods import Labels, Objects, Reference, Resources
-from modelpact.api.scalars import Count, Flag, ObjectName, Quantity, matching
+from modelpact.api.scalars import Count, Flag, ImageReference, ObjectName, Quantity, matching
 from modelpact.api.schema import Rule, Schema
 from modelpact.api.targets import Gpu, Triton
 from modelpact.api.tls import Tls
 
 AZURE_BLOB = r"https://[a-z0-9]+[.]blob[.]core[.]windows[.]net/"
-_SETTINGS = (
-    "image",
-    "gpu",
-    "resources",
-    "replicas",
-    "capacity",
-    "node_selector",
-    "tolerations",
-    "image_pull_secrets",
-)
+_POD_SETTINGS = ("node_selector", "tolerations", "image_pull_secrets")
+# The fields that describe a runtime to create.
+_SETTINGS = ("image", "gpu", "resources", "replicas", "capacity", *_POD_SETTINGS)
 
 StorageKey = Annotated[str, *matching(r"[-._a-zA-Z0-9]+", "a key of a Secret", 253)]
 StagingUri = Annotated[
@@ -35,11 +28,13 @@ StagingUri = Annotated[
 
 
 class Runtime(Schema):
+    """A ServingRuntime to use, or to create."""
+
     rules = (
         Rule(
             "name is for a runtime that exists, and the other fields are for one to create",
-            f"!has(self.name) || !({' || '.join(f'has(self.{to_camel(each)})' for each in _SETTINGS)})",
-            lambda self: not self.name or all(getattr(self, each) is None for each in _SETTINGS),
+            f"!has(self.name) || !({' || '.join(f'has(self.{to_camel(name)})' for name in _SETTINGS)})",
+            lambda self: not self.name or all(getattr(self, name) is None for name in _SETTINGS),
         ),
         Rule(
             "minMemory needs a node affinity, which ModelMesh defeats by adding a term: use product",
@@ -52,7 +47,7 @@ class Runtime(Schema):
     name: ObjectName | None = Field(
         None, description="A ServingRuntime or ClusterServingRuntime. Left out, a Triton one is created."
     )
-    image: Annotated[str, *matching(r"\S+", "an image reference", 512)] | None = Field(
+    image: ImageReference | None = Field(
         None,
         description="The Triton image. By default, the operator's, as it was when the revision was made.",
     )
@@ -71,6 +66,8 @@ class Runtime(Schema):
 
 
 class Staging(Schema):
+    """Where a model is copied, with its config, for ModelMesh to read."""
+
     uri: StagingUri = Field(description="Where the model is put, with its config, for ModelMesh to read.")
     storage_key: StorageKey | None = Field(
         None, description="The entry of ModelMesh's storage-config Secret that opens it."
@@ -83,6 +80,8 @@ class Staging(Schema):
 
 
 class ModelMesh(Schema):
+    """`spec.modelMesh`."""
+
     rules = (
         Rule(
             "with staging, ModelMesh reads only the stage: set staging.storageKey",
@@ -106,7 +105,7 @@ class ModelMesh(Schema):
 
     @property
     def own_runtime(self) -> Runtime | None:
-        """The one to create."""
+        """The runtime to create, if any."""
         return self.runtime if self.runtime and not self.runtime.name else None
 
     @property
@@ -115,7 +114,7 @@ class ModelMesh(Schema):
         return Triton(image=own.image, gpu=own.gpu) if (own := self.own_runtime) else None
 
     def shaping(self) -> "ModelMesh":
-        """Without the fields that apply to a serving revision as it is."""
+        """Return the fields that make a revision. Those that apply to a serving one are reset."""
         return self.replace(
             adopt=False, tls=None, runtime=self.runtime and self.runtime.replace(replicas=None)
         )

@@ -15,11 +15,15 @@ Hostname = Annotated[
 
 
 class UpdateStrategy(StrEnum):
+    """Whether a new pod starts before or after an old one stops."""
+
     SURGE = "Surge"
     REPLACE = "Replace"
 
 
 class Keda(Schema):
+    """Autoscaling by a KEDA ScaledObject."""
+
     prometheus_url: Annotated[str, *matching(r"https?://\S+", "an http:// or https:// address", 1024)] = (
         Field(description="The Prometheus that scrapes the pods. KEDA asks it; the operator never does.")
     )
@@ -30,6 +34,8 @@ class Keda(Schema):
 
 
 class Autoscaling(Schema):
+    """`spec.triton.autoscaling`."""
+
     rules = (ordered("min_replicas", "max_replicas"),)
 
     min_replicas: Count = Field(1, description="The fewest pods.")
@@ -43,22 +49,30 @@ class Autoscaling(Schema):
 
 
 class DisruptionBudget(Schema):
+    """The settings of a PodDisruptionBudget."""
+
     enabled: Flag = Field(True, description="False makes no PodDisruptionBudget, so that you can bring one.")
     max_unavailable: Count = Field(1, description="How many pods a drain may take at a time.")
     patience: Period = Field("10m", description="How long a pod that is not ready may hold a drain up.")
 
 
 class Parent(Schema):
+    """A Gateway that a route attaches to."""
+
     name: ObjectName = Field(description="The Gateway's name.")
     namespace: Label | None = Field(None, description="Its namespace. By default, the resource's.")
     section_name: ObjectName | None = Field(None, description="One of its listeners. By default, all.")
 
 
 class Route(Schema):
+    """The settings of an HTTPRoute or a GRPCRoute."""
+
     parent_refs: list[Parent] = Field(min_length=1, max_length=8, description="The Gateways to attach to.")
     hostnames: list[Hostname] = Field([], max_length=16, description="By default, the listener's.")
 
 
 class Routes(Schema):
+    """`spec.routes`."""
+
     http: Route | None = Field(None, description="An HTTPRoute for this model's paths.")
     grpc: Route | None = Field(None, description="A GRPCRoute. Give each model a host name of its own.")

@@ -16,7 +16,7 @@ _OUR_LABELS = rf"([^/]*[.])?{GROUP}/.*|{MANAGED_BY_LABEL}|pod-template-hash"
 _OUR_ANNOTATIONS = rf"{GROUP}/.*|[^/]*(apparmor|seccomp)[.]security[.](alpha|beta)[.]kubernetes[.]io/.*"
 
 
-def _except(pattern: str, message: str, *, keys: bool = False) -> tuple[Any, ...]:
+def _forbidding(pattern: str, message: str, *, keys: bool = False) -> tuple[Any, ...]:
     """Annotations that refuse a string, or a map with a key, that matches."""
 
     def check(value: Any) -> Any:
@@ -35,26 +35,32 @@ Labels = Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_le
 Quantities = Annotated[
     dict[str, Quantity],
     Field(max_length=16),
-    *_except("nvidia[.]com/.*", "must not name a GPU: ask for it with gpu", keys=True),
+    *_forbidding("nvidia[.]com/.*", "must not name a GPU: ask for it with gpu", keys=True),
 ]
 
 
 class Reference(Schema):
+    """An object in the resource's namespace."""
+
     name: ObjectName = Field(description="The name of the object, in the resource's namespace.")
 
 
 class Resources(Schema):
+    """A container's requests and limits."""
+
     requests: Quantities = Field({}, description="What the scheduler sets aside.")
     limits: Quantities = Field({}, description="What the container may use at most.")
 
 
 class Variable(Schema):
+    """An environment variable."""
+
     rules = (at_most_one("value", "value_from"),)
 
     name: Annotated[
         str,
         *matching(r"[-._A-Za-z][-._A-Za-z0-9]*", "the name of a variable", 253),
-        *_except(
+        *_forbidding(
             "|".join(OUR_VARIABLES), f"must be none of {', '.join(OUR_VARIABLES)}, which modelpact sets"
         ),
     ] = Field(description="The variable's name.")
@@ -63,7 +69,7 @@ class Variable(Schema):
 
 
 class Volume(Schema):
-    """The sources that the restricted Pod Security profile allows."""
+    """A volume, from the sources that the restricted Pod Security profile allows."""
 
     rules = (
         at_most_one(
@@ -75,7 +81,9 @@ class Volume(Schema):
 
     name: Annotated[
         Label,
-        *_except("|".join(OUR_VOLUMES), f"must be none of {', '.join(OUR_VOLUMES)}, which modelpact uses"),
+        *_forbidding(
+            "|".join(OUR_VOLUMES), f"must be none of {', '.join(OUR_VOLUMES)}, which modelpact uses"
+        ),
     ] = Field(description="What a mount calls it.")
     config_map: Passthrough | None = Field(None, description="As in a pod.")
     secret: Passthrough | None = Field(None, description="As in a pod.")
@@ -89,11 +97,13 @@ class Volume(Schema):
 
 
 class Mount(Schema):
+    """A volume mount."""
+
     name: Label = Field(description="One of pod.volumes.")
     mount_path: Annotated[
         str,
         *matching(r"(/[.]*[^/.:][^/:]*)+/?", "an absolute path without . or .. in it", 256),
-        *_except(
+        *_forbidding(
             _OUR_PATHS,
             "must not cover /tmp or /dev/shm, nor cover or lie in /models, /claim, /etc/modelpact or "
             "/run/modelpact, which modelpact mounts",
@@ -104,6 +114,8 @@ class Mount(Schema):
 
 
 class ResourceClaim(Schema):
+    """A DRA claim."""
+
     rules = (at_most_one("resource_claim_name", "resource_claim_template_name", required=True),)
 
     name: Label = Field(description="What the pod calls it.")
@@ -118,6 +130,8 @@ Mounts = Annotated[list[Mount], Field(max_length=32)]
 
 
 class Agent(Schema):
+    """The settings of the agent's container."""
+
     env: Variables = Field([], description="More variables for the agent, such as HTTPS_PROXY.")
     volume_mounts: Mounts = Field([], description="Where the agent sees pod.volumes.")
     resources: Resources = Field(Resources(), description="Each amount replaces the agent's default.")
@@ -128,26 +142,32 @@ def _mounted(mounts: str) -> str:
 
 
 class Pod(Schema):
+    """The settings that a user adds to a pod."""
+
     rules = (
         Rule(
             "every volume mount must name one of volumes",
             f"(!has(self.volumeMounts) || {_mounted('self.volumeMounts')}) && "
             f"(!has(self.agent) || !has(self.agent.volumeMounts) || {_mounted('self.agent.volumeMounts')})",
             lambda self: (
-                {each.name for each in (*self.volume_mounts, *self.agent.volume_mounts)}
-                <= {each.name for each in self.volumes}
+                {mount.name for mount in (*self.volume_mounts, *self.agent.volume_mounts)}
+                <= {volume.name for volume in self.volumes}
             ),
         ),
     )
 
     labels: Annotated[
         Labels,
-        *_except(_OUR_LABELS, f"must not set {GROUP}/*, {MANAGED_BY_LABEL} or pod-template-hash", keys=True),
+        *_forbidding(
+            _OUR_LABELS, f"must not set {GROUP}/*, {MANAGED_BY_LABEL} or pod-template-hash", keys=True
+        ),
     ] = Field({}, description="More labels for the pod.")
     annotations: Annotated[
         dict[str, Annotated[str, Field(max_length=8192)]],
         Field(max_length=64),
-        *_except(_OUR_ANNOTATIONS, f"must not set {GROUP}/*, or an AppArmor or seccomp profile", keys=True),
+        *_forbidding(
+            _OUR_ANNOTATIONS, f"must not set {GROUP}/*, or an AppArmor or seccomp profile", keys=True
+        ),
     ] = Field({}, description="More annotations for the pod.")
     node_selector: Labels = Field({}, description="As in a pod.")
     tolerations: Objects = Field([], description="As in a pod. One for the GPU's taint is added.")

@@ -3,12 +3,13 @@
 from typing import Annotated, Literal
 
 from pydantic import Field
+from pydantic.alias_generators import to_camel
 
-from modelpact.api.deployment import SUITS_A_SERVICE, Resource
+from modelpact.api.deployment import VALID_SERVICE_NAME, Resource
 from modelpact.api.operation import DisruptionBudget, UpdateStrategy
 from modelpact.api.scalars import Count, Flag, Period, Quantity, amount, seconds
-from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema, keyed_by
-from modelpact.api.status import Condition, Phrase
+from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema
+from modelpact.api.status import Conditions, Phrase
 from modelpact.api.targets import PodSettings, Reference
 
 MAX_PODS = 256
@@ -17,7 +18,8 @@ DEFAULT_MEMORY = 4 * 2**30
 References = Annotated[list[Reference], Field(max_length=16), KEYED, UNIQUE]
 
 
-def _within_an_hour(field: str, name: str) -> Rule:
+def _within_an_hour(field: str) -> Rule:
+    name = to_camel(field)
     return Rule(
         f"{name} must be between 1s and 1h",
         f"duration(self.{name}) >= duration('1s') && duration(self.{name}) <= duration('1h')",
@@ -27,10 +29,9 @@ def _within_an_hour(field: str, name: str) -> Rule:
 
 
 class PoolSpec(PodSettings):
-    rules = (
-        _within_an_hour("max_connection_age", "maxConnectionAge"),
-        _within_an_hour("drain_time", "drainTime"),
-    )
+    """The spec of a ModelPool."""
+
+    rules = (_within_an_hour("max_connection_age"), _within_an_hour("drain_time"))
 
     replicas: int = Field(1, strict=True, ge=0, le=MAX_PODS, description="The number of pods.")
     memory: Quantity | None = Field(
@@ -74,6 +75,8 @@ class PoolSpec(PodSettings):
 
 
 class Memory(Schema):
+    """A pool's `status.memory`."""
+
     capacity: Phrase = Field(description="What the pods offer together.")
     used: Phrase = Field(description="What the models' copies take, as declared or estimated.")
     reserved: Phrase = Field(description="Kept free for a second revision during an update.")
@@ -81,6 +84,8 @@ class Memory(Schema):
 
 
 class Models(Schema):
+    """A pool's `status.models`."""
+
     total: int = Field(description="ModelDeployments that ask for a place.")
     serving: int = Field(description="Those that answer on at least one pod.")
     unplaced: int = Field(description="Those that lack a place for a copy or for a new revision.")
@@ -88,12 +93,10 @@ class Models(Schema):
 
 
 class PoolStatus(Schema):
-    """Only totals, so its size does not grow with the pool. Each member's status has the rest."""
+    """A pool's status. It has only totals, so it does not grow with the pool."""
 
-    observed_generation: int = Field(-1, description="The generation that this status speaks of.")
-    conditions: Annotated[list[Condition], Field(max_length=16), keyed_by("type")] | None = Field(
-        None, description="The pool's state, by the kstatus conventions."
-    )
+    observed_generation: int = Field(-1, description="The generation that this status describes.")
+    conditions: Conditions | None = Field(None, description="The pool's state, by the kstatus conventions.")
     replicas: int | None = Field(None, description="Pods that exist.")
     ready_replicas: int | None = Field(None, description="Pods that can receive traffic.")
     selector: Phrase | None = Field(None, description="The pods' label selector.")
@@ -104,8 +107,8 @@ class PoolStatus(Schema):
 class ModelPool(Resource):
     """Triton pods that many ModelDeployments of one namespace share."""
 
-    rules = (SUITS_A_SERVICE,)
+    rules = (VALID_SERVICE_NAME,)
 
     kind: Literal["ModelPool"] = Field("ModelPool", description="The kind of this object.")
-    spec: PoolSpec = Field(description="What is asked for.")
-    status: PoolStatus = Field(PoolStatus(), description="What was found.")
+    spec: PoolSpec = Field(description="The desired state.")
+    status: PoolStatus = Field(PoolStatus(), description="The observed state.")

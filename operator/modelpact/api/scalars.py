@@ -8,9 +8,10 @@ from unicodedata import normalize
 
 from pydantic import AfterValidator, Field, PlainValidator, Strict, WithJsonSchema
 
-from modelpact.api.schema import Keywords
+from modelpact.api.schema import Json, Keywords
 
 INT32_MAX = 2**31 - 1
+INT_OR_STRING: Json = {"x-kubernetes-int-or-string": True}
 QUOTE_IT = "YAML reads a bare y, n, yes, no, on or off as a boolean: add quotes"
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0}
@@ -26,39 +27,47 @@ _QUANTITY = r"^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
 
 
 def nearest(word: str, choices: list[str]) -> str | None:
-    """The choice that was probably meant."""
+    """Return the choice that a misspelt word probably meant."""
     lowered = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(normalize("NFKC", word[:256]).lower(), lowered, n=1, cutoff=0.6)
     return lowered[matches[0]] if matches else None
 
 
 def seconds(duration: str) -> float:
+    """Convert a Go duration such as 1m30s to seconds."""
+    # Parsers that give a timedelta lose nanoseconds, and overflow on durations that the CRDs accept.
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_SPAN, duration))
 
 
 def amount(quantity: int | str) -> int:
-    """A Kubernetes quantity as a whole number."""
-    match = re.fullmatch(_QUANTITY, str(quantity))
-    if not match or len(match[0]) > _LONGEST_QUANTITY:
-        raise ValueError(f"{str(quantity)[:40]} is not a quantity such as 500m, 2 or 4Gi")
-    return int(float(match[1]) * _SCALES[match[2] or ""])
+    """Parse a Kubernetes quantity, rounded down. Raises ValueError."""
+    number, scale = _split_quantity(quantity)
+    # Pod templates hold this float's rounding, so `exact_amount` cannot take its place.
+    return int(float(number) * scale)
 
 
 def exact_amount(quantity: int | str) -> Fraction:
-    """A valid Kubernetes quantity, with no rounding."""
+    """Parse a Kubernetes quantity with no rounding."""
+    number, scale = _split_quantity(quantity)
+    return Fraction(number) * Fraction(str(scale))
+
+
+def _split_quantity(quantity: int | str) -> tuple[str, float]:
+    # The `kubernetes` package has a parser, but is too large for the agent and for `lint` to import.
     match = re.fullmatch(_QUANTITY, str(quantity))
-    assert match, "the schema checks every quantity"
-    return Fraction(match[1]) * Fraction(str(_SCALES[match[2] or ""]))
+    if not match or len(match[0]) > _LONGEST_QUANTITY:
+        raise ValueError(f"{str(quantity)[:40]} is not a quantity such as 500m, 2 or 4Gi")
+    return match[1], _SCALES[match[2] or ""]
 
 
 def quantity(size: int) -> str:
-    """Bytes, for a person to read. Kubernetes reads it too."""
+    """Format bytes as a short quantity such as 1.5Gi."""
     unit = next((unit for unit in ("Ti", "Gi", "Mi", "Ki") if size >= _SCALES[unit]), "")
     return f"{round(size / _SCALES[unit], 2):g}{unit}"
 
 
 def matching(pattern: str, expected: str, longest: int) -> tuple[Any, ...]:
-    """Annotations for a string whose refusal says what is wanted, in place of a regular expression."""
+    """Return annotations that hold a string to a pattern, with an error that says what is expected."""
 
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
@@ -108,23 +117,17 @@ Period = Annotated[Duration, AfterValidator(_positive)]
 ObjectName = Annotated[
     str, *matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "the name of a Kubernetes object", 253)
 ]
+ImageReference = Annotated[str, *matching(r"\S+", "an image reference", 512)]
 Quantity = Annotated[
     int | str,
     PlainValidator(_quantity),
-    WithJsonSchema(
-        {
-            "x-kubernetes-int-or-string": True,
-            "pattern": _QUANTITY,
-            "maxLength": _LONGEST_QUANTITY,
-            "minimum": 0,
-        }
-    ),
+    WithJsonSchema(INT_OR_STRING | {"pattern": _QUANTITY, "maxLength": _LONGEST_QUANTITY, "minimum": 0}),
 ]
 # Exporters call tensors 1643 and classes 0, and people leave the quotes out.
 Word = Annotated[
     str,
     PlainValidator(_word),
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "pattern": r"^[^\x00-\x1f]+$", "maxLength": 256}),
+    WithJsonSchema(INT_OR_STRING | {"pattern": r"^[^\x00-\x1f]+$", "maxLength": 256}),
 ]
 # A Kubernetes type that is passed on whole. Spelling out PodSpec would outgrow client-side apply.
 Passthrough = Annotated[

@@ -25,11 +25,13 @@ class Rule:
     field: str = ""
 
     def validation(self) -> Json:
+        """Return the rule as an entry of x-kubernetes-validations."""
         path = {"fieldPath": f".{self.field}"} if self.field else {}
         return {"rule": self.cel, "message": self.message, **path}
 
 
 def at_most_one(*fields: str, required: bool = False) -> Rule:
+    """Make a rule that at most one of some fields is set, or with `required` exactly one."""
     names = [to_camel(field).replace("Api", "API") for field in fields]
     count = f"[{', '.join(f'has(self.{name})' for name in names)}].filter(given, given).size()"
     return Rule(
@@ -40,6 +42,7 @@ def at_most_one(*fields: str, required: bool = False) -> Rule:
 
 
 def ordered(low: str, high: str) -> Rule:
+    """Make a rule that one field is not greater than another."""
     least, most = to_camel(low), to_camel(high)
     return Rule(
         f"{least} must not be greater than {most}",
@@ -52,7 +55,7 @@ def ordered(low: str, high: str) -> Rule:
 
 
 class Schema(BaseModel):
-    """Unknown fields are ignored, since the CRD may be newer than the operator. The CLI forbids them."""
+    """An immutable API type. It ignores unknown fields, as the CRD may be newer; the CLI forbids them."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -65,7 +68,7 @@ class Schema(BaseModel):
     rules: ClassVar[tuple[Rule, ...]] = ()
 
     @model_validator(mode="after")
-    def _obey_rules(self) -> Self:
+    def _check_rules(self) -> Self:
         for rule in self.rules:
             if not rule.holds(self):
                 raise PydanticCustomError("rule", rule.message, {"field": rule.field})
@@ -79,10 +82,11 @@ class Schema(BaseModel):
         return schema
 
     def dump(self) -> Json:
+        """Return JSON values under their API names, without nulls."""
         return self.model_dump(mode="json", exclude_none=True)
 
     def essentials(self) -> Json:
-        """Only what differs from the defaults, so that a field added later changes no hash."""
+        """Dump only what differs from the defaults, so that a field added later changes no hash."""
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def replace(self, **changes: Any) -> Self:
@@ -105,6 +109,7 @@ class Keywords:
 
 
 def keyed_by(key: str) -> Keywords:
+    """Return the annotation of a list that Kubernetes merges by this key."""
     return Keywords({"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": [key]})
 
 
@@ -120,5 +125,6 @@ UNIQUE = AfterValidator(_names_differ)
 
 
 def fingerprint(*parts: Any, length: int = 16) -> str:
+    """Return a short, stable hash of JSON values."""
     text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:length]

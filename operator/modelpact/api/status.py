@@ -13,7 +13,7 @@ MAX_CHECKS = 32
 
 
 def _clipped(longest: int) -> tuple[Any, ...]:
-    """Text from a model or a server may be of any length, and must not keep a status from being written."""
+    """Return annotations that shorten text, so that no message keeps a status from being written."""
 
     def clip(text: Any) -> Any:
         if not isinstance(text, str):
@@ -29,6 +29,8 @@ Prose = Annotated[str, *_clipped(1024)]
 
 
 class Severity(StrEnum):
+    """Whether a violation refuses a revision."""
+
     ERROR = "Error"
     WARNING = "Warning"
 
@@ -47,6 +49,8 @@ class Stage(StrEnum):
 
 
 class Result(StrEnum):
+    """The outcome of one check."""
+
     PASSED = "Passed"
     FAILED = "Failed"
     INCONCLUSIVE = "Inconclusive"
@@ -54,6 +58,8 @@ class Result(StrEnum):
 
 
 class Violation(Schema):
+    """One way in which a resource or a model breaks its contract, and the fix."""
+
     code: Phrase = Field(description="The cause. `modelpact explain CODE` describes it.")
     severity: Severity = Field(description="An Error refuses a revision. A Warning does not.")
     stage: Stage = Field(description="Where it was found.")
@@ -65,16 +71,21 @@ class Violation(Schema):
     fix: Prose = Field(description="What to do about it.")
 
     def reworded(self, message: str) -> Self:
+        """Return a copy with another message, shortened to fit."""
         return self.model_validate(self.dump() | {"message": message})
 
 
 class Check(Schema):
+    """The outcome of one check, with its evidence."""
+
     name: Phrase = Field(description="What was checked.")
     result: Result = Field(description="What was not tried is never Passed.")
     message: Prose = Field(description="The evidence, or why there is none.")
 
 
 class WireTensor(Schema):
+    """A tensor as clients send or receive it."""
+
     name: Phrase = Field(description="The tensor's name.")
     dtype: Phrase = Field(description="Its type on the wire.")
     shape: list[int] = Field(max_length=MAX_RANK + 1, description="The shape that travels; -1 is free.")
@@ -83,31 +94,42 @@ class WireTensor(Schema):
 
 
 class WireSignature(Schema):
+    """The tensors of a served model."""
+
     inputs: list[WireTensor] = Field(max_length=MAX_TENSORS, description="What a client sends.")
     outputs: list[WireTensor] = Field(max_length=MAX_TENSORS, description="What a client receives.")
 
 
 class Condition(Schema):
+    """A status condition."""
+
     type: Phrase = Field(
         description="Ready, Available, ContractSatisfied, Reconciling, Stalled, or one such as RoutesReady."
     )
     status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
     reason: Phrase = Field(description="Why, in one word.")
     message: Prose = Field(description="Why, in a sentence.")
-    observed_generation: int = Field(description="The generation that it speaks of.")
+    observed_generation: int = Field(description="The generation that it describes.")
     last_transition_time: Annotated[Phrase, Keywords({"format": "date-time"})] = Field(
         description="When its status last changed."
     )
 
 
+Conditions = Annotated[list[Condition], Field(max_length=16), keyed_by("type")]
+
+
 class Endpoints(Schema):
+    """The addresses of a model's Service."""
+
     grpc: Phrase = Field(description="The gRPC address.")
     http: Phrase = Field(description="The HTTP address.")
 
 
 class Status(Schema):
-    observed_generation: int = Field(-1, description="The generation that this status speaks of.")
-    conditions: Annotated[list[Condition], Field(max_length=16), keyed_by("type")] | None = Field(
+    """The status of a ModelDeployment or an EndpointContract."""
+
+    observed_generation: int = Field(-1, description="The generation that this status describes.")
+    conditions: Conditions | None = Field(
         None, description="The resource's state, by the kstatus conventions."
     )
     serving_revision: Phrase | None = Field(None, description="The revision that answers requests.")
@@ -129,4 +151,4 @@ class Status(Schema):
     selector: Phrase | None = Field(None, description="The pods' label selector.")
 
     def condition(self, type: str) -> Condition | None:
-        return next((each for each in self.conditions or () if each.type == type), None)
+        return next((found for found in self.conditions or () if found.type == type), None)

@@ -17,6 +17,7 @@ SWITCHES = {
 
 
 def switch_fix(path: str) -> str:
+    """Return the advice for a switch that was left empty."""
     return f"write `{path.rpartition('.')[2]}: {{}}` to turn it on, or remove the line"
 
 

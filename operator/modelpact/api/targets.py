@@ -7,7 +7,7 @@ from pydantic import Field
 from modelpact.api.operation import Autoscaling, DisruptionBudget, UpdateStrategy
 from modelpact.api.pods import Label, Pod, Resources
 from modelpact.api.pods import Reference as Reference
-from modelpact.api.scalars import Count, Quantity, matching
+from modelpact.api.scalars import Count, ImageReference, Quantity, matching
 from modelpact.api.schema import Schema
 
 DEFAULT_TRITON_IMAGE = "nvcr.io/nvidia/tritonserver:25.10-py3"
@@ -17,6 +17,8 @@ LabelValue = Annotated[str, *matching(r"[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?
 
 
 class Gpu(Schema):
+    """The GPUs of each pod."""
+
     count: Count = Field(1, description="GPUs for each pod.")
     resource_name: Annotated[
         str, *matching(r"[a-z0-9.-]+/[-A-Za-z0-9_.]+", "a resource name such as nvidia.com/gpu", 253)
@@ -30,7 +32,7 @@ class Gpu(Schema):
 class PodSettings(Schema):
     """What every kind that runs Triton pods lets a user choose."""
 
-    image: Annotated[str, *matching(r"\S+", "an image reference", 512)] | None = Field(
+    image: ImageReference | None = Field(
         None,
         description="The Triton image. By default, the operator's, as it was when the revision was made.",
     )
@@ -44,6 +46,8 @@ class PodSettings(Schema):
 
 
 class Triton(PodSettings):
+    """`spec.triton`: pods of the model's own."""
+
     instances: Count = Field(1, description="Copies of the model on each GPU, or in the pod if it has none.")
     update_strategy: UpdateStrategy = Field(
         UpdateStrategy.SURGE,
@@ -58,13 +62,15 @@ class Triton(PodSettings):
     )
 
     def shaping(self) -> Self:
-        """Without the fields that apply to running pods as they are."""
+        """Return the fields that make a revision. Those that apply to running pods are reset."""
         return self.replace(
             update_strategy=UpdateStrategy.SURGE, autoscaling=None, disruption_budget=DisruptionBudget()
         )
 
 
 class Pool(Schema):
+    """`spec.pool`: membership of a ModelPool."""
+
     name: Label = Field(description="A ModelPool in the resource's namespace.")
     memory: Quantity | None = Field(
         None, description="What one copy needs there. Left out, it is estimated from the size of the files."

@@ -10,6 +10,8 @@ from modelpact.api.schema import Schema
 
 
 class Tls(Schema):
+    """The authorities to trust, and the certificate to present."""
+
     ca_bundle: Annotated[str, Field(min_length=1, max_length=64 * 1024)] | None = Field(
         None, description="PEM certificates of the authorities to trust, in place of the system's."
     )

@@ -15,11 +15,15 @@ Blob = Annotated[str, Field(max_length=512 * 1024)]
 
 
 class Policy(StrEnum):
+    """Whether a violation keeps a model from getting traffic."""
+
     ENFORCE = "Enforce"
     WARN = "Warn"
 
 
 class Tolerance(Schema):
+    """How far two answers may differ."""
+
     rules = (
         Rule("must not be negative", None, lambda self: min(self.absolute or 0, self.relative or 0) >= 0),
     )
@@ -29,10 +33,14 @@ class Tolerance(Schema):
 
 
 class Latency(Schema):
+    """How fast a model must answer."""
+
     p95: Period = Field(description="95% of requests for one row, sent one at a time, take at most this.")
 
 
 class SampleTensor(Schema):
+    """The values of one tensor of a sample."""
+
     # CEL cannot see `data`, which has no schema.
     rules = (
         Rule(
@@ -64,6 +72,8 @@ SampleTensors = Annotated[list[SampleTensor], Field(min_length=1, max_length=MAX
 
 
 class ConfigMapKey(Schema):
+    """A file in a ConfigMap."""
+
     name: ObjectName = Field(description="A ConfigMap in the resource's namespace.")
     key: Annotated[str, *matching(r"[-._a-zA-Z0-9]+", "a ConfigMap key", 253)] | None = Field(
         None, description="The key that holds the file. It may be left out if there is only one."
@@ -71,6 +81,8 @@ class ConfigMapKey(Schema):
 
 
 class Sample(Schema):
+    """A real request, and optionally its known answer."""
+
     rules = (
         at_most_one("inputs", "file", "config_map_ref", required=True),
         Rule(
@@ -91,6 +103,8 @@ class Sample(Schema):
 
 
 class RecordedRequest(Schema):
+    """A request as a real client sends it."""
+
     name: Word = Field(description="What reports call this client.")
     encoding: Encoding = Field(description="How the client sends it.")
     body: str = Field(
@@ -101,6 +115,8 @@ class RecordedRequest(Schema):
 
 
 class Waiver(Schema):
+    """A violation code that is accepted, and why."""
+
     code: Annotated[str, *matching(r"[A-Za-z]+", "a violation code such as BatchCrosstalk", 64)] = Field(
         description="The violation code that becomes a warning."
     )
@@ -109,6 +125,8 @@ class Waiver(Schema):
 
 
 class Verification(Schema):
+    """`spec.verification`."""
+
     policy: Policy = Field(
         Policy.ENFORCE,
         description="Enforce: a model with an Error violation gets no traffic. Warn: a model that loads is "
@@ -150,7 +168,6 @@ class Verification(Schema):
     @property
     def needs_files(self) -> bool:
         """Whether a sample lies beside the model, where only an agent can read it."""
-        tensors = (
-            each for sample in self.samples for each in (*(sample.inputs or ()), *(sample.outputs or ()))
-        )
-        return any(sample.file for sample in self.samples) or any(each.files for each in tensors)
+        sides = (side or () for sample in self.samples for side in (sample.inputs, sample.outputs))
+        has_tensor_files = any(tensor.files for side in sides for tensor in side)
+        return any(sample.file for sample in self.samples) or has_tensor_files

@@ -1,10 +1,13 @@
 """Arguments and options that several commands take."""
 
+import re
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from modelpact.api.scalars import DURATION, seconds
 from modelpact.cli.exits import fail
 from modelpact.cli.output import OutputFormat
 
@@ -40,3 +43,10 @@ JunitOption = Annotated[
 VerboseOption = Annotated[
     bool, typer.Option("--verbose", "-v", help="Say why each skipped check was skipped.")
 ]
+
+
+def parse_duration(option: str, text: str) -> timedelta:
+    """Parse the value of an option such as --timeout, or fail."""
+    if not re.fullmatch(DURATION, text) or seconds(text) >= timedelta.max.total_seconds():
+        fail(f"{option} must be a duration such as 30s or 10m, not {text}")
+    return timedelta(seconds=seconds(text))

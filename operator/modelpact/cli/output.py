@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import TYPE_CHECKING, NoReturn, Self
 
 import typer
 
 from modelpact.api.report import Report, Verdict
 from modelpact.api.status import Check, Result, Severity, Violation
 from modelpact.cli.exits import Exit, fail
-from modelpact.library.manifests import Manifest
+
+if TYPE_CHECKING:
+    from modelpact.library.manifests import Manifest
 
 
 class OutputFormat(StrEnum):
@@ -44,7 +46,7 @@ class NamedReport:
     locate: Callable[[Violation], str | None] = lambda _: None
 
     @classmethod
-    def of(cls, manifest: Manifest, report: Report) -> Self:
+    def of(cls, manifest: "Manifest", report: Report) -> Self:
         return cls(manifest.name, report, manifest.location)
 
 

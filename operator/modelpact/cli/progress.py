@@ -1,8 +1,6 @@
 """Showing on standard error what a slow command is doing."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import typer
 from rich.console import Console
@@ -31,12 +29,5 @@ class TerminalProgress(ProgressListener):
         self.spinner.stop()
         typer.echo(printable(text), err=True)
 
-
-@contextmanager
-def show_progress() -> Iterator[ProgressListener]:
-    """Yield a listener that shows progress until the block ends."""
-    progress = TerminalProgress()
-    try:
-        yield progress
-    finally:
-        progress.spinner.stop()
+    def close(self) -> None:
+        self.spinner.stop()

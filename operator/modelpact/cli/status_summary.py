@@ -1,20 +1,31 @@
-"""Summarising a resource's status for `modelpact status`. No I/O."""
+"""Reading a resource's status from a cluster, and summarising it for `modelpact status`."""
 
+import asyncio
+import time
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 from modelpact.api.deployment import Metadata
+from modelpact.api.names import GROUP
 from modelpact.api.pool import PoolStatus
 from modelpact.api.report import Report, Verdict
 from modelpact.api.schema import Json
 from modelpact.api.status import Condition, Status
+from modelpact.cli.exits import Exit, fail
+from modelpact.cli.output import printable
+from modelpact.cli.progress import TerminalProgress
 from modelpact.contract.findings import with_violations
 from modelpact.contract.terms import spell
 from modelpact.controller.reporting import previous_status
+from modelpact.kube.auth import LoginError, log_in
+from modelpact.kube.client import ApiError
 from modelpact.kube.conditions import READY, RECONCILING, SATISFIED, STALLED
-from modelpact.kube.kinds import MODEL_POOL
+from modelpact.kube.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, Kind
 from modelpact.render.record import verify_at
 
+POLL_SECONDS = 0.5
+NOT_OBSERVED = "the operator has not looked at the latest change yet"
 Detail = tuple[str, str]
 
 
@@ -56,8 +67,11 @@ class StatusSummary:
             return report.replace(verdict=Verdict.PASS)
         return report
 
-    def details(self) -> Iterator[Detail]:
-        """Yield the label and text of each line to print above the checks."""
+    def detail_lines(self) -> list[str]:
+        """Format the lines to print above the checks."""
+        return [f"  {label + ':':12} {printable(text)}" for label, text in self._details()]
+
+    def _details(self) -> Iterator[Detail]:
         if (
             state := self._true_condition(STALLED)
             or self._true_condition(RECONCILING)
@@ -92,3 +106,32 @@ def _pool_totals(status: PoolStatus) -> Iterator[Detail]:
     if memory := status.memory:
         text = f"{memory.used} of {memory.capacity} used, and {memory.reserved} kept for updates"
         yield "Memory", f"{text}; the largest model that fits is {memory.largest_fit}"
+
+
+def find_kind(spelling: str) -> Kind:
+    """Return the kind that a name such as modelpool or modelpools.modelpact.dev means, or fail."""
+    kinds = {kind.plural: kind for kind in (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)}
+    plural = spelling.lower().removesuffix(f".{GROUP}").removesuffix("s") + "s"
+    return kinds.get(plural) or fail(f"{printable(spelling)} is not one of {', '.join(kinds)}")
+
+
+async def read_status(
+    name: str, kind: Kind, namespace: str | None, kubeconfig: str | None, context: str | None, wait: float
+) -> StatusSummary | None:
+    """Poll a resource's status until nothing is pending, or `wait` seconds have passed."""
+    deadline = time.monotonic() + wait
+    try:
+        login = await log_in(kubeconfig, context)
+        namespace = namespace or login.namespace
+        async with login.api() as api:
+            with closing(TerminalProgress()) as progress:
+                while manifest := await api.find(kind.path(namespace, name)):
+                    summary = StatusSummary.of(manifest)
+                    pending = summary.pending if summary else NOT_OBSERVED
+                    if not pending or time.monotonic() >= deadline:
+                        return summary
+                    progress.step(pending)
+                    await asyncio.sleep(POLL_SECONDS)
+    except (LoginError, ApiError) as error:
+        fail(str(error), Exit.UNCHECKED)
+    fail(f"there is no {kind.name} {name} in the namespace {namespace}")

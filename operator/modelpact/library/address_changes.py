@@ -42,19 +42,13 @@ def _namespace_change(before: str | None, after: str | None) -> Iterator[Violati
         return
     change = f"the resource moves from the namespace {before or 'default'} to {after}"
     moved = _address_change("metadata.namespace", change, before or "default", after)
-    yield (
-        moved if before else moved.replace(fix=f"if it is in {after} already, state that in the old file too")
-    )
+    fix = moved.fix if before else f"if it is in {after} already, state that in the old file too"
+    yield moved.replace(fix=fix)
 
 
 def _address_change(field: str, change: str, before: str, after: str) -> Violation:
-    return BREAKING_CHANGE.at(
-        f"{change}, and clients that use the old address will fail",
-        field=field,
-        expected=before,
-        observed=after,
-        fix=_MOVE_CLIENTS,
-    )
+    message = f"{change}, and clients that use the old address will fail"
+    return BREAKING_CHANGE.at(message, field=field, expected=before, observed=after, fix=_MOVE_CLIENTS)
 
 
 def _route_changes(
@@ -80,11 +74,8 @@ def _route_changes(
     ]
     for name, lost in (("parentRefs", left), ("hostnames", dropped)):
         if lost:
-            yield BREAKING_CHANGE.at(
-                f"{field} no longer answers at {', '.join(lost)}, and clients there will fail",
-                field=f"{field}.{name}",
-                fix=_KEEP_ROUTE,
-            )
+            message = f"{field} no longer answers at {', '.join(lost)}, and clients there will fail"
+            yield BREAKING_CHANGE.at(message, field=f"{field}.{name}", fix=_KEEP_ROUTE)
 
 
 def _same_attachment(old: Parent, new: Parent, namespaces: tuple[str, str]) -> bool:

@@ -36,12 +36,12 @@ class UnreadableError(Exception):
 
 
 @dataclass
-class Node:
+class YamlNode:
     """A parsed value and its line. `size` and `depth` count aliases as if they were written out."""
 
     value: Any
     line: int
-    children: dict[str | int, "Node"] = field(default_factory=dict)
+    children: dict[str | int, "YamlNode"] = field(default_factory=dict)
     size: int = 1
     depth: int = 0
     # Nothing is written there, not even null.
@@ -57,7 +57,7 @@ class Node:
         return node.line
 
 
-def read_documents(content: bytes) -> list[Node]:
+def read_documents(content: bytes) -> list[YamlNode]:
     """Parse the documents of a file. Raises UnreadableError."""
     if len(content) > MAX_BYTES:
         raise UnreadableError(f"it is larger than {MAX_BYTES // 2**20} MiB")
@@ -96,7 +96,7 @@ def _hint(content: bytes, line: int) -> str:
     return ""
 
 
-def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: int) -> Node:
+def _node(event: Any, events: Iterator[Any], anchors: dict[str, YamlNode], depth: int) -> YamlNode:
     line = event.start_mark.line + 1
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
@@ -104,13 +104,13 @@ def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: in
         node = anchors[event.anchor]
     elif isinstance(event, yaml.ScalarEvent):
         plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
-        node = Node(
+        node = YamlNode(
             _scalar(event.value, line) if plain else event.value, line, is_empty=plain and not event.value
         )
     elif depth < MAX_DEPTH:
         node = _collection(event, events, anchors, depth)
     else:
-        node = Node(None, line, depth=1)
+        node = YamlNode(None, line, depth=1)
     if depth + node.depth > MAX_DEPTH:
         raise UnreadableError(f"it is nested more than {MAX_DEPTH} deep", line)
     if event.anchor:
@@ -118,26 +118,26 @@ def _node(event: Any, events: Iterator[Any], anchors: dict[str, Node], depth: in
     return node
 
 
-def _collection(start: Any, events: Iterator[Any], anchors: dict[str, Node], depth: int) -> Node:
+def _collection(start: Any, events: Iterator[Any], anchors: dict[str, YamlNode], depth: int) -> YamlNode:
     line, size = start.start_mark.line + 1, 1
-    items: list[Node] = []
+    items: list[YamlNode] = []
     while not isinstance(event := next(events), yaml.CollectionEndEvent):
         items.append(_node(event, events, anchors, depth + 1))
         if (size := size + items[-1].size) > MAX_VALUES:
             raise UnreadableError(f"it holds more than {MAX_VALUES} values", line)
     deepest = 1 + max((item.depth for item in items), default=0)
     if isinstance(start, yaml.SequenceStartEvent):
-        return Node([item.value for item in items], line, dict(enumerate(items)), size, deepest)
+        return YamlNode([item.value for item in items], line, dict(enumerate(items)), size, deepest)
     children = _fields(items)
     # The API server drops a field that is null, as `batching:` with nothing under it is.
     value = {key: child.value for key, child in children.items() if child.value is not None}
-    return Node(value, line, children, size, deepest)
+    return YamlNode(value, line, children, size, deepest)
 
 
-def _fields(items: list[Node]) -> dict[str | int, Node]:
+def _fields(items: list[YamlNode]) -> dict[str | int, YamlNode]:
     """Turn alternating keys and values into a mapping, with `<<` merged in."""
-    own: dict[str | int, Node] = {}
-    merged: dict[str | int, Node] = {}
+    own: dict[str | int, YamlNode] = {}
+    merged: dict[str | int, YamlNode] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         if isinstance(key.value, list | dict):
             raise UnreadableError(

@@ -7,7 +7,7 @@ from modelpact.api.schema import Schema
 from modelpact.api.status import Violation
 from modelpact.api.switches import SWITCHES, switch_fix
 from modelpact.contract.catalogue import INVALID_SPEC, SETTING_IGNORED
-from modelpact.library.documents import Node
+from modelpact.library.documents import YamlNode
 
 # Lists that drop a check, a restriction or a GPU when they are empty.
 _SIGNIFICANT_LISTS = re.compile(r".*\.(verification\.(samples|requests)|dimensions|hostnames|resourceClaims)")
@@ -26,7 +26,7 @@ _OUTCOMES = SWITCHES | {
 }
 
 
-def empty_field_errors(document: Node, spec: Schema) -> Iterator[Violation]:
+def empty_field_errors(document: YamlNode, spec: Schema) -> Iterator[Violation]:
     """Report as an Error each empty field that turns a setting or a check off."""
     for path, node, is_optional in _null_fields(document.children["spec"], spec, "spec"):
         matters = _SIGNIFICANT_LISTS.fullmatch(path) or (is_optional and not _HARMLESS.fullmatch(path))
@@ -39,10 +39,10 @@ def empty_field_errors(document: Node, spec: Schema) -> Iterator[Violation]:
             )
 
 
-def null_switch_warnings(document: Node) -> Iterator[Violation]:
+def null_switch_warnings(document: YamlNode) -> Iterator[Violation]:
     """Warn of a switch that is set to null. That may be meant, but only client-side apply accepts it."""
     for path, outcome in SWITCHES.items():
-        node: Node | None = document
+        node: YamlNode | None = document
         for name in path.split("."):
             node = node.children.get(name) if node else None
         if node and node.value is None and not node.is_empty:
@@ -53,7 +53,7 @@ def null_switch_warnings(document: Node) -> Iterator[Violation]:
             )
 
 
-def _null_fields(node: Node, value: object, path: str) -> Iterator[tuple[str, Node, bool]]:
+def _null_fields(node: YamlNode, value: object, path: str) -> Iterator[tuple[str, YamlNode, bool]]:
     """Yield the path and node of each null field under a validated value, and whether it has no default."""
     if isinstance(value, list):
         for index, item in enumerate(value):

@@ -42,9 +42,7 @@ class EndpointOptions:
         """Return the server to probe, or None for a local Triton. Raises ModelpactError."""
         resource = manifest.deployment()
         declared = manifest.endpoint.endpoint if manifest.endpoint else Endpoint.model_construct()
-        url, model_name = (
-            split_model_route(self.url, self.model_name) if self.url else (None, self.model_name)
-        )
+        url, model_name = split_model_route(self.url or "", self.model_name)
         if not (url := url or declared.url):
             if manifest.endpoint:
                 fix = "forward its port, and give --endpoint URL"
@@ -63,9 +61,8 @@ class EndpointOptions:
         version = declared.version or str(model.version or "")
         name, access = model_name or resource.model_name, self._access(declared.tls or Tls())
         self._refuse_plaintext_credentials(url, declared)
-        return ExternalServer(
-            url, protocol, name, version, access, behind_mesh=bool(resource.spec.model_mesh)
-        )
+        behind_mesh = bool(resource.spec.model_mesh)
+        return ExternalServer(url, protocol, name, version, access, behind_mesh=behind_mesh)
 
     def _refuse_plaintext_credentials(self, url: str, declared: Endpoint) -> None:
         """Raise ModelpactError if a credential would be sent in plain text."""
@@ -87,13 +84,8 @@ class EndpointOptions:
 
     def _access(self, tls: Tls) -> Access:
         authority, certificate, key = map(_read_pem, (self.ca_file, self.cert_file, self.key_file))
-        access = Access(
-            dict(map(_parse_header, self.headers)),
-            authority or tls.ca_bundle,
-            certificate,
-            key,
-            tls.server_name,
-        )
+        headers = dict(map(_parse_header, self.headers))
+        access = Access(headers, authority or tls.ca_bundle, certificate, key, tls.server_name)
         try:
             if access.authority or certificate or key:
                 access.tls_context()

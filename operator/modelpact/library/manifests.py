@@ -20,7 +20,7 @@ from modelpact.api.status import Violation
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import Finding, is_fatal, judge, with_violations
 from modelpact.contract.validation import violations_in
-from modelpact.library.documents import MAX_BYTES, Node, UnreadableError, read_documents
+from modelpact.library.documents import MAX_BYTES, UnreadableError, YamlNode, read_documents
 from modelpact.library.empty_fields import empty_field_errors, null_switch_warnings
 from modelpact.library.errors import ModelpactError
 from modelpact.render.credentials import plaintext_fault
@@ -68,7 +68,7 @@ class Manifest:
 
     # Empty for a resource that was made or changed in Python.
     file: str
-    node: Node
+    node: YamlNode
     index: Index
     # None if the document does not fit its kind's schema. `faults` then says why.
     resource: AnyResource | None
@@ -191,10 +191,10 @@ def manifest_of(resource: AnyResource, *, deployed: bool = False) -> Manifest:
         return as_read
     # pydantic does not validate a copy's changes.
     document = resource.model_dump(exclude_none=True, warnings=False)
-    return _validate("", Node(document, 0), kind, origin.index if origin else Index(), deployed)
+    return _validate("", YamlNode(document, 0), kind, origin.index if origin else Index(), deployed)
 
 
-def read_objects(file: str | Path) -> Iterator[Node]:
+def read_objects(file: str | Path) -> Iterator[YamlNode]:
     """Yield the Kubernetes objects of a file, with each List expanded. The str "-" is standard input."""
     try:
         with sys.stdin.buffer if file == "-" else Path(file).open("rb") as stream:
@@ -210,7 +210,7 @@ def read_objects(file: str | Path) -> Iterator[Node]:
         yield from (item for item in items if isinstance(item.value, dict))
 
 
-def identity(node: Node) -> tuple[str | None, str]:
+def identity(node: YamlNode) -> tuple[str | None, str]:
     """Return an object's namespace and name as they were written, whether or not it is valid."""
     metadata = node.value["metadata"] if isinstance(node.value.get("metadata"), dict) else {}
     namespace = str(metadata["namespace"]) if "namespace" in metadata else None
@@ -230,7 +230,7 @@ def _kind_of(document: Json) -> type[AnyResource] | None:
     return _KINDS.get(named) if "." not in group or "modelp" in group else None
 
 
-def _validate(file: str, node: Node, kind: type[AnyResource], index: Index, deployed: bool) -> Manifest:
+def _validate(file: str, node: YamlNode, kind: type[AnyResource], index: Index, deployed: bool) -> Manifest:
     document = {"apiVersion": None, "kind": None} | node.value
     document.pop("status", None)
     if isinstance(metadata := document.get("metadata"), dict):

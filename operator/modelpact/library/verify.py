@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from modelpact.api.deployment import Spec
 from modelpact.api.endpoint import Depth
-from modelpact.api.pods import Pod
 from modelpact.api.report import Report
 from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
@@ -25,17 +25,10 @@ from modelpact.library.event_loop import run_blocking
 from modelpact.library.manifests import Manifest
 from modelpact.library.model_files import fetch_and_inspect, read_sample_files, scratch_folder
 from modelpact.library.progress import SILENT, ProgressListener
+from modelpact.probes import verification
 from modelpact.probes.external import verify_external
 from modelpact.probes.loading import Loader, on_cpu
-from modelpact.probes.verification import (
-    Loaded,
-    VerificationInput,
-    cut_short,
-    naming_passed_over,
-    refused,
-    static_checks,
-    verify_model,
-)
+from modelpact.probes.verification import Loaded, VerificationInput, cut_short, static_checks, verify_model
 from modelpact.protocols.control import Control
 from modelpact.protocols.endpoints import BadAddressError, connect
 from modelpact.protocols.external import ExternalServer
@@ -73,20 +66,20 @@ def _verify(
             inspection = fetch_and_inspect(resource, model, scratch, progress) if needs_files else None
             beside = read_sample_files(manifest, inspection, scratch, fetch=model is None)
         except ViolationError as error:
-            return refused(resource, error.violation)
+            return verification.refused(resource, error.violation)
         except Outage as error:
             return cut_short([review, Finding.inconclusive(ARTIFACT, str(error))], spec.verification)
         files, gpu = SampleFiles(beside, manifest.config_map_samples()), _needs_gpu(spec, is_local=not server)
-        inputs = VerificationInput(resource, inspection, files, gpu, quotes_samples=True)
+        run = _Run(
+            manifest, VerificationInput(resource, inspection, files, gpu, quotes_samples=True), progress
+        )
         try:
             if server:
-                return run_blocking(_on_server(inputs, server, options.depth(manifest), manifest, progress))
+                return run_blocking(run.on_server(server, options.depth(manifest)))
             assert inspection
-            pod_owner = spec.triton or ((pool := manifest.index.pool_of(resource)) and pool.spec)
-            pod = pod_owner.pod if pod_owner else Pod()
-            return _on_local_triton(inputs, inspection, scratch / "repository", pod, progress)
+            return run.on_local_triton(inspection, scratch / "repository")
         except (CannotCheckError, SandboxError) as error:
-            findings = [*static_checks(inputs, inspection), Finding.inconclusive(LOAD, str(error))]
+            findings = [*static_checks(run.case, inspection), Finding.inconclusive(LOAD, str(error))]
             return cut_short(findings, spec.verification)
 
 
@@ -98,74 +91,76 @@ def _needs_gpu(spec: Spec, *, is_local: bool) -> bool | str:
     return "this run is on the CPU; the cluster checks the GPU" if wants_gpu and is_local else wants_gpu
 
 
-async def _on_server(
-    inputs: VerificationInput,
-    server: ExternalServer,
-    depth: Depth,
-    manifest: Manifest,
-    progress: ProgressListener,
-) -> Report:
-    on_check, is_contract = _check_listener(progress, []), bool(manifest.endpoint)
-    try:
-        report = (await verify_external(inputs, server, depth, on_check, any_batching=is_contract)).report
-    except BadAddressError as error:
-        raise ModelpactError(str(error)) from None
-    except (UnreachableError, MalformedReplyError) as error:
-        raise CannotCheckError(str(error)) from error
-    absent = [violation for violation in report.errors if violation.code == codes.MODEL_NOT_FOUND.name]
-    # An EndpointContract promises that the model is there. For any other resource, the address is wrong.
-    if absent and not is_contract:
-        raise CannotCheckError(absent[0].message)
-    return report
+@dataclass
+class _Run:
+    """One run of the suite. `check` is the name of the check that started last."""
 
+    manifest: Manifest
+    case: VerificationInput
+    progress: ProgressListener
+    check: str = LOAD
 
-def _on_local_triton(
-    inputs: VerificationInput, inspection: Inspection, repository: Path, pod: Pod, progress: ProgressListener
-) -> Report:
-    """Verify on a new Triton, and on a second if that crashes. `pod` has the model's variables."""
-    repository.mkdir()
-    for _ in range(ATTEMPTS):
-        started: list[str] = []
+    async def on_server(self, server: ExternalServer, depth: Depth) -> Report:
+        is_contract = bool(self.manifest.endpoint)
         try:
-            return run_blocking(_attempt(inputs, inspection, repository, pod, progress, started))
-        except UnreachableError as error:
-            crash = f"Triton stopped twice during the {started[-1]} check: {error}"
-    code = codes.LOAD_FAILED if started[-1] == LOAD else codes.INFERENCE_FAILED
-    fix = "fix what crashes the server, or narrow the contract to what the model can take"
-    findings = [*static_checks(inputs, inspection), Finding.failed(started[-1], code.at(crash, fix=fix))]
-    return naming_passed_over(cut_short(findings, inputs.resource.spec.verification), inspection)
+            result = await verify_external(self.case, server, depth, self._on_check, any_batching=is_contract)
+        except BadAddressError as error:
+            raise ModelpactError(str(error)) from None
+        except (UnreachableError, MalformedReplyError) as error:
+            raise CannotCheckError(str(error)) from error
+        for violation in result.report.errors:
+            # An EndpointContract promises that the model is there. For any other kind, the address is wrong.
+            if violation.code == codes.MODEL_NOT_FOUND.name and not is_contract:
+                raise CannotCheckError(violation.message)
+        return result.report
 
+    def on_local_triton(self, inspection: Inspection, repository: Path) -> Report:
+        """Verify on a new Triton, and on a second if that crashes."""
+        repository.mkdir()
+        for _ in range(ATTEMPTS):
+            try:
+                return run_blocking(self._attempt(inspection, repository))
+            except UnreachableError as error:
+                crash = f"Triton stopped twice during the {self.check} check: {error}"
+        code = codes.LOAD_FAILED if self.check == LOAD else codes.INFERENCE_FAILED
+        fix = "fix what crashes the server, or narrow the contract to what the model can take"
+        findings = [
+            *static_checks(self.case, inspection),
+            Finding.failed(self.check, code.at(crash, fix=fix)),
+        ]
+        report = cut_short(findings, self.case.resource.spec.verification)
+        return verification.naming_passed_over(report, inspection)
 
-async def _attempt(
-    inputs: VerificationInput,
-    inspection: Inspection,
-    repository: Path,
-    pod: Pod,
-    progress: ProgressListener,
-    started: list[str],
-) -> Report:
-    logs: list[Path] = []
-    async with AsyncExitStack() as stack:
+    async def _attempt(self, inspection: Inspection, repository: Path) -> Report:
+        async with AsyncExitStack() as stack:
+            try:
+                load = partial(self._load, inspection, repository, stack)
+                return (await verify_model(self.case, load, self._on_check)).report
+            except UnreachableError as error:
+                raise UnreachableError(_crash_reason(self._log)) from error
 
-        async def load() -> Loaded:
-            await asyncio.to_thread(installation, _formats_to_install(inspection), progress.message)
-            progress.step("Loading the model on a local Triton")
-            flags, variables = triton_flags(inputs.resource.spec), resolve_pod_variables(pod.env, os.environ)
-            triton = stack.enter_context(local_triton(repository, flags, variables=variables))
-            logs.append(triton.log)
-            urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
-            stack.push_async_callback(control.close)
-            server = await stack.enter_async_context(connect(*urls, model=inputs.resource.model_name))
-            # In a pod the model's files are read-only. Here they may be the user's own.
-            loader = Loader(
-                control, repository, urls, adapted=lambda model: with_copies_for_python(on_cpu(model))
-            )
-            return loader.with_twin(server, await loader.load(inspection))
+    async def _load(self, inspection: Inspection, repository: Path, stack: AsyncExitStack) -> Loaded:
+        """Start a Triton that lasts as long as `stack`, and load the model on it."""
+        resource = self.case.resource
+        await asyncio.to_thread(installation, _formats_to_install(inspection), self.progress.message)
+        self.progress.step("Loading the model on a local Triton")
+        settings = resource.spec.triton or ((pool := self.manifest.index.pool_of(resource)) and pool.spec)
+        variables = resolve_pod_variables(settings.pod.env if settings else (), os.environ)
+        triton = stack.enter_context(local_triton(repository, triton_flags(resource.spec), (), variables))
+        self._log: Path = triton.log
+        urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
+        stack.push_async_callback(control.close)
+        server = await stack.enter_async_context(connect(*urls, model=resource.model_name))
+        # In a pod the model's files are read-only. Here they may be the user's own.
+        loader = Loader(
+            control, repository, urls, adapted=lambda model: with_copies_for_python(on_cpu(model))
+        )
+        return loader.with_twin(server, await loader.load(inspection))
 
-        try:
-            return (await verify_model(inputs, load, _check_listener(progress, started))).report
-        except UnreachableError as error:
-            raise UnreachableError(_crash_reason(logs[-1])) from error
+    def _on_check(self, name: str) -> None:
+        self.check = name
+        if name != LOAD:
+            self.progress.step("Probing", name)
 
 
 def _formats_to_install(inspection: Inspection) -> list[str]:
@@ -177,17 +172,6 @@ def _formats_to_install(inspection: Inspection) -> list[str]:
             "and give its address as --endpoint"
         )
     return [inspection.format, *filter(None, map(format_by_backend, backends))]
-
-
-def _check_listener(progress: ProgressListener, started: list[str]) -> Callable[[str], None]:
-    """Return a callback that shows each check as it starts, and appends its name to `started`."""
-
-    def on_check(name: str) -> None:
-        started.append(name)
-        if name != LOAD:
-            progress.step("Probing", name)
-
-    return on_check
 
 
 def _crash_reason(log: Path) -> str:

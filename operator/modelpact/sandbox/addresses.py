@@ -1,4 +1,4 @@
-"""Loopback addresses that no other pod or Triton on this machine has."""
+"""Reserving loopback addresses that no other pod or Triton on this machine has."""
 
 import errno
 import random
@@ -12,12 +12,12 @@ _random = random.SystemRandom()
 
 @contextmanager
 def loopback() -> Iterator[str]:
-    """Hold an address in 127.0.0.0/8. The claim is an abstract socket, which dies with its process."""
-    with socket.socket(socket.AF_UNIX) as claim:
+    """Reserve an address in 127.0.0.0/8, by an abstract socket that closes with its process."""
+    with socket.socket(socket.AF_UNIX) as reservation:
         while True:
             address = ".".join(["127", *(str(_random.randint(1, 254)) for _ in range(3))])
             try:
-                claim.bind(f"\0modelpact/{address}")
+                reservation.bind(f"\0modelpact/{address}")
                 break
             except OSError as error:
                 if error.errno != errno.EADDRINUSE:
@@ -26,6 +26,7 @@ def loopback() -> Iterator[str]:
 
 
 def free_ports(address: str, count: int) -> list[int]:
+    """Return that many distinct ports that are free at an address."""
     with ExitStack() as stack:
         servers = [stack.enter_context(socket.create_server((address, 0))) for _ in range(count)]
         return [server.getsockname()[1] for server in servers]

@@ -14,7 +14,7 @@ from rattler import Gateway, VirtualPackage, install, solve
 from rattler.install.installer import InstallerReporter
 
 
-class Progress(InstallerReporter):
+class InstallProgress(InstallerReporter):
     """Prints a line for each quarter of the bytes to unpack."""
 
     def __init__(self, sizes: dict[str, int]) -> None:
@@ -30,6 +30,7 @@ class Progress(InstallerReporter):
 
 
 async def create(cache: Path, prefix: Path, specs: Sequence[str]) -> None:
+    """Solve the specs against conda-forge, and install them into `prefix`."""
     records = await solve(
         ["conda-forge"],
         specs,
@@ -38,7 +39,7 @@ async def create(cache: Path, prefix: Path, specs: Sequence[str]) -> None:
     )
     sizes = {record.name.normalized: record.size or 0 for record in records}
     print(f"from conda-forge: {len(sizes)} packages, {sum(sizes.values()) / 1e6:.0f} MB", flush=True)
-    progress = Progress(sizes)  # type: ignore[abstract]  # The callbacks left out do nothing.
+    progress = InstallProgress(sizes)  # type: ignore[abstract]  # The callbacks left out do nothing.
     await install(records, prefix, cache / "packages", show_progress=False, reporter=progress)
 
 

@@ -23,7 +23,7 @@ _INSTALLER_NAMES = (
 _INSTALLER_PREFIXES = ("PIP_", "CONDA_", "RATTLER_", "XDG_", "LC_")
 
 
-def network(environment: Mapping[str, str]) -> dict[str, str]:
+def network_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """Select the variables that stand for a node's network and trust store."""
     return {
         name: value
@@ -35,16 +35,16 @@ def network(environment: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def for_installer(environment: Mapping[str, str]) -> dict[str, str]:
+def installer_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """Select what pip and conda need to reach the user's package index."""
-    return network(environment) | {
+    return network_variables(environment) | {
         name: value
         for name, value in environment.items()
         if name in _INSTALLER_NAMES or name.startswith(_INSTALLER_PREFIXES)
     }
 
 
-def for_triton(environment: Mapping[str, str], private_folder: Path) -> dict[str, str]:
+def triton_variables(environment: Mapping[str, str], private_folder: Path) -> dict[str, str]:
     """Select what a model may see.
 
     A framework may be installed while a model loads. The installer's settings can hold a password, so they
@@ -52,10 +52,10 @@ def for_triton(environment: Mapping[str, str], private_folder: Path) -> dict[str
     """
     settings = private_folder / "installer.json"
     with open(settings, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        json.dump(for_installer(environment), file)
+        json.dump(installer_variables(environment), file)
     shared = {
         name: value
-        for name, value in network(environment).items()
+        for name, value in network_variables(environment).items()
         # A proxy's address may lack its scheme.
         if not has_password(value if "://" in value else f"http://{value}")
     }

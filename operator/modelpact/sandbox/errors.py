@@ -2,4 +2,4 @@
 
 
 class SandboxError(Exception):
-    """Something a user must read: its text says what happened and what to do next."""
+    """The sandbox cannot do what was asked. The message tells the user what happened and what to do."""

@@ -19,6 +19,8 @@ SITE_PACKAGES = f"lib/python{PYTHON}/site-packages"
 
 @dataclass(frozen=True)
 class Framework:
+    """A framework's import name, and the conda specs, wheels and preloaded libraries of its prefix."""
+
     module: str
     specs: tuple[str, ...]
     pip: tuple[str, ...]
@@ -26,7 +28,7 @@ class Framework:
 
     @property
     def prefix(self) -> Path:
-        return packages.location(self.module, self.specs, self.pip)
+        return packages.environment_path(self.module, self.specs, self.pip)
 
     def install(self, report: packages.Reporter = packages.print_progress) -> None:
         packages.environment(self.module, self.specs, self.pip, report)

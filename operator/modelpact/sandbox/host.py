@@ -7,34 +7,38 @@ import re
 import tempfile
 from pathlib import Path
 
+from packaging.version import Version
+
 from modelpact.sandbox.errors import SandboxError
 
 # NVIDIA builds its wheel on Ubuntu 22.04.
-GLIBC = (2, 35)
+GLIBC = "2.35"
 
 
-def unsupported(system: str, machine: str, libc: tuple[str, str]) -> str | None:
+def unsupported_platform(system: str, machine: str, libc: tuple[str, str]) -> str | None:
     """Describe a platform that the sandbox cannot run on; None if it can."""
     if (system, machine) != ("Linux", "x86_64"):
         return f"{system} on {machine}"
     name, version = libc
     if name != "glibc":
         return "Linux without glibc"
-    if tuple(int(part) for part in version.split(".")[:2]) < GLIBC:
+    if Version(version) < Version(GLIBC):
         return f"Linux with glibc {version}"
     return None
 
 
 def require_platform() -> None:
-    if found := unsupported(platform.system(), platform.machine(), platform.libc_ver()):
+    """Raise SandboxError unless the local Triton can run on this machine."""
+    if found := unsupported_platform(platform.system(), platform.machine(), platform.libc_ver()):
         raise SandboxError(
-            f"the sandbox needs x86-64 Linux with glibc {GLIBC[0]}.{GLIBC[1]} or newer, and this is {found}. "
+            f"the sandbox needs x86-64 Linux with glibc {GLIBC} or newer, and this is {found}. "
             "Run it under WSL 2, or in a VM or container with Ubuntu 22.04, Debian 12 or later. "
             "`modelpact lint` and `modelpact verify --endpoint` work anywhere."
         )
 
 
 def require_extra(module: str) -> None:
+    """Raise SandboxError if a module of the `sandbox` extra is not installed."""
     if importlib.util.find_spec(module) is None:
         raise SandboxError(
             f"this needs modelpact's `sandbox` extra ({module} is not installed). In a checkout, run "
@@ -42,15 +46,16 @@ def require_extra(module: str) -> None:
         )
 
 
-def plain(path: Path) -> bool:
+def is_shell_safe(path: Path) -> bool:
     """Whether a path survives unquoted in a shell command, which is how Triton starts its Python."""
     return re.fullmatch(r"[\w/.@+,=-]+", str(path)) is not None
 
 
 def cache() -> Path:
+    """Return the folder that programs are installed into."""
     base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = Path(os.environ.get("MODELPACT_CACHE") or base / "modelpact").absolute()
-    if not plain(path):
+    if not is_shell_safe(path):
         raise SandboxError(
             f"Triton cannot run from '{path}'. "
             "Set MODELPACT_CACHE to a folder with no space or shell character in its path."
@@ -59,6 +64,6 @@ def cache() -> Path:
 
 
 def scratch() -> Path:
-    """Make a private temporary folder with a plain path."""
+    """Make a private temporary folder whose path needs no quoting."""
     base = Path(tempfile.gettempdir())
-    return Path(tempfile.mkdtemp(prefix="modelpact-", dir=base if plain(base) else "/tmp"))
+    return Path(tempfile.mkdtemp(prefix="modelpact-", dir=base if is_shell_safe(base) else "/tmp"))

@@ -6,7 +6,6 @@ its packages from the first `python3` on PATH.
 
 import json
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.formats import paddle
@@ -20,6 +19,10 @@ WHEELS = ("--no-deps", "nvidia-pytriton==0.7.0", "onnxruntime==1.23.1")
 # Triton names its files in /dev/shm after this variable, so whoever starts it can remove them.
 SHM_PREFIX = "MODELPACT_SHM_PREFIX"
 
+# Paths in the conda prefix.
+_WHEEL = f"{SITE_PACKAGES}/pytriton/tritonserver"
+_SERVER = f"{_WHEEL}/bin/tritonserver"
+
 SOURCES = {
     "backends/onnxruntime/model.py": "onnxruntime.py",
     "backends/pytorch/model.py": "pytorch.py",
@@ -28,31 +31,25 @@ SOURCES = {
 }
 
 
-@dataclass(frozen=True)
 class Installation:
-    root: Path
+    """The paths of an installed local Triton."""
 
-    @property
-    def bin(self) -> Path:
-        return self.root / "bin"
-
-    @property
-    def tritonserver(self) -> Path:
-        """Takes Triton's own flags, and becomes the real server."""
-        return self.bin / "tritonserver"
-
-    @property
-    def python(self) -> Path:
-        """The interpreter that models run in. It imports torch and paddle as they do."""
-        return self.bin / "python3"
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.bin = root / "bin"
+        # A script that takes Triton's own flags, and executes the real server.
+        self.tritonserver = self.bin / "tritonserver"
+        # The interpreter that models run in. It imports torch and paddle as they do.
+        self.python = self.bin / "python3"
 
 
 def environment(report: Reporter = print_progress) -> Path:
-    """The conda prefix that an installation points into."""
+    """Install the conda prefix that an installation points into, and return it."""
     return packages.environment("triton", BASE, WHEELS, report)
 
 
 def install(report: Reporter = print_progress) -> Installation:
+    """Install the local Triton, unless the cache has it."""
     prefix = environment(report)
     texts = {
         target: (Path(__file__).parent / "backends" / name).read_text() for target, name in SOURCES.items()
@@ -63,12 +60,15 @@ def install(report: Reporter = print_progress) -> Installation:
     texts["bin/tritonserver"] = _launcher(prefix)
 
     def build(root: Path, _lock: int) -> None:
+        binaries = _binaries(prefix)
+        for target in (*texts, *binaries):
+            (root / target).parent.mkdir(parents=True, exist_ok=True)
         for target, text in texts.items():
-            _place(root / target).write_text(text)
-        for target, source in _binaries(prefix).items():
+            (root / target).write_text(text)
+        for target, source in binaries.items():
             # Triton refuses a backend that is a symbolic link.
-            _place(root / target).hardlink_to(source.resolve())
-        for program in (*root.glob("bin/*"), *root.glob("backends/python/*_stub"), _server(prefix)):
+            (root / target).hardlink_to(source.resolve())
+        for program in (*root.glob("bin/*"), *root.glob("backends/python/*_stub"), prefix / _SERVER):
             program.chmod(0o755)
         for name in ("python", "python3"):
             (root / "bin" / name).symlink_to(prefix / "bin/python")
@@ -76,19 +76,11 @@ def install(report: Reporter = print_progress) -> Installation:
     return Installation(packages.built(packages.folder("tritonserver", texts), build, report))
 
 
-def _wheel(prefix: Path) -> Path:
-    return prefix / SITE_PACKAGES / "pytriton/tritonserver"
-
-
-def _server(prefix: Path) -> Path:
-    return _wheel(prefix) / "bin/tritonserver"
-
-
 def _binaries(prefix: Path) -> dict[str, Path]:
     backend = [
-        _wheel(prefix) / "backends/python/libtriton_python.so",
-        _wheel(prefix) / "backends/python/triton_python_backend_utils.py",
-        _wheel(prefix) / f"python_backend_stubs/{PYTHON}/triton_python_backend_stub",
+        prefix / _WHEEL / "backends/python/libtriton_python.so",
+        prefix / _WHEEL / "backends/python/triton_python_backend_utils.py",
+        prefix / _WHEEL / f"python_backend_stubs/{PYTHON}/triton_python_backend_stub",
     ]
     # Only these of conda's libraries: the rest would also be loaded by the system's programs.
     libraries = [f"libpython{PYTHON}.so.1.0", "libstdc++.so.6", "libgcc_s.so.1"]
@@ -102,13 +94,13 @@ def _launcher(prefix: Path) -> str:
 root=$(dirname "$(dirname "$(readlink -f "$0")")")
 export PATH="$root/bin:$PATH" LD_LIBRARY_PATH="$root/lib:{prefix / SITE_PACKAGES}/nvidia_pytriton.libs"
 unset PYTHONHOME PYTHONPATH
-exec {_server(prefix)} --backend-directory="$root/backends" --cache-directory={_wheel(prefix)}/caches \\
+exec {prefix / _SERVER} --backend-directory="$root/backends" --cache-directory={prefix / _WHEEL}/caches \\
   --backend-config="python,shm-region-prefix-name=${{{SHM_PREFIX}:-triton_python_backend_shm_region_}}" "$@"
 """
 
 
 def _manifest() -> dict[str, object]:
-    """What the import hook needs to find each framework, or to install it."""
+    """Return what the import hook needs to find each framework, or to install it."""
     settings = [f"MODELPACT_CACHE={host.cache()}", f"MODELPACT_PADDLE_VERSION={paddle.LOCAL_VERSION}"]
     installer = ["env", *settings, sys.executable, "-P", "-m"]
     return {
@@ -120,8 +112,3 @@ def _manifest() -> dict[str, object]:
         }
         for name, framework in FRAMEWORKS.items()
     }
-
-
-def _place(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path

@@ -1,4 +1,4 @@
-"""Programs from conda-forge and PyPI, installed once into the user's cache."""
+"""Installing programs from conda-forge and PyPI, once, into the user's cache."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from modelpact.sandbox import host
-from modelpact.sandbox.environment import for_installer
+from modelpact.sandbox.environment import installer_variables
 from modelpact.sandbox.errors import SandboxError
 
 # Written last, so a folder without it is what an interrupted build left.
@@ -42,16 +42,16 @@ def environment(
             command = [str(prefix / "bin/python"), "-I", "-m", "pip", "install", "--quiet", "--no-user"]
             _run([*command, "--only-binary=:all:", *pip], f"{wheels} from PyPI", lock, report)
 
-    return built(location(name, specs, pip), build, report)
+    return built(environment_path(name, specs, pip), build, report)
 
 
-def location(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
-    """Where `environment` puts these packages, whether or not it has yet."""
+def environment_path(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
+    """Return where `environment` puts these packages, whether or not it has yet."""
     return folder(name, [sorted(specs), list(pip)])
 
 
 def folder(name: str, key: object) -> Path:
-    """The cache's folder for one version of a thing."""
+    """Return the cache's folder for the version of `name` that `key` describes."""
     digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]
     return host.cache() / "environments" / f"{name}-{digest}"
 
@@ -94,7 +94,8 @@ def _run(command: Sequence[str], what: str, lock: int, report: Reporter) -> None
             stderr=errors,
             text=True,
             pass_fds=[lock],  # An installer that outlives a killed caller must still keep others out.
-            env=for_installer(os.environ) | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_ROOT_USER_ACTION": "ignore"},
+            env=installer_variables(os.environ)
+            | {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_ROOT_USER_ACTION": "ignore"},
         ) as installer,
     ):
         try:

@@ -1,4 +1,4 @@
-"""Child processes that take everything they started with them."""
+"""Running a child process so that everything it starts is killed with it."""
 
 import asyncio
 from asyncio.subprocess import DEVNULL, STDOUT, Process
@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from modelpact.sandbox.warden import Warden, end
+from modelpact.sandbox.warden import Warden, kill_session
 
 
 @asynccontextmanager
-async def session(
-    guard: Warden, command: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path
+async def run_in_session(
+    reaper: Warden, command: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path
 ) -> AsyncIterator[Process]:
     """Run a command in a session of its own, and kill what is left of the session on leaving the block."""
     with log.open("ab") as output:
@@ -24,17 +24,17 @@ async def session(
             cwd=folder,
             start_new_session=True,
         )
-    guard.watch(process.pid)
+    reaper.watch(process.pid)
     try:
         yield process
     finally:
-        await asyncio.to_thread(end, process.pid)
+        await asyncio.to_thread(kill_session, process.pid)
         await process.wait()
-        guard.forget(process.pid)
+        reaper.forget(process.pid)
 
 
 def tail(log: Path, lines: int, size: int = 2048) -> str:
-    """The end of a log, within both limits."""
+    """Return the end of a log, within both limits."""
     try:
         with log.open("rb") as file:
             file.seek(max(log.stat().st_size - size, 0))

@@ -1,4 +1,4 @@
-"""A real Triton on loopback, with no container."""
+"""Running a real Triton on loopback, with no container."""
 
 import http.client
 import os
@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.sandbox import addresses, host, layout
-from modelpact.sandbox.environment import SYSTEM_PATH, for_triton
+from modelpact.sandbox.environment import SYSTEM_PATH, triton_variables
 from modelpact.sandbox.errors import SandboxError
 from modelpact.sandbox.frameworks import FRAMEWORKS
 from modelpact.sandbox.layout import Installation
 from modelpact.sandbox.packages import Reporter, print_progress
 from modelpact.sandbox.warden import warden
-
-__all__ = ["Installation", "LocalTriton", "installation", "local_triton"]
 
 # The ports open only after any model named by --load-model has loaded.
 START_SECONDS = 300
@@ -26,6 +24,8 @@ STOP_SECONDS = 3
 
 @dataclass(frozen=True)
 class LocalTriton:
+    """A running Triton. `grpc` is HOST:PORT, and `http` and `metrics` are URLs."""
+
     grpc: str
     http: str
     metrics: str
@@ -37,7 +37,7 @@ class LocalTriton:
 
 
 def installation(formats: Collection[str] = (), report: Reporter = print_progress) -> Installation:
-    """Install Triton, and now rather than during a load whatever these model formats need."""
+    """Install Triton and the frameworks of these formats, so that no load has to wait for one."""
     installed = layout.install(report)
     for name, framework in FRAMEWORKS.items():
         if name in formats:
@@ -59,11 +59,11 @@ def local_triton(
     if not repository.is_dir():
         raise SandboxError(f"the model repository {repository} is not a folder")
     server = installation(formats).tritonserver
-    with addresses.loopback() as address, ExitStack() as reaping, warden() as guard:
+    with addresses.loopback() as address, ExitStack() as cleanup, warden() as reaper:
         scratch = host.scratch()
-        guard.watch(scratch)
-        guard.watch(Path("/dev/shm", f"{scratch.name}-*"))
-        if not host.plain(repository := repository.absolute()):
+        reaper.watch(scratch)
+        reaper.watch(Path("/dev/shm", f"{scratch.name}-*"))
+        if not host.is_shell_safe(repository := repository.absolute()):
             (scratch / "repository").symlink_to(repository)
             repository = scratch / "repository"
 
@@ -79,7 +79,7 @@ def local_triton(
         ]
         (home := scratch / "home").mkdir()
         environment = {
-            **for_triton(os.environ, scratch),
+            **triton_variables(os.environ, scratch),
             **(variables or {}),
             "PATH": SYSTEM_PATH,
             "HOME": str(home),
@@ -98,8 +98,8 @@ def local_triton(
                 cwd=home,
                 start_new_session=True,
             )
-        guard.watch(process.pid)
-        reaping.callback(process.wait)
+        reaper.watch(process.pid)
+        cleanup.callback(process.wait)
 
         triton = LocalTriton(
             grpc=f"{address}:{ports['grpc']}",
@@ -121,17 +121,17 @@ def local_triton(
 def _await_start(triton: LocalTriton) -> None:
     deadline = time.monotonic() + START_SECONDS
     # Triton opens its gRPC port before its HTTP port.
-    while not _answers(triton.http):
+    while not _is_live(triton.http):
         if not triton.alive() or time.monotonic() > deadline:
             outcome = f"did not start in {START_SECONDS} s" if triton.alive() else "exited while starting"
             lines = triton.log.read_text(errors="replace").strip().splitlines()
             # A bad flag is followed by pages of usage.
-            telling = lines if len(lines) <= 10 else [*lines[:3], "...", *lines[-6:]]
-            raise SandboxError("\n  ".join([f"Triton {outcome}:", *telling]))
+            excerpt = lines if len(lines) <= 10 else [*lines[:3], "...", *lines[-6:]]
+            raise SandboxError("\n  ".join([f"Triton {outcome}:", *excerpt]))
         time.sleep(0.05)
 
 
-def _answers(url: str) -> bool:
+def _is_live(url: str) -> bool:
     with closing(http.client.HTTPConnection(url.removeprefix("http://"), timeout=5)) as connection:
         try:
             connection.request("GET", "/v2/health/live")

@@ -18,24 +18,27 @@ from typing import IO
 
 
 class Warden:
+    """The owner's end of the pipe to the reaper process."""
+
     def __init__(self, pipe: IO[bytes]) -> None:
         self._pipe = pipe
 
-    def watch(self, subject: int | Path) -> None:
-        """Name a session by its leader's pid, or files by a path whose last part may be a pattern."""
-        self._tell(True, subject)
+    def watch(self, item: int | Path) -> None:
+        """Have a session (by its leader's pid) or files (the last part may be a pattern) cleaned up."""
+        self._send(True, item)
 
-    def forget(self, subject: int | Path) -> None:
-        self._tell(False, subject)
+    def forget(self, item: int | Path) -> None:
+        """Undo `watch`, for what the owner has cleaned up itself."""
+        self._send(False, item)
 
-    def _tell(self, watched: bool, subject: int | Path) -> None:
+    def _send(self, watched: bool, item: int | Path) -> None:
         with suppress(BrokenPipeError):
-            self._pipe.write(json.dumps([watched, subject], default=str).encode() + b"\n")
+            self._pipe.write(json.dumps([watched, item], default=str).encode() + b"\n")
 
 
 @contextmanager
 def warden(locks: Sequence[int] = ()) -> Iterator[Warden]:
-    """Start a warden, which holds `locks` until it has cleaned up. Leaving the block waits for that."""
+    """Start a reaper, which holds `locks` until it has cleaned up. Leaving the block waits for that."""
     command = [sys.executable, "-I", "-S", __file__]
     with subprocess.Popen(
         command,
@@ -55,8 +58,8 @@ def warden(locks: Sequence[int] = ()) -> Iterator[Warden]:
             process.wait()
 
 
-def members(session: int) -> list[int]:
-    """The living processes of a session."""
+def session_pids(session: int) -> list[int]:
+    """List the living processes of a session."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
@@ -66,17 +69,18 @@ def members(session: int) -> list[int]:
     return found
 
 
-def end(session: int) -> None:
+def kill_session(session: int) -> None:
     """Kill every process of a session, and wait for them to go."""
     deadline = time.monotonic() + 10
-    while (pids := members(session)) and time.monotonic() < deadline:
+    while (pids := session_pids(session)) and time.monotonic() < deadline:
         for pid in pids:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
 
 
-def remove(pattern: Path) -> None:
+def remove_matching(pattern: Path) -> None:
+    """Remove the files and folders that match a pattern in the last part of a path."""
     for path in list(pattern.parent.glob(pattern.name)):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
@@ -85,17 +89,17 @@ def remove(pattern: Path) -> None:
 
 
 def _main() -> None:
-    subjects: set[int | str] = set()
+    items: set[int | str] = set()
     for line in sys.stdin:
-        watched, subject = json.loads(line)
-        (subjects.add if watched else subjects.discard)(subject)
+        watched, item = json.loads(line)
+        (items.add if watched else items.discard)(item)
     # Processes first, or they could write the files again.
-    for subject in subjects:
-        if isinstance(subject, int):
-            end(subject)
-    for subject in subjects:
-        if isinstance(subject, str):
-            remove(Path(subject))
+    for item in items:
+        if isinstance(item, int):
+            kill_session(item)
+    for item in items:
+        if isinstance(item, str):
+            remove_matching(Path(item))
 
 
 if __name__ == "__main__":

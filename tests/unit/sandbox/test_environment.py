@@ -8,7 +8,7 @@ NEEDED = {"HOME": "/home/ann", "PIP_INDEX_URL": "https://ann:hunter2@index.examp
 
 
 def test_a_framework_is_installed_with_the_users_settings_which_the_model_is_not_given(tmp_path, monkeypatch):
-    given = environment.for_triton(NEEDED | {"HF_TOKEN": "hunter2"}, tmp_path)
+    given = environment.triton_variables(NEEDED | {"HF_TOKEN": "hunter2"}, tmp_path)
     for name, value in (given | {"PODS_SECRET": "sesame"}).items():
         monkeypatch.setenv(name, value)
     seen = tmp_path / "seen"

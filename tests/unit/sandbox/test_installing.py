@@ -21,7 +21,7 @@ from modelpact.sandbox.errors import SandboxError
     ],
 )
 def test_an_unsupported_platform_is_described(found, description):
-    assert host.unsupported(*found) == description
+    assert host.unsupported_platform(*found) == description
 
 
 def test_up_on_another_platform_says_what_to_do_instead(tmp_path, monkeypatch):
@@ -50,8 +50,8 @@ def test_a_cache_that_triton_cannot_run_from_is_refused(monkeypatch):
 
 
 def test_an_environment_is_keyed_by_its_specs_in_any_order():
-    assert packages.location("e", ["a", "b"]) == packages.location("e", ["b", "a"])
-    assert packages.location("e", ["a", "b"]) != packages.location("e", ["a", "b=2"])
+    assert packages.environment_path("e", ["a", "b"]) == packages.environment_path("e", ["b", "a"])
+    assert packages.environment_path("e", ["a", "b"]) != packages.environment_path("e", ["a", "b=2"])
 
 
 def test_an_interrupted_build_starts_again_from_nothing(tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
-from modelpact.sandbox.environment import network
-from modelpact.sandbox.node import machine, sources, volumes
+from modelpact.sandbox.environment import network_variables
+from modelpact.sandbox.node import context, sources, volumes
 
 POD = {
     "metadata": {"name": "p", "labels": {"a.io/b": "c"}},
@@ -47,7 +47,7 @@ def test_a_resource_is_rounded_up_and_a_missing_limit_is_the_nodes(resource, div
     ],
 )
 def test_an_image_is_known_by_the_end_of_its_repository(reference, name):
-    assert machine.image_name(reference) == name
+    assert context.image_name(reference) == name
 
 
 def test_only_network_and_trust_settings_reach_containers():
@@ -56,7 +56,7 @@ def test_only_network_and_trust_settings_reach_containers():
     )
     private = dict.fromkeys(["HF_TOKEN", "AWS_ACCESS_KEY_ID", "KUBECONFIG", "HOME"], "x")
 
-    assert network(passed | private) == passed
+    assert network_variables(passed | private) == passed
 
 
 def test_a_projected_folder_is_swapped_whole_and_only_when_it_differs(tmp_path):

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from modelpact.sandbox.node import status
-from modelpact.sandbox.node.container import backoff
+from modelpact.sandbox.node.container import restart_delays
 
 WAITING = {"state": {"waiting": {}}, "lastState": {}}
 RUNNING = {"state": {"running": {}}, "lastState": {}}
@@ -51,12 +51,16 @@ def test_an_unmet_readiness_gate_holds_back_the_pod_but_not_its_containers():
 
 
 def test_a_condition_keeps_its_time_until_its_status_changes():
-    before = status.dated([{"type": "A", "status": "True"}, {"type": "B", "status": "True"}], [], "then")
+    before = status.with_transition_times(
+        [{"type": "A", "status": "True"}, {"type": "B", "status": "True"}], [], "then"
+    )
 
-    after = status.dated([{"type": "A", "status": "True"}, {"type": "B", "status": "False"}], before, "now")
+    after = status.with_transition_times(
+        [{"type": "A", "status": "True"}, {"type": "B", "status": "False"}], before, "now"
+    )
 
     assert [item["lastTransitionTime"] for item in after] == ["then", "now"]
 
 
 def test_restart_delays_double_up_to_five_minutes():
-    assert list(itertools.islice(backoff(), 8)) == [0, 10, 20, 40, 80, 160, 300, 300]
+    assert list(itertools.islice(restart_delays(), 8)) == [0, 10, 20, 40, 80, 160, 300, 300]

@@ -1,5 +1,6 @@
 """`modelpact client`."""
 
+from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -32,10 +33,10 @@ def client(
     spec = resource.spec
     terms, configs = declared_terms(spec), []
     if model or terms is None:
-        from modelpact.cli.progress import show_progress
+        from modelpact.cli.progress import TerminalProgress
         from modelpact.library.model_files import require_inspection
 
-        with show_progress() as progress:
+        with closing(TerminalProgress()) as progress:
             inspection = require_inspection(resource, model, progress)
         terms, configs = inspection.terms, list(inspection.configs.values())
     if terms is None:

@@ -1,16 +1,14 @@
 """`modelpact operator`."""
 
 import re
-from datetime import timedelta
 from typing import Annotated
 
 import typer
-from pydantic import TypeAdapter
 
-from modelpact.api.scalars import Duration, seconds
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
 from modelpact.cli.exits import Exit, fail
+from modelpact.cli.options import parse_duration
 from modelpact.cli.startup import importing
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 
@@ -47,8 +45,7 @@ def operator(
         str, typer.Option(metavar="DURATION", help="From one start to the next.")
     ] = "1m",
     upgrade_patience: Annotated[
-        str,
-        typer.Option(metavar="DURATION", help="Until a pod that cannot start is rolled back."),
+        str, typer.Option(metavar="DURATION", help="Until a pod that cannot start is rolled back.")
     ] = "10m",
     log_format: LogFormat = LogFormat.TEXT,
     log_level: LogLevel = LogLevel.INFO,
@@ -60,10 +57,8 @@ def operator(
     port = re.fullmatch(r".*:([0-9]{1,5})", health_address)
     if not port or int(port[1]) > 65535:
         fail(f"--health-address must be HOST:PORT, not {health_address}")
-    pause, patience = (
-        _duration("--upgrade-pause", upgrade_pause),
-        _duration("--upgrade-patience", upgrade_patience),
-    )
+    pause = parse_duration("--upgrade-pause", upgrade_pause)
+    patience = parse_duration("--upgrade-patience", upgrade_patience)
     configure(log_format, log_level)
     with importing():
         from modelpact.controller import process
@@ -76,24 +71,16 @@ def operator(
         allowed_hosts = AllowedHosts(tuple(allow_host or ()))
     except ValueError as error:
         fail(f"--allow-host: {error}")
+    policy = UpgradePolicy(agent_image, upgrade_at_once, pause, patience)
     settings = process.Settings(
         health_address=health_address,
         allowed_hosts=allowed_hosts,
         namespaces=tuple(namespace or ()),
         lease=(parts[1], parts[2]) if parts else None,
         defaults=Defaults(agent_image, triton_image, registry_mirror, tuple(image_pull_secret or ())),
-        agent_upgrade=UpgradePolicy(agent_image, upgrade_at_once, pause, patience)
-        if upgrade_agents
-        else None,
+        agent_upgrade=policy if upgrade_agents else None,
     )
     try:
         run_until_signalled(process.run(settings))
     except (process.CannotStart, LoginError, LeaseLost, OSError) as error:
         fail(str(error), Exit.UNCHECKED)
-
-
-def _duration(flag: str, text: str) -> timedelta:
-    try:
-        return timedelta(seconds=seconds(TypeAdapter(Duration).validate_python(text)))
-    except (ValueError, OverflowError):
-        fail(f"{flag} must be a duration such as 30s or 10m, not {text}")

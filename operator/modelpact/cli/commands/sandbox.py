@@ -11,7 +11,7 @@ import typer
 
 from modelpact.cli.exits import Exit, fail
 from modelpact.sandbox import host
-from modelpact.sandbox.cluster.directory import Directory
+from modelpact.sandbox.cluster.directory import SandboxDirectory
 from modelpact.sandbox.errors import SandboxError
 
 app = typer.Typer(help="Run a local cluster, with no root and no containers.", no_args_is_help=True)
@@ -26,10 +26,8 @@ def up(
     no_operator: Annotated[bool, typer.Option("--no-operator", help="Leave the operator out.")] = False,
 ) -> None:
     """Start Kubernetes with the CRDs and the operator, and return when all is ready."""
-    directory = Directory(folder.resolve())
-    with _reported():
-        host.require_platform()
-        host.require_extra("cryptography")
+    directory = SandboxDirectory(folder.resolve())
+    with _sandbox_command():
         from modelpact.sandbox.cluster import lifecycle
 
         started = lifecycle.up(directory, not no_operator, lambda step: typer.echo(step, err=True))
@@ -44,20 +42,21 @@ def up(
 @app.command()
 def down(folder: Folder = DEFAULT) -> None:
     """Stop a sandbox and discard its cluster. The logs stay."""
-    with _reported():
-        host.require_platform()
-        host.require_extra("cryptography")
+    with _sandbox_command():
         from modelpact.sandbox.cluster import lifecycle
 
-        stopped = lifecycle.down(Directory(folder.resolve()))
+        stopped = lifecycle.down(SandboxDirectory(folder.resolve()))
     typer.echo(f"Stopped the sandbox in {folder}." if stopped else f"No sandbox is running in {folder}.")
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def _sandbox_command() -> Iterator[None]:
+    """Check that the sandbox can run here, and turn an error or a signal into an exit status."""
     # SIGTERM must unwind as Ctrl-C does, so that what was started is stopped.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        host.require_platform()
+        host.require_extra("cryptography")
         yield
     except (SandboxError, OSError) as error:
         fail(str(error), Exit.UNCHECKED)

@@ -2,24 +2,14 @@
 
 import asyncio
 import re
-import time
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from modelpact.api.names import GROUP
 from modelpact.api.report import Report, Verdict
-from modelpact.api.scalars import DURATION, seconds
 from modelpact.cli.exits import Exit, fail
-from modelpact.cli.options import OutputOption, VerboseOption
+from modelpact.cli.options import OutputOption, VerboseOption, parse_duration
 from modelpact.cli.output import NamedReport, OutputFormat, as_text, print_and_exit, printable
-
-if TYPE_CHECKING:
-    from modelpact.cli.status_summary import StatusSummary
-    from modelpact.kube.kinds import Kind
-
-POLL_SECONDS = 0.5
-_NOT_OBSERVED = "the operator has not looked at the latest change yet"
 
 
 def status(
@@ -37,65 +27,19 @@ def status(
     verbose: VerboseOption = False,
 ) -> None:
     """Show a resource's verdict. Exits with 0 only if it is Ready and keeps its contract."""
+    from modelpact.cli.status_summary import NOT_OBSERVED, find_kind, read_status
+
     prefix, _, name = name.rpartition("/")
-    kind = _kind(prefix or "modeldeployment")
+    kind = find_kind(prefix or "modeldeployment")
     if not re.fullmatch(r"[a-z0-9.-]+/[a-z0-9.-]+", f"{namespace or 'default'}/{name}"):
         fail(f"{printable(name)} in {printable(namespace or 'this namespace')} cannot be a resource's name")
-    if not (re.fullmatch(DURATION, timeout) and seconds(timeout)):
+    if not (limit := parse_duration("--timeout", timeout).total_seconds()):
         fail(f"--timeout must be a duration such as 90s or 10m, not {timeout}")
-    summary = asyncio.run(
-        _read_status(name, kind, namespace, kubeconfig, context, seconds(timeout) if wait else 0)
-    )
+    summary = asyncio.run(read_status(name, kind, namespace, kubeconfig, context, limit if wait else 0))
     result = NamedReport(name, summary.report if summary else Report(verdict=Verdict.INCONCLUSIVE))
     if output is not OutputFormat.TEXT:
         print_and_exit([result], output)
-    typer.echo(_as_text(result, summary, verbose))
-    raise typer.Exit(Exit.of({result.report.verdict}))
-
-
-def _kind(spelling: str) -> "Kind":
-    from modelpact.kube.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL
-
-    kinds = {kind.plural: kind for kind in (MODEL_DEPLOYMENT, MODEL_POOL, ENDPOINT_CONTRACT)}
-    plural = spelling.lower().removesuffix(f".{GROUP}").removesuffix("s") + "s"
-    return kinds.get(plural) or fail(f"{printable(spelling)} is not one of {', '.join(kinds)}")
-
-
-async def _read_status(
-    name: str,
-    kind: "Kind",
-    namespace: str | None,
-    kubeconfig: str | None,
-    context: str | None,
-    wait_seconds: float,
-) -> "StatusSummary | None":
-    """Read the status, again and again until nothing is pending or the time is up."""
-    from modelpact.cli.progress import show_progress
-    from modelpact.cli.status_summary import StatusSummary
-    from modelpact.kube.auth import LoginError, log_in
-    from modelpact.kube.client import ApiError
-
-    deadline = time.monotonic() + wait_seconds
-    try:
-        login = await log_in(kubeconfig, context)
-        namespace = namespace or login.namespace
-        async with login.api() as api:
-            with show_progress() as progress:
-                while manifest := await api.find(kind.path(namespace, name)):
-                    summary = StatusSummary.of(manifest)
-                    pending = summary.pending if summary else _NOT_OBSERVED
-                    if not pending or time.monotonic() >= deadline:
-                        return summary
-                    progress.step(pending)
-                    await asyncio.sleep(POLL_SECONDS)
-    except (LoginError, ApiError) as error:
-        fail(str(error), Exit.UNCHECKED)
-    fail(f"there is no {kind.name} {name} in the namespace {namespace}")
-
-
-def _as_text(result: NamedReport, summary: "StatusSummary | None", verbose: bool) -> str:
     head, _, body = as_text(result, verbose).partition("\n")
-    if summary is None:
-        return f"{head}\n  {_NOT_OBSERVED}"
-    lines = [f"  {label + ':':12} {printable(text)}" for label, text in summary.details()]
-    return "\n".join([head, *lines, *(["", body] if body else [])])
+    details = summary.detail_lines() if summary else [f"  {NOT_OBSERVED}"]
+    typer.echo("\n".join([head, *details, *(["", body] if body else [])]))
+    raise typer.Exit(Exit.of({result.report.verdict}))

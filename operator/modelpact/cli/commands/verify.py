@@ -1,6 +1,7 @@
 """`modelpact verify`."""
 
 import signal
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -44,7 +45,7 @@ def verify(
     """Run the whole suite, on a local Triton or against a running server."""
     # SIGTERM must unwind as Ctrl-C does, so that the fetched files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from modelpact.cli.progress import show_progress
+    from modelpact.cli.progress import TerminalProgress
     from modelpact.library.endpoint import EndpointOptions
     from modelpact.library.verify import verify_manifest
 
@@ -56,7 +57,7 @@ def verify(
         fail(f"there is no ModelDeployment in {manifests[0].file}: found only ModelPool")
 
     def run(manifest: Manifest) -> NamedReport:
-        with show_progress() as progress:
+        with closing(TerminalProgress()) as progress:
             return NamedReport.of(manifest, verify_manifest(manifest, model, options, progress))
 
     print_and_exit((run(manifest) for manifest in manifests if not manifest.pool), output, junit, verbose)

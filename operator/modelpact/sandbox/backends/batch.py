@@ -60,12 +60,13 @@ class Backend(ABC):
             return [_response(outputs)]
         ends = np.cumsum(rows)
         return [
-            _share(outputs, request, int(end - count), int(end))
+            _response_for_rows(outputs, request, int(end - count), int(end))
             for request, count, end in zip(requests, rows, ends, strict=True)
         ]
 
 
 def model_file(config: Config, default: str) -> Path:
+    """Find the model's file, as the native backends do."""
     path = Path(pb_utils.get_model_dir(), config["default_model_filename"] or default)
     if path.is_dir():
         path /= default
@@ -75,12 +76,12 @@ def model_file(config: Config, default: str) -> Path:
 
 
 def dims(tensor: Config) -> list[int]:
-    """The shape that the model sees, less the batch axis."""
+    """Return the shape that the model sees, less the batch axis."""
     return [int(size) for size in (tensor["reshape"]["shape"] if "reshape" in tensor else tensor["dims"])]
 
 
 def controls(config: Config) -> list[str]:
-    """The inputs that the sequence batcher adds to each request."""
+    """List the inputs that the sequence batcher adds to each request."""
     return [control["name"] for control in config.get("sequence_batching", {}).get("control_input", [])]
 
 
@@ -102,7 +103,7 @@ def _unsupported(config: Config) -> str | None:
     return next((feature for feature, present in used.items() if present), None)
 
 
-def _share(outputs: Tensors, request: Any, start: int, end: int) -> Any:
+def _response_for_rows(outputs: Tensors, request: Any, start: int, end: int) -> Any:
     # Too few rows are an error, even in an output nobody asked for. Too many go unnoticed.
     for name, array in sorted(outputs.items()):
         if len(array) < end:

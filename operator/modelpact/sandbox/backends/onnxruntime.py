@@ -1,4 +1,4 @@
-"""Stands in for NVIDIA's `onnxruntime` backend, with its checks, its wording and its bad habits."""
+"""Stands in for NVIDIA's `onnxruntime` backend, with its checks, its wording and its quirks."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ DTYPES = {
 }
 
 
-class Port(NamedTuple):
+class GraphTensor(NamedTuple):
     """An input or output of the graph. An unknown rank looks like a scalar, as it does natively."""
 
     dtype: str
@@ -30,18 +30,20 @@ class Port(NamedTuple):
 
 
 class TritonPythonModel(batch.Backend):
+    """The class that Triton looks for in a Python-based backend."""
+
     @staticmethod
     def auto_complete_config(model_config: Any) -> Any:
         config = model_config.as_dict()
         if not (config["input"] and config["output"]):
             session = _session(config)
-            _complete(config, _ports(session.get_inputs()), _ports(session.get_outputs()))
+            _complete(config, _graph_tensors(session.get_inputs()), _graph_tensors(session.get_outputs()))
         return model_config
 
     def load(self) -> None:
         self._session = _session(self.config)
-        required = _ports(self._session.get_inputs())
-        self._inputs = required | _ports(self._session.get_overridable_initializers())
+        required = _graph_tensors(self._session.get_inputs())
+        self._inputs = required | _graph_tensors(self._session.get_overridable_initializers())
         configured = sum(not tensor["optional"] for tensor in self.config["input"])
         batch.require_input_count(self.name, configured + len(batch.controls(self.config)), len(required))
         for tensor in self.config["input"]:
@@ -52,7 +54,7 @@ class TritonPythonModel(batch.Backend):
                 )
             self._check("input", tensor, self._inputs)
         for tensor in self.config["output"]:
-            self._check("output", tensor, _ports(self._session.get_outputs()))
+            self._check("output", tensor, _graph_tensors(self._session.get_outputs()))
 
     def run(self, inputs: Tensors, rows: Sequence[int]) -> Tensors:
         outputs = self.config["output"]
@@ -65,29 +67,29 @@ class TritonPythonModel(batch.Backend):
             for tensor, array in zip(outputs, arrays, strict=True)
         }
 
-    def _check(self, kind: str, tensor: Config, ports: dict[str, Port]) -> None:
+    def _check(self, kind: str, tensor: Config, tensors: dict[str, GraphTensor]) -> None:
         name, dims = tensor["name"], batch.dims(tensor)
-        if name not in ports:
-            allowed = ", ".join(sorted(ports))
+        if name not in tensors:
+            allowed = ", ".join(sorted(tensors))
             raise BackendError(f"unexpected inference {kind} '{name}', allowed {kind}s are: {allowed}")
-        port = ports[name]
+        actual = tensors[name]
         if tensor["data_type"] not in DTYPES.values():
             raise BackendError(
                 f"unsupported datatype {tensor['data_type']} for {kind} '{name}' for model '{self.name}'"
             )
-        if tensor["data_type"] != port.dtype:
+        if tensor["data_type"] != actual.dtype:
             raise BackendError(
                 f"unable to load model '{self.name}', configuration expects datatype {tensor['data_type']} "
-                f"for {kind} '{name}', model provides {port.dtype.replace('STRING', 'BYTES')}"
+                f"for {kind} '{name}', model provides {actual.dtype.replace('STRING', 'BYTES')}"
             )
-        if not port.shape:
+        if not actual.shape:
             if any(size != 1 for size in dims):
                 raise BackendError(
                     f"unable to load model '{self.name}', scalar tensor '{name}', should only provide 1 in "
                     "the model configuration when the model doesn't support batching. "
                     f"Model configuration provided: {_text(dims)}."
                 )
-        elif problem := _shape_problem(port.shape, dims, self.batching, exact=kind == "output"):
+        elif problem := _shape_problem(actual.shape, dims, self.batching, exact=kind == "output"):
             raise BackendError(f"model '{self.name}', tensor '{name}': {problem}")
 
 
@@ -112,8 +114,8 @@ def _shape_problem(shape: list[int], dims: list[int], batching: bool, exact: boo
     )
 
 
-def _complete(config: Config, inputs: dict[str, Port], outputs: dict[str, Port]) -> None:
-    if all(port.shape[:1] == [-1] for port in (*inputs.values(), *outputs.values())):
+def _complete(config: Config, inputs: dict[str, GraphTensor], outputs: dict[str, GraphTensor]) -> None:
+    if all(actual.shape[:1] == [-1] for actual in (*inputs.values(), *outputs.values())):
         # Protobuf cannot tell an explicit 0 from none, so that too turns batching on.
         config["max_batch_size"] = config["max_batch_size"] or DEFAULT_MAX_BATCH_SIZE
         if config["max_batch_size"] > 1 and "sequence_batching" not in config:
@@ -124,13 +126,13 @@ def _complete(config: Config, inputs: dict[str, Port], outputs: dict[str, Port])
             "model does not support batching while non-zero max_batch_size is specified"
         )
     batching = config["max_batch_size"] > 0
-    for kind, ports in (("input", inputs), ("output", outputs)):
-        config[kind] = config[kind] or [_describe(name, port, batching) for name, port in ports.items()]
+    for kind, tensors in (("input", inputs), ("output", outputs)):
+        config[kind] = config[kind] or [_describe(name, actual, batching) for name, actual in tensors.items()]
 
 
-def _describe(name: str, port: Port, batching: bool) -> Config:
-    dims = port.shape[1:] if batching else port.shape
-    tensor: Config = {"name": name, "data_type": port.dtype, "dims": dims or [1]}
+def _describe(name: str, actual: GraphTensor, batching: bool) -> Config:
+    dims = actual.shape[1:] if batching else actual.shape
+    tensor: Config = {"name": name, "data_type": actual.dtype, "dims": dims or [1]}
     if batching and not dims:
         tensor["reshape"] = {"shape": []}
     return tensor
@@ -151,8 +153,8 @@ def _session(config: Config) -> Any:
         return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-def _ports(arguments: Sequence[Any]) -> dict[str, Port]:
-    ports = {}
+def _graph_tensors(arguments: Sequence[Any]) -> dict[str, GraphTensor]:
+    tensors = {}
     for argument in arguments:
         kind, _, element = argument.type.removesuffix(")").partition("(")
         if kind != "tensor":
@@ -162,15 +164,15 @@ def _ports(arguments: Sequence[Any]) -> dict[str, Port]:
                 "expected 'ONNX_TYPE_TENSOR'."
             )
         shape = [size if isinstance(size, int) else -1 for size in argument.shape]
-        ports[argument.name] = Port(DTYPES.get(element, "TYPE_INVALID"), shape)
-    return ports
+        tensors[argument.name] = GraphTensor(DTYPES.get(element, "TYPE_INVALID"), shape)
+    return tensors
 
 
-def _feed(array: NDArray[Any], port: Port) -> NDArray[Any]:
-    if port.dtype == "TYPE_STRING":
+def _feed(array: NDArray[Any], actual: GraphTensor) -> NDArray[Any]:
+    if actual.dtype == "TYPE_STRING":
         # ONNX Runtime reads fixed-width bytes as C strings, as the native backend passes them.
         return array.astype(f"S{max(map(len, array.flat), default=0) + 1}")
-    return array if port.shape else array.reshape(-1)[:1].reshape(())
+    return array if actual.shape else array.reshape(-1)[:1].reshape(())
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Stands in for NVIDIA's `pytorch` backend, with its checks, its wording and its bad habits.
+"""Stands in for NVIDIA's `pytorch` backend, with its checks, its wording and its quirks.
 
 torch is imported where it is used: Triton also imports this file in a process that only looks for
 `auto_complete_config`, and would take twice as long to load a model.

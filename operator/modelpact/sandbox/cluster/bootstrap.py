@@ -17,7 +17,7 @@ RBAC = "rbac.authorization.k8s.io"
 
 
 async def until(api: Api, path: str, holds: Callable[[Json], bool] = lambda _: True) -> None:
-    """Wait until `path` can be read, and `holds` for what it gives."""
+    """Wait until `path` can be read, and `holds` is true of the object."""
     while True:
         with suppress(ApiError):
             if holds(await api.get(path)):
@@ -26,12 +26,14 @@ async def until(api: Api, path: str, holds: Callable[[Json], bool] = lambda _: T
 
 
 async def install_crds(api: Api) -> None:
+    """Create the CRDs, and wait until each is established."""
     for definition in crd.definitions():
         await api.create(CRDS, definition)
         await until(api, f"{CRDS}/{definition['metadata']['name']}", _established)
 
 
 async def operator_token(api: Api) -> str:
+    """Create the operator's ServiceAccount and role, and return a token for it."""
     accounts = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts"
     named: Json = {"metadata": {"name": ACCOUNT}}
     binding = {

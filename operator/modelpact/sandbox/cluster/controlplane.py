@@ -1,10 +1,16 @@
 """The command line of each control plane program. They run in the state folder, which is private."""
 
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
+import aiohttp
+
+from modelpact.kube.client import Api
 from modelpact.sandbox import addresses, packages
-from modelpact.sandbox.cluster.pki import Authority
+from modelpact.sandbox.cluster.pki import CertificateAuthority
 
 SPECS = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
 
@@ -21,10 +27,13 @@ NO_ENDPOINTS = ",-endpoints-controller,-endpointslice-controller"
 
 
 def programs() -> Path:
+    """Install Kubernetes and etcd if need be, and return the folder of their programs."""
     return packages.environment("kubernetes", SPECS) / "bin"
 
 
 class ControlPlane:
+    """One cluster's address and keys. Each program's method returns its command line."""
+
     def __init__(self, programs: Path, state: Path, address: str = "127.0.0.1") -> None:
         self._programs = programs
         self._state = state
@@ -33,9 +42,18 @@ class ControlPlane:
         self._has_endpoints = not ip_address(address).is_loopback
         [self._port] = addresses.free_ports(address, 1)
         self.server = f"https://{address}:{self._port}"
-        self.authority = Authority(state)
+        self.authority = CertificateAuthority(state)
         self.admin = self.authority.client("admin", "CN=admin,O=system:masters")
         self._signing_key = self.authority.key("service-accounts").name
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Api]:
+        """Yield an administrator's client of the API server."""
+        connector = aiohttp.TCPConnector(ssl=self.authority.tls(self.admin, ssl.Purpose.SERVER_AUTH))
+        timeout = aiohttp.ClientTimeout(total=30)
+        # A watch event is one line, and an object may be 1.5 MB.
+        async with aiohttp.ClientSession(connector=connector, timeout=timeout, read_bufsize=2**21) as session:
+            yield Api(session, self.server)
 
     def etcd(self) -> list[str]:
         return [

@@ -4,13 +4,12 @@ import re
 import shutil
 import ssl
 from base64 import b64decode
-from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
 from modelpact.sandbox.errors import SandboxError
-from modelpact.sandbox.ledger import Ledger, is_present
+from modelpact.sandbox.owned_logs import OwnedLogs, is_present
 
 # The name of a sandbox's certificate authority, by which its kubeconfigs are known.
 AUTHORITY = "modelpact-sandbox"
@@ -18,90 +17,62 @@ AUTHORITY = "modelpact-sandbox"
 _PROGRAMS = ("node", "etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 
 
-@dataclass(frozen=True)
-class Directory:
-    root: Path
+class SandboxDirectory:
+    """The paths of a sandbox's files."""
 
-    @property
-    def kubeconfig(self) -> Path:
-        return self.root / "kubeconfig"
-
-    @property
-    def operator_kubeconfig(self) -> Path:
-        return self.root / "operator.kubeconfig"
-
-    @property
-    def kubectl(self) -> Path:
-        return self.root / "bin/kubectl"
-
-    @property
-    def logs(self) -> Path:
-        return self.root / "logs"
-
-    @property
-    def pods(self) -> Path:
-        return self.root / "pods"
-
-    @property
-    def lock(self) -> Path:
-        """Locked while any process of the sandbox lives. It holds the pid to signal."""
-        return self.root / ".modelpact/lock"
-
-    @property
-    def state(self) -> Path:
-        """Keys, etcd's data and the pods' volumes, which all end with the sandbox."""
-        return self.root / ".modelpact/state"
-
-    @property
-    def ready(self) -> Path:
-        return self.state / "ready"
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.kubeconfig = root / "kubeconfig"
+        self.operator_kubeconfig = root / "operator.kubeconfig"
+        self._kubeconfigs = [self.kubeconfig, self.operator_kubeconfig]
+        self.kubectl = root / "bin/kubectl"
+        self.logs = root / "logs"
+        self.pods = root / "pods"
+        self.owned_logs = OwnedLogs(root, root / ".modelpact/logs.jsonl")
+        # Locked while any process of the sandbox lives. It holds the pid to signal.
+        self.lock = root / ".modelpact/lock"
+        # Keys, etcd's data and the pods' volumes, which all end with the sandbox.
+        self.state = root / ".modelpact/state"
+        self.ready = self.state / "ready"
 
     def log(self, name: str) -> Path:
         return self.logs / f"{name}.log"
 
-    @property
-    def ledger(self) -> Ledger:
-        return Ledger(self.root, self.root / ".modelpact/logs.jsonl")
-
     def claim(self) -> None:
-        """Make the names above ours, unless something else has one."""
+        """Take the folder for a sandbox. Raises SandboxError if a user's file has one of our names."""
         if self.lock.exists():
             return
         for path in (*self._kubeconfigs, self.kubectl, self.logs, self.pods, self.state):
             if is_present(path):
-                raise _taken(path)
+                raise _name_taken_error(path)
         self.lock.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
 
     def reset(self, operator: bool) -> None:
         """Remove what an earlier sandbox made, and nothing else. Raises if another file is in the way."""
         logs = [self.log(name) for name in (*_PROGRAMS, *["operator"] * operator)]
-        if not self.ledger.file.exists():
+        if not self.owned_logs.file.exists():
             # Earlier releases kept no list. Their pods' logs cannot be told from a user's files, and stay.
-            self.ledger.add(filter(_reads_like_a_log, map(self.log, (*_PROGRAMS, "operator"))))
+            self.owned_logs.add(filter(_looks_like_a_log, map(self.log, (*_PROGRAMS, "operator"))))
         for paths, is_ours in (
             (self._kubeconfigs, _is_sandbox_kubeconfig),
             ([self.kubectl], _is_sandbox_kubectl),
-            (logs, self.ledger.owns),
+            (logs, self.owned_logs.owns),
         ):
             for path in paths:
                 if is_present(path) and not is_ours(path):
-                    raise _taken(path)
+                    raise _name_taken_error(path)
         self.remove_kubeconfigs()
         self.kubectl.unlink(missing_ok=True)
-        self.ledger.clear()
-        self.ledger.add(logs)
+        self.owned_logs.clear()
+        self.owned_logs.add(logs)
         shutil.rmtree(self.state, ignore_errors=True)
         for folder in (self.state, self.pods, self.logs, self.kubectl.parent):
             folder.mkdir(exist_ok=True)
 
     def remove_kubeconfigs(self) -> None:
-        """Keep one that the user has replaced, or added another cluster or user to."""
+        """Remove our kubeconfigs, except one that the user has replaced, or added a cluster or user to."""
         for path in filter(_is_sandbox_kubeconfig, self._kubeconfigs):
             path.unlink(missing_ok=True)
-
-    @property
-    def _kubeconfigs(self) -> list[Path]:
-        return [self.kubeconfig, self.operator_kubeconfig]
 
 
 def _is_sandbox_kubeconfig(path: Path) -> bool:
@@ -120,7 +91,7 @@ def _is_sandbox_kubectl(path: Path) -> bool:
     return path.is_symlink() and path.readlink().match("environments/kubernetes-*/bin/kubectl")
 
 
-def _reads_like_a_log(path: Path) -> bool:
+def _looks_like_a_log(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -128,7 +99,7 @@ def _reads_like_a_log(path: Path) -> bool:
     return not start or re.search(rb"\d\d:\d\d:\d\d|Traceback", start) is not None
 
 
-def _taken(path: Path) -> SandboxError:
+def _name_taken_error(path: Path) -> SandboxError:
     return SandboxError(
         f"{path} exists and is not a sandbox's. Move it, or choose another folder with --dir."
     )

@@ -13,57 +13,57 @@ from typing import IO
 
 from modelpact.sandbox import triton
 from modelpact.sandbox.cluster import controlplane
-from modelpact.sandbox.cluster.directory import Directory
+from modelpact.sandbox.cluster.directory import SandboxDirectory
 from modelpact.sandbox.errors import SandboxError
 
 READY = b"\0"
 STOP_SECONDS = 20
 
 
-def up(directory: Directory, operator: bool, say: Callable[[str], None]) -> bool:
+def up(directory: SandboxDirectory, operator: bool, report: Callable[[str], None]) -> bool:
     """Return once the sandbox is ready: True if this call started it, False if it was running."""
     directory.claim()
     with directory.lock.open("a+") as lock:
-        while not _acquire(lock):
+        while not _try_lock(lock):
             if directory.ready.exists():
                 return False
             time.sleep(0.1)
-        _record(lock, os.getpid())
+        _write_pid(lock, os.getpid())
         programs = controlplane.programs()
         triton.installation()
         directory.reset(operator)
         directory.kubectl.symlink_to(programs / "kubectl")
-        say(f"Starting Kubernetes{' and the operator' if operator else ''} in {directory.root}")
+        report(f"Starting Kubernetes{' and the operator' if operator else ''} in {directory.root}")
         _launch(directory, operator, lock)
     return True
 
 
-def down(directory: Directory) -> bool:
+def down(directory: SandboxDirectory) -> bool:
     """Return once no process of the sandbox is left: True if this call stopped it."""
     if not directory.lock.exists():
         return False
     with directory.lock.open() as lock:
-        if _acquire(lock):
+        if _try_lock(lock):
             directory.remove_kubeconfigs()
             return False
-        # If it comes to SIGKILL, the supervisor's warden ends the others.
+        # If it comes to SIGKILL, the supervisor's reaper ends the others.
         for number in (signal.SIGTERM, signal.SIGKILL):
             with suppress(ProcessLookupError, ValueError):
                 os.kill(int(directory.lock.read_text()), number)
             deadline = time.monotonic() + STOP_SECONDS
             while time.monotonic() < deadline:
-                if _acquire(lock):
+                if _try_lock(lock):
                     directory.remove_kubeconfigs()
-                    if directory.ledger.file.exists():
-                        directory.ledger.seal()
+                    if directory.owned_logs.file.exists():
+                        directory.owned_logs.seal()
                     return True
                 time.sleep(0.05)
     raise SandboxError(f"the sandbox did not stop: some process still has {directory.lock} open")
 
 
-def _launch(directory: Directory, operator: bool, lock: IO[str]) -> None:
+def _launch(directory: SandboxDirectory, operator: bool, lock: IO[str]) -> None:
     command = [sys.executable, "-P", "-m", "modelpact.sandbox.cluster.supervisor", str(directory.root)]
-    command += [f"--lock={lock.fileno()}", *([] if operator else ["--no-operator"])]
+    command += [str(lock.fileno()), *([] if operator else ["--no-operator"])]
     ours, theirs = socket.socketpair()
     with theirs, directory.log("node").open("wb") as log:
         supervisor = subprocess.Popen(
@@ -76,7 +76,7 @@ def _launch(directory: Directory, operator: bool, lock: IO[str]) -> None:
         )
     try:
         with ours, ours.makefile("rb") as answer:
-            _record(lock, supervisor.pid)
+            _write_pid(lock, supervisor.pid)
             if (first := answer.read(len(READY))) != READY:
                 reason = (first + answer.read()).decode(errors="replace")
                 raise SandboxError(reason or f"the sandbox ended as it started; see {directory.log('node')}")
@@ -87,7 +87,7 @@ def _launch(directory: Directory, operator: bool, lock: IO[str]) -> None:
         raise
 
 
-def _acquire(lock: IO[str]) -> bool:
+def _try_lock(lock: IO[str]) -> bool:
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -95,7 +95,7 @@ def _acquire(lock: IO[str]) -> bool:
     return True
 
 
-def _record(lock: IO[str], pid: int) -> None:
+def _write_pid(lock: IO[str], pid: int) -> None:
     lock.truncate(0)
     lock.write(str(pid))
     lock.flush()

@@ -19,34 +19,33 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from modelpact.sandbox.cluster.directory import AUTHORITY
 
 LIFETIME = timedelta(days=365)
+_UNUSED_KEY_USAGES = (
+    *("content_commitment", "key_agreement"),
+    *("key_encipherment", "data_encipherment", "encipher_only", "decipher_only"),
+)
 
 
 @dataclass(frozen=True)
-class Identity:
+class KeyPair:
+    """The files of a certificate and its private key."""
+
     certificate: Path
     key: Path
 
     @property
     def credentials(self) -> dict[str, str]:
-        return {"client-certificate-data": _data(self.certificate), "client-key-data": _data(self.key)}
+        return {"client-certificate-data": _base64(self.certificate), "client-key-data": _base64(self.key)}
 
 
-class Authority:
+class CertificateAuthority:
+    """Issues certificates, and writes them into a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={AUTHORITY}")
-        usage = x509.KeyUsage(
-            digital_signature=True,
-            key_cert_sign=True,
-            crl_sign=True,
-            content_commitment=False,
-            key_encipherment=False,
-            data_encipherment=False,
-            key_agreement=False,
-            encipher_only=False,
-            decipher_only=False,
-        )
+        unused = dict.fromkeys(_UNUSED_KEY_USAGES, False)
+        usage = x509.KeyUsage(digital_signature=True, key_cert_sign=True, crl_sign=True, **unused)
         builder = (
             self._builder(self._name, self._key)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
@@ -54,26 +53,30 @@ class Authority:
         )
         self.certificate = self._sign("ca", builder)
 
-    def client(self, name: str, subject: str) -> Identity:
+    def client(self, name: str, subject: str) -> KeyPair:
+        """Issue a client certificate. Kubernetes takes its CN for the user, and its O for the group."""
         return self._issue(name, subject, x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]))
 
-    def server(self, name: str, addresses: Sequence[str] = ("127.0.0.1",)) -> Identity:
-        hosts = [*(x509.IPAddress(ip_address(each)) for each in addresses), x509.DNSName("localhost")]
+    def server(self, name: str, addresses: Sequence[str] = ("127.0.0.1",)) -> KeyPair:
+        """Issue a serving certificate for these addresses and localhost."""
+        hosts = [*(x509.IPAddress(ip_address(host)) for host in addresses), x509.DNSName("localhost")]
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         return self._issue(name, f"CN={name}", usage, x509.SubjectAlternativeName(hosts))
 
     def key(self, name: str) -> Path:
+        """Write a new private key that has no certificate."""
         return self._save(name, ec.generate_private_key(ec.SECP256R1()))
 
-    def tls(self, identity: Identity, purpose: ssl.Purpose) -> ssl.SSLContext:
-        """A context that presents `identity`, and accepts only peers that this authority signed."""
+    def tls(self, identity: KeyPair, purpose: ssl.Purpose) -> ssl.SSLContext:
+        """Return a context that presents `identity`, and accepts only peers that this authority signed."""
         context = ssl.create_default_context(purpose, cafile=self.certificate)
         context.verify_mode = ssl.CERT_REQUIRED
         context.load_cert_chain(identity.certificate, identity.key)
         return context
 
     def kubeconfig(self, path: Path, server: str, credentials: dict[str, str]) -> Path:
-        cluster = {"server": server, "certificate-authority-data": _data(self.certificate)}
+        """Write a kubeconfig that trusts this authority."""
+        cluster = {"server": server, "certificate-authority-data": _base64(self.certificate)}
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -82,14 +85,14 @@ class Authority:
             "clusters": [{"name": "sandbox", "cluster": cluster}],
             "users": [{"name": "sandbox", "user": credentials}],
         }
-        return _write(path, json.dumps(config, indent=2).encode())
+        return _write_private(path, json.dumps(config, indent=2).encode())
 
-    def _issue(self, name: str, subject: str, *extensions: x509.ExtensionType) -> Identity:
+    def _issue(self, name: str, subject: str, *extensions: x509.ExtensionType) -> KeyPair:
         key = ec.generate_private_key(ec.SECP256R1())
         builder = self._builder(x509.Name.from_rfc4514_string(subject), key)
         for extension in extensions:
             builder = builder.add_extension(extension, critical=False)
-        return Identity(self._sign(name, builder), self._save(name, key))
+        return KeyPair(self._sign(name, builder), self._save(name, key))
 
     def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
         start = datetime.now(UTC) - timedelta(hours=1)
@@ -104,19 +107,19 @@ class Authority:
 
     def _sign(self, name: str, builder: x509.CertificateBuilder) -> Path:
         certificate = builder.sign(self._key, hashes.SHA256())
-        return _write(self._folder / f"{name}.crt", certificate.public_bytes(Encoding.PEM))
+        return _write_private(self._folder / f"{name}.crt", certificate.public_bytes(Encoding.PEM))
 
     def _save(self, name: str, key: ec.EllipticCurvePrivateKey) -> Path:
         pem = key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())
-        return _write(self._folder / f"{name}.key", pem)
+        return _write_private(self._folder / f"{name}.key", pem)
 
 
-def _write(path: Path, content: bytes) -> Path:
+def _write_private(path: Path, content: bytes) -> Path:
     path.unlink(missing_ok=True)
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(content)
     return path
 
 
-def _data(path: Path) -> str:
+def _base64(path: Path) -> str:
     return base64.b64encode(path.read_bytes()).decode()

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from modelpact.api.schema import Json
 from modelpact.sandbox import processes
-from modelpact.sandbox.node import launch, status, volumes
-from modelpact.sandbox.node.instance import Instance
-from modelpact.sandbox.node.machine import Machine
+from modelpact.sandbox.node import process_spec, status, volumes
+from modelpact.sandbox.node.container_run import ContainerRun
+from modelpact.sandbox.node.context import NodeContext
 from modelpact.sandbox.node.sources import SourceError
 from modelpact.sandbox.node.translation import Translation
 
 RETRY_SECONDS = 2
-# A container that has run this long is forgiven its earlier crashes.
+# A container that has run this long starts its back-off afresh.
 STABLE_SECONDS = 600
 
 
-def backoff() -> Iterator[int]:
-    """The kubelet's delays before each restart."""
+def restart_delays() -> Iterator[int]:
+    """Yield the kubelet's delay in seconds before each restart."""
     yield 0
     delay = 10
     while True:
@@ -29,19 +29,21 @@ def backoff() -> Iterator[int]:
 
 
 class Container:
+    """Runs a container by its restart policy, and calls `changed` when its status changes."""
+
     def __init__(
-        self, machine: Machine, pod: Callable[[], Json], spec: Json, policy: str, changed: Callable[[], None]
+        self, node: NodeContext, pod: Callable[[], Json], spec: Json, policy: str, changed: Callable[[], None]
     ) -> None:
         self.spec = spec
-        self._machine = machine
+        self._node = node
         self._pod = pod
         self._policy = policy
         self._changed = changed
 
         metadata = pod()["metadata"]
-        self.log = machine.logs / f"{metadata['namespace']}_{metadata['name']}" / f"{spec['name']}.log"
+        self.log = node.logs / f"{metadata['namespace']}_{metadata['name']}" / f"{spec['name']}.log"
         self.previous_log = self.log.with_suffix(".previous.log")
-        self._volumes = machine.volumes / metadata["uid"]
+        self._volumes = node.volumes / metadata["uid"]
         # A volume's name has no dot.
         self._folder: Path = self._volumes / f"{spec['name']}.container"
 
@@ -49,7 +51,7 @@ class Container:
         self._state: Json = {"waiting": {"reason": reason}}
         self._last_state: Json = {}
         self._starts = 0
-        self._instance: Instance | None = None
+        self._current_run: ContainerRun | None = None
         self._task: asyncio.Task[None] | None = None
         self._stopping = False
         self.started = asyncio.Event()
@@ -63,17 +65,18 @@ class Container:
         return bool(self._state.get("terminated", {}).get("exitCode") == 0)
 
     def status(self) -> Json:
-        instance = self._instance
+        """Return the container's entry in the pod's status."""
+        run = self._current_run
         return {
             "name": self.spec["name"],
             "image": self.spec["image"],
-            "imageID": self.spec["image"] if instance else "",
+            "imageID": self.spec["image"] if run else "",
             "state": self._state,
             "lastState": self._last_state,
             "restartCount": max(self._starts - 1, 0),
-            "started": bool(self.running and instance and instance.started),
-            "ready": bool(self.running and instance and instance.ready),
-            **({"containerID": instance.id} if instance and instance.id else {}),
+            "started": bool(self.running and run and run.started),
+            "ready": bool(self.running and run and run.ready),
+            **({"containerID": run.id} if run and run.id else {}),
         }
 
     def start(self, tasks: asyncio.TaskGroup) -> asyncio.Task[None]:
@@ -85,22 +88,22 @@ class Container:
         self._stopping = True
         if self._task is None:
             return
-        if self.running and self._instance:
-            self._instance.terminate(grace)
+        if self.running and self._current_run:
+            self._current_run.terminate(grace)
         else:
             self._task.cancel()
         await asyncio.wait([self._task])
 
     async def _run(self) -> None:
-        delays = backoff()
+        delays = restart_delays()
         while True:
-            instance = await self._create()
-            began = time.monotonic()
-            code = await self._execute(instance)
-            if self._stopping or not status.restarts(self._policy, code):
+            run = await self._create()
+            started_at = time.monotonic()
+            code = await self._execute(run)
+            if self._stopping or not status.should_restart(self._policy, code):
                 return
-            if time.monotonic() - began > STABLE_SECONDS:
-                delays = backoff()
+            if time.monotonic() - started_at > STABLE_SECONDS:
+                delays = restart_delays()
             if delay := next(delays):
                 metadata = self._pod()["metadata"]
                 duration = f"{delay // 60}m{delay % 60}s".removeprefix("0m")
@@ -110,12 +113,12 @@ class Container:
                 )
                 await self._wait("CrashLoopBackOff", message, delay)
 
-    async def _create(self) -> Instance:
+    async def _create(self) -> ContainerRun:
         """Prepare the next run, for as long as it takes the image and the configuration to be there."""
-        while (image := self._machine.image(self.spec["image"])) is None:
+        while (image := self._node.image(self.spec["image"])) is None:
             cannot = (
                 f'cannot pull "{self.spec["image"]}": the sandbox\'s node runs only images whose repository '
-                f"is named {' or '.join(self._machine.images)}"
+                f"is named {' or '.join(self._node.images)}"
             )
             await self._wait("ErrImagePull", cannot, RETRY_SECONDS)
             backing_off = f'Back-off pulling image "{self.spec["image"]}": ErrImagePull: {cannot}'
@@ -129,53 +132,53 @@ class Container:
                 mounts = volumes.paths(self.spec, self._volumes)
                 mounts[self.spec["terminationMessagePath"]] = str(self._termination_log)
                 translate = Translation(pod["status"]["podIP"], mounts)
-                plan = await launch.plan(self._machine.api, pod, self.spec, image, translate)
+                process = await process_spec.resolve(self._node.api, pod, self.spec, image, translate)
             except (SourceError, OSError) as error:
                 await self._wait("CreateContainerConfigError", str(error), RETRY_SECONDS)
             else:
-                return Instance(self._machine, pod, self.spec, plan, translate, self._folder, self._notice)
+                return ContainerRun(
+                    self._node, pod, self.spec, process, translate, self._folder, self._on_probe_change
+                )
 
-    async def _execute(self, instance: Instance) -> int:
+    async def _execute(self, run: ContainerRun) -> int:
         self.log.parent.mkdir(parents=True, exist_ok=True)
-        self._machine.ledger.reserve(self.log)
+        self._node.owned_logs.reserve(self.log)
         if self.log.exists():
-            self._machine.ledger.reserve(self.previous_log)
+            self._node.owned_logs.reserve(self.previous_log)
             self.log.replace(self.previous_log)
-        began = status.now()
+        started_at = status.now()
         try:
-            async with instance.start(self.log):
-                self._begin(instance, began)
-                code = await instance.wait()
-            ending = {"reason": "Error" if code else "Completed", "message": self._last_words(code)}
+            async with run.start(self.log):
+                self._mark_running(run, started_at)
+                code = await run.wait()
+            ending = {"reason": "Error" if code else "Completed", "message": self._termination_message(code)}
         except (OSError, ValueError) as error:
             if not self.running:
-                self._begin(instance, began)
-            code, ending = (
-                128,
-                {"reason": "StartError", "message": f"unable to start container process: {error}"},
-            )
-        times = {"startedAt": began, "finishedAt": status.now()}
-        self._enter({"terminated": {"exitCode": code, "containerID": instance.id, **ending, **times}})
+                self._mark_running(run, started_at)
+            code = 128
+            ending = {"reason": "StartError", "message": f"unable to start container process: {error}"}
+        times = {"startedAt": started_at, "finishedAt": status.now()}
+        self._set_state({"terminated": {"exitCode": code, "containerID": run.id, **ending, **times}})
         return code
 
-    def _begin(self, instance: Instance, time: str) -> None:
-        self._instance = instance
+    def _mark_running(self, run: ContainerRun, time: str) -> None:
+        self._current_run = run
         self._starts += 1
-        self._enter({"running": {"startedAt": time}})
+        self._set_state({"running": {"startedAt": time}})
 
     async def _wait(self, reason: str, message: str, seconds: float) -> None:
-        self._enter({"waiting": {"reason": reason, "message": message}})
-        await self._machine.warn(self._pod(), "BackOff" if reason.endswith("BackOff") else "Failed", message)
+        self._set_state({"waiting": {"reason": reason, "message": message}})
+        await self._node.warn(self._pod(), "BackOff" if reason.endswith("BackOff") else "Failed", message)
         await asyncio.sleep(seconds)
 
-    def _enter(self, state: Json) -> None:
+    def _set_state(self, state: Json) -> None:
         if "terminated" in self._state:
             self._last_state = self._state
         self._state = state
         self._changed()
 
-    def _notice(self) -> None:
-        if self._instance and self._instance.started:
+    def _on_probe_change(self) -> None:
+        if self._current_run and self._current_run.started:
             self.started.set()
         self._changed()
 
@@ -183,7 +186,7 @@ class Container:
     def _termination_log(self) -> Path:
         return self._folder / "termination-log"
 
-    def _last_words(self, code: int) -> str:
+    def _termination_message(self, code: int) -> str:
         message = processes.tail(self._termination_log, lines=4096, size=4096)
         if not message and code and self.spec["terminationMessagePolicy"] == "FallbackToLogsOnError":
             return processes.tail(self.log, lines=80, size=2048)

@@ -3,41 +3,44 @@
 import asyncio
 import logging
 import ssl
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from modelpact import __version__
 from modelpact.api.schema import Json
+from modelpact.backoff import Backoff
 from modelpact.kube.client import Api, ApiError
-from modelpact.sandbox.kube import follow
 from modelpact.sandbox.node import logs, status
-from modelpact.sandbox.node.machine import CAPACITY, NAME, Machine
-from modelpact.sandbox.node.pod import Pod
+from modelpact.sandbox.node.context import CAPACITY, NAME, NodeContext
+from modelpact.sandbox.node.pod_worker import PodWorker
 
 logger = logging.getLogger(__name__)
 
 NODES = "/api/v1/nodes"
 NODE = f"{NODES}/{NAME}"
+_WATCH_BACKOFF = Backoff(0.5, 2)
 
 
-async def run(machine: Machine, tls: ssl.SSLContext) -> None:
-    pods: dict[str, Pod] = {}
+async def run(node: NodeContext, tls: ssl.SSLContext) -> None:
+    """Run the node until cancelled. `tls` is for the server of logs."""
+    pods: dict[str, PodWorker] = {}
     async with logs.serve(pods.values(), tls) as port, asyncio.TaskGroup() as tasks:
-        await machine.api.create(NODES, _node(port))
-        tasks.create_task(_allocate(machine.api))
-        await _run_pods(machine, pods)
+        await node.api.create(NODES, _node_manifest(port))
+        tasks.create_task(_sync_allocatable(node.api))
+        await _run_pods(node, pods)
 
 
-async def _run_pods(machine: Machine, pods: dict[str, Pod]) -> None:
+async def _run_pods(node: NodeContext, pods: dict[str, PodWorker]) -> None:
     workers: dict[str, asyncio.Task[None]] = {}
     closing = asyncio.Event()
     try:
-        async for bound in follow(machine.api, "/api/v1/pods", f"spec.nodeName={NAME}"):
+        async for bound in _watch(node.api, "/api/v1/pods", f"spec.nodeName={NAME}"):
             for uid, manifest in bound.items():
                 if uid in workers:
                     pods[uid].update(manifest)
                 else:
-                    pods[uid] = Pod(machine, manifest)
-                    workers[uid] = asyncio.create_task(_work(pods[uid], closing))
+                    pods[uid] = PodWorker(node, manifest)
+                    workers[uid] = asyncio.create_task(_run_pod(pods[uid], closing))
             for uid in workers.keys() - bound.keys():
                 pods[uid].stop(0)
                 if workers[uid].done():
@@ -50,7 +53,7 @@ async def _run_pods(machine: Machine, pods: dict[str, Pod]) -> None:
             await asyncio.wait(workers.values(), timeout=3)
 
 
-async def _work(pod: Pod, closing: asyncio.Event) -> None:
+async def _run_pod(pod: PodWorker, closing: asyncio.Event) -> None:
     try:
         await pod.run()
         if not closing.is_set():
@@ -59,9 +62,9 @@ async def _work(pod: Pod, closing: asyncio.Event) -> None:
         logger.exception("%s/%s: the node cannot run this pod", pod.namespace, pod.name)
 
 
-async def _allocate(api: Api) -> None:
+async def _sync_allocatable(api: Api) -> None:
     """Make allocatable whatever is patched into the node's capacity, such as GPUs."""
-    async for nodes in follow(api, NODES, f"metadata.name={NAME}"):
+    async for nodes in _watch(api, NODES, f"metadata.name={NAME}"):
         for node in nodes.values():
             capacity, allocatable = (node["status"].get(key, {}) for key in ("capacity", "allocatable"))
             if capacity != allocatable:
@@ -70,7 +73,7 @@ async def _allocate(api: Api) -> None:
                     await api.patch(f"{NODE}/status", {"status": patch})
 
 
-def _node(port: int) -> Json:
+def _node_manifest(port: int) -> Json:
     labels = {"kubernetes.io/hostname": NAME, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
     ready = {"type": "Ready", "status": "True", "reason": "KubeletReady", "lastTransitionTime": status.now()}
     return {
@@ -89,3 +92,24 @@ def _node(port: int) -> Json:
             },
         },
     }
+
+
+async def _watch(api: Api, path: str, selector: str) -> AsyncIterator[dict[str, Json]]:
+    """Yield all objects that match a field selector, by uid, at first and after every change."""
+    query = f"{path}?fieldSelector={selector}"
+    failures = 0
+    while True:
+        try:
+            listing = await api.get(query)
+            failures = 0
+            known = {item["metadata"]["uid"]: item for item in listing["items"]}
+            yield known
+            async for event in api.watch(query, listing["metadata"]["resourceVersion"]):
+                item = event["object"]
+                known[item["metadata"]["uid"]] = item
+                if event["type"] == "DELETED":
+                    del known[item["metadata"]["uid"]]
+                yield known
+        except ApiError as error:
+            logger.warning("lost the watch on %s: %s", path, error)
+            await asyncio.sleep(_WATCH_BACKOFF.delay(failures := failures + 1))

@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 
 from modelpact.sandbox.node.container import Container
-from modelpact.sandbox.node.pod import Pod
+from modelpact.sandbox.node.pod_worker import PodWorker
 
 
 @asynccontextmanager
-async def serve(pods: Collection[Pod], tls: ssl.SSLContext) -> AsyncIterator[int]:
+async def serve(pods: Collection[PodWorker], tls: ssl.SSLContext) -> AsyncIterator[int]:
     """Serve on a loopback port, which is yielded."""
 
     async def logs(request: web.Request) -> web.StreamResponse:

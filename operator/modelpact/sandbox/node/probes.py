@@ -1,4 +1,4 @@
-"""Probes and lifecycle hooks."""
+"""Running a container's probes and lifecycle hooks."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -10,15 +10,15 @@ from modelpact.api.schema import Json
 
 
 @dataclass(frozen=True)
-class Target:
-    """A running container, as its probes and hooks see it."""
+class Prober:
+    """Runs probes and hooks on one running container. `started` is the loop time of its start."""
 
     address: str
     ports: Sequence[Json]
     execute: Callable[[Sequence[str]], Awaitable[int]]
     started: float
 
-    async def act(self, handler: Json) -> str | None:
+    async def run_handler(self, handler: Json) -> str | None:
         """Run a probe's or a hook's action, and say why it failed if it did."""
         try:
             if "httpGet" in handler:
@@ -37,7 +37,7 @@ class Target:
             return str(error) or type(error).__name__
         return None
 
-    async def verdicts(self, probe: Json) -> AsyncIterator[str | None]:
+    async def results(self, probe: Json) -> AsyncIterator[str | None]:
         """Probe for ever. Yield None after enough passes in a row, and why after enough failures."""
         clock = asyncio.get_running_loop().time
         await asyncio.sleep(self.started + probe.get("initialDelaySeconds", 0) - clock())
@@ -46,7 +46,7 @@ class Target:
             due = clock() + probe["periodSeconds"]
             try:
                 async with asyncio.timeout(probe["timeoutSeconds"]):
-                    failure = await self.act(probe)
+                    failure = await self.run_handler(probe)
             except TimeoutError:
                 failure = "context deadline exceeded"
             streak, passed = (streak + 1 if passed == (failure is None) else 1), failure is None

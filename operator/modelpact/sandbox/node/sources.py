@@ -3,24 +3,18 @@
 import base64
 import math
 import re
-from decimal import Decimal
 
 from modelpact.api.schema import Json
 from modelpact.kube.client import Api, ApiError
-from modelpact.sandbox.node.machine import CAPACITY
-
-_UNITS = {
-    **{unit: Decimal(1000) ** power for power, unit in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
-    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", start=1)},
-}
+from modelpact.sandbox.node.context import CAPACITY
 
 
 class SourceError(Exception):
-    """Something a pod refers to is not there, in the kubelet's words. It may be later."""
+    """Something that a pod refers to is not there yet. The message is the kubelet's."""
 
 
 async def read(api: Api, pod: Json, kind: str, name: str, optional: bool) -> dict[str, bytes]:
-    """The content of a `ConfigMap` or `Secret` beside the pod."""
+    """Read a `ConfigMap` or `Secret` in the pod's namespace."""
     try:
         found = await api.get(f"/api/v1/namespaces/{pod['metadata']['namespace']}/{kind.lower()}s/{name}")
     except ApiError as error:
@@ -38,7 +32,7 @@ async def read(api: Api, pod: Json, kind: str, name: str, optional: bool) -> dic
 
 
 def downward(pod: Json, source: Json, container: str = "") -> str:
-    """The value of a `fieldRef` or a `resourceFieldRef`."""
+    """Return the value of a `fieldRef` or a `resourceFieldRef`."""
     if "fieldRef" in source:
         return _field(pod, source["fieldRef"]["fieldPath"])
     if "resourceFieldRef" not in source:
@@ -50,15 +44,12 @@ def downward(pod: Json, source: Json, container: str = "") -> str:
     }
     if name not in containers:
         raise SourceError(f"container {name} not found")
+    from kubernetes.utils import parse_quantity  # It is slow to import, and few pods get here.
+
     bound, _, resource = reference["resource"].partition(".")
     default = CAPACITY.get(resource, "0") if bound == "limits" else "0"
     amount = containers[name].get("resources", {}).get(bound, {}).get(resource, default)
-    return str(math.ceil(quantity(amount) / (quantity(reference.get("divisor", "0")) or 1)))
-
-
-def quantity(text: str) -> Decimal:
-    number = text.rstrip("numkKMGTPEi")
-    return Decimal(number) * _UNITS[text[len(number) :]]
+    return str(math.ceil(parse_quantity(amount) / (parse_quantity(reference.get("divisor", "0")) or 1)))
 
 
 def _field(pod: Json, path: str) -> str:

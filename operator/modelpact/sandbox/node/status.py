@@ -10,7 +10,7 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def restarts(policy: str, exit_code: int) -> bool:
+def should_restart(policy: str, exit_code: int) -> bool:
     return policy == "Always" or (policy == "OnFailure" and exit_code != 0)
 
 
@@ -19,9 +19,9 @@ def is_sidecar(container: Json) -> bool:
 
 
 def phase(policy: str, initial: Sequence[Json], main: Sequence[Json], ended: bool) -> str:
-    """`initial` leaves sidecars out. `ended` is for a pod that is being deleted and has nothing running."""
+    """Return a pod's phase. `initial` has no sidecars. `ended` means deleted, with nothing running."""
     codes = [_exit_code(container) for container in main]
-    if ended or all(code is not None and not restarts(policy, code) for code in codes):
+    if ended or all(code is not None and not should_restart(policy, code) for code in codes):
         return "Succeeded" if all(code == 0 for code in codes) else "Failed"
     if policy == "Never" and any(_exit_code(container) for container in initial):
         return "Failed"
@@ -30,7 +30,7 @@ def phase(policy: str, initial: Sequence[Json], main: Sequence[Json], ended: boo
 
 
 def conditions(pod: Json, statuses: Sequence[Json], phase: str, mounted: bool) -> list[Json]:
-    """The kubelet's conditions, without their times. A None clears the field when patched."""
+    """Return the kubelet's conditions, without their times. A None clears the field when patched."""
     by_name = {container["name"]: container for container in statuses}
     initial, main = pod["spec"].get("initContainers", []), pod["spec"]["containers"]
     began = any(
@@ -49,12 +49,12 @@ def conditions(pod: Json, statuses: Sequence[Json], phase: str, mounted: bool) -
 
     finished = {"Succeeded": "PodCompleted", "Failed": "PodFailed"}.get(phase)
     containers = (
-        (finished, None) if finished else _lacking("ContainersNotReady", "containers with unready", unready)
+        (finished, None) if finished else _unmet("ContainersNotReady", "containers with unready", unready)
     )
-    gated = _lacking("ReadinessGatesNotReady", "readiness gates with unready", sorted(set(gates) - met))
+    gated = _unmet("ReadinessGatesNotReady", "readiness gates with unready", sorted(set(gates) - met))
     problems = {
         "PodReadyToStartContainers": None if mounted and not finished else (None, None),
-        "Initialized": _lacking("ContainersNotInitialized", "containers with incomplete", incomplete),
+        "Initialized": _unmet("ContainersNotInitialized", "containers with incomplete", incomplete),
         "Ready": containers or gated,
         "ContainersReady": containers,
     }
@@ -65,7 +65,7 @@ def conditions(pod: Json, statuses: Sequence[Json], phase: str, mounted: bool) -
     ]
 
 
-def dated(conditions: Sequence[Json], previous: Sequence[Json], time: str) -> list[Json]:
+def with_transition_times(conditions: Sequence[Json], previous: Sequence[Json], time: str) -> list[Json]:
     """Give each condition the time when its status last changed."""
     since = {(item["type"], item["status"]): item["lastTransitionTime"] for item in previous}
     return [
@@ -73,7 +73,7 @@ def dated(conditions: Sequence[Json], previous: Sequence[Json], time: str) -> li
     ]
 
 
-def _lacking(reason: str, what: str, names: Sequence[str]) -> tuple[str, str] | None:
+def _unmet(reason: str, what: str, names: Sequence[str]) -> tuple[str, str] | None:
     return (reason, f"{what} status: [{' '.join(names)}]") if names else None
 
 

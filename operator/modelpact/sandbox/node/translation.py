@@ -16,7 +16,7 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
 
 @dataclass(frozen=True)
 class Translation:
-    """Stands in for a container's network and mount namespaces."""
+    """Stands in for network and mount namespaces, by rewriting addresses and mount paths in text."""
 
     address: str
     mounts: Mapping[str, str]

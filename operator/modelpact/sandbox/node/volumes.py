@@ -10,6 +10,11 @@ from modelpact.kube.client import Api
 from modelpact.sandbox.node import sources
 from modelpact.sandbox.node.sources import SourceError
 
+_MISSING_KEY = {
+    "secret": "references non-existent secret key",
+    "configMap": "configmap references non-existent config key",
+}
+
 
 async def mount(api: Api, pod: Json, root: Path) -> None:
     """Set up each volume as a folder of `root`, or bring it up to date."""
@@ -23,9 +28,8 @@ async def mount(api: Api, pod: Json, root: Path) -> None:
                 _link(folder, volume[kind]["path"])
             else:
                 files: dict[str, bytes] = {}
-                for source in (
-                    volume[kind].get("sources", []) if kind == "projected" else [{kind: volume[kind]}]
-                ):
+                parts = volume[kind].get("sources", []) if kind == "projected" else [{kind: volume[kind]}]
+                for source in parts:
                     files |= await _files(api, pod, source)
                 project(folder, files)
         except (SourceError, OSError) as error:
@@ -33,7 +37,7 @@ async def mount(api: Api, pod: Json, root: Path) -> None:
 
 
 def paths(container: Json, root: Path) -> dict[str, str]:
-    """Where each of a container's mount paths is on this machine."""
+    """Map each of a container's mount paths to its folder on this machine."""
     found = {}
     for mount in container.get("volumeMounts", []):
         path = root / mount["name"] / mount.get("subPath", "")
@@ -73,7 +77,7 @@ async def _files(api: Api, pod: Json, source: Json) -> dict[str, bytes]:
         return {}  # No process would find it: clients look at a fixed path.
     if kind == "downwardAPI":
         return {item["path"]: sources.downward(pod, item).encode() for item in spec.get("items", [])}
-    if kind not in ("configMap", "secret"):
+    if kind not in _MISSING_KEY:
         raise SourceError(f"the sandbox's node has no {kind} volumes")
     name, optional = spec.get("name") or spec["secretName"], spec.get("optional", False)
     content = await sources.read(api, pod, "Secret" if kind == "secret" else "ConfigMap", name, optional)
@@ -81,12 +85,7 @@ async def _files(api: Api, pod: Json, source: Json) -> dict[str, bytes]:
         return content
     for item in spec["items"]:
         if item["key"] not in content and not optional:
-            what = (
-                "references non-existent secret"
-                if kind == "secret"
-                else "configmap references non-existent config"
-            )
-            raise SourceError(f"{what} key: {item['key']}")
+            raise SourceError(f"{_MISSING_KEY[kind]}: {item['key']}")
     return {item["path"]: content[item["key"]] for item in spec["items"] if item["key"] in content}
 
 

@@ -1,4 +1,4 @@
-"""The list of logs that a sandbox has written among the user's files, so that only those are removed."""
+"""Tracking the logs that a sandbox writes among the user's files, so that it removes only those."""
 
 import hashlib
 import itertools
@@ -10,7 +10,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Ledger:
+class OwnedLogs:
     """A file of JSON lines, each with a path under `root` and, once the sandbox has stopped, its digest."""
 
     root: Path
@@ -18,8 +18,8 @@ class Ledger:
 
     def add(self, paths: Iterable[Path]) -> None:
         """List files before they are written."""
-        with self.file.open("a") as ledger:
-            ledger.writelines(self._line(path, None) for path in paths)
+        with self.file.open("a") as listing:
+            listing.writelines(self._line(path, None) for path in paths)
 
     def reserve(self, path: Path) -> None:
         """List a file that must be written now. Another's file of that name gets a number added to it."""
@@ -31,12 +31,13 @@ class Ledger:
         self.add([path])
 
     def seal(self) -> None:
-        """Note what each file holds. One that changes after this is no longer the sandbox's."""
+        """Record each file's digest. One that changes after this is no longer the sandbox's."""
         entries = self._entries()
         lines = [self._line(path, _digest(path)) for path in entries if _is_unchanged(path, entries)]
         self.file.write_text("".join(lines))
 
     def owns(self, path: Path) -> bool:
+        """Whether the file is listed, and has not changed since the list was sealed."""
         return _is_unchanged(path, self._entries())
 
     def clear(self) -> None:

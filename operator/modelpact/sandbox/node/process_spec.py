@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from modelpact.api.schema import Json
 from modelpact.kube.client import Api
 from modelpact.sandbox.node import sources
-from modelpact.sandbox.node.machine import Image
+from modelpact.sandbox.node.context import Image
 from modelpact.sandbox.node.sources import SourceError
 from modelpact.sandbox.node.translation import Translation, expand
 
@@ -14,13 +14,15 @@ KEYED = {"configMapKeyRef": "ConfigMap", "secretKeyRef": "Secret"}
 
 
 @dataclass(frozen=True)
-class Launch:
+class ProcessSpec:
+    """A container's resolved command line and environment."""
+
     command: list[str]
     environment: dict[str, str]
 
 
-async def plan(api: Api, pod: Json, container: Json, image: Image, translate: Translation) -> Launch:
-    """Only what the spec itself says is translated, and before `$(NAME)` brings in anything else."""
+async def resolve(api: Api, pod: Json, container: Json, image: Image, translate: Translation) -> ProcessSpec:
+    """Resolve a container's spec. Only its literal text is translated, before `$(NAME)` is expanded."""
     variables = await _variables(api, pod, container, translate)
     command, args = (
         [expand(translate(word), variables) for word in container.get(field, [])]
@@ -31,7 +33,7 @@ async def plan(api: Api, pod: Json, container: Json, image: Image, translate: Tr
     if any(name.upper().endswith("_PROXY") for name in defaults):
         exempt = defaults.get("no_proxy") or defaults.get("NO_PROXY") or "localhost,127.0.0.1"
         defaults |= dict.fromkeys(("no_proxy", "NO_PROXY"), f"{exempt},{translate.address}")
-    return Launch([*(command or image.entrypoint), *args], defaults | variables)
+    return ProcessSpec([*(command or image.entrypoint), *args], defaults | variables)
 
 
 async def _variables(api: Api, pod: Json, container: Json, translate: Translation) -> dict[str, str]:

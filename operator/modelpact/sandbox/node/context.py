@@ -13,11 +13,11 @@ from pathlib import Path
 from modelpact.api.schema import Json
 from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox import host
-from modelpact.sandbox.cluster.directory import Directory
-from modelpact.sandbox.environment import SYSTEM_PATH, for_triton, network
+from modelpact.sandbox.cluster.directory import SandboxDirectory
+from modelpact.sandbox.environment import SYSTEM_PATH, network_variables, triton_variables
 from modelpact.sandbox.layout import Installation
-from modelpact.sandbox.ledger import Ledger
 from modelpact.sandbox.node import status
+from modelpact.sandbox.owned_logs import OwnedLogs
 from modelpact.sandbox.warden import Warden
 
 logger = logging.getLogger(__name__)
@@ -29,18 +29,22 @@ CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": 
 
 @dataclass(frozen=True)
 class Image:
+    """What stands in for a container image."""
+
     entrypoint: tuple[str, ...]
     environment: Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Machine:
+class NodeContext:
+    """What every pod on the node shares. `volumes` and `logs` have a folder for each pod."""
+
     api: Api
-    guard: Warden
+    reaper: Warden
     images: Mapping[str, Image]
     volumes: Path
     logs: Path
-    ledger: Ledger
+    owned_logs: OwnedLogs
 
     def image(self, reference: str) -> Image | None:
         return self.images.get(image_name(reference))
@@ -67,16 +71,17 @@ class Machine:
 
 
 def image_name(reference: str) -> str:
-    """The last part of an image's repository."""
+    """Return the last part of an image's repository."""
     return reference.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
 
-def prepare(api: Api, guard: Warden, triton: Installation, directory: Directory) -> Machine:
+def prepare_node(api: Api, reaper: Warden, triton: Installation, directory: SandboxDirectory) -> NodeContext:
+    """Make the node's folders, and the programs of its two images."""
     state = directory.state
-    if not host.plain(state):
+    if not host.is_shell_safe(state):
         # These paths end up in shell commands, the pod's own and Triton's.
         scratch = host.scratch()
-        guard.watch(scratch)
+        reaper.watch(scratch)
         (scratch / "state").symlink_to(state)
         state = scratch / "state"
     for name in ("bin", "volumes"):
@@ -89,11 +94,12 @@ def prepare(api: Api, guard: Warden, triton: Installation, directory: Directory)
     images = {
         "tritonserver": Image(
             ("/bin/sh", "-c", 'exec "$@"', "entrypoint"),
-            for_triton(os.environ, state) | {"PATH": f"{triton.bin}:{SYSTEM_PATH}"},
+            triton_variables(os.environ, state) | {"PATH": f"{triton.bin}:{SYSTEM_PATH}"},
         ),
         "modelpact": Image(
             ("modelpact",),
-            network(os.environ) | {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"},
+            network_variables(os.environ)
+            | {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"},
         ),
     }
-    return Machine(api, guard, images, state / "volumes", directory.pods, directory.ledger)
+    return NodeContext(api, reaper, images, state / "volumes", directory.pods, directory.owned_logs)
