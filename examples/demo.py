@@ -45,7 +45,7 @@ def hub_answers() -> bool:
 
 
 def generated(resource: Path, folder: Path, *, quantized: bool) -> Path:
-    """The resource, on a model of MiniLM's signature. Quantised, it has MiniLM's fault: one scale a batch."""
+    """Copy the resource onto a model of MiniLM's signature. Quantised, it has one scale a batch too."""
     node, random = helper.make_node, np.random.default_rng(0)
     nodes = [node("Gather", ["table", "input_ids"], ["embedded"])]
     if quantized:
@@ -69,14 +69,14 @@ def generated(resource: Path, folder: Path, *, quantized: bool) -> Path:
 
 
 def infer() -> list[float]:
-    """Asks a ready pod, as the Service would. The sandbox has no Service addresses."""
+    """Ask a ready pod, as the Service would. The sandbox has no Service addresses."""
     listing = subprocess.check_output(
         ["kubectl", "get", "pods", "-l", "modelpact.dev/model=minilm", "-o", "json"]
     )
     (address,) = (
         pod["status"]["podIP"]
         for pod in json.loads(listing)["items"]
-        if any((each["type"], each["status"]) == ("Ready", "True") for each in pod["status"]["conditions"])
+        if ("Ready", "True") in {(found["type"], found["status"]) for found in pod["status"]["conditions"]}
     )
     inputs = [
         {"name": name, "datatype": "INT64", "shape": [1, 4], "data": data} for name, data in REQUEST.items()

@@ -1,4 +1,4 @@
-"""`serve.py broken|mended COMMAND...` runs a command with --endpoint added, while Paddle Serving runs."""
+"""`serve.py broken|fixed COMMAND...` runs a command with --endpoint added, while Paddle Serving runs."""
 
 import subprocess
 import sys

@@ -346,7 +346,7 @@ def test_the_reported_client_of_a_bert_on_modelmesh_is_caught_and_the_mended_one
 
     reported = apply("modelmesh.yaml")
     refused = team.wait("Stalled", reason="WrongContentsField", name="bert")
-    mended = apply("mended.yaml")
+    mended = apply("fixed.yaml")
     ready = team.wait("Ready", name="bert")
 
     assert refused["status"]["violations"][0]["expected"] == "int64_contents"

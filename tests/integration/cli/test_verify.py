@@ -37,7 +37,7 @@ def echo(name, tensors, **spec):
 def triton(tmp_path_factory):
     folder = tmp_path_factory.mktemp("served")
     source = models.python_model(
-        folder / "echo/model.py", "return {name + '!': each for name, each in inputs.items()}"
+        folder / "echo/model.py", "return {name + '!': array for name, array in inputs.items()}"
     )
     streaming = STREAMING.replace("RESPONSES", "[x, x * 2]")
     served = [
@@ -81,7 +81,7 @@ def test_the_printed_client_runs_in_every_encoding_whatever_the_names_hold(trito
     assert lines[0].split()[:7] == [*f"{HOSTILE}!".split(), "int64", "[1,", "2]", "[["]
     assert str(2**40) in lines[0]
     assert lines[1] == "flag! bool [1, 2] [[ True False]]"
-    assert lines[2] in (f"text! object [1, 1] [[{each!r}]]" for each in ("naïve", "naïve".encode()))
+    assert lines[2] in (f"text! object [1, 1] [[{word!r}]]" for word in ("naïve", "naïve".encode()))
 
 
 def test_a_client_for_half_precision_is_raw_or_refused(triton):

@@ -38,7 +38,7 @@ def run(*arguments, input=RESOURCE):
 
 
 def violations(result):
-    return [each for line in result.stdout.splitlines() for each in json.loads(line)["violations"]]
+    return [found for line in result.stdout.splitlines() for found in json.loads(line)["violations"]]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def violations(result):
         ("  batching:", "  triton: {}\n  pool: {name: a}\n  batching:", 4, "at most one of"),
     ],
 )
-def test_a_slip_in_a_spec_is_one_violation_with_its_line_and_a_way_out(old, new, line, words):
+def test_a_mistake_in_a_spec_is_one_violation_with_its_line_and_a_fix(old, new, line, words):
     result = run("lint", "-", "-o", "json", input=RESOURCE.replace(old, new))
 
     (violation,) = violations(result)
@@ -83,7 +83,7 @@ def test_lint_gives_a_line_for_each_resource_and_passes_over_other_kinds():
     result = run("lint", "-", "-o", "json", input=documents)
 
     reports = [json.loads(line) for line in result.stdout.splitlines()]
-    assert (result.exit_code, [(each["name"], each["verdict"]) for each in reports]) == (
+    assert (result.exit_code, [(report["name"], report["verdict"]) for report in reports]) == (
         0,
         [("linear", "Pass"), ("listed", "Pass")],
     )
@@ -146,7 +146,7 @@ def test_junit_has_a_failure_for_a_violation_and_stays_xml_whatever_a_name_holds
 
 def test_render_prints_the_children_or_the_config():
     manifests = list(yaml.safe_load_all(run("render", "-").stdout))
-    assert {"ConfigMap", "Service", "Deployment"} <= {each["kind"] for each in manifests}
+    assert {"ConfigMap", "Service", "Deployment"} <= {manifest["kind"] for manifest in manifests}
 
     config = parse_config(run("render", "-", "--config").stdout)
     assert (config.backend, config.max_batch_size, list(config.input[0].dims)) == ("onnxruntime", 8, [4])
@@ -161,7 +161,7 @@ def test_diff_fails_on_a_break_passes_a_widening_and_does_not_guess(tmp_path):
 
     def diff(new, *options):
         result = run("diff", tmp_path / "old.yaml", "-", "-o", "json", *options, input=new)
-        return result.exit_code, [each["code"] for each in violations(result)]
+        return result.exit_code, [violation["code"] for violation in violations(result)]
 
     inferred = RESOURCE[: RESOURCE.index("  contract:")]
     assert diff(RESOURCE.replace("Size: 8", "Size: 16")) == (0, [])
@@ -193,7 +193,7 @@ def test_explain_knows_every_code_in_any_case_and_reads_an_error_from_standard_i
         (f"{{pod: {{sharedMemory: {'9' * 400}Gi}}}}", "a quantity such as"),
     ],
 )
-def test_a_slip_in_the_pod_settings_has_a_way_out_too(settings, words):
+def test_a_mistake_in_the_pod_settings_has_a_fix_too(settings, words):
     result = run("lint", "-", "-o", "json", input=f"{RESOURCE}  triton: {settings}\n")
 
     (violation,) = violations(result)

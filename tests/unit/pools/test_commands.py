@@ -1,3 +1,4 @@
+import cProfile
 import json
 
 import pytest
@@ -24,7 +25,9 @@ def run(command, *documents):
 
 
 def fields(result):
-    return [[each["field"] for each in json.loads(line)["violations"]] for line in result.stdout.splitlines()]
+    return [
+        [found["field"] for found in json.loads(line)["violations"]] for line in result.stdout.splitlines()
+    ]
 
 
 POOL = document("ModelPool", "shared", replicas=2, secretRefs=[{"name": "s3"}])
@@ -51,7 +54,7 @@ def test_lint_holds_members_to_the_pool_beside_them(second, faults):
 
 def test_lint_does_not_pass_a_member_against_a_pool_that_it_has_not_seen():
     checks = json.loads(run("lint -o json", member()).stdout)["checks"]
-    assert [each["result"] for each in checks if each["name"] == "Pool"] == ["Skipped"]
+    assert [check["result"] for check in checks if check["name"] == "Pool"] == ["Skipped"]
 
 
 def test_what_cannot_share_a_triton_is_refused_before_the_cluster(tmp_path):
@@ -63,7 +66,7 @@ def test_what_cannot_share_a_triton_is_refused_before_the_cluster(tmp_path):
 
 def test_render_gives_a_pool_its_pods_and_a_member_only_its_record_and_services():
     manifests = list(yaml.safe_load_all(run("render", POOL, member()).stdout))
-    assert [each["kind"] for each in manifests] == [
+    assert [manifest["kind"] for manifest in manifests] == [
         "Pod",
         "Pod",
         "PodDisruptionBudget",
@@ -71,7 +74,7 @@ def test_render_gives_a_pool_its_pods_and_a_member_only_its_record_and_services(
         "Service",
         "Service",
     ]
-    assert [each["spec"]["selector"] for each in manifests[-2:]] == [
+    assert [service["spec"]["selector"] for service in manifests[-2:]] == [
         {"serves.modelpact.dev/model": "shared"}
     ] * 2
 
@@ -90,3 +93,21 @@ def test_a_python_model_that_calls_another_by_name_cannot_be_a_member(tmp_path):
         (tmp_path / name / "config.pbtxt").write_text('backend: "python"')
     result = run(f"lint --model {tmp_path}", member())
     assert (result.exit_code, "calls inner by name" in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("served_as", ["{name}", "same"])
+def test_the_work_of_lint_grows_in_step_with_the_number_of_members(served_as):
+    def calls(count):
+        names = [f"m{number:03}" for number in range(count)]
+        members = [member(name, {"name": served_as.format(name=name)}) for name in names]
+        config_maps = [{"kind": "ConfigMap", "metadata": {"name": name}} for name in names]
+        text = json.dumps({"kind": "List", "items": [*members, *config_maps, POOL]})
+        with cProfile.Profile() as profile:
+            result = CliRunner().invoke(app, ["lint", "-o", "json", "-"], input=text)
+        assert len(result.stdout.splitlines()) == count + 1
+        return sum(function.callcount for function in profile.getstats())
+
+    calls(2)  # Imports and schemas are built once.
+    few, more, most = map(calls, (20, 40, 60))
+
+    assert most - more <= 1.01 * (more - few)

@@ -17,6 +17,7 @@ logger = logging.getLogger(__name__)
 # How often a program may exit before the sandbox is ready.
 ATTEMPTS = 2
 START_SECONDS = 120
+Env = Mapping[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,10 @@ class Daemons:
     reaper: Warden
     tasks: asyncio.TaskGroup
 
-    def start(
-        self, name: str, command: Sequence[str], env: Mapping[str, str] | None = None, *sockets: str
-    ) -> None:
+    def start(self, name: str, command: Sequence[str], env: Env = None, sockets: Sequence[str] = ()) -> None:
         """Keep a program running. `sockets` are files that a killed run leaves in the next one's way."""
         self.directory.log(name).write_bytes(b"")
-        self.tasks.create_task(self._keep_running(name, command, env or {}, sockets))
+        self.tasks.create_task(self._keep_running(name, command, env, sockets))
 
     async def wait_until_ready(self, name: str, readiness: Awaitable[None]) -> None:
         """Await `readiness`. If it takes too long, raise SandboxError with the end of that program's log."""
@@ -47,16 +46,14 @@ class Daemons:
         return SandboxError(f"{name} {what}. The end of {log}:\n{ending}")
 
     async def _keep_running(
-        self, name: str, command: Sequence[str], environment: Mapping[str, str], sockets: Sequence[str]
+        self, name: str, command: Sequence[str], env: Env, sockets: Sequence[str]
     ) -> None:
         folder, log = self.directory.state, self.directory.log(name)
         for attempt in itertools.count(1):
             for socket in sockets:
                 (folder / socket).unlink(missing_ok=True)
             try:
-                async with processes.run_in_session(
-                    self.reaper, command, environment, folder, log
-                ) as process:
+                async with processes.run_in_session(self.reaper, command, env or {}, folder, log) as process:
                     status = await process.wait()
             except OSError as error:
                 raise SandboxError(f"cannot start {name}: {error}") from error

@@ -46,7 +46,7 @@ async def _run_sandbox(
 
 
 async def _start_cluster(plane: controlplane.ControlPlane, api: Api, daemons: Daemons) -> None:
-    daemons.start("etcd", plane.etcd(), None, *controlplane.ETCD_SOCKETS)
+    daemons.start("etcd", plane.etcd(), sockets=controlplane.ETCD_SOCKETS)
     daemons.start("kube-apiserver", plane.api_server())
     await daemons.wait_until_ready("kube-apiserver", bootstrap.until(api, "/readyz"))
     daemons.start("kube-scheduler", plane.scheduler())

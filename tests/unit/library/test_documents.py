@@ -103,3 +103,9 @@ def test_any_text_is_read_or_refused_with_a_reason(text):
     except UnreadableError as error:
         reason = str(error)
         assert reason
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16-le", "utf-32"])
+def test_a_file_in_another_encoding_gets_the_one_message(encoding):
+    with pytest.raises(UnreadableError, match="save it as UTF-8"):
+        read("a: café".encode(encoding))
