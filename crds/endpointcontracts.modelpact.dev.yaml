@@ -55,7 +55,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: What is asked for.
+            description: The desired state.
             required:
             - endpoint
             type: object
@@ -756,13 +756,13 @@ spec:
                 default: false
                 type: boolean
           status:
-            description: What was found.
+            description: The observed state.
             default:
               observedGeneration: -1
             type: object
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation that this status describes.
                 default: -1
                 type: integer
               conditions:
@@ -802,7 +802,7 @@ spec:
                       maxLength: 1024
                       type: string
                     observedGeneration:
-                      description: The generation that it speaks of.
+                      description: The generation that it describes.
                       type: integer
                     lastTransitionTime:
                       description: When its status last changed.

@@ -74,7 +74,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: What is asked for.
+            description: The desired state.
             required:
             - model
             type: object
@@ -1629,13 +1629,13 @@ spec:
                     nullable: true
                 nullable: true
           status:
-            description: What was found.
+            description: The observed state.
             default:
               observedGeneration: -1
             type: object
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation that this status describes.
                 default: -1
                 type: integer
               conditions:
@@ -1675,7 +1675,7 @@ spec:
                       maxLength: 1024
                       type: string
                     observedGeneration:
-                      description: The generation that it speaks of.
+                      description: The generation that it describes.
                       type: integer
                     lastTransitionTime:
                       description: When its status last changed.

@@ -73,7 +73,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: What is asked for.
+            description: The desired state.
             type: object
             x-kubernetes-validations:
             - fieldPath: .maxConnectionAge
@@ -644,13 +644,13 @@ spec:
                     - message: must be a duration such as 500us, 5ms, 30s or 10m
                       rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
           status:
-            description: What was found.
+            description: The observed state.
             default:
               observedGeneration: -1
             type: object
             properties:
               observedGeneration:
-                description: The generation that this status speaks of.
+                description: The generation that this status describes.
                 default: -1
                 type: integer
               conditions:
@@ -690,7 +690,7 @@ spec:
                       maxLength: 1024
                       type: string
                     observedGeneration:
-                      description: The generation that it speaks of.
+                      description: The generation that it describes.
                       type: integer
                     lastTransitionTime:
                       description: When its status last changed.

@@ -74,7 +74,7 @@
             metadata:
               type: object
             spec:
-              description: What is asked for.
+              description: The desired state.
               required:
               - model
               type: object
@@ -1632,13 +1632,13 @@
                       nullable: true
                   nullable: true
             status:
-              description: What was found.
+              description: The observed state.
               default:
                 observedGeneration: -1
               type: object
               properties:
                 observedGeneration:
-                  description: The generation that this status speaks of.
+                  description: The generation that this status describes.
                   default: -1
                   type: integer
                 conditions:
@@ -1678,7 +1678,7 @@
                         maxLength: 1024
                         type: string
                       observedGeneration:
-                        description: The generation that it speaks of.
+                        description: The generation that it describes.
                         type: integer
                       lastTransitionTime:
                         description: When its status last changed.
@@ -1960,7 +1960,7 @@
             metadata:
               type: object
             spec:
-              description: What is asked for.
+              description: The desired state.
               type: object
               x-kubernetes-validations:
               - fieldPath: .maxConnectionAge
@@ -2531,13 +2531,13 @@
                       - message: must be a duration such as 500us, 5ms, 30s or 10m
                         rule: self.matches(r'^((([0-9]+(?:\.[0-9]+)?)(ns|us|µs|ms|s|m|h))+)$')
             status:
-              description: What was found.
+              description: The observed state.
               default:
                 observedGeneration: -1
               type: object
               properties:
                 observedGeneration:
-                  description: The generation that this status speaks of.
+                  description: The generation that this status describes.
                   default: -1
                   type: integer
                 conditions:
@@ -2577,7 +2577,7 @@
                         maxLength: 1024
                         type: string
                       observedGeneration:
-                        description: The generation that it speaks of.
+                        description: The generation that it describes.
                         type: integer
                       lastTransitionTime:
                         description: When its status last changed.
@@ -2696,7 +2696,7 @@
             metadata:
               type: object
             spec:
-              description: What is asked for.
+              description: The desired state.
               required:
               - endpoint
               type: object
@@ -3399,13 +3399,13 @@
                   default: false
                   type: boolean
             status:
-              description: What was found.
+              description: The observed state.
               default:
                 observedGeneration: -1
               type: object
               properties:
                 observedGeneration:
-                  description: The generation that this status speaks of.
+                  description: The generation that this status describes.
                   default: -1
                   type: integer
                 conditions:
@@ -3445,7 +3445,7 @@
                         maxLength: 1024
                         type: string
                       observedGeneration:
-                        description: The generation that it speaks of.
+                        description: The generation that it describes.
                         type: integer
                       lastTransitionTime:
                         description: When its status last changed.

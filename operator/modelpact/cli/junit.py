@@ -48,6 +48,5 @@ def _suite(result: NamedReport) -> Element:
 
 def _line(result: NamedReport, violation: Violation) -> str:
     place = f"{location}: " if (location := result.locate(violation)) else ""
-    return printable(
-        f"{place}{violation.severity} {violation.code}: {violation.message}. Fix: {violation.fix}"
-    )
+    text = f"{violation.severity} {violation.code}: {violation.message}. Fix: {violation.fix}"
+    return printable(place + text)

@@ -79,10 +79,8 @@ def as_text(result: NamedReport, verbose: bool = False) -> str:
     """Format a result for a person to read."""
     report = result.report
     verdict = typer.style(report.verdict, fg=_VERDICTS[report.verdict], bold=True)
-    lines = [
-        f"{typer.style(printable(result.name), bold=True)}: {verdict}",
-        *check_lines(report.checks, verbose),
-    ]
+    title = f"{typer.style(printable(result.name), bold=True)}: {verdict}"
+    lines = [title, *check_lines(report.checks, verbose)]
     for violation in report.violations:
         lines += ["", *violation_lines(violation, result.locate(violation))]
     return "\n".join(lines)

@@ -104,9 +104,8 @@ def _node(event: Any, events: Iterator[Any], anchors: dict[str, YamlNode], depth
         node = anchors[event.anchor]
     elif isinstance(event, yaml.ScalarEvent):
         plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
-        node = YamlNode(
-            _scalar(event.value, line) if plain else event.value, line, is_empty=plain and not event.value
-        )
+        value = _scalar(event.value, line) if plain else event.value
+        node = YamlNode(value, line, is_empty=plain and not event.value)
     elif depth < MAX_DEPTH:
         node = _collection(event, events, anchors, depth)
     else:
@@ -181,9 +180,8 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_str(self, data: str) -> yaml.ScalarNode:
-        ambiguous = data in _WORDS or any(
-            kind.fullmatch(data.replace("_", "")) for kind in (_INTEGER, _FLOAT)
-        )
+        digits = data.replace("_", "")
+        ambiguous = data in _WORDS or _INTEGER.fullmatch(digits) or _FLOAT.fullmatch(digits)
         # YAML has other line breaks too, which only an escape keeps as they are.
         style = "|" if "\n" in data else None
         if ambiguous or any(separator in data for separator in "\x85\u2028\u2029"):

@@ -43,7 +43,7 @@ class EndpointOptions:
         resource = manifest.deployment()
         declared = manifest.endpoint.endpoint if manifest.endpoint else Endpoint.model_construct()
         url, model_name = split_model_route(self.url or "", self.model_name)
-        if not (url := url or declared.url):
+        if not (url := url or declared.url or ""):
             if manifest.endpoint:
                 fix = "forward its port, and give --endpoint URL"
                 raise ModelpactError(f"the server of {manifest.name} is in a cluster: {fix}")

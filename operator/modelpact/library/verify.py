@@ -70,16 +70,15 @@ def _verify(
         except Outage as error:
             return cut_short([review, Finding.inconclusive(ARTIFACT, str(error))], spec.verification)
         files, gpu = SampleFiles(beside, manifest.config_map_samples()), _needs_gpu(spec, is_local=not server)
-        run = _Run(
-            manifest, VerificationInput(resource, inspection, files, gpu, quotes_samples=True), progress
-        )
+        case = VerificationInput(resource, inspection, files, gpu, quotes_samples=True)
+        run = _Run(manifest, case, progress)
         try:
             if server:
                 return run_blocking(run.on_server(server, options.depth(manifest)))
             assert inspection
             return run.on_local_triton(inspection, scratch / "repository")
         except (CannotCheckError, SandboxError) as error:
-            findings = [*static_checks(run.case, inspection), Finding.inconclusive(LOAD, str(error))]
+            findings = [*static_checks(case, inspection), Finding.inconclusive(LOAD, str(error))]
             return cut_short(findings, spec.verification)
 
 
@@ -124,10 +123,8 @@ class _Run:
                 crash = f"Triton stopped twice during the {self.check} check: {error}"
         code = codes.LOAD_FAILED if self.check == LOAD else codes.INFERENCE_FAILED
         fix = "fix what crashes the server, or narrow the contract to what the model can take"
-        findings = [
-            *static_checks(self.case, inspection),
-            Finding.failed(self.check, code.at(crash, fix=fix)),
-        ]
+        crashed = Finding.failed(self.check, code.at(crash, fix=fix))
+        findings = [*static_checks(self.case, inspection), crashed]
         report = cut_short(findings, self.case.resource.spec.verification)
         return verification.naming_passed_over(report, inspection)
 
@@ -153,7 +150,7 @@ class _Run:
         server = await stack.enter_async_context(connect(*urls, model=resource.model_name))
         # In a pod the model's files are read-only. Here they may be the user's own.
         loader = Loader(
-            control, repository, urls, adapted=lambda model: with_copies_for_python(on_cpu(model))
+            control, repository, urls, adapted=lambda files: with_copies_for_python(on_cpu(files))
         )
         return loader.with_twin(server, await loader.load(inspection))
 

@@ -101,12 +101,9 @@ def local_triton(
         reaper.watch(process.pid)
         cleanup.callback(process.wait)
 
+        hosts = {service: f"{address}:{port}" for service, port in ports.items()}
         triton = LocalTriton(
-            grpc=f"{address}:{ports['grpc']}",
-            http=f"http://{address}:{ports['http']}",
-            metrics=f"http://{address}:{ports['metrics']}",
-            log=log,
-            process=process,
+            hosts["grpc"], f"http://{hosts['http']}", f"http://{hosts['metrics']}", log, process
         )
         _await_start(triton)
         try:

@@ -39,10 +39,8 @@ def explain(
         hint = f"did you mean {meant}?" if meant else "`modelpact explain` lists them"
         fail(f"{question[:64] or 'an empty text'} is not a violation code: {hint}")
     else:
-        fail(
-            "this error is not one that modelpact knows; `modelpact verify` may find its cause",
-            Exit.UNCHECKED,
-        )
+        why = "this error is not one that modelpact knows; `modelpact verify` may find its cause"
+        fail(why, Exit.UNCHECKED)
 
 
 def _description(code: Code) -> str:

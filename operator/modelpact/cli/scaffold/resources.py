@@ -23,6 +23,7 @@ from modelpact.render.extras import extra_config
 from modelpact.render.outline import outline, resource_name
 
 _TENSOR = "NAME:DTYPE:SHAPE"
+_LOCAL_NOTE = "Replace this with an address that the cluster can reach: s3://, hf:// or https://."
 _CREDENTIALS_NOTE = (
     "The address held credentials, which are left out. Put them in a Secret, and name it in `secretRef`"
 )
@@ -53,9 +54,7 @@ def scaffold(
     elif not uri:
         uri = address_of(source, draft.levels_up + (is_config(source) and "://" in source))
         if uri.startswith("file://"):
-            notes["uri"] = (
-                "Replace this with an address that the cluster can reach: s3://, hf:// or https://."
-            )
+            notes["uri"] = _LOCAL_NOTE
     if without_credentials(given_address) != given_address:
         uri, notes["uri"] = without_credentials(uri), f"{notes.get('uri', '')} {_CREDENTIALS_NOTE}.".strip()
     served_name = {"name": model_name} if model_name not in (None, name) else {}

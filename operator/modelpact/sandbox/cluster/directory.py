@@ -79,9 +79,8 @@ def _is_sandbox_kubeconfig(path: Path) -> bool:
     try:
         config = yaml.safe_load(path.read_bytes())
         [cluster], [user] = config["clusters"], config["users"]
-        authority = ssl.PEM_cert_to_DER_cert(
-            b64decode(cluster["cluster"]["certificate-authority-data"]).decode()
-        )
+        pem = b64decode(cluster["cluster"]["certificate-authority-data"]).decode()
+        authority = ssl.PEM_cert_to_DER_cert(pem)
         return not path.is_symlink() and user["name"] == "sandbox" and AUTHORITY.encode() in authority
     except (OSError, ValueError, LookupError, TypeError, yaml.YAMLError):
         return False
@@ -100,6 +99,5 @@ def _looks_like_a_log(path: Path) -> bool:
 
 
 def _name_taken_error(path: Path) -> SandboxError:
-    return SandboxError(
-        f"{path} exists and is not a sandbox's. Move it, or choose another folder with --dir."
-    )
+    fix = "Move it, or choose another folder with --dir."
+    return SandboxError(f"{path} exists and is not a sandbox's. {fix}")

@@ -91,15 +91,10 @@ def prepare_node(api: Api, reaper: Warden, triton: Installation, directory: Sand
         (state / "bin" / name).write_text(f'#!/bin/sh\nexec {command} "$@"\n')
         (state / "bin" / name).chmod(0o755)
 
+    triton_env = triton_variables(os.environ, state) | {"PATH": f"{triton.bin}:{SYSTEM_PATH}"}
+    agent_env = {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"}
     images = {
-        "tritonserver": Image(
-            ("/bin/sh", "-c", 'exec "$@"', "entrypoint"),
-            triton_variables(os.environ, state) | {"PATH": f"{triton.bin}:{SYSTEM_PATH}"},
-        ),
-        "modelpact": Image(
-            ("modelpact",),
-            network_variables(os.environ)
-            | {"PATH": f"{state / 'bin'}:{SYSTEM_PATH}", "PYTHONUNBUFFERED": "1"},
-        ),
+        "tritonserver": Image(("/bin/sh", "-c", 'exec "$@"', "entrypoint"), triton_env),
+        "modelpact": Image(("modelpact",), network_variables(os.environ) | agent_env),
     }
     return NodeContext(api, reaper, images, state / "volumes", directory.pods, directory.owned_logs)

@@ -23,12 +23,11 @@ async def read(api: Api, pod: Json, kind: str, name: str, optional: bool) -> dic
         if optional:
             return {}
         raise SourceError(f'{kind.lower()} "{name}" not found') from None
-    plain, encoded = (
-        (found.get("data"), found.get("binaryData")) if kind == "ConfigMap" else ({}, found.get("data"))
-    )
-    return {key: text.encode() for key, text in (plain or {}).items()} | {
-        key: base64.b64decode(text) for key, text in (encoded or {}).items()
-    }
+    # A Secret's `data` is base64, as a ConfigMap's `binaryData` is.
+    plain = {} if kind == "Secret" else found.get("data") or {}
+    encoded = found.get("data" if kind == "Secret" else "binaryData") or {}
+    decoded = {key: base64.b64decode(text) for key, text in encoded.items()}
+    return {key: text.encode() for key, text in plain.items()} | decoded
 
 
 def downward(pod: Json, source: Json, container: str = "") -> str:
@@ -39,9 +38,8 @@ def downward(pod: Json, source: Json, container: str = "") -> str:
         raise SourceError(f"the sandbox's node does not support {', '.join(source)}")
     reference = source["resourceFieldRef"]
     name = reference.get("containerName") or container
-    containers = {
-        spec["name"]: spec for spec in (*pod["spec"].get("initContainers", []), *pod["spec"]["containers"])
-    }
+    specs = (*pod["spec"].get("initContainers", []), *pod["spec"]["containers"])
+    containers = {spec["name"]: spec for spec in specs}
     if name not in containers:
         raise SourceError(f"container {name} not found")
     from kubernetes.utils import parse_quantity  # It is slow to import, and few pods get here.

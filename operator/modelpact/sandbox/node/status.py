@@ -25,25 +25,18 @@ def phase(policy: str, initial: Sequence[Json], main: Sequence[Json], ended: boo
         return "Succeeded" if all(code == 0 for code in codes) else "Failed"
     if policy == "Never" and any(_exit_code(container) for container in initial):
         return "Failed"
-    never_ran = any("waiting" in container["state"] and not container["lastState"] for container in main)
-    return "Pending" if never_ran else "Running"
+    return "Pending" if any(map(_never_ran, main)) else "Running"
 
 
 def conditions(pod: Json, statuses: Sequence[Json], phase: str, mounted: bool) -> list[Json]:
     """Return the kubelet's conditions, without their times. A None clears the field when patched."""
     by_name = {container["name"]: container for container in statuses}
     initial, main = pod["spec"].get("initContainers", []), pod["spec"]["containers"]
-    began = any(
-        "waiting" not in by_name[spec["name"]]["state"] or by_name[spec["name"]]["lastState"] for spec in main
-    )
-    incomplete = [
-        spec["name"]
-        for spec in initial
-        if not began and not by_name[spec["name"]]["started" if is_sidecar(spec) else "ready"]
-    ]
-    unready = [
-        spec["name"] for spec in (*filter(is_sidecar, initial), *main) if not by_name[spec["name"]]["ready"]
-    ]
+    began = not all(_never_ran(by_name[spec["name"]]) for spec in main)
+    awaited = {spec["name"]: "started" if is_sidecar(spec) else "ready" for spec in initial}
+    incomplete = [name for name, field in awaited.items() if not began and not by_name[name][field]]
+    serving = [spec["name"] for spec in (*filter(is_sidecar, initial), *main)]
+    unready = [name for name in serving if not by_name[name]["ready"]]
     met = {item["type"] for item in pod["status"].get("conditions", []) if item["status"] == "True"}
     gates = [gate["conditionType"] for gate in pod["spec"].get("readinessGates", [])]
 
@@ -75,6 +68,10 @@ def with_transition_times(conditions: Sequence[Json], previous: Sequence[Json], 
 
 def _unmet(reason: str, what: str, names: Sequence[str]) -> tuple[str, str] | None:
     return (reason, f"{what} status: [{' '.join(names)}]") if names else None
+
+
+def _never_ran(container: Json) -> bool:
+    return "waiting" in container["state"] and not container["lastState"]
 
 
 def _exit_code(container: Json) -> int | None:

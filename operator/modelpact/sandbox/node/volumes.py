@@ -52,9 +52,8 @@ def project(folder: Path, files: Mapping[str, bytes]) -> None:
     folder.mkdir(exist_ok=True)
     data = folder / "..data"
     old = folder / data.readlink() if data.is_symlink() else None
-    if old and files == {
-        str(path.relative_to(old)): path.read_bytes() for path in old.rglob("*") if path.is_file()
-    }:
+    current = (path for path in (old.rglob("*") if old else ()) if path.is_file())
+    if old and files == {str(path.relative_to(old)): path.read_bytes() for path in current}:
         return
     new = Path(tempfile.mkdtemp(prefix="..", dir=folder))
     for name, content in files.items():
