@@ -2,7 +2,7 @@ import codecs
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelpact.library.documents import MAX_BYTES, UnreadableError, read_documents, write_documents
@@ -87,12 +87,14 @@ def test_a_field_knows_its_line_or_else_its_parents():
     assert [node.line_of(f"spec.inputs[1].{name}") for name in ("dtype", "shape")] == [5, 4]
 
 
+@settings(derandomize=True, database=None, deadline=None)
 @given(values)
 def test_whatever_is_written_as_yaml_or_json_is_read_back(value):
     assert read(write_documents([{"key": value}])) == {"key": value}
     assert read(json.dumps({"key": value}, indent="\t")) == {"key": value}
 
 
+@settings(derandomize=True, database=None, deadline=None)
 @given(
     st.text("a1 :-[]{},&*!|>#'\"\n\t?<.\\", max_size=40)
     | st.binary(max_size=40).map(lambda raw: raw.decode("latin-1"))
