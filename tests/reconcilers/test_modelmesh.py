@@ -138,7 +138,8 @@ def test_a_record_that_is_lost_with_the_operator_down_is_made_again_while_the_mo
     assert cluster.wait_for("model")["servingRevision"] == revision
 
 
-@pytest.mark.parametrize(("is_suspended", "is_restarted"), [(False, False), (False, True), (True, False)])
+@pytest.mark.parametrize("is_restarted", [False, True])
+@pytest.mark.parametrize("is_suspended", [False, True])
 def test_the_stage_of_a_deleted_resource_is_swept(cluster, is_suspended, is_restarted):
     serve(cluster, A)
     cluster.edit("model", suspend=is_suspended)
