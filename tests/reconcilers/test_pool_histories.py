@@ -116,6 +116,8 @@ class Pool:
         if cluster.state("shared", POOL)[0] == "Ready":
             assert not self._is_rolling(), cluster.describe()
             assert len(self._pods()) == self._spec("shared", POOL)["replicas"], cluster.describe()
+        else:
+            assert cluster.state("shared", POOL)[1] == "DoesNotFit", cluster.describe()
         for member in members:
             model, (state, reason) = self._spec(member)["model"], cluster.state(member)
             if state == "Ready":
