@@ -2,7 +2,7 @@
 
 from enum import Enum, auto
 
-from modelpact.agent.volume import Progress
+from modelpact.agent.volume import RevisionProgress
 from modelpact.agentapi.record import Record, State
 from modelpact.api.report import Report
 from modelpact.api.status import Result, Violation
@@ -25,7 +25,7 @@ class Action(Enum):
     WAIT = auto()
 
 
-class BlockedError(Exception):
+class RunnerBlockedError(Exception):
     """This pod cannot go on for now, and tries again. That is no verdict on the revision."""
 
     def __init__(self, *violations: Violation) -> None:
@@ -33,7 +33,7 @@ class BlockedError(Exception):
         self.violations = list(violations)
 
 
-def next_action(record: Record, progress: Progress, pod: str | None, key: str | None) -> Action:
+def next_action(record: Record, progress: RevisionProgress, pod: str | None, key: str | None) -> Action:
     """Choose the next step for a revision on Triton. `key` is that of the Triton process that runs now."""
     verified = progress.result is not None and progress.result.attempt == record.attempt
     if record.state is State.REFUSED or (record.state is State.UNDECIDED and verified):
@@ -61,7 +61,7 @@ def without_verdict(action: Action, record: Record, *, is_loadable: bool) -> Act
     return Action.MONITOR if action is Action.VERIFY else action
 
 
-def may_serve(record: Record, progress: Progress, key: str | None) -> bool:
+def may_serve(record: Record, progress: RevisionProgress, key: str | None) -> bool:
     """Whether the pod passed the gate in the Triton process that runs now, and may keep serving."""
     return key is not None and progress.checked_in == key and record.state is not State.REFUSED
 

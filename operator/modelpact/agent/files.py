@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelpact.agent.actions import BlockedError
-from modelpact.agent.volume import Progress, load_state, save_state
+from modelpact.agent.actions import RunnerBlockedError
+from modelpact.agent.volume import RevisionProgress, load_state, save_state
 from modelpact.agentapi.record import Record, SourceDigest, State
 from modelpact.agentapi.source import SourceVersion
 from modelpact.api.deployment import Model
@@ -57,7 +57,7 @@ class ModelFiles:
         """`environ` gives the storage's settings and credentials. `downloads` limits fetches at a time."""
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
-        self.progress = load_state(folder / "progress.json", Progress)
+        self.progress = load_state(folder / "progress.json", RevisionProgress)
         self.inspection: Inspection | None = None
         self._environ, self._downloads = environ, downloads or asyncio.Semaphore()
         # Each holds one entry, for the latest attempt.
@@ -77,7 +77,7 @@ class ModelFiles:
             model = record.spec.model
             listing = await listing_hash(model.uri, self._environ(model), record.required_source)
             if listing in (None, last.listing) and time.monotonic() < last.retry_at:
-                raise BlockedError(last.violation)
+                raise RunnerBlockedError(last.violation)
         try:
             async with self._downloads:
                 await self._fetch(record)
@@ -91,7 +91,7 @@ class ModelFiles:
                 }
             if violation.code == codes.ARTIFACT_DRIFT.name:
                 await self._discard("source")
-                raise BlockedError(violation) from None
+                raise RunnerBlockedError(violation) from None
             raise
         self._wrong_files = {}
 

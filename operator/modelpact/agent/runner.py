@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from modelpact import __version__
-from modelpact.agent.actions import Action, BlockedError, without_verdict
+from modelpact.agent.actions import Action, RunnerBlockedError, without_verdict
 from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles
 from modelpact.agent.records import AssignedRevision, RecordSource
@@ -30,7 +30,7 @@ BUSY_POLL, IDLE_POLL = 0.05, 0.5
 BACKOFF = Backoff(first=1, limit=300)
 
 
-class Repository(Protocol):
+class ModelRepository(Protocol):
     """Where a fetched model goes: a Triton of its own, a pool's Triton, or a stage for ModelMesh."""
 
     async def next_action(self, assigned: AssignedRevision) -> Action: ...
@@ -45,7 +45,7 @@ class ModelRunner:
 
     pod: str | None
     source: RecordSource
-    repository: Repository
+    repository: ModelRepository
     files: ModelFiles
     activity: Activity
     # Gives the key of the Triton process that runs now.
@@ -125,7 +125,7 @@ class ModelRunner:
         return action
 
     def _as_blockers(self, error: Exception) -> list[Violation]:
-        if isinstance(error, BlockedError):
+        if isinstance(error, RunnerBlockedError):
             return error.violations
         if isinstance(error, Outage | ViolationError):
             return [error.violation]

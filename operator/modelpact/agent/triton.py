@@ -8,7 +8,14 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modelpact.agent.actions import Action, BlockedError, gate_violations, may_serve, next_action, safe_checks
+from modelpact.agent.actions import (
+    Action,
+    RunnerBlockedError,
+    gate_violations,
+    may_serve,
+    next_action,
+    safe_checks,
+)
 from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles, drift_violation
 from modelpact.agent.records import AssignedRevision
@@ -140,7 +147,7 @@ class TritonRepository:
         self.files.save_result(record, conclusion)
 
     async def load_and_check(self, assigned: AssignedRevision, *, with_samples: bool = False) -> None:
-        """Load an admitted revision and pass the gate, and then the samples if asked. Raises BlockedError.
+        """Load an admitted revision and pass the gate, then the samples if asked. Raises on failure.
 
         The gate proves only that this pod holds the admitted model: the load, the device and one inference.
         """
@@ -154,7 +161,7 @@ class TritonRepository:
                     report = await recheck(inputs, loaded, safe_checks(suite, record))
                     if violations := gate_violations(record, report):
                         self.files.update(loaded_in=None)
-                        raise BlockedError(*violations)
+                        raise RunnerBlockedError(*violations)
         self.files.update(checked_in=key, guessed_in=None)
         logger.info("serving revision %s", record.revision)
 

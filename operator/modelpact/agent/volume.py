@@ -16,7 +16,7 @@ AGENT_FOLDER = ".modelpact"
 M = TypeVar("M", bound=Message)
 
 
-class Progress(Message):
+class RevisionProgress(Message):
     """How far one revision has come in this pod."""
 
     # The fetched files.

@@ -1,7 +1,7 @@
 import pytest
 
 from modelpact.agent.actions import Action, gate_violations, may_serve, next_action
-from modelpact.agent.volume import Progress
+from modelpact.agent.volume import RevisionProgress
 from modelpact.agentapi.record import MAX_REPORT, State, VerificationResult
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.report import Report
@@ -27,21 +27,24 @@ def record(state=State.UNDECIDED, known=(), **spec):
 
 def test_a_pod_that_passed_the_suite_still_waits_for_the_verdict():
     waiting = record()
-    passed = Progress(digest=DIGEST, loaded_in="key", result=record(State.ADMITTED).result)
+    passed = RevisionProgress(digest=DIGEST, loaded_in="key", result=record(State.ADMITTED).result)
     assert next_action(waiting, passed, "pod", "key") is Action.WAIT
     assert not may_serve(waiting, passed, "key")
     assert next_action(record(State.ADMITTED), passed, "pod", "key") is Action.LOAD_AND_CHECK
 
 
 def test_a_pod_serves_only_in_the_triton_process_that_it_checked():
-    admitted, checked = record(State.ADMITTED), Progress(digest=DIGEST, loaded_in="key", checked_in="key")
+    admitted, checked = (
+        record(State.ADMITTED),
+        RevisionProgress(digest=DIGEST, loaded_in="key", checked_in="key"),
+    )
     assert may_serve(admitted, checked, "key")
     assert not may_serve(admitted, checked, "next key")
     assert next_action(admitted, checked, "pod", "next key") is Action.LOAD_AND_CHECK
 
 
 def test_a_pod_with_other_bytes_than_the_admitted_ones_fetches_again():
-    other = Progress(digest="sha256:" + "1" * 64, loaded_in="key")
+    other = RevisionProgress(digest="sha256:" + "1" * 64, loaded_in="key")
     assert next_action(record(State.ADMITTED), other, "pod", "key") is Action.FETCH
 
 

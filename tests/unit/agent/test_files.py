@@ -6,7 +6,7 @@ from unittest.mock import AsyncMock
 import pytest
 
 from modelpact.agent import files as files_module
-from modelpact.agent.actions import BlockedError
+from modelpact.agent.actions import RunnerBlockedError
 from modelpact.agent.files import ModelFiles
 from modelpact.agentapi.record import State
 from modelpact.artifacts.fetching import fetch, local
@@ -49,10 +49,10 @@ async def fail_every_five_minutes(files, record, clock, hours):
     """Return the codes that the tries failed with."""
     found = set()
     for _ in range(12 * hours):
-        with pytest.raises((BlockedError, ViolationError)) as raised:
+        with pytest.raises((RunnerBlockedError, ViolationError)) as raised:
             await files.fetch(record)
         error = raised.value
-        found.add(error.violations[0].code if isinstance(error, BlockedError) else error.violation.code)
+        found.add(error.violations[0].code if isinstance(error, RunnerBlockedError) else error.violation.code)
         clock.now += 300
     return found
 

@@ -6,7 +6,7 @@ import pytest
 
 from modelpact import __version__
 from modelpact.agent import runner as runner_module
-from modelpact.agent.actions import Action, BlockedError, next_action
+from modelpact.agent.actions import Action, RunnerBlockedError, next_action
 from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles
 from modelpact.agent.records import RecordMount
@@ -115,7 +115,7 @@ async def test_a_violation_is_the_verdict_on_an_undecided_revision(pod):
     assert ([error.code for error in report.result.report.errors], report.blockers) == (["LoadFailed"], [])
 
 
-@pytest.mark.parametrize("kind", [ViolationError, BlockedError])
+@pytest.mark.parametrize("kind", [ViolationError, RunnerBlockedError])
 async def test_a_violation_only_blocks_an_admitted_revision_and_a_new_triton_ends_the_wait(pod, kind):
     pod.repository.errors = [kind(violation := codes.LOAD_FAILED.at("out of memory"))]
     pod.mount(pod.admitted)

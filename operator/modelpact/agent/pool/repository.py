@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from modelpact.agent.actions import Action, BlockedError
+from modelpact.agent.actions import Action, RunnerBlockedError
 from modelpact.agent.pool.context import PodContext
 from modelpact.agent.pool.load_lock import LoadCrash, LoadEntry
 from modelpact.agent.pool.revision import PooledRevision
@@ -128,12 +128,14 @@ class SharedRepository:
     async def _serve(self, revision: PooledRevision, assigned: AssignedRevision) -> None:
         record = assigned.record
         if revision.withdrawn and revision.withdrawn[0] == record.attempt:
-            raise BlockedError(*revision.withdrawn[1])  # Each try would put it before clients for a moment.
+            raise RunnerBlockedError(
+                *revision.withdrawn[1]
+            )  # Each try would put it before clients for a moment.
         # Storage may be slow, and no other model should wait for it.
         await revision.files.samples(record, lenient=True)
         await self._activate(revision, assigned)
         if crash := self._context.load_lock.quarantine(revision.tag, record.attempt, admitted=True):
-            raise BlockedError(_quarantine_violation(crash, admitted=True))
+            raise RunnerBlockedError(_quarantine_violation(crash, admitted=True))
 
     async def _activate(self, revision: PooledRevision, assigned: AssignedRevision) -> None:
         """Load a revision under the served name. If that fails, bring back the one that had the name."""
@@ -151,10 +153,10 @@ class SharedRepository:
             except UnreachableError:
                 raise
             except Exception as error:
-                if isinstance(error, BlockedError):
+                if isinstance(error, RunnerBlockedError):
                     # It answers wrongly. Until the old revision has loaded, clients had better get errors.
                     await self._context.unload(revision.served_name)
-                if await self._roll_back(revision) and isinstance(error, BlockedError):
+                if await self._roll_back(revision) and isinstance(error, RunnerBlockedError):
                     revision.withdrawn = record.attempt, error.violations
                 raise
             self.set_active(revision)
