@@ -8,7 +8,7 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
 from modelpact.formats.contents import read_head, reject_placeholder
 from modelpact.formats.errors import layout_error
-from modelpact.formats.folders import listing
+from modelpact.formats.folders import list_paths
 from modelpact.formats.table import FORMATS, format_by_content, format_by_name
 
 MAX_SNIFFED = 64
@@ -60,10 +60,9 @@ def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: boo
     if one_format and by_usual_name:
         paths = [path for path in paths if path.stem == "model"] or paths
     if len(paths) > 1:
-        names = listing([path.relative_to(folder).as_posix() for path in paths])
         by_name = "name it as default_model_filename in spec.model.config"
         raise layout_error(
-            f"there are {len(paths)} models at the address: {names}",
+            f"there are {len(paths)} models at the address: {list_paths(paths, folder)}",
             f"point spec.model.uri at one of them, or {by_name if one_format else 'set spec.model.format'}",
         )
     return paths[0]
@@ -71,7 +70,7 @@ def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: boo
 
 def no_model(files: list[Path], folder: Path, format: Format | None) -> ViolationError:
     """The refusal of files that hold no model. It says what they are, where that can be told."""
-    names = listing([path.relative_to(folder).as_posix() for path in files])
+    names = list_paths(files, folder)
     message = f"there is no {f'{format} model' if format else 'model of a known format'} in {names}"
     weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
     try:
@@ -87,9 +86,5 @@ def no_model(files: list[Path], folder: Path, format: Format | None) -> Violatio
         return layout_error(
             f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
         )
-    return layout_error(
-        message,
-        f"no backend of Triton's reads {weights} by itself: export the model to ONNX, or add a model.py"
-        if weights
-        else None,
-    )
+    fix = f"no backend of Triton's reads {weights} by itself: export the model to ONNX, or add a model.py"
+    return layout_error(message, fix if weights else None)

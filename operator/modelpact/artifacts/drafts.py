@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
@@ -11,7 +11,8 @@ from modelpact.api.deployment import MODEL_NAME, Format, Spec
 from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
 from modelpact.artifacts import triton_repository
-from modelpact.artifacts.layout import Layout, Wanted, locate
+from modelpact.artifacts.layout import Layout, locate
+from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import choice_of
 from modelpact.formats.errors import corrupt_error
 from modelpact.formats.folders import entries, version_of
@@ -43,17 +44,18 @@ def is_config(name: str) -> bool:
 
 def draft_files(root: Path, format: Format | None, model_name: str | None) -> Draft:
     """Raises Refusal, as inspection does."""
+    query = ModelQuery(model_name or "", bool(model_name), format, None, ModelConfig())
     inside = entries(root) if root.is_dir() else [root]
     if len(inside) == 1 and inside[0].is_file() and is_config(inside[0].name):
-        config = triton_repository.read_config(inside[0])
+        config = triton_repository.read_config(inside[0], query)
         if not config.ByteSize():
             raise corrupt_error(inside[0], "has no settings", "give the path of the model's folder")
         has_members = backend_of(config) == ENSEMBLE
         return draft_config(config, format, levels_up=root.is_file() + has_members)
     spec = Spec.model_validate(_ANYWHERE)
-    layout = locate(root, Wanted(model_name or "", bool(model_name), format, None, ModelConfig()))
+    layout = locate(root, query)
     if layout.format is Format.TRITON:
-        return _stored(root, layout, spec)
+        return _stored(root, layout, spec, query)
     format_spec = FORMATS[layout.format]
     artifact = read_model(layout.format, layout.path, spec, ModelConfig())
     fields: Json = {"model": {"format": str(layout.format)}}
@@ -69,10 +71,10 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     # One file's address brings only that file, and an ONNX model's external data.
     sources = [each for each in artifact.files.values() if isinstance(each, Path)]
     # A script by another name than model.py is taken to stand alone, whatever lies beside it.
-    alone = layout.format is Format.ONNX or (
-        format_spec.owns_folder and root.name not in format_spec.default_files
+    is_lone_script = format_spec.owns_folder and root.name not in format_spec.default_files
+    needs_folder = (
+        root.is_file() and len(sources) > 1 and not (is_lone_script or layout.format is Format.ONNX)
     )
-    needs_folder = root.is_file() and len(sources) > 1 and not alone
     notes |= _choice_note(root, layout, artifact.used_files(layout.path))
     # TensorFlow Serving does not name a model after its folder.
     version_folder = None if layout.format is Format.TENSORFLOW else layout.version.folder
@@ -95,11 +97,11 @@ def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0)
     return Draft(spec, config.name or None, levels_up, notes=notes)
 
 
-def _stored(root: Path, layout: Layout, spec: Spec) -> Draft:
+def _stored(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> Draft:
     home, version = layout.path, layout.version
-    written = triton_repository.entry_config(home, ModelConfig())
+    written = triton_repository.entry_config(home, query)
     name = home.name if layout.models else written.name or _folder_name(home, root)
-    stored = triton_repository.read(home, version, layout.models, spec, name or "model")
+    stored = triton_repository.read(home, version, layout.models, spec, replace(query, name=name or "model"))
     fields = spec_of(written, Format.TRITON)
     # The stored configs govern, so nothing of them is repeated but what clients and the scheduler must know.
     fields["model"].pop("config", None)

@@ -31,8 +31,6 @@ from modelpact.storage.tasks import in_thread
 from modelpact.storage.transfer import Progress, Transfer
 from modelpact.storage.weights import external_data, fake_weights_error, missing_weights_error
 
-__all__ = ["Fetched", "Outage", "fetch", "fetch_beside", "listing_hash", "local", "redacted", "reported"]
-
 T = TypeVar("T")
 
 # How often to start over when the source changes under a download.

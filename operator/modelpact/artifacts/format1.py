@@ -1,34 +1,54 @@
-"""Choose a model as it was chosen for records of format 1.
+"""Choose a model, and decode its configs, as was done for records of format 1.
 
 A revision that was admitted then must load the same files under the same number in every later pod, even
 where a new revision would get other files or be refused. Nothing else may use this module.
 """
 
+import codecs
+import re
 from collections.abc import Collection
 from pathlib import Path
 
 from modelpact.api.deployment import Format
 from modelpact.artifacts import candidates, triton_repository
-from modelpact.artifacts.layout import Layout, Wanted
+from modelpact.artifacts.layout import Layout
 from modelpact.artifacts.model_versions import Version
+from modelpact.artifacts.query import ModelQuery
 from modelpact.formats.folders import files_under, unwrapped, version_of
 from modelpact.formats.triton import CONFIG
 
 
-def locate(root: Path, wanted: Wanted) -> Layout:
-    format, number = wanted.format, wanted.version or 1
+def read_text(path: Path) -> str:
+    """Decode a config in any of the encodings that were accepted: UTF-8, -16 or -32, or else Windows-1252."""
+    data, encoding = path.read_bytes(), "utf-8-sig"
+    # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        encoding = "utf-32"
+    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    elif b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+    return re.sub(r"\r+\n?", "\n", text.rstrip("\x1a"))
+
+
+def locate(root: Path, query: ModelQuery) -> Layout:
+    format, number = query.format, query.version or 1
     if root.is_file():
         if root.name == CONFIG or format is Format.TRITON:
-            return _stored_layout(root.parent, root.parent, wanted)
+            return _stored_layout(root.parent, root.parent, query)
         return Layout(format or candidates.format_of(root), root.parent, root, Version(number))
     folder = unwrapped(root)
     files = list(files_under(folder).values())
     configs = [path for path in files if path.name == CONFIG]
     if format is Format.TRITON or (configs and not format):
-        return _stored_layout(folder, triton_repository.repository_of(configs, folder), wanted)
+        return _stored_layout(folder, triton_repository.repository_of(configs, folder), query)
     if len(files) == 1:
         return Layout(format or candidates.format_of(files[0]), folder, files[0], Version(number))
-    files = [path for path in files if path.name == wanted.extra.default_model_filename] or files
+    files = [path for path in files if path.name == query.extra.default_model_filename] or files
     if not (found := candidates.find_candidates(files, format)):
         raise candidates.no_model(files, folder, format)
     paths = candidates.shallowest(candidates.exports_among(found) or found)
@@ -39,11 +59,10 @@ def locate(root: Path, wanted: Wanted) -> Layout:
     return Layout(found[path], folder, path, Version(number))
 
 
-def _stored_layout(folder: Path, repository: Path, wanted: Wanted) -> Layout:
-    models, home, number = triton_repository.model_folders(repository), repository, wanted.version or 1
-    if models:
-        home = models[triton_repository.entry_of(models, wanted.name, required=wanted.name_is_stated)]
-    folders = triton_repository.allowed_versions(home, triton_repository.entry_config(home, wanted.extra))
+def _stored_layout(folder: Path, repository: Path, query: ModelQuery) -> Layout:
+    models, number = triton_repository.model_folders(repository), query.version or 1
+    home = triton_repository.entry_folder(models, query) if models else repository
+    folders = triton_repository.allowed_versions(home, triton_repository.entry_config(home, query))
     version = Version(number, folders[_folder_for(number, folders)] if folders else None)
     return Layout(Format.TRITON, folder, home, version, models)
 

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelVersionPolicy
 
 from modelpact.agentapi.record import VersionRule
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.artifacts import format1, model_versions, triton_repository
-from modelpact.artifacts.layout import Layout, Wanted, locate
+from modelpact.artifacts.layout import Layout, locate
+from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import Choice, choice_of
 from modelpact.artifacts.signatures import Agreement, agree, as_clients_see
 from modelpact.contract import catalogue as codes
@@ -28,7 +29,6 @@ from modelpact.render.pbtxt import batching_of, signature_of
 
 @dataclass(frozen=True)
 class Inspection:
-    format: Format
     findings: tuple[Finding, ...]
     # The contract, declared or inferred. None where only the load can state it.
     terms: Terms | None
@@ -36,8 +36,6 @@ class Inspection:
     served: Terms | None
     # By model name, the entry first.
     configs: Mapping[str, ModelConfig]
-    # Where the relative paths of samples start.
-    folder: Path
     signature: Signature | None
     # The repository's contents besides the configs, by relative path.
     files: Mapping[str, FileContent]
@@ -45,6 +43,15 @@ class Inspection:
     layout: Layout
     choice: Choice
     artifact: Artifact | None = None
+
+    @property
+    def format(self) -> Format:
+        return self.layout.format
+
+    @property
+    def folder(self) -> Path:
+        """Where the relative paths of samples start."""
+        return self.layout.folder
 
     @property
     def version(self) -> int:
@@ -60,33 +67,28 @@ class Inspection:
 
 def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = VersionRule.EXACT) -> Inspection:
     """`root` is a folder of fetched files, or one file. Raises ViolationError if there is nothing to load."""
-    root = root.absolute()
+    root, model, extra = root.absolute(), resource.spec.model, extra_config(resource.spec)
+    query = ModelQuery(resource.model_name, model.name is not None, model.format, model.version, extra)
     try:
-        layout = _locate(root, Wanted.of(resource.spec, resource.model_name), rule)
-        return _inspect_layout(resource, root, layout)
+        if rule is VersionRule.FORMAT_1:
+            query = replace(query, read_text=format1.read_text)
+            layout = format1.locate(root, query)
+        else:
+            layout = (_locate_either_way if rule is VersionRule.AMBIGUOUS else locate)(root, query)
+        return _inspect_layout(resource, root, layout, query)
     except OSError as error:
         name = Path(error.filename).name if error.filename else "the model"
-        raise ViolationError(
-            codes.ARTIFACT_UNAVAILABLE.at(
-                f"{name} cannot be read: {error.strerror}", fix="check the path and the files' permissions"
-            )
+        raise codes.ARTIFACT_UNAVAILABLE.error(
+            f"{name} cannot be read: {error.strerror}", fix="check the path and the files' permissions"
         ) from None
 
 
-def _locate(root: Path, wanted: Wanted, rule: VersionRule) -> Layout:
-    if rule is VersionRule.FORMAT_1:
-        return format1.locate(root, wanted)
-    if rule is VersionRule.AMBIGUOUS:
-        return _locate_either_way(root, wanted)
-    return locate(root, wanted)
-
-
-def _locate_either_way(root: Path, wanted: Wanted) -> Layout:
+def _locate_either_way(root: Path, query: ModelQuery) -> Layout:
     """The layout that both no version and version 1 lead to. Raises ViolationError if they differ."""
     layouts, refusals = [], []
     for version in (None, 1):
         try:
-            layouts.append(locate(root, replace(wanted, version=version)))
+            layouts.append(locate(root, replace(query, version=version)))
         except ViolationError as refusal:
             refusals.append(refusal)
     if not layouts:
@@ -97,18 +99,16 @@ def _locate_either_way(root: Path, wanted: Wanted) -> Layout:
     return layouts[0]
 
 
-def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout) -> Inspection:
-    """A refusal names what was passed over."""
+def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout, query: ModelQuery) -> Inspection:
+    """Read the model that was located. An error also names the files that were passed over."""
     spec, choice = resource.spec, None
     try:
         if layout.format is Format.TRITON:
-            stored = triton_repository.read(
-                layout.path, layout.version, layout.models, spec, resource.model_name
-            )
+            stored = triton_repository.read(layout.path, layout.version, layout.models, spec, query)
             choice = choice_of(root, layout.chosen, stored.used)
             return _stored_inspection(resource, layout, stored, choice)
-        artifact = read_model(layout.format, layout.path, spec, extra_config(spec))
-        named = triton_repository.companions(layout.folder, extra_config(spec)).values()
+        artifact = read_model(layout.format, layout.path, spec, query.extra)
+        named = triton_repository.companions(layout.folder, query.extra).values()
         choice = choice_of(root, layout.chosen, [*artifact.used_files(layout.path), *named])
         return _inspection(resource, layout, artifact, choice)
     except ViolationError as refusal:
@@ -140,13 +140,11 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact, c
     extra = extra_config(spec)
     signature = artifact.signature and as_clients_see(artifact.signature, extra, spec)
     if not (signature or spec.contract or artifact.stated_at_load):
-        raise ViolationError(
-            codes.INVALID_SPEC.at(
-                f"spec.contract is left out, but {layout.path.name} does not state its tensors' dtypes and "
-                f"shapes: it is {artifact.description}",
-                field="spec.contract",
-                fix="declare the model's inputs and outputs in spec.contract",
-            )
+        raise codes.INVALID_SPEC.error(
+            f"spec.contract is left out, but {layout.path.name} does not state its tensors' dtypes and "
+            f"shapes: it is {artifact.description}",
+            field="spec.contract",
+            fix="declare the model's inputs and outputs in spec.contract",
         )
     agreement = agree(spec.contract, spec.batching, signature)
     if agreement.terms and not spec.contract:
@@ -158,21 +156,19 @@ def _inspection(resource: ModelDeployment, layout: Layout, artifact: Artifact, c
     for key, value in artifact.parameters.items():
         config.parameters[key].string_value = value
 
-    files = _companions(layout, extra)
-    labels = label_files(agreement.served) if agreement.served else {}
-    files |= {filename: text.encode() for filename, text in labels.items()}
+    files = _companions(layout, extra) | label_files(agreement.served)
     files |= {f"{layout.version.number}/{path}": each for path, each in _named(artifact, config).items()}
     findings = (
-        _artifact_finding(f"{choice.chosen} is {artifact.description}", resource, layout, extra, choice),
+        _artifact_finding(
+            f"{choice.chosen} is {artifact.description}", resource, layout, extra.version_policy, choice
+        ),
         _signature_finding(agreement, artifact, choice, declared=spec.contract is not None),
     )
     return Inspection(
-        format=layout.format,
         findings=findings,
         terms=agreement.terms,
         served=agreement.served,
         configs={name: config},
-        folder=layout.folder,
         signature=signature,
         files={f"{name}/{path}": source for path, source in files.items()},
         resource=resource,
@@ -196,22 +192,19 @@ def _stored_inspection(
         configs[name] = triton_config(
             resource, agreement.served, Format.TRITON, version=layout.version.number
         )
-        labels = label_files(agreement.served) if agreement.served else {}
-        files |= {f"{name}/{filename}": text.encode() for filename, text in labels.items()}
+        files |= {f"{name}/{path}": text for path, text in label_files(agreement.served).items()}
     description = f"a Triton repository of {listing(list(configs))}" if len(configs) > 1 else "a Triton model"
     source = f", from {choice.chosen}" if choice.chosen.endswith("/") and choice.chosen != "./" else ""
-    written = triton_repository.entry_config(layout.path, extra_config(spec))
+    what = f"the files are {description}{source}"
     findings = (
-        _artifact_finding(f"the files are {description}{source}", resource, layout, written, choice),
+        _artifact_finding(what, resource, layout, stored.version_policy, choice),
         _signature_finding(agreement, None, choice, declared=spec.contract is not None),
     )
     return Inspection(
-        format=Format.TRITON,
         findings=findings,
         terms=agreement.terms,
         served=agreement.served,
         configs=configs,
-        folder=layout.folder,
         signature=signature,
         files=files,
         resource=resource,
@@ -221,15 +214,15 @@ def _stored_inspection(
 
 
 def _artifact_finding(
-    what: str, resource: ModelDeployment, layout: Layout, config: ModelConfig, choice: Choice
+    what: str, resource: ModelDeployment, layout: Layout, policy: ModelVersionPolicy, choice: Choice
 ) -> Finding:
-    """`config` has the version policy as it was written."""
+    """Say what is served and what is not. `policy` is as the user wrote it."""
     version = layout.version
     evidence = f"{what}, served as version {version.number}" if version.folder else what
     if choice.passed_over:
         evidence += f"; passed over: {choice.listed}"
     is_stated = resource.spec.model.version is not None
-    warnings = () if is_stated else model_versions.unserved_versions(version, config.version_policy)
+    warnings = () if is_stated else model_versions.unserved_versions(version, policy)
     return Finding.of(ARTIFACT, warnings, evidence)
 
 
@@ -251,23 +244,21 @@ def _named(artifact: Artifact, config: ModelConfig) -> dict[str, FileContent]:
     if not (wanted := config.default_model_filename):
         return dict(artifact.files)
     usual = next(iter(artifact.files)).split("/")[0]
-    renamed = {
-        wanted + path.removeprefix(usual): source
-        for path, source in artifact.files.items()
-        if path.split("/")[0] == usual
+    others = {path: content for path, content in artifact.files.items() if path.split("/")[0] != usual}
+    return others | {
+        wanted + path.removeprefix(usual): content
+        for path, content in artifact.files.items()
+        if path not in others
     }
-    return {path: each for path, each in artifact.files.items() if path.split("/")[0] != usual} | renamed
 
 
 def _companions(layout: Layout, extra: ModelConfig) -> dict[str, FileContent]:
     files: dict[str, FileContent] = dict(triton_repository.companions(layout.folder, extra))
     for output in extra.output:
         if output.label_filename and output.label_filename not in files:
-            raise ViolationError(
-                codes.ARTIFACT_LAYOUT.at(
-                    f"spec.model.config names the label file {output.label_filename}, which is missing",
-                    tensor=output.name,
-                    fix="put the file beside the model, or list the labels in spec.contract",
-                )
+            raise codes.ARTIFACT_LAYOUT.error(
+                f"spec.model.config names the label file {output.label_filename}, which is missing",
+                tensor=output.name,
+                fix="put the file beside the model, or list the labels in spec.contract",
             )
     return files

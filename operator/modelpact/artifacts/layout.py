@@ -4,41 +4,19 @@ import filecmp
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
 
-from tritonclient.grpc.model_config_pb2 import ModelConfig
-
-from modelpact.api.deployment import Format, Spec
+from modelpact.api.deployment import Format
 from modelpact.artifacts import candidates, model_versions, triton_repository
 from modelpact.artifacts.model_versions import Version, number_of, version_folders
+from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import choice_of
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
 from modelpact.formats.errors import layout_error
-from modelpact.formats.folders import entries, files_under, listing, unwrapped
+from modelpact.formats.folders import entries, files_under, list_paths, unwrapped
 from modelpact.formats.table import FORMATS
 from modelpact.formats.triton import CONFIG
-from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import backend_of
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What a resource says of the model to serve."""
-
-    # What clients call it.
-    name: str
-    # False if that is only the resource's name.
-    name_is_stated: bool
-    format: Format | None
-    version: int | None
-    # spec.model.config.
-    extra: ModelConfig
-
-    @classmethod
-    def of(cls, spec: Spec, name: str) -> Self:
-        model = spec.model
-        return cls(name, model.name is not None, model.format, model.version, extra_config(spec))
 
 
 @dataclass(frozen=True)
@@ -58,25 +36,23 @@ class Layout:
         return (self.format is Format.TRITON and self.version.folder) or self.path
 
 
-def locate(root: Path, wanted: Wanted) -> Layout:
+def locate(root: Path, query: ModelQuery) -> Layout:
     """Find the model under `root`, which is a folder or one file. Raises ViolationError."""
-    plain = model_versions.without_folders(wanted.version, wanted.extra)
+    plain = model_versions.without_folders(query.version, query.extra)
     if root.is_file():
         if root.name == CONFIG:
-            return _stored_layout(root.parent, root.parent, {}, wanted)
-        if wanted.format is Format.TRITON:
+            return _stored_layout(root.parent, root.parent, {}, query)
+        if query.format is Format.TRITON:
             return Layout(Format.TRITON, root.parent, root.parent, plain)
-        return Layout(wanted.format or candidates.format_of(root), root.parent, root, plain)
+        return Layout(query.format or candidates.format_of(root), root.parent, root, plain)
     folder = unwrapped(root)
     files = list(files_under(folder).values())
     if not files:
         raise layout_error("there are no files at the model's address", "point spec.model.uri at the model")
-    named = _named_folders(files, folder, wanted)
-    if wanted.format in (None, Format.TRITON) and (
-        stored := _find_stored(root, folder, files, named, wanted)
-    ):
+    named = _named_folders(files, folder, query)
+    if query.format in (None, Format.TRITON) and (stored := _find_stored(root, folder, files, named, query)):
         return stored
-    return _find_file(root, folder, files, wanted)
+    return _find_file(root, folder, files, query)
 
 
 def _under(files: list[Path], folders: list[Path]) -> list[Path]:
@@ -84,13 +60,13 @@ def _under(files: list[Path], folders: list[Path]) -> list[Path]:
     return [path for path in files if not folders or any(map(path.is_relative_to, folders))]
 
 
-def _named_folders(files: list[Path], top: Path, wanted: Wanted) -> list[Path]:
+def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path]:
     """The folders under `top` that bear the model's name and hold a model of their own."""
     parents = {top / parent for path in files for parent in path.relative_to(top).parents[:-1]}
-    named = sorted(parent for parent in parents if parent.name == wanted.name)
+    named = sorted(parent for parent in parents if parent.name == query.name)
     if not named:
         return []
-    reads_configs = wanted.format in (None, Format.TRITON)
+    reads_configs = query.format in (None, Format.TRITON)
     configs = [path for path in files if path.name == CONFIG and reads_configs]
     found = candidates.exports_among(candidates.find_candidates(files, None))
     is_repository = bool(configs) or any(_version_above(path, top, found[path]) for path in found)
@@ -104,7 +80,7 @@ def _named_folders(files: list[Path], top: Path, wanted: Wanted) -> list[Path]:
         inside = _under(files, [folder])
         own = candidates.exports_among(candidates.find_candidates(inside, None))
         # A folder of another format counts only in a repository: elsewhere it is another export.
-        usable = [path for path in own if reads_configs or own[path] is wanted.format]
+        usable = [path for path in own if reads_configs or own[path] is query.format]
         is_attempt = is_repository and (has_versions or candidates.has_weights_or_archive(inside))
         return bool(usable or _under(configs, [folder]) or is_attempt)
 
@@ -112,46 +88,41 @@ def _named_folders(files: list[Path], top: Path, wanted: Wanted) -> list[Path]:
 
 
 def _find_stored(
-    root: Path, folder: Path, files: list[Path], named: list[Path], wanted: Wanted
+    root: Path, folder: Path, files: list[Path], named: list[Path], query: ModelQuery
 ) -> Layout | None:
     """The layout of format triton, or None if the model has no config and its format is to be detected."""
     if configs := [path for path in _under(files, named) if path.name == CONFIG]:
         repository = triton_repository.repository_of(configs, folder)
-    elif named and wanted.name in triton_repository.model_folders(named[0].parent):
+    elif named and query.name in triton_repository.model_folders(named[0].parent):
         repository = named[0].parent
-    elif wanted.format is Format.TRITON:
-        return _find_unconfigured(root, folder, files, named, wanted)
+    elif query.format is Format.TRITON:
+        return _find_unconfigured(root, folder, files, named, query)
     else:
         return None
     models = triton_repository.model_folders(repository)
     homes = list(models.values()) or [repository]
-    if wanted.name not in models and all(_is_version(home, root) for home in homes):
-        return _version_as_home(folder, homes[0].parent, wanted)
-    home = (
-        models[triton_repository.entry_of(models, wanted.name, required=wanted.name_is_stated)]
-        if models
-        else homes[0]
-    )
-    return _stored_layout(folder, home, models, wanted)
+    if query.name not in models and all(_is_version(home, root) for home in homes):
+        return _version_as_home(folder, homes[0].parent, query)
+    home = triton_repository.entry_folder(models, query) if models else homes[0]
+    return _stored_layout(folder, home, models, query)
 
 
 def _find_unconfigured(
-    root: Path, folder: Path, files: list[Path], named: list[Path], wanted: Wanted
+    root: Path, folder: Path, files: list[Path], named: list[Path], query: ModelQuery
 ) -> Layout:
     """Format triton, where the model has no stored config."""
-    if not backend_of(wanted.extra) and all(map(contents.packing_of, files)):
+    if not backend_of(query.extra) and all(map(contents.packing_of, files)):
         raise candidates.no_model(files, folder, None)
     home = named[0] if named else folder
     if not version_folders(home):
         if above := _version_above(home / CONFIG, root, Format.TRITON):
-            return _version_as_home(folder, above.parent, wanted)
+            return _version_as_home(folder, above.parent, query)
         inside = [path for path in entries(home) if path.is_dir() or path.suffix != ".md"]
         if inside and all(path.is_dir() and version_folders(path) for path in inside):
             models = {path.name: path for path in inside}
-            entry = triton_repository.entry_of(models, wanted.name, required=wanted.name_is_stated)
-            return _stored_layout(folder, models[entry], models, wanted)
+            return _stored_layout(folder, triton_repository.entry_folder(models, query), models, query)
     beside = [path for path in entries(home.parent) if path.is_dir()] if named else []
-    return _stored_layout(folder, home, {path.name: path for path in beside if version_folders(path)}, wanted)
+    return _stored_layout(folder, home, {path.name: path for path in beside if version_folders(path)}, query)
 
 
 def _is_version(home: Path, root: Path) -> bool:
@@ -159,91 +130,89 @@ def _is_version(home: Path, root: Path) -> bool:
     return home != root and number_of(home) is not None and not version_folders(home)
 
 
-def _version_as_home(folder: Path, parent: Path, wanted: Wanted) -> Layout:
+def _version_as_home(folder: Path, parent: Path, query: ModelQuery) -> Layout:
     """The layout where each version folder holds the whole model, with any config."""
     version = model_versions.choose_version(
-        version_folders(parent), wanted.version, wanted.extra.version_policy
+        version_folders(parent), query.version, query.extra.version_policy
     )
     assert version.folder
     return Layout(Format.TRITON, folder, version.folder, version)
 
 
-def _stored_layout(folder: Path, home: Path, models: Mapping[str, Path], wanted: Wanted) -> Layout:
-    version = model_versions.without_folders(wanted.version, wanted.extra)
+def _stored_layout(folder: Path, home: Path, models: Mapping[str, Path], query: ModelQuery) -> Layout:
+    version = model_versions.without_folders(query.version, query.extra)
     if folders := version_folders(home):
-        policy = triton_repository.entry_config(home, wanted.extra).version_policy
-        version = model_versions.choose_version(folders, wanted.version, policy)
+        policy = triton_repository.entry_config(home, query).version_policy
+        version = model_versions.choose_version(folders, query.version, policy)
     return Layout(Format.TRITON, folder, home, version, models)
 
 
-def _find_file(root: Path, folder: Path, files: list[Path], wanted: Wanted) -> Layout:
+def _find_file(root: Path, folder: Path, files: list[Path], query: ModelQuery) -> Layout:
     """Choose the model's folder, then its version, then the file in that version."""
-    found = _models_in(files, folder, wanted)
-    home = _model_folder(found, root, wanted)
+    found = _models_in(files, folder, query)
+    home = _model_folder(found, root, query)
     if home is None:
-        path = _choose_file(found, folder, wanted)
+        path = _choose_file(found, folder, query)
         beside = _versions_beside([path], found, root)
         _require_no_other_version_1(path, beside, root)
         stored = tuple(sorted({int(above.name) for above in beside.values()}))
-        plain = model_versions.without_folders(wanted.version, wanted.extra)
+        plain = model_versions.without_folders(query.version, query.extra)
         return Layout(found[path], folder, path, replace(plain, stored=stored))
     folders = version_folders(home, padded=any(FORMATS[format].padded_versions for format in found.values()))
-    version = model_versions.choose_version(folders, wanted.version, wanted.extra.version_policy)
+    version = model_versions.choose_version(folders, query.version, query.extra.version_policy)
     assert version.folder
     try:
-        found = _models_in(_under(files, [version.folder]), folder, wanted)
-        path = _choose_file(found, folder, wanted)
+        found = _models_in(_under(files, [version.folder]), folder, query)
+        path = _choose_file(found, folder, query)
     except ViolationError as refusal:
-        choice = choice_of(root, version.folder)
-        violation = choice.added_to(refusal.violation)
+        violation = choice_of(root, version.folder).added_to(refusal.violation)
         if len(folders) > 1:
-            violation = violation.replace(
-                fix=f"{violation.fix}; or set {model_versions.FIELD} to another folder"
-            )
+            fix = f"{violation.fix}; or set {model_versions.FIELD} to another folder"
+            violation = violation.replace(fix=fix)
         raise ViolationError(violation) from None
     return Layout(found[path], folder, path, version)
 
 
-def _models_in(files: list[Path], folder: Path, wanted: Wanted) -> dict[Path, Format]:
+def _models_in(files: list[Path], folder: Path, query: ModelQuery) -> dict[Path, Format]:
     """The files that could be the model that is asked for. Raises ViolationError if there are none."""
-    files = _under(files, _named_folders(files, folder, wanted))
+    files = _under(files, _named_folders(files, folder, query))
     if len(files) == 1:
-        return {files[0]: wanted.format or candidates.format_of(files[0])}
-    files = [path for path in files if _has_wanted_filename(path, folder, wanted)] or files
-    found = candidates.find_candidates(files, wanted.format)
+        return {files[0]: query.format or candidates.format_of(files[0])}
+    files = [path for path in files if _has_wanted_filename(path, folder, query)] or files
+    found = candidates.find_candidates(files, query.format)
     if not found:
-        raise candidates.no_model(files, folder, wanted.format)
+        raise candidates.no_model(files, folder, query.format)
     return (len(found) > 1 and candidates.exports_among(found)) or found
 
 
-def _has_wanted_filename(path: Path, folder: Path, wanted: Wanted) -> bool:
+def _has_wanted_filename(path: Path, folder: Path, query: ModelQuery) -> bool:
     """default_model_filename may be a file's name, a path, or a folder such as a SavedModel's."""
-    return f"/{wanted.extra.default_model_filename}/" in f"/{path.relative_to(folder).as_posix()}/"
+    return f"/{query.extra.default_model_filename}/" in f"/{path.relative_to(folder).as_posix()}/"
 
 
-def _choose_file(found: Mapping[Path, Format], folder: Path, wanted: Wanted) -> Path:
+def _choose_file(found: Mapping[Path, Format], folder: Path, query: ModelQuery) -> Path:
     nearest = {path: found[path] for path in candidates.shallowest(found)}
     # Where the config names a file that is not there, the file called `model` is not the one asked for.
-    unmatched = bool(wanted.extra.default_model_filename) and not any(
-        _has_wanted_filename(path, folder, wanted) for path in nearest
+    unmatched = bool(query.extra.default_model_filename) and not any(
+        _has_wanted_filename(path, folder, query) for path in nearest
     )
     return candidates.only_model(nearest, folder, by_usual_name=not unmatched)
 
 
-def _model_folder(found: Mapping[Path, Format], root: Path, wanted: Wanted) -> Path | None:
+def _model_folder(found: Mapping[Path, Format], root: Path, query: ModelQuery) -> Path | None:
     """The folder that holds the model's version folders, or None if the model is in none of them."""
     homes = {path: above.parent for path in found if (above := _version_above(path, root, found[path]))}
     nearest = candidates.shallowest(found)
     leading = candidates.shallowest({homes[path] for path in nearest if path in homes})
     if not leading:
         beside = _versions_beside(nearest, found, root)
-        return next(iter(beside.values())).parent if beside and wanted.version is not None else None
+        return next(iter(beside.values())).parent if beside and query.version is not None else None
     parents = {home.parent for home in leading}
     models = sorted({home for home in homes.values() if home.parent in parents})
     if len(models) > 1:
-        names = listing([home.relative_to(root).as_posix() for home in models])
+        names = list_paths(models, root)
         raise layout_error(
-            f"there are {len(models)} models at the address: {names}; the resource asks for {wanted.name}",
+            f"there are {len(models)} models at the address: {names}; the resource asks for {query.name}",
             "point spec.model.uri at one of them, or set spec.model.name to its folder's name",
         )
     return models[0]

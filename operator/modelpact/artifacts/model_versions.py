@@ -133,4 +133,4 @@ def _lookalikes(folders: Mapping[int, Path]) -> str:
 
 
 def _refusal(message: str, fix: str, expected: int | None = None) -> ViolationError:
-    return ViolationError(codes.ARTIFACT_LAYOUT.at(message, field=FIELD, expected=expected, fix=fix))
+    return codes.ARTIFACT_LAYOUT.error(message, field=FIELD, expected=expected, fix=fix)

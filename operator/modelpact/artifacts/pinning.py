@@ -1,16 +1,14 @@
 """`spec.model.digest`, held against the files."""
 
 from modelpact.api.deployment import Model
-from modelpact.contract.catalogue import DIGEST_MISMATCH, ViolationError
+from modelpact.contract.catalogue import DIGEST_MISMATCH
 
 
 def check_pin(model: Model, digest: str) -> None:
     if model.digest not in (None, digest):
-        raise ViolationError(
-            DIGEST_MISMATCH.at(
-                f"the files have the digest {digest}, but the resource pins {model.digest}",
-                field="spec.model.digest",
-                expected=model.digest,
-                observed=digest,
-            )
+        raise DIGEST_MISMATCH.error(
+            f"the files have the digest {digest}, but the resource pins {model.digest}",
+            field="spec.model.digest",
+            expected=model.digest,
+            observed=digest,
         )

@@ -30,21 +30,17 @@ async def sample_files(
             else:
                 raise FileNotFoundError(0, "it is not beside the model")
             if path.stat().st_size + sum(map(len, files.values())) > MAX_SAMPLE_BYTES:
-                limit = f"{MAX_SAMPLE_BYTES // 2**20} MiB"
-                raise _invalid(
-                    f"with {name}, the sample files hold more than {limit}", "use fewer or smaller ones"
-                )
+                message = f"with {name}, the sample files hold more than {MAX_SAMPLE_BYTES // 2**20} MiB"
+                raise _invalid(message, "use fewer or smaller ones")
             files[name] = path.read_bytes()
         except OSError as error:
-            raise ViolationError(
-                codes.ARTIFACT_UNAVAILABLE.at(
-                    f"the sample file {name} cannot be read: {error.strerror}",
-                    field="spec.verification.samples",
-                    fix="put it beside the model, or correct its path",
-                )
+            raise codes.ARTIFACT_UNAVAILABLE.error(
+                f"the sample file {name} cannot be read: {error.strerror}",
+                field="spec.verification.samples",
+                fix="put it beside the model, or correct its path",
             ) from error
     return files
 
 
 def _invalid(message: str, fix: str) -> ViolationError:
-    return ViolationError(codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix=fix))
+    return codes.INVALID_SPEC.error(message, field="spec.verification.samples", fix=fix)

@@ -15,7 +15,6 @@ from modelpact.artifacts.fetching import reported
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import stage
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import ViolationError
 from modelpact.storage import digests, file, schemes
 from modelpact.storage.buckets import Bucket
 from modelpact.storage.errors import AccessDeniedError, NotFoundError, SourceChangedError, StorageError
@@ -32,7 +31,7 @@ def lay_out(inspection: Inspection, repository: Path) -> Path:
     name, written = next(iter(inspection.configs.items()))
     if what := _unservable(written):
         message = f"ModelMesh cannot serve {what}"
-        raise ViolationError(codes.INVALID_SPEC.at(message, field="spec.modelMesh", fix="use spec.triton"))
+        raise codes.INVALID_SPEC.error(message, field="spec.modelMesh", fix="use spec.triton")
     config = ModelConfig()
     config.CopyFrom(written)
     # The adapter removes the name only from a config that its old parser can read.

@@ -1,26 +1,27 @@
 """A Triton model folder, or a repository of them, served by its own configs."""
 
+import copy
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelVersionPolicy
 
 from modelpact.api.deployment import Format, Spec
 from modelpact.artifacts.model_versions import Version, served_by_policy
+from modelpact.artifacts.query import ModelQuery
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
 from modelpact.formats.base import Artifact, FileContent
 from modelpact.formats.contents import read_head
 from modelpact.formats.errors import corrupt_error, layout_error
-from modelpact.formats.folders import entries, files_under, listing, version_of
+from modelpact.formats.folders import entries, files_under, list_paths, listing, version_of
 from modelpact.formats.python import MAX_SOURCE_BYTES
 from modelpact.formats.table import FORMATS, format_by_backend, format_by_default_file, read_model
 from modelpact.formats.triton import CONFIG
-from modelpact.render.extras import extra_config
 from modelpact.render.overlay import overlay
-from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, decode_text, parse_config
+from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, parse_config
 
 MAX_MODELS = 256
 # Object stores and git keep no empty folder, and Triton loads no model without a version folder.
@@ -35,6 +36,8 @@ class Stored:
     files: Mapping[str, FileContent]
     # False if the entry has no config.pbtxt, so that the resource must supply one.
     configured: bool
+    # The entry's version policy, before it was narrowed to the one version that is served.
+    version_policy: ModelVersionPolicy
     # The stored files that Triton reads, as far as that can be told.
     used: frozenset[Path]
 
@@ -47,17 +50,22 @@ class _Files:
     used: Collection[Path]
 
 
-def read_config(path: Path) -> ModelConfig:
+def read_config(path: Path, query: ModelQuery) -> ModelConfig:
     if read_head(path):
         contents.reject_stand_in(path)
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise corrupt_error(path, f"is over {MAX_CONFIG_BYTES:,} bytes long", "upload the model's own config")
+    unreadable = f"of {path.absolute().parent.name} cannot be read"
     try:
-        return parse_config(decode_text(path.read_bytes()))
-    except ViolationError as refusal:
-        why = refusal.violation.message.partition(": ")[2]
+        text = query.read_text(path)
+    except UnicodeDecodeError:
+        raise corrupt_error(path, f"{unreadable}: it is not UTF-8 text", "save the file as UTF-8") from None
+    try:
+        return parse_config(text)
+    except ViolationError as error:
+        why = error.violation.message.partition(": ")[2]
         raise corrupt_error(
-            path, f"of {path.absolute().parent.name} cannot be read: {why}", "mend the config"
+            path, f"{unreadable}: {why}", "correct the config, and save it as UTF-8"
         ) from None
 
 
@@ -83,9 +91,8 @@ def repository_of(configs: list[Path], folder: Path) -> Path:
     depth = len(configs[0].parts)
     found = sorted({path.parents[1] for path in configs if len(path.parts) == depth})
     if len(found) > 1:
-        names = listing([path.relative_to(folder).as_posix() for path in found])
         raise layout_error(
-            f"there are {len(found)} Triton repositories at the address: {names}",
+            f"there are {len(found)} Triton repositories at the address: {list_paths(found, folder)}",
             "point spec.model.uri at one of them",
         )
     return found[0]
@@ -102,33 +109,38 @@ def model_folders(folder: Path) -> dict[str, Path]:
     return models
 
 
-def entry_of(models: Mapping[str, Path], name: str, *, required: bool) -> str:
-    """The model of that name. Else the only model, or, unless the name is `required`, the only unused one."""
-    if name in models:
-        return name
-    configs = {each: _config_in(path) for each, path in models.items()}
-    used = {member for each, config in configs.items() for member in _calls(each, config, models)}
-    tops = [each for each in models if each not in used]
-    if (required and len(models) > 1) or len(tops) != 1:
+def entry_folder(models: Mapping[str, Path], query: ModelQuery) -> Path:
+    """Return the folder of the entry, which is the model that clients call.
+
+    That is the model of the query's name. Failing that it is the only model, or, unless the resource states
+    the name, the only one that no other calls.
+    """
+    if query.name in models:
+        return models[query.name]
+    configs = {name: _config_in(path, query) for name, path in models.items()}
+    called = {member for name, config in configs.items() for member in _calls(name, config, models)}
+    uncalled = [path for name, path in models.items() if name not in called]
+    if (query.name_is_stated and len(models) > 1) or len(uncalled) != 1:
         raise layout_error(
-            f"the repository holds {listing(list(models))}, but no model called {name}",
+            f"the repository holds {listing(list(models))}, but no model called {query.name}",
             "set spec.model.name to the one that clients call",
         )
-    return tops[0]
+    return uncalled[0]
 
 
-def entry_config(home: Path, extra: ModelConfig) -> ModelConfig:
-    """The config that is stored in a model's folder, with spec.model.config laid over it."""
-    config = _config_in(home)
-    overlay(config, extra)
+def entry_config(home: Path, query: ModelQuery) -> ModelConfig:
+    """Return the config that is stored in a model's folder, with spec.model.config laid over it."""
+    config = _config_in(home, query)
+    overlay(config, query.extra)
     return config
 
 
-def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, name: str) -> Stored:
-    """Serve one version of the model in `home` as `name`. The `models` that it runs are served as stored."""
-    entry = entry_config(home, extra_config(spec))
+def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, query: ModelQuery) -> Stored:
+    """Serve one version of the model in `home` under the query's name, with the `models` that it calls."""
+    name, entry = query.name, entry_config(home, query)
+    policy = copy.deepcopy(entry.version_policy)
     # Each member has a signature of its own, which the load checks.
-    bare = spec.replace(contract=None, model=spec.model.replace(config=""))
+    bare = spec.replace(contract=None)
     own = _entry_files(home, version, entry, bare)
     files = {f"{name}/{path}": source for path, source in own.staged.items()}
     used = {home / CONFIG, *own.used}
@@ -146,20 +158,20 @@ def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, n
                     "point spec.model.uri at the repository that holds the ensemble and all its members",
                 )
             if member not in configs and models[member] != home:
-                configs[member] = _member_config(models[member])
+                configs[member] = _member_config(models[member], query)
                 pending.append((member, configs[member]))
                 found = _member_files(models[member], configs[member], bare)
                 files |= {f"{member}/{path}": source for path, source in found.staged.items()}
                 used |= {models[member] / CONFIG, *found.used}
-    return Stored(configs, files, (home / CONFIG).is_file(), frozenset(used))
+    return Stored(configs, files, (home / CONFIG).is_file(), policy, frozenset(used))
 
 
-def _config_in(folder: Path) -> ModelConfig:
-    return read_config(folder / CONFIG) if (folder / CONFIG).is_file() else ModelConfig()
+def _config_in(folder: Path, query: ModelQuery) -> ModelConfig:
+    return read_config(folder / CONFIG, query) if (folder / CONFIG).is_file() else ModelConfig()
 
 
-def _member_config(folder: Path) -> ModelConfig:
-    config = _config_in(folder)
+def _member_config(folder: Path, query: ModelQuery) -> ModelConfig:
+    config = _config_in(folder, query)
     if config.name not in ("", folder.name) or not folder.name.isprintable():
         raise layout_error(
             f"the config in the folder {folder.name} names its model {config.name or 'nothing'}",

@@ -1,6 +1,7 @@
 """Every violation code. One code a cause, whichever stage finds it; a code is never renamed."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from modelpact.api.status import Severity, Stage, Violation
 
@@ -47,6 +48,10 @@ class Code:
             message=message,
             fix=fix or self.fix,
         )
+
+    def error(self, message: str, **details: Any) -> "ViolationError":
+        """Build the exception that carries a violation of this code. It takes the arguments of `at`."""
+        return ViolationError(self.at(message, **details))
 
 
 class ViolationError(Exception):

@@ -14,9 +14,9 @@ class MalformedFileError(Exception):
 
 def corrupt_error(path: Path, problem: str, fix: str = _UPLOAD_AGAIN) -> ViolationError:
     """Build an ArtifactCorrupt error. `problem` follows the file's name."""
-    return ViolationError(codes.ARTIFACT_CORRUPT.at(f"{path.name} {problem}", fix=fix))
+    return codes.ARTIFACT_CORRUPT.error(f"{path.name} {problem}", fix=fix)
 
 
 def layout_error(message: str, fix: str | None = None) -> ViolationError:
     """Build an ArtifactLayout error about the files at spec.model.uri."""
-    return ViolationError(codes.ARTIFACT_LAYOUT.at(message, field="spec.model.uri", fix=fix))
+    return codes.ARTIFACT_LAYOUT.error(message, field="spec.model.uri", fix=fix)

@@ -51,6 +51,10 @@ def listing(names: list[str]) -> str:
     return ", ".join(names[:shown]) + more
 
 
+def list_paths(paths: list[Path], top: Path) -> str:
+    return listing([path.relative_to(top).as_posix() for path in paths])
+
+
 def unwrapped(folder: Path) -> Path:
     """Enter the folders that hold nothing but one other folder."""
     for _ in range(MAX_DEPTH):

@@ -10,7 +10,6 @@ from modelpact.api.deployment import Format, Spec
 from modelpact.api.dtypes import DType
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
-from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated
 from modelpact.contract.terms import Axis
 from modelpact.formats import wire
@@ -92,13 +91,11 @@ def _check_versions(path: Path, ir: int, opsets: Mapping[str, int], release: str
         )
         export = f"export the model with {what} {greatest} or lower" if release else "export the model again"
         enough = runtimes.first_release(ir, opsets)
-        raise ViolationError(
-            codes.RUNTIME_TOO_OLD.at(
-                f"{path.name} has {what} {found}, but {reader}",
-                expected=f"{what} {greatest} or lower" if release else None,
-                observed=f"{what} {found}",
-                fix=f"{export}, or use the image of Triton {enough} or later" if enough else export,
-            )
+        raise codes.RUNTIME_TOO_OLD.error(
+            f"{path.name} has {what} {found}, but {reader}",
+            expected=f"{what} {greatest} or lower" if release else None,
+            observed=f"{what} {found}",
+            fix=f"{export}, or use the image of Triton {enough} or later" if enough else export,
         )
 
 
@@ -150,14 +147,12 @@ def _axis(dimension: Message) -> Axis:
 
 def _carried(port: _Port, side: str) -> Stated:
     if port.unsupported:
-        raise ViolationError(
-            codes.UNSUPPORTED_TENSOR.at(
-                f"the {side} {port.stated.name} is {port.unsupported}, which Triton cannot carry",
-                tensor=port.stated.name,
-                observed=port.unsupported,
-                fix=codes.UNSUPPORTED_TENSOR.fix
-                + ("; or declare a contract without it" if side == "output" else ""),
-            )
+        raise codes.UNSUPPORTED_TENSOR.error(
+            f"the {side} {port.stated.name} is {port.unsupported}, which Triton cannot carry",
+            tensor=port.stated.name,
+            observed=port.unsupported,
+            fix=codes.UNSUPPORTED_TENSOR.fix
+            + ("; or declare a contract without it" if side == "output" else ""),
         )
     return port.stated
 

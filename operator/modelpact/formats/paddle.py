@@ -9,7 +9,6 @@ from pathlib import Path
 from modelpact.api.deployment import Format, Spec
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
-from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import paddle_program
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, LocalFramework, ModelConfig
 from modelpact.formats.contents import (
@@ -43,13 +42,11 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         )
     export = runtimes.paddle_export(program.stamp, program.revision)
     if export.beyond_any:
-        raise ViolationError(
-            codes.RUNTIME_TOO_OLD.at(
-                f"{path.name} was exported by Paddle {export.exporter}, far beyond Paddle "
-                f"{runtimes.NEWEST_PADDLE}, the newest known, so no runtime reads it",
-                observed=export.exporter,
-                fix="export the model with a released Paddle",
-            )
+        raise codes.RUNTIME_TOO_OLD.error(
+            f"{path.name} was exported by Paddle {export.exporter}, far beyond Paddle "
+            f"{runtimes.NEWEST_PADDLE}, the newest known, so no runtime reads it",
+            observed=export.exporter,
+            fix="export the model with a released Paddle",
         )
     files: dict[str, FileContent] = {
         "model.py": resources.files(__package__).joinpath("paddle_runner.py").read_bytes(),

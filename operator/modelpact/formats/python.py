@@ -1,23 +1,20 @@
 """A model for Triton's Python backend. It is parsed, and never run."""
 
+from modelpact.formats.contents import read_head, reject_other_type
 import ast
-import re
 import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 from modelpact.api.deployment import Format, Spec
+from modelpact.contract import runtimes
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
 from modelpact.formats.errors import corrupt_error, layout_error
 from modelpact.formats.folders import files_under
 
 MAX_SOURCE_BYTES = 1024 * 1024
 CLASS = "TritonPythonModel"
-# Python 3.12's type statements, type parameters, and an f-string's quotes inside its own braces.
-_NEWER_SYNTAX = (
-    r"""^\s*(type \w+|(def|class) \w+\[)|\bf("[^"]{0,200}\{[^}"]{0,200}"|'[^']{0,200}\{[^}']{0,200}')"""
-)
 
 
 def _matches_name(path: Path) -> bool:
@@ -35,24 +32,41 @@ def defines_model(path: Path) -> bool:
 
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
-    methods = _methods(path)
+    description = "a Python model"
+    try:
+        methods = _methods(path)
+    except SyntaxError as error:
+        problem = "a syntax error" + (f" on line {error.lineno}" if error.lineno else "") + f": {error.msg}"
+        if b"\0" in read_head(path) or not _may_run_on_newer_python(spec, config):
+            raise corrupt_error(path, f"has {problem}", "correct the syntax") from None
+        reject_other_type(path, f"a model of the format {Format.PYTHON}")
+        methods = None
+        description += (
+            f", left to the load since Triton's Python may be newer than ours, which finds {problem}"
+        )
     if methods is not None and "execute" not in methods:
         raise layout_error(
             f"{CLASS} in {path.name} has no execute method", "add `def execute(self, requests)` to the class"
         )
     files: dict[str, FileContent] = {"model.py": path}
     files |= {name: each for name, each in files_under(path.parent).items() if name != "model.py"}
-    return Artifact(
-        "a Python model", files, stated_at_load=methods is None or "auto_complete_config" in methods
-    )
+    return Artifact(description, files, stated_at_load=methods is None or "auto_complete_config" in methods)
+
+
+def _may_run_on_newer_python(spec: Spec, config: ModelConfig) -> bool:
+    """Return whether Triton may accept syntax that this Python does not know."""
+    release = runtimes.release_of(spec)
+    if release is None or "EXECUTION_ENV_PATH" in config.parameters:
+        return True
+    # NVIDIA's images have Python 3.12 from release 24.11, and at most 3.10 before.
+    return release >= "24.11" and sys.version_info < (3, 12)
 
 
 def _methods(path: Path) -> set[str] | None:
     """What the class defines. None where only running the file would tell."""
     if path.stat().st_size > MAX_SOURCE_BYTES:
         return None
-    if not (module := _parse(path)):
-        return None
+    module = _parse(path)
     statements = list(_statements(module.body))
     classes = [each for each in statements if isinstance(each, ast.ClassDef) and each.name == CLASS]
     # An import, an assignment or a setattr may supply the class, or add to it.
@@ -80,17 +94,10 @@ def _methods(path: Path) -> set[str] | None:
     return names | {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
 
 
-def _parse(path: Path) -> ast.Module | None:
+def _parse(path: Path) -> ast.Module:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(path.read_bytes())
-    except SyntaxError as error:
-        # Triton's image may have a newer Python than this one.
-        newer = "f-string" in error.msg or re.search(_NEWER_SYNTAX, error.text or "")
-        if newer and sys.version_info < (3, 12):
-            return None
-        where = f" on line {error.lineno}" if error.lineno else ""
-        raise corrupt_error(path, f"has a syntax error{where}: {error.msg}", "mend the syntax") from None
     except (ValueError, RecursionError, MemoryError):
         raise corrupt_error(
             path, "is not Python source, or is nested too deeply", "upload the model's source"

@@ -4,18 +4,15 @@ from pathlib import Path
 
 from modelpact.api.deployment import Format, Spec
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import ViolationError
 from modelpact.formats.base import Artifact, FormatSpec, ModelConfig
 
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     if not (spec.pool or spec.model_mesh or (spec.triton and spec.triton.has_gpu)):
-        raise ViolationError(
-            codes.INVALID_SPEC.at(
-                f"{path.name} is a TensorRT plan, which runs only on a GPU, but spec.triton.gpu is left out",
-                field="spec.triton.gpu",
-                fix="set spec.triton.gpu, with the product that the plan was built on",
-            )
+        raise codes.INVALID_SPEC.error(
+            f"{path.name} is a TensorRT plan, which runs only on a GPU, but spec.triton.gpu is left out",
+            field="spec.triton.gpu",
+            fix="set spec.triton.gpu, with the product that the plan was built on",
         )
     return Artifact("a TensorRT plan", {"model.plan": path}, stated_at_load=True)
 

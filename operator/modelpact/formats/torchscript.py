@@ -58,12 +58,10 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         reader = (
             f"the PyTorch in Triton {release} reads up to {greatest}" if release else "no runtime reads it"
         )
-        raise ViolationError(
-            codes.RUNTIME_TOO_OLD.at(
-                f"{path.name} has TorchScript version {version}, but {reader}",
-                expected=greatest if release else None,
-                observed=version,
-            )
+        raise codes.RUNTIME_TOO_OLD.error(
+            f"{path.name} has TorchScript version {version}, but {reader}",
+            expected=greatest if release else None,
+            observed=version,
         )
     violations: list[Violation] = []
     if forward:
@@ -151,13 +149,11 @@ def _forward(code: str, name: str) -> Forward | None:
 def _check_arguments(forward: Forward) -> None:
     for name, kind in forward.arguments.items():
         if not (forward.takes_dict or kind.startswith(("Tensor", "List["))):
-            raise ViolationError(
-                codes.UNSUPPORTED_TENSOR.at(
-                    f"forward takes {name} as {kind}, but Triton passes only tensors, or one dict of them",
-                    tensor=name,
-                    observed=kind,
-                    fix="wrap the module so that forward takes only tensors, and export it again",
-                )
+            raise codes.UNSUPPORTED_TENSOR.error(
+                f"forward takes {name} as {kind}, but Triton passes only tensors, or one dict of them",
+                tensor=name,
+                observed=kind,
+                fix="wrap the module so that forward takes only tensors, and export it again",
             )
 
 

@@ -1,6 +1,5 @@
 """The Triton config that a resource asks for."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
@@ -9,7 +8,6 @@ from modelpact.api.contract import BATCH, FREE, Batching, Tensor
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated, field_of
 from modelpact.contract.terms import Terms, sizes, spell, travelling
 from modelpact.formats.table import FORMATS, format_by_backend
@@ -53,11 +51,11 @@ def triton_config(
     return config
 
 
-def label_files(terms: Terms) -> dict[str, str]:
-    """The files that a config made from these terms refers to, by name."""
+def label_files(terms: Terms | None) -> dict[str, bytes]:
+    """Return the files that a config made from these terms refers to, by name."""
     return {
-        _label_file(index): "".join(f"{label}\n" for label in tensor.labels)
-        for index, tensor in enumerate(terms.outputs)
+        _label_file(index): "".join(f"{label}\n" for label in tensor.labels).encode()
+        for index, tensor in enumerate(terms.outputs if terms else ())
         if tensor.labels
     }
 
@@ -106,30 +104,26 @@ def _set_batching(config: ModelConfig, batching: Batching) -> None:
 
 
 def _set_tensors(config: ModelConfig, terms: Terms, signature: Signature, *, exact_outputs: bool) -> None:
+    inputs, outputs = (
+        {tensor.name: tensor for tensor in side} for side in (signature.inputs, signature.outputs)
+    )
     for tensor in terms.inputs:
-        stated = _named(signature.inputs, tensor.name)
+        stated = inputs.get(tensor.name)
         entry = config.input.add(optional=tensor.optional or bool(stated and stated.optional))
         _describe(entry, terms, tensor, stated, exact=False)
     for index, tensor in enumerate(terms.outputs):
         entry = config.output.add(label_filename=_label_file(index) if tensor.labels else "")
-        _describe(entry, terms, tensor, _named(signature.outputs, tensor.name), exact=exact_outputs)
-
-
-def _named(tensors: Iterable[Stated], name: str) -> Stated | None:
-    return next((each for each in tensors if each.name == name), None)
+        _describe(entry, terms, tensor, outputs.get(tensor.name), exact=exact_outputs)
 
 
 def _describe(entry: Any, terms: Terms, tensor: Tensor, stated: Stated | None, *, exact: bool) -> None:
     """A backend refuses -1 where the file is fixed. With `exact` it also refuses a size where it is free."""
     batched = terms.batching is not None
     if batched and tensor.shape[:1] != [BATCH]:
-        raise ViolationError(
-            codes.BATCH_AXIS_MISSING.at(
-                f"batching is on, but {tensor.name} is {spell(tensor.shape)}, which does not start "
-                f"with batch",
-                tensor=tensor.name,
-                field=field_of(terms, tensor, "shape"),
-            )
+        raise codes.BATCH_AXIS_MISSING.error(
+            f"batching is on, but {tensor.name} is {spell(tensor.shape)}, which does not start with batch",
+            tensor=tensor.name,
+            field=field_of(terms, tensor, "shape"),
         )
     dims, rank = sizes(terms.wire_shape(tensor)), len(tensor.shape)
     if stated and stated.shape is not None:

@@ -8,7 +8,6 @@ from modelpact.api.deployment import Format, Spec
 from modelpact.api.scalars import seconds
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.terms import Terms, sizes, spell
 from modelpact.formats.table import FORMATS
 from modelpact.render.pbtxt import ENSEMBLE, PLATFORMS, backend_of, dtype_of, parse_config
@@ -23,21 +22,17 @@ def extra_config(spec: Spec) -> ModelConfig:
     if not (spec.pool or spec.model_mesh):
         refuse(_device_clashes(extra, spec.triton or Triton()))
     if spec.contract:
-        batching = spec.batching
-        refuse(
-            tensor_clashes(extra, Terms.of(spec.contract, batching), dims=bool(batching) or not _stored(spec))
-        )
+        terms = Terms.of(spec.contract, spec.batching)
+        refuse(tensor_clashes(extra, terms, dims=bool(spec.batching) or not _stored(spec)))
     return extra
 
 
 def refuse(clashes: Iterator[str]) -> None:
     if clash := next(clashes, None):
-        raise ViolationError(
-            codes.INVALID_SPEC.at(
-                f"spec.model.config {clash}",
-                field="spec.model.config",
-                fix="remove that setting from spec.model.config, or make the two agree",
-            )
+        raise codes.INVALID_SPEC.error(
+            f"spec.model.config {clash}",
+            field="spec.model.config",
+            fix="remove that setting from spec.model.config, or make the two agree",
         )
 
 

@@ -1,6 +1,5 @@
 """Triton's config as text, and what one says about a model's tensors and batching."""
 
-import codecs
 import re
 from typing import Any
 
@@ -20,29 +19,10 @@ ENSEMBLE = "ensemble"
 # The backend of each platform.
 PLATFORMS = {platform: spec.backend for spec in SPECS for platform in spec.platforms} | {ENSEMBLE: ENSEMBLE}
 _DTYPES = {DataType.Value(dtype.config_name): dtype for dtype in DType}
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 
 
 def config_text(config: ModelConfig) -> str:
     return text_format.MessageToString(config, as_utf8=True, use_short_repeated_primitives=True)
-
-
-def decode_text(data: bytes) -> str:
-    """A text file as any editor saves it, with plain newlines."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None)
-    if not encoding and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return re.sub(r"\r+\n?", "\n", text.rstrip("\x1a"))
 
 
 def parse_config(text: str) -> ModelConfig:
@@ -126,10 +106,8 @@ def _complaint(error: text_format.ParseError, text: str) -> str:
 
 
 def _unreadable(why: str) -> ViolationError:
-    return ViolationError(
-        codes.INVALID_SPEC.at(
-            f"the config cannot be read: {why}",
-            field="spec.model.config",
-            fix="write it in Triton's config.pbtxt syntax",
-        )
+    return codes.INVALID_SPEC.error(
+        f"the config cannot be read: {why}",
+        field="spec.model.config",
+        fix="write it in Triton's config.pbtxt syntax",
     )

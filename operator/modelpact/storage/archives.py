@@ -48,9 +48,9 @@ class Kind(Enum):
 class Member:
     name: str
     kind: Kind
-    size: int
-    executable: bool
-    open: Callable[[], IO[bytes] | None]
+    size: int = 0
+    executable: bool = False
+    open: Callable[[], IO[bytes] | None] = lambda: None
     # For a link, its file's path from the top of the archive.
     target: str = ""
 
@@ -199,11 +199,9 @@ def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Member:
         raise tarfile.ReadError("a member has a negative size")
     if info.issym() or info.islnk():
         base = posixpath.dirname(info.name) if info.issym() else ""
-        return Member(info.name, Kind.LINK, 0, False, lambda: None, posixpath.join(base, info.linkname))
+        return Member(info.name, Kind.LINK, target=posixpath.join(base, info.linkname))
     if not info.isreg():
-        return Member(
-            info.name, Kind.FOLDER if info.isdir() else Kind.SPECIAL, info.size, False, lambda: None
-        )
+        return Member(info.name, Kind.FOLDER if info.isdir() else Kind.SPECIAL, info.size)
     return Member(
         info.name, Kind.FILE, info.size, bool(info.mode & 0o100), partial(archive.extractfile, info)
     )
@@ -242,7 +240,7 @@ def _zip(path: Path) -> Iterator[Member]:
             if stat.S_ISLNK(mode):
                 with archive.open(info) as link:
                     target = posixpath.join(posixpath.dirname(name), link.read(4096).decode())
-                yield Member(name, Kind.LINK, 0, False, lambda: None, target)
+                yield Member(name, Kind.LINK, target=target)
             else:
                 kind = Kind.FOLDER if name.endswith("/") else Kind.FILE
                 yield Member(name, kind, info.file_size, bool(mode & 0o100), partial(archive.open, info))

@@ -16,7 +16,6 @@ from modelpact.storage import errors
 from modelpact.storage.errors import (
     CorruptDataError,
     NotFoundError,
-    NotImplementedByServerError,
     StorageError,
     TransientError,
 )
@@ -32,6 +31,7 @@ if TYPE_CHECKING:
 CHUNK = 2 * 2**20
 UPLOAD_PART = 16 * 2**20
 _VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "IDENTITY_", "MSI_", "SERVICE_ACCOUNT")
+_WRONG_REGION = "the bucket is in another region", "set AWS_REGION to the bucket's region"
 _REFUSED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdentityToken", "invalid_")
 
 
@@ -45,17 +45,10 @@ class Bucket(Tree):
         self.store = store
         self._settings, self._keys = settings, keys
 
-    async def stat(self, key: str) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+        options: GetOptions = {"head": True, "version": version_id} if version_id else {"head": True}
         with self._explained():
-            return _entry((await self._get(key, {"head": True})).meta)
-
-    async def stat_version(self, key: str, version_id: str) -> Entry:
-        try:
-            with self._explained():
-                result = await self._get(key, {"head": True, "version": version_id})
-        except NotImplementedByServerError:
-            raise NotFoundError("the server keeps no earlier versions") from None
-        return replace(_entry(result.meta), version_id=version_id)
+            return replace(_entry((await self._get(key, options)).meta), version_id=version_id)
 
     async def walk(self, folder: str) -> list[Entry]:
         allowance, listed = Allowance(self._settings), []
@@ -130,7 +123,7 @@ def explain(text: str, keys: str) -> StorageError:
         named = re.search(r'<Code>(\w{1,64})</Code>|"error": ?"(\w{1,64})"', summary)
         code = (named[1] or named[2]) if named else ""
         if code == "AuthorizationHeaderMalformed":
-            return _elsewhere()
+            return StorageError(*_WRONG_REGION)
         if code.startswith(_REFUSED):
             return errors.denied(f"the credentials were refused ({code})", keys)
         if not code and status[1] in ("400", "409"):
@@ -144,7 +137,7 @@ def explain(text: str, keys: str) -> StorageError:
     server = re.search(r"https?://(?:[^/\s]*@)?([^/\s?]+)", summary)
     host = server[1] if server else "the server"
     if "BareRedirect" in text:
-        return _elsewhere()
+        return StorageError(*_WRONG_REGION)
     if re.search(r"BadSegment|EmptySegment|InvalidPath|Could not parse path", text):
         return CorruptDataError(
             "an object's key is not a plain path", "rename keys that hold .., // or a line break"
@@ -164,10 +157,6 @@ def explain(text: str, keys: str) -> StorageError:
     if "NotPartial" in text:
         return errors.RangeUnsupportedError("the server does not send parts of a file")
     return StorageError(summary.partition("\n")[0][:300], f"check the endpoint, and {keys}")
-
-
-def _elsewhere() -> StorageError:
-    return StorageError("the bucket is in another region", "set AWS_REGION to the bucket's region")
 
 
 def split(uri: str, form: str) -> tuple[str, str]:
@@ -221,7 +210,12 @@ def _client(endpoint: str | None, settings: Settings) -> "ClientConfig":
 
 @contextmanager
 def _only(settings: Settings) -> Iterator[None]:
-    """obstore's constructors also read the process's variables. Hide those that the caller did not pass."""
+    """Hide the process's cloud variables that the caller did not pass.
+
+    obstore's constructors always read the environment, and their `config` can override a value but not unset
+    one. Without this, one model could be fetched with another's session token or endpoint. Nothing is awaited
+    meanwhile, so no other task sees the change.
+    """
     hidden = {
         name: os.environ.pop(name)
         for name, value in list(os.environ.items())

@@ -7,9 +7,6 @@ from pathlib import Path
 
 from modelpact.storage.tasks import checkpoint
 
-# Run inside a folder, this prints the hex of `of_folder`.
-RECIPE = "find -L . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum"
-
 
 def sha256(path: Path) -> str:
     """A file's hash, in hex."""

@@ -20,13 +20,15 @@ from modelpact.storage.weights import external_data, fake_weights_error, missing
 
 @dataclass(frozen=True)
 class Downloaded:
+    """The folder that holds the unpacked files, their digest, and how to fetch them again."""
+
     folder: Path
     digest: str
     version: SourceVersion | None
 
 
 class Download:
-    """Downloads into `work`, which is empty. With `version`, it asks for the files that that names."""
+    """Downloads into `work`, which is empty. With `version`, it asks for the files recorded there."""
 
     def __init__(
         self, transfer: Transfer, settings: Settings, work: Path, version: SourceVersion | None
@@ -45,23 +47,20 @@ class Download:
 
     async def _bundle(self, source: Bundle) -> Downloaded:
         hashes = await source.extract(self._transfer, self._files, self._work / "layers")
-        if source.is_file:
-            digest = digests.of_file(hashes)
-            folder = await in_thread(self._unpacked_file, self._files / next(iter(hashes)))
-        else:
-            digest = digests.of_folder(hashes)
-            folder = await in_thread(self._unpacked_folder)
+        digest = digests.of_file(hashes) if source.is_file else digests.of_folder(hashes)
+        folder = await in_thread(self._unpack, self._files / next(iter(hashes)) if source.is_file else None)
         return Downloaded(folder, digest, SourceVersion(digest=digest, revision=source.revision))
 
     async def _folder(self, source: Tree, entries: dict[str, Entry]) -> Downloaded:
         hashes = await self._transfer.download(entries, self._files)
         if not (source.revision or self._version):
             await lookup.require_unchanged_folder(source, entries)
-        headers = _encodings(source, entries)
+        headers = {
+            name: header for name, entry in entries.items() if (header := source.encodings.get(entry.key))
+        }
         hashes = await in_thread(encodings.decode_folder, self._files, hashes, headers, self._allowance)
-        digest = digests.of_folder(hashes)
-        folder = await in_thread(self._unpacked_folder)
-        return Downloaded(folder, digest, _version_of(source, digest, entries, is_folder=True))
+        digest, folder = digests.of_folder(hashes), await in_thread(self._unpack)
+        return Downloaded(folder, digest, source_versions.of_files(source, digest, entries, is_folder=True))
 
     async def _file(self, source: Tree, entry: Entry) -> Downloaded:
         name = confined(entry.name or posixpath.basename(entry.key))
@@ -75,7 +74,7 @@ class Download:
 
         entries = {posixpath.basename(entry.key): entry}
         if await in_thread(archives.is_archive, path):
-            folder = await in_thread(self._unpacked_file, path)
+            folder = await in_thread(self._unpack, path)
         else:
             folder, names = path.parent, await in_thread(external_data, path)
             weights = {name: await self._find_weights(source, entry, name) for name in names}
@@ -84,7 +83,7 @@ class Download:
                 await lookup.require_unchanged_file(source, entry)
             entries |= weights
         digest = digests.of_file(hashes)
-        return Downloaded(folder, digest, _version_of(source, digest, entries, is_folder=False))
+        return Downloaded(folder, digest, source_versions.of_files(source, digest, entries, is_folder=False))
 
     async def _find_weights(self, source: Tree, model: Entry, name: str) -> Entry:
         version_id = (self._version.files or {}).get(name) if self._version else None
@@ -92,21 +91,22 @@ class Download:
             return await lookup.stat(source, posixpath.join(posixpath.dirname(model.key), name), version_id)
         except NotFoundError:
             raise missing_weights_error(name) from None
-        except AccessDeniedError as fault:
-            raise AccessDeniedError(f"for its external data {name}, {fault}", fault.fix) from None
+        except AccessDeniedError as error:
+            raise AccessDeniedError(f"for its external data {name}, {error}", error.fix) from None
 
     async def _download_weights(
         self, source: Tree, weights: Mapping[str, Entry], folder: Path, *, hash_decoded: bool
     ) -> dict[str, str]:
         hashes = await self._transfer.download(weights, folder)
-        for name, header in _encodings(source, weights).items():
-            decoded = await in_thread(encodings.decode_file, folder / name, header, self._allowance)
-            if decoded and hash_decoded:
+        for name, entry in weights.items():
+            header = source.encodings.get(entry.key, "")
+            if (
+                await in_thread(encodings.decode_file, folder / name, header, self._allowance)
+                and hash_decoded
+            ):
                 hashes[name] = await in_thread(digests.sha256, folder / name)
-        for name in weights:
             # ONNX Runtime would take any bytes for weights, as long as there are enough of them.
-            if fault := await in_thread(fake_weights_error, folder / name):
-                source.objection = fault
+            source.objection = await in_thread(fake_weights_error, folder / name) or source.objection
         return hashes
 
     def _plain_file(self, path: Path, offered_name: str | None) -> Path:
@@ -118,28 +118,12 @@ class Download:
             path.unlink()
         return plain
 
-    def _unpacked_file(self, path: Path) -> Path:
-        if not archives.is_archive(path):
+    def _unpack(self, path: Path | None = None) -> Path:
+        """Unpack that file, or else an archive that was downloaded alone. Return the model's folder."""
+        path = path or unpacking.lone_archive(self._files)
+        if not (path and archives.is_archive(path)):
             return self._files
         folder = unpacking.unpacked(path, self._work / "unpacked", self._allowance)
         path.unlink()
         shutil.rmtree(self._files)
         return folder
-
-    def _unpacked_folder(self) -> Path:
-        archive = unpacking.lone_archive(self._files)
-        return self._unpacked_file(archive) if archive else self._files
-
-
-def _encodings(source: Tree, entries: Mapping[str, Entry]) -> dict[str, str]:
-    return {
-        name: source.encodings[entry.key] for name, entry in entries.items() if entry.key in source.encodings
-    }
-
-
-def _version_of(
-    source: Tree, digest: str, entries: Mapping[str, Entry], *, is_folder: bool
-) -> SourceVersion | None:
-    if source.revision:
-        return SourceVersion(digest=digest, revision=source.revision)
-    return source_versions.of_files(digest, entries, source.version_ids, is_folder=is_folder)

@@ -1,6 +1,6 @@
 """Why a fetch fails. A fault states its cause; `fetching` adds the address and makes it a violation."""
 
-from http import HTTPStatus
+from http.client import responses
 
 
 class StorageError(Exception):
@@ -47,8 +47,9 @@ class RangeUnsupportedError(StorageError):
 
 def of_status(status: int, keys: str, detail: str = "") -> StorageError:
     """What an HTTP status means. `keys` names the variables that hold this storage's credentials."""
-    phrase = next((f" {each.phrase}" for each in HTTPStatus if each == status), "")
-    cause = f"the server answered {status}{phrase}" + (f" ({detail})" if detail else "")
+    cause = f"the server answered {status} {responses.get(status, '')}".rstrip() + (
+        f" ({detail})" if detail else ""
+    )
     if status in (401, 403):
         return denied(cause, keys)
     if status in (404, 410):

@@ -29,11 +29,10 @@ class Disk(Tree):
         self.path = path
         self._top, self._settings = top, settings
 
-    async def stat(self, key: str) -> Entry:
-        return await in_thread(self._stat, key)
-
-    async def stat_version(self, key: str, version_id: str) -> Entry:
-        """A file's version is the path that its links led to, so a link such as `latest` may move on."""
+    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+        if not version_id:
+            return await in_thread(self._stat, key)
+        # A file's version is the path that its links led to, so a link such as `latest` may move on.
         entry = await in_thread(self._stat, confined(version_id))
         self.version_ids[key] = version_id
         return replace(entry, key=key, version_id=entry.key)

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -71,20 +72,11 @@ class Public(GoogleBucket):
     GKE sets no variable to say that a pod has an identity, and elsewhere asking for one takes a timeout.
     """
 
-    def __init__(self, opener: Opener, key: str, settings: Settings) -> None:
-        super().__init__(opener, key, settings, anonymous=True)
-
-    async def stat_version(self, key: str, version_id: str) -> Entry:
-        stat_version = super().stat_version
-        return await self._escalated(lambda: stat_version(key, version_id))
-
-    async def stat(self, key: str) -> Entry:
-        stat = super().stat
-        return await self._escalated(lambda: stat(key))
+    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+        return await self._escalated(partial(super().stat, key, version_id))
 
     async def walk(self, folder: str) -> list[Entry]:
-        walk = super().walk
-        return await self._escalated(lambda: walk(folder))
+        return await self._escalated(partial(super().walk, folder))
 
     def for_writing(self) -> buckets.Bucket:
         return buckets.Bucket(self._open(False, None), self.path, self._settings, KEYS)
@@ -97,8 +89,8 @@ class Public(GoogleBucket):
                 self.store, self._anonymous = self._open(False, None), False
         try:
             return await request()
-        except TransientError as fault:
-            raise TransientError(f"it is not public, and with the pod's identity {fault}", _OFF_GKE) from None
+        except TransientError as error:
+            raise type(error)(f"it is not public, and with the pod's identity {error}", _OFF_GKE) from None
 
 
 def connect(uri: str, settings: Settings) -> buckets.Bucket:
@@ -117,7 +109,7 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
         settings.text("KUBERNETES_SERVICE_HOST") and not endpoint
     )
     if identity and not credentials:
-        return Public(store, key, settings)
+        return Public(store, key, settings, anonymous=True)
     return GoogleBucket(store, key, settings, anonymous=not credentials)
 
 

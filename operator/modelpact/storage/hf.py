@@ -1,18 +1,17 @@
 """hf://OWNER/NAME[@REVISION][/PATH]: a repository on the Hugging Face hub.
 
-The hub's client library takes its settings from the process and writes through a cache of its own, so the
-three requests needed are made here.
+The hub's client library is not used, so that downloads are ranged, resumed, hashed and bounded as every other
+scheme's are. Only three kinds of request are needed: for a revision, a listing and a file.
 """
 
 import re
-from contextlib import aclosing
 from typing import Any
 from urllib.parse import quote, unquote
 
 from aiohttp import ClientResponse
 from yarl import URL
 
-from modelpact.storage import errors, web
+from modelpact.storage import web
 from modelpact.storage.errors import NotFoundError, StorageError
 from modelpact.storage.limits import Allowance
 from modelpact.storage.settings import Settings
@@ -48,7 +47,8 @@ class Repository(Tree):
             raise NotFoundError("the recorded revision is not a commit")
         self._revision = revision
 
-    async def stat(self, key: str) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+        # Files have no versions of their own here: the commit fixes them all.
         for entry in await self._tree(key.rpartition("/")[0], recursive=False):
             if entry.key == key:
                 return entry
@@ -61,9 +61,8 @@ class Repository(Tree):
         url = web.parse(f"{self._hub}/{self._name}/resolve/{await self._pin()}/{quote(entry.key)}")
         async with self._client.get(url, self._authorization, web.span(entry, start, end)) as response:
             _require(response)
-            async with aclosing(web.body(response, entry, start, end)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
+            async for chunk in web.body(response, entry, start, end):
+                yield chunk
 
     async def close(self) -> None:
         await self._client.close()
@@ -105,9 +104,8 @@ def _entry(item: dict[str, Any]) -> Entry:
 
 
 def _require(response: ClientResponse) -> None:
-    if response.status not in (200, 206):
-        hint = _HINTS.get(response.headers.get("X-Error-Code", ""), "")
-        raise errors.of_status(response.status, "the repository's name and HF_TOKEN", hint)
+    hint = _HINTS.get(response.headers.get("X-Error-Code", ""), "")
+    web.require_success(response, "the repository's name and HF_TOKEN", hint)
 
 
 def connect(uri: str, settings: Settings) -> Repository:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import aclosing
 from pathlib import PurePosixPath
 from urllib.parse import quote, unquote
 
@@ -35,23 +34,14 @@ class Site(Tree):
         if url.raw_query_string and not self.path.rpartition("/")[2]:
             self.path += "model"
 
-    async def stat(self, key: str) -> Entry:
-        return await self._stat(key, None)
-
-    async def stat_version(self, key: str, version_id: str) -> Entry:
-        try:
-            return await self._stat(key, version_id)
-        except errors.NotImplementedByServerError:
-            raise errors.NotFoundError("the server keeps no earlier versions") from None
-
-    async def _stat(self, key: str, version_id: str | None) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> Entry:
         url = self._at(key, version_id)
         hops: list[Hop] = []
         # Not HEAD: a signed address is signed for GET alone.
         async with self._client.get(url, self._authorization, {"Range": "bytes=0-0"}, hops) as response:
             if response.status == 416:
                 return Entry(key, 0)
-            _require(response)
+            web.require_success(response, KEYS)
             size, version = response.content_length, _version(response)
             if response.status == 206:
                 total = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
@@ -77,16 +67,15 @@ class Site(Tree):
         async with self._client.get(url, self._authorization, part, hops) as response:
             if response.status == 416:
                 raise errors.changed()
-            _require(response)
+            web.require_success(response, KEYS)
             if entry.ranged and _version(response) != entry.version:
                 raise errors.changed()
             if version_id := entry.version_id or permalinks.find(hops):
                 self.version_ids[entry.key] = version_id
             if encoding := response.headers.get("Content-Encoding"):
                 self.encodings[entry.key] = encoding
-            async with aclosing(web.body(response, entry, start, end)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
+            async for chunk in web.body(response, entry, start, end):
+                yield chunk
 
     async def close(self) -> None:
         await self._client.close()
@@ -97,11 +86,6 @@ class Site(Tree):
             # A token in the query may well cover the whole folder.
             url = url.with_path(f"/{quote(key)}", encoded=True, keep_query=True)
         return permalinks.resolve(url, version_id) if version_id else url
-
-
-def _require(response: ClientResponse) -> None:
-    if response.status not in (200, 206):
-        raise errors.of_status(response.status, KEYS)
 
 
 def _version(response: ClientResponse) -> str | None:

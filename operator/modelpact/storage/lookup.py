@@ -6,7 +6,13 @@ from contextlib import suppress
 
 from modelpact.agentapi.source import SourceVersion
 from modelpact.storage import errors
-from modelpact.storage.errors import AccessDeniedError, NotFoundError, StorageError, TransientError
+from modelpact.storage.errors import (
+    AccessDeniedError,
+    NotFoundError,
+    NotImplementedByServerError,
+    StorageError,
+    TransientError,
+)
 from modelpact.storage.limits import confined
 from modelpact.storage.source import Entry, Tree
 from modelpact.storage.tasks import retried, together
@@ -24,14 +30,18 @@ async def find(source: Tree, version: SourceVersion | None = None) -> Entry | di
 
 async def stat(source: Tree, key: str, version_id: str | None = None) -> Entry:
     """That version of a file if the storage still gives it, and otherwise the current one."""
-    if version_id:
-        try:
-            return await retried(lambda: source.stat_version(key, version_id))
-        except TransientError:
-            raise
-        except StorageError:
-            pass
-    return await retried(lambda: source.stat(key))
+
+    async def attempt() -> Entry:
+        if version_id:
+            try:
+                return await source.stat(key, version_id)
+            except StorageError as error:
+                # A server that keeps no versions may answer 501, which is not worth a retry.
+                if isinstance(error, TransientError) and not isinstance(error, NotImplementedByServerError):
+                    raise
+        return await source.stat(key)
+
+    return await retried(attempt)
 
 
 async def folder_of(source: Tree) -> str:

@@ -5,7 +5,7 @@ import hashlib
 import json
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -46,11 +46,8 @@ class Registry:
         return web.document(data), digest
 
     async def blob(self, entry: Entry, start: int, end: int | None) -> Chunks:
-        async with (
-            self._get(f"blobs/{entry.key}", web.span(entry, start, end)) as response,
-            aclosing(web.body(response, entry, start, end)) as chunks,
-        ):
-            async for chunk in chunks:
+        async with self._get(f"blobs/{entry.key}", web.span(entry, start, end)) as response:
+            async for chunk in web.body(response, entry, start, end):
                 yield chunk
 
     async def close(self) -> None:

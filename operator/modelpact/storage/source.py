@@ -41,7 +41,7 @@ class Source(ABC):
     def __init__(self) -> None:
         # The commit or manifest that is read, where one name fixes every file. Known once reading has begun.
         self.revision: str | None = None
-        # By key, for the files read so far: what `stat_version` finds the same bytes by. Never a credential.
+        # By key, for the files read so far: what `stat` finds the same bytes by. Never a credential.
         self.version_ids: dict[str, str] = {}
         # By key, the Content-Encoding that the files read so far came with.
         self.encodings: dict[str, str] = {}
@@ -67,12 +67,11 @@ class Tree(Source):
     path: str
 
     @abstractmethod
-    async def stat(self, key: str) -> Entry:
-        """The file with this key, or Missing."""
+    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+        """Return the file with this key, or a version of it that an earlier fetch noted in `version_ids`.
 
-    async def stat_version(self, key: str, version_id: str) -> Entry:
-        """The version of a file that an earlier fetch noted in `version_ids`, or Missing."""
-        raise NotFoundError("the storage keeps no earlier versions")
+        Raises NotFoundError.
+        """
 
     @abstractmethod
     async def walk(self, folder: str) -> list[Entry]:

@@ -6,19 +6,22 @@ from collections import Counter
 from collections.abc import Mapping
 
 from modelpact.agentapi.source import MAX_JSON_BYTES, MAX_TEXT_LENGTH, SourceVersion
-from modelpact.storage.source import Entry
+from modelpact.storage.source import Entry, Tree
 
 # The rest is for the digest, the time and the names of the fields.
 _ROOM_FOR_FILES = MAX_JSON_BYTES - 512
 
 
 def of_files(
-    digest: str, entries: Mapping[str, Entry], version_ids: Mapping[str, str], *, is_folder: bool
+    source: Tree, digest: str, entries: Mapping[str, Entry], *, is_folder: bool
 ) -> SourceVersion | None:
-    """List as many files as fit. `entries` go by relative path, and `version_ids` by key.
+    """Record the source's revision, or else as many of the files as fit. `entries` go by relative path.
 
-    None for a single file that has no version to go back to.
+    Returns None for a single file that has no version to go back to.
     """
+    if source.revision:
+        return SourceVersion(digest=digest, revision=source.revision)
+    version_ids = source.version_ids
     if not (is_folder or any(version_ids.get(entry.key) for entry in entries.values())):
         return None
     files: dict[str, str] = {}

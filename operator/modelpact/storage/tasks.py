@@ -1,20 +1,21 @@
 """Threads, groups and retries that leave nothing running behind them."""
 
 import asyncio
-import random
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
+from modelpact.backoff import Backoff
 from modelpact.storage.errors import TransientError
 
 T = TypeVar("T")
 
-PAUSES = (0.2, 0.6, 1.8)
+BACKOFF = Backoff(first=0.3, limit=2)
+MAX_RETRIES = 3
 # Attempts that each wait out a timeout must not add up to minutes.
-PATIENCE_SECONDS = 20
+MAX_RETRY_SECONDS = 20
 
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
@@ -56,14 +57,14 @@ async def together(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
 
 async def retried(attempt: Callable[[], Awaitable[T]], position: Callable[[], int] = lambda: 0) -> T:
     """Try again after a transient fault. An attempt that moves `position` on starts the count afresh."""
-    pauses, since, reached = iter(PAUSES), time.monotonic(), position()
+    failures, since, reached = 0, time.monotonic(), position()
     while True:
         try:
             return await attempt()
         except TransientError:
             if position() > reached:
-                pauses, since, reached = iter(PAUSES), time.monotonic(), position()
-            pause = next(pauses, None)
-            if pause is None or time.monotonic() - since > PATIENCE_SECONDS:
+                failures, since, reached = 0, time.monotonic(), position()
+            failures += 1
+            if failures > MAX_RETRIES or time.monotonic() - since > MAX_RETRY_SECONDS:
                 raise
-        await asyncio.sleep(pause * random.uniform(0.5, 1))
+        await asyncio.sleep(BACKOFF.delay(failures))

@@ -1,13 +1,16 @@
 """The HTTP client of every scheme that is not a bucket."""
 
+import asyncio
 import base64
 import json
 import re
 import ssl
+import string
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address, ip_network
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 from yarl import URL
@@ -17,7 +20,7 @@ from modelpact.storage import errors
 from modelpact.storage.errors import RangeUnsupportedError, StorageError, TransientError
 from modelpact.storage.permalinks import Hop
 from modelpact.storage.settings import Settings
-from modelpact.storage.source import Chunks, Entry
+from modelpact.storage.source import Entry
 from modelpact.storage.tasks import in_thread
 
 MAX_REDIRECTS = 10
@@ -140,8 +143,7 @@ class Client:
 def parse(address: str) -> URL:
     """A URL whose escapes stay as they were written, since a signature covers them."""
     try:
-        escaped = re.sub(r"[^!-~]+", lambda run: "".join(f"%{byte:02X}" for byte in run[0].encode()), address)
-        url = URL(escaped, encoded=True).with_fragment(None)
+        url = URL(quote(address, safe=string.punctuation), encoded=True).with_fragment(None)
         if url.scheme in ("http", "https") and url.host and url.port:
             return url
     except ValueError:
@@ -187,8 +189,13 @@ def span(entry: Entry, start: int, end: int | None) -> dict[str, str]:
     return {} if end is None or (start, end) == (0, entry.size) else {"Range": f"bytes={start}-{end - 1}"}
 
 
-async def body(response: aiohttp.ClientResponse, entry: Entry, start: int, end: int | None) -> Chunks:
-    """The bytes that `span` asked for."""
+def require_success(response: aiohttp.ClientResponse, keys: str, detail: str = "") -> None:
+    if response.status not in (200, 206):
+        raise errors.of_status(response.status, keys, detail)
+
+
+def body(response: aiohttp.ClientResponse, entry: Entry, start: int, end: int | None) -> AsyncIterator[bytes]:
+    """Check that a response holds the part that `range_header` asked for, and return its chunks."""
     if span(entry, start, end):
         sent = re.match(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
         if response.status != 206 or not sent or int(sent[1]) != start:
@@ -197,18 +204,16 @@ async def body(response: aiohttp.ClientResponse, entry: Entry, start: int, end: 
             raise errors.changed()
     elif None not in (entry.size, response.content_length) and response.content_length != entry.size:
         raise errors.changed()
-    async for chunk in response.content.iter_any():
-        yield chunk
+    return response.content.iter_any()
 
 
 async def content(response: aiohttp.ClientResponse) -> bytes:
-    """The whole of a small answer."""
-    data = bytearray()
-    async for chunk in response.content.iter_any():
-        data += chunk
-        if len(data) > MAX_DOCUMENT:
-            raise StorageError(f"the server's answer is longer than {MAX_DOCUMENT:,} bytes")
-    return bytes(data)
+    """Read the whole of a small response. One that is over the limit is not read to its end."""
+    try:
+        await response.content.readexactly(MAX_DOCUMENT + 1)
+    except asyncio.IncompleteReadError as end:
+        return end.partial
+    raise StorageError(f"the server's answer is longer than {MAX_DOCUMENT:,} bytes")
 
 
 def document(data: bytes) -> Any:

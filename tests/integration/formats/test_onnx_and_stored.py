@@ -163,3 +163,10 @@ def test_init_reads_a_live_endpoint_over_either_protocol(serving, tmp_path):
     assert (spec.contract, spec.batching.max_batch_size) == (serving.inspection.terms.contract, 8)
     assert review_spec(spec).check.result == "Passed"
     assert run(addresses[0], "--model-name", "absent").exit_code == 3
+
+
+@pytest.mark.parametrize("source", ["\nclass TritonPythonModel\n", "class TritonPythonModel:\npass\n"])
+def test_a_syntax_error_that_is_left_to_the_load_is_a_corrupt_artifact(serving, tmp_path, source):
+    path = write(tmp_path / "model.py", source)
+    violation = serving.load_error(path, contract=contract([FEATURES], [SCORES]), triton=UNKNOWN_IMAGE)
+    assert (violation.code, "model.py, line 2" in violation.message) == ("ArtifactCorrupt", True)

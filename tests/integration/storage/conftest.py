@@ -1,6 +1,7 @@
 import pytest
 
 from modelpact.artifacts import fetching
+from modelpact.backoff import Backoff
 from modelpact.storage import tasks, transfer
 from tests.servers.certificates import authority
 from tests.servers.s3 import s3_server
@@ -10,7 +11,7 @@ from tests.servers.s3 import s3_server
 def small_scale(monkeypatch):
     """Small files go in several parts, and retries do not wait."""
     monkeypatch.setattr(transfer, "PART", 64_000)
-    monkeypatch.setattr(tasks, "PAUSES", (0, 0, 0))
+    monkeypatch.setattr(tasks, "BACKOFF", Backoff(0, 0))
 
 
 @pytest.fixture

@@ -143,7 +143,7 @@ async def test_a_download_that_is_cut_once_in_every_part_is_completed(fetch, s3)
 
 @pytest.mark.parametrize(("stall", "cause"), [(False, "cut short"), (True, "in time")])
 async def test_a_stream_that_always_breaks_or_stalls_is_an_outage(fetch, s3, monkeypatch, stall, cause):
-    monkeypatch.setattr(tasks, "PAUSES", ())
+    monkeypatch.setattr(tasks, "MAX_RETRIES", 0)
 
     def handle(request):
         return replace(forward(request, s3.port), cut=0, stall=stall)

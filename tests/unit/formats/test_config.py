@@ -5,7 +5,7 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, Stated
 from modelpact.render.config import triton_config, unbatched_config
 from modelpact.render.extras import extra_config
-from modelpact.render.pbtxt import batching_of, config_text, decode_text, parse_config, signature_of
+from modelpact.render.pbtxt import batching_of, config_text, parse_config, signature_of
 from modelpact.render.review import declared_terms
 from tests.models import contract, resource
 
@@ -134,13 +134,6 @@ def test_batching_is_read_back_from_a_config():
         "maxQueueDelay": "1500us",
         "preferredBatchSizes": [4, 8],
     }
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-def test_a_config_reads_the_same_however_it_was_saved(encoding, newline):
-    text = '# größe\nname: "café"\n'.replace("\n", newline)
-    assert parse_config(decode_text(text.encode(encoding))).name == "café"
 
 
 @pytest.mark.parametrize(("format", "dims"), [(Format.ONNX, [-1, 3]), (Format.TORCHSCRIPT, [-1, -1])])

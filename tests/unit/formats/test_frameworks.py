@@ -44,7 +44,8 @@ def test_a_python_model_needs_a_contract_unless_it_completes_its_config(tmp_path
     ids=["syntax", "class", "execute", "nesting"],
 )
 def test_a_python_file_that_triton_could_not_serve_is_refused(tmp_path, source, code, words):
-    violation = refusal(write(tmp_path / "model.py", source), contract=LINEAR)
+    older_python = {"image": "nvcr.io/nvidia/tritonserver:24.08-py3"}
+    violation = refusal(write(tmp_path / "model.py", source), contract=LINEAR, triton=older_python)
     assert violation.code == code
     assert words in violation.message
 
@@ -61,6 +62,30 @@ def test_a_python_file_that_triton_could_not_serve_is_refused(tmp_path, source, 
 )
 def test_other_ways_of_writing_a_python_model_pass(tmp_path, source):
     assert not found(inspect(write(tmp_path / "model.py", source), contract=LINEAR))
+
+
+@pytest.mark.parametrize(
+    "line", ["async def wait[T](x: T): ...", 'greeting = t"{1}"', "try: ...\nexcept KeyError, OSError: ..."]
+)
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"triton": {"image": "example.com/triton"}},
+        {
+            "triton": {"image": "nvcr.io/nvidia/tritonserver:24.08-py3"},
+            "model": {"config": 'parameters {key: "EXECUTION_ENV_PATH" value {string_value: "/env"}}'},
+        },
+    ],
+)
+def test_syntax_that_triton_s_python_may_know_is_left_to_the_load(tmp_path, line, spec):
+    path = write(tmp_path / "model.py", f"{line}\nclass TritonPythonModel:\n  def execute(self, r): ...")
+    assert not found(inspect(path, contract=LINEAR, **spec))
+
+
+def test_the_artifact_check_names_the_line_that_it_leaves_to_the_load(tmp_path):
+    path = write(tmp_path / "model.py", "\nclass TritonPythonModel\n")
+    artifact, _ = inspect(path, contract=LINEAR, triton={"image": "example.com/triton"}).findings
+    assert "syntax error on line 2" in artifact.message
 
 
 def test_torchscript_needs_a_contract_and_says_what_forward_takes(tmp_path):

@@ -155,8 +155,9 @@ def test_a_repository_gives_its_entry_and_the_gpus_that_its_members_need(tmp_pat
 
 @pytest.mark.parametrize("name", ["config.PBTXT", "config.pbtxt.txt"])
 def test_a_config_is_read_as_windows_saves_it_and_an_empty_one_is_refused(tmp_path, name):
-    path = write(tmp_path / name, LINEAR.replace("\n", "\r\n").encode("utf-16"))
+    path = write(tmp_path / name, LINEAR.replace("\n", "\r\n").encode("utf-8-sig"))
     assert printed(path)["spec"]["batching"] == {"maxBatchSize": 4}
+    assert "save the file as UTF-8" in run(write(path, LINEAR.encode("utf-16"))).stderr
     assert "has no settings" in run(write(path, "")).stderr
 
 

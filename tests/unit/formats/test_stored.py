@@ -2,9 +2,11 @@
 
 import pytest
 
+from modelpact.agentapi.record import VersionRule
+from modelpact.artifacts.inspection import inspect_model
 from modelpact.artifacts.repository import stage, stage_unbatched
 from modelpact.render.pbtxt import parse_config
-from tests.models import contract, linear_model, python_model
+from tests.models import contract, linear_model, python_model, resource
 from tests.unit.formats.files import found, inspect, refusal, write
 
 TENSORS = """
@@ -156,3 +158,38 @@ def test_a_repository_is_found_beside_other_files_if_it_is_the_only_one(tmp_path
     assert (list(inspection.configs), inspection.folder) == (["ranker"], tmp_path)
     linear(tmp_path / "older/linear")
     assert "models, older" in refusal(tmp_path).message
+
+
+OTHER_ENCODINGS = ["utf-16", "utf-16-be", "utf-32", "cp1252"]
+
+
+def saved_as(folder, encoding, newline="\n"):
+    text = f'# größe\n{LINEAR} parameters {{key: "note" value {{string_value: "café"}}}}\n'
+    linear(folder, text.replace("\n", newline).encode(encoding))
+    return folder
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_config_in_utf_8_is_read_with_a_byte_order_mark_and_any_line_ending(tmp_path, encoding, newline):
+    config = inspect(saved_as(tmp_path, encoding, newline)).configs["model"]
+    assert config.parameters["note"].string_value == "café"
+
+
+@pytest.mark.parametrize("encoding", [*OTHER_ENCODINGS, "utf-16-le"])
+@pytest.mark.parametrize("is_ascii", [True, False])
+def test_a_config_in_another_encoding_is_refused_with_the_fix(tmp_path, encoding, is_ascii):
+    # With no byte order mark, plain letters in UTF-16 are valid UTF-8 and fail only in the parser.
+    linear(tmp_path, (LINEAR if is_ascii and encoding != "cp1252" else f"# größe\n{LINEAR}").encode(encoding))
+    violation = refusal(tmp_path)
+    assert (violation.code, violation.fix.endswith("as UTF-8")) == ("ArtifactCorrupt", True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", *OTHER_ENCODINGS])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_revision_of_format_1_still_reads_configs_in_any_encoding(tmp_path, encoding, newline):
+    saved_as(tmp_path / "linear", encoding, newline)
+    ensemble(tmp_path / "entry", "linear")
+    write(path := tmp_path / "entry/config.pbtxt", path.read_text().encode(encoding))
+    configs = inspect_model(resource(), tmp_path, VersionRule.FORMAT_1).configs
+    assert configs["linear"].parameters["note"].string_value == "café"

@@ -5,11 +5,13 @@ from pathlib import Path
 import pytest
 
 from modelpact.artifacts.fetching import local
-from modelpact.storage import digests
 from tests.unit.storage.trees import MODEL, sha256, tar, write
 
 # Sorting by letter, by locale or folder by folder would each put these in another order.
 FILES = {"a/b": b"1", "a.b": b"2", "a-b": b"3", "B": b"", "é": b"5", ".hidden": b"6"}
+
+
+RECIPE = "find -L . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum"
 
 
 def test_the_digest_of_a_folder_never_changes(tmp_path):
@@ -25,9 +27,9 @@ def test_the_documented_command_gives_a_folder_s_digest(tmp_path, files):
     write(tmp_path, files)
     (tmp_path / "link").symlink_to(next(iter(files)))
     (tmp_path / "hollow").mkdir()
-    printed = subprocess.check_output(digests.RECIPE, shell=True, cwd=tmp_path, text=True)
+    printed = subprocess.check_output(RECIPE, shell=True, cwd=tmp_path, text=True)
     assert local(tmp_path, tmp_path).digest == f"sha256:{printed.split()[0]}"
-    assert digests.RECIPE in (Path(__file__).parents[3] / "docs/storage.md").read_text()
+    assert RECIPE in (Path(__file__).parents[3] / "docs/storage.md").read_text()
 
 
 @pytest.mark.parametrize(

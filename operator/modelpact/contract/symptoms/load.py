@@ -134,6 +134,12 @@ LOAD = (
         "set {settings}.image to an image that has it",
     ),
     Symptom(
+        codes.ARTIFACT_CORRUPT,
+        r"(Syntax|Indentation|Tab)Error: (?P<why>[^\n]{1,300}\.py, line \d{1,9}\))",
+        "the model's source has a syntax error: {why}",
+        "correct the syntax, for the version of Python in Triton's image",
+    ),
+    Symptom(
         codes.LOAD_FAILED,
         r"No module named '(?P<module>[\w.]{1,200})'",
         "the model imports {module}, which Triton's Python does not have",

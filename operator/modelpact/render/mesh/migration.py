@@ -187,19 +187,13 @@ def _triton(predictor: Json, model: Json) -> Json:
     given = model.get("resources") or {}
     sides = {side: dict(given.get(side) or {}) for side in ("requests", "limits")}
     gpus = {
-        name: each.pop(name)
-        for each in sides.values()
-        for name in list(each)
+        name: amounts.pop(name)
+        for amounts in sides.values()
+        for name in list(amounts)
         if name.startswith("nvidia.com/")
     }
-    gpu = next(
-        (
-            {"count": int(count), "resourceName": name}
-            for name, count in gpus.items()
-            if str(count).isdigit() and int(count)
-        ),
-        None,
-    )
+    counts = {name: int(count) for name, count in gpus.items() if str(count).isdigit()}
+    gpu = next(({"count": count, "resourceName": name} for name, count in counts.items() if count), None)
     resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in sides.items()}
     pod = {key: predictor[key] for key in _POD_FIELDS if key in predictor}
     return without_empty({"gpu": gpu, "resources": without_empty(resources), "pod": pod})
