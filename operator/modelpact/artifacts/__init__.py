@@ -1,1 +1,1 @@
-"""A model's files: fetching them, and reading them without running them."""
+"""From a model's fetched files to a Triton repository: find the model, inspect it, and write it out."""

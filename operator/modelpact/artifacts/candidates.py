@@ -16,18 +16,18 @@ _WEIGHTS_ONLY = {suffix for spec in FORMATS.values() for suffix in spec.weights_
 
 
 def format_of(path: Path) -> Format:
-    """The format of a file that stands alone. Raises ViolationError if it has none."""
+    """Return the format of a file that stands alone. Raises ViolationError if it has none."""
     reject_placeholder(path)
     named = format_by_name(path)
     if named and FORMATS[named].matches_content(read_head(path)):
         return named
     if format := format_by_content(path) or named:
         return format
-    raise no_model([path], path.parent, None)
+    raise no_model_error([path], path.parent, None)
 
 
 def find_candidates(files: list[Path], format: Format | None) -> dict[Path, Format]:
-    """The files that are named as models are, or else those whose content looks like one."""
+    """Return the files that are named as models are, or else those whose content looks like one."""
     formats = [format] if format else list(FORMATS)
     named = {path: known for known in formats for path in files if FORMATS[known].matches_name(path)}
     if named:
@@ -36,13 +36,13 @@ def find_candidates(files: list[Path], format: Format | None) -> dict[Path, Form
     return {path: known for path, known in sniffed.items() if known and known in formats}
 
 
-def exports_among(found: Mapping[Path, Format]) -> dict[Path, Format]:
+def only_exports(found: Mapping[Path, Format]) -> dict[Path, Format]:
     """Leave out the checkpoints and training scripts that often lie beside an export."""
     return {path: format for path, format in found.items() if FORMATS[format].is_export(path)}
 
 
 def has_weights_or_archive(files: list[Path]) -> bool:
-    """Whether the files were meant as a model, though no reader takes them."""
+    """Return whether the files were meant as a model, though no reader takes them."""
     return any(path.suffix in _WEIGHTS_ONLY or contents.packing_of(path) for path in files[:MAX_SNIFFED])
 
 
@@ -52,8 +52,11 @@ def shallowest(paths: Iterable[Path]) -> list[Path]:
     return [path for path in paths if len(path.parts) == depth]
 
 
-def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
-    """Prefer a Python model, then the file called `model`. Raises ViolationError if several are left."""
+def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
+    """Choose one model: a Python model first, then the file called `model`.
+
+    Raises ViolationError if several are left.
+    """
     # A Python model may well load the files beside it.
     paths = [path for path in found if FORMATS[found[path]].owns_folder] or list(found)
     one_format = len({found[path] for path in paths}) == 1
@@ -68,8 +71,8 @@ def only_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: boo
     return paths[0]
 
 
-def no_model(files: list[Path], folder: Path, format: Format | None) -> ViolationError:
-    """The refusal of files that hold no model. It says what they are, where that can be told."""
+def no_model_error(files: list[Path], folder: Path, format: Format | None) -> ViolationError:
+    """Build the error for files that hold no model. It says what they are, where that can be told."""
     names = list_paths(files, folder)
     message = f"there is no {f'{format} model' if format else 'model of a known format'} in {names}"
     weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
@@ -81,10 +84,10 @@ def no_model(files: list[Path], folder: Path, format: Format | None) -> Violatio
             contents.reject_text_or_zeros(files[0], "a model")
     except ViolationError as cause:
         return layout_error(f"{message}: {cause.violation.message}", cause.violation.fix)
-    if format and (others := exports_among(find_candidates(files, None))):
+    if format and (others := only_exports(find_candidates(files, None))):
         path, other = next(iter(others.items()))
         return layout_error(
             f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
         )
-    fix = f"no backend of Triton's reads {weights} by itself: export the model to ONNX, or add a model.py"
+    fix = f"no Triton backend reads {weights} by itself: export the model to ONNX, or add a model.py"
     return layout_error(message, fix if weights else None)

@@ -1,4 +1,4 @@
-"""A first spec, from a model's files or a Triton config."""
+"""Work out the spec that `modelpact init` prints, from a model's files or a Triton config."""
 
 import re
 from collections.abc import Collection
@@ -13,9 +13,9 @@ from modelpact.api.schema import Json
 from modelpact.artifacts import triton_repository
 from modelpact.artifacts.layout import Layout, locate
 from modelpact.artifacts.query import ModelQuery
-from modelpact.artifacts.selection import choice_of
+from modelpact.artifacts.selection import describe_selection
 from modelpact.formats.errors import corrupt_error
-from modelpact.formats.folders import entries, version_of
+from modelpact.formats.folders import list_folder, version_number
 from modelpact.formats.table import FORMATS, read_model
 from modelpact.render.adoption import contract_of, gpu_of, spec_of
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
@@ -26,6 +26,8 @@ _ANYWHERE = {"model": {"uri": "file:///"}, "triton": {"image": "unknown", "gpu":
 
 @dataclass(frozen=True)
 class Draft:
+    """A spec to start from, with the comments to print above its fields."""
+
     # All but model.uri and model.name.
     spec: Json
     # What clients call the model, where the source says.
@@ -38,14 +40,14 @@ class Draft:
 
 
 def is_config(name: str) -> bool:
-    """Windows editors add .txt."""
+    """Return whether a file is named as a Triton config. Windows editors add .txt."""
     return name.lower().endswith((".pbtxt", ".pbtxt.txt"))
 
 
 def draft_files(root: Path, format: Format | None, model_name: str | None) -> Draft:
-    """Raises Refusal, as inspection does."""
+    """Work out a spec from a model's folder or file. Raises ViolationError, as inspection does."""
     query = ModelQuery(model_name or "", bool(model_name), format, None, ModelConfig())
-    inside = entries(root) if root.is_dir() else [root]
+    inside = list_folder(root) if root.is_dir() else [root]
     if len(inside) == 1 and inside[0].is_file() and is_config(inside[0].name):
         config = triton_repository.read_config(inside[0], query)
         if not config.ByteSize():
@@ -55,7 +57,7 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     spec = Spec.model_validate(_ANYWHERE)
     layout = locate(root, query)
     if layout.format is Format.TRITON:
-        return _stored(root, layout, spec, query)
+        return _from_repository(root, layout, spec, query)
     format_spec = FORMATS[layout.format]
     artifact = read_model(layout.format, layout.path, spec, ModelConfig())
     fields: Json = {"model": {"format": str(layout.format)}}
@@ -69,13 +71,13 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
         notes["gpu"] = "A plan runs only on the kind of GPU that built it: add `product`."
     silent = not (artifact.signature or artifact.stated_at_load)
     # One file's address brings only that file, and an ONNX model's external data.
-    sources = [each for each in artifact.files.values() if isinstance(each, Path)]
+    sources = [content for content in artifact.files.values() if isinstance(content, Path)]
     # A script by another name than model.py is taken to stand alone, whatever lies beside it.
     is_lone_script = format_spec.owns_folder and root.name not in format_spec.default_files
     needs_folder = (
         root.is_file() and len(sources) > 1 and not (is_lone_script or layout.format is Format.ONNX)
     )
-    notes |= _choice_note(root, layout, artifact.used_files(layout.path))
+    notes |= _selection_note(root, layout, artifact.used_files(layout.path))
     # TensorFlow Serving does not name a model after its folder.
     version_folder = None if layout.format is Format.TENSORFLOW else layout.version.folder
     name = _folder_name(version_folder.parent, root) if version_folder else None
@@ -83,6 +85,7 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
 
 
 def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0) -> Draft:
+    """Work out a spec from a Triton config alone."""
     spec, notes = spec_of(config, format), {}
     policy = config.version_policy
     if policy.HasField("all") or policy.latest.num_versions > 1 or len(policy.specific.versions) > 1:
@@ -97,7 +100,7 @@ def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0)
     return Draft(spec, config.name or None, levels_up, notes=notes)
 
 
-def _stored(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> Draft:
+def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> Draft:
     home, version = layout.path, layout.version
     written = triton_repository.entry_config(home, query)
     name = home.name if layout.models else written.name or _folder_name(home, root)
@@ -111,18 +114,18 @@ def _stored(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> Draft:
         fields["model"]["version"] = version.number
     if gpu := gpu_of(stored.configs.values()):
         fields["triton"] = gpu
-    return Draft(fields, name, notes=_choice_note(root, layout, stored.used))
+    return Draft(fields, name, notes=_selection_note(root, layout, stored.used))
 
 
 def _folder_name(home: Path, root: Path) -> str | None:
-    """What Triton calls the model in `home`, if the address is a repository that holds that folder."""
-    is_named = home.parent == root and version_of(home) is None
+    """Return Triton's name for the model in `home`, if the address is a repository that holds that folder."""
+    is_named = home.parent == root and version_number(home) is None
     return home.name if is_named and re.fullmatch(MODEL_NAME, home.name) else None
 
 
-def _choice_note(root: Path, layout: Layout, used: Collection[Path]) -> dict[str, str]:
-    choice = choice_of(root, layout.chosen, used)
-    if not choice.passed_over:
+def _selection_note(root: Path, layout: Layout, used: Collection[Path]) -> dict[str, str]:
+    selection = describe_selection(root, layout.chosen, used)
+    if not selection.unserved:
         return {}
     served = f"Only version {layout.version.number} is served, from" if layout.version.folder else "It serves"
-    return {"format": f"{served} {choice.chosen}. Passed over: {choice.listed}."}
+    return {"format": f"{served} {selection.chosen}. Passed over: {selection.listed}."}

@@ -1,11 +1,10 @@
-"""From an address to a model's files on disk, and their digest."""
+"""Fetch the files at a model's address onto disk, and compute their digest."""
 
 import errno
 import posixpath
 import shutil
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,41 +13,25 @@ from modelpact.api.schema import fingerprint
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, ViolationError
 from modelpact.formats.compression import DamagedArchiveError
-from modelpact.storage import archives, digests, encodings, file, lookup, schemes, unpacking
-from modelpact.storage.downloading import Download
-from modelpact.storage.errors import (
-    CorruptDataError,
-    NotFoundError,
-    SourceChangedError,
-    StorageError,
-    TransientError,
-)
-from modelpact.storage.limits import Allowance, confined, place
+from modelpact.storage import archives, digests, downloading, encodings, file, lookup, schemes, unpacking
+from modelpact.storage.downloading import Download, FetchResult
+from modelpact.storage.errors import ChangedError, CorruptError, NotFoundError, StorageError, TransientError
+from modelpact.storage.limits import Budget, prepare_file, safe_path
 from modelpact.storage.redaction import redacted, scrubbed
-from modelpact.storage.settings import Settings
+from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import Bundle, Tree
 from modelpact.storage.tasks import in_thread
-from modelpact.storage.transfer import Progress, Transfer
-from modelpact.storage.weights import external_data, fake_weights_error, missing_weights_error
+from modelpact.storage.transfer import ProgressCallback, Transfer
 
 T = TypeVar("T")
+Environ = Mapping[str, str]
 
 # How often to start over when the source changes under a download.
 RESTARTS = 2
 
 
-@dataclass(frozen=True)
-class Fetched:
-    root: Path
-    digest: str
-    # Bytes under `root`, so an archive counts as unpacked.
-    size: int
-    # None where there is nothing to go back to, as for one file in storage that keeps no versions.
-    version: SourceVersion | None = None
-
-
 class Outage(Exception):
-    """A failure that may pass, so that the same call is worth making later."""
+    """A fetch failed in a way that may be temporary, so the caller should try again later."""
 
     def __init__(self, violation: Violation) -> None:
         super().__init__(violation.message)
@@ -58,50 +41,52 @@ class Outage(Exception):
 async def fetch(
     uri: str,
     into: Path,
-    environ: Mapping[str, str],
-    progress: Progress | None = None,
+    environ: Environ,
+    progress: ProgressCallback | None = None,
     version: SourceVersion | None = None,
-) -> Fetched:
-    """Fetch one file, a folder or an archive. Raises ViolationError or Outage, and then leaves no files.
+) -> FetchResult:
+    """Fetch one file, a folder or an archive.
 
-    `version` is that of admitted files, if only their digest. What it names is fetched, or if that cannot be
-    had, what is at the address now. Either way the caller must compare the digest.
+    Raises ViolationError or StorageUnavailableError, and then leaves no files.
+
+    `version` describes the admitted files, if only by their digest. What it names is fetched, or if that
+    cannot be had, what is at the address now. Either way the caller must compare the digest.
     """
     work = into / "model"
 
-    async def download(wanted: SourceVersion | None) -> Fetched:
-        async def attempt(source: Tree | Bundle, settings: Settings) -> Fetched:
-            if source.objection and version is None:
-                raise source.objection
-            done = await Download(Transfer(source, settings, progress), settings, work, wanted).run(source)
-            if source.objection and not (version and version.digest == done.digest):
-                raise source.objection
-            return await in_thread(_fetched, done.folder, done.digest, done.version)
+    async def download(wanted: SourceVersion | None) -> FetchResult:
+        async def attempt(source: Tree | Bundle, settings: StorageSettings) -> FetchResult:
+            if source.deferred_error and version is None:
+                raise source.deferred_error
+            done = await Download(Transfer(source, settings, progress), work, wanted).run(source)
+            if source.deferred_error and not (version and version.digest == done.digest):
+                raise source.deferred_error
+            return done
 
-        return await _run(attempt, uri, work, Settings(environ))
+        return await _run(attempt, uri, work, environ)
 
-    with reported(f"fetch {redacted(uri)}", environ):
+    with report_errors(f"fetch {redacted(uri)}", environ):
         if version is None or (version.revision is None and version.files is None):
             return await download(None)
-        outage: StorageError | None = None
+        transient: StorageError | None = None
         try:
             fetched = await download(version)
             if version.digest in (None, fetched.digest):
                 return fetched
-        except TransientError as fault:
-            outage = fault
+        except TransientError as failure:
+            transient = failure
         except Exception:
             # It is gone, denied or not valid. If the address fails too, that failure is the one to report.
             pass
         fetched = await download(None)
-        if outage and fetched.digest != version.digest:
+        if transient and fetched.digest != version.digest:
             # The admitted files may well be there, so the caller must not take them for lost.
             await in_thread(_clear, work)
-            raise outage
+            raise transient
         return fetched
 
 
-async def listing_hash(uri: str, environ: Mapping[str, str], version: SourceVersion | None) -> str | None:
+async def listing_hash(uri: str, environ: Environ, version: SourceVersion | None) -> str | None:
     """Return a hash that changes when `fetch` may give other files, without downloading them.
 
     None if the storage cannot tell, or does not answer.
@@ -110,15 +95,15 @@ async def listing_hash(uri: str, environ: Mapping[str, str], version: SourceVers
     async def describe(wanted: SourceVersion | None) -> str | None:
         # Whatever goes wrong here, a fetch reports it.
         with suppress(Exception):
-            source = schemes.connect(uri, Settings(environ))
+            source = schemes.connect(uri, StorageSettings(environ))
             try:
                 if wanted and wanted.revision:
                     source.use_revision(wanted.revision)
                 if isinstance(source, Tree):
                     found = await lookup.find(source, wanted)
                     entries = found if isinstance(found, dict) else {"": found}
-                    if source.revision or all(entry.version or entry.size == 0 for entry in entries.values()):
-                        states = {path: (entry.size, entry.version) for path, entry in entries.items()}
+                    if source.revision or all(entry.etag or entry.size == 0 for entry in entries.values()):
+                        states = {path: (entry.size, entry.etag) for path, entry in entries.items()}
                         return fingerprint(source.revision, states)
             finally:
                 await source.close()
@@ -128,10 +113,10 @@ async def listing_hash(uri: str, environ: Mapping[str, str], version: SourceVers
     return current and fingerprint(current, await describe(version))
 
 
-async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str, str]) -> Path:
+async def fetch_beside(uri: str, relative: str, into: Path, environ: Environ) -> Path:
     """Fetch one file by its path from the folder that `uri` names, or that holds the file it names."""
 
-    async def attempt(source: Tree | Bundle, settings: Settings) -> Path:
+    async def attempt(source: Tree | Bundle, settings: StorageSettings) -> Path:
         transfer = Transfer(source, settings)
         if isinstance(source, Bundle):
             if name not in await source.extract(transfer, work / "files", work / "layers"):
@@ -140,24 +125,27 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Mapping[str
             entry = await lookup.stat(source, posixpath.join(await lookup.folder_of(source), name))
             await transfer.download({name: entry}, work / "files")
             header = source.encodings.get(entry.key, "")
-            await in_thread(encodings.decode_file, work / "files" / name, header, Allowance(settings))
-        path = (work / "files" / name).replace(place(into / "beside", name))
+            await in_thread(encodings.decode_file, work / "files" / name, header, Budget(settings))
+        path = (work / "files" / name).replace(prepare_file(into / "beside", name))
         await in_thread(_clear, work)
         return path
 
-    with reported(f"fetch {relative} beside {redacted(uri)}", environ):
+    with report_errors(f"fetch {relative} beside {redacted(uri)}", environ):
         try:
-            name = confined(relative)
-        except CorruptDataError as fault:
-            raise StorageError(str(fault), "give a path inside the model's folder") from None
+            name = safe_path(relative)
+        except CorruptError as failure:
+            raise StorageError(str(failure), "give a path inside the model's folder") from None
         # A folder for each name lets several of these run at once, and beside a fetched model.
         work = into / f"partial-{digests.of_folder({name: ''})[-16:]}"
-        return await _run(attempt, uri, work, Settings(environ))
+        return await _run(attempt, uri, work, environ)
 
 
-def local(path: Path, scratch: Path) -> Fetched:
-    """Files already on this machine, left where they are. Only what is packed is unpacked, into `scratch`."""
-    with reported(f"read {path}", {}):
+def local(path: Path, scratch: Path) -> FetchResult:
+    """Compute the digest of files on this machine, in place.
+
+    Only what is packed is unpacked, into `scratch`.
+    """
+    with report_errors(f"read {path}", {}):
         if path.is_dir():
             return _local_folder(path, scratch / "unpacked")
         if not path.is_file():
@@ -167,50 +155,50 @@ def local(path: Path, scratch: Path) -> Fetched:
 
 def needs_unpacking(path: Path) -> bool:
     """Return whether a local file is packed, or a folder holds only such a file. Raises ViolationError."""
-    with reported(f"read {path}", {}):
-        return archives.is_archive(path) if path.is_file() else unpacking.lone_archive(path) is not None
+    with report_errors(f"read {path}", {}):
+        return archives.is_archive(path) if path.is_file() else unpacking.find_lone_archive(path) is not None
 
 
-def _local_folder(folder: Path, scratch: Path) -> Fetched:
-    paths = file.files(folder, Allowance(Settings({})))
-    names = [confined(path.relative_to(folder).as_posix()) for path in paths]
-    if fault := file.broken_link_fault(folder):
-        raise fault
+def _local_folder(folder: Path, scratch: Path) -> FetchResult:
+    paths = file.walk_files(folder, Budget(StorageSettings({})))
+    names = [safe_path(path.relative_to(folder).as_posix()) for path in paths]
+    if failure := file.broken_link_error(folder):
+        raise failure
     if not names:
         raise NotFoundError("the folder holds no files", "give the path of the model")
     digest = digests.of_folder({name: digests.sha256(folder / name) for name in names})
-    if archive := unpacking.lone_archive(folder):
+    if archive := unpacking.find_lone_archive(folder):
         _clear(scratch)
-        folder = unpacking.unpacked(archive, scratch, Allowance(Settings({})))
-    return _fetched(folder, digest)
+        folder = unpacking.unpack_nested(archive, scratch, Budget(StorageSettings({})))
+    return FetchResult.of_folder(folder, digest)
 
 
-def _local_file(path: Path, scratch: Path) -> Fetched:
-    allowance, hashes = Allowance(Settings({})), {path.name: digests.sha256(path)}
+def _local_file(path: Path, scratch: Path) -> FetchResult:
+    budget, hashes = Budget(StorageSettings({})), {path.name: digests.sha256(path)}
     if archives.is_archive(path):
         _clear(scratch)
-    plain = unpacking.decompressed(path, scratch, allowance)
+    plain = unpacking.decompress_file(path, scratch, budget)
     if archives.is_archive(plain):
-        return _fetched(unpacking.unpacked(plain, scratch, allowance), digests.of_file(hashes))
+        return FetchResult.of_folder(unpacking.unpack_nested(plain, scratch, budget), digests.of_file(hashes))
     size = plain.stat().st_size
-    for name in external_data(plain):
+    for name in downloading.external_data(plain):
         weights = path.parent / name
         if not weights.is_file():
-            raise missing_weights_error(name)
-        if fault := fake_weights_error(weights):
-            raise fault
+            raise downloading.missing_weights_error(name)
+        if failure := downloading.fake_weights_error(weights):
+            raise failure
         hashes[name] = digests.sha256(weights)
         size += weights.stat().st_size
         if plain != path:
-            shutil.copyfile(weights, place(plain.parent, name))
-    return Fetched(plain, digests.of_file(hashes), size)
+            shutil.copyfile(weights, prepare_file(plain.parent, name))
+    return FetchResult(plain, digests.of_file(hashes), size)
 
 
 async def _run(
-    attempt: Callable[[Tree | Bundle, Settings], Awaitable[T]], uri: str, work: Path, settings: Settings
+    attempt: Callable[[Tree | Bundle, StorageSettings], Awaitable[T]], uri: str, work: Path, environ: Environ
 ) -> T:
     """Make the attempt in an empty `work`, again if the source changes, and empty `work` if it fails."""
-    restarts = RESTARTS
+    restarts, settings = RESTARTS, StorageSettings(environ)
     await in_thread(_clear, work)
     while True:
         source = schemes.connect(uri, settings)
@@ -218,15 +206,11 @@ async def _run(
             return await attempt(source, settings)
         except BaseException as error:
             await in_thread(_clear, work)
-            if not (isinstance(error, SourceChangedError) and restarts):
+            if not (isinstance(error, ChangedError) and restarts):
                 raise
             restarts -= 1
         finally:
             await source.close()
-
-
-def _fetched(root: Path, digest: str, version: SourceVersion | None = None) -> Fetched:
-    return Fetched(root, digest, sum(path.stat().st_size for path in file.files(root)), version)
 
 
 def _clear(folder: Path) -> None:
@@ -235,27 +219,26 @@ def _clear(folder: Path) -> None:
 
 
 @contextmanager
-def reported(action: str, environ: Mapping[str, str], field: str = "spec.model") -> Iterator[None]:
+def report_errors(action: str, environ: Environ, field: str = "spec.model") -> Iterator[None]:
     """Turn any failure into a violation. The cause is not chained, as a traceback would show credentials."""
     try:
         yield
     except Exception as error:
-        fault = _fault(error)
-        code = ARTIFACT_CORRUPT if isinstance(fault, CorruptDataError) else ARTIFACT_UNAVAILABLE
+        failure = _storage_error(error)
+        code = ARTIFACT_CORRUPT if isinstance(failure, CorruptError) else ARTIFACT_UNAVAILABLE
         # A long address must leave room for the cause.
         brief = action if len(action) <= 400 else f"{action[:200]}...{action[-200:]}"
-        message = f"cannot {scrubbed(brief, environ)}: {scrubbed(str(fault), environ)}"
-        violation = code.at(message, fix=scrubbed(fault.fix, environ).replace("spec.model.", f"{field}."))
-        raise (Outage if isinstance(fault, TransientError | SourceChangedError) else ViolationError)(
-            violation
-        ) from None
+        message = f"cannot {scrubbed(brief, environ)}: {scrubbed(str(failure), environ)}"
+        violation = code.at(message, fix=scrubbed(failure.fix, environ).replace("spec.model.", f"{field}."))
+        is_temporary = isinstance(failure, TransientError | ChangedError)
+        raise (Outage if is_temporary else ViolationError)(violation) from None
 
 
-def _fault(error: Exception) -> StorageError:
+def _storage_error(error: Exception) -> StorageError:
     if isinstance(error, StorageError):
         return error
     if isinstance(error, DamagedArchiveError):
-        return CorruptDataError(str(error))
+        return CorruptError(str(error))
     if not isinstance(error, OSError):
         # Its text could hold anything that a server sent or a variable held.
         return StorageError(
@@ -264,7 +247,7 @@ def _fault(error: Exception) -> StorageError:
     cause = f"{error.strerror or type(error).__name__}" + (f": {error.filename}" if error.filename else "")
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return StorageError(
-            f"there is no room for it ({cause})", "free some space, or give the pod a larger volume"
+            f"there is not enough disk space ({cause})", "free some space, or give the pod a larger volume"
         )
     if error.errno in (errno.EIO, errno.ESTALE, errno.ETIMEDOUT, errno.EMFILE, errno.ENFILE):
         return TransientError(cause)

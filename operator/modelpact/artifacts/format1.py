@@ -12,9 +12,9 @@ from pathlib import Path
 from modelpact.api.deployment import Format
 from modelpact.artifacts import candidates, triton_repository
 from modelpact.artifacts.layout import Layout
-from modelpact.artifacts.model_versions import Version
+from modelpact.artifacts.model_versions import ModelVersion
 from modelpact.artifacts.query import ModelQuery
-from modelpact.formats.folders import files_under, unwrapped, version_of
+from modelpact.formats.folders import files_under, skip_wrappers, version_number
 from modelpact.formats.triton import CONFIG
 
 
@@ -36,42 +36,43 @@ def read_text(path: Path) -> str:
 
 
 def locate(root: Path, query: ModelQuery) -> Layout:
+    """Find the model under `root` by the rules of format 1. Raises ViolationError."""
     format, number = query.format, query.version or 1
     if root.is_file():
         if root.name == CONFIG or format is Format.TRITON:
             return _stored_layout(root.parent, root.parent, query)
-        return Layout(format or candidates.format_of(root), root.parent, root, Version(number))
-    folder = unwrapped(root)
+        return Layout(format or candidates.format_of(root), root.parent, root, ModelVersion(number))
+    folder = skip_wrappers(root)
     files = list(files_under(folder).values())
     configs = [path for path in files if path.name == CONFIG]
     if format is Format.TRITON or (configs and not format):
         return _stored_layout(folder, triton_repository.repository_of(configs, folder), query)
     if len(files) == 1:
-        return Layout(format or candidates.format_of(files[0]), folder, files[0], Version(number))
+        return Layout(format or candidates.format_of(files[0]), folder, files[0], ModelVersion(number))
     files = [path for path in files if path.name == query.extra.default_model_filename] or files
     if not (found := candidates.find_candidates(files, format)):
-        raise candidates.no_model(files, folder, format)
-    paths = candidates.shallowest(candidates.exports_among(found) or found)
+        raise candidates.no_model_error(files, folder, format)
+    paths = candidates.shallowest(candidates.only_exports(found) or found)
     stored = {path: _number_above(path, folder) for path in paths}
     if numbers := {value for value in stored.values() if value is not None}:
         paths = [path for path in paths if stored[path] == _folder_for(number, numbers)]
-    path = candidates.only_model({path: found[path] for path in paths}, folder)
-    return Layout(found[path], folder, path, Version(number))
+    path = candidates.choose_model({path: found[path] for path in paths}, folder)
+    return Layout(found[path], folder, path, ModelVersion(number))
 
 
 def _stored_layout(folder: Path, repository: Path, query: ModelQuery) -> Layout:
     models, number = triton_repository.model_folders(repository), query.version or 1
     home = triton_repository.entry_folder(models, query) if models else repository
     folders = triton_repository.allowed_versions(home, triton_repository.entry_config(home, query))
-    version = Version(number, folders[_folder_for(number, folders)] if folders else None)
+    version = ModelVersion(number, folders[_folder_for(number, folders)] if folders else None)
     return Layout(Format.TRITON, folder, home, version, models)
 
 
 def _folder_for(number: int, stored: Collection[int]) -> int:
-    """The latest folder stood in for version 1, and for a version that was not there."""
+    """Choose a version folder. The latest stood in for version 1, and for a version that was not there."""
     return number if number in stored and number != 1 else max(stored)
 
 
 def _number_above(path: Path, folder: Path) -> int | None:
-    numbers = (version_of(parent) for parent in path.relative_to(folder).parents)
+    numbers = (version_number(parent) for parent in path.relative_to(folder).parents)
     return next((number for number in numbers if number is not None), None)

@@ -1,4 +1,4 @@
-"""Which of the fetched files is the model, of what format, and of which version."""
+"""Find which of the fetched files is the model, of what format, and of which version."""
 
 import filecmp
 from collections.abc import Mapping
@@ -7,13 +7,13 @@ from pathlib import Path
 
 from modelpact.api.deployment import Format
 from modelpact.artifacts import candidates, model_versions, triton_repository
-from modelpact.artifacts.model_versions import Version, number_of, version_folders
+from modelpact.artifacts.model_versions import ModelVersion, number_of, version_folders
 from modelpact.artifacts.query import ModelQuery
-from modelpact.artifacts.selection import choice_of
+from modelpact.artifacts.selection import describe_selection
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
 from modelpact.formats.errors import layout_error
-from modelpact.formats.folders import entries, files_under, list_paths, unwrapped
+from modelpact.formats.folders import files_under, list_folder, list_paths, skip_wrappers
 from modelpact.formats.table import FORMATS
 from modelpact.formats.triton import CONFIG
 from modelpact.render.pbtxt import backend_of
@@ -21,12 +21,14 @@ from modelpact.render.pbtxt import backend_of
 
 @dataclass(frozen=True)
 class Layout:
+    """Where the model is among the fetched files."""
+
     format: Format
     # The top of the files, inside any folders that only wrap them.
     folder: Path
     # The model's file. For format triton, the model's folder.
     path: Path
-    version: Version
+    version: ModelVersion
     # For format triton, the folders of the repository that the model is in, by name.
     models: Mapping[str, Path] = field(default_factory=dict)
 
@@ -45,7 +47,7 @@ def locate(root: Path, query: ModelQuery) -> Layout:
         if query.format is Format.TRITON:
             return Layout(Format.TRITON, root.parent, root.parent, plain)
         return Layout(query.format or candidates.format_of(root), root.parent, root, plain)
-    folder = unwrapped(root)
+    folder = skip_wrappers(root)
     files = list(files_under(folder).values())
     if not files:
         raise layout_error("there are no files at the model's address", "point spec.model.uri at the model")
@@ -56,19 +58,19 @@ def locate(root: Path, query: ModelQuery) -> Layout:
 
 
 def _under(files: list[Path], folders: list[Path]) -> list[Path]:
-    """The files in these folders, or all of them if no folder is given."""
+    """Return the files in these folders, or all of them if no folder is given."""
     return [path for path in files if not folders or any(map(path.is_relative_to, folders))]
 
 
 def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path]:
-    """The folders under `top` that bear the model's name and hold a model of their own."""
+    """Return the folders under `top` that have the model's name and hold a model of their own."""
     parents = {top / parent for path in files for parent in path.relative_to(top).parents[:-1]}
     named = sorted(parent for parent in parents if parent.name == query.name)
     if not named:
         return []
     reads_configs = query.format in (None, Format.TRITON)
     configs = [path for path in files if path.name == CONFIG and reads_configs]
-    found = candidates.exports_among(candidates.find_candidates(files, None))
+    found = candidates.only_exports(candidates.find_candidates(files, None))
     is_repository = bool(configs) or any(_version_above(path, top, found[path]) for path in found)
 
     def holds_model(folder: Path) -> bool:
@@ -78,7 +80,7 @@ def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path
         if any(owner.parent in folder.parents for owner in owners):
             return False
         inside = _under(files, [folder])
-        own = candidates.exports_among(candidates.find_candidates(inside, None))
+        own = candidates.only_exports(candidates.find_candidates(inside, None))
         # A folder of another format counts only in a repository: elsewhere it is another export.
         usable = [path for path in own if reads_configs or own[path] is query.format]
         is_attempt = is_repository and (has_versions or candidates.has_weights_or_archive(inside))
@@ -90,7 +92,7 @@ def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path
 def _find_stored(
     root: Path, folder: Path, files: list[Path], named: list[Path], query: ModelQuery
 ) -> Layout | None:
-    """The layout of format triton, or None if the model has no config and its format is to be detected."""
+    """Find a layout of format triton. Returns None if there is no config and the format is to be detected."""
     if configs := [path for path in _under(files, named) if path.name == CONFIG]:
         repository = triton_repository.repository_of(configs, folder)
     elif named and query.name in triton_repository.model_folders(named[0].parent):
@@ -110,28 +112,28 @@ def _find_stored(
 def _find_unconfigured(
     root: Path, folder: Path, files: list[Path], named: list[Path], query: ModelQuery
 ) -> Layout:
-    """Format triton, where the model has no stored config."""
+    """Find the layout of format triton where the model has no stored config."""
     if not backend_of(query.extra) and all(map(contents.packing_of, files)):
-        raise candidates.no_model(files, folder, None)
+        raise candidates.no_model_error(files, folder, None)
     home = named[0] if named else folder
     if not version_folders(home):
         if above := _version_above(home / CONFIG, root, Format.TRITON):
             return _version_as_home(folder, above.parent, query)
-        inside = [path for path in entries(home) if path.is_dir() or path.suffix != ".md"]
+        inside = [path for path in list_folder(home) if path.is_dir() or path.suffix != ".md"]
         if inside and all(path.is_dir() and version_folders(path) for path in inside):
             models = {path.name: path for path in inside}
             return _stored_layout(folder, triton_repository.entry_folder(models, query), models, query)
-    beside = [path for path in entries(home.parent) if path.is_dir()] if named else []
+    beside = [path for path in list_folder(home.parent) if path.is_dir()] if named else []
     return _stored_layout(folder, home, {path.name: path for path in beside if version_folders(path)}, query)
 
 
 def _is_version(home: Path, root: Path) -> bool:
-    """Whether a folder with a config is itself one version of a model."""
+    """Return whether a folder with a config is itself one version of a model."""
     return home != root and number_of(home) is not None and not version_folders(home)
 
 
 def _version_as_home(folder: Path, parent: Path, query: ModelQuery) -> Layout:
-    """The layout where each version folder holds the whole model, with any config."""
+    """Build the layout in which each version folder holds the whole model, with any config."""
     version = model_versions.choose_version(
         version_folders(parent), query.version, query.extra.version_policy
     )
@@ -164,8 +166,8 @@ def _find_file(root: Path, folder: Path, files: list[Path], query: ModelQuery) -
     try:
         found = _models_in(_under(files, [version.folder]), folder, query)
         path = _choose_file(found, folder, query)
-    except ViolationError as refusal:
-        violation = choice_of(root, version.folder).added_to(refusal.violation)
+    except ViolationError as error:
+        violation = describe_selection(root, version.folder).annotate(error.violation)
         if len(folders) > 1:
             fix = f"{violation.fix}; or set {model_versions.FIELD} to another folder"
             violation = violation.replace(fix=fix)
@@ -174,19 +176,19 @@ def _find_file(root: Path, folder: Path, files: list[Path], query: ModelQuery) -
 
 
 def _models_in(files: list[Path], folder: Path, query: ModelQuery) -> dict[Path, Format]:
-    """The files that could be the model that is asked for. Raises ViolationError if there are none."""
+    """Return the files that could be the model that is asked for. Raises ViolationError if there are none."""
     files = _under(files, _named_folders(files, folder, query))
     if len(files) == 1:
         return {files[0]: query.format or candidates.format_of(files[0])}
     files = [path for path in files if _has_wanted_filename(path, folder, query)] or files
     found = candidates.find_candidates(files, query.format)
     if not found:
-        raise candidates.no_model(files, folder, query.format)
-    return (len(found) > 1 and candidates.exports_among(found)) or found
+        raise candidates.no_model_error(files, folder, query.format)
+    return (len(found) > 1 and candidates.only_exports(found)) or found
 
 
 def _has_wanted_filename(path: Path, folder: Path, query: ModelQuery) -> bool:
-    """default_model_filename may be a file's name, a path, or a folder such as a SavedModel's."""
+    """Match default_model_filename: a file's name, a path, or a folder such as a SavedModel's."""
     return f"/{query.extra.default_model_filename}/" in f"/{path.relative_to(folder).as_posix()}/"
 
 
@@ -196,11 +198,11 @@ def _choose_file(found: Mapping[Path, Format], folder: Path, query: ModelQuery) 
     unmatched = bool(query.extra.default_model_filename) and not any(
         _has_wanted_filename(path, folder, query) for path in nearest
     )
-    return candidates.only_model(nearest, folder, by_usual_name=not unmatched)
+    return candidates.choose_model(nearest, folder, by_usual_name=not unmatched)
 
 
 def _model_folder(found: Mapping[Path, Format], root: Path, query: ModelQuery) -> Path | None:
-    """The folder that holds the model's version folders, or None if the model is in none of them."""
+    """Return the folder that holds the model's version folders, or None if the model is in none of them."""
     homes = {path: above.parent for path in found if (above := _version_above(path, root, found[path]))}
     nearest = candidates.shallowest(found)
     leading = candidates.shallowest({homes[path] for path in nearest if path in homes})
@@ -219,11 +221,11 @@ def _model_folder(found: Mapping[Path, Format], root: Path, query: ModelQuery) -
 
 
 def _versions_beside(nearest: list[Path], found: Mapping[Path, Format], root: Path) -> dict[Path, Path]:
-    """The models in version folders that lie beside or above the `nearest`, each with its version folder."""
+    """Return the models in version folders beside or above the `nearest`, each with its version folder."""
     # The numbered folders beside a Python model are its data, unless they hold Python models too.
     owners = [path for path in found if FORMATS[found[path]].owns_folder]
-    rivals = found if set(owners).isdisjoint(nearest) else owners
-    folders = {path: _version_above(path, root, found[path]) for path in rivals}
+    others = found if set(owners).isdisjoint(nearest) else owners
+    folders = {path: _version_above(path, root, found[path]) for path in others}
     return {
         path: above
         for path, above in folders.items()
@@ -232,7 +234,7 @@ def _versions_beside(nearest: list[Path], found: Mapping[Path, Format], root: Pa
 
 
 def _require_no_other_version_1(path: Path, beside: Mapping[Path, Path], root: Path) -> None:
-    """A file outside the version folders answers as version 1, so folder 1 must not hold another model."""
+    """Refuse a file outside the version folders, which is served as 1, if folder 1 holds another model."""
     first = [other for other, above in beside.items() if above.name == "1"]
     if first and not any(filecmp.cmp(path, other, shallow=False) for other in first):
         names = [model.relative_to(root).as_posix() for model in (path, first[0])]
@@ -243,7 +245,7 @@ def _require_no_other_version_1(path: Path, beside: Mapping[Path, Path], root: P
 
 
 def _version_above(path: Path, root: Path, format: Format) -> Path | None:
-    """The nearest version folder that holds the file. The name of `root` is not part of the files."""
+    """Return the nearest version folder that holds the file. The name of `root` does not count."""
     padded = FORMATS[format].padded_versions
     above = (root / parent for parent in path.relative_to(root).parents[:-1])
     return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)

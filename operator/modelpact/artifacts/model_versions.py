@@ -10,7 +10,7 @@ from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelVersionPolicy
 from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.formats.folders import entries, files_under, listing, version_of
+from modelpact.formats.folders import files_under, list_folder, list_names, version_number
 
 FIELD = "spec.model.version"
 # A version folder, or what was meant for one: 2, 02, v2, version_2, 2.1, 2-new.
@@ -20,7 +20,9 @@ _MAX_VERSION = 2**63 - 1
 
 
 @dataclass(frozen=True)
-class Version:
+class ModelVersion:
+    """The version of a model that is served."""
+
     # What clients may ask for.
     number: int
     # None for files with no version folders.
@@ -30,26 +32,31 @@ class Version:
 
 
 def number_of(folder: Path, *, padded: bool = False) -> int | None:
-    """A version folder's number. With `padded`, 0002 counts as 2, as it does in TensorFlow Serving."""
-    number = int(folder.name) if padded and re.fullmatch("[0-9]+", folder.name) else version_of(folder)
+    """Return a version folder's number. With `padded`, 0002 counts as 2, as in TensorFlow Serving."""
+    number = int(folder.name) if padded and re.fullmatch("[0-9]+", folder.name) else version_number(folder)
     return number if number is not None and number <= _MAX_VERSION else None
 
 
 def version_folders(folder: Path, *, padded: bool = False) -> dict[int, Path]:
-    """A model's version folders by number. An empty one counts only if all are, as an ensemble's is."""
-    numbered = ((number_of(path, padded=padded), path) for path in entries(folder) if path.is_dir())
+    """Return a model's version folders by number.
+
+    An empty one counts only if all are, as an ensemble's is.
+    """
+    numbered = ((number_of(path, padded=padded), path) for path in list_folder(folder) if path.is_dir())
     folders = {number: path for number, path in numbered if number is not None}
     return {number: path for number, path in folders.items() if files_under(path)} or folders
 
 
-def choose_version(folders: Mapping[int, Path], stated: int | None, policy: ModelVersionPolicy) -> Version:
-    """The stated version, or else the latest that the policy allows.
+def choose_version(
+    folders: Mapping[int, Path], stated: int | None, policy: ModelVersionPolicy
+) -> ModelVersion:
+    """Choose the stated version, or else the latest that the policy allows.
 
     Raises ViolationError if it is not there.
     """
     stored = tuple(sorted(folders))
     if stated is not None and stated not in folders:
-        raise _refusal(
+        raise _version_error(
             f"{FIELD} is {stated}, but {_describe(stored)}{_lookalikes(folders)}",
             f"set {FIELD} to a version that is there, remove it to serve the latest, or upload version "
             f"{stated}",
@@ -59,23 +66,23 @@ def choose_version(folders: Mapping[int, Path], stated: int | None, policy: Mode
     if stated is None and policy.HasField("specific"):
         allowed = tuple(number for number in stored if number in policy.specific.versions)
     if not allowed:
-        raise _refusal(
-            f"the config's version_policy serves version {spell_versions(tuple(policy.specific.versions))}, "
+        raise _version_error(
+            f"the config's version_policy serves version {list_versions(tuple(policy.specific.versions))}, "
             f"but {_describe(stored)}{_lookalikes(folders)}",
             f"upload that version, change the version_policy, or set {FIELD}",
         )
     number = max(allowed) if stated is None else stated
-    return Version(number, folders[number], stored)
+    return ModelVersion(number, folders[number], stored)
 
 
-def without_folders(stated: int | None, extra: ModelConfig) -> Version:
-    """The version of files with no version folders: what the resource states, in either place, or 1."""
+def without_folders(stated: int | None, extra: ModelConfig) -> ModelVersion:
+    """Choose the version of files with no version folders: what either field states, or 1."""
     listed = [number for number in extra.version_policy.specific.versions if number > 0]
-    return Version(stated or (max(listed) if listed and 1 not in listed else 1))
+    return ModelVersion(stated or (max(listed) if listed and 1 not in listed else 1))
 
 
 def served_by_policy(stored: tuple[int, ...], policy: ModelVersionPolicy) -> tuple[int, ...]:
-    """The versions that Triton would load from these folders. `stored` is in ascending order."""
+    """Return the versions that Triton would load from these folders. `stored` is in ascending order."""
     if policy.HasField("specific"):
         return tuple(number for number in stored if number in policy.specific.versions)
     if policy.HasField("all"):
@@ -83,13 +90,13 @@ def served_by_policy(stored: tuple[int, ...], policy: ModelVersionPolicy) -> tup
     return stored[-max(policy.latest.num_versions, 1) :]
 
 
-def unserved_versions(version: Version, policy: ModelVersionPolicy) -> Iterator[Violation]:
+def unserved_versions(version: ModelVersion, policy: ModelVersionPolicy) -> Iterator[Violation]:
     """Warn of a policy that asks for several versions. Only one is verified, so only that one answers."""
     others = tuple(number for number in served_by_policy(version.stored, policy) if number != version.number)
     if others and version.folder:
         yield codes.ARTIFACT_LAYOUT.at(
             f"only version {version.number} is verified and served, though the version_policy also asks for "
-            f"version {spell_versions(others)}",
+            f"version {list_versions(others)}",
             field=FIELD,
             fix=f"set {FIELD} to the one to serve, and give each other version that clients need a resource "
             "of its own",
@@ -97,13 +104,13 @@ def unserved_versions(version: Version, policy: ModelVersionPolicy) -> Iterator[
         )
 
 
-def ambiguous_version(stored: tuple[int, ...]) -> ViolationError:
-    """The refusal of a `version: 1` that may not be the user's, where it matters whether it is."""
+def ambiguous_version_error(stored: tuple[int, ...]) -> ViolationError:
+    """Build the error for a `version: 1` that may not be the user's, where that changes what is served."""
     to_serve_1 = (
         "; to serve folder 1, remove the field and then set it to 1 again, or point spec.model.uri at that "
         "folder"
     )
-    return _refusal(
+    return _version_error(
         f"{FIELD} is 1, which the earlier CRD may have filled in, and leaving it out would serve other "
         f"files or another number: {_describe(stored)}",
         f"set {FIELD} to the version that you want, or remove the field to serve the latest"
@@ -111,26 +118,26 @@ def ambiguous_version(stored: tuple[int, ...]) -> ViolationError:
     )
 
 
-def spell_versions(numbers: tuple[int, ...]) -> str:
-    """A list for a message. Of many, it shows the first and the latest."""
+def list_versions(numbers: tuple[int, ...]) -> str:
+    """List versions for a message. Of many, only the first and the latest few are shown."""
     names = [str(number) for number in numbers]
-    return listing(names) if len(names) <= 8 else f"{names[0]}, ..., {', '.join(names[-6:])}"
+    return list_names(names) if len(names) <= 8 else f"{names[0]}, ..., {', '.join(names[-6:])}"
 
 
 def _describe(stored: tuple[int, ...]) -> str:
     if len(stored) == 1:
         return f"the model's only version folder is {stored[0]}"
-    return f"the model's version folders are {spell_versions(stored)}"
+    return f"the model's version folders are {list_versions(stored)}"
 
 
 def _lookalikes(folders: Mapping[int, Path]) -> str:
     """Name the folders that were probably meant as versions too."""
-    beside = entries(next(iter(folders.values())).parent)
+    beside = list_folder(next(iter(folders.values())).parent)
     others = [path for path in beside if path.is_dir() and path not in folders.values()]
     names = [f"{path.name}/" for path in others if VERSION_LIKE.fullmatch(path.name)]
     rule = "a version folder holds files, and its name is a number with no leading zero"
-    return f" (passed over: {listing(names)}; {rule})" if names else ""
+    return f" (passed over: {list_names(names)}; {rule})" if names else ""
 
 
-def _refusal(message: str, fix: str, expected: int | None = None) -> ViolationError:
+def _version_error(message: str, fix: str, expected: int | None = None) -> ViolationError:
     return codes.ARTIFACT_LAYOUT.error(message, field=FIELD, expected=expected, fix=fix)

@@ -1,4 +1,4 @@
-"""A Triton model repository, written from an inspection."""
+"""Write a Triton model repository from an inspection."""
 
 import shutil
 from collections.abc import Mapping
@@ -15,18 +15,18 @@ from modelpact.render.pbtxt import backend_of, config_text
 
 
 def stage(inspection: Inspection, repository: Path) -> None:
-    """Replaces the folders of the inspection's models, and leaves any others alone."""
+    """Replace the folders of the inspection's models, and leave any others alone."""
     for name, config in inspection.configs.items():
         _write(repository / name, config, _files_of(inspection, name))
 
 
 def stage_unbatched(inspection: Inspection, repository: Path, name: str) -> bool:
-    """The same model as `name`, with Triton's batching off. False where that would show nothing new."""
+    """Write the model again as `name`, with batching off. Returns False where that would show nothing new."""
     entry, config = next(iter(inspection.configs.items()))
-    twin = unbatched_config(config, name)
-    if twin is not None:
-        _write(repository / name, twin, _files_of(inspection, entry))
-    return twin is not None
+    unbatched = unbatched_config(config, name)
+    if unbatched is not None:
+        _write(repository / name, unbatched, _files_of(inspection, entry))
+    return unbatched is not None
 
 
 def with_copies_for_python(inspection: Inspection) -> Inspection:
@@ -43,7 +43,9 @@ def with_copies_for_python(inspection: Inspection) -> Inspection:
 def _files_of(inspection: Inspection, name: str) -> dict[str, FileContent]:
     prefix = f"{name}/"
     return {
-        path.removeprefix(prefix): each for path, each in inspection.files.items() if path.startswith(prefix)
+        path.removeprefix(prefix): content
+        for path, content in inspection.files.items()
+        if path.startswith(prefix)
     }
 
 

@@ -1,4 +1,4 @@
-"""The files that samples name, which lie beside the model."""
+"""Read the sample files that lie beside a model."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ async def sample_files(
     scratch: Path,
     environ: Mapping[str, str],
 ) -> dict[str, bytes]:
-    """Each is taken from the model's folder if it is there, and otherwise from beside `uri`."""
+    """Read each sample file from the model's folder if it is there, and otherwise from beside `uri`."""
     files: dict[str, bytes] = {}
     for name in dict.fromkeys(sample_paths(verification)):
         if Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name:

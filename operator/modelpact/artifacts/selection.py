@@ -1,4 +1,4 @@
-"""Name the files and folders that a user may have meant to serve, and that are not served."""
+"""Describe which files are served, and which others a user may have meant to serve."""
 
 import re
 from collections.abc import Collection
@@ -9,7 +9,7 @@ from pathlib import Path
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.artifacts.model_versions import VERSION_LIKE
 from modelpact.contract.catalogue import ViolationError
-from modelpact.formats.folders import files_under, listing
+from modelpact.formats.folders import files_under, list_names
 from modelpact.formats.table import SPECS, format_by_name
 from modelpact.formats.triton import CONFIG
 
@@ -22,47 +22,47 @@ _NOTABLE_NAME = re.compile(
 
 
 @dataclass(frozen=True)
-class Choice:
+class Selection:
     """What is served of the files at an address, and what is not. Paths start at the address."""
 
     chosen: str
-    passed_over: tuple[str, ...] = ()
+    unserved: tuple[str, ...] = ()
 
     @property
     def listed(self) -> str:
-        return listing([_shortened(name) for name in self.passed_over])
+        return list_names([_shorten(name) for name in self.unserved])
 
-    def added_to(self, violation: Violation) -> Violation:
-        """The violation with the choice after its message, if anything was passed over."""
-        note = f" (chosen: {_shortened(self.chosen)}; passed over: {self.listed})"
-        if not self.passed_over or note in violation.message:
+    def annotate(self, violation: Violation) -> Violation:
+        """Add the selection to a violation's message, if any notable file is not served."""
+        note = f" (chosen: {_shorten(self.chosen)}; passed over: {self.listed})"
+        if not self.unserved or note in violation.message:
             return violation
-        return violation.reworded(_shortened(violation.message, _MAX_MESSAGE - len(note)) + note)
+        return violation.reworded(_shorten(violation.message, _MAX_MESSAGE - len(note)) + note)
 
-    def added_to_first_error(self, violations: Collection[Violation]) -> list[Violation]:
-        """The violations, with the choice on the first error that the model's files may have caused."""
+    def annotate_first_error(self, violations: Collection[Violation]) -> list[Violation]:
+        """Add the selection to the first error that the model's files may have caused."""
         errors = [violation for violation in violations if violation.severity is Severity.ERROR]
         first = next((error for error in errors if error.stage is not Stage.SPEC), None)
-        return [self.added_to(violation) if violation is first else violation for violation in violations]
+        return [self.annotate(violation) if violation is first else violation for violation in violations]
 
 
-def choice_of(root: Path, target: Path, used: Collection[Path] | None = None) -> Choice:
-    """`target` is the chosen file or folder. `used` are the files that Triton reads, where that is known."""
+def describe_selection(root: Path, target: Path, used: Collection[Path] | None = None) -> Selection:
+    """Describe the choice of `target`, a file or folder. `used` are the files that Triton reads, if known."""
     if root.is_file():
-        return Choice(root.name)
+        return Selection(root.name)
     chosen = target.relative_to(root).as_posix() + "/" * target.is_dir()
     try:
         files = list(files_under(root).values())
     except (ViolationError, OSError):  # Only a note depends on this listing.
-        return Choice(chosen)
+        return Selection(chosen)
     if used is None:
         config = target.parent / CONFIG if target.is_dir() else None
         used = [path for path in files if path.is_relative_to(target) or path == config]
-    return Choice(chosen, _passed_over(files, used, root))
+    return Selection(chosen, _unserved(files, used, root))
 
 
-def _passed_over(files: Collection[Path], used: Collection[Path], top: Path) -> tuple[str, ...]:
-    """Other models, versions, configs and archives among `files`, as paths from `top`.
+def _unserved(files: Collection[Path], used: Collection[Path], top: Path) -> tuple[str, ...]:
+    """List other models, versions, configs and archives among `files`, as paths from `top`.
 
     A folder with several of them, and with nothing that is used, is named as a whole.
     """
@@ -73,7 +73,7 @@ def _passed_over(files: Collection[Path], used: Collection[Path], top: Path) -> 
         above = [top / parent for parent in reversed(path.relative_to(top).parents[:-1])]
         unused = [folder for folder in above if folder not in in_use]
         in_version = any(VERSION_LIKE.fullmatch(folder.name) for folder in unused)
-        if path not in used and (in_version or _is_telling(path)):
+        if path not in used and (in_version or _is_notable(path)):
             groups.setdefault(unused[0] if unused else path, []).append(path)
     return tuple(
         paths[0].relative_to(top).as_posix() if len(paths) == 1 else f"{group.relative_to(top).as_posix()}/"
@@ -81,13 +81,13 @@ def _passed_over(files: Collection[Path], used: Collection[Path], top: Path) -> 
     )
 
 
-def _shortened(text: str, longest: int = _MAX_NAME) -> str:
+def _shorten(text: str, longest: int = _MAX_NAME) -> str:
     """Keep the start and the end of a text that is too long."""
     half = (longest - 1) // 2
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
-def _is_telling(path: Path) -> bool:
+def _is_notable(path: Path) -> bool:
     with suppress(OSError):
         return bool(_NOTABLE_NAME.search(path.name) or format_by_name(path))
     return False

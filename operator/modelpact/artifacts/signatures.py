@@ -16,33 +16,40 @@ from modelpact.formats.triton import server_fed_inputs
 
 
 @dataclass(frozen=True)
-class Agreement:
+class SignatureCheck:
+    """The declared or inferred terms, those that can be served, and how the model departs from them."""
+
+    signature: Signature | None
     terms: Terms | None
     served: Terms | None
     violations: tuple[Violation, ...] = ()
-    compared: bool = False
 
 
-def agree(contract: Contract | None, batching: Batching | None, signature: Signature | None) -> Agreement:
-    """A model that cannot batch is served without, so that a waiver or the Warn policy can admit it."""
+def check_signature(
+    contract: Contract | None, batching: Batching | None, signature: Signature | None
+) -> SignatureCheck:
+    """Compare a model's signature with the contract, or infer the contract from it.
+
+    A model that cannot batch is served without batching, so that a waiver or the Warn policy can admit it.
+    """
     if not signature:
         terms = Terms.of(contract, batching) if contract else None
-        return Agreement(terms, terms)
+        return SignatureCheck(signature, terms, terms)
     if not contract:
-        fixed = _fixed((*signature.inputs, *signature.outputs)) if batching else []
+        fixed = _without_batch_axis((*signature.inputs, *signature.outputs)) if batching else []
         terms = infer_terms(signature, None if fixed else batching)
-        return Agreement(terms, terms, tuple(map(_cannot_batch, fixed)), compared=True)
+        return SignatureCheck(signature, terms, terms, tuple(map(_cannot_batch, fixed)))
     terms = Terms.of(contract, batching)
     served = served_terms(terms, signature)
     names = {tensor.name for tensor in (*served.inputs, *served.outputs)}
-    if batching and _fixed(
-        tuple(each for each in (*signature.inputs, *signature.outputs) if each.name in names)
+    if batching and _without_batch_axis(
+        tuple(tensor for tensor in (*signature.inputs, *signature.outputs) if tensor.name in names)
     ):
         served = served_terms(Terms(terms.contract, None), signature)
-    return Agreement(terms, served, tuple(compare(terms, signature, Stage.ARTIFACT)), compared=True)
+    return SignatureCheck(signature, terms, served, tuple(compare(terms, signature, Stage.ARTIFACT)))
 
 
-def as_clients_see(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
+def client_signature(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
     """Return a file's signature without the tensors that Triton feeds itself, and before it reshapes any."""
     fed = server_fed_inputs(extra)
     wanted = {tensor.name for tensor in spec.contract.outputs} if spec.contract else set()
@@ -67,9 +74,11 @@ def as_clients_see(signature: Signature, extra: ModelConfig, spec: Spec) -> Sign
     )
 
 
-def _fixed(tensors: tuple[Stated, ...]) -> list[Stated]:
+def _without_batch_axis(tensors: tuple[Stated, ...]) -> list[Stated]:
     return [
-        each for each in tensors if each.shape is not None and not (each.shape and is_free(each.shape[0]))
+        tensor
+        for tensor in tensors
+        if tensor.shape is not None and not (tensor.shape and is_free(tensor.shape[0]))
     ]
 
 

@@ -1,4 +1,4 @@
-"""A model's folder, put at an address that its content decides, and such folders taken away again."""
+"""Stage models for ModelMesh. A stage is a copy of a model's folder, at an address made from its digest."""
 
 import hashlib
 import re
@@ -11,23 +11,23 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.names import STAGING_DIR, STAGING_PREFIX
-from modelpact.artifacts.fetching import reported
+from modelpact.artifacts.fetching import report_errors
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import stage
 from modelpact.contract import catalogue as codes
 from modelpact.storage import digests, file, schemes
 from modelpact.storage.buckets import Bucket
-from modelpact.storage.errors import AccessDeniedError, NotFoundError, SourceChangedError, StorageError
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Entry
-from modelpact.storage.tasks import in_thread, retried
+from modelpact.storage.errors import ChangedError, DeniedError, NotFoundError, StorageError
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import StoredFile
+from modelpact.storage.tasks import in_thread, retry
 
 # Only folders with such a name are ever removed.
 _STAGE = re.compile(r"[0-9a-f]{32}")
 
 
 def lay_out(inspection: Inspection, repository: Path) -> Path:
-    """The model's folder, as ModelMesh's Triton adapter wants it. Raises ViolationError."""
+    """Write the model's folder as ModelMesh's Triton adapter wants it. Raises ViolationError."""
     name, written = next(iter(inspection.configs.items()))
     if what := _unservable(written):
         message = f"ModelMesh cannot serve {what}"
@@ -36,7 +36,7 @@ def lay_out(inspection: Inspection, repository: Path) -> Path:
     config.CopyFrom(written)
     # The adapter removes the name only from a config that its old parser can read.
     config.ClearField("name")
-    with reported("lay the model out", {}):
+    with report_errors("lay the model out", {}):
         stage(replace(inspection, configs={name: config}), repository)
     return repository / name
 
@@ -44,20 +44,19 @@ def lay_out(inspection: Inspection, repository: Path) -> Path:
 async def put(source: Path, folder: str, environ: Mapping[str, str]) -> str:
     """Make a stage hold exactly the files of `source`, and return its address.
 
-    Raises ViolationError or Outage.
-
-    A file that is already there is kept only if its content is right.
+    A file that is already there is kept only if its content is right. Raises ViolationError or
+    StorageUnavailableError.
     """
     environ = _for_staging(environ)
-    with reported(f"stage the model in {folder}", environ, "spec.modelMesh.staging"):
-        paths = {each.relative_to(source).as_posix(): each for each in file.files(source)}
+    with report_errors(f"stage the model in {folder}", environ, "spec.modelMesh.staging"):
+        paths = {path.relative_to(source).as_posix(): path for path in file.walk_files(source)}
         hashes = {name: await in_thread(digests.sha256, path) for name, path in paths.items()}
         uri = f"{folder}/{digests.of_folder(hashes).removeprefix('sha256:')[:32]}"
         if uri.startswith("pvc://"):
             await in_thread(_copy, source, hashes, _on_disk(uri, environ))
             return uri
         bucket = _bucket(uri, environ)
-        present = {entry.key: entry for entry in await retried(lambda: bucket.walk(bucket.path))}
+        present = {entry.key: entry for entry in await retry(lambda: bucket.walk(bucket.path))}
         for name, path in paths.items():
             entry = present.pop(key := f"{bucket.path}/{name}", None)
             if not (
@@ -70,26 +69,26 @@ async def put(source: Path, folder: str, environ: Mapping[str, str]) -> str:
         return uri
 
 
-async def _hash(bucket: Bucket, entry: Entry) -> str | None:
-    """The hash of a staged object, or None if it cannot be read, as with keys that may only write."""
+async def _hash(bucket: Bucket, entry: StoredFile) -> str | None:
+    """Hash a staged object. Returns None if it cannot be read, as with keys that may only write."""
     state = hashlib.sha256()
     try:
         async with aclosing(bucket.read(entry, 0, entry.size)) as chunks:
             async for chunk in chunks:
                 await in_thread(state.update, chunk)
-    except (SourceChangedError, AccessDeniedError, NotFoundError):
+    except (ChangedError, DeniedError, NotFoundError):
         return None
     return state.hexdigest()
 
 
 async def sweep(folder: str, keep: Collection[str], environ: Mapping[str, str]) -> None:
-    """Removes every stage in the folder but those named. Raises ViolationError or Outage."""
+    """Remove every stage in the folder but those named. Raises ViolationError or StorageUnavailableError."""
 
     def is_unused(name: str) -> bool:
         return bool(_STAGE.fullmatch(name)) and name not in keep
 
     environ = _for_staging(environ)
-    with reported(f"remove unused stages from {folder}", environ, "spec.modelMesh.staging"):
+    with report_errors(f"remove unused stages from {folder}", environ, "spec.modelMesh.staging"):
         if folder.startswith("pvc://"):
             for path in _on_disk(folder, environ).glob("*"):
                 is_partial = path.suffix == ".partial" and _STAGE.fullmatch(path.stem)
@@ -97,7 +96,7 @@ async def sweep(folder: str, keep: Collection[str], environ: Mapping[str, str]) 
                     await in_thread(shutil.rmtree, path)
             return
         bucket = _bucket(folder, environ)
-        for entry in await retried(lambda: bucket.walk(bucket.path)):
+        for entry in await retry(lambda: bucket.walk(bucket.path)):
             name, _, inside = entry.key.removeprefix(f"{bucket.path}/").partition("/")
             if inside and is_unused(name):
                 await bucket.remove(entry.key)
@@ -114,7 +113,7 @@ def _unservable(config: ModelConfig) -> str | None:
 
 
 def _for_staging(environ: Mapping[str, str]) -> Mapping[str, str]:
-    """The stage's own Secret replaces the source's keys whole. Half of each would open neither."""
+    """Replace all of the source's credentials with those of the staging Secret. A mix would open neither."""
     own = {
         name.removeprefix(STAGING_PREFIX): value
         for name, value in environ.items()
@@ -125,7 +124,7 @@ def _for_staging(environ: Mapping[str, str]) -> Mapping[str, str]:
 
 
 def _bucket(uri: str, environ: Mapping[str, str]) -> Bucket:
-    bucket = schemes.connect(uri, Settings(environ))
+    bucket = schemes.connect(uri, StorageSettings(environ))
     if not isinstance(bucket, Bucket):
         raise StorageError("it is no bucket", "stage in s3://, gs://, Azure Blob or pvc://")
     return bucket.for_writing()
@@ -138,9 +137,14 @@ def _on_disk(uri: str, environ: Mapping[str, str]) -> Path:
 
 
 def _copy(source: Path, hashes: Mapping[str, str], target: Path) -> None:
-    """The stage appears whole or not at all, and ModelMesh's user can read it. A wrong one is replaced."""
+    """Copy a stage so that it appears whole or not at all, and ModelMesh's user can read it.
+
+    A wrong one is replaced.
+    """
     if target.is_dir():
-        found = {path.relative_to(target).as_posix(): digests.sha256(path) for path in file.files(target)}
+        found = {
+            path.relative_to(target).as_posix(): digests.sha256(path) for path in file.walk_files(target)
+        }
         if found == hashes:
             return
     partial = target.with_suffix(".partial")

@@ -1,4 +1,4 @@
-"""A Triton model folder, or a repository of them, served by its own configs."""
+"""Read format triton: a model folder, or a repository of them, which is served by its own configs."""
 
 import copy
 import re
@@ -9,18 +9,18 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelVersionPolicy
 
 from modelpact.api.deployment import Format, Spec
-from modelpact.artifacts.model_versions import Version, served_by_policy
+from modelpact.artifacts.model_versions import ModelVersion, served_by_policy
 from modelpact.artifacts.query import ModelQuery
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
 from modelpact.formats.base import Artifact, FileContent
 from modelpact.formats.contents import read_head
 from modelpact.formats.errors import corrupt_error, layout_error
-from modelpact.formats.folders import entries, files_under, list_paths, listing, version_of
+from modelpact.formats.folders import files_under, list_folder, list_names, list_paths, version_number
 from modelpact.formats.python import MAX_SOURCE_BYTES
 from modelpact.formats.table import FORMATS, format_by_backend, format_by_default_file, read_model
 from modelpact.formats.triton import CONFIG
-from modelpact.render.overlay import overlay
+from modelpact.render.extras import overlay
 from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, parse_config
 
 MAX_MODELS = 256
@@ -29,7 +29,9 @@ _PLACEHOLDER = ".keep"
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRepository:
+    """The entry, which is the model that clients call, and the models that it calls in turn."""
+
     # By the name that each is served under, the entry first.
     configs: Mapping[str, ModelConfig]
     # By path in the repository.
@@ -43,7 +45,7 @@ class Stored:
 
 
 @dataclass(frozen=True)
-class _Files:
+class _ModelFiles:
     """Files to stage, by relative path, and those of the stored files that Triton reads."""
 
     staged: Mapping[str, FileContent]
@@ -51,6 +53,7 @@ class _Files:
 
 
 def read_config(path: Path, query: ModelQuery) -> ModelConfig:
+    """Parse a stored config.pbtxt. Raises ViolationError."""
     if read_head(path):
         contents.reject_stand_in(path)
     if path.stat().st_size > MAX_CONFIG_BYTES:
@@ -69,23 +72,23 @@ def read_config(path: Path, query: ModelQuery) -> ModelConfig:
         ) from None
 
 
-def companions(folder: Path, config: ModelConfig) -> dict[str, Path]:
-    """What a config refers to outside the version folder: labels, warm-up data, a Python environment."""
+def sidecar_files(folder: Path, config: ModelConfig) -> dict[str, Path]:
+    """Return what a config names outside the version folder: labels, warm-up data, a Python environment."""
     names = {output.label_filename.partition("/")[0] for output in config.output}
     names |= {"warmup"} if config.model_warmup else set()
     for parameter in config.parameters.values():
         names.update(re.findall(r"TRITON_MODEL_DIRECTORY/([^/]+)", parameter.string_value))
     files = {}
-    for path in entries(folder) if any(names) else ():
+    for path in list_folder(folder) if any(names) else ():
         if path.name in names and path.is_file():
             files[path.name] = path
-        elif path.name in names and path.is_dir() and version_of(path) is None:
-            files |= {f"{path.name}/{name}": each for name, each in files_under(path).items()}
+        elif path.name in names and path.is_dir() and version_number(path) is None:
+            files |= {f"{path.name}/{name}": inner for name, inner in files_under(path).items()}
     return files
 
 
 def repository_of(configs: list[Path], folder: Path) -> Path:
-    """The folder that holds the shallowest config's model, or is that model's own."""
+    """Return the folder that holds the shallowest config's model, or is that model's own."""
     if not configs or configs[0].parent == folder:
         return folder
     depth = len(configs[0].parts)
@@ -99,8 +102,8 @@ def repository_of(configs: list[Path], folder: Path) -> Path:
 
 
 def model_folders(folder: Path) -> dict[str, Path]:
-    """The models of a repository, by name. Empty if the folder is one model's."""
-    children = {path.name: path for path in entries(folder) if path.is_dir()}
+    """Return the models of a repository, by name. Empty if the folder is one model's."""
+    children = {path.name: path for path in list_folder(folder) if path.is_dir()}
     if (folder / CONFIG).is_file() or not any((path / CONFIG).is_file() for path in children.values()):
         return {}
     models = {name: path for name, path in children.items() if (path / CONFIG).is_file() or _versions(path)}
@@ -118,11 +121,11 @@ def entry_folder(models: Mapping[str, Path], query: ModelQuery) -> Path:
     if query.name in models:
         return models[query.name]
     configs = {name: _config_in(path, query) for name, path in models.items()}
-    called = {member for name, config in configs.items() for member in _calls(name, config, models)}
+    called = {member for name, config in configs.items() for member in _called_models(name, config, models)}
     uncalled = [path for name, path in models.items() if name not in called]
     if (query.name_is_stated and len(models) > 1) or len(uncalled) != 1:
         raise layout_error(
-            f"the repository holds {listing(list(models))}, but no model called {query.name}",
+            f"the repository holds {list_names(list(models))}, but no model called {query.name}",
             "set spec.model.name to the one that clients call",
         )
     return uncalled[0]
@@ -135,7 +138,9 @@ def entry_config(home: Path, query: ModelQuery) -> ModelConfig:
     return config
 
 
-def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, query: ModelQuery) -> Stored:
+def read(
+    home: Path, version: ModelVersion, models: Mapping[str, Path], spec: Spec, query: ModelQuery
+) -> StoredRepository:
     """Serve one version of the model in `home` under the query's name, with the `models` that it calls."""
     name, entry = query.name, entry_config(home, query)
     policy = copy.deepcopy(entry.version_policy)
@@ -151,7 +156,7 @@ def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, q
     configs, pending = {name: entry}, [(home.name, entry)]
     while pending:
         caller, config = pending.pop(0)
-        for member in _calls(caller, config, models):
+        for member in _called_models(caller, config, models):
             if member not in models:
                 raise layout_error(
                     f"the ensemble {config.name} runs {member}, which is not among the files",
@@ -163,7 +168,7 @@ def read(home: Path, version: Version, models: Mapping[str, Path], spec: Spec, q
                 found = _member_files(models[member], configs[member], bare)
                 files |= {f"{member}/{path}": source for path, source in found.staged.items()}
                 used |= {models[member] / CONFIG, *found.used}
-    return Stored(configs, files, (home / CONFIG).is_file(), policy, frozenset(used))
+    return StoredRepository(configs, files, (home / CONFIG).is_file(), policy, frozenset(used))
 
 
 def _config_in(folder: Path, query: ModelQuery) -> ModelConfig:
@@ -181,68 +186,68 @@ def _member_config(folder: Path, query: ModelQuery) -> ModelConfig:
     return config
 
 
-def _calls(name: str, config: ModelConfig, models: Mapping[str, Path]) -> list[str]:
-    """An ensemble's steps, or the neighbours that a Python model names and so may call."""
+def _called_models(name: str, config: ModelConfig, models: Mapping[str, Path]) -> list[str]:
+    """Return an ensemble's steps, or the other models that a Python model names and so may call."""
     if config.HasField("ensemble_scheduling"):
         return [step.model_name for step in config.ensemble_scheduling.step]
     if name not in models or backend_of(config) not in ("python", ""):
         return []
-    words = {each.string_value for each in config.parameters.values()}
+    words = {parameter.string_value for parameter in config.parameters.values()}
     for path in files_under(models[name]).values():
         if path.suffix == ".py" and path.stat().st_size <= MAX_SOURCE_BYTES:
             source = path.read_text(errors="replace")
             if "InferenceRequest" in source:
                 words.update(re.findall(r"""["']([-\w.]{1,128})(?=["'])""", source))
-    return [each for each in models if each in words and each != name]
+    return [other for other in models if other in words and other != name]
 
 
 def _versions(folder: Path) -> dict[int, Path]:
-    numbered = ((version_of(path), path) for path in entries(folder) if path.is_dir())
+    numbered = ((version_number(path), path) for path in list_folder(folder) if path.is_dir())
     return {number: path for number, path in numbered if number is not None}
 
 
 def allowed_versions(folder: Path, config: ModelConfig) -> dict[int, Path]:
-    """The version folders, less those that a policy of specific versions leaves out."""
+    """Return the version folders, less those that a policy of specific versions leaves out."""
     versions = _versions(folder)
     if not config.version_policy.HasField("specific") or not versions:
         return versions
     wanted = config.version_policy.specific.versions
     if not (served := {number: path for number, path in versions.items() if number in wanted}):
         raise layout_error(
-            f"the config of {folder.name} serves version {listing(list(map(str, wanted)))}, "
-            f"but there is only {listing(list(map(str, versions)))}",
+            f"the config of {folder.name} serves version {list_names(list(map(str, wanted)))}, "
+            f"but there is only {list_names(list(map(str, versions)))}",
             "upload that version, or change the config's version_policy",
         )
     return served
 
 
-def _entry_files(home: Path, version: Version, config: ModelConfig, spec: Spec) -> _Files:
-    inside = _checked(version.folder or home, config, spec, home.name)
-    outside = named = companions(home, config)
+def _entry_files(home: Path, version: ModelVersion, config: ModelConfig, spec: Spec) -> _ModelFiles:
+    inside = _version_files(version.folder or home, config, spec, home.name)
+    outside = named = sidecar_files(home, config)
     # Where the model lies beside its config, only what the config names is needed outside a version.
     if version.folder not in (None, home):
         outside = {
             name: path
             for name, path in files_under(home).items()
-            if name != CONFIG and version_of(Path(name.partition("/")[0])) is None
+            if name != CONFIG and version_number(Path(name.partition("/")[0])) is None
         }
     staged = {f"{version.number}/{name}": source for name, source in inside.staged.items()}
-    return _Files({**outside, **staged}, [*named.values(), *inside.used])
+    return _ModelFiles({**outside, **staged}, [*named.values(), *inside.used])
 
 
-def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> _Files:
+def _member_files(folder: Path, config: ModelConfig, spec: Spec) -> _ModelFiles:
     files = {name: path for name, path in files_under(folder).items() if name != CONFIG}
     versions = allowed_versions(folder, config)
     number = max(versions, default=1)
-    inside = _checked(versions.get(number, folder), config, spec, folder.name)
+    inside = _version_files(versions.get(number, folder), config, spec, folder.name)
     earlier = served_by_policy(tuple(sorted(versions)), config.version_policy)[:-1]
     used = [path for version in earlier for path in files_under(versions[version]).values()]
     staged = {f"{number}/{name}": source for name, source in inside.staged.items()}
-    return _Files({**files, **staged}, [*used, *companions(folder, config).values(), *inside.used])
+    return _ModelFiles({**files, **staged}, [*used, *sidecar_files(folder, config).values(), *inside.used])
 
 
-def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> _Files:
-    """A version's files, once the inspector of their format, if there is one, has passed them."""
+def _version_files(folder: Path, config: ModelConfig, spec: Spec, model: str) -> _ModelFiles:
+    """Return a version's files, once the reader of their format, if there is one, has passed them."""
     found = {name: path for name, path in files_under(folder).items() if name != CONFIG}
     backend = backend_of(config)
     by_file = (format_by_default_file(name.partition("/")[0]) for name in found)
@@ -250,7 +255,7 @@ def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> _File
     if not format or config.runtime.endswith(".py") or config.cc_model_filenames:
         # With no backend named and no file by a usual name, Triton finds nothing to read.
         is_read = format or backend or config.platform or config.default_model_filename
-        return _Files(found or {_PLACEHOLDER: b""}, list(found.values()) if is_read else [])
+        return _ModelFiles(found or {_PLACEHOLDER: b""}, list(found.values()) if is_read else [])
     if not found:
         raise layout_error(
             f"{model} has a config for the {backend} backend, but no model file", "upload the model too"
@@ -259,21 +264,21 @@ def _checked(folder: Path, config: ModelConfig, spec: Spec, model: str) -> _File
     names = [filename] if filename else FORMATS[format].default_files
     inside = ("", "/model.onnx", "/saved_model.pb")
     if named := [found[name + end] for name in names for end in inside if name + end in found]:
-        return _Files(found, _inspect(format, named[0], spec, config, model).used_files(named[0]))
+        return _ModelFiles(found, _inspect(format, named[0], spec, config, model).used_files(named[0]))
     claimed = [path for name, path in found.items() if "/" not in name and FORMATS[format].matches_name(path)]
     if len(claimed) == 1 and not filename:
         artifact = _inspect(format, claimed[0], spec, config, model)
-        return _Files({**found, **artifact.files}, artifact.used_files(claimed[0]))
+        return _ModelFiles({**found, **artifact.files}, artifact.used_files(claimed[0]))
     if not config.platform or config.platform in PLATFORMS:
         _reject_only_archives(list(found.values()), model)
-    return _Files(found, [])  # A backend may read more kinds of file than its own.
+    return _ModelFiles(found, [])  # A backend may read more kinds of file than its own.
 
 
 def _reject_only_archives(files: list[Path], model: str) -> None:
     packings = [contents.packing_of(path) for path in files]
     if all(packings) and packings[0]:
         raise layout_error(
-            f"{model} has no model file: {files[0].name} is {packings[0].description}, and was not unpacked",
+            f"{model} has no model file: {files[0].name} is {packings[0]}, and was not unpacked",
             "unpack it, and upload what it holds in its place",
         )
 

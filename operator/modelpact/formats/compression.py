@@ -45,6 +45,8 @@ class DamagedArchiveError(Exception):
 
 @dataclass(frozen=True)
 class Compression:
+    """A compression method, and how to open a file of it."""
+
     name: str
     suffixes: tuple[str, ...]
     open: Callable[[Path], io.BufferedIOBase]
@@ -105,7 +107,7 @@ def head(path: Path, size: int = tarfile.BLOCKSIZE) -> bytes:
 
 
 def method_of(start: bytes) -> Compression | None:
-    """How a file that starts with these bytes is compressed, if it is."""
+    """Return how a file that starts with these bytes is compressed, if it is."""
     # A tar starts with a file's name, which may look like any signature.
     if is_tar(start):
         return None
@@ -113,7 +115,7 @@ def method_of(start: bytes) -> Compression | None:
 
 
 def is_tar(start: bytes) -> bool:
-    """Whether these bytes are a tar header with a correct checksum."""
+    """Return whether these bytes are a tar header with a correct checksum."""
     try:
         tarfile.TarInfo.frombuf(start, "utf-8", "surrogateescape")
     except tarfile.HeaderError:
@@ -135,7 +137,7 @@ def is_packed(start: bytes) -> bool:
 
 def inner_head(path: Path, method: Compression) -> bytes:
     """Return the first block of what the file decompresses to. Raises DamagedArchiveError."""
-    with readable(f"the {method.name} data of {path.name}"), method.open(path) as file:
+    with catch_damage(f"the {method.name} data of {path.name}"), method.open(path) as file:
         return file.read(tarfile.BLOCKSIZE)
 
 
@@ -146,12 +148,12 @@ def is_compressed_tar(path: Path) -> bool:
 
 def zip_names(path: Path) -> list[str]:
     """List a zip archive's members. Raises DamagedArchiveError."""
-    with readable(), zipfile.ZipFile(path) as archive:
+    with catch_damage(), zipfile.ZipFile(path) as archive:
         return archive.namelist()
 
 
 @contextmanager
-def readable(what: str = "the archive") -> Iterator[None]:
+def catch_damage(what: str = "the archive") -> Iterator[None]:
     """Turn the errors of the decompressors and the archive readers into DamagedArchiveError."""
     try:
         yield

@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.formats import compression
@@ -10,11 +9,13 @@ from modelpact.formats.compression import DamagedArchiveError
 from modelpact.formats.errors import corrupt_error, layout_error
 
 HEAD_BYTES = 4096
+# The archives that a fetch unpacks, if the model's address is the archive itself.
+_TAR, _ZIP = "a tar archive", "a zip archive"
 # PyTorch writes its own files as zip archives, with one of these records.
 _PYTORCH_RECORDS = {"data.pkl", "constants.pkl", "archive_format", "serialized_exported_program.json"}
 
 _POINT_AT_MODEL = "point spec.model.uri at the model's own file"
-_CONVERT = "no backend of Triton's reads this format by itself: convert it to ONNX, or add a model.py"
+_CONVERT = "no Triton backend reads this format by itself: convert it to ONNX, or add a model.py"
 _FETCH_CONTENT = "fetch the file's content, then upload the file again"
 # By how the file starts: what it is, and the fix.
 _OTHER_FILES = (
@@ -34,32 +35,23 @@ _OTHER_FILES = (
 )
 
 
-@dataclass(frozen=True)
-class Packing:
-    """How a file is archived or compressed."""
-
-    description: str
-    # Whether fetching unpacks such a file when the model's address is the file itself.
-    is_supported_archive: bool = False
-
-
 def read_head(path: Path) -> bytes:
     return compression.head(path, HEAD_BYTES)
 
 
-def packing_of(path: Path) -> Packing | None:
-    """Return how a file is archived or compressed, by its bytes. None if it is neither."""
+def packing_of(path: Path) -> str | None:
+    """Describe how a file is archived or compressed, by its bytes. None if it is neither."""
     head = compression.head(path)
     if method := compression.method_of(head):
         with suppress(DamagedArchiveError):
             if compression.is_compressed_tar(path):
-                return Packing(f"a tar archive, compressed with {method.name}", is_supported_archive=True)
-        return Packing(f"compressed with {method.name}")
+                return f"{_TAR}, compressed with {method.name}"
+        return f"compressed with {method.name}"
     if compression.is_tar(head):
-        return Packing("a tar archive", is_supported_archive=True)
+        return _TAR
     if head.startswith(compression.ZIP_MAGIC) and _is_plain_zip(path):
-        return Packing("a zip archive", is_supported_archive=True)
-    return Packing(kind) if (kind := compression.unsupported_packing(head)) else None
+        return _ZIP
+    return compression.unsupported_packing(head)
 
 
 def reject_stand_in(path: Path) -> None:
@@ -104,13 +96,13 @@ def reject_packed(path: Path) -> None:
     if not (packing := packing_of(path)):
         return
     unpack = "unpack it, and upload what it holds in its place"
-    if packing.is_supported_archive and compression.ARCHIVE_NAME.search(path.name):
+    if packing.startswith((_TAR, _ZIP)) and compression.ARCHIVE_NAME.search(path.name):
         raise layout_error(
-            f"{path.name} is {packing.description}, and an archive is unpacked only if the model's address "
+            f"{path.name} is {packing}, and an archive is unpacked only if the model's address "
             "is the archive itself",
             f"point spec.model.uri at {path.name} itself; or {unpack}",
         )
-    raise corrupt_error(path, f"is {packing.description}, and was not unpacked", unpack)
+    raise corrupt_error(path, f"is {packing}, and was not unpacked", unpack)
 
 
 def reject_other_type(path: Path, expected: str) -> None:
@@ -131,7 +123,7 @@ def reject_text_or_zeros(path: Path, expected: str) -> None:
 
 
 def _is_plain_zip(path: Path) -> bool:
-    """False for a file of PyTorch's, Keras's or NumPy's, and for a zip archive that cannot be read."""
+    """Return False for a file of PyTorch's, Keras's or NumPy's, and for a zip that cannot be read."""
     try:
         names = compression.zip_names(path)
     except DamagedArchiveError:

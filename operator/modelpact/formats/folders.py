@@ -1,4 +1,4 @@
-"""The files under a folder, less what tools leave behind."""
+"""List the files under a folder, without those that tools leave behind."""
 
 from pathlib import Path
 
@@ -6,20 +6,20 @@ from modelpact.formats.errors import layout_error
 
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 32
-_LITTER = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini", "lost+found"}
-_HIDDEN_LITTER = ("._", ".DS_Store", ".git", ".cache", ".venv", ".ipynb_checkpoints")
+_IGNORED = {"__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini", "lost+found"}
+_IGNORED_PREFIXES = ("._", ".DS_Store", ".git", ".cache", ".venv", ".ipynb_checkpoints")
 
 
-def entries(folder: Path) -> list[Path]:
+def list_folder(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.iterdir()
-        if path.name not in _LITTER and not path.name.startswith(_HIDDEN_LITTER)
+        if path.name not in _IGNORED and not path.name.startswith(_IGNORED_PREFIXES)
     )
 
 
 def files_under(folder: Path) -> dict[str, Path]:
-    """By relative path, the shallowest first. Links are followed, but not in circles."""
+    """Return the files by relative path, the shallowest first. Links are followed, but not in circles."""
     files, seen = {}, 0
     level: list[tuple[Path, tuple[Path, ...]]] = [(folder, ())]
     for _ in range(MAX_DEPTH):
@@ -27,7 +27,7 @@ def files_under(folder: Path) -> dict[str, Path]:
         for parent, above in level:
             if (real := parent.resolve()) in above:
                 continue
-            for path in entries(parent):
+            for path in list_folder(parent):
                 if (seen := seen + 1) > MAX_ENTRIES:
                     raise layout_error(f"the model's folder holds more than {MAX_ENTRIES:,} files")
                 if path.is_dir():
@@ -39,26 +39,27 @@ def files_under(folder: Path) -> dict[str, Path]:
     raise layout_error(f"the model's folders are nested more than {MAX_DEPTH} deep")
 
 
-def version_of(folder: Path) -> int | None:
-    """The number of a folder that Triton takes for a version."""
+def version_number(folder: Path) -> int | None:
+    """Return the number of a folder that Triton takes for a version."""
     name = folder.name
     return int(name) if name.isascii() and name.isdigit() and (name == "0" or name[0] != "0") else None
 
 
-def listing(names: list[str]) -> str:
+def list_names(names: list[str]) -> str:
+    """List the first few names for a message."""
     shown = 8
     more = f" and {len(names) - shown} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
 
 
 def list_paths(paths: list[Path], top: Path) -> str:
-    return listing([path.relative_to(top).as_posix() for path in paths])
+    return list_names([path.relative_to(top).as_posix() for path in paths])
 
 
-def unwrapped(folder: Path) -> Path:
+def skip_wrappers(folder: Path) -> Path:
     """Enter the folders that hold nothing but one other folder."""
     for _ in range(MAX_DEPTH):
-        inside = entries(folder)
+        inside = list_folder(folder)
         if len(inside) != 1 or not inside[0].is_dir():
             break
         folder = inside[0]

@@ -16,7 +16,7 @@ from modelpact.formats import wire
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig, Patched
 from modelpact.formats.contents import read_head, require_weights
 from modelpact.formats.errors import MalformedFileError, corrupt_error
-from modelpact.formats.wire import Message
+from modelpact.formats.wire import WireMessage
 
 MAX_NESTING = 32
 _IR_VERSION, _GRAPH, _OPSET, _FUNCTION = 1, 7, 8, 25
@@ -44,7 +44,9 @@ _CONTAINERS = {4: "a sequence", 5: "a map", 8: "a sparse tensor", 9: "an optiona
 
 
 @dataclass(frozen=True)
-class _Port:
+class _GraphValue:
+    """An input or an output of the graph. `tag` is the offset of its field in the file."""
+
     stated: Stated
     tag: int
     # What it is, if Triton cannot carry it.
@@ -59,7 +61,7 @@ def _matches_content(head: bytes) -> bool:
 
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
-    with wire.opened(path) as model:
+    with wire.open_message(path) as model:
         graph, ir = model.message(_GRAPH), model.integer(_IR_VERSION)
         opsets = {
             opset.text(1) or runtimes.DEFAULT_DOMAIN: opset.integer(2) for opset in model.messages(_OPSET)
@@ -69,10 +71,10 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         if not opsets:
             raise MalformedFileError("names no opset, so it is cut short or was not made by an exporter")
         _check_versions(path, ir, opsets, runtimes.release_of(spec))
-        signature, hidden = _signature(graph, ir, spec)
+        signature, dropped = _signature(graph, ir, spec)
         ends = _external_ends(model, graph)
     # NVIDIA's backend refuses a graph with an output that is no tensor, even one that its config leaves out.
-    source = Patched(path, dict.fromkeys(hidden, _RETIRED_TAG)) if hidden else path
+    source = Patched(path, dict.fromkeys(dropped, _RETIRED_TAG)) if dropped else path
     files: dict[str, FileContent] = {"model.onnx": source}
     files |= {location: _external_file(path, location, end) for location, end in ends.items()}
     versions = ", ".join(f"{domain} {version}" for domain, version in list(opsets.items())[:4])
@@ -99,62 +101,66 @@ def _check_versions(path: Path, ir: int, opsets: Mapping[str, int], release: str
         )
 
 
-def _signature(graph: Message, ir: int, spec: Spec) -> tuple[Signature, list[int]]:
-    """Also gives the offsets of the outputs that cannot be served, and that the contract does without."""
+def _signature(graph: WireMessage, ir: int, spec: Spec) -> tuple[Signature, list[int]]:
+    """Return the signature, and the offsets of outputs that Triton cannot carry and the contract omits."""
     contract = spec.contract
     sent = {tensor.name for tensor in contract.inputs} if contract else set()
     weights = {tensor.text(_NAME) for tensor in graph.messages(_INITIALIZER)}
     weights |= {
-        each.text(_NAME) for sparse in graph.messages(_SPARSE_INITIALIZER) for each in sparse.messages(1)
+        values.text(_NAME) for sparse in graph.messages(_SPARSE_INITIALIZER) for values in sparse.messages(1)
     }
-    inputs, outputs, hidden = [], [], []
+    inputs, outputs, dropped = [], [], []
     for value in graph.messages(_INPUT):
         name = value.text(1)
         # Old exporters list weights as inputs. From IR 4 a client may override one, if the contract says so.
         if name not in weights or (ir >= 4 and name in sent):
-            inputs.append(_carried(_port(value, optional=name in weights), "input"))
+            inputs.append(_require_supported(_graph_value(value, optional=name in weights), "input"))
     for value in graph.messages(_OUTPUT):
-        port = _port(value, optional=False)
-        if port.unsupported and contract and all(each.name != port.stated.name for each in contract.outputs):
-            hidden.append(port.tag)
+        value_info = _graph_value(value, optional=False)
+        if (
+            value_info.unsupported
+            and contract
+            and all(tensor.name != value_info.stated.name for tensor in contract.outputs)
+        ):
+            dropped.append(value_info.tag)
         else:
-            outputs.append(_carried(port, "output"))
+            outputs.append(_require_supported(value_info, "output"))
     for side in (inputs, outputs):
-        if not all(each.name for each in side):
+        if not all(tensor.name for tensor in side):
             raise MalformedFileError("has an input or an output with no name")
-    distinct = {each.name: each for each in inputs}, {each.name: each for each in outputs}
-    return Signature(tuple(distinct[0].values()), tuple(distinct[1].values())), hidden
+    distinct = {tensor.name: tensor for tensor in inputs}, {tensor.name: tensor for tensor in outputs}
+    return Signature(tuple(distinct[0].values()), tuple(distinct[1].values())), dropped
 
 
-def _port(value: Message, *, optional: bool) -> _Port:
+def _graph_value(value: WireMessage, *, optional: bool) -> _GraphValue:
     name, kind = value.text(1), value.message(2)
     unknown = Stated(name, None, None, optional)
     tensor = kind.message(1) if kind else None
     if not tensor:
         container = next((_CONTAINERS[number] for number, _ in kind or () if number in _CONTAINERS), None)
-        return _Port(unknown, value.tag, container)
+        return _GraphValue(unknown, value.tag, container)
     element, shape = tensor.integer(1), tensor.message(2)
     if element and element not in _DTYPES:
-        return _Port(unknown, value.tag, f"a tensor of ONNX element type {element}")
+        return _GraphValue(unknown, value.tag, f"a tensor of ONNX element type {element}")
     axes = tuple(map(_axis, shape.messages(1))) if shape else None
-    return _Port(Stated(name, _DTYPES.get(element), axes, optional), value.tag)
+    return _GraphValue(Stated(name, _DTYPES.get(element), axes, optional), value.tag)
 
 
-def _axis(dimension: Message) -> Axis:
+def _axis(dimension: WireMessage) -> Axis:
     size = dimension.integer(1)
     return size if size > 0 else dimension.text(2) or FREE
 
 
-def _carried(port: _Port, side: str) -> Stated:
-    if port.unsupported:
+def _require_supported(value_info: _GraphValue, side: str) -> Stated:
+    if value_info.unsupported:
         raise codes.UNSUPPORTED_TENSOR.error(
-            f"the {side} {port.stated.name} is {port.unsupported}, which Triton cannot carry",
-            tensor=port.stated.name,
-            observed=port.unsupported,
+            f"the {side} {value_info.stated.name} is {value_info.unsupported}, which Triton cannot carry",
+            tensor=value_info.stated.name,
+            observed=value_info.unsupported,
             fix=codes.UNSUPPORTED_TENSOR.fix
             + ("; or declare a contract without it" if side == "output" else ""),
         )
-    return port.stated
+    return value_info.stated
 
 
 def external_locations(path: Path) -> list[str]:
@@ -162,15 +168,15 @@ def external_locations(path: Path) -> list[str]:
     if not (SPEC.matches_name(path) or _matches_content(read_head(path))):
         return []
     try:
-        with wire.opened(path) as model:
+        with wire.open_message(path) as model:
             graph = model.message(_GRAPH)
             return list(_external_ends(model, graph)) if graph else []
     except MalformedFileError:
         return []
 
 
-def _external_ends(model: Message, graph: Message) -> dict[str, int]:
-    """How long each file of external data must be."""
+def _external_ends(model: WireMessage, graph: WireMessage) -> dict[str, int]:
+    """Return how long each file of external data must be."""
     nodes = (node for function in model.messages(_FUNCTION) for node in function.messages(7))
     ends: dict[str, int] = {}
     for tensors in (_graph_tensors(graph, 0), *(_node_tensors(node, 0) for node in nodes)):
@@ -191,7 +197,7 @@ def _external_ends(model: Message, graph: Message) -> dict[str, int]:
     return ends
 
 
-def _byte_size(tensor: Message) -> int:
+def _byte_size(tensor: WireMessage) -> int:
     dtype = _DTYPES.get(tensor.integer(2))
     size = dtype.size if dtype else 0
     for axis in tensor.integers(1):
@@ -199,11 +205,11 @@ def _byte_size(tensor: Message) -> int:
     return size
 
 
-def _graph_tensors(graph: Message, depth: int) -> Iterator[Message]:
+def _graph_tensors(graph: WireMessage, depth: int) -> Iterator[WireMessage]:
     if depth > MAX_NESTING:
         raise MalformedFileError(f"nests graphs more than {MAX_NESTING} deep")
     for number, value in graph:
-        if not isinstance(value, Message):
+        if not isinstance(value, WireMessage):
             continue
         if number == _INITIALIZER:
             yield value
@@ -213,7 +219,7 @@ def _graph_tensors(graph: Message, depth: int) -> Iterator[Message]:
             yield from _node_tensors(value, depth)
 
 
-def _node_tensors(node: Message, depth: int) -> Iterator[Message]:
+def _node_tensors(node: WireMessage, depth: int) -> Iterator[WireMessage]:
     # Nearly every node is small and holds no external data, and a search is much quicker than a walk.
     if node.size <= wire.MAX_TEXT_BYTES and b"location" not in node.data():
         return

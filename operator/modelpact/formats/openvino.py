@@ -31,7 +31,7 @@ class _Port:
 
 
 class _Graph:
-    """Takes from the stream of XML only the outermost graph's ports, and the extent of the weights."""
+    """A SAX handler that keeps only the outermost graph's ports, and the extent of the weights."""
 
     def __init__(self) -> None:
         self.path: list[str] = []
@@ -97,7 +97,9 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     if weights != path and (graph.weights_end or weights.is_file()):
         files["model.bin"] = require_weights(path, weights.name, graph.weights_end)
     declared = (
-        {each.name for each in (*spec.contract.inputs, *spec.contract.outputs)} if spec.contract else set()
+        {tensor.name for tensor in (*spec.contract.inputs, *spec.contract.outputs)}
+        if spec.contract
+        else set()
     )
     # With this parameter, the backend gives the graph whatever shapes the config has.
     reshaped = bool(spec.contract) and "RESHAPE_IO_LAYERS" in config.parameters
@@ -107,16 +109,14 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         shape = tuple(int(size) if size.isdecimal() else FREE for size in port.dims)
         return Stated(name, port.dtype, None if reshaped else shape)
 
-    sides = ({each.name: each for each in map(stated, ports)} for ports in (graph.inputs, outputs))
+    sides = ({tensor.name: tensor for tensor in map(stated, ports)} for ports in (graph.inputs, outputs))
     signature = Signature(*(tuple(side.values()) for side in sides))
     return Artifact(f"an OpenVINO graph (IR {graph.version[:8]})", files, signature)
 
 
 def _parse(path: Path) -> tuple[_Graph, list[_Port]]:
     if path.stat().st_size > MAX_XML_BYTES:
-        raise MalformedFileError(
-            f"is over {MAX_XML_BYTES:,} bytes long, which no graph without its weights is"
-        )
+        raise MalformedFileError(f"is over the limit of {MAX_XML_BYTES:,} bytes for an OpenVINO graph")
 
     def refuse_doctype(*_: object) -> None:
         raise ValueError("it has a DOCTYPE")

@@ -11,11 +11,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
 from modelpact.formats import paddle_program
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, LocalFramework, ModelConfig
-from modelpact.formats.contents import (
-    read_head,
-    reject_stand_in,
-    require_weights,
-)
+from modelpact.formats.contents import read_head, reject_stand_in, require_weights
 from modelpact.formats.errors import MalformedFileError, corrupt_error
 
 # The release that the sandbox installs. NVIDIA's images hold no Paddle, so only the user knows theirs.
@@ -55,7 +51,7 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     if program.has_parameters:
         files["model.pdiparams"] = _parameters(path)
     parameters = {"paddle_exporter": export.exporter, "paddle_required": export.required}
-    if scalars := [each.name for each in program.signature.inputs if each.shape == ()]:
+    if scalars := [tensor.name for tensor in program.signature.inputs if tensor.shape == ()]:
         parameters["paddle_scalars"] = json.dumps(scalars)
     exporter = f"Paddle {export.exporter}" if export.exporter else "an unknown release"
     return Artifact(

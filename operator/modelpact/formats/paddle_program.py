@@ -1,4 +1,4 @@
-"""The two forms of a Paddle program, and its file of parameters."""
+"""Read the two forms of a Paddle program, and check its file of parameters."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from modelpact.api.dtypes import DType
 from modelpact.contract.signature import Signature, Stated
 from modelpact.formats import wire
 from modelpact.formats.errors import MalformedFileError
-from modelpact.formats.wire import Message
+from modelpact.formats.wire import WireMessage
 
 MAX_JSON_BYTES = 64 * 1024 * 1024
 MAX_PARAMETERS = 100_000
@@ -38,6 +38,8 @@ _JSON_DTYPES = {
 
 @dataclass(frozen=True)
 class Program:
+    """What a Paddle program states about itself."""
+
     signature: Signature
     has_parameters: bool
     # A .pdmodel is stamped with its exporter's release, or 0. A .json has only its format's revision.
@@ -46,15 +48,17 @@ class Program:
 
 
 def read_protobuf(path: Path) -> Program:
-    """Field numbers are those of Paddle's framework.proto."""
-    with wire.opened(path) as program:
+    """Read a .pdmodel. Field numbers are those of Paddle's framework.proto."""
+    with wire.open_message(path) as program:
         if not (blocks := list(program.messages(1))):
             raise MalformedFileError("holds no Paddle program")
-        variables = {each.text(1): each for each in blocks[0].messages(3)}
+        variables = {variable.text(1): variable for variable in blocks[0].messages(3)}
         ports: dict[str, list[tuple[int, str]]] = {"feed": [], "fetch": []}
         for op in blocks[0].messages(4):
             if (kind := op.text(3)) in ports:
-                column = next((each.integer(3) for each in op.messages(4) if each.text(1) == "col"), 0)
+                column = next(
+                    (attribute.integer(3) for attribute in op.messages(4) if attribute.text(1) == "col"), 0
+                )
                 argument = op.message(2 if kind == "feed" else 1)
                 ports[kind].append((column, argument.text(2) if argument else ""))
         sides = [dict.fromkeys(name for _, name in sorted(side)) for side in ports.values()]
@@ -64,12 +68,14 @@ def read_protobuf(path: Path) -> Program:
         version = program.message(4)
         return Program(
             signature,
-            has_parameters=any(each.integer(3) and each.message(2, 3) for each in variables.values()),
+            has_parameters=any(
+                variable.integer(3) and variable.message(2, 3) for variable in variables.values()
+            ),
             stamp=max(version.integer(1), 0) if version else 0,
         )
 
 
-def _variable(name: str, variable: Message) -> Stated:
+def _variable(name: str, variable: WireMessage) -> Stated:
     tensor = variable.message(2, 3, 1)
     if not tensor:
         return Stated(name, None, None)
@@ -77,10 +83,9 @@ def _variable(name: str, variable: Message) -> Stated:
 
 
 def read_json(path: Path) -> Program:
+    """Read the .json form, which Paddle writes from release 3.0."""
     if path.stat().st_size > MAX_JSON_BYTES:
-        raise MalformedFileError(
-            f"is over {MAX_JSON_BYTES:,} bytes long, which no program without its weights is"
-        )
+        raise MalformedFileError(f"is over the limit of {MAX_JSON_BYTES:,} bytes for a Paddle program")
     try:
         document = json.loads(path.read_bytes(), object_hook=_only_ports)
     except (ValueError, RecursionError) as error:
@@ -101,17 +106,17 @@ def read_json(path: Path) -> Program:
 
 
 def _kind(item: dict[str, Any]) -> str:
-    """An op or a type is tagged with its dialect's number, a dot and its name."""
+    """Return the name of an op or a type, whose tag is its dialect's number, a dot and that name."""
     return str(item.get("#")).rpartition(".")[2]
 
 
 def _only_ports(item: dict[str, Any]) -> dict[str, Any] | None:
-    """Drops the other ops as they are parsed, since they would take many times the file's size."""
+    """Drop all but inputs, outputs and parameters, as the rest would take many times the file's size."""
     return None if "O" in item and _kind(item) not in ("data", "feed", "fetch", "p", "parameter") else item
 
 
 def _port(op: dict[str, Any]) -> Stated:
-    name = str({each["N"]: each["AT"] for each in op["A"]}["name"]["D"]).encode().decode()
+    name = str({attribute["N"]: attribute["AT"] for attribute in op["A"]}["name"]["D"]).encode().decode()
     tensor = op["O"][0]["TT"]
     if _kind(tensor) != "t_dtensor":
         return Stated(name, None, None)
@@ -120,8 +125,8 @@ def _port(op: dict[str, Any]) -> Stated:
 
 
 def check_parameters(path: Path) -> None:
-    """The file is tensors end to end, each after a header that gives its size. Raises if one is cut."""
-    with wire.opened(path) as whole:
+    """Raise MalformedFileError if the file is cut short. It holds tensors end to end, each after its size."""
+    with wire.open_message(path) as whole:
         stream, position = whole.stream, 0
 
         def number(size: int) -> int:
@@ -141,7 +146,7 @@ def check_parameters(path: Path) -> None:
             length = number(4)
             start, position = position, position + length
             if position <= whole.size:
-                description = Message(stream, start, start + length)
+                description = WireMessage(stream, start, start + length)
                 if not (dtype := _DTYPES.get(description.integer(1, -1))):
                     return
                 position += dtype.size * math.prod(max(size, 0) for size in description.integers(2)[:16])

@@ -20,13 +20,13 @@ FOLDER = Path(__file__).parent
 
 
 def release(version: str) -> tuple[int, ...]:
-    """Major and minor. Empty where unknown, as for a development build, which calls itself 0.0.0."""
+    """Return the major and minor numbers. Empty where unknown, as for a development build (0.0.0)."""
     numbers = tuple(map(int, re.findall(r"\d+", version)[:2]))
     return numbers if any(numbers) else ()
 
 
 def last_line(error: Exception) -> str:
-    """Paddle's errors hold the exporter's trace and their own, and then the cause."""
+    """Return the cause of a Paddle error, which follows the exporter's trace and Paddle's own."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     causes = [line for line in lines if re.match(r"\w+Error: |\(\w+\) ", line)]
     return re.sub(r" \(at \S+\)$", "", (causes or lines or [repr(error)])[-1])
@@ -43,7 +43,7 @@ def create_predictor(gpu: int | None) -> Any:
 
 
 def loads() -> bool:
-    """Tried in a child process, since a program that Paddle does not understand can crash it."""
+    """Return whether the program loads. It is tried in a child process, since it can crash Paddle."""
     child = os.fork()
     if not child:
         try:
@@ -55,9 +55,11 @@ def loads() -> bool:
 
 
 class TritonPythonModel:
+    """The class that Triton's Python backend calls."""
+
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
-        parameters = {key: each["string_value"] for key, each in config.get("parameters", {}).items()}
+        parameters = {key: value["string_value"] for key, value in config.get("parameters", {}).items()}
         exporter, runtime = parameters.get("paddle_exporter", ""), release(paddle.__version__)
         # A newer export often runs well, so it is refused only if it is known not to, or fails to load.
         self.skew = ""
@@ -77,7 +79,7 @@ class TritonPythonModel:
             raise triton.TritonModelException(last_line(error)) from None
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        feeds = [{each.name(): each.as_numpy() for each in request.inputs()} for request in requests]
+        feeds = [{tensor.name(): tensor.as_numpy() for tensor in request.inputs()} for request in requests]
         groups: dict[object, list[int]] = {}
         for index, feed in enumerate(feeds):
             shapes = frozenset((name, array.shape[1:]) for name, array in feed.items())
@@ -89,7 +91,7 @@ class TritonPythonModel:
         return [responses[index] for index in range(len(requests))]
 
     def answer(self, feeds: list[dict[str, Any]]) -> list[Any]:
-        """One run for all of them."""
+        """Answer several requests with one run."""
         try:
             outputs = self.run({name: np.concatenate([feed[name] for feed in feeds]) for name in feeds[0]})
             shares = self.split(outputs, feeds) if self.batching else [outputs]
@@ -98,7 +100,7 @@ class TritonPythonModel:
             return [triton.InferenceResponse([], triton.TritonError(message)) for _ in feeds]
         return [
             triton.InferenceResponse(
-                [triton.Tensor(name, np.ascontiguousarray(each)) for name, each in share.items()]
+                [triton.Tensor(name, np.ascontiguousarray(array)) for name, array in share.items()]
             )
             for share in shares
         ]

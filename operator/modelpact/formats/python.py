@@ -1,6 +1,5 @@
 """A model for Triton's Python backend. It is parsed, and never run."""
 
-from modelpact.formats.contents import read_head, reject_other_type
 import ast
 import sys
 import warnings
@@ -10,6 +9,7 @@ from pathlib import Path
 from modelpact.api.deployment import Format, Spec
 from modelpact.contract import runtimes
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
+from modelpact.formats.contents import read_head, reject_other_type
 from modelpact.formats.errors import corrupt_error, layout_error
 from modelpact.formats.folders import files_under
 
@@ -26,7 +26,7 @@ def _matches_content(head: bytes) -> bool:
 
 
 def defines_model(path: Path) -> bool:
-    """Tells a model from the training script that often lies beside another format's file."""
+    """Tell a model from the training script that often lies beside another format's file."""
     with path.open("rb") as file:
         return CLASS.encode() in file.read(MAX_SOURCE_BYTES)
 
@@ -49,7 +49,7 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
             f"{CLASS} in {path.name} has no execute method", "add `def execute(self, requests)` to the class"
         )
     files: dict[str, FileContent] = {"model.py": path}
-    files |= {name: each for name, each in files_under(path.parent).items() if name != "model.py"}
+    files |= {name: beside for name, beside in files_under(path.parent).items() if name != "model.py"}
     return Artifact(description, files, stated_at_load=methods is None or "auto_complete_config" in methods)
 
 
@@ -63,12 +63,12 @@ def _may_run_on_newer_python(spec: Spec, config: ModelConfig) -> bool:
 
 
 def _methods(path: Path) -> set[str] | None:
-    """What the class defines. None where only running the file would tell."""
+    """Return the names that the model's class defines, or None where only running the file would tell."""
     if path.stat().st_size > MAX_SOURCE_BYTES:
         return None
     module = _parse(path)
     statements = list(_statements(module.body))
-    classes = [each for each in statements if isinstance(each, ast.ClassDef) and each.name == CLASS]
+    classes = [node for node in statements if isinstance(node, ast.ClassDef) and node.name == CLASS]
     # An import, an assignment or a setattr may supply the class, or add to it.
     indirect = any(
         (isinstance(node, ast.alias) and (node.asname or node.name) in (CLASS, "*"))
@@ -83,12 +83,12 @@ def _methods(path: Path) -> set[str] | None:
             f"{path.name} defines no class {CLASS}",
             f"name the model's class {CLASS}, or set spec.model.format if this is not a Python model",
         )
-    bases = [base for each in classes for base in each.bases if getattr(base, "id", None) != "object"]
-    if bases or any(each.decorator_list for each in classes):
+    bases = [base for cls in classes for base in cls.bases if getattr(base, "id", None) != "object"]
+    if bases or any(cls.decorator_list for cls in classes):
         return None
-    members = [node for each in classes for node in _statements(each.body)]
-    names = {each.name for each in members if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
-    assigned = (node for each in members if isinstance(each, ast.Assign) for node in each.targets)
+    members = [node for cls in classes for node in _statements(cls.body)]
+    names = {member.name for member in members if isinstance(member, ast.FunctionDef | ast.AsyncFunctionDef)}
+    assigned = (node for member in members if isinstance(member, ast.Assign) for node in member.targets)
     names |= {node.id for node in assigned if isinstance(node, ast.Name)}
     attributes = (node for node in ast.walk(module) if isinstance(node, ast.Attribute))
     return names | {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
@@ -105,7 +105,7 @@ def _parse(path: Path) -> ast.Module:
 
 
 def _statements(body: list[ast.stmt]) -> Iterator[ast.AST]:
-    """The statements of one scope, with those under if, try and with."""
+    """Yield the statements of one scope, with those under if, try and with."""
     pending: list[ast.AST] = list(body)
     while pending:
         yield (node := pending.pop())

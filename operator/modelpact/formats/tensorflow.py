@@ -32,7 +32,7 @@ def _matches_content(head: bytes) -> bool:
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     saved = path.name == "saved_model.pb" or read_head(path).startswith(_SAVED_MODEL)
-    with wire.opened(path) as message:
+    with wire.open_message(path) as message:
         # Counting reads to the end, and so finds a file that is cut short.
         if not sum(1 for _ in message.messages(2 if saved else 1)):
             raise MalformedFileError("holds no TensorFlow graph")
@@ -42,8 +42,8 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     for part in ("variables", "assets", "assets.extra"):
         if (path.parent / part).is_dir():
             files |= {
-                f"model.savedmodel/{part}/{name}": each
-                for name, each in files_under(path.parent / part).items()
+                f"model.savedmodel/{part}/{name}": file
+                for name, file in files_under(path.parent / part).items()
             }
     _check_variables(path)
     return Artifact("a TensorFlow SavedModel", files, stated_at_load=True, platform="tensorflow_savedmodel")

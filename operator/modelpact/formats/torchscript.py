@@ -26,6 +26,8 @@ _EXPORT = "export the model with torch.jit.trace or torch.jit.script, and save i
 
 @dataclass(frozen=True)
 class Forward:
+    """The signature of a module's `forward` method."""
+
     # Each argument's type, by name and in order.
     arguments: dict[str, str]
     # How many tensors it returns, where its type tells.
@@ -43,16 +45,16 @@ def _matches_content(head: bytes) -> bool:
 
 
 def is_scripted(path: Path) -> bool:
-    """Tells an export from the checkpoint that often lies beside it."""
+    """Tell an export from the checkpoint that often lies beside it."""
     try:
-        _archive(path)
+        _read_archive(path)
     except ViolationError:
         return False
     return True
 
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
-    version, forward = _archive(path)
+    version, forward = _read_archive(path)
     release = runtimes.release_of(spec)
     if version > (greatest := runtimes.torchscript_version(release)):
         reader = (
@@ -67,17 +69,17 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     if forward:
         _check_arguments(forward)
     if forward and spec.contract:
-        violations += _inputs(spec.contract, forward, len(server_fed_inputs(config)))
-        violations += _outputs(spec.contract, forward)
+        violations += _check_inputs(spec.contract, forward, len(server_fed_inputs(config)))
+        violations += _check_outputs(spec.contract, forward)
     call = f" with forward({', '.join(forward.arguments)})" if forward else ""
     return Artifact(
         f"a TorchScript module{call}",
         {"model.pt": path},
-        violations=tuple(each.replace(stage=Stage.ARTIFACT) for each in violations),
+        violations=tuple(violation.replace(stage=Stage.ARTIFACT) for violation in violations),
     )
 
 
-def _archive(path: Path) -> tuple[int, Forward | None]:
+def _read_archive(path: Path) -> tuple[int, Forward | None]:
     """Return the archive's version, and `forward` if the code is laid out as PyTorch writes it."""
     head = read_head(path)
     if head.startswith(b"\x80"):
@@ -86,7 +88,7 @@ def _archive(path: Path) -> tuple[int, Forward | None]:
         raise corrupt_error(path, "is not TorchScript, which is a zip archive")
     try:
         with zipfile.ZipFile(path) as archive:
-            records = {each.filename.partition("/")[2]: each for each in archive.infolist()}
+            records = {info.filename.partition("/")[2]: info for info in archive.infolist()}
 
             def record(name: str, limit: int) -> bytes:
                 # PyTorch writes no other compression, and zipfile bounds the memory of no other.
@@ -133,8 +135,8 @@ def _forward(code: str, name: str) -> Forward | None:
         if not isinstance(function, ast.FunctionDef):
             return None
         arguments = {
-            each.arg: ast.unparse(each.annotation) if each.annotation else "Tensor"
-            for each in function.args.args[1:]
+            argument.arg: ast.unparse(argument.annotation) if argument.annotation else "Tensor"
+            for argument in function.args.args[1:]
         }
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
@@ -157,42 +159,42 @@ def _check_arguments(forward: Forward) -> None:
             )
 
 
-def _inputs(contract: Contract, forward: Forward, fed: int) -> Iterator[Violation]:
+def _check_inputs(contract: Contract, forward: Forward, fed: int) -> Iterator[Violation]:
     names, arguments = [tensor.name for tensor in contract.inputs], list(forward.arguments)
     if forward.takes_dict or not arguments:
         return
     takes = f"forward takes {len(arguments) - fed}: {', '.join(arguments)}"
-    strangers = [name for name in names if name not in arguments]
+    unknown = [name for name in names if name not in arguments]
     if len(names) + fed < len(arguments):
         absent = [name for name in arguments if name not in names]
         yield codes.INPUT_UNDECLARED.at(
             f"the contract has {_count(len(names), 'input')}, but {takes}",
-            tensor=arguments[len(names)] if strangers else absent[0],
+            tensor=arguments[len(names)] if unknown else absent[0],
             field="spec.contract.inputs",
         )
     elif len(names) + fed > len(arguments):
         yield codes.INPUT_MISSING.at(
             f"the contract has {_count(len(names), 'input')}, but {takes}",
-            tensor=(strangers or names)[-1],
+            tensor=(unknown or names)[-1],
             field="spec.contract.inputs",
             fix="list one input for each argument of forward",
         )
-    elif strangers and any(
+    elif unknown and any(
         name in arguments and arguments.index(name) != position
         for name, position in _positions(names).items()
     ):
         # One unknown name makes the backend ignore all names, and so swap the others without a word.
         yield codes.INPUT_MISSING.at(
-            f"forward({', '.join(arguments)}) has no argument {strangers[0]}, so Triton would pass "
+            f"forward({', '.join(arguments)}) has no argument {unknown[0]}, so Triton would pass "
             f"the inputs "
             f"by position, as ({', '.join(names)})",
-            tensor=strangers[0],
+            tensor=unknown[0],
             field="spec.contract.inputs",
             fix="name every input after its argument",
         )
 
 
-def _outputs(contract: Contract, forward: Forward) -> Iterator[Violation]:
+def _check_outputs(contract: Contract, forward: Forward) -> Iterator[Violation]:
     for name, position in _positions([tensor.name for tensor in contract.outputs]).items():
         if forward.results is not None and position >= forward.results:
             yield codes.OUTPUT_MISSING.at(
@@ -204,7 +206,7 @@ def _outputs(contract: Contract, forward: Forward) -> Iterator[Violation]:
 
 
 def _positions(names: Sequence[str]) -> dict[str, int]:
-    """As the backend binds them: by NAME__INDEX if every name is like that, else by their order."""
+    """Bind names as the backend does: by NAME__INDEX if every name is like that, else by their order."""
     indices = {name: name.partition("__")[2] for name in names}
     if all(re.fullmatch("[0-9]+", index) for index in indices.values()):
         return {name: int(index) for name, index in indices.items()}

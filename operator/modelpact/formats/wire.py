@@ -16,7 +16,7 @@ _FIXED_SIZES = {1: 8, 5: 4}
 
 
 @dataclass
-class _Stream:
+class _WireFile:
     file: BinaryIO
     size: int
     fields_left: int = MAX_FIELDS
@@ -28,14 +28,14 @@ class _Stream:
     def spend(self, fields: int) -> None:
         self.fields_left -= fields
         if self.fields_left < 0:
-            raise MalformedFileError(f"has more than {MAX_FIELDS:,} fields, which no model does")
+            raise MalformedFileError(f"has more than the limit of {MAX_FIELDS:,} fields")
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class WireMessage:
     """A stretch of the file: a message, a string or packed numbers. `tag` is where its field starts."""
 
-    stream: _Stream
+    stream: _WireFile
     start: int
     end: int
     tag: int = 0
@@ -44,8 +44,8 @@ class Message:
     def size(self) -> int:
         return self.end - self.start
 
-    def __iter__(self) -> Iterator[tuple[int, "int | Message"]]:
-        """Each field's number and value. Fixed-width fields, which hold floats, are passed over."""
+    def __iter__(self) -> Iterator[tuple[int, "int | WireMessage"]]:
+        """Yield each field's number and value. Fixed-width fields, which hold floats, are skipped."""
         stream, position = self.stream, self.start
         while position < self.end:
             stream.spend(1)
@@ -67,26 +67,26 @@ class Message:
             if kind == _VARINT:
                 yield number, _signed(value)
             elif kind == _DELIMITED:
-                yield number, Message(stream, start, position, tag)
+                yield number, WireMessage(stream, start, position, tag)
 
-    def messages(self, *numbers: int) -> Iterator["Message"]:
-        return (value for number, value in self if number in numbers and isinstance(value, Message))
+    def messages(self, *numbers: int) -> Iterator["WireMessage"]:
+        return (value for number, value in self if number in numbers and isinstance(value, WireMessage))
 
-    def message(self, *path: int) -> "Message | None":
-        """The message that these field numbers lead to, one level each."""
+    def message(self, *path: int) -> "WireMessage | None":
+        """Return the message that these field numbers lead to, one level each."""
         found = next(self.messages(path[0]), None)
         return found.message(*path[1:]) if found and path[1:] else found
 
     def integer(self, number: int, default: int = 0) -> int:
-        return next((value for each, value in self if each == number and isinstance(value, int)), default)
+        return next((value for field, value in self if field == number and isinstance(value, int)), default)
 
     def integers(self, number: int) -> list[int]:
-        """A repeated field, packed or not."""
+        """Return a repeated field, packed or not."""
         found = []
-        for each, value in self:
-            if each == number and isinstance(value, int):
+        for field, value in self:
+            if field == number and isinstance(value, int):
                 found.append(value)
-            elif each == number and isinstance(value, Message):
+            elif field == number and isinstance(value, WireMessage):
                 data, used = value.data(), 0
                 self.stream.spend(len(data))
                 while used < len(data):
@@ -111,18 +111,19 @@ class Message:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Message]:
+def open_message(path: Path) -> Iterator[WireMessage]:
+    """Open a file that is one message."""
     with path.open("rb") as file:
         size = file.seek(0, 2)
-        yield Message(_Stream(file, size), 0, size)
+        yield WireMessage(_WireFile(file, size), 0, size)
 
 
 def bulk_of(data: bytes, path: tuple[int, ...], most_fields: int) -> int:
-    """The bytes in all the fields that these numbers lead to, one level each."""
-    level = [Message(_Stream(io.BytesIO(data), len(data), most_fields), 0, len(data))]
+    """Count the bytes in all the fields that these numbers lead to, one level each."""
+    level = [WireMessage(_WireFile(io.BytesIO(data), len(data), most_fields), 0, len(data))]
     for number in path:
-        level = [inner for each in level for inner in each.messages(number)]
-    return sum(each.size for each in level)
+        level = [inner for message in level for inner in message.messages(number)]
+    return sum(message.size for message in level)
 
 
 def _varint(data: bytes, start: int) -> tuple[int, int]:

@@ -86,7 +86,7 @@ def naming_passed_over(report: Report, inspection: Inspection | None) -> Report:
     """Add to a report's first error which files were served, and which were not."""
     if inspection is None:
         return report
-    return report.replace(violations=inspection.choice.added_to_first_error(report.violations))
+    return report.replace(violations=inspection.selection.annotate_first_error(report.violations))
 
 
 async def recheck(case: VerificationInput, loaded: Loaded, suite: Suite) -> Report:

@@ -1,4 +1,4 @@
-"""A user's additions to a pod template. The schema has refused any that would clash with ours."""
+"""Add `spec.triton.pod` to a pod template. The schema has refused anything that conflicts with ours."""
 
 import copy
 
@@ -8,17 +8,20 @@ from modelpact.api.schema import Json
 
 
 def with_additions(template: Json, pod: Pod) -> Json:
-    """The template's containers are Triton and then the agent, and its /dev/shm is the volume `shm`."""
+    """Return the template with the user's labels, volumes, variables and resources.
+
+    Its containers must be Triton and then the agent, and its /dev/shm the volume `shm`.
+    """
     template = copy.deepcopy(template)
     metadata, spec = template["metadata"], template["spec"]
     metadata["labels"] = pod.labels | metadata["labels"]
     metadata["annotations"] = metadata.get("annotations", {}) | pod.annotations
     if pod.shared_memory:
-        shared = next(each for each in spec["volumes"] if each["name"] == "shm")
+        shared = next(volume for volume in spec["volumes"] if volume["name"] == "shm")
         shared["emptyDir"]["sizeLimit"] = pod.shared_memory
     if pod.fs_group:
         spec["securityContext"] |= {"fsGroup": pod.fs_group, "fsGroupChangePolicy": "OnRootMismatch"}
-    spec["volumes"] += [each.dump() for each in pod.volumes]
+    spec["volumes"] += [volume.dump() for volume in pod.volumes]
     triton, agent = spec["containers"]
     _extend(triton, pod.env, pod.volume_mounts)
     _extend(agent, pod.agent.env, pod.agent.volume_mounts)
@@ -27,12 +30,15 @@ def with_additions(template: Json, pod: Pod) -> Json:
 
 
 def _extend(container: Json, variables: list[Variable], mounts: list[Mount]) -> None:
-    container["env"] += [each.dump() for each in variables]
-    container["volumeMounts"] += [each.essentials() for each in mounts]
+    container["env"] += [variable.dump() for variable in variables]
+    container["volumeMounts"] += [mount.essentials() for mount in mounts]
 
 
 def _resources(defaults: Json, pod: Pod) -> Json:
-    """A default that the user's amounts contradict gives way, or the API server would refuse the pod."""
+    """Merge the agent's resources.
+
+    A default that contradicts the user's gives way, or the API server would refuse the pod.
+    """
     given = pod.agent.resources
     requests, limits = defaults["requests"] | given.requests, defaults["limits"] | given.limits
     for name in defaults["requests"].keys() & limits.keys():

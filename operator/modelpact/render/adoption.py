@@ -1,4 +1,4 @@
-"""The spec that says what an existing Triton config, or a model's own signature, says."""
+"""Turn an existing Triton config, or a model's own signature, into the fields of a spec."""
 
 from collections.abc import Iterable
 
@@ -17,19 +17,23 @@ from modelpact.render.pbtxt import backend_of, batching_of, config_text, signatu
 
 
 def contract_of(signature: Signature) -> Contract:
+    """Infer a contract from a signature."""
     contract = infer_contract(signature, batch_first=shares_leading_axis(signature))
     # A mask of all zeros makes a healthy transformer answer NaN, so the probes must know one.
     inputs = [
-        each.replace(values=Values(role=Role.MASK))
-        if each.name == "attention_mask" and each.dtype.is_integer
-        else each
-        for each in contract.inputs
+        tensor.replace(values=Values(role=Role.MASK))
+        if tensor.name == "attention_mask" and tensor.dtype.is_integer
+        else tensor
+        for tensor in contract.inputs
     ]
     return contract.replace(inputs=inputs)
 
 
 def spec_of(config: ModelConfig, format: Format | None = None) -> Json:
-    """Fields for all that fields can say, and the rest under model.config. The caller adds the address."""
+    """Move all that fields can say out of a config, and keep the rest in model.config.
+
+    The caller adds the address.
+    """
     rest = ModelConfig()
     rest.CopyFrom(config)
     rest.ClearField("name")
@@ -53,7 +57,7 @@ def spec_of(config: ModelConfig, format: Format | None = None) -> Json:
 
 
 def gpu_of(configs: Iterable[ModelConfig]) -> Json:
-    """The part of spec.triton that gives these models the GPUs that they ask for."""
+    """Return the part of spec.triton that gives these models the GPUs that they ask for."""
     count = 0
     for config in configs:
         count = max(count, any(spec.needs_gpu and spec.backend == backend_of(config) for spec in SPECS))
@@ -65,7 +69,7 @@ def gpu_of(configs: Iterable[ModelConfig]) -> Json:
 
 
 def as_written(served: ModelConfig) -> ModelConfig:
-    """A config that a server reports, less what the server filled in."""
+    """Return a config that a server reports, without what the server filled in."""
     config = ModelConfig()
     config.CopyFrom(served)
     if config.version_policy.latest.num_versions == 1:
@@ -96,8 +100,8 @@ def _format_of(config: ModelConfig) -> Format:
 
 
 def _take_contract(rest: ModelConfig) -> Json | None:
-    """Tensors that make no whole contract stay in the config."""
-    if any(size == 0 or size < -1 for each in (*rest.input, *rest.output) for size in each.dims):
+    """Move the tensors out of the config. If they make no whole contract, they stay."""
+    if any(size == 0 or size < -1 for tensor in (*rest.input, *rest.output) for size in tensor.dims):
         return None
     try:
         contract = contract_of(signature_of(rest))

@@ -12,7 +12,7 @@ from modelpact.render.metadata import child_of, selector
 
 
 def children(resource: ModelDeployment, record: Record, pool: ModelPool | None) -> list[Json]:
-    """A member of a pool has no pods of its own. `pool` is that pool, if it is known."""
+    """Render the objects. A member of a pool has no pods of its own; `pool` is that pool, if it is known."""
     owner, spec = resource.metadata, resource.spec
     service = workload.service(owner, record.pool, sequential=record.is_sequential)
     pools = {record.pool: pool.spec if pool else None} if record.pool else {}

@@ -1,4 +1,4 @@
-"""A Python program that calls a model. Whatever comes from a resource enters it through repr()."""
+"""Render a Python program that calls a model. Whatever comes from a resource enters it through repr()."""
 
 from collections.abc import Sequence
 from string import Template
@@ -19,7 +19,7 @@ from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import has_text_sequence_ids
 
 # A sample larger than this would bury the code.
-MOST_LISTED = 256
+MAX_LISTED = 256
 
 _PROGRAM = Template('''\
 """Calls a model as $encoding. Usage: python client.py [HOST:PORT]. Needs: pip install $needs"""
@@ -147,7 +147,10 @@ def client_program(
     stored: Sequence[ModelConfig] = (),
     examples: Sequence[Example] = (),
 ) -> str:
-    """`stored` are the configs among the model's files. Raises ValueError if no such client can work."""
+    """Render the program.
+
+    `stored` are the configs among the model's files. Raises ValueError if no such client can work.
+    """
     configs = [*stored, extra_config(resource.spec)]
     decoupled = any(config.model_transaction_policy.decoupled for config in configs)
     if decoupled and not encoding.is_grpc:
@@ -167,9 +170,9 @@ def client_program(
         imports=_imports(encoding, DType.BF16 in dtypes),
         model=repr(resource.model_name),
         inputs="\n".join(
-            f"    {each.name!r}: {str(each.dtype)!r},  # {spell(terms.wire_shape(each))}"
-            + ", optional" * each.optional
-            for each in terms.inputs
+            f"    {tensor.name!r}: {str(tensor.dtype)!r},  # {spell(terms.wire_shape(tensor))}"
+            + ", optional" * tensor.optional
+            for tensor in terms.inputs
         ),
         dtypes=", ".join(f"{str(dtype)!r}: {_numpy_type(dtype)}" for dtype in dtypes),
         constants=f"# Each dtype has a contents field of its own.\nFIELDS = {fields!r}\n"
@@ -196,7 +199,7 @@ def _numpy_type(dtype: DType) -> str:
 
 
 def _sequence(configs: Sequence[ModelConfig]) -> dict[str, bool | int | str]:
-    """The parameters of a sequence that is one request long, where the model keeps sequences."""
+    """Return the parameters of a sequence that is one request long, where the model keeps sequences."""
     if not any(config.HasField("sequence_batching") for config in configs):
         return {}
     identity = "1" if any(map(has_text_sequence_ids, configs)) else 1
@@ -222,11 +225,11 @@ def _infer(encoding: Encoding, parameters: dict[str, bool | int | str], decouple
 
 
 def _values(terms: Terms, examples: Sequence[Example]) -> str:
-    small = (each.inputs for each in examples if _is_listable(list(each.inputs.values())))
+    small = (example.inputs for example in examples if _is_listable(list(example.inputs.values())))
     if sample := next(small, None):
         values = {
-            name: repr(np.array(to_values(each), object).reshape(each.shape).tolist())
-            for name, each in sample.items()
+            name: repr(np.array(to_values(array), object).reshape(array.shape).tolist())
+            for name, array in sample.items()
         }
     else:
         sizes = ordinary_sizes(terms)[0]
@@ -235,12 +238,13 @@ def _values(terms: Terms, examples: Sequence[Example]) -> str:
 
 
 def _is_listable(arrays: list[Array]) -> bool:
-    if sum(array.size for array in arrays) > MOST_LISTED or not all(array.size for array in arrays):
+    if sum(array.size for array in arrays) > MAX_LISTED or not all(array.size for array in arrays):
         return False
     # nan and inf have no literal.
     values = [value for array in arrays for value in to_values(array)]
     return all(
-        len(each) <= MOST_LISTED if isinstance(each, bytes) else np.isfinite(float(each)) for each in values
+        len(value) <= MAX_LISTED if isinstance(value, bytes) else np.isfinite(float(value))
+        for value in values
     )
 
 

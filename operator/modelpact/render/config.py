@@ -1,4 +1,4 @@
-"""The Triton config that a resource asks for."""
+"""Render the Triton config that a resource asks for."""
 
 from typing import Any
 
@@ -11,8 +11,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.signature import Signature, Stated, field_of
 from modelpact.contract.terms import Terms, sizes, spell, travelling
 from modelpact.formats.table import FORMATS, format_by_backend
-from modelpact.render.extras import extra_config, identity_clashes, microseconds, refuse
-from modelpact.render.overlay import overlay
+from modelpact.render.extras import extra_config, identity_conflicts, microseconds, overlay, reject_conflicts
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 
 
@@ -23,13 +22,14 @@ def triton_config(
     signature: Signature | None = None,
     version: int | None = None,
 ) -> ModelConfig:
-    """With no terms the tensors are left for Triton to fill in. `signature` is what the file states.
+    """Render a model's config. With no terms, the tensors are left for Triton to fill in.
 
-    `version` is the number that is served, where the model's files are at hand to tell it.
+    `signature` is what the file states. `version` is the number that is served, where the model's files are
+    at hand to tell it.
     """
     spec = resource.spec
     extra = extra_config(spec)
-    refuse(identity_clashes(extra, resource.model_name, format))
+    reject_conflicts(identity_conflicts(extra, resource.model_name, format))
     config = ModelConfig(name=resource.model_name, backend=FORMATS[format].backend)
     version = spec.model.version if version is None else version
     if version not in (None, 1):
@@ -61,9 +61,12 @@ def label_files(terms: Terms | None) -> dict[str, bytes]:
 
 
 def unbatched_config(config: ModelConfig, name: str) -> ModelConfig | None:
-    """The same model with Triton's batching out of the way, so that its outputs arrive whole."""
+    """Return a copy with Triton's batching off, so that outputs arrive whole.
+
+    None where that cannot be done, or would show nothing new.
+    """
     backend = backend_of(config)
-    leans_on_scheduler = (
+    needs_scheduler = (
         config.HasField("sequence_batching")
         or config.batch_input
         or config.batch_output
@@ -71,28 +74,28 @@ def unbatched_config(config: ModelConfig, name: str) -> ModelConfig | None:
     )
     # Without inputs and outputs, Triton's auto-complete would turn batching back on.
     spelled_out = config.input and config.output
-    if backend == "python" or not format_by_backend(backend) or leans_on_scheduler or not spelled_out:
+    if backend == "python" or not format_by_backend(backend) or needs_scheduler or not spelled_out:
         return None
-    twin = ModelConfig()
-    twin.CopyFrom(config)
-    twin.name = name
+    unbatched = ModelConfig()
+    unbatched.CopyFrom(config)
+    unbatched.name = name
     for field in ("max_batch_size", "dynamic_batching", "model_warmup", "response_cache"):
-        twin.ClearField(field)
-    del twin.instance_group[1:]
-    for group in twin.instance_group:
+        unbatched.ClearField(field)
+    del unbatched.instance_group[1:]
+    for group in unbatched.instance_group:
         group.count = 1
     if config.max_batch_size > 0:
-        for tensor in (*twin.input, *twin.output):
+        for tensor in (*unbatched.input, *unbatched.output):
             tensor.dims.insert(0, FREE)
             if tensor.HasField("reshape"):
                 tensor.reshape.shape.insert(0, FREE)
-        for tensor in twin.input:
+        for tensor in unbatched.input:
             tensor.ClearField("format")  # An image format wants exactly three dims.
     if backend == "pytorch":  # The other backends hold the dims to the file's.
-        for tensor in twin.output:
+        for tensor in unbatched.output:
             if not tensor.HasField("reshape"):
                 tensor.dims[:] = [FREE] * len(tensor.dims)
-    return twin
+    return unbatched
 
 
 def _set_batching(config: ModelConfig, batching: Batching) -> None:
@@ -117,7 +120,10 @@ def _set_tensors(config: ModelConfig, terms: Terms, signature: Signature, *, exa
 
 
 def _describe(entry: Any, terms: Terms, tensor: Tensor, stated: Stated | None, *, exact: bool) -> None:
-    """A backend refuses -1 where the file is fixed. With `exact` it also refuses a size where it is free."""
+    """Fill in a config's tensor.
+
+    A backend refuses -1 where the file's axis is fixed. With `exact` it also refuses a size where it is free.
+    """
     batched = terms.batching is not None
     if batched and tensor.shape[:1] != [BATCH]:
         raise codes.BATCH_AXIS_MISSING.error(
@@ -143,7 +149,7 @@ def _label_file(index: int) -> str:
 
 
 def _keep_served(extra: ModelConfig, terms: Terms) -> None:
-    """The terms decide which tensors there are, and their types and sizes. Extras only add to them."""
+    """Strip from `extra` what the terms decide: which tensors there are, and their types and sizes."""
     for entries, tensors in ((extra.input, terms.inputs), (extra.output, terms.outputs)):
         names = {tensor.name for tensor in tensors}
         for index in reversed(range(len(entries))):
@@ -154,7 +160,10 @@ def _keep_served(extra: ModelConfig, terms: Terms) -> None:
 
 
 def _set_instances(config: ModelConfig, target: Triton) -> None:
-    """Triton's own defaults fall back to the CPU without a word, and double the count there."""
+    """State each group's kind and count.
+
+    Triton's defaults silently fall back to the CPU, and double the count there.
+    """
     if not config.instance_group:
         config.instance_group.add()
     for group in config.instance_group:

@@ -10,13 +10,15 @@ DEFAULT_AGENT_IMAGE = f"modelpact:{__version__}"
 
 @dataclass(frozen=True)
 class Defaults:
+    """The operator's flags that change what is rendered."""
+
     agent_image: str = DEFAULT_AGENT_IMAGE
     triton_image: str = DEFAULT_TRITON_IMAGE
     registry_mirror: str | None = None
     image_pull_secrets: tuple[str, ...] = ()
 
     def mirrored(self, image: str) -> str:
-        """The image, with the mirror in place of its registry."""
+        """Return the image with the mirror in place of its registry."""
         mirror = (self.registry_mirror or "").rstrip("/")
         if not mirror or image.startswith(f"{mirror}/"):
             return image

@@ -1,4 +1,4 @@
-"""More ways to reach a model's Service: a headless twin, and Gateway API routes."""
+"""Render more ways to reach a model's Service: a headless Service, and Gateway API routes."""
 
 from collections.abc import Iterable, Mapping
 
@@ -16,7 +16,10 @@ HEADLESS = "-headless"
 
 
 def headless(service: Json) -> Json:
-    """DNS then lists the ready pods, and a gRPC client can spread its calls over them."""
+    """Render a headless copy of a Service.
+
+    DNS then lists the ready pods, and a gRPC client can spread its calls over them.
+    """
     metadata = service["metadata"] | {"name": service["metadata"]["name"] + HEADLESS}
     spec = {key: value for key, value in service["spec"].items() if key != "sessionAffinity"}
     return service | {"metadata": metadata, "spec": spec | {"clusterIP": "None"}}
@@ -25,21 +28,21 @@ def headless(service: Json) -> Json:
 def withheld_routes(
     spec: Spec, pools: Mapping[str, PoolSpec | None], *, sequential: bool
 ) -> dict[str, tuple[str, Violation]]:
-    """Return, by kind, the routes that the spec asks for and may not have, each with a reason and its fault.
+    """Return, by kind, the routes that the spec asks for and may not have, with a reason and a violation.
 
     `pools` are those that the model is in or is moving to, by name.
     """
     withheld = {}
     for name, pool in pools.items():
-        if fault := shared_grpc_route_fault(spec, name, pool):
-            withheld["GRPCRoute"] = "GrpcRoutesNotAllowed", fault
-    if sequential and (fault := _split_sequence_fault(spec)):
-        withheld |= dict.fromkeys(("HTTPRoute", "GRPCRoute"), ("SequenceNeedsOnePod", fault))
+        if violation := shared_grpc_route_fault(spec, name, pool):
+            withheld["GRPCRoute"] = "GrpcRoutesNotAllowed", violation
+    if sequential and (violation := _split_sequence_violation(spec)):
+        withheld |= dict.fromkeys(("HTTPRoute", "GRPCRoute"), ("SequenceNeedsOnePod", violation))
     return withheld
 
 
 def shared_grpc_route_fault(spec: Spec, pool_name: str, pool: PoolSpec | None) -> Violation | None:
-    """Why a member of this pool may not have the GRPCRoute that it asks for."""
+    """Return why a member of this pool may not have the GRPCRoute that it asks for."""
     if not spec.routes.grpc or (pool and pool.allow_grpc_routes):
         return None
     return INVALID_SPEC.at(
@@ -51,8 +54,8 @@ def shared_grpc_route_fault(spec: Spec, pool_name: str, pool: PoolSpec | None) -
     )
 
 
-def _split_sequence_fault(spec: Spec) -> Violation | None:
-    """Why a model that serves sequences may not have the routes that it asks for."""
+def _split_sequence_violation(spec: Spec) -> Violation | None:
+    """Return why a model that serves sequences may not have the routes that it asks for."""
     autoscaling = spec.triton and spec.triton.autoscaling
     pods = autoscaling.max_replicas if autoscaling else spec.replicas
     if pods < 2 or not (spec.routes.http or spec.routes.grpc):
@@ -65,7 +68,7 @@ def _split_sequence_fault(spec: Spec) -> Violation | None:
 
 
 def routes(owner: Metadata, wanted: Routes, models: Iterable[str]) -> list[Json]:
-    """Matching on the model's name lets many models share one HTTP host name."""
+    """Render the routes. They match on the model's name, so that many models can share one HTTP host name."""
     paths = [
         *({"type": "PathPrefix", "value": f"/v2/models/{model}"} for model in sorted(set(models))),
         {"type": "PathPrefix", "value": "/v2/health"},
@@ -84,7 +87,7 @@ def routes(owner: Metadata, wanted: Routes, models: Iterable[str]) -> list[Json]
 
 def _route(owner: Metadata, kind: str, route: Route, matches: list[Json], port: int) -> Json:
     spec = {
-        "parentRefs": [each.dump() for each in route.parent_refs],
+        "parentRefs": [parent.dump() for parent in route.parent_refs],
         "hostnames": route.hostnames,
         "rules": [{"matches": matches, "backendRefs": [{"name": owner.name, "port": port}]}],
     }

@@ -1,6 +1,7 @@
-"""`spec.model.config`: what it may say beside the other fields."""
+"""Parse `spec.model.config`, find where it conflicts with other fields, and merge it into a config."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
@@ -13,35 +14,64 @@ from modelpact.formats.table import FORMATS
 from modelpact.render.pbtxt import ENSEMBLE, PLATFORMS, backend_of, dtype_of, parse_config
 
 
+def overlay(config: ModelConfig, extra: ModelConfig) -> None:
+    """Set the fields of `extra` in `config`. Tensors and maps merge by name, and other lists are replaced.
+
+    Protobuf's own merge would repeat a tensor, its dims and every other list that both sides have.
+    """
+    for field, value in extra.ListFields():
+        if field.name in ("input", "output"):
+            _overlay_tensors(getattr(config, field.name), value)
+        elif field.is_repeated and not _is_map(field):
+            config.ClearField(field.name)
+            getattr(config, field.name).extend(value)
+        elif field.name == "dynamic_batching":
+            config.dynamic_batching.SetInParent()
+            _replace_fields(config.dynamic_batching, value)
+        elif _is_map(field):
+            getattr(config, field.name).MergeFrom(value)
+        elif field.message_type:
+            getattr(config, field.name).CopyFrom(value)
+        else:
+            setattr(config, field.name, value)
+
+
 def extra_config(spec: Spec) -> ModelConfig:
-    """Raises InvalidSpec if the text cannot be read or contradicts a field. Repeating a field is allowed."""
+    """Parse spec.model.config.
+
+    Raises ViolationError if it cannot be read or contradicts a field. Repeating a field is allowed.
+    """
     extra = parse_config(spec.model.config)
-    refuse(identity_clashes(extra, spec.model.name, spec.model.format))
-    refuse(_version_clashes(extra, spec))
-    refuse(_batching_clashes(extra, spec))
+    reject_conflicts(identity_conflicts(extra, spec.model.name, spec.model.format))
+    reject_conflicts(_version_conflicts(extra, spec))
+    reject_conflicts(_batching_conflicts(extra, spec))
     if not (spec.pool or spec.model_mesh):
-        refuse(_device_clashes(extra, spec.triton or Triton()))
+        reject_conflicts(_device_conflicts(extra, spec.triton or Triton()))
     if spec.contract:
         terms = Terms.of(spec.contract, spec.batching)
-        refuse(tensor_clashes(extra, terms, dims=bool(spec.batching) or not _stored(spec)))
+        reject_conflicts(
+            tensor_conflicts(extra, terms, dims=bool(spec.batching) or not _has_stored_config(spec))
+        )
     return extra
 
 
-def refuse(clashes: Iterator[str]) -> None:
-    if clash := next(clashes, None):
+def reject_conflicts(conflicts: Iterator[str]) -> None:
+    """Raise InvalidSpec for the first conflict. Each is a phrase that follows `spec.model.config`."""
+    if conflict := next(conflicts, None):
         raise codes.INVALID_SPEC.error(
-            f"spec.model.config {clash}",
+            f"spec.model.config {conflict}",
             field="spec.model.config",
             fix="remove that setting from spec.model.config, or make the two agree",
         )
 
 
-def _stored(spec: Spec) -> bool:
-    """Whether the model brings a config of its own, which then decides what the fields leave out."""
+def _has_stored_config(spec: Spec) -> bool:
+    """Return whether the model brings its own config, which decides what the fields leave out."""
     return spec.model.format is Format.TRITON
 
 
-def identity_clashes(extra: ModelConfig, name: str | None, format: Format | None) -> Iterator[str]:
+def identity_conflicts(extra: ModelConfig, name: str | None, format: Format | None) -> Iterator[str]:
+    """Yield conflicts over the model's name, file name and backend."""
     if name and extra.name not in ("", name):
         yield f"names the model {extra.name}, but the resource calls it {name}"
     filename = extra.default_model_filename
@@ -58,16 +88,16 @@ def identity_clashes(extra: ModelConfig, name: str | None, format: Format | None
         yield "gives an ensemble an instance_group, which only its members can have"
 
 
-def _version_clashes(extra: ModelConfig, spec: Spec) -> Iterator[str]:
+def _version_conflicts(extra: ModelConfig, spec: Spec) -> Iterator[str]:
     policy, version = extra.version_policy, spec.model.version
     if policy.HasField("specific") and version is not None and version not in policy.specific.versions:
         yield f"serves the versions {spell(policy.specific.versions)}, but spec.model.version is {version}"
 
 
-def _batching_clashes(extra: ModelConfig, spec: Spec) -> Iterator[str]:
+def _batching_conflicts(extra: ModelConfig, spec: Spec) -> Iterator[str]:
     batching = spec.batching
     if not batching:
-        if extra.max_batch_size and not _stored(spec):
+        if extra.max_batch_size and not _has_stored_config(spec):
             yield f"sets max_batch_size to {extra.max_batch_size}, but spec.batching is left out"
         return
     if extra.max_batch_size not in (0, batching.max_batch_size):
@@ -99,7 +129,7 @@ def microseconds(duration: str) -> int:
     return min(round(seconds(duration) * 10**6), 2**64 - 1)
 
 
-def _device_clashes(extra: ModelConfig, target: Triton) -> Iterator[str]:
+def _device_conflicts(extra: ModelConfig, target: Triton) -> Iterator[str]:
     groups = extra.instance_group
     for group in groups:
         if not target.has_gpu and (group.kind == ModelInstanceGroup.KIND_GPU or group.gpus):
@@ -115,26 +145,45 @@ def _device_clashes(extra: ModelConfig, target: Triton) -> Iterator[str]:
         yield "puts every instance on the CPU, but spec.triton asks for a GPU"
 
 
-def tensor_clashes(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> Iterator[str]:
-    """Without `dims`, sizes are not compared, since whether they include the batch axis is not known."""
+def tensor_conflicts(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> Iterator[str]:
+    """Yield conflicts with the contract's tensors.
+
+    Without `dims`, sizes are not compared, since whether they include the batch axis is not known.
+    """
     for side, tensors in (("input", terms.inputs), ("output", terms.outputs)):
         declared = {tensor.name: tensor for tensor in tensors}
-        for each in getattr(extra, side):
-            if not (tensor := declared.get(each.name)):
+        for entry in getattr(extra, side):
+            if not (tensor := declared.get(entry.name)):
                 yield (
-                    f"has an {side} {each.name or 'with no name'}, but the contract has only "
+                    f"has an {side} {entry.name or 'with no name'}, but the contract has only "
                     f"{', '.join(declared)}"
                 )
                 continue
-            if dtype_of(each) not in (None, tensor.dtype):
-                yield f"says {each.name} is {dtype_of(each)}, but the contract says {tensor.dtype}"
+            if dtype_of(entry) not in (None, tensor.dtype):
+                yield f"says {entry.name} is {dtype_of(entry)}, but the contract says {tensor.dtype}"
             expected = sizes(terms.wire_shape(tensor))[bool(terms.batching) :]
-            if dims and list(each.dims) not in ([], expected):
+            if dims and list(entry.dims) not in ([], expected):
                 yield (
-                    f"gives {each.name} the dims {spell(each.dims)}, but the contract makes them "
+                    f"gives {entry.name} the dims {spell(entry.dims)}, but the contract makes them "
                     f"{spell(expected)}"
                 )
-            if side == "input" and each.optional and not tensor.optional:
-                yield f"makes {each.name} optional, but the contract does not"
-            if side == "output" and each.label_filename and tensor.labels:
-                yield f"gives {each.name} a label file, but the contract lists its labels"
+            if side == "input" and entry.optional and not tensor.optional:
+                yield f"makes {entry.name} optional, but the contract does not"
+            if side == "output" and entry.label_filename and tensor.labels:
+                yield f"gives {entry.name} a label file, but the contract lists its labels"
+
+
+def _is_map(field: Any) -> bool:
+    return bool(field.message_type and field.message_type.GetOptions().map_entry)
+
+
+def _overlay_tensors(tensors: Any, extras: Any) -> None:
+    by_name = {tensor.name: tensor for tensor in tensors}
+    for extra in extras:
+        _replace_fields(by_name[extra.name] if extra.name in by_name else tensors.add(), extra)
+
+
+def _replace_fields(message: Any, extra: Any) -> None:
+    for field, _ in extra.ListFields():
+        message.ClearField(field.name)
+    message.MergeFrom(extra)

@@ -6,6 +6,7 @@ from modelpact.api.schema import Json
 
 
 def selector(name: str, pool: str | None = None) -> dict[str, str]:
+    """Return the labels of the pods that serve a model: its own, or those of its pool that hold it."""
     return {SERVES_PREFIX + name: pool} if pool else {MODEL_LABEL: name}
 
 
@@ -18,15 +19,17 @@ def pool_labels(name: str) -> dict[str, str]:
 
 
 def child_of(owner: Metadata, name: str | None = None, extra_labels: dict[str, str] | None = None) -> Json:
+    """Render the metadata of an object that a ModelDeployment owns."""
     return _child("ModelDeployment", owner, name or owner.name, labels(owner.name) | (extra_labels or {}))
 
 
 def pool_child(pool: Metadata, name: str, extra_labels: dict[str, str] | None = None) -> Json:
+    """Render the metadata of an object that a ModelPool owns."""
     return _child("ModelPool", pool, name, pool_labels(pool.name) | (extra_labels or {}))
 
 
 def _child(kind: str, owner: Metadata, name: str, ours: dict[str, str]) -> Json:
-    """None of the owner's own labels is copied, or Argo CD would take the child for its own."""
+    """Render metadata. The owner's labels are not copied, or Argo CD would take the child for its own."""
     metadata: Json = {"name": name, "labels": ours}
     if owner.namespace:
         metadata["namespace"] = owner.namespace

@@ -1,4 +1,4 @@
-"""A resource as the YAML that a person would write, with notes on what is worth adding."""
+"""Print a ModelDeployment as the YAML that a person would write, with comments on what is worth adding."""
 
 import re
 import sys
@@ -19,13 +19,13 @@ _ADDRESS = r"[a-z0-9]+://[-\w./%@+=~:]*[\w/]"
 
 
 def resource_name(name: str) -> str:
-    """The nearest name that suits a Service."""
+    """Return the nearest name that suits a Service."""
     words = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
     return (words if words[:1].isalpha() else f"model-{words}")[:MAX_NAME].rstrip("-")
 
 
 def outline(name: str, spec: Json, notes: Mapping[str, str], namespace: str | None = None) -> str:
-    """`notes` are comments, by the key that each stands above."""
+    """Print the manifest. `notes` are comments, by the key that each stands above."""
     lines = [
         f"apiVersion: {API_VERSION}",
         "kind: ModelDeployment",
@@ -64,7 +64,7 @@ def _field(key: str, value: Any, indent: str) -> list[str]:
 
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
     if not isinstance(value, str):
@@ -79,7 +79,10 @@ def _comment(text: str | None, indent: str) -> list[str]:
 
 
 def _printable(text: str) -> str:
-    """YAML has more line breaks than the newline, and any of them would end a comment."""
+    """Replace unprintable characters.
+
+    YAML has more line breaks than the newline, and any would end a comment.
+    """
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
@@ -92,16 +95,20 @@ def _bounds(contract: Json) -> Iterator[str]:
         yield from (f"  - {_flow({'name': axis, 'min': 1, 'max': 512})}" for axis in named)
     elif FREE in axes:
         yield "Give each -1 a name, and bound it under `dimensions`. Each bound is then tried."
-    unbounded = [each["name"] for each in inputs if "values" not in each and each["dtype"].startswith("INT")]
+    unbounded = [
+        tensor["name"] for tensor in inputs if "values" not in tensor and tensor["dtype"].startswith("INT")
+    ]
     if unbounded:
         yield (
             f"Only 0 and 1 are sent in {', '.join(unbounded[:4])}, until given `values: "
             f"{{min: 0, max: ...}}`."
         )
-    if any(each["dtype"] == "BYTES" for each in inputs):
+    if any(tensor["dtype"] == "BYTES" for tensor in inputs):
         yield "If an input is encoded (an image, audio), add verification.samples and set `synthetic: false`."
 
 
 def _could_batch(spec: Json) -> bool:
     tensors = (*spec["contract"]["inputs"], *spec["contract"]["outputs"])
-    return spec["model"].get("format") != "triton" and all(each["shape"][:1] == [BATCH] for each in tensors)
+    return spec["model"].get("format") != "triton" and all(
+        tensor["shape"][:1] == [BATCH] for tensor in tensors
+    )

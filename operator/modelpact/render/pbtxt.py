@@ -1,4 +1,4 @@
-"""Triton's config as text, and what one says about a model's tensors and batching."""
+"""Parse and print Triton's config.pbtxt, and read a model's tensors and batching from it."""
 
 import re
 from typing import Any
@@ -26,19 +26,19 @@ def config_text(config: ModelConfig) -> str:
 
 
 def parse_config(text: str) -> ModelConfig:
-    """Raises InvalidSpec, with the line, for text that Triton would not read."""
+    """Parse a config. Raises ViolationError, with the line, for text that Triton would not read."""
     if len(text) > MAX_CONFIG_BYTES:
-        raise _unreadable(f"it is over {MAX_CONFIG_BYTES} characters long")
+        raise _unreadable_error(f"it is over {MAX_CONFIG_BYTES} characters long")
     try:
         return text_format.Parse(text.removeprefix("\ufeff"), ModelConfig())
     except text_format.ParseError as error:
-        raise _unreadable(_complaint(error, text)) from None
+        raise _unreadable_error(_describe_parse_error(error, text)) from None
     except (ValueError, OverflowError) as error:
-        raise _unreadable(str(error)) from None
+        raise _unreadable_error(str(error)) from None
 
 
 def backend_of(config: ModelConfig) -> str:
-    """The backend that a config names, directly or by its platform."""
+    """Return the backend that a config names, directly or by its platform."""
     return str(config.backend or PLATFORMS.get(config.platform, ""))
 
 
@@ -47,14 +47,16 @@ def dtype_of(tensor: Any) -> DType | None:
 
 
 def has_text_sequence_ids(config: ModelConfig) -> bool:
-    controls = (control for each in config.sequence_batching.control_input for control in each.control)
+    """Return whether the model wants its sequence IDs as strings."""
+    controls = (control for entry in config.sequence_batching.control_input for control in entry.control)
     return any(
-        each.kind == each.CONTROL_SEQUENCE_CORRID and dtype_of(each) is DType.BYTES for each in controls
+        control.kind == control.CONTROL_SEQUENCE_CORRID and dtype_of(control) is DType.BYTES
+        for control in controls
     )
 
 
 def signature_of(config: ModelConfig) -> Signature:
-    """Whole shapes, as they travel."""
+    """Return a config's tensors, with the whole shapes that requests have."""
     leading = (BATCH,) if config.max_batch_size > 0 else ()
 
     def stated(tensor: Any, optional: bool | None) -> Stated:
@@ -68,6 +70,7 @@ def signature_of(config: ModelConfig) -> Signature:
 
 
 def batching_of(config: ModelConfig) -> Batching | None:
+    """Return the spec.batching that a config stands for."""
     limit = config.max_batch_size
     if limit <= 0:
         return None
@@ -86,26 +89,26 @@ def _duration(microseconds: int) -> str:
     return f"{microseconds // scale}{unit}"
 
 
-def _complaint(error: text_format.ParseError, text: str) -> str:
+def _describe_parse_error(error: text_format.ParseError, text: str) -> str:
     # Protobuf puts the position, and at times the whole line, before its complaint.
-    complaint = re.sub(r"^\d+(:\d+)? : ('.*': )?", "", str(error), flags=re.DOTALL)[:200].rstrip(".")
-    if unknown := re.fullmatch(r'(Message|Enum) type "(.+)" has no \w+ named "?([^"]*)"?', complaint):
+    message = re.sub(r"^\d+(:\d+)? : ('.*': )?", "", str(error), flags=re.DOTALL)[:200].rstrip(".")
+    if unknown := re.fullmatch(r'(Message|Enum) type "(.+)" has no \w+ named "?([^"]*)"?', message):
         pool = ModelConfig.DESCRIPTOR.file.pool
         if unknown[1] == "Message":
             kind, names = "field", pool.FindMessageTypeByName(unknown[2]).fields_by_name
         else:
             kind, names = "value", pool.FindEnumTypeByName(unknown[2]).values_by_name
         meant = nearest(unknown[3], list(names))
-        complaint = f"unknown {kind} {unknown[3]}" + (f"; did you mean {meant}?" if meant else "")
+        message = f"unknown {kind} {unknown[3]}" + (f"; did you mean {meant}?" if meant else "")
     if not (number := error.GetLine()):
-        return complaint
+        return message
     line = text.split("\n")[number - 1 : number]
     if line and (quote := re.search("[\u2018\u2019\u201c\u201d]", line[0])):
-        complaint = f"{quote[0]} is a typographic quote; use a straight one"
-    return f"line {number}: {complaint}"
+        message = f"{quote[0]} is a typographic quote; use a straight one"
+    return f"line {number}: {message}"
 
 
-def _unreadable(why: str) -> ViolationError:
+def _unreadable_error(why: str) -> ViolationError:
     return codes.INVALID_SPEC.error(
         f"the config cannot be read: {why}",
         field="spec.model.config",

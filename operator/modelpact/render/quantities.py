@@ -31,29 +31,31 @@ _MOST_BYTES = 64 * 2**40
 
 
 def amounts_in_spec(spec: Spec) -> Iterator[Violation]:
+    """Check every amount in a ModelDeployment's spec."""
     if spec.triton:
         yield from amounts_in_pod(spec.triton, "spec.triton")
     if spec.pool:
-        yield from suspicious_size(spec.pool.memory, "spec.pool.memory")
+        yield from unlikely_size(spec.pool.memory, "spec.pool.memory")
     if runtime := spec.model_mesh and spec.model_mesh.own_runtime:
         yield from _triton(runtime.resources or Resources(), runtime.gpu, "spec.modelMesh.runtime")
-        yield from suspicious_size(runtime.capacity, "spec.modelMesh.runtime.capacity")
+        yield from unlikely_size(runtime.capacity, "spec.modelMesh.runtime.capacity")
 
 
 def amounts_in_pod(settings: PodSettings, path: str) -> Iterator[Violation]:
+    """Check the amounts in the pod settings at the field `path`."""
     yield from _triton(settings.resources, settings.gpu, path)
-    yield from suspicious_size(settings.pod.shared_memory, f"{path}.pod.sharedMemory")
+    yield from unlikely_size(settings.pod.shared_memory, f"{path}.pod.sharedMemory")
     given = settings.pod.agent.resources
     if given.requests or given.limits:
         # The agent has defaults, which the given amounts may contradict.
         template = bare_template(settings, Defaults(), peers={}, record={}, flags=[])
         template["metadata"]["labels"] = {}
         agent = with_additions(template, settings.pod)["spec"]["containers"][1]["resources"]
-        yield from _refused(agent["requests"], agent["limits"], f"{path}.pod.agent.resources")
-        yield from _suspicious(given, f"{path}.pod.agent.resources")
+        yield from _invalid_amounts(agent["requests"], agent["limits"], f"{path}.pod.agent.resources")
+        yield from _unlikely_amounts(given, f"{path}.pod.agent.resources")
 
 
-def suspicious_size(size: int | str | None, field: str, least: int = _LEAST_BYTES) -> Iterator[Violation]:
+def unlikely_size(size: int | str | None, field: str, least: int = _LEAST_BYTES) -> Iterator[Violation]:
     """Warn of a number of bytes that no machine would have. Zero is taken as meant."""
     if size is None or not (count := exact_amount(size)) or least <= count <= _MOST_BYTES:
         return
@@ -70,22 +72,22 @@ def suspicious_size(size: int | str | None, field: str, least: int = _LEAST_BYTE
 
 def _triton(resources: Resources, gpu: Gpu | None, path: str) -> Iterator[Violation]:
     gpus = {gpu.resource_name: gpu.count} if gpu else {}
-    yield from _refused(resources.requests, resources.limits | gpus, f"{path}.resources")
-    yield from _suspicious(resources, f"{path}.resources")
+    yield from _invalid_amounts(resources.requests, resources.limits | gpus, f"{path}.resources")
+    yield from _unlikely_amounts(resources, f"{path}.resources")
     if gpu:
-        yield from suspicious_size(gpu.min_memory, f"{path}.gpu.minMemory")
+        yield from unlikely_size(gpu.min_memory, f"{path}.gpu.minMemory")
 
 
-def _refused(requests: Amounts, limits: Amounts, path: str) -> Iterator[Violation]:
+def _invalid_amounts(requests: Amounts, limits: Amounts, path: str) -> Iterator[Violation]:
     """Apply the rules of Kubernetes' ValidateContainerResourceRequirements."""
     for side, amounts in (("requests", requests), ("limits", limits)):
         for name, size in amounts.items():
             field = f"{path}.{side}.{name}"
-            fault = _bad_entry(name, size)
-            if not fault and side == "requests":
-                fault = _bad_request(name, size, limits.get(name))
-            if fault:
-                yield INVALID_SPEC.at(f"{field} {fault[0]}", field=field, fix=fault[1])
+            problem = _bad_entry(name, size)
+            if not problem and side == "requests":
+                problem = _bad_request(name, size, limits.get(name))
+            if problem:
+                yield INVALID_SPEC.at(f"{field} {problem[0]}", field=field, fix=problem[1])
 
 
 def _bad_entry(name: str, size: int | str) -> tuple[str, str] | None:
@@ -109,17 +111,17 @@ def _bad_request(name: str, request: int | str, limit: int | str | None) -> tupl
     return None
 
 
-def _suspicious(resources: Resources, path: str) -> Iterator[Violation]:
+def _unlikely_amounts(resources: Resources, path: str) -> Iterator[Violation]:
     for side, amounts in (("requests", resources.requests), ("limits", resources.limits)):
         is_limit = side == "limits"
         if "cpu" in amounts:
-            yield from _suspicious_cpu(amounts["cpu"], f"{path}.{side}.cpu", is_limit=is_limit)
+            yield from _unlikely_cpu(amounts["cpu"], f"{path}.{side}.cpu", is_limit=is_limit)
         least = _LEAST_CONTAINER_MEMORY if is_limit else _LEAST_BYTES
-        yield from suspicious_size(amounts.get("memory"), f"{path}.{side}.memory", least)
-        yield from suspicious_size(amounts.get("ephemeral-storage"), f"{path}.{side}.ephemeral-storage")
+        yield from unlikely_size(amounts.get("memory"), f"{path}.{side}.memory", least)
+        yield from unlikely_size(amounts.get("ephemeral-storage"), f"{path}.{side}.ephemeral-storage")
 
 
-def _suspicious_cpu(size: int | str, field: str, *, is_limit: bool) -> Iterator[Violation]:
+def _unlikely_cpu(size: int | str, field: str, *, is_limit: bool) -> Iterator[Violation]:
     millicores = _thousandths(size)
     if millicores >= _MANY_CORES * 1000:
         why = f"which is {millicores // 1000} cores"

@@ -10,16 +10,18 @@ from modelpact.contract.consistency import check_terms, check_verification, chec
 from modelpact.contract.findings import Finding
 from modelpact.contract.terms import Terms
 from modelpact.render.credentials import credentials_in_pod, credentials_in_spec
-from modelpact.render.quantities import amounts_in_pod, amounts_in_spec, suspicious_size
+from modelpact.render.quantities import amounts_in_pod, amounts_in_spec, unlikely_size
 
 SPEC = "Spec"
 
 
 def declared_terms(spec: Spec) -> Terms | None:
+    """Return the contract with its batching, if the spec declares one."""
     return Terms.of(spec.contract, spec.batching) if spec.contract else None
 
 
 def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
+    """Run the Spec check. `inferred` stands in for a contract that the spec leaves out."""
     terms = declared_terms(spec) or inferred
     violations = [
         *(check_terms(terms) if terms else ()),
@@ -34,22 +36,26 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
 
 
 def review_pool(pool: PoolSpec) -> Finding:
+    """Run the Spec check of a ModelPool."""
     violations = [
         *credentials_in_pod(pool.pod, "spec.pod"),
         *amounts_in_pod(pool, "spec"),
-        *suspicious_size(pool.memory, "spec.memory"),
+        *unlikely_size(pool.memory, "spec.memory"),
     ]
     return Finding.of(SPEC, violations, "its fields are valid")
 
 
 def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
-    """A pod cannot mount more without a restart, so a member may use only the storage that its pool lists."""
+    """Report storage that a member needs and its pool does not list.
+
+    A pod cannot mount more without a restart.
+    """
     secret = spec.model.secret_ref and spec.model.secret_ref.name
     for kind, name, field, listed, where in (
         ("Secret", secret, "spec.model.secretRef", pool.secret_refs, "secretRefs"),
         ("claim", spec.model.claim, "spec.model.uri", pool.claim_refs, "claimRefs"),
     ):
-        if name and name not in (each.name for each in listed):
+        if name and name not in (reference.name for reference in listed):
             return INVALID_SPEC.at(
                 f"{field} names the {kind} {name}, which the pool's pods do not have",
                 field=field,
@@ -61,9 +67,9 @@ def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
 def _mesh(spec: Spec) -> Iterator[Violation]:
     if spec.model_mesh:
         # This loads every format's reader, and most specs are not for ModelMesh.
-        from modelpact.render.mesh.review import review_mesh
+        from modelpact.render.mesh.spec_checks import check_mesh
 
-        yield from review_mesh(spec)
+        yield from check_mesh(spec)
 
 
 def _config(spec: Spec) -> Iterator[Violation]:
@@ -73,5 +79,5 @@ def _config(spec: Spec) -> Iterator[Violation]:
 
         try:
             extra_config(spec)
-        except ViolationError as refusal:
-            yield refusal.violation
+        except ViolationError as error:
+            yield error.violation

@@ -16,7 +16,10 @@ QUEUE_METRIC = "triton_queue_microseconds"
 
 
 def autoscaler(owner: Metadata, scaling: Autoscaling) -> Json:
-    """It sets the resource's spec.replicas, which the operator only copies. So the two never disagree."""
+    """Render an HPA or a KEDA ScaledObject.
+
+    It sets the resource's spec.replicas, which the operator only copies, so the two never disagree.
+    """
     target = {"apiVersion": API_VERSION, "kind": "ModelDeployment", "name": owner.name}
     wait = str(math.ceil(round(seconds(scaling.queue_time) * 1e6, 3)))
     if scaling.keda:
@@ -39,7 +42,10 @@ def autoscaler(owner: Metadata, scaling: Autoscaling) -> Json:
 
 
 def queue_query(owner: Metadata) -> str:
-    """The mean wait of a request, in microseconds. It is 0, not NaN, when there are none."""
+    """Return PromQL for the mean wait of a request, in microseconds.
+
+    It is 0, not NaN, when there are none.
+    """
     labels = {"namespace": owner.namespace or "default", "modelpact_dev_model": owner.name}
     # PromQL reads every escape that JSON writes, except for surrogate pairs.
     pods = ",".join(f"{label}={json.dumps(value, ensure_ascii=False)}" for label, value in labels.items())
@@ -67,7 +73,10 @@ def _trigger(owner: Metadata, keda: Keda, wait: str) -> Json:
 
 
 def disruption_budget(metadata: Json, pods: dict[str, str], budget: DisruptionBudget, stuck: int = 0) -> Json:
-    """`stuck` pods are not coming. If they counted against the budget, a drain would wait for ever."""
+    """Render a PodDisruptionBudget.
+
+    `stuck` pods will never be ready. If they counted against the budget, a drain would wait for ever.
+    """
     return {
         "apiVersion": "policy/v1",
         "kind": "PodDisruptionBudget",

@@ -1,4 +1,4 @@
-"""Getting a pod onto the right node, and its GPUs into it."""
+"""Render the fields that get a pod onto the right node, and GPUs into it."""
 
 import copy
 import math
@@ -13,33 +13,35 @@ MEMORY_LABEL = "nvidia.com/gpu.memory"  # In MiB.
 
 
 def placement(settings: PodSettings, selector: dict[str, str] | None = None) -> Json:
-    """The fields of a pod spec that the scheduler reads. `selector` matches the pod and its peers."""
+    """Render the fields of a pod spec that the scheduler reads. `selector` matches the pod and its peers."""
     pod, gpu = settings.pod, settings.gpu
     peers = {"labelSelector": {"matchLabels": selector}} if selector else {}
     return without_empty(
         {
             "nodeSelector": pod.node_selector,
-            "affinity": _requiring(pod.affinity, _node_requirements(gpu)) if gpu else pod.affinity,
+            "affinity": _add_requirements(pod.affinity, _node_requirements(gpu)) if gpu else pod.affinity,
             "tolerations": [
                 *pod.tolerations,
-                *(each for each in _tolerations(settings) if each not in pod.tolerations),
+                *(toleration for toleration in _tolerations(settings) if toleration not in pod.tolerations),
             ],
-            "topologySpreadConstraints": [peers | each for each in pod.topology_spread_constraints],
+            "topologySpreadConstraints": [
+                peers | constraint for constraint in pod.topology_spread_constraints
+            ],
             "priorityClassName": pod.priority_class_name,
             "runtimeClassName": pod.runtime_class_name,
-            "resourceClaims": [each.dump() for each in pod.resource_claims],
+            "resourceClaims": [claim.dump() for claim in pod.resource_claims],
         }
     )
 
 
 def resources(settings: PodSettings) -> Json:
-    """Those of the Triton container."""
+    """Render the resources of the Triton container."""
     gpus = {settings.gpu.resource_name: settings.gpu.count} if settings.gpu else {}
     return without_empty(
         {
             "requests": settings.resources.requests,
             "limits": settings.resources.limits | gpus,
-            "claims": [{"name": each.name} for each in settings.pod.resource_claims],
+            "claims": [{"name": claim.name} for claim in settings.pod.resource_claims],
         }
     )
 
@@ -63,8 +65,8 @@ def _node_requirements(gpu: Gpu) -> list[Json]:
     return requirements
 
 
-def _requiring(affinity: Json | None, requirements: list[Json]) -> Json | None:
-    """A node need match only one term, so the requirements go into each."""
+def _add_requirements(affinity: Json | None, requirements: list[Json]) -> Json | None:
+    """Add requirements to every term of a node affinity, since a node need match only one term."""
     if not requirements:
         return affinity
     merged = copy.deepcopy(affinity or {})

@@ -19,6 +19,7 @@ _STEPS = {
 def deployment(
     owner: Metadata, template: Json, replicas: int, strategy: UpdateStrategy = UpdateStrategy.SURGE
 ) -> Json:
+    """Render the Deployment of a model with pods of its own."""
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -36,7 +37,7 @@ def deployment(
 
 
 def service(owner: Metadata, pool: str | None = None, *, sequential: bool = False) -> Json:
-    """With `sequential`, every connection from one client goes to the same pod."""
+    """Render a model's Service. With `sequential`, every connection from one client goes to the same pod."""
     affinity = {"sessionAffinity": "ClientIP"} if sequential else {}
     ports = [
         {"name": name, "port": port, "targetPort": port, "protocol": "TCP", "appProtocol": protocol}
@@ -51,5 +52,6 @@ def service(owner: Metadata, pool: str | None = None, *, sequential: bool = Fals
 
 
 def endpoints(owner: Metadata) -> Endpoints:
+    """Return the addresses of a model's Service, for its status."""
     host = f"{owner.name}.{owner.namespace}.svc"
     return Endpoints(grpc=f"{host}:{GRPC_PORT}", http=f"http://{host}:{HTTP_PORT}")

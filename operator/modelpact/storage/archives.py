@@ -1,4 +1,4 @@
-"""Unpacking tar and zip archives that nobody has vouched for."""
+"""Unpack untrusted tar and zip archives, within limits and never outside the target folder."""
 
 import io
 import posixpath
@@ -14,19 +14,14 @@ from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
+from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import compression
-from modelpact.formats.compression import (
-    ARCHIVE_NAME,
-    BLOCK,
-    ZIP_MAGIC,
-    DamagedArchiveError,
-    is_compressed_tar,
-)
+from modelpact.formats.compression import BLOCK, ZIP_MAGIC, DamagedArchiveError, is_compressed_tar
+from modelpact.formats.contents import reject_placeholder
 from modelpact.formats.table import SPECS, format_by_content
-from modelpact.storage.errors import CorruptDataError, StorageError
-from modelpact.storage.limits import Allowance, confined, place
-from modelpact.storage.tasks import checkpoint
-from modelpact.storage.weights import placeholder_error
+from modelpact.storage.errors import CorruptError, StorageError
+from modelpact.storage.limits import Budget, prepare_file, safe_path
+from modelpact.storage.tasks import raise_if_cancelled
 
 # Models and checkpoints that are themselves a zip or a tar.
 _MODEL_SUFFIXES = {".ckpt", ".keras", ".npz", ".mar", ".nemo", ".skops"}.union(
@@ -34,10 +29,12 @@ _MODEL_SUFFIXES = {".ckpt", ".keras", ".npz", ".mar", ".nemo", ".skops"}.union(
 )
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _REPACK = "pack the model's files as .tar.gz or .zip, or upload them as they are"
-_FINDER = re.compile(r"(^|/)(__MACOSX(/|$)|\._)")
+_MACOS_METADATA = re.compile(r"(^|/)(__MACOSX(/|$)|\._)")
 
 
-class Kind(Enum):
+class MemberType(Enum):
+    """What an archive's member is. SPECIAL is a device or a pipe."""
+
     FILE = auto()
     FOLDER = auto()
     LINK = auto()
@@ -45,9 +42,11 @@ class Kind(Enum):
 
 
 @dataclass(frozen=True)
-class Member:
+class ArchiveMember:
+    """One member of a tar or a zip."""
+
     name: str
-    kind: Kind
+    kind: MemberType
     size: int = 0
     executable: bool = False
     open: Callable[[], IO[bytes] | None] = lambda: None
@@ -56,8 +55,8 @@ class Member:
 
 
 def is_archive(path: Path) -> bool:
-    """Whether a file is to be unpacked or decompressed, by its bytes or else by its name."""
-    named, head = bool(ARCHIVE_NAME.search(path.name)), compression.head(path)
+    """Return whether a file is to be unpacked or decompressed, by its bytes or else by its name."""
+    named, head = bool(compression.ARCHIVE_NAME.search(path.name)), compression.head(path)
     if compression.method_of(head) and not is_compressed_tar(path):
         return True
     if path.suffix.lower() in _MODEL_SUFFIXES:
@@ -70,7 +69,7 @@ def is_archive(path: Path) -> bool:
 
 
 def _is_zip_of_files(path: Path, *, named: bool) -> bool:
-    """False for PyTorch's zips under any name, and for NumPy's unless they are named as an archive."""
+    """Return False for PyTorch's zips under any name, and for NumPy's unless named as an archive."""
     try:
         names = compression.zip_names(path)
     except DamagedArchiveError:
@@ -83,107 +82,114 @@ def _is_zip_of_files(path: Path, *, named: bool) -> bool:
     return not torch and (named or not all(name.endswith(".npy") for name in names))
 
 
-def _not_an_archive(path: Path) -> CorruptDataError:
+def _not_an_archive(path: Path) -> CorruptError:
     """Say what a file is that can be read as neither tar nor zip."""
     head = compression.head(path)
     if kind := compression.unsupported_packing(head):
-        return CorruptDataError(f"{path.name} is {kind}, which cannot be unpacked", _REPACK)
+        return CorruptError(f"{path.name} is {kind}, which cannot be unpacked", _REPACK)
     if head[257:262] == b"ustar":
-        return CorruptDataError("the archive is damaged or cut short (its first header is not valid)")
-    return placeholder_error(path) or CorruptDataError(
+        return CorruptError("the archive is damaged or cut short (its first header is not valid)")
+    return placeholder_error(path) or CorruptError(
         f"{path.name} is named as an archive, but is not a tar, a zip or a model of a known format",
         "check that the address gives the file itself, and that all of it was uploaded",
     )
 
 
-def decompress(path: Path, method: compression.Compression, target: Path, allowance: Allowance) -> None:
+def placeholder_error(path: Path) -> CorruptError | None:
+    """Return the error of a file that is empty, or is a web page, an error message or a Git LFS pointer."""
+    try:
+        reject_placeholder(path)
+    except ViolationError as error:
+        return CorruptError(error.violation.message, error.violation.fix)
+    return None
+
+
+def decompress(path: Path, method: compression.Compression, target: Path, budget: Budget) -> None:
     """Write what the file decompresses to into a new file."""
     target.parent.mkdir(parents=True, exist_ok=True)
     what = f"the {method.name} data of {path.name}"
-    with compression.readable(what), method.open(path) as source, target.open("xb") as file:
+    with compression.catch_damage(what), method.open(path) as source, target.open("xb") as file:
         while block := source.read(BLOCK):
-            checkpoint()
-            allowance.spend(size=len(block))
+            raise_if_cancelled()
+            budget.spend(size=len(block))
             file.write(block)
 
 
-def unpack(path: Path, folder: Path, allowance: Allowance) -> Path:
-    """Return the folder with the files: `folder`, or the only one in it, as `tar c model/` leaves."""
+def unpack(path: Path, folder: Path, budget: Budget) -> Path:
+    """Unpack into `folder`. Returns it, or the only folder in it, which `tar c model/` leaves."""
     head = compression.head(path)
     if head.startswith(ZIP_MAGIC):
-        members = _zip(path)
+        members = _zip_members(path)
     elif compression.is_tar(head) or is_compressed_tar(path) or head == bytes(tarfile.BLOCKSIZE):
-        members = tar(path)
+        members = tar_members(path)
     else:
         raise _not_an_archive(path)
-    extract(members, folder, allowance)
-    if not any(each.is_file() for each in folder.rglob("*")):
+    extract(members, folder, budget)
+    if not any(inner.is_file() for inner in folder.rglob("*")):
         raise StorageError("the archive holds no files", "pack the model's files and upload it again")
     first, *others = folder.iterdir()
     # A lone version folder keeps its number.
     return first if first.is_dir() and not others and not first.name.isdigit() else folder
 
 
-def extract(members: Iterable[Member], folder: Path, allowance: Allowance) -> None:
-    """Only plain files and folders are ever made, so no later member can be led outside."""
+def extract(members: Iterable[ArchiveMember], folder: Path, budget: Budget) -> None:
+    """Write the members into `folder`. Links become copies, so no later member can be led outside."""
     folder.mkdir(parents=True, exist_ok=True)
     links: dict[str, str] = {}
-    with compression.readable():
+    with compression.catch_damage():
         for member in members:
-            name = confined(member.name)
-            allowance.spend(size=member.size, files=1)
-            if _FINDER.search(name):
+            name = safe_path(member.name)
+            budget.spend(size=member.size, files=1)
+            if _MACOS_METADATA.search(name):
                 continue
             links.pop(name, None)
-            if member.kind is Kind.FILE:
-                _write(member, place(folder, name))
-            elif member.kind is Kind.LINK:
+            if member.kind is MemberType.FILE:
+                _write(member, prepare_file(folder, name))
+            elif member.kind is MemberType.LINK:
                 links[name] = member.target
-            elif member.kind is Kind.SPECIAL:
-                raise CorruptDataError(f"{name!r} is a device or a pipe")
+            elif member.kind is MemberType.SPECIAL:
+                raise CorruptError(f"{name!r} is a device or a pipe")
             elif not (folder / name).is_dir():
                 # Triton needs an ensemble's version folder, though it is empty.
-                place(folder, name).mkdir()
+                prepare_file(folder, name).mkdir()
     for name in links:
-        original = _follow(name, links, folder)
-        allowance.spend(size=original.stat().st_size)
-        shutil.copy(original, place(folder, name))
+        original = _link_target(name, links, folder)
+        budget.spend(size=original.stat().st_size)
+        shutil.copy(original, prepare_file(folder, name))
 
 
-def _follow(name: str, links: dict[str, str], folder: Path) -> Path:
+def _link_target(name: str, links: dict[str, str], folder: Path) -> Path:
     target = name
     for _ in range(40):
         target = posixpath.normpath(links[target])
         if target.startswith("/") or target.split("/")[0] == "..":
-            raise CorruptDataError(f"the link {name!r} leads out of the model's folder")
+            raise CorruptError(f"the link {name!r} leads out of the model's folder")
         if target not in links:
             if (folder / target).is_file():
                 return folder / target
             break
-    raise CorruptDataError(
-        f"the link {name!r} leads to no file in the archive", "pack it with tar --dereference"
-    )
+    raise CorruptError(f"the link {name!r} leads to no file in the archive", "pack it with tar --dereference")
 
 
-def _write(member: Member, path: Path) -> None:
+def _write(member: ArchiveMember, path: Path) -> None:
     source = member.open()
     assert source is not None
     with source, path.open("xb") as file:
         while block := source.read(BLOCK):
-            checkpoint()
+            raise_if_cancelled()
             file.write(block)
     if member.executable:
         path.chmod(0o755)
 
 
-def tar(path: Path, *, verified: bool = False) -> Iterator[Member]:
-    """The members in order. An archive whose hash was `verified` need not prove that it is whole."""
+def tar_members(path: Path, *, verified: bool = False) -> Iterator[ArchiveMember]:
+    """Yield the members in order. An archive whose hash was `verified` is not checked for a missing end."""
     method = compression.method_of(compression.head(path))
-    with compression.readable(), method.open(path) if method else path.open("rb") as file:
-        stream = _Stream(file)
+    with compression.catch_damage(), method.open(path) if method else path.open("rb") as file:
+        stream = _BoundedReader(file)
         with tarfile.open(fileobj=cast(IO[bytes], stream), mode="r:") as archive:
             for info in archive:
-                checkpoint()
+                raise_if_cancelled()
                 yield _tar_member(archive, info)
         if verified:
             return
@@ -194,21 +200,21 @@ def tar(path: Path, *, verified: bool = False) -> Iterator[Member]:
         file.read(16 * BLOCK)
 
 
-def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> Member:
+def _tar_member(archive: tarfile.TarFile, info: tarfile.TarInfo) -> ArchiveMember:
     if info.size < 0:
         raise tarfile.ReadError("a member has a negative size")
     if info.issym() or info.islnk():
         base = posixpath.dirname(info.name) if info.issym() else ""
-        return Member(info.name, Kind.LINK, target=posixpath.join(base, info.linkname))
+        return ArchiveMember(info.name, MemberType.LINK, target=posixpath.join(base, info.linkname))
     if not info.isreg():
-        return Member(info.name, Kind.FOLDER if info.isdir() else Kind.SPECIAL, info.size)
-    return Member(
-        info.name, Kind.FILE, info.size, bool(info.mode & 0o100), partial(archive.extractfile, info)
+        return ArchiveMember(info.name, MemberType.FOLDER if info.isdir() else MemberType.SPECIAL, info.size)
+    return ArchiveMember(
+        info.name, MemberType.FILE, info.size, bool(info.mode & 0o100), partial(archive.extractfile, info)
     )
 
 
-class _Stream:
-    """What tarfile reads from. It would read an extended header of any size into memory."""
+class _BoundedReader:
+    """Limits tarfile's reads, since it would read an extended header of any size into memory."""
 
     def __init__(self, file: io.BufferedIOBase) -> None:
         self._file = file
@@ -222,8 +228,8 @@ class _Stream:
         return self.last
 
 
-def _zip(path: Path) -> Iterator[Member]:
-    with compression.readable(), zipfile.ZipFile(path) as archive:
+def _zip_members(path: Path) -> Iterator[ArchiveMember]:
+    with compression.catch_damage(), zipfile.ZipFile(path) as archive:
         for info in archive.infolist():
             # Some Windows tools write their own separator.
             name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
@@ -233,14 +239,16 @@ def _zip(path: Path) -> Iterator[Member]:
             if info.flag_bits & 1:
                 raise StorageError("the archive is encrypted", "pack it without a password")
             if info.compress_type not in _ZIP_METHODS:
-                raise CorruptDataError(
+                raise CorruptError(
                     f"the zip uses compression method {info.compress_type}, which cannot be read",
                     "pack it with `zip -r` or as .tar.gz: Windows uses Deflate64, method 9, for large files",
                 )
             if stat.S_ISLNK(mode):
                 with archive.open(info) as link:
                     target = posixpath.join(posixpath.dirname(name), link.read(4096).decode())
-                yield Member(name, Kind.LINK, target=target)
+                yield ArchiveMember(name, MemberType.LINK, target=target)
             else:
-                kind = Kind.FOLDER if name.endswith("/") else Kind.FILE
-                yield Member(name, kind, info.file_size, bool(mode & 0o100), partial(archive.open, info))
+                kind = MemberType.FOLDER if name.endswith("/") else MemberType.FILE
+                yield ArchiveMember(
+                    name, kind, info.file_size, bool(mode & 0o100), partial(archive.open, info)
+                )

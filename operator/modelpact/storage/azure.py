@@ -8,9 +8,9 @@ from obstore.store import AzureStore
 
 from modelpact.storage import buckets
 from modelpact.storage.errors import StorageError
-from modelpact.storage.settings import Settings
+from modelpact.storage.settings import StorageSettings
 
-KEYS = "AZURE_STORAGE_ACCOUNT_KEY, the SAS token or the pod's workload identity"
+CREDENTIALS = "AZURE_STORAGE_ACCOUNT_KEY, the SAS token or the pod's workload identity"
 _ACCOUNT = re.compile(r"https?://([a-z0-9]+)(-secondary)?\.(privatelink\.)?blob\.core\.")
 # A connection string's fields, by the variables that they stand for.
 _FIELDS = {
@@ -21,15 +21,16 @@ _FIELDS = {
 }
 
 
-def connect(uri: str, settings: Settings) -> buckets.Bucket:
-    given = _expanded(settings)
+def connect(uri: str, settings: StorageSettings) -> buckets.Bucket:
+    """Open the container that the address names, with the first credentials that are set."""
+    given = _with_connection_string(settings)
     endpoint, signature = given.endpoint("AZURE_STORAGE_ENDPOINT"), ""
     if uri.startswith("az://"):
-        container, key = buckets.split(uri, "az://CONTAINER/PATH")
+        container, key = buckets.split_uri(uri, "az://CONTAINER/PATH")
         account = given.line("AZURE_STORAGE_ACCOUNT_NAME", "AZURE_STORAGE_ACCOUNT")
     else:
         url = urlsplit(uri)
-        container, key = buckets.split(f"az:/{unquote(url.path)}", f"https://{url.netloc}/CONTAINER/PATH")
+        container, key = buckets.split_uri(f"az:/{unquote(url.path)}", f"https://{url.netloc}/CONTAINER/PATH")
         account, signature = url.netloc.partition(".")[0], url.query
         endpoint = endpoint or f"https://{url.netloc}"
         if re.search(r"(^|&)(versionid|snapshot)=", signature, re.IGNORECASE):
@@ -39,25 +40,27 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
     if not account:
         raise StorageError("az:// does not say which account", "set AZURE_STORAGE_ACCOUNT_NAME")
     config = {"account_name": account, "endpoint": endpoint, **_credentials(given, signature)}
-    store = buckets.open_store(AzureStore, container, config, endpoint, settings, KEYS)
-    bucket = buckets.Bucket(store, key, settings, KEYS)
+    store = buckets.open_store(AzureStore, container, config, endpoint, settings, CREDENTIALS)
+    bucket = buckets.Bucket(store, key, settings, CREDENTIALS)
     named, reached = _ACCOUNT.match(uri), _ACCOUNT.match(endpoint or "")
     if named and reached and named[1] != reached[1]:
-        bucket.objection = StorageError(
+        bucket.deferred_error = StorageError(
             f"the address names the account {named[1]}, but the endpoint is that of {reached[1]}",
             "correct the address, or AZURE_STORAGE_ENDPOINT or the connection string's BlobEndpoint",
         )
     return bucket
 
 
-def _expanded(settings: Settings) -> Settings:
+def _with_connection_string(settings: StorageSettings) -> StorageSettings:
     fields = (
         field.partition("=") for field in (settings.line("AZURE_STORAGE_CONNECTION_STRING") or "").split(";")
     )
-    return Settings({_FIELDS[name]: value for name, _, value in fields if name in _FIELDS} | settings.values)
+    return StorageSettings(
+        {_FIELDS[name]: value for name, _, value in fields if name in _FIELDS} | settings.values
+    )
 
 
-def _credentials(settings: Settings, signature: str) -> dict[str, Any]:
+def _credentials(settings: StorageSettings, signature: str) -> dict[str, Any]:
     if sas := signature or settings.line("AZURE_STORAGE_SAS_TOKEN", "AZURE_STORAGE_SAS_KEY"):
         return {"credential_type": "sas_token", "sas_key": sas.lstrip("?")}
     if settings.flag("AZURE_SKIP_SIGNATURE"):

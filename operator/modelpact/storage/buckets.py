@@ -13,15 +13,10 @@ import obstore
 from obstore.exceptions import BaseError
 
 from modelpact.storage import errors
-from modelpact.storage.errors import (
-    CorruptDataError,
-    NotFoundError,
-    StorageError,
-    TransientError,
-)
-from modelpact.storage.limits import Allowance
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Chunks, Entry, Tree
+from modelpact.storage.errors import CorruptError, NotFoundError, StorageError, TransientError
+from modelpact.storage.limits import Budget
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import Chunks, StoredFile, Tree
 
 if TYPE_CHECKING:
     from obstore import GetOptions, GetResult, ObjectMeta
@@ -36,42 +31,49 @@ _REFUSED = ("ExpiredToken", "InvalidToken", "InvalidAccessKeyId", "InvalidIdenti
 
 
 class Bucket(Tree):
+    """A bucket or container, read and written through obstore.
+
+    `credentials` names its variables, for errors.
+    """
+
     # The version of an object whose answer names none.
     default_version_id = ""
 
-    def __init__(self, store: "ObjectStore", path: str, settings: Settings, keys: str) -> None:
+    def __init__(self, store: "ObjectStore", path: str, settings: StorageSettings, credentials: str) -> None:
         super().__init__()
         self.path = path
         self.store = store
-        self._settings, self._keys = settings, keys
+        self._settings, self._credentials = settings, credentials
 
-    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> StoredFile:
         options: GetOptions = {"head": True, "version": version_id} if version_id else {"head": True}
-        with self._explained():
+        with self._classify_errors():
             return replace(_entry((await self._get(key, options)).meta), version_id=version_id)
 
-    async def walk(self, folder: str) -> list[Entry]:
-        allowance, listed = Allowance(self._settings), []
-        with self._explained():
+    async def walk(self, folder: str) -> list[StoredFile]:
+        budget, listed = Budget(self._settings), []
+        with self._classify_errors():
             async for page in obstore.list(self.store, folder or None, chunk_size=1000):
-                allowance.spend(files=len(page))
+                budget.spend(files=len(page))
                 listed += [_entry(item) for item in page]
         # Consoles mark a folder by an empty object "name/", which obstore lists as "name".
         folders = {folder} | {entry.key.rpartition("/")[0] for entry in listed}
         return [
-            each for each in listed if each.size or (each.key not in folders and await self._exists(each))
+            entry
+            for entry in listed
+            if entry.size or (entry.key not in folders and await self._exists(entry))
         ]
 
-    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
+    async def read(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
         options: GetOptions = {"version": entry.version_id} if entry.version_id else {}
         if end is not None and (start, end) != (0, entry.size):
             options["range"] = (start, end)
-        with self._explained():
+        with self._classify_errors():
             result = await self._get(entry.key, options, entry.size)
             # Compared here, since not every server honours If-Match.
             found = _entry(result.meta)
-            if found.size != entry.size or (entry.version and found.version != entry.version):
-                raise errors.changed()
+            if found.size != entry.size or (entry.etag and found.etag != entry.etag):
+                raise errors.source_changed()
             self.version_ids[entry.key] = result.meta["version"] or self.default_version_id
             if encoding := result.attributes.get("Content-Encoding"):
                 self.encodings[entry.key] = encoding
@@ -79,21 +81,22 @@ class Bucket(Tree):
                 yield memoryview(chunk)
 
     def for_writing(self) -> "Bucket":
+        """Return the bucket with credentials that may write."""
         return self
 
     async def write(self, key: str, source: Path) -> None:
-        with self._explained():
+        with self._classify_errors():
             await obstore.put_async(self.store, key, source, chunk_size=UPLOAD_PART, max_concurrency=4)
 
     async def remove(self, key: str) -> None:
-        with self._explained():
+        with self._classify_errors():
             await obstore.delete_async(self.store, key)
 
     async def _get(self, key: str, options: "GetOptions", size: int | None = None) -> "GetResult":
         """Send one request for an object. `size` is what it is known to have in storage."""
         return await obstore.get_async(self.store, key, options=options)
 
-    async def _exists(self, entry: Entry) -> bool:
+    async def _exists(self, entry: StoredFile) -> bool:
         try:
             await self.stat(entry.key)
         except NotFoundError:
@@ -101,23 +104,26 @@ class Bucket(Tree):
         return True
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _classify_errors(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError, ValueError) as error:
-            raise explain(str(error), self._keys) from None
+            raise classify_error(str(error), self._credentials) from None
 
 
-def _entry(meta: "ObjectMeta") -> Entry:
+def _entry(meta: "ObjectMeta") -> StoredFile:
     # Azure quotes an ETag in a header, but not in a listing.
-    version = (meta["e_tag"] or "").strip('"') or None
-    return Entry(
-        meta["path"], meta["size"], version, ranged=version is not None, modified=meta["last_modified"]
+    etag = (meta["e_tag"] or "").strip('"') or None
+    return StoredFile(
+        meta["path"], meta["size"], etag, ranged=etag is not None, modified=meta["last_modified"]
     )
 
 
-def explain(text: str, keys: str) -> StorageError:
-    """obstore gives most causes only as text, which quotes URLs and whole answers and so is not passed on."""
+def classify_error(text: str, credentials: str) -> StorageError:
+    """Turn the text of an obstore error into a StorageError.
+
+    obstore gives most causes only as text. That quotes URLs and whole responses, so it is not passed on.
+    """
     summary = text.partition("\n\nDebug source")[0]
     if status := re.search(r"status code: (\d{3})", summary):
         named = re.search(r'<Code>(\w{1,64})</Code>|"error": ?"(\w{1,64})"', summary)
@@ -125,25 +131,25 @@ def explain(text: str, keys: str) -> StorageError:
         if code == "AuthorizationHeaderMalformed":
             return StorageError(*_WRONG_REGION)
         if code.startswith(_REFUSED):
-            return errors.denied(f"the credentials were refused ({code})", keys)
+            return errors.access_denied(f"the credentials were refused ({code})", credentials)
         if not code and status[1] in ("400", "409"):
             # An answer to HEAD has no body to say that a token has expired. The listing that follows will.
-            return errors.denied(f"the server answered {status[1]}", keys)
+            return errors.access_denied(f"the server answered {status[1]}", credentials)
         if code == "PublicAccessNotPermitted":
-            return errors.denied("the account allows no anonymous access", keys)
+            return errors.access_denied("the account allows no anonymous access", credentials)
         if code in ("RequestTimeout", "IDPCommunicationError", "Throttling"):
             return TransientError(f"the server answered {status[1]} ({code})")
-        return errors.of_status(int(status[1]), keys, code)
+        return errors.from_status(int(status[1]), credentials, code)
     server = re.search(r"https?://(?:[^/\s]*@)?([^/\s?]+)", summary)
     host = server[1] if server else "the server"
     if "BareRedirect" in text:
         return StorageError(*_WRONG_REGION)
     if re.search(r"BadSegment|EmptySegment|InvalidPath|Could not parse path", text):
-        return CorruptDataError(
+        return CorruptError(
             "an object's key is not a plain path", "rename keys that hold .., // or a line break"
         )
     if reason := re.search(r"InvalidCertificate\(\s*(\w+)", text):
-        return errors.untrusted(reason[1])
+        return errors.untrusted_certificate(reason[1])
     if "InvalidMessage" in text:
         return StorageError(f"{host} does not speak TLS", "write the endpoint with http://")
     if "dns error" in text:
@@ -155,12 +161,12 @@ def explain(text: str, keys: str) -> StorageError:
     if re.search(r"HTTP error|HttpError|reqwest", text):
         return TransientError(f"the connection to {host} failed, or its answer was cut short")
     if "NotPartial" in text:
-        return errors.RangeUnsupportedError("the server does not send parts of a file")
-    return StorageError(summary.partition("\n")[0][:300], f"check the endpoint, and {keys}")
+        return errors.NoRangesError("the server does not send parts of a file")
+    return StorageError(summary.partition("\n")[0][:300], f"check the endpoint, and {credentials}")
 
 
-def split(uri: str, form: str) -> tuple[str, str]:
-    """An address's bucket and key. The key is taken as written, as the clouds' own tools do."""
+def split_uri(uri: str, form: str) -> tuple[str, str]:
+    """Return an address's bucket and key. The key is taken as written, as the clouds' own tools do."""
     bucket, _, key = uri.partition("://")[2].partition("/")
     if not re.fullmatch(r"[\w$][-\w.]*", bucket, re.ASCII):
         raise StorageError(
@@ -174,23 +180,24 @@ def open_store(
     name: str,
     config: Mapping[str, Any],
     endpoint: str | None,
-    settings: Settings,
-    keys: str,
+    settings: StorageSettings,
+    credentials: str,
     client_options: "ClientConfig | None" = None,
 ) -> "ObjectStore":
+    """Create an obstore store from `config` and the settings alone."""
     given = {key: value for key, value in config.items() if value is not None}
-    client = _client(endpoint, settings)
+    client = _client_config(endpoint, settings)
     client.update(client_options or {})
     try:
-        with _only(settings):
+        with _hide_other_variables(settings):
             # Retries are ours, so that they resume and end in seconds.
             return kind(name, config=given, client_options=client, retry_config={"max_retries": 0})
     except (BaseError, OSError, ValueError):
         # What obstore says here can quote the value that it could not read.
-        raise errors.denied("the credentials or certificates cannot be read", keys) from None
+        raise errors.access_denied("the credentials or certificates cannot be read", credentials) from None
 
 
-def _client(endpoint: str | None, settings: Settings) -> "ClientConfig":
+def _client_config(endpoint: str | None, settings: StorageSettings) -> "ClientConfig":
     plain = bool(endpoint and endpoint.startswith("http://"))
     stall = timedelta(seconds=settings.stall_seconds)
     # The default limit, 30 s for a whole request, would fail a slow link that is making progress.
@@ -209,7 +216,7 @@ def _client(endpoint: str | None, settings: Settings) -> "ClientConfig":
 
 
 @contextmanager
-def _only(settings: Settings) -> Iterator[None]:
+def _hide_other_variables(settings: StorageSettings) -> Iterator[None]:
     """Hide the process's cloud variables that the caller did not pass.
 
     obstore's constructors always read the environment, and their `config` can override a value but not unset

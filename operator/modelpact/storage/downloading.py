@@ -5,39 +5,50 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from modelpact.agentapi.source import SourceVersion
+from modelpact.formats import compression, onnx
 from modelpact.formats.table import is_model
-from modelpact.storage import archives, digests, encodings, lookup, source_versions, unpacking
-from modelpact.storage.errors import AccessDeniedError, NotFoundError
-from modelpact.storage.limits import Allowance, confined
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Bundle, Entry, Tree
+from modelpact.storage import archives, digests, encodings, lookup, unpacking
+from modelpact.storage.errors import CorruptError, DeniedError, NotFoundError
+from modelpact.storage.file import walk_files
+from modelpact.storage.limits import Budget, safe_path
+from modelpact.storage.source import Bundle, StoredFile, Tree
 from modelpact.storage.tasks import in_thread
 from modelpact.storage.transfer import Transfer
-from modelpact.storage.weights import external_data, fake_weights_error, missing_weights_error
+
+
+def external_data(path: Path) -> list[str]:
+    """List the files that an ONNX model keeps its weights in, by their paths from its folder."""
+    return sorted({safe_path(location) for location in onnx.external_locations(path)} - {"", path.name})
 
 
 @dataclass(frozen=True)
-class Downloaded:
-    """The folder that holds the unpacked files, their digest, and how to fetch them again."""
+class FetchResult:
+    """A model's files on disk."""
 
-    folder: Path
+    root: Path
     digest: str
-    version: SourceVersion | None
+    # Bytes under `root`, so an archive counts as unpacked.
+    size: int
+    # None where there is nothing to go back to, as for one file in storage that keeps no versions.
+    version: SourceVersion | None = None
+
+    @classmethod
+    def of_folder(cls, root: Path, digest: str, version: SourceVersion | None = None) -> Self:
+        return cls(root, digest, sum(path.stat().st_size for path in walk_files(root)), version)
 
 
 class Download:
     """Downloads into `work`, which is empty. With `version`, it asks for the files recorded there."""
 
-    def __init__(
-        self, transfer: Transfer, settings: Settings, work: Path, version: SourceVersion | None
-    ) -> None:
+    def __init__(self, transfer: Transfer, work: Path, version: SourceVersion | None) -> None:
         self._transfer, self._work, self._version = transfer, work, version
         self._files = work / "files"
-        self._allowance = Allowance(settings)
+        self._budget = Budget(transfer.settings)
 
-    async def run(self, source: Tree | Bundle) -> Downloaded:
+    async def run(self, source: Tree | Bundle) -> FetchResult:
         if self._version and self._version.revision:
             source.use_revision(self._version.revision)
         if isinstance(source, Bundle):
@@ -45,29 +56,31 @@ class Download:
         found = await lookup.find(source, self._version)
         return await (self._folder(source, found) if isinstance(found, dict) else self._file(source, found))
 
-    async def _bundle(self, source: Bundle) -> Downloaded:
+    async def _bundle(self, source: Bundle) -> FetchResult:
         hashes = await source.extract(self._transfer, self._files, self._work / "layers")
         digest = digests.of_file(hashes) if source.is_file else digests.of_folder(hashes)
         folder = await in_thread(self._unpack, self._files / next(iter(hashes)) if source.is_file else None)
-        return Downloaded(folder, digest, SourceVersion(digest=digest, revision=source.revision))
+        version = SourceVersion(digest=digest, revision=source.revision)
+        return await in_thread(FetchResult.of_folder, folder, digest, version)
 
-    async def _folder(self, source: Tree, entries: dict[str, Entry]) -> Downloaded:
+    async def _folder(self, source: Tree, entries: dict[str, StoredFile]) -> FetchResult:
         hashes = await self._transfer.download(entries, self._files)
         if not (source.revision or self._version):
             await lookup.require_unchanged_folder(source, entries)
         headers = {
             name: header for name, entry in entries.items() if (header := source.encodings.get(entry.key))
         }
-        hashes = await in_thread(encodings.decode_folder, self._files, hashes, headers, self._allowance)
+        hashes = await in_thread(encodings.decode_folder, self._files, hashes, headers, self._budget)
         digest, folder = digests.of_folder(hashes), await in_thread(self._unpack)
-        return Downloaded(folder, digest, source_versions.of_files(source, digest, entries, is_folder=True))
+        version = lookup.record_version(source, digest, entries, is_folder=True)
+        return await in_thread(FetchResult.of_folder, folder, digest, version)
 
-    async def _file(self, source: Tree, entry: Entry) -> Downloaded:
-        name = confined(entry.name or posixpath.basename(entry.key))
+    async def _file(self, source: Tree, entry: StoredFile) -> FetchResult:
+        name = safe_path(entry.name or posixpath.basename(entry.key))
         hashes = await self._transfer.download({name: entry}, self._files)
         path = self._files / name
         header = source.encodings.get(entry.key, "")
-        was_encoded = await in_thread(encodings.decode_model, path, header, self._allowance)
+        was_encoded = await in_thread(encodings.decode_model, path, header, self._budget)
         if was_encoded:
             hashes[name] = await in_thread(digests.sha256, path)
         path = await in_thread(self._plain_file, path, entry.offered_name)
@@ -83,47 +96,60 @@ class Download:
                 await lookup.require_unchanged_file(source, entry)
             entries |= weights
         digest = digests.of_file(hashes)
-        return Downloaded(folder, digest, source_versions.of_files(source, digest, entries, is_folder=False))
+        version = lookup.record_version(source, digest, entries, is_folder=False)
+        return await in_thread(FetchResult.of_folder, folder, digest, version)
 
-    async def _find_weights(self, source: Tree, model: Entry, name: str) -> Entry:
+    async def _find_weights(self, source: Tree, model: StoredFile, name: str) -> StoredFile:
         version_id = (self._version.files or {}).get(name) if self._version else None
         try:
             return await lookup.stat(source, posixpath.join(posixpath.dirname(model.key), name), version_id)
         except NotFoundError:
             raise missing_weights_error(name) from None
-        except AccessDeniedError as error:
-            raise AccessDeniedError(f"for its external data {name}, {error}", error.fix) from None
+        except DeniedError as error:
+            raise DeniedError(f"for its external data {name}, {error}", error.fix) from None
 
     async def _download_weights(
-        self, source: Tree, weights: Mapping[str, Entry], folder: Path, *, hash_decoded: bool
+        self, source: Tree, weights: Mapping[str, StoredFile], folder: Path, *, hash_decoded: bool
     ) -> dict[str, str]:
         hashes = await self._transfer.download(weights, folder)
         for name, entry in weights.items():
             header = source.encodings.get(entry.key, "")
-            if (
-                await in_thread(encodings.decode_file, folder / name, header, self._allowance)
-                and hash_decoded
-            ):
+            if await in_thread(encodings.decode_file, folder / name, header, self._budget) and hash_decoded:
                 hashes[name] = await in_thread(digests.sha256, folder / name)
             # ONNX Runtime would take any bytes for weights, as long as there are enough of them.
-            source.objection = await in_thread(fake_weights_error, folder / name) or source.objection
+            source.deferred_error = (
+                await in_thread(fake_weights_error, folder / name) or source.deferred_error
+            )
         return hashes
 
     def _plain_file(self, path: Path, offered_name: str | None) -> Path:
-        """The downloaded file under its best name, and decompressed."""
+        """Give the downloaded file its best name, and decompress it."""
         if offered_name and not is_model(path):
             path = path.replace(path.with_name(offered_name))
-        plain = unpacking.decompressed(path, self._work, self._allowance)
+        plain = unpacking.decompress_file(path, self._work, self._budget)
         if plain != path:
             path.unlink()
         return plain
 
     def _unpack(self, path: Path | None = None) -> Path:
         """Unpack that file, or else an archive that was downloaded alone. Return the model's folder."""
-        path = path or unpacking.lone_archive(self._files)
+        path = path or unpacking.find_lone_archive(self._files)
         if not (path and archives.is_archive(path)):
             return self._files
-        folder = unpacking.unpacked(path, self._work / "unpacked", self._allowance)
+        folder = unpacking.unpack_nested(path, self._work / "unpacked", self._budget)
         path.unlink()
         shutil.rmtree(self._files)
         return folder
+
+
+def missing_weights_error(name: str) -> CorruptError:
+    return CorruptError(
+        f"its external data {name} is not beside it", f"put {name} in the same folder as the model"
+    )
+
+
+def fake_weights_error(path: Path) -> CorruptError | None:
+    """Return the error of external data that is a web page or the like. Weights may start with any bytes."""
+    start = compression.head(path)
+    is_text = start.isascii() or start.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"<")
+    return archives.placeholder_error(path) if start and is_text else None

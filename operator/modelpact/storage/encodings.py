@@ -1,4 +1,4 @@
-"""Undoes the Content-Encoding that files were stored or sent with.
+"""Undo the Content-Encoding that files were stored or sent with.
 
 A header alone proves nothing, since many tools put it on files that are not encoded or that are meant to stay
 compressed. A model that loads from the stored bytes keeps those bytes and their digest.
@@ -15,35 +15,35 @@ from modelpact.formats.compression import Compression, DamagedArchiveError
 from modelpact.formats.table import SPECS, format_by_content, format_by_name, is_model
 from modelpact.formats.triton import CONFIG
 from modelpact.storage import archives, digests
-from modelpact.storage.errors import CorruptDataError
-from modelpact.storage.limits import Allowance
+from modelpact.storage.errors import CorruptError
+from modelpact.storage.limits import Budget
 
 _MAX_CONFIG = 2**20
 _ZLIB_HEADERS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
 
 
-def decode_file(path: Path, header: str, allowance: Allowance) -> bool:
+def decode_file(path: Path, header: str, budget: Budget) -> bool:
     """Decode one file in place, and return whether it was encoded."""
     method = _method(path, header)
     if method is None:
         return False
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        archives.decompress(path, method, Path(scratch, "decoded"), allowance)
+        archives.decompress(path, method, Path(scratch, "decoded"), budget)
         Path(scratch, "decoded").replace(path)
     return True
 
 
-def decode_model(path: Path, header: str, allowance: Allowance) -> bool:
+def decode_model(path: Path, header: str, budget: Budget) -> bool:
     """Like decode_file, for the one file that an address names. A compressed tar is left to be unpacked."""
     _require_supported(path, header)
     method = _method(path, header)
     if method and method is not compression.DEFLATE and compression.is_compressed_tar(path):
         return False
-    return decode_file(path, header, allowance)
+    return decode_file(path, header, budget)
 
 
 def decode_folder(
-    folder: Path, hashes: Mapping[str, str], headers: Mapping[str, str], allowance: Allowance
+    folder: Path, hashes: Mapping[str, str], headers: Mapping[str, str], budget: Budget
 ) -> dict[str, str]:
     """Decode a folder's files in place, and return the hashes that make its digest. Both go by path."""
     encoded = [
@@ -64,16 +64,16 @@ def decode_folder(
         # Other files stay as they are, since the model's own code may expect them compressed.
         for name in encoded:
             if Path(name).name == CONFIG:
-                decode_file(folder / name, headers[name], allowance)
+                decode_file(folder / name, headers[name], budget)
         needed = {path for model in plain_models for spec in SPECS for path in spec.weight_files(model)}
         needed.update(*(_labels_of(folder / name) for name in hashes if Path(name).name == CONFIG))
         for name in encoded:
             if folder / name in needed:
-                decode_file(folder / name, headers[name], allowance)
+                decode_file(folder / name, headers[name], budget)
         return dict(hashes)
     for name in encoded:
         _require_supported(folder / name, headers[name])
-        decode_file(folder / name, headers[name], allowance)
+        decode_file(folder / name, headers[name], budget)
     return {**hashes, **{name: digests.sha256(folder / name) for name in encoded}}
 
 
@@ -84,7 +84,7 @@ def _labels_of(config: Path) -> list[Path]:
 
 
 def _method(path: Path, header: str) -> Compression | None:
-    """The method that the header names, if the bytes agree and the file's name does not ask to keep it."""
+    """Return the header's compression, if the bytes agree and the file's name does not ask to keep it."""
     start, named = compression.head(path), _codings(header)
     if "deflate" in named and start.startswith(_ZLIB_HEADERS):
         return compression.DEFLATE
@@ -110,14 +110,14 @@ def _codings(header: str) -> list[str]:
 
 def _require_supported(path: Path, header: str) -> None:
     if _is_brotli(path, header):
-        raise CorruptDataError(
+        raise CorruptError(
             f"{path.name} is compressed with Brotli (Content-Encoding: br), which cannot be read",
             "store the file uncompressed, or with Content-Encoding: gzip",
         )
 
 
 def _is_brotli(path: Path, header: str) -> bool:
-    """Brotli has no signature, so the header is believed unless the bytes are something known."""
+    """Believe a header that says Brotli, which has no signature, unless the bytes are something known."""
     if "br" not in _codings(header):
         return False
     try:

@@ -1,10 +1,10 @@
-"""Why a fetch fails. A fault states its cause; `fetching` adds the address and makes it a violation."""
+"""Why a fetch fails. An error states its cause; `fetching` adds the address and makes it a violation."""
 
 from http.client import responses
 
 
 class StorageError(Exception):
-    """Something that will not pass by itself."""
+    """A failure, with its fix. Unless it is a TransientError, the request is not sent again."""
 
     fix = "check spec.model.uri"
 
@@ -14,66 +14,72 @@ class StorageError(Exception):
 
 
 class NotFoundError(StorageError):
+    """There is no such file, folder or version."""
+
     fix = "correct the address, or upload the files"
 
 
-class AccessDeniedError(StorageError):
+class DeniedError(StorageError):
+    """The credentials are missing, or may not read the files."""
+
     fix = "put credentials that may read it in the Secret of spec.model.secretRef"
 
 
-class CorruptDataError(StorageError):
+class CorruptError(StorageError):
+    """The files arrived, but are damaged or unsafe to write."""
+
     fix = "pack the model again, from plain files inside one folder, and upload the whole of it"
 
 
 class TransientError(StorageError):
-    """Something that may pass, so that the same request is worth sending again."""
+    """A failure that may be temporary, so the request is sent again."""
 
     fix = "check that the storage is up and can be reached from here"
 
 
-class NotImplementedByServerError(TransientError):
+class UnsupportedError(TransientError):
     """The server, or a gateway before it, does not implement what was asked."""
 
 
-class SourceChangedError(StorageError):
-    """The source was replaced under a download, so nothing fetched so far can be kept."""
+class ChangedError(StorageError):
+    """The source was replaced during a download, so the fetch must start over."""
 
     fix = "let the upload finish, or give each version of a model an address of its own"
 
 
-class RangeUnsupportedError(StorageError):
+class NoRangesError(StorageError):
     """The server sent a whole file when asked for a part of it."""
 
 
-def of_status(status: int, keys: str, detail: str = "") -> StorageError:
-    """What an HTTP status means. `keys` names the variables that hold this storage's credentials."""
+def from_status(status: int, credentials: str, detail: str = "") -> StorageError:
+    """Return the error that an HTTP status means. `credentials` names the variables that hold them."""
     cause = f"the server answered {status} {responses.get(status, '')}".rstrip() + (
         f" ({detail})" if detail else ""
     )
     if status in (401, 403):
-        return denied(cause, keys)
+        return access_denied(cause, credentials)
     if status in (404, 410):
         return NotFoundError(cause)
     if status == 412:
-        return changed()
+        return source_changed()
     if status == 501:
-        return NotImplementedByServerError(cause)
+        return UnsupportedError(cause)
     if status in (408, 425, 429) or status >= 500:
         return TransientError(cause)
     return StorageError(cause)
 
 
-def denied(cause: str, keys: str) -> AccessDeniedError:
-    return AccessDeniedError(
-        cause, f"check {keys}, in the Secret of spec.model.secretRef (or the CLI's environment)"
+def access_denied(cause: str, credentials: str) -> DeniedError:
+    return DeniedError(
+        cause, f"check {credentials}, in the Secret of spec.model.secretRef (or the CLI's environment)"
     )
 
 
-def changed() -> SourceChangedError:
-    return SourceChangedError("it changed while it was being read")
+def source_changed() -> ChangedError:
+    return ChangedError("it changed while it was being read")
 
 
-def untrusted(reason: str) -> StorageError:
+def untrusted_certificate(reason: str) -> StorageError:
     return StorageError(
         f"the server's certificate is not trusted ({reason})",
         "put the PEM text of its certificate authority in MODELPACT_CA_BUNDLE, and check the host name",

@@ -11,66 +11,66 @@ from modelpact.formats.table import SPECS
 from modelpact.formats.triton import CONFIG
 from modelpact.storage import errors
 from modelpact.storage.errors import NotFoundError, StorageError
-from modelpact.storage.limits import Allowance, confined
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Chunks, Entry, Tree
-from modelpact.storage.tasks import checkpoint, in_thread
+from modelpact.storage.limits import Budget, safe_path
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import Chunks, StoredFile, Tree
+from modelpact.storage.tasks import in_thread, raise_if_cancelled
 
 BLOCK = 2**20
 # A config, or a model under the name that Triton gives it.
 _ESSENTIAL = {CONFIG, "saved_model.pb"}.union(*(spec.default_files for spec in SPECS))
 
 
-class Disk(Tree):
+class DiskSource(Tree):
     """The files under `top`. Links are followed, as long as they stay under it."""
 
-    def __init__(self, top: Path, path: str, settings: Settings) -> None:
+    def __init__(self, top: Path, path: str, settings: StorageSettings) -> None:
         super().__init__()
         self.path = path
         self._top, self._settings = top, settings
 
-    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> StoredFile:
         if not version_id:
             return await in_thread(self._stat, key)
         # A file's version is the path that its links led to, so a link such as `latest` may move on.
-        entry = await in_thread(self._stat, confined(version_id))
+        entry = await in_thread(self._stat, safe_path(version_id))
         self.version_ids[key] = version_id
         return replace(entry, key=key, version_id=entry.key)
 
-    async def walk(self, folder: str) -> list[Entry]:
-        def entries() -> list[Entry]:
+    async def walk(self, folder: str) -> list[StoredFile]:
+        def entries() -> list[StoredFile]:
             path = self._inside(folder)
-            self.objection = broken_link_fault(path)
-            found = files(path, Allowance(self._settings)) if path.is_dir() else ()
+            self.deferred_error = broken_link_error(path)
+            found = walk_files(path, Budget(self._settings)) if path.is_dir() else ()
             return [self._stat(file.relative_to(self._top).as_posix()) for file in found]
 
         return await in_thread(entries)
 
-    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
+    async def read(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
         assert end is not None
         for offset in range(start, end, BLOCK):
             yield await in_thread(self._block, entry, offset, min(BLOCK, end - offset))
 
-    def _block(self, entry: Entry, offset: int, size: int) -> bytes:
+    def _block(self, entry: StoredFile, offset: int, size: int) -> bytes:
         try:
             with (self._top / (entry.version_id or entry.key)).open("rb", buffering=0) as file:
                 data = os.pread(file.fileno(), size, offset)
-                unchanged = _version(os.fstat(file.fileno())) == entry.version
+                unchanged = _etag(os.fstat(file.fileno())) == entry.etag
         except FileNotFoundError:
-            raise errors.changed() from None
+            raise errors.source_changed() from None
         if not unchanged:
-            raise errors.changed()
+            raise errors.source_changed()
         return data
 
-    def _stat(self, key: str) -> Entry:
+    def _stat(self, key: str) -> StoredFile:
         path = self._inside(key)
         if not path.is_file():
             raise NotFoundError("there is no such file, nor a folder with files in it")
         status = path.stat()
         if (real := path.resolve().relative_to(self._top.resolve()).as_posix()) != key:
             self.version_ids[key] = real
-        return Entry(
-            key, status.st_size, _version(status), modified=datetime.fromtimestamp(status.st_mtime, UTC)
+        return StoredFile(
+            key, status.st_size, _etag(status), modified=datetime.fromtimestamp(status.st_mtime, UTC)
         )
 
     def _inside(self, key: str) -> Path:
@@ -82,25 +82,25 @@ class Disk(Tree):
         return path
 
 
-def files(folder: Path, allowance: Allowance | None = None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """What `find -L FOLDER -type f` finds."""
+def walk_files(folder: Path, budget: Budget | None = None, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield what `find -L FOLDER -type f` finds."""
     if (real := folder.resolve()) in above:
         raise StorageError(f"{folder} is a link to a folder that holds it", "remove the link")
     for path in sorted(folder.iterdir()):
-        checkpoint()
-        if allowance:
-            allowance.spend(files=1)
+        raise_if_cancelled()
+        if budget:
+            budget.spend(files=1)
         if path.is_file():
             yield path
         # The top of a volume has this folder, which only root may read.
         elif path.is_dir() and path.name != "lost+found":
-            yield from files(path, allowance, (*above, real))
+            yield from walk_files(path, budget, (*above, real))
 
 
-def broken_link_fault(folder: Path) -> StorageError | None:
-    """The fault of a model or a version folder that is a broken link: another could serve instead."""
+def broken_link_error(folder: Path) -> StorageError | None:
+    """Return an error if a model or a version folder is a broken link, since another could serve instead."""
     for parent, folders, names in os.walk(folder):
-        checkpoint()
+        raise_if_cancelled()
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for path in (Path(parent, name) for name in sorted(names)):
             if (path.name in _ESSENTIAL or path.name.isdecimal()) and path.is_symlink() and not path.exists():
@@ -111,15 +111,15 @@ def broken_link_fault(folder: Path) -> StorageError | None:
     return None
 
 
-def _version(status: os.stat_result) -> str:
+def _etag(status: os.stat_result) -> str:
     return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
 
 
-def connect(uri: str, settings: Settings) -> Disk:
+def connect(uri: str, settings: StorageSettings) -> DiskSource:
     host, slash, path = uri.removeprefix("file://").partition("/")
     if host not in ("", "localhost") or not slash:
         raise StorageError(
             "the path is not absolute", "write it with three slashes, as file:///models/model.onnx"
         )
     key = os.path.normpath(f"/{unquote(path).lstrip('/')}").lstrip("/")
-    return Disk(Path("/"), key, settings)
+    return DiskSource(Path("/"), key, settings)

@@ -12,9 +12,9 @@ from obstore.exceptions import BaseError
 from obstore.store import GCSStore
 
 from modelpact.storage import buckets
-from modelpact.storage.errors import AccessDeniedError, StorageError, TransientError
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Entry
+from modelpact.storage.errors import DeniedError, StorageError, TransientError
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import StoredFile
 
 if TYPE_CHECKING:
     from obstore import GetOptions, GetResult
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-KEYS = "GOOGLE_SERVICE_ACCOUNT_KEY, or the pod's workload identity"
+CREDENTIALS = "GOOGLE_SERVICE_ACCOUNT_KEY, or the pod's workload identity"
 _OFF_GKE = "outside GKE, put GOOGLE_SERVICE_ACCOUNT_KEY in the Secret of spec.model.secretRef"
 # How obstore fails on an object that Google decompresses as it sends it.
 _TRANSCODED = re.compile(r"MissingContentLength|MissingEtag|NotPartial")
@@ -36,8 +36,8 @@ Opener = Callable[[bool, "ClientConfig | None"], "ObjectStore"]
 class GoogleBucket(buckets.Bucket):
     """A bucket that reads a gzip-encoded object as it is stored, so that sizes and ranges hold."""
 
-    def __init__(self, opener: Opener, key: str, settings: Settings, *, anonymous: bool) -> None:
-        super().__init__(opener(anonymous, None), key, settings, KEYS)
+    def __init__(self, opener: Opener, key: str, settings: StorageSettings, *, anonymous: bool) -> None:
+        super().__init__(opener(anonymous, None), key, settings, CREDENTIALS)
         self._open, self._anonymous = opener, anonymous
         self._transcoded: set[str] = set()
         self._gzip_stores: dict[bool, ObjectStore] = {}
@@ -66,26 +66,26 @@ class GoogleBucket(buckets.Bucket):
         )
 
 
-class Public(GoogleBucket):
-    """A bucket that is read as nobody until that is denied, and from then on as the pod.
+class PublicGoogleBucket(GoogleBucket):
+    """A bucket that is read anonymously until that is denied, and from then on with the pod's identity.
 
     GKE sets no variable to say that a pod has an identity, and elsewhere asking for one takes a timeout.
     """
 
-    async def stat(self, key: str, version_id: str | None = None) -> Entry:
-        return await self._escalated(partial(super().stat, key, version_id))
+    async def stat(self, key: str, version_id: str | None = None) -> StoredFile:
+        return await self._with_identity_if_denied(partial(super().stat, key, version_id))
 
-    async def walk(self, folder: str) -> list[Entry]:
-        return await self._escalated(partial(super().walk, folder))
+    async def walk(self, folder: str) -> list[StoredFile]:
+        return await self._with_identity_if_denied(partial(super().walk, folder))
 
     def for_writing(self) -> buckets.Bucket:
-        return buckets.Bucket(self._open(False, None), self.path, self._settings, KEYS)
+        return buckets.Bucket(self._open(False, None), self.path, self._settings, CREDENTIALS)
 
-    async def _escalated(self, request: Callable[[], Awaitable[T]]) -> T:
+    async def _with_identity_if_denied(self, request: Callable[[], Awaitable[T]]) -> T:
         if self._anonymous:
             try:
                 return await request()
-            except AccessDeniedError:
+            except DeniedError:
                 self.store, self._anonymous = self._open(False, None), False
         try:
             return await request()
@@ -93,14 +93,15 @@ class Public(GoogleBucket):
             raise type(error)(f"it is not public, and with the pod's identity {error}", _OFF_GKE) from None
 
 
-def connect(uri: str, settings: Settings) -> buckets.Bucket:
-    name, key = buckets.split(uri, "gs://BUCKET/KEY")
+def connect(uri: str, settings: StorageSettings) -> buckets.Bucket:
+    """Open the bucket that the address names, with the first credentials that are set."""
+    name, key = buckets.split_uri(uri, "gs://BUCKET/KEY")
     endpoint = settings.endpoint("GOOGLE_BASE_URL", "STORAGE_EMULATOR_HOST")
     credentials = _credentials(settings)
 
     def store(anonymous: bool, client_options: "ClientConfig | None") -> "ObjectStore":
         config = {"base_url": endpoint, "skip_signature": anonymous, **credentials}
-        return buckets.open_store(GCSStore, name, config, endpoint, settings, KEYS, client_options)
+        return buckets.open_store(GCSStore, name, config, endpoint, settings, CREDENTIALS, client_options)
 
     if settings.flag("GOOGLE_SKIP_SIGNATURE"):
         return GoogleBucket(store, key, settings, anonymous=True)
@@ -109,11 +110,11 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
         settings.text("KUBERNETES_SERVICE_HOST") and not endpoint
     )
     if identity and not credentials:
-        return Public(store, key, settings, anonymous=True)
+        return PublicGoogleBucket(store, key, settings, anonymous=True)
     return GoogleBucket(store, key, settings, anonymous=not credentials)
 
 
-def _credentials(settings: Settings) -> dict[str, Any]:
+def _credentials(settings: StorageSettings) -> dict[str, Any]:
     # The last is the key that KServe's Secrets use.
     names = (
         "GOOGLE_SERVICE_ACCOUNT_KEY",

@@ -13,9 +13,9 @@ from yarl import URL
 
 from modelpact.storage import web
 from modelpact.storage.errors import NotFoundError, StorageError
-from modelpact.storage.limits import Allowance
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Chunks, Entry, Tree
+from modelpact.storage.limits import Budget
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import Chunks, StoredFile, Tree
 
 _ADDRESS = re.compile(
     r"hf://(?P<repository>\w[-\w.]*/\w[-\w.]*)"
@@ -30,15 +30,17 @@ _HINTS = {
 }
 
 
-class Repository(Tree):
-    def __init__(self, name: str, revision: str, path: str, settings: Settings) -> None:
+class HubSource(Tree):
+    """One commit of a model repository on the hub."""
+
+    def __init__(self, name: str, revision: str, path: str, settings: StorageSettings) -> None:
         super().__init__()
         self.path = path
         self._name, self._revision, self._settings = name, revision, settings
         self._hub = settings.endpoint("HF_ENDPOINT") or "https://huggingface.co"
         token = settings.line("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
         self._authorization = token and f"Bearer {token}"
-        self._client = web.Client(
+        self._client = web.HttpClient(
             settings, settings.number("HF_HUB_DOWNLOAD_TIMEOUT", settings.stall_seconds)
         )
 
@@ -47,70 +49,72 @@ class Repository(Tree):
             raise NotFoundError("the recorded revision is not a commit")
         self._revision = revision
 
-    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> StoredFile:
         # Files have no versions of their own here: the commit fixes them all.
         for entry in await self._tree(key.rpartition("/")[0], recursive=False):
             if entry.key == key:
                 return entry
         raise NotFoundError(f"revision {self._revision} has no file or folder {key}")
 
-    async def walk(self, folder: str) -> list[Entry]:
+    async def walk(self, folder: str) -> list[StoredFile]:
         return await self._tree(folder, recursive=True)
 
-    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
-        url = web.parse(f"{self._hub}/{self._name}/resolve/{await self._pin()}/{quote(entry.key)}")
-        async with self._client.get(url, self._authorization, web.span(entry, start, end)) as response:
-            _require(response)
+    async def read(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
+        url = web.parse_url(f"{self._hub}/{self._name}/resolve/{await self._commit()}/{quote(entry.key)}")
+        async with self._client.get(
+            url, self._authorization, web.range_header(entry, start, end)
+        ) as response:
+            _require_success(response)
             async for chunk in web.body(response, entry, start, end):
                 yield chunk
 
     async def close(self) -> None:
         await self._client.close()
 
-    async def _pin(self) -> str:
-        """The revision's commit, so that a push during the fetch changes nothing."""
+    async def _commit(self) -> str:
+        """Resolve the revision to a commit once, so that a push during the fetch changes nothing."""
         if self.revision is None:
-            info, _ = await self._ask(self._api(f"revision/{quote(self._revision, safe='')}"))
+            info, _ = await self._get_json(self._api(f"revision/{quote(self._revision, safe='')}"))
             self.revision = quote(info["sha"], safe="")[:256]
         return self.revision
 
-    async def _tree(self, folder: str, *, recursive: bool) -> list[Entry]:
-        where = f"tree/{await self._pin()}/{quote(folder)}".rstrip("/")
+    async def _tree(self, folder: str, *, recursive: bool) -> list[StoredFile]:
+        where = f"tree/{await self._commit()}/{quote(folder)}".rstrip("/")
         page: URL | None = self._api(f"{where}?recursive={str(recursive).lower()}&expand=false")
-        allowance, entries = Allowance(self._settings), []
+        budget, entries = Budget(self._settings), []
         while page:
-            items, page = await self._ask(page)
-            allowance.spend(files=len(items) or 1)
+            items, page = await self._get_json(page)
+            budget.spend(files=len(items) or 1)
             entries += [_entry(item) for item in items if item["type"] == "file"]
         return entries
 
-    async def _ask(self, url: URL) -> tuple[Any, URL | None]:
-        """A JSON answer, and the address of its next page."""
+    async def _get_json(self, url: URL) -> tuple[Any, URL | None]:
+        """Return a JSON response, and the address of its next page."""
         async with self._client.get(url, self._authorization) as response:
-            _require(response)
+            _require_success(response)
             following = response.links.get("next")
             # A mirror passes on the hub's own links; only their cursor is of use, and the token stays here.
             page = url.with_query(URL(following["url"]).query) if following else None
-            return web.document(await web.content(response)), page
+            return web.parse_json(await web.read_bounded(response)), page
 
     def _api(self, path: str) -> URL:
-        return web.parse(f"{self._hub}/api/models/{self._name}/{path}")
+        return web.parse_url(f"{self._hub}/api/models/{self._name}/{path}")
 
 
-def _entry(item: dict[str, Any]) -> Entry:
+def _entry(item: dict[str, Any]) -> StoredFile:
     # The hub masks the hashes of a gated repository.
     promised = re.fullmatch(r"[0-9a-f]{64}", (item.get("lfs") or {}).get("oid", ""))
-    return Entry(item["path"], int(item["size"]), sha256=promised[0] if promised else None)
+    return StoredFile(item["path"], int(item["size"]), sha256=promised[0] if promised else None)
 
 
-def _require(response: ClientResponse) -> None:
+def _require_success(response: ClientResponse) -> None:
     hint = _HINTS.get(response.headers.get("X-Error-Code", ""), "")
     web.require_success(response, "the repository's name and HF_TOKEN", hint)
 
 
-def connect(uri: str, settings: Settings) -> Repository:
+def connect(uri: str, settings: StorageSettings) -> HubSource:
     address = _ADDRESS.fullmatch(uri)
     if not address:
         raise StorageError("the address names no repository", "write it as hf://OWNER/NAME[@REVISION][/PATH]")
     revision = unquote(address["revision"] or "main")
-    return Repository(address["repository"], revision, address["path"] or "", settings)
+    return HubSource(address["repository"], revision, address["path"] or "", settings)

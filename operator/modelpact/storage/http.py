@@ -11,65 +11,67 @@ from yarl import URL
 from modelpact.storage import errors, permalinks, web
 from modelpact.storage.errors import StorageError
 from modelpact.storage.permalinks import Hop
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Chunks, Entry, Tree
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import Chunks, StoredFile, Tree
 
-KEYS = "HTTP_AUTHORIZATION, HTTP_SECRET_QUERY or the address's signature"
+CREDENTIALS = "HTTP_AUTHORIZATION, HTTP_SECRET_QUERY or the address's signature"
 _MAX_NAME_BYTES = 255
 
 
-class Site(Tree):
-    def __init__(self, uri: str, settings: Settings) -> None:
+class HttpSource(Tree):
+    """One file on a web server, and any files beside it that are asked for by name."""
+
+    def __init__(self, uri: str, settings: StorageSettings) -> None:
         super().__init__()
-        url = web.parse(uri)
+        url = web.parse_url(uri)
         self._authorization = settings.line("HTTP_AUTHORIZATION")
         if url.user or url.password:
-            self._authorization = web.basic(url.user or "", url.password or "")
+            self._authorization = web.basic_auth(url.user or "", url.password or "")
         if query := settings.line("HTTP_SECRET_QUERY"):
-            url = web.parse(f"{url}{'&' if url.raw_query_string else '?'}{query.lstrip('?&')}")
+            url = web.parse_url(f"{url}{'&' if url.raw_query_string else '?'}{query.lstrip('?&')}")
         self._url = url.with_user(None)
-        self._client = web.Client(settings, has_secret_query=query is not None)
+        self._client = web.HttpClient(settings, has_secret_query=query is not None)
         # With a query, /download/?id=7 is a file for all its slash.
         self.path = unquote(url.raw_path).lstrip("/")
         if url.raw_query_string and not self.path.rpartition("/")[2]:
             self.path += "model"
 
-    async def stat(self, key: str, version_id: str | None = None) -> Entry:
-        url = self._at(key, version_id)
+    async def stat(self, key: str, version_id: str | None = None) -> StoredFile:
+        url = self._url_of(key, version_id)
         hops: list[Hop] = []
         # Not HEAD: a signed address is signed for GET alone.
         async with self._client.get(url, self._authorization, {"Range": "bytes=0-0"}, hops) as response:
             if response.status == 416:
-                return Entry(key, 0)
-            web.require_success(response, KEYS)
-            size, version = response.content_length, _version(response)
+                return StoredFile(key, 0)
+            web.require_success(response, CREDENTIALS)
+            size, etag = response.content_length, _etag(response)
             if response.status == 206:
                 total = re.search(r"/(\d+)$", response.headers.get("Content-Range", ""))
                 size = int(total[1]) if total else None
-            return Entry(
+            return StoredFile(
                 key,
                 size,
-                version,
-                ranged=response.status == 206 and version is not None,
+                etag,
+                ranged=response.status == 206 and etag is not None,
                 name=_name(response, key),
                 offered_name=_offered_name(response, hops),
                 version_id=version_id,
             )
 
-    async def walk(self, folder: str) -> list[Entry]:
+    async def walk(self, folder: str) -> list[StoredFile]:
         if self.path.rpartition("/")[2]:
             return []
         raise StorageError("a web server cannot list a folder", "name one file, or a tar or zip archive")
 
-    async def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
-        url, part = self._at(entry.key, entry.version_id), web.span(entry, start, end)
+    async def read(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
+        url, part = self._url_of(entry.key, entry.version_id), web.range_header(entry, start, end)
         hops: list[Hop] = []
         async with self._client.get(url, self._authorization, part, hops) as response:
             if response.status == 416:
-                raise errors.changed()
-            web.require_success(response, KEYS)
-            if entry.ranged and _version(response) != entry.version:
-                raise errors.changed()
+                raise errors.source_changed()
+            web.require_success(response, CREDENTIALS)
+            if entry.ranged and _etag(response) != entry.etag:
+                raise errors.source_changed()
             if version_id := entry.version_id or permalinks.find(hops):
                 self.version_ids[entry.key] = version_id
             if encoding := response.headers.get("Content-Encoding"):
@@ -80,7 +82,7 @@ class Site(Tree):
     async def close(self) -> None:
         await self._client.close()
 
-    def _at(self, key: str, version_id: str | None) -> URL:
+    def _url_of(self, key: str, version_id: str | None) -> URL:
         url = self._url
         if key != self.path:
             # A token in the query may well cover the whole folder.
@@ -88,8 +90,11 @@ class Site(Tree):
         return permalinks.resolve(url, version_id) if version_id else url
 
 
-def _version(response: ClientResponse) -> str | None:
-    """A strong validator (RFC 9110, 8.8): a file may change twice within the second that it was sent in."""
+def _etag(response: ClientResponse) -> str | None:
+    """Return a strong validator (RFC 9110, 8.8).
+
+    A file may change twice in the second that it was sent in.
+    """
     tag, modified = response.headers.get("ETag"), response.headers.get("Last-Modified")
     if tag and not tag.startswith("W/"):
         return tag
@@ -97,14 +102,14 @@ def _version(response: ClientResponse) -> str | None:
 
 
 def _name(response: ClientResponse, key: str) -> str | None:
-    """The server's name for a file whose address does not say what it is."""
+    """Return the server's name for a file whose address does not say what it is."""
     if PurePosixPath(key).suffix:
         return None
     return _file_name(_attachment_name(response) or response.url.name)
 
 
 def _offered_name(response: ClientResponse, hops: Sequence[Hop]) -> str | None:
-    """The server's name for a file, or else the last one that a redirect gave it."""
+    """Return the server's name for a file, or else the last one that a redirect gave it."""
     names = (_attachment_name(response), *(hop.url.name for hop in reversed(hops[1:])))
     return next(filter(None, map(_file_name, names)), None)
 
@@ -114,7 +119,7 @@ def _attachment_name(response: ClientResponse) -> str:
 
 
 def _file_name(text: str) -> str | None:
-    """The last part of a path that a server sent, if it has a suffix and a file can be given that name."""
+    """Return the last part of a path that a server sent, if it has a suffix and is a valid file name."""
     name = PurePosixPath(text.replace("\\", "/"))
     fits = (
         not re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", name.name)
@@ -123,5 +128,5 @@ def _file_name(text: str) -> str | None:
     return name.name if name.suffix and fits else None
 
 
-def connect(uri: str, settings: Settings) -> Site:
-    return Site(uri, settings)
+def connect(uri: str, settings: StorageSettings) -> HttpSource:
+    return HttpSource(uri, settings)

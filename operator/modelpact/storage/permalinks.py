@@ -1,7 +1,7 @@
-"""Finds a lasting address for a file on a web server, in the answers to a request for it. No I/O.
+"""Find a lasting address for a file on a web server, in the responses to a request for it. No I/O.
 
-A permalink is "KIND:VALUE". It is stored in the cluster, so it never holds a query or a path that could be
-a signature. It is read back from an untrusted report, so it can lead only to the address's own server.
+A permalink is "KIND:VALUE". It is stored in the cluster, so it never holds a query or a path that could be a
+signature. It is read back from an untrusted report, so it can lead only to the address's own server.
 """
 
 import re
@@ -35,7 +35,7 @@ class Hop:
 
 
 def find(hops: Sequence[Hop]) -> str | None:
-    """The permalink that a chain of redirects reveals, if any."""
+    """Return the permalink that a chain of redirects reveals, if any."""
     home, headers = hops[0].url, hops[0].headers
     if _COMMIT.fullmatch(commit := headers.get("X-Repo-Commit", "")) and _HUB_REVISION.search(home.path):
         return f"commit:{commit}"
@@ -50,7 +50,7 @@ def find(hops: Sequence[Hop]) -> str | None:
 
 
 def resolve(url: URL, permalink: str) -> URL:
-    """The address that a permalink of `url` stands for. Raises NotFoundError if it is not a permalink."""
+    """Return the address that a permalink of `url` stands for. Raises NotFoundError if it is not one."""
     kind, _, value = permalink.partition(":")
     if kind == "commit" and _COMMIT.fullmatch(value):
         return url.with_path(_HUB_REVISION.sub(value, url.raw_path, count=1), encoded=True, keep_query=True)
@@ -63,7 +63,7 @@ def resolve(url: URL, permalink: str) -> URL:
 
 
 def _differs_by_version(path: str, target: str) -> bool:
-    """Whether `target` adds only a version's numbers to `path`, as /v1.2/m.onnx does to /latest/m.onnx."""
+    """Return whether `target` adds only a version to `path`, as /v1.2/m.onnx does to /latest/m.onnx."""
     if target == path or not target.startswith("/") or {"", ".", ".."} & set(target.split("/")[1:]):
         return False
     known = {*_words(path), *_VERSION_WORDS}

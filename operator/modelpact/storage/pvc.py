@@ -3,15 +3,15 @@
 from pathlib import Path
 
 from modelpact.storage.errors import StorageError
-from modelpact.storage.file import Disk
-from modelpact.storage.settings import Settings
+from modelpact.storage.file import DiskSource
+from modelpact.storage.settings import StorageSettings
 
 
-def connect(uri: str, settings: Settings) -> Disk:
+def connect(uri: str, settings: StorageSettings) -> DiskSource:
     claim, _, path = uri.removeprefix("pvc://").partition("/")
     if not claim:
         raise StorageError("the address names no claim", "write it as pvc://CLAIM/PATH")
     mount = settings.text("MODELPACT_CLAIM_DIR")
     if mount is None:
         raise StorageError("pvc:// works only in a cluster", "pass a copy of the files with --model PATH")
-    return Disk(Path(mount), path.lstrip("/"), settings)
+    return DiskSource(Path(mount), path.lstrip("/"), settings)

@@ -1,4 +1,4 @@
-"""Keeping credentials out of what is shown."""
+"""Keep credentials out of messages and logs."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ _SHORTEST = 8
 
 
 def redacted(uri: str) -> str:
-    """The address without its user, password and query."""
+    """Return the address without its user, password and query."""
     parts = re.fullmatch(r"([A-Za-z][A-Za-z0-9+]*://)?(.*)", uri, re.DOTALL)
     assert parts is not None
     scheme, rest = parts[1] or "", parts[2]
@@ -25,7 +25,7 @@ def redacted(uri: str) -> str:
 
 
 def scrubbed(text: str, environ: Mapping[str, str]) -> str:
-    """Text that a library or a server had a part in, made fit to show."""
+    """Remove credentials and unprintable characters from text that a library or a server had a part in."""
     secrets = {
         value.strip()
         for name, value in environ.items()

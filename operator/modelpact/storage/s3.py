@@ -5,18 +5,21 @@ from typing import Any
 from obstore.store import S3Store
 
 from modelpact.storage import buckets, errors
-from modelpact.storage.settings import Settings
+from modelpact.storage.settings import StorageSettings
 
-KEYS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the pod's role"
+CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the pod's role"
 
 
 class S3Bucket(buckets.Bucket):
+    """A bucket on S3."""
+
     # What an object from before versioning was turned on is called afterwards.
     default_version_id = "null"
 
 
-def connect(uri: str, settings: Settings) -> buckets.Bucket:
-    name, key = buckets.split(uri, "s3://BUCKET/KEY")
+def connect(uri: str, settings: StorageSettings) -> buckets.Bucket:
+    """Open the bucket that the address names, with the first credentials that are set."""
+    name, key = buckets.split_uri(uri, "s3://BUCKET/KEY")
     endpoint = settings.endpoint("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
     config = {
         "endpoint": endpoint,
@@ -26,10 +29,12 @@ def connect(uri: str, settings: Settings) -> buckets.Bucket:
         "virtual_hosted_style_request": settings.flag("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
         **_credentials(settings),
     }
-    return S3Bucket(buckets.open_store(S3Store, name, config, endpoint, settings, KEYS), key, settings, KEYS)
+    return S3Bucket(
+        buckets.open_store(S3Store, name, config, endpoint, settings, CREDENTIALS), key, settings, CREDENTIALS
+    )
 
 
-def _credentials(settings: Settings) -> dict[str, Any]:
+def _credentials(settings: StorageSettings) -> dict[str, Any]:
     key, secret = settings.line("AWS_ACCESS_KEY_ID"), settings.line("AWS_SECRET_ACCESS_KEY")
     if settings.flag("AWS_SKIP_SIGNATURE"):
         return {"skip_signature": True}
@@ -40,7 +45,7 @@ def _credentials(settings: Settings) -> dict[str, Any]:
             "session_token": settings.line("AWS_SESSION_TOKEN"),
         }
     if key or secret:
-        raise errors.denied("only one half of an access key is set", KEYS)
+        raise errors.access_denied("only one half of an access key is set", CREDENTIALS)
     if (token := settings.text("AWS_WEB_IDENTITY_TOKEN_FILE")) and (role := settings.line("AWS_ROLE_ARN")):
         return {
             "web_identity_token_file": token,

@@ -1,11 +1,11 @@
-"""Which module reads which address."""
+"""The table of URI schemes, and the module that reads each."""
 
 import re
 from importlib import import_module
 
 from modelpact.api.deployment import SCHEMES
 from modelpact.storage.errors import StorageError
-from modelpact.storage.settings import Settings
+from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import Bundle, Tree
 
 # The first match wins. Modules are named, not imported, so that a pod pays only for the one it uses.
@@ -21,7 +21,8 @@ MODULES = {
 }
 
 
-def connect(uri: str, settings: Settings) -> Tree | Bundle:
+def connect(uri: str, settings: StorageSettings) -> Tree | Bundle:
+    """Open the source that an address names. The caller closes it."""
     for pattern, module in MODULES.items():
         if re.match(pattern, uri):
             source: Tree | Bundle = import_module(f"{__package__}.{module}").connect(uri, settings)

@@ -1,4 +1,4 @@
-"""What the environment says about storage."""
+"""Storage settings, read from a mapping of environment variables."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,9 @@ _ENDPOINT = re.compile(r"https?://(\[[0-9a-fA-F:]+\]|[-\w.]+)(:(?P<port>\d{1,5})
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
-class Settings:
+class StorageSettings:
+    """The variables of one fetch. Reading one that is not valid raises StorageError, which names it."""
+
     def __init__(self, environ: Mapping[str, str]) -> None:
         # A Secret made with `echo` or from a file ends in a newline.
         self.values = {name: value.strip() for name, value in environ.items() if value.strip()}
@@ -26,11 +28,11 @@ class Settings:
         self.stall_seconds = self.number("MODELPACT_STALL_SECONDS", 15)
 
     def text(self, *names: str) -> str | None:
-        """The first of these variables that is set."""
+        """Return the first of these variables that is set."""
         return next((self.values[name] for name in names if name in self.values), None)
 
     def line(self, *names: str) -> str | None:
-        """The same, for a value that travels in a header or an address."""
+        """Like `text`, for a value that is sent in a header or an address."""
         for name in names:
             if value := self.values.get(name):
                 if not (value.isascii() and value.isprintable()):
@@ -72,7 +74,10 @@ class Settings:
         return self.line("no_proxy", "NO_PROXY") or ""
 
     def authorities(self) -> str:
-        """Certificates to trust beside the system's. Each variable holds PEM text, or names a file of it."""
+        """Return the certificates to trust beside the system's.
+
+        Each variable holds PEM text, or names a file of it.
+        """
         found: list[str] = []
         for name in _AUTHORITIES:
             if value := self.values.get(name):

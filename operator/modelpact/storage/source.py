@@ -1,4 +1,4 @@
-"""What a storage scheme provides."""
+"""The interface that each storage scheme implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
@@ -17,13 +17,13 @@ Chunks = AsyncGenerator[bytes | memoryview, None]
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredFile:
     """One version of one stored file."""
 
     key: str
     size: int | None
     # Whatever tells this version from the next, such as an ETag.
-    version: str | None = None
+    etag: str | None = None
     # The hash that the storage promises, in hex.
     sha256: str | None = None
     # Whether parts can be read apart and are sure to be of one version.
@@ -38,6 +38,8 @@ class Entry:
 
 
 class Source(ABC):
+    """An open connection to the storage behind one address."""
+
     def __init__(self) -> None:
         # The commit or manifest that is read, where one name fixes every file. Known once reading has begun.
         self.revision: str | None = None
@@ -45,12 +47,12 @@ class Source(ABC):
         self.version_ids: dict[str, str] = {}
         # By key, the Content-Encoding that the files read so far came with.
         self.encodings: dict[str, str] = {}
-        # Why these may not be the files that were meant. It refuses any fetch but one of admitted files.
-        self.objection: StorageError | None = None
+        # Why these may not be the files that were meant. It is raised unless they are the admitted files.
+        self.deferred_error: StorageError | None = None
 
     @abstractmethod
-    def read(self, entry: Entry, start: int, end: int | None) -> Chunks:
-        """The bytes from `start` up to `end`, or Changed if this version is gone."""
+    def read(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
+        """Yield the bytes from `start` up to `end`. Raises SourceChangedError if this version is gone."""
 
     def use_revision(self, revision: str) -> None:
         """Read an earlier fetch's `revision` in place of the address's. Raises NotFoundError."""
@@ -67,15 +69,15 @@ class Tree(Source):
     path: str
 
     @abstractmethod
-    async def stat(self, key: str, version_id: str | None = None) -> Entry:
+    async def stat(self, key: str, version_id: str | None = None) -> StoredFile:
         """Return the file with this key, or a version of it that an earlier fetch noted in `version_ids`.
 
         Raises NotFoundError.
         """
 
     @abstractmethod
-    async def walk(self, folder: str) -> list[Entry]:
-        """Every file under a folder, at any depth."""
+    async def walk(self, folder: str) -> list[StoredFile]:
+        """List every file under a folder, at any depth."""
 
 
 class Bundle(Source):

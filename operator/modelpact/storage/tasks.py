@@ -1,4 +1,4 @@
-"""Threads, groups and retries that leave nothing running behind them."""
+"""Run threads, groups of tasks and retries so that cancelling them leaves nothing running."""
 
 import asyncio
 import threading
@@ -17,18 +17,18 @@ MAX_RETRIES = 3
 # Attempts that each wait out a timeout must not add up to minutes.
 MAX_RETRY_SECONDS = 20
 
-_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_cancelled: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     """Like asyncio.to_thread, but a cancelled call waits for its thread, which may be writing our files."""
-    abandoned, context = threading.Event(), copy_context()
-    context.run(_abandoned.set, abandoned)
+    cancelled, context = threading.Event(), copy_context()
+    context.run(_cancelled.set, cancelled)
     future = asyncio.get_running_loop().run_in_executor(None, lambda: context.run(work, *arguments))
     try:
         await asyncio.wait([future])
     except asyncio.CancelledError:
-        abandoned.set()
+        cancelled.set()
         while not future.done():
             try:
                 await asyncio.wait([future])
@@ -39,14 +39,14 @@ async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     return future.result()
 
 
-def checkpoint() -> None:
+def raise_if_cancelled() -> None:
     """End long work in a thread early if its caller was cancelled."""
-    if (abandoned := _abandoned.get()) and abandoned.is_set():
+    if (cancelled := _cancelled.get()) and cancelled.is_set():
         raise InterruptedError
 
 
-async def together(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """Run all of them, or stop the rest and raise the first failure."""
+async def run_all(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """Run the jobs concurrently. If one fails, cancel the rest and raise its error."""
     try:
         async with asyncio.TaskGroup() as group:
             for job in jobs:
@@ -55,8 +55,8 @@ async def together(jobs: Iterable[Coroutine[Any, Any, None]]) -> None:
         raise failures.exceptions[0] from None
 
 
-async def retried(attempt: Callable[[], Awaitable[T]], position: Callable[[], int] = lambda: 0) -> T:
-    """Try again after a transient fault. An attempt that moves `position` on starts the count afresh."""
+async def retry(attempt: Callable[[], Awaitable[T]], position: Callable[[], int] = lambda: 0) -> T:
+    """Try again after a TransientError. An attempt that advances `position` resets the count."""
     failures, since, reached = 0, time.monotonic(), position()
     while True:
         try:

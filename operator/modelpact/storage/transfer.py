@@ -1,4 +1,4 @@
-"""Downloads: in parallel parts, resumed after a break, and hashed as they arrive."""
+"""Download files in parallel parts, resume them after a break, and hash them as they arrive."""
 
 import asyncio
 import errno
@@ -10,19 +10,14 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from modelpact.storage.errors import (
-    CorruptDataError,
-    NotFoundError,
-    RangeUnsupportedError,
-    TransientError,
-    changed,
-)
-from modelpact.storage.limits import Allowance, place
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Entry, Source
-from modelpact.storage.tasks import checkpoint, in_thread, retried, together
+from modelpact.storage import errors
+from modelpact.storage.errors import CorruptError, NoRangesError, NotFoundError, TransientError
+from modelpact.storage.limits import Budget, prepare_file
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import Source, StoredFile
+from modelpact.storage.tasks import in_thread, raise_if_cancelled, retry, run_all
 
-Progress = Callable[[int, int | None], None]
+ProgressCallback = Callable[[int, int | None], None]
 
 STREAMS = 8
 PART = 32 * 2**20
@@ -32,23 +27,25 @@ BLOCK = 2**20
 class Transfer:
     """The downloads of one fetch, which share its streams, its limits and its count of progress."""
 
-    def __init__(self, source: Source, settings: Settings, progress: Progress | None = None) -> None:
-        self.source = source
+    def __init__(
+        self, source: Source, settings: StorageSettings, progress: ProgressCallback | None = None
+    ) -> None:
+        self.source, self.settings = source, settings
         self.streams = asyncio.Semaphore(STREAMS)
-        self.allowance = Allowance(settings)
+        self.budget = Budget(settings)
         self._progress = progress
         self._done = 0
         self._total: int | None = 0
 
-    async def download(self, entries: Mapping[str, Entry], folder: Path) -> dict[str, str]:
+    async def download(self, entries: Mapping[str, StoredFile], folder: Path) -> dict[str, str]:
         """Save each entry under its name, and return its hash by that name."""
         sizes = [entry.size for entry in entries.values()]
         if any(size is not None and size < 0 for size in sizes):
-            raise CorruptDataError("a file is listed with a negative size")
+            raise CorruptError("a file is listed with a negative size")
         known = sum(size or 0 for size in sizes)
-        self.allowance.spend(size=known, files=len(entries))
+        self.budget.spend(size=known, files=len(entries))
         folder.mkdir(parents=True, exist_ok=True)
-        # A file system that does not count its room reports a total of nothing.
+        # A file system that does not count its space reports a total of zero.
         if (disk := shutil.disk_usage(folder)).total and known > disk.free:
             raise OSError(errno.ENOSPC, f"it takes {known:,} bytes, and the disk has {disk.free:,} free")
         self._total = None if self._total is None or None in sizes else self._total + known
@@ -58,9 +55,9 @@ class Transfer:
 
         async def work() -> None:
             for name, entry in waiting:
-                hashes[name] = await self._file(entry, place(folder, name))
+                hashes[name] = await self._file(entry, prepare_file(folder, name))
 
-        await together(work() for _ in range(min(STREAMS, len(entries))))
+        await run_all(work() for _ in range(min(STREAMS, len(entries))))
         return hashes
 
     def advance(self, count: int) -> None:
@@ -68,14 +65,14 @@ class Transfer:
         if self._progress:
             self._progress(self._done, self._total)
 
-    async def _file(self, entry: Entry, path: Path) -> str:
+    async def _file(self, entry: StoredFile, path: Path) -> str:
         if entry.ranged and entry.size is not None:
             try:
-                return await _Download(self, entry, path).run()
-            except RangeUnsupportedError:
+                return await _FileDownload(self, entry, path).run()
+            except NoRangesError:
                 pass
         # With no way to resume, each attempt starts from nothing.
-        return await retried(lambda: _Download(self, replace(entry, ranged=False), path).run())
+        return await retry(lambda: _FileDownload(self, replace(entry, ranged=False), path).run())
 
 
 @dataclass
@@ -85,10 +82,10 @@ class _Part:
     finished: bool = False
 
 
-class _Download:
+class _FileDownload:
     """One file. Parts land in any order, and the hash follows them through the page cache."""
 
-    def __init__(self, transfer: Transfer, entry: Entry, path: Path) -> None:
+    def __init__(self, transfer: Transfer, entry: StoredFile, path: Path) -> None:
         self._transfer, self._entry, self._path = transfer, entry, path
         self._hash = hashlib.sha256()
         self._moved = asyncio.Event()
@@ -103,16 +100,16 @@ class _Download:
         try:
             with self._path.open("w+b", buffering=0) as file:
                 workers = [self._work(file.fileno(), waiting) for _ in self._parts[:STREAMS]]
-                await together([self._follow(file.fileno()), *workers])
-        except (TransientError, RangeUnsupportedError):
+                await run_all([self._hash_in_order(file.fileno()), *workers])
+        except (TransientError, NoRangesError):
             self._count(-self._received)
             raise
         except NotFoundError:
             # It was there a moment ago.
-            raise changed() from None
+            raise errors.source_changed() from None
         found, promised = self._hash.hexdigest(), self._entry.sha256
         if promised not in (None, found):
-            raise CorruptDataError(
+            raise CorruptError(
                 f"{self._entry.key} should have the SHA-256 {promised}, but arrived with {found}",
                 "upload it again, and check any mirror or proxy on the way",
             )
@@ -126,7 +123,7 @@ class _Download:
             self._moved.set()
 
     async def _resume(self, file: int, part: _Part) -> None:
-        await retried(lambda: self._receive(file, part), lambda: part.position)
+        await retry(lambda: self._receive(file, part), lambda: part.position)
 
     async def _receive(self, file: int, part: _Part) -> None:
         if self._entry.ranged and part.position == part.end:
@@ -134,7 +131,7 @@ class _Download:
         async with aclosing(self._transfer.source.read(self._entry, part.position, part.end)) as chunks:
             async for chunk in chunks:
                 if part.end is not None and part.position + len(chunk) > part.end:
-                    raise changed()
+                    raise errors.source_changed()
                 self._count(len(chunk))
                 await in_thread(_write, file, memoryview(chunk), part.position)
                 part.position += len(chunk)
@@ -146,24 +143,24 @@ class _Download:
 
     def _count(self, count: int) -> None:
         if self._entry.size is None:
-            self._transfer.allowance.spend(size=count)
+            self._transfer.budget.spend(size=count)
         self._received += count
         self._transfer.advance(count)
 
-    async def _follow(self, file: int) -> None:
+    async def _hash_in_order(self, file: int) -> None:
         hashed = 0
         for part in self._parts:
             while hashed < part.position or not part.finished:
                 if (arrived := part.position) > hashed:
-                    await in_thread(self._absorb, file, hashed, arrived)
+                    await in_thread(self._hash_range, file, hashed, arrived)
                     hashed = arrived
                 else:
                     self._moved.clear()
                     await self._moved.wait()
 
-    def _absorb(self, file: int, start: int, end: int) -> None:
+    def _hash_range(self, file: int, start: int, end: int) -> None:
         for offset in range(start, end, BLOCK):
-            checkpoint()
+            raise_if_cancelled()
             self._hash.update(os.pread(file, min(BLOCK, end - offset), offset))
 
 

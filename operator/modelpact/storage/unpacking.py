@@ -1,17 +1,17 @@
-"""Takes a model out of whatever it is packed in: compression, an archive, or several of them."""
+"""Take a model out of whatever it is packed in: compression, an archive, or several of them."""
 
 from pathlib import Path
 
 from modelpact.formats import compression
 from modelpact.storage import archives, file
-from modelpact.storage.errors import CorruptDataError
-from modelpact.storage.limits import Allowance
+from modelpact.storage.errors import CorruptError
+from modelpact.storage.limits import Budget
 
 MAX_LAYERS = 4
 
 
-def decompressed(path: Path, scratch: Path, allowance: Allowance) -> Path:
-    """The file without its compression, alone in a folder under `scratch`, or else `path` itself.
+def decompress_file(path: Path, scratch: Path, budget: Budget) -> Path:
+    """Decompress a file into a folder of its own under `scratch`, or else return `path` itself.
 
     A compressed tar stays as it is, since it is unpacked in one pass.
     """
@@ -22,32 +22,32 @@ def decompressed(path: Path, scratch: Path, allowance: Allowance) -> Path:
             return path
         name = path.stem if path.suffix.lower() in method.suffixes else path.name
         target = scratch / f"decompressed-{layer}" / (name if name.strip(".") else "model")
-        archives.decompress(path, method, target, allowance)
+        archives.decompress(path, method, target, budget)
         if path != original:
             path.unlink()
         path = target
-    raise _too_deep()
+    raise _too_deep_error()
 
 
-def unpacked(path: Path, scratch: Path, allowance: Allowance) -> Path:
-    """The folder under `scratch` with what a packed file holds. A lone archive in it is unpacked in turn."""
+def unpack_nested(path: Path, scratch: Path, budget: Budget) -> Path:
+    """Unpack a file under `scratch`, and return its folder. A lone archive in it is unpacked in turn."""
     for layer in range(MAX_LAYERS):
-        plain = decompressed(path, scratch / str(layer), allowance)
+        plain = decompress_file(path, scratch / str(layer), budget)
         if not archives.is_archive(plain):
             return plain.parent
-        folder = archives.unpack(plain, scratch / str(layer) / "unpacked", allowance)
+        folder = archives.unpack(plain, scratch / str(layer) / "unpacked", budget)
         for used in {plain, path} if layer else {plain} - {path}:
             used.unlink()
-        if (inner := lone_archive(folder)) is None:
+        if (inner := find_lone_archive(folder)) is None:
             return folder
         path = inner
-    raise _too_deep()
+    raise _too_deep_error()
 
 
-def lone_archive(folder: Path) -> Path | None:
-    """The archive or compressed file that is all a folder holds, apart from empty and hidden files."""
+def find_lone_archive(folder: Path) -> Path | None:
+    """Return the packed file that is all that a folder holds, apart from empty and hidden files."""
     found = []
-    for path in file.files(folder):
+    for path in file.walk_files(folder):
         parts = path.relative_to(folder).parts
         if path.stat().st_size and not any(part.startswith(".") for part in parts):
             found.append(path)
@@ -63,8 +63,8 @@ def lone_archive(folder: Path) -> Path | None:
     )
 
 
-def _too_deep() -> CorruptDataError:
-    return CorruptDataError(
+def _too_deep_error() -> CorruptError:
+    return CorruptError(
         f"it is archives or compressed files inside one another, {MAX_LAYERS} or more deep",
         "pack the model's files once, and upload that",
     )

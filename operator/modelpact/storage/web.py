@@ -17,10 +17,10 @@ from yarl import URL
 
 from modelpact import __version__
 from modelpact.storage import errors
-from modelpact.storage.errors import RangeUnsupportedError, StorageError, TransientError
+from modelpact.storage.errors import NoRangesError, StorageError, TransientError
 from modelpact.storage.permalinks import Hop
-from modelpact.storage.settings import Settings
-from modelpact.storage.source import Entry
+from modelpact.storage.settings import StorageSettings
+from modelpact.storage.source import StoredFile
 from modelpact.storage.tasks import in_thread
 
 MAX_REDIRECTS = 10
@@ -28,9 +28,11 @@ MAX_DOCUMENT = 16 * 2**20
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
-class Client:
+class HttpClient:
+    """Follows redirects itself, so that credentials reach only the first server, and raises StorageErrors."""
+
     def __init__(
-        self, settings: Settings, stall_seconds: int | None = None, *, has_secret_query: bool = False
+        self, settings: StorageSettings, stall_seconds: int | None = None, *, has_secret_query: bool = False
     ) -> None:
         self._settings, self._has_secret_query = settings, has_secret_query
         self._stall = stall_seconds or settings.stall_seconds
@@ -51,14 +53,14 @@ class Client:
         headers: Mapping[str, str] | None = None,
         hops: list[Hop] | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        """The response at the end of the redirects. Only the first URL's own server sees `authorization`.
+        """Yield the response at the end of the redirects.
 
-        Each request on the way is added to `hops`.
+        Only the first URL's own server sees `authorization`. Each request on the way is added to `hops`.
         """
         home = url
         try:
             if url.scheme == "http" and (authorization or self._has_secret_query):
-                url = await self._upgraded(url)
+                url = await self._https_url(url)
             for _ in range(MAX_REDIRECTS):
                 own = {"Authorization": authorization} if authorization and same_server(home, url) else {}
                 async with await self._send(url, {**(headers or {}), **own}) as response:
@@ -67,20 +69,23 @@ class Client:
                     if response.status not in _REDIRECTS or "Location" not in response.headers:
                         yield response
                         return
-                    url = _next(url, response.headers["Location"])
+                    url = _redirect_target(url, response.headers["Location"])
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._explain(error, url) from None
         raise StorageError(f"it redirects more than {MAX_REDIRECTS} times")
 
-    async def _upgraded(self, url: URL) -> URL:
-        """The URL with HTTPS, if its server redirects there. It is asked once, and with no credentials."""
+    async def _https_url(self, url: URL) -> URL:
+        """Return the URL with HTTPS, if its server redirects there.
+
+        It is asked once, and with no credentials.
+        """
         if url.origin() not in self._upgrades:
             async with await self._send(url.with_query(None), {"Range": "bytes=0-0"}) as response:
                 location = response.headers.get("Location") if response.status in _REDIRECTS else None
             target = url
-            # Strangers may be sent anywhere, which is no fault of the address.
+            # A client with no credentials may be redirected anywhere, which is not an error.
             with suppress(StorageError):
-                target = _next(url, location) if location else url
+                target = _redirect_target(url, location) if location else url
             is_upgrade = (target.scheme, target.host, target.path) == ("https", url.host, url.path)
             self._upgrades[url.origin()] = target.origin() if is_upgrade else None
         secure = self._upgrades[url.origin()]
@@ -88,7 +93,7 @@ class Client:
 
     async def _send(self, url: URL, headers: dict[str, str]) -> aiohttp.ClientResponse:
         if url.scheme == "https" and self._tls is None:
-            self._tls = await in_thread(self._trust)
+            self._tls = await in_thread(self._tls_context)
         self._session = self._session or aiohttp.ClientSession(
             timeout=aiohttp.ClientTimeout(connect=self._stall, sock_read=self._stall),
             # The digest is of the stored bytes, and ranges count in them.
@@ -98,12 +103,12 @@ class Client:
             max_line_size=2**16,
             max_field_size=2**16,
         )
-        proxy = None if bypasses(url, self._settings.no_proxy) else self._settings.proxy(url.scheme)
+        proxy = None if bypasses_proxy(url, self._settings.no_proxy) else self._settings.proxy(url.scheme)
         return await self._session.get(
             url, headers=headers, allow_redirects=False, proxy=proxy, ssl=self._tls or True
         )
 
-    def _trust(self) -> ssl.SSLContext:
+    def _tls_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
         # Python 3.13 turned this on, and it refuses many private authorities that curl and buckets accept.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
@@ -115,10 +120,12 @@ class Client:
         return context
 
     def _explain(self, error: Exception, url: URL) -> StorageError:
-        """aiohttp's own words are left out, as they quote URLs and headers."""
+        """Turn aiohttp's error into ours. Its own words are left out, as they quote URLs and headers."""
         match error:
             case aiohttp.ClientConnectorCertificateError():
-                return errors.untrusted(getattr(error.certificate_error, "verify_message", "it is invalid"))
+                return errors.untrusted_certificate(
+                    getattr(error.certificate_error, "verify_message", "it is invalid")
+                )
             case aiohttp.ClientSSLError():
                 return StorageError(
                     f"{url.host} does not speak TLS on port {url.port}", "check the scheme and port"
@@ -129,7 +136,7 @@ class Client:
                 why = "refused" if isinstance(error.os_error, ConnectionRefusedError) else "not established"
                 return TransientError(f"the connection to {error.host}:{error.port} was {why}")
             case aiohttp.ClientHttpProxyError():
-                return errors.of_status(error.status, "HTTPS_PROXY", "from the proxy")
+                return errors.from_status(error.status, "HTTPS_PROXY", "from the proxy")
             case aiohttp.InvalidURL() | aiohttp.NonHttpUrlClientError():
                 return StorageError("the address, or the proxy's, is not valid")
             case TimeoutError():
@@ -140,8 +147,8 @@ class Client:
                 return TransientError(f"the answer of {url.host} was cut short")
 
 
-def parse(address: str) -> URL:
-    """A URL whose escapes stay as they were written, since a signature covers them."""
+def parse_url(address: str) -> URL:
+    """Parse a URL and keep its escapes as they were written, since a signature covers them."""
     try:
         url = URL(quote(address, safe=string.punctuation), encoded=True).with_fragment(None)
         if url.scheme in ("http", "https") and url.host and url.port:
@@ -151,9 +158,9 @@ def parse(address: str) -> URL:
     raise StorageError("the address, or one that it leads to, is not a valid URL")
 
 
-def _next(url: URL, location: str) -> URL:
+def _redirect_target(url: URL, location: str) -> URL:
     try:
-        target = parse(str(url.join(URL(location, encoded=True)))).with_user(None)
+        target = parse_url(str(url.join(URL(location, encoded=True)))).with_user(None)
     except ValueError:
         raise StorageError("it redirects to an address that is not valid") from None
     if url.scheme == "https" and target.scheme == "http":
@@ -164,11 +171,13 @@ def _next(url: URL, location: str) -> URL:
 
 
 def same_server(home: URL, url: URL) -> bool:
+    """Return whether `url` is on the server of `home`, or on its HTTPS port."""
     upgraded = (home.scheme, home.port, url.scheme, url.port) == ("http", 80, "https", 443)
     return home.host == url.host and (upgraded or (home.scheme, home.port) == (url.scheme, url.port))
 
 
-def bypasses(url: URL, no_proxy: str) -> bool:
+def bypasses_proxy(url: URL, no_proxy: str) -> bool:
+    """Return whether NO_PROXY lists the URL's host, domain or network."""
     host = (url.host or "").lower()
     for rule in no_proxy.lower().replace(",", " ").split():
         domain = rule.lstrip("*.")
@@ -180,34 +189,36 @@ def bypasses(url: URL, no_proxy: str) -> bool:
     return False
 
 
-def basic(user: str, password: str) -> str:
+def basic_auth(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
-def span(entry: Entry, start: int, end: int | None) -> dict[str, str]:
-    """The header that asks for a part, unless that is the whole."""
+def range_header(entry: StoredFile, start: int, end: int | None) -> dict[str, str]:
+    """Return the header that asks for a part of a file, unless that is the whole."""
     return {} if end is None or (start, end) == (0, entry.size) else {"Range": f"bytes={start}-{end - 1}"}
 
 
-def require_success(response: aiohttp.ClientResponse, keys: str, detail: str = "") -> None:
+def require_success(response: aiohttp.ClientResponse, credentials: str, detail: str = "") -> None:
     if response.status not in (200, 206):
-        raise errors.of_status(response.status, keys, detail)
+        raise errors.from_status(response.status, credentials, detail)
 
 
-def body(response: aiohttp.ClientResponse, entry: Entry, start: int, end: int | None) -> AsyncIterator[bytes]:
+def body(
+    response: aiohttp.ClientResponse, entry: StoredFile, start: int, end: int | None
+) -> AsyncIterator[bytes]:
     """Check that a response holds the part that `range_header` asked for, and return its chunks."""
-    if span(entry, start, end):
+    if range_header(entry, start, end):
         sent = re.match(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
         if response.status != 206 or not sent or int(sent[1]) != start:
-            raise RangeUnsupportedError("the server does not send parts of a file")
+            raise NoRangesError("the server does not send parts of a file")
         if int(sent[2]) != entry.size:
-            raise errors.changed()
+            raise errors.source_changed()
     elif None not in (entry.size, response.content_length) and response.content_length != entry.size:
-        raise errors.changed()
+        raise errors.source_changed()
     return response.content.iter_any()
 
 
-async def content(response: aiohttp.ClientResponse) -> bytes:
+async def read_bounded(response: aiohttp.ClientResponse) -> bytes:
     """Read the whole of a small response. One that is over the limit is not read to its end."""
     try:
         await response.content.readexactly(MAX_DOCUMENT + 1)
@@ -216,7 +227,7 @@ async def content(response: aiohttp.ClientResponse) -> bytes:
     raise StorageError(f"the server's answer is longer than {MAX_DOCUMENT:,} bytes")
 
 
-def document(data: bytes) -> Any:
+def parse_json(data: bytes) -> Any:
     try:
         return json.loads(data)
     except ValueError:

@@ -83,7 +83,7 @@ def test_the_runtime_refuses_the_version_that_the_inspector_does(serving, export
             new.writestr(name, "11\n" if name.endswith("/version") else old.read(name))
     static = refusal(tmp_path, contract=PAIR)
     loaded = serving.load_error(tmp_path, contract=PAIR, triton={"image": "example.com/triton"})
-    assert {(each.code, each.expected, each.observed) for each in (static, loaded)} == {
+    assert {(outcome.code, outcome.expected, outcome.observed) for outcome in (static, loaded)} == {
         ("RuntimeTooOld", "10", "11")
     }
 
@@ -98,5 +98,5 @@ def test_a_batch_that_tracing_froze_is_told_from_other_wrong_shapes(exports, mod
 
     _, outcome = report("verify", "-", "--model", exports / f"{model}.pt", input=json.dumps(manifest))
 
-    assert [each["code"] for each in outcome["violations"]] == codes
+    assert [violation["code"] for violation in outcome["violations"]] == codes
     assert model != "Frozen" or "write 2 in place of batch" in outcome["violations"][0]["fix"]

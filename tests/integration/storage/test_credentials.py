@@ -4,7 +4,7 @@ import pytest
 
 from modelpact.contract.catalogue import ViolationError
 from modelpact.storage import azure
-from modelpact.storage.settings import Settings
+from modelpact.storage.settings import StorageSettings
 from tests.servers.hub import hub_server
 from tests.servers.web import Reply, content, files, redirect, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, sha256, shown
@@ -72,6 +72,6 @@ def test_a_connection_string_for_another_azure_account_is_objected_to(host, is_a
     """Only a client is made. Nothing is sent."""
     text = f"BlobEndpoint=https://{host}.core.windows.net/;SharedAccessSignature=sig={SECRET}"
     bucket = azure.connect(
-        "https://models.blob.core.windows.net/c/m", Settings({"AZURE_STORAGE_CONNECTION_STRING": text})
+        "https://models.blob.core.windows.net/c/m", StorageSettings({"AZURE_STORAGE_CONNECTION_STRING": text})
     )
-    assert ("names the account models" in str(bucket.objection)) == is_another
+    assert ("names the account models" in str(bucket.deferred_error)) == is_another

@@ -172,7 +172,10 @@ async def test_a_short_outage_is_ridden_out(fetch):
 
 @pytest.mark.parametrize(
     ("userinfo", "environ", "header"),
-    [("", {"HTTP_AUTHORIZATION": "Bearer t\n"}, "Bearer t"), ("me:p%40ss@", {}, web.basic("me", "p@ss"))],
+    [
+        ("", {"HTTP_AUTHORIZATION": "Bearer t\n"}, "Bearer t"),
+        ("me:p%40ss@", {}, web.basic_auth("me", "p@ss")),
+    ],
 )
 async def test_credentials_follow_a_redirect_only_on_their_own_server(fetch, userinfo, environ, header):
     signed = "/blob?sig=a%2Fb%3D&x=%7E"

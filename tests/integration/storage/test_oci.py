@@ -7,7 +7,7 @@ import pytest
 
 from modelpact.artifacts.fetching import fetch_beside
 from modelpact.contract.catalogue import ViolationError
-from modelpact.storage.web import basic
+from modelpact.storage.web import basic_auth
 from tests.servers import web
 from tests.servers.registry import registry_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, link, read, sha256, shown, tar, write
@@ -30,7 +30,9 @@ def registry(tmp_path_factory):
 @pytest.fixture
 def image(registry, tmp_path):
     def push(*layers, tag="v1"):
-        files = write(tmp_path / "layers", {f"{number}.tar": tar(each) for number, each in enumerate(layers)})
+        files = write(
+            tmp_path / "layers", {f"{number}.tar": tar(layer) for number, layer in enumerate(layers)}
+        )
         registry.image(f"team/car:{tag}", *(files / f"{number}.tar" for number in range(len(layers))))
         return f"oci://{registry.host}/team/car:{tag}"
 
@@ -161,9 +163,11 @@ def guarded(request, registry, private_ca):
         if asked.path == "/token":
             fits = asked.query == {"service": "test", "scope": "repository:team/files:pull"}
             return (
-                web.json({"token": tokens[-1]}) if fits and given == basic("me", PASSWORD) else web.Reply(401)
+                web.json({"token": tokens[-1]})
+                if fits and given == basic_auth("me", PASSWORD)
+                else web.Reply(401)
             )
-        if request.param == "basic" and given != basic("me", PASSWORD):
+        if request.param == "basic" and given != basic_auth("me", PASSWORD):
             return web.Reply(401, headers={"WWW-Authenticate": 'Basic realm="test"'})
         if request.param == "token" and given != f"Bearer {tokens[-1]}":
             return web.Reply(

@@ -22,7 +22,11 @@ def refusal(root, **spec):
 
 
 def found(inspection):
-    return [(each.code, each.tensor) for finding in inspection.findings for each in finding.violations]
+    return [
+        (violation.code, violation.tensor)
+        for finding in inspection.findings
+        for violation in finding.violations
+    ]
 
 
 def write(path, content):

@@ -81,7 +81,7 @@ def test_extras_merge_by_name_and_may_repeat_the_fields():
         instance_group {gpus: 1} parameters {key: "k" value {string_value: "v"}}
     """
     config = rendered(batching=DYNAMIC, model={"config": extra}, triton={"gpu": {"count": 2}, "instances": 3})
-    assert [(each.dims, each.allow_ragged_batch) for each in config.input] == [([-1, 4], True)]
+    assert [(tensor.dims, tensor.allow_ragged_batch) for tensor in config.input] == [([-1, 4], True)]
     settings, group = config.dynamic_batching, config.instance_group[0]
     assert (settings.preferred_batch_size, settings.max_queue_delay_microseconds) == ([4, 8], 1500)
     assert settings.preserve_ordering
@@ -125,7 +125,7 @@ def test_a_clash_with_a_field_is_an_invalid_spec(extra, spec, words):
 def test_a_tensor_s_name_stays_a_name_whatever_it_holds():
     name = 'a" } backend: "python" input { name: "\\ü'
     config = parse_config(config_text(rendered([(name, "FP32", [1])])))
-    assert ([each.name for each in config.input], config.backend) == ([name], "onnxruntime")
+    assert ([tensor.name for tensor in config.input], config.backend) == ([name], "onnxruntime")
 
 
 def test_batching_is_read_back_from_a_config():

@@ -85,7 +85,7 @@ def test_syntax_that_triton_s_python_may_know_is_left_to_the_load(tmp_path, line
 def test_the_artifact_check_names_the_line_that_it_leaves_to_the_load(tmp_path):
     path = write(tmp_path / "model.py", "\nclass TritonPythonModel\n")
     artifact, _ = inspect(path, contract=LINEAR, triton={"image": "example.com/triton"}).findings
-    assert "syntax error on line 2" in artifact.message
+    assert "syntax error on line 2" in artifact.check.message
 
 
 def test_torchscript_needs_a_contract_and_says_what_forward_takes(tmp_path):
@@ -221,7 +221,7 @@ def test_a_graphdef_needs_a_contract(tmp_path):
 
 def test_an_openvino_tensor_answers_to_any_of_its_names(tmp_path):
     path = files.openvino(tmp_path / "net.xml")
-    assert [(each.name, each.shape) for each in inspect(path).terms.outputs] == [("7", [-1, 3])]
+    assert [(tensor.name, tensor.shape) for tensor in inspect(path).terms.outputs] == [("7", [-1, 3])]
     inspection = inspect(path, contract=LINEAR)
     assert not found(inspection)
     assert set(inspection.files) == {"model/1/model.xml", "model/1/model.bin"}

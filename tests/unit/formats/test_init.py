@@ -140,7 +140,7 @@ def test_torchscript_is_given_its_tensors_or_says_how(tmp_path):
 )
 def test_a_fault_is_named_and_nothing_is_printed(tmp_path, arguments, code, words):
     model = linear_model(tmp_path / "model.onnx")
-    result = run(*(each.format(model=model) for each in arguments))
+    result = run(*(argument.format(model=model) for argument in arguments))
     assert (result.exit_code, result.stdout) == (code, "")
     assert words in result.stderr
 

@@ -33,7 +33,7 @@ def test_a_matching_contract_passes_and_is_what_is_served(tmp_path):
 def test_with_no_contract_one_is_read_from_the_file_and_nothing_is_compared(tmp_path):
     inspection = inspect(linear_model(tmp_path / "model.onnx"))
     assert results(inspection)["Signature"] == "Skipped"
-    assert [(each.name, each.shape) for each in inspection.terms.inputs] == [("features", ["batch", 4])]
+    assert [(tensor.name, tensor.shape) for tensor in inspection.terms.inputs] == [("features", ["batch", 4])]
     assert inspection.configs["model"].max_batch_size == 0
 
 
@@ -180,7 +180,7 @@ def with_weights_as_inputs(path):
 
 def test_weights_listed_as_inputs_are_not_asked_of_clients(tmp_path):
     path, _ = with_weights_as_inputs(tmp_path / "model.onnx")
-    assert [each.name for each in inspect(path).terms.inputs] == ["features"]
+    assert [tensor.name for tensor in inspect(path).terms.inputs] == ["features"]
     assert not found(inspect(path, contract=LINEAR))
 
 
@@ -188,7 +188,7 @@ def test_a_weight_that_the_contract_lists_is_an_optional_input(tmp_path):
     path, weights = with_weights_as_inputs(tmp_path / "model.onnx")
     inspection = inspect(path, contract=contract([FEATURES, weights], [SCORES]))
     assert not found(inspection)
-    assert [each.optional for each in inspection.configs["model"].input] == [False, True]
+    assert [tensor.optional for tensor in inspection.configs["model"].input] == [False, True]
 
 
 def with_sequence_output(path):
@@ -212,7 +212,7 @@ def test_a_sequence_that_the_contract_does_without_is_left_out_of_the_staged_cop
     inspection = inspect(path, contract=contract([FEATURES], [("same", "FP32", ["batch", 4])]))
     stage(inspection, tmp_path / "repository")
     assert not found(inspection)
-    assert [each.name for each in onnx.load(tmp_path / "repository/model/1/model.onnx").graph.output] == [
+    assert [tensor.name for tensor in onnx.load(tmp_path / "repository/model/1/model.onnx").graph.output] == [
         "same"
     ]
     assert len(onnx.load(path).graph.output) == 2

@@ -7,7 +7,7 @@ from modelpact.api.deployment import Metadata
 from modelpact.cli.main import app
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh import jobs, objects
-from modelpact.render.mesh.storage import concrete_id, located
+from modelpact.render.mesh.storage import concrete_id, parse_storage_uri
 from modelpact.render.record import new_record, spec_hash
 from modelpact.render.review import review_spec
 from tests import models
@@ -78,7 +78,7 @@ def test_the_hash_is_the_one_that_modelmesh_has_published(published, model, anno
     ],
 )
 def test_an_address_is_split_as_modelmesh_splits_it(uri, expected):
-    assert located(uri) == expected
+    assert parse_storage_uri(uri) == expected
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,8 @@ def test_an_address_is_split_as_modelmesh_splits_it(uri, expected):
 def test_what_only_staging_can_do_is_refused_without_it(model, field):
     def faults(**mesh):
         return [
-            each.field for each in review_spec(models.resource(model=model, modelMesh=mesh).spec).violations
+            violation.field
+            for violation in review_spec(models.resource(model=model, modelMesh=mesh).spec).violations
         ]
 
     assert (faults(), faults(staging=STAGING)) == ([f"spec.model.{field}"], [])
@@ -123,7 +124,9 @@ def test_a_sample_that_could_not_be_read_is_refused_and_not_passed_over():
     samples = {"samples": [{"name": "real", "file": "real.npz"}]}
     resource = models.resource(modelMesh={"staging": STAGING}, verification=samples)
 
-    assert [each.field for each in review_spec(resource.spec).violations] == ["spec.verification.samples"]
+    assert [violation.field for violation in review_spec(resource.spec).violations] == [
+        "spec.verification.samples"
+    ]
 
 
 def test_a_gpu_runtime_is_placed_by_label_and_keeps_modelmeshs_rules():
@@ -145,7 +148,7 @@ def test_a_gpu_runtime_is_placed_by_label_and_keeps_modelmeshs_rules():
         "limits": {"memory": "6Gi", "nvidia.com/gpu": 2},
     }
     assert spec["nodeSelector"] == {"pool": "gpu", "nvidia.com/gpu.product": "A100"}
-    assert [each["key"] for each in spec["tolerations"]] == ["ours", "nvidia.com/gpu"]
+    assert [toleration["key"] for toleration in spec["tolerations"]] == ["ours", "nvidia.com/gpu"]
     assert spec["builtInAdapter"]["env"] == [{"name": "CONTAINER_MEM_REQ_BYTES", "value": "1024"}]
     assert (spec["replicas"], spec["multiModel"], triton["image"]) == (3, True, "mirror.example/triton:1")
     assert spec["imagePullSecrets"] == [{"name": "own"}, {"name": "shared"}]
@@ -178,13 +181,13 @@ def test_a_job_writes_to_a_claim_that_it_lists_once_and_a_sweep_gets_only_what_i
     sweep = jobs.sweep_job(OWNER, made, settings, [f"{folder}/a", "s3://other/b"])["spec"]["template"]["spec"]
 
     assert [
-        each["persistentVolumeClaim"] for each in stage["volumes"] if "persistentVolumeClaim" in each
+        volume["persistentVolumeClaim"] for volume in stage["volumes"] if "persistentVolumeClaim" in volume
     ] == [{"claimName": "models"}]
     assert f"--into={folder}" in stage["containers"][0]["args"]
     assert (stage["serviceAccountName"], stage["securityContext"]["fsGroup"]) == ("stager", 7)
     assert sweep["containers"][0]["args"] == ["sweep", f"--folder={folder}", "--keep=a"]
     assert sweep["containers"][0]["envFrom"] == [{"prefix": "STAGING_", "secretRef": {"name": "writer"}}]
-    assert {each["name"] for each in sweep["volumes"]} == {"agent-tmp", "claim"}
+    assert {volume["name"] for volume in sweep["volumes"]} == {"agent-tmp", "claim"}
 
 
 @pytest.mark.parametrize(("mesh", "last"), [({}, "InferenceService"), ({"staging": STAGING}, "Job")])
@@ -193,7 +196,7 @@ def test_render_prints_what_is_applied_first(mesh, last):
 
     result = CliRunner().invoke(app, ["render", "-"], input=yaml.safe_dump(resource))
 
-    assert [each["kind"] for each in yaml.safe_load_all(result.stdout)] == [
+    assert [manifest["kind"] for manifest in yaml.safe_load_all(result.stdout)] == [
         "ConfigMap",
         "ServingRuntime",
         last,

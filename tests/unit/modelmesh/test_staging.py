@@ -73,7 +73,7 @@ async def test_the_device_is_stated_only_for_a_runtime_of_our_own(stage, runtime
 async def test_a_model_that_its_files_condemn_is_not_staged(stage, tmp_path, fields, code):
     report, _ = await stage(**fields)
 
-    assert [each.code for each in report.result.report.errors] == [code]
+    assert [error.code for error in report.result.report.errors] == [code]
     assert not (tmp_path / "claim").exists()
 
 
@@ -84,4 +84,4 @@ async def test_a_sweep_takes_only_stages_and_only_those_not_kept(stage, tmp_path
 
     await staging.sweep(FOLDER, [kept.name], {"MODELPACT_STAGING_DIR": str(tmp_path / "claim")})
 
-    assert {each.name for each in kept.parent.iterdir()} == {kept.name, "notes"}
+    assert {path.name for path in kept.parent.iterdir()} == {kept.name, "notes"}

@@ -131,7 +131,7 @@ async def test_a_disk_that_fills_is_a_refusal_and_is_emptied_again(model, into, 
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "pwrite", full)
-    with pytest.raises(ViolationError, match="no room"):
+    with pytest.raises(ViolationError, match="not enough disk space"):
         await fetch(model.as_uri(), into, {})
     assert read(into) == {}
 
@@ -177,7 +177,7 @@ async def test_a_cancelled_call_stops_its_thread_and_waits_for_it():
         started.set()
         try:
             while not ended.wait(0.001):
-                tasks.checkpoint()
+                tasks.raise_if_cancelled()
         finally:
             ended.set()
 

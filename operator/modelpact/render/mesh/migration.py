@@ -1,4 +1,4 @@
-"""The spec that says what an InferenceService or a Predictor says."""
+"""Convert an InferenceService or a Predictor to the spec of a ModelDeployment."""
 
 import re
 from dataclasses import dataclass
@@ -26,11 +26,13 @@ _OTHER_RUNTIMES = ("tensorflow-serving", "torchserve", "paddleserver")
 
 
 class Unconvertible(Exception):
-    pass
+    """No ModelDeployment can stand for the manifest. The message says why."""
 
 
 @dataclass(frozen=True)
 class Converted:
+    """A converted spec, with the comments to print above its fields."""
+
     spec: Json
     # Comments, by the key that each stands above.
     notes: dict[str, str]
@@ -38,6 +40,8 @@ class Converted:
 
 @dataclass(frozen=True)
 class Names:
+    """The names before and after a conversion."""
+
     # The InferenceService's or the Predictor's.
     old: str
     # The ModelDeployment's.
@@ -47,7 +51,7 @@ class Names:
 
 
 def convert(manifest: Json, names: Names) -> Converted:
-    """Raises Unconvertible."""
+    """Convert a manifest of one of KINDS. Raises ConversionError."""
     try:
         if manifest["kind"] == "Predictor":
             return _from_predictor(manifest["spec"], names)
@@ -87,7 +91,7 @@ def _from_service(manifest: Json, names: Names) -> Converted:
 
 
 def _from_kserve(fields: Json, model: Json, names: Names) -> tuple[Json, list[str]]:
-    """spec.model with the name that clients call, and comments on what changes for them."""
+    """Return spec.model with the name that clients call, and comments on what changes for them."""
     called = names.called or _name_in_arguments(model.get("args") or []) or names.old
     is_valid = re.fullmatch(MODEL_NAME, called) and len(called) <= 128
     called = called if is_valid else names.new
@@ -120,7 +124,7 @@ def _may_be_on_triton(format: str, model: Json) -> bool:
 
 
 def _name_in_arguments(arguments: list[str]) -> str | None:
-    """The one model that the server's arguments name, if they name one."""
+    """Return the one model that the server's arguments name, if they name one."""
     names = re.findall(r"(?<!\S)--(?:model[-_]name|load-model)[= ](\S+)", " ".join(map(str, arguments)))
     return names[0] if len(set(names)) == 1 and re.fullmatch(MODEL_NAME, names[0]) else None
 
@@ -194,6 +198,8 @@ def _triton(predictor: Json, model: Json) -> Json:
     }
     counts = {name: int(count) for name, count in gpus.items() if str(count).isdigit()}
     gpu = next(({"count": count, "resourceName": name} for name, count in counts.items() if count), None)
-    resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in sides.items()}
+    resources = {
+        side: {name: str(amount) for name, amount in amounts.items()} for side, amounts in sides.items()
+    }
     pod = {key: predictor[key] for key in _POD_FIELDS if key in predictor}
     return without_empty({"gpu": gpu, "resources": without_empty(resources), "pod": pod})

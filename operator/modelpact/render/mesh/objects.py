@@ -10,7 +10,7 @@ from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import PodSettings
 from modelpact.formats.table import FORMATS, SPECS
 from modelpact.render import scheduling
-from modelpact.render.mesh.review import evident_format
+from modelpact.render.mesh.spec_checks import evident_format
 from modelpact.render.metadata import child_of, without_empty
 
 _REPOSITORY = "/models/_triton_models"
@@ -23,7 +23,7 @@ def mesh_of(record: Record) -> ModelMesh:
 
 
 def predictor(record: Record) -> Json | None:
-    """What ModelMesh is to load. None until it has been staged."""
+    """Render what ModelMesh is to load. None until it has been staged."""
     mesh, staged = mesh_of(record), record.mesh_state.staged
     if mesh.staging and staged is None:
         return None
@@ -40,7 +40,10 @@ def predictor(record: Record) -> Json | None:
 
 
 def candidate_name(record: Record) -> str:
-    """Each try has an object of its own. ModelMesh does not say which generation a status speaks of."""
+    """Name the InferenceService of one attempt.
+
+    Each has its own, since ModelMesh does not say which generation a status is about.
+    """
     return f"{record.name}-{fingerprint(record.revision, record.attempt, predictor(record), length=8)}"
 
 
@@ -55,7 +58,10 @@ def inference_service(owner: Metadata, record: Record, name: str) -> Json:
 
 
 def runtime_name(record: Record) -> str | None:
-    """Ours is named after its settings, so that a new image or GPU is verified beside the old."""
+    """Return the ServingRuntime's name.
+
+    Ours is named after its settings, so that a new image or GPU is verified beside the old.
+    """
     mesh = mesh_of(record)
     if own := mesh.own_runtime:
         # ModelMesh puts modelmesh-serving- before it, in a label's value.
@@ -65,6 +71,7 @@ def runtime_name(record: Record) -> str | None:
 
 
 def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
+    """Render a Triton ServingRuntime for this resource alone."""
     product = runtime.gpu and runtime.gpu.product
     # The product goes by label, since ModelMesh defeats a required affinity.
     selector = (runtime.node_selector or {}) | ({scheduling.PRODUCT_LABEL: product} if product else {})
@@ -91,7 +98,7 @@ def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
         "builtInAdapter": without_empty(adapter),
         "containers": [_triton(runtime, settings)],
         "replicas": runtime.replicas,
-        "imagePullSecrets": [each.dump() for each in runtime.image_pull_secrets or ()],
+        "imagePullSecrets": [secret.dump() for secret in runtime.image_pull_secrets or ()],
         **scheduling.placement(settings),
     }
     return {
@@ -103,14 +110,17 @@ def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
 
 
 def _with_memory(runtime: Runtime) -> Resources:
-    """ModelMesh sizes its capacity by the request, and the volume for models by the limit."""
+    """Default the memory.
+
+    ModelMesh sizes its capacity by the request, and the volume for models by the limit.
+    """
     given = runtime.resources or Resources()
     memory = given.limits.get("memory") or given.requests.get("memory") or ("8Gi" if runtime.gpu else "4Gi")
     return Resources(requests={"memory": memory} | given.requests, limits={"memory": memory} | given.limits)
 
 
 def _triton(runtime: Runtime, settings: PodSettings) -> Json:
-    """ModelMesh wants this name, and allows no readiness probe and no lifecycle."""
+    """Render the container. ModelMesh wants this name, and allows no readiness probe and no lifecycle."""
     flags = [
         f"--model-repository={_REPOSITORY}",
         "--model-control-mode=explicit",

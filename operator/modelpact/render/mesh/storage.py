@@ -11,11 +11,11 @@ from modelpact.api.schema import Json
 SECRET_KEY, SCHEMA_PATH, SERVING_RUNTIME = (
     f"serving.kserve.io/{name}" for name in ("secretKey", "schemaPath", "servingRuntime")
 )
-_GO_ESCAPES = {ord(each): f"\\u{ord(each):04x}" for each in "<>&\u2028\u2029"}
+_GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"}
 
 
-def located(uri: str) -> tuple[str, dict[str, str]] | None:
-    """The path and the storage parameters of a storageUri. None if ModelMesh cannot read it."""
+def parse_storage_uri(uri: str) -> tuple[str, dict[str, str]] | None:
+    """Return the path and the storage parameters of a storageUri. None if ModelMesh cannot read it."""
     try:
         parts = urlsplit(uri)
     except ValueError:
@@ -33,15 +33,21 @@ def located(uri: str) -> tuple[str, dict[str, str]] | None:
 
 
 def model_in(service: Json) -> Json:
-    """What an InferenceService has ModelMesh load. Empty in the older form, which names a format instead."""
+    """Return what an InferenceService has ModelMesh load.
+
+    Empty in the older form, which names a format instead.
+    """
     return service["spec"]["predictor"].get("model") or {}
 
 
 def concrete_id(service: Json) -> str:
-    """NAME__isvc-HASH, which replies bear. Give it the object as it is stored, since webhooks add to it."""
+    """Return NAME__isvc-HASH, the name in ModelMesh's replies.
+
+    Pass the object as it is stored, since webhooks add to it.
+    """
     model = model_in(service)
     storage, annotations = model.get("storage") or {}, service["metadata"].get("annotations") or {}
-    path, derived = located(model.get("storageUri", "")) or (storage.get("path"), {})
+    path, derived = parse_storage_uri(model.get("storageUri", "")) or (storage.get("path"), {})
     format = model.get("modelFormat") or {}
     # The order of the keys is that of the fields in ModelMesh's Go types.
     spec = {

@@ -1,4 +1,4 @@
-"""What ModelMesh would ignore, or fail on without a word."""
+"""Check a spec for what ModelMesh would ignore, or fail on silently."""
 
 from collections.abc import Iterator
 
@@ -6,18 +6,19 @@ from modelpact.api.deployment import Format, Model, Spec
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.formats.table import FORMATS, format_by_uri
-from modelpact.render.mesh.storage import located
+from modelpact.render.mesh.storage import parse_storage_uri
 
 _STAGE_IT = "set spec.modelMesh.staging"
 
 
 def evident_format(model: Model) -> Format | None:
-    """ModelMesh picks no runtime for a lone script, so its suffix tells nothing."""
+    """Return the format to tell ModelMesh. It picks no runtime for a lone script, so .py tells nothing."""
     format = format_by_uri(model)
     return model.format if format is Format.PYTHON else format
 
 
-def review_mesh(spec: Spec) -> Iterator[Violation]:
+def check_mesh(spec: Spec) -> Iterator[Violation]:
+    """Yield a violation for each setting that ModelMesh cannot honour."""
     mesh, model = spec.model_mesh, spec.model
     if mesh and spec.verification.needs_files:
         yield codes.INVALID_SPEC.at(
@@ -27,7 +28,7 @@ def review_mesh(spec: Spec) -> Iterator[Violation]:
         )
     if mesh is None or mesh.staging:
         return
-    if located(model.uri) is None:
+    if parse_storage_uri(model.uri) is None:
         message = "ModelMesh reads only s3://, gs://, pvc://, http:// and https:// addresses"
         yield codes.INVALID_SPEC.at(message, field="spec.model.uri", fix=f"{_STAGE_IT}, which can read any")
     elif model.uri.partition("?")[0].lower().endswith((".zip", ".tar", ".tar.gz", ".tgz")):
