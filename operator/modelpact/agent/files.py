@@ -16,7 +16,7 @@ from modelpact.agentapi.record import Record, SourceDigest, State
 from modelpact.agentapi.source import SourceVersion
 from modelpact.api.deployment import Model
 from modelpact.api.status import Violation
-from modelpact.artifacts.fetching import Fetched, Outage, fetch, listing_hash
+from modelpact.artifacts.fetching import Outage, fetch, listing_hash
 from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
@@ -25,6 +25,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.probes.results import verification_result
 from modelpact.probes.verification import Conclusion
+from modelpact.storage.downloading import FetchResult
 
 logger = logging.getLogger(__name__)
 
@@ -156,7 +157,7 @@ class ModelFiles:
             fetched_for=record.attempt,
         )
 
-    async def _download(self, record: Record, name: str, version: SourceVersion | None) -> Fetched:
+    async def _download(self, record: Record, name: str, version: SourceVersion | None) -> FetchResult:
         model = record.spec.model
         return await fetch(
             model.uri, self.folder / name, self._environ(model), _disk_guard(self.folder), version

@@ -17,6 +17,7 @@ from modelpact.library.errors import CannotCheckError, ModelpactError
 from modelpact.library.event_loop import run_blocking
 from modelpact.library.manifests import Manifest
 from modelpact.library.progress import SILENT, ProgressListener
+from modelpact.storage.redaction import redacted
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def fetch_and_inspect(
     if path:
         fetched = fetching.local(path, scratch)
     else:
-        progress.step(step := f"Fetching {fetching.redacted(model.uri)}")
+        progress.step(step := f"Fetching {redacted(model.uri)}")
 
         def transferred(done: int, total: int | None) -> None:
             progress.step(step, f"{done / 2**20:.0f}{f' of {total / 2**20:.0f}' if total else ''} MiB")

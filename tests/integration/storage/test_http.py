@@ -69,7 +69,7 @@ async def test_an_answer_without_end_stops_at_the_limit(fetch):
 
 async def test_a_file_larger_than_the_disk_is_refused_before_it_is_read(fetch):
     with web_server(lambda _: Reply(headers={"Content-Length": str(2**55)})) as server:
-        with pytest.raises(ViolationError, match="no room"):
+        with pytest.raises(ViolationError, match="not enough disk space"):
             await fetch(f"{server.url}/m.pt", {"MODELPACT_MAX_BYTES": str(2**56)})
         assert len(server.requests) == 1
 

@@ -103,7 +103,7 @@ async def test_no_download_takes_the_disk_past_the_eviction_threshold(
     files, record, stored, monkeypatch, download
 ):
     set_free_space(monkeypatch, 100_000 + stored.stat().st_size - 1)
-    with pytest.raises(ViolationError, match=r"no room.*kubelet evicts pods below 100,000"):
+    with pytest.raises(ViolationError, match=r"not enough disk space.*kubelet evicts pods below 100,000"):
         await download(files, record)
     assert not list(files.folder.rglob("*.onnx"))
 

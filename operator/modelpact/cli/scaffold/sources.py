@@ -18,7 +18,7 @@ from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import read_objects
 from modelpact.render.mesh.migration import KINDS, Converted, Names, Unconvertible, convert
 from modelpact.render.outline import resource_name
-from modelpact.storage.redaction import scrubbed
+from modelpact.storage.redaction import redacted, scrubbed
 
 
 def draft_of(source: str, format: Format | None, model_name: str | None) -> Draft:
@@ -30,7 +30,7 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
             return asyncio.run(_draft_from_server(source, format, model_name))
         with tempfile.TemporaryDirectory(prefix="modelpact-") as scratch:
             if "://" in source:
-                typer.echo(f"Fetching {fetching.redacted(source)}", err=True)
+                typer.echo(f"Fetching {redacted(source)}", err=True)
                 root = asyncio.run(fetching.fetch(source, Path(scratch), os.environ)).root
             elif not (root := Path(source).absolute()).exists():
                 fail(f"there is no file or folder {source}")
