@@ -7,13 +7,12 @@ from datetime import UTC, datetime
 
 from benchmarks.figures import Figure, Under
 from modelpact.api.pool import PoolSpec
+from modelpact.controller.modelpool.assignment_plan import plan_assignments
 from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.placement import Demand, Load, PodUsage, place
-from modelpact.controller.modelpool.plan import plan_assignments
+from modelpact.controller.modelpool.placement import Demand, Footprint, PodUsage, place
 from modelpact.controller.modelpool.pod_plan import plan_pods
 from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
 from modelpact.controller.pods import Pod
-from modelpact.render.assignments import ManifestFile
 from modelpact.render.pool import pool_revision
 
 MODELS, PODS, RUNS = 5000, 100, 5
@@ -24,7 +23,9 @@ def demands():
     """Most are a few hundred megabytes, a few are gigabytes, and every other one has two copies or three."""
     chance = random.Random(0)
     sizes = (min(int(chance.lognormvariate(5.5, 1) * MIB), 8 * GIB) for _ in range(MODELS))
-    return [Demand(f"m{index}", Load(size), chance.choice([1, 1, 2, 3])) for index, size in enumerate(sizes)]
+    return [
+        Demand(f"m{index}", Footprint(size), chance.choice([1, 1, 2, 3])) for index, size in enumerate(sizes)
+    ]
 
 
 def empty_pods(capacity):
@@ -38,9 +39,11 @@ def planning(wanted, memory, *, assigned):
     pod_plan = plan_pods(spec, pods, now)
     requests = {
         demand.model: PlacementRequest(
-            "u",
-            demand.copies,
-            RequestedRevision("r", demand.model, ManifestFile("m.r.c.json", ""), demand.footprint.memory),
+            uid="u",
+            copies=demand.copies,
+            stable=RequestedRevision(
+                revision="r", served_name=demand.model, manifest="m.r.c.json", memory=demand.footprint.memory
+            ),
         )
         for demand in wanted
     }
@@ -57,7 +60,7 @@ def measure():
     placed = place(empty_pods(60 * GIB), wanted)
     one_more = [
         *(replace(demand, preferred=placed.locations[demand.model]) for demand in wanted),
-        Demand("new", Load(GIB), 2),
+        Demand("new", Footprint(GIB), 2),
     ]
 
     def placing(pods, models):

@@ -166,7 +166,8 @@ class Cluster:
     def records(self, name):
         """Return the stored records, by revision."""
         config_maps = self.server.list("ConfigMap", {"modelpact.dev/model": name})
-        records = (json.loads(config_map["data"]["record.json"]) for config_map in config_maps)
+        texts = (config_map["data"].get("record.json") for config_map in config_maps)
+        records = map(json.loads, filter(None, texts))
         return {record["revision"]: record for record in records}
 
     def endpoints(self, name):

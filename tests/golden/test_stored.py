@@ -15,16 +15,26 @@ from tests.golden.files import GOLDEN, golden, keys_of, load, stored_types, type
 
 # Keys that no golden file holds yet. Add a new key here, and empty the list at a release (see README.md).
 NEWER_KEYS = {
+    "candidate",
+    "copies",
     "errors",
     "exclusions",
     "guessedIn",
     "level",
+    "manifest",
+    "memory",
     "pod",
     "release",
     "revision",
+    "servedName",
+    "size",
+    "slots",
+    "stable",
     "staged",
     "time",
+    "uid",
     "unsupported",
+    "verifying",
 }
 
 # How to find the type of a file, by the pattern of its name.

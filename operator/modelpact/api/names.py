@@ -8,6 +8,8 @@ MANAGER = "modelpact"
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MODEL_LABEL = f"{GROUP}/model"
 POOL_LABEL = f"{GROUP}/pool"
+# On the ConfigMap that holds what a member asks of a pool. Its value is the pool's name.
+PLACEMENT_LABEL = f"{GROUP}/placement"
 # With a resource's name, the label of each pod of a pool that serves it. Its value is the pool's name.
 SERVES_PREFIX = f"serves.{GROUP}/"
 REVISION_LABEL = f"{GROUP}/revision"

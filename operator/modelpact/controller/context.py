@@ -1,12 +1,14 @@
 """What a ModelDeployment's reconciler, its targets and its traffic work with."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
 from modelpact.controller.agents import Agents
 from modelpact.controller.modelpool.cache import PlacementCache
+from modelpact.controller.pod_patches import MountRefresher
 from modelpact.controller.polls import Polls
 from modelpact.controller.records import RecordStore
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber
@@ -52,6 +54,7 @@ class ResourceContext:
         self.on_mesh = on_mesh
         self.children = Children(shared.api, owner)
         self.records = RecordStore(owner, self.children)
+        self.mounts = MountRefresher(shared.api, key.namespace)
 
     async def find(self, kind: Kind) -> Json | None:
         """Read the object that has the resource's own name, whoever owns it."""
@@ -65,12 +68,13 @@ class ResourceContext:
         exists = name in watched | self.children.met(kind)
         return await self.shared.api.find(kind.path(self.key.namespace, name)) if exists else None
 
-    async def find_all(self, kind: Kind) -> list[Json]:
-        """Read the objects that have the resource's labels."""
+    async def find_all(self, kind: Kind, named: Callable[[str], bool] = bool) -> list[Json]:
+        """Read the objects that have the resource's labels, and whose names `named` accepts."""
         watched = self.shared.inventory.names(kind, self.key)
-        if watched is None or len(watched) > MAX_SINGLE_READS:
-            return await self.select(kind)
-        paths = (kind.path(self.key.namespace, name) for name in watched | self.children.met(kind))
+        if watched is None or sum(map(named, watched)) > MAX_SINGLE_READS:
+            return [found for found in await self.select(kind) if named(found["metadata"]["name"])]
+        names = filter(named, watched | self.children.met(kind))
+        paths = (kind.path(self.key.namespace, name) for name in names)
         return [found for found in await asyncio.gather(*map(self.shared.api.find, paths)) if found]
 
     async def select(self, kind: Kind) -> list[Json]:

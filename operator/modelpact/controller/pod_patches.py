@@ -1,9 +1,8 @@
 """Patching the labels and annotations of running pods."""
 
-import time
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json
@@ -24,25 +23,22 @@ async def mark(api: Api, pod: Json, **changes: Mapping[str, str | None]) -> None
     await _patch(api, metadata["namespace"], metadata["name"], unchanged | changes)
 
 
-async def refresh_mount(api: Api, namespace: str | None, pod: str, config_hash: str) -> None:
-    """Annotate the pod, or the kubelet would take a minute to notice that its ConfigMap has changed."""
-    annotations = {REFRESH_ANNOTATION: f"{config_hash}@{time.time():.0f}"}
-    await _patch(api, namespace, pod, {"annotations": annotations})
-
-
 @dataclass
 class _StaleMount:
     # The config hash that the agent reports, and since when it has been the wrong one.
     reported: str
     since: datetime
-    # The hash that it should report, how often the pod was patched for it, and when it may be again.
+    # When the pod may next be patched, the hash that it should report, and the patches made for that.
+    next_patch: datetime
     wanted: str = ""
     patches: int = 0
-    next_patch: datetime | None = None
 
 
 class MountRefresher:
-    """Refreshes the mounts of one resource's pods, with backoff, until their agents report the right hash."""
+    """Refreshes the mounts of one resource's pods, with backoff, until their agents report the right hash.
+
+    The kubelet takes a minute to notice a changed ConfigMap, unless the pod changes too.
+    """
 
     def __init__(self, api: Api, namespace: str | None) -> None:
         self._api, self._namespace = api, namespace
@@ -55,18 +51,22 @@ class MountRefresher:
     def keep_only(self, pods: Container[str]) -> None:
         self._stale = {pod: mount for pod, mount in self._stale.items() if pod in pods}
 
-    async def refresh(self, pod: str, wanted: str, reported: str, now: datetime) -> None:
+    async def refresh(self, pod: str, wanted: str, reported: str) -> None:
         """Patch the pod if its agent reports another config hash than is wanted, and a patch is due."""
-        mount = self._stale.pop(pod, None)
+        mount, now = self._stale.pop(pod, None), datetime.now(UTC)
         if reported == wanted:
             return
         mount = self._stale[pod] = (
-            mount if mount and mount.reported == reported else _StaleMount(reported, now)
+            mount if mount and mount.reported == reported else _StaleMount(reported, now, now)
         )
-        if mount.wanted != wanted or (mount.next_patch and now >= mount.next_patch):
-            await refresh_mount(self._api, self._namespace, pod, wanted)
+        if mount.wanted != wanted or now >= mount.next_patch:
+            annotations = {REFRESH_ANNOTATION: f"{wanted}@{now.timestamp():.0f}"}
+            await _patch(self._api, self._namespace, pod, {"annotations": annotations})
             mount.wanted, mount.patches = wanted, mount.patches + 1 if mount.wanted == wanted else 1
             mount.next_patch = now + timedelta(seconds=REFRESH_BACKOFF.delay(mount.patches))
+
+    def seconds_until_due(self, pod: str, now: datetime) -> float:
+        return (self._stale[pod].next_patch - now).total_seconds() if pod in self._stale else 0
 
     def blocker(self, pod: str, reported: str | None, now: datetime) -> Blocker | None:
         """Return a blocker if the pod's agent has reported the same wrong hash for too long."""

@@ -105,7 +105,7 @@ def controller_jobs(api: Api, reader: Agents, queue: WorkQueue, settings: Settin
     )
     reconcilers = {
         MODEL_DEPLOYMENT.name: Reconciler(shared).reconcile,
-        MODEL_POOL.name: pools.Reconciler(api, reader, settings.defaults, placements, limiter).reconcile,
+        MODEL_POOL.name: pools.PoolReconciler(api, reader, settings.defaults, placements, limiter).reconcile,
         ENDPOINT_CONTRACT.name: EndpointContractReconciler(api, endpoints, prober).reconcile,
     }
     return [

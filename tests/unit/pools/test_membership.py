@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 from modelpact.agentapi.record import VerificationResult
 from modelpact.agentapi.report import AgentReport
@@ -37,22 +38,22 @@ class Pools:
     """In place of the PlacementCache: every pool has been reconciled, and the last requests are kept."""
 
     def __init__(self):
-        self.states, self.requests = defaultdict(lambda: PoolState(standings={}, spec=PoolSpec())), {}
+        self.states, self.requests = defaultdict(lambda: PoolState(statuses={}, spec=PoolSpec())), {}
 
-    def pools(self, member, names):
+    def subscribe(self, member, names, has_grpc_route):
         return {name: self.states[name] for name in names}
 
     def pool_spec(self, namespace, name):
         return self.states[name].spec
 
-    def post(self, member, uid, requests):
+    def post(self, member, uid, requests, manifests):
         self.requests = requests
 
 
 class Member:
     def __init__(self):
         self.records, self.replicas, self.traffic, self.placements = {}, [], None, Pools()
-        self.tables = self.placements.states
+        self.pools = self.placements.states
 
     def apply(self, pool, **spec):
         fields = {"model": {"uri": "s3://m/a"}, "contract": CONTRACT, "replicas": 2, **spec}
@@ -62,7 +63,12 @@ class Member:
 
     def reconcile(self):
         request = read_request(self.manifest)
-        context = SimpleNamespace(key=Key("ModelDeployment", "ml", "model"), shared=self)
+        context = SimpleNamespace(
+            key=Key("ModelDeployment", "ml", "model"),
+            shared=self,
+            find_all=AsyncMock(return_value=[]),
+            children=AsyncMock(),
+        )
         target, gateway = PoolTarget(context), GatewayTraffic(context)
         observed = Observed(
             request.written.metadata,
@@ -75,7 +81,11 @@ class Member:
         plan = plan_rollout(observed, Defaults(), NOW)
         self.plan = plan = plan if plan.frozen else target.annotate(observed, plan, NOW)
         asyncio.run(target.apply(observed, plan))
-        self.records, self.traffic, self.wishes = plan.history.stored, plan.traffic, self.placements.requests
+        self.records, self.traffic, self.requests = (
+            plan.history.stored,
+            plan.traffic,
+            self.placements.requests,
+        )
         self.deployment = desired_deployment(observed, plan, Defaults())
         self.routes = {
             child.kind.name: route
@@ -105,7 +115,7 @@ class Member:
         return self.plan.attempted.revision
 
     def runs_on(self):
-        return {*self.wishes, *([None] if self.deployment else [])}
+        return {*self.requests, *([None] if self.deployment else [])}
 
 
 def test_the_old_target_serves_until_the_new_one_has_as_many_copies():
@@ -135,49 +145,50 @@ def test_a_refused_move_leaves_nothing_on_the_new_target():
 
 def test_a_member_waits_for_its_pool_and_for_its_secret_to_be_listed():
     member = Member()
-    member.tables["a"].spec = None
+    member.pools["a"].spec = None
     member.apply("a", model={"uri": "s3://m/a", "secretRef": {"name": "s3"}})
     assert member.status.condition("Reconciling").reason == "PoolNotFound"
 
-    member.tables["a"].spec = PoolSpec()
+    member.pools["a"].spec = PoolSpec()
     member.reconcile()
-    assert (member.status.condition("Stalled").reason, member.wishes) == ("StorageNotInPool", {})
+    assert (member.status.condition("Stalled").reason, member.requests) == ("StorageNotInPool", {})
 
-    member.tables["a"].spec = PoolSpec(secret_refs=[{"name": "s3"}])
+    member.pools["a"].spec = PoolSpec(secret_refs=[{"name": "s3"}])
     member.reconcile()
-    assert member.wishes["a"].trial
+    assert member.requests["a"].candidate
 
 
 def test_what_the_pool_said_of_an_earlier_spec_does_not_stall_this_one():
     member = Member()
     member.apply("a")
     full = Blocker("DoesNotFit", "no room", stalls=True)
-    member.tables["a"].standings = {"model": PlacementStatus("1", member.wishes["a"], shortfall=full)}
+    member.pools["a"].statuses = {"model": PlacementStatus("1", member.requests["a"], blocker=full)}
     member.reconcile()
     assert member.status.condition("Stalled").reason == "DoesNotFit"
     member.apply("a", replicas=1)
     assert member.status.condition("Stalled") is None
 
 
-def test_a_suspended_member_keeps_its_revision_and_its_copies_though_it_has_no_seat():
+def test_a_suspended_member_keeps_its_revision_and_its_copies_though_it_has_no_assignment():
     member = Member()
     revision = member.serve("a")
     member.apply("b", suspend=True, replicas=5)
-    assert {pool: (wish.copies, wish.base.revision, wish.trial) for pool, wish in member.wishes.items()} == {
-        "a": (2, revision, None)
-    }
+    assert {
+        pool: (request.copies, request.stable.revision, request.candidate)
+        for pool, request in member.requests.items()
+    } == {"a": (2, revision, None)}
 
 
-def test_a_suspended_member_of_format_1_keeps_the_copies_that_it_is_seated_for():
-    for seated, copies in ((2, 2), (0, 5)):
+def test_a_suspended_member_of_format_1_keeps_the_copies_that_it_is_assigned():
+    for assigned, copies in ((2, 2), (0, 5)):
         member = Member()
         member.serve("a")
         member.records = {
             revision: stored.changed(copies=None) for revision, stored in member.records.items()
         }
-        member.tables["a"].standings = {"model": PlacementStatus("1", asked=seated)}
+        member.pools["a"].statuses = {"model": PlacementStatus("1", assigned_copies=assigned)}
         member.apply("a", suspend=True, replicas=5)
-        assert member.wishes["a"].copies == copies
+        assert member.requests["a"].copies == copies
 
 
 def test_a_grpc_route_is_withheld_from_before_a_move_into_a_pool_that_does_not_allow_it():
@@ -190,10 +201,10 @@ def test_a_grpc_route_is_withheld_from_before_a_move_into_a_pool_that_does_not_a
     assert (member.traffic.pool, list(member.routes)) == (None, ["HTTPRoute"])
     assert "allowGrpcRoutes" in member.status.condition("RoutesReady").message
 
-    member.tables["a"].spec = PoolSpec(allow_grpc_routes=True)
+    member.pools["a"].spec = PoolSpec(allow_grpc_routes=True)
     member.reconcile()
     assert list(member.routes) == ["HTTPRoute", "GRPCRoute"]
-    assert pool_revision(member.tables["a"].spec) == pool_revision(PoolSpec())
+    assert pool_revision(member.pools["a"].spec) == pool_revision(PoolSpec())
 
 
 def test_an_http_route_leaves_out_a_name_that_the_pool_has_not_given_to_the_member():
@@ -207,18 +218,51 @@ def test_an_http_route_leaves_out_a_name_that_the_pool_has_not_given_to_the_memb
     assert [path for path in paths if "models" in path] == ["/v2/models/model"]
 
 
-def test_a_new_operator_asks_after_each_seated_member_and_then_falls_quiet():
-    woken, pool, model = [], Key("ModelPool", "ml", "a"), Key("ModelDeployment", "ml", "model")
-    board = PlacementCache(woken.append)
-    board.publish(pool, PoolSpec(), {"model": PlacementStatus("1")})
-    board.post(model, "1", {"a": PlacementRequest("1", 1)})
-    assert woken == [model, pool]
+POOL, MODEL = Key("ModelPool", "ml", "a"), Key("ModelDeployment", "ml", "model")
+REQUEST = PlacementRequest(uid="1", copies=1)
 
-    board.publish(pool, PoolSpec(), {"model": PlacementStatus("1")})
-    board.post(model, "1", {"a": PlacementRequest("1", 1)})
-    assert woken == [model, pool]
 
-    board.post(model, None, {})
-    assert board.wishes(pool) == {"model": None}
-    board.publish(pool, PoolSpec(), {})
-    assert board.wishes(pool) == {}
+def test_a_new_operator_wakes_each_assigned_member_and_then_falls_quiet():
+    woken = []
+    cache = PlacementCache(woken.append)
+    cache.publish(POOL, PoolSpec(), {"model": PlacementStatus("1")})
+    cache.post(MODEL, "1", {"a": REQUEST}, {})
+    assert woken == [MODEL, POOL]
+
+    cache.publish(POOL, PoolSpec(), {"model": PlacementStatus("1")})
+    cache.post(MODEL, "1", {"a": REQUEST}, {})
+    assert woken == [MODEL, POOL]
+
+    cache.post(MODEL, None, {}, {})
+    assert cache.requests(POOL) == ({"model": None}, {})
+    cache.publish(POOL, PoolSpec(), {})
+    assert cache.requests(POOL) == ({}, {})
+
+
+def test_a_stored_request_does_not_replace_one_that_was_posted():
+    cache = PlacementCache(lambda _: None)
+    cache.subscribe(MODEL, ["a"])
+    cache.post(MODEL, "1", {"a": REQUEST}, {})
+    cache.restore(POOL, dict.fromkeys(("model", "other"), REQUEST.replace(copies=2)))
+    assert cache.requests(POOL)[0] == {"model": REQUEST, "other": REQUEST.replace(copies=2)}
+
+
+def test_a_deleted_pool_is_dropped_once_no_member_names_it():
+    cache = PlacementCache(lambda _: None)
+    cache.publish(Key("ModelPool", "ml", "unused"), PoolSpec(), {})
+    cache.subscribe(MODEL, ["a"])
+    cache.forget(Key("ModelPool", "ml", "unused"))
+    cache.forget(POOL)
+    assert (len(cache), cache.subscribe(MODEL, ["a"])["a"].spec) == (1, None)
+    cache.subscribe(MODEL, [])
+    assert len(cache) == 0
+
+
+def test_allowing_grpc_routes_wakes_only_the_members_that_have_one():
+    woken = []
+    cache = PlacementCache(woken.append)
+    cache.publish(POOL, PoolSpec(), {})
+    cache.subscribe(MODEL, ["a"], has_grpc_route=True)
+    cache.subscribe(replace(MODEL, name="plain"), ["a"])
+    cache.publish(POOL, PoolSpec(allow_grpc_routes=True), {})
+    assert woken == [MODEL]

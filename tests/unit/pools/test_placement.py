@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from modelpact.agentapi.assignments import SLOTS
-from modelpact.controller.modelpool.placement import Demand, Load, PodUsage, place
+from modelpact.controller.modelpool.placement import Demand, Footprint, PodUsage, place
 
-footprints = st.builds(Load, st.integers(1, 40), st.sampled_from([1, 1, 1, 150]))
+footprints = st.builds(Footprint, st.integers(1, 40), st.sampled_from([1, 1, 1, 150]))
 pools = st.lists(st.tuples(st.integers(0, 120), st.sampled_from([0, 0, 1, None])), max_size=6).map(
     lambda pods: [
         PodUsage(f"pod-{index}", capacity, rank=rank) for index, (capacity, rank) in enumerate(pods)
@@ -78,19 +78,20 @@ def test_the_order_of_the_input_does_not_matter(pods, wanted, chance):
 def test_the_largest_fit_is_exact(pods, wanted):
     for pod in place(pods, wanted).pods:
         largest = pod.largest_fit
-        assert not largest or replace(pod).add("new", Load(largest))
-        assert not replace(pod).add("new", Load(largest + 1))
+        assert not largest or replace(pod).add("new", Footprint(largest))
+        assert not replace(pod).add("new", Footprint(largest + 1))
 
 
 def test_no_model_gets_a_second_copy_before_another_has_its_first():
     placed = place(
-        [PodUsage("a", 20), PodUsage("b", 20)], [Demand("big", Load(10), 2), Demand("small", Load(9), 1)]
+        [PodUsage("a", 20), PodUsage("b", 20)],
+        [Demand("big", Footprint(10), 2), Demand("small", Footprint(9), 1)],
     )
     assert placed.locations == {"big": ["a"], "small": ["b"]}
 
 
 def test_a_model_that_outgrows_its_pod_is_given_another_and_still_counts_on_the_first():
-    pods = [PodUsage("a", 30, {"grown": Load(10), "other": Load(10)}), PodUsage("b", 30)]
-    placed = place(pods, [Demand("grown", Load(15), 1, ["a"]), Demand("other", Load(10), 1, ["a"])])
+    pods = [PodUsage("a", 30, {"grown": Footprint(10), "other": Footprint(10)}), PodUsage("b", 30)]
+    placed = place(pods, [Demand("grown", Footprint(15), 1, ["a"]), Demand("other", Footprint(10), 1, ["a"])])
     assert placed.locations == {"grown": ["b"], "other": ["a"]}
     assert placed.pods[0].models == pods[0].models

@@ -19,16 +19,14 @@ from modelpact.controller.modelpool.status import pool_status
 from modelpact.controller.modelpool.writer import label_changes
 from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
-from modelpact.render.assignments import ManifestFile
 from modelpact.render.pool import pool_revision
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 def requested(name, memory=10, revision="r1", **fields):
-    return RequestedRevision(
-        revision, name, ManifestFile(manifest_file_name(name, revision, "c"), ""), memory, **fields
-    )
+    manifest = manifest_file_name(name, revision, "c")
+    return RequestedRevision(revision=revision, served_name=name, manifest=manifest, memory=memory, **fields)
 
 
 class World:
@@ -41,7 +39,9 @@ class World:
         self.settle()
 
     def want(self, name, copies=1, memory=10, **revisions):
-        self.requests[name] = PlacementRequest("u", copies, **{"base": requested(name, memory), **revisions})
+        self.requests[name] = PlacementRequest(
+            uid="u", copies=copies, **{"stable": requested(name, memory), **revisions}
+        )
         self.settle()
 
     def step(self):
@@ -137,10 +137,10 @@ def test_a_roll_never_drops_a_last_copy_that_the_new_pod_cannot_hold():
     world = World()
     world.want("a", memory=40)
     assert world.settle(image="new", memory=50) == {"a": 1}
-    assert world.plan.shortfalls["a"].reason == "DoesNotFit"
+    assert world.plan.blockers["a"].reason == "DoesNotFit"
 
 
-def test_a_model_that_is_kept_out_does_not_hold_up_a_roll():
+def test_a_model_that_is_quarantined_does_not_hold_up_a_roll():
     world = World()
     world.want("crasher")
     world.quarantined = {"crasher"}
@@ -176,9 +176,9 @@ def test_shrinking_without_room_goes_ahead_and_the_model_gives_the_numbers():
     assert world.settle(replicas=1) == {"a": 1, "b": 0}
     assert (
         "needs 30 (as spec.pool.memory says), and the most that fits is 20"
-        in world.plan.shortfalls["b"].message
+        in world.plan.blockers["b"].message
     )
-    assert world.plan.shortfalls["b"].stalls
+    assert world.plan.blockers["b"].stalls
 
 
 def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_that_crashes():
@@ -196,30 +196,30 @@ def test_the_copies_of_a_pod_out_of_reach_are_made_again_but_not_those_of_one_th
 
 def test_a_new_revision_is_tried_on_one_pod_and_is_only_fetched_until_its_size_is_known():
     world = World(replicas=2, memory="1Gi", instances=2)
-    world.want("a", 2, trial=requested("a", None, "r2"))
+    world.want("a", 2, candidate=requested("a", None, "r2"))
     assignments = list(world.plan.assignments["a"].values())
     assert [(assignment.revisions, assignment.fetch_only) for assignment in assignments] == [
         (["r1", "r2"], True),
         (["r1"], False),
     ]
 
-    world.want("a", 2, trial=requested("a", None, "r2", size=50 * 2**20))
+    world.want("a", 2, candidate=requested("a", None, "r2", size=50 * 2**20))
     assignment = world.plan.assignments["a"]["pod-1"]
     assert (assignment.memory, assignment.fetch_only) == (2 * (64 + 2 * 50) * 2**20, False)
 
-    world.want("a", 2, trial=requested("a", None, "r2", size=2**30))
-    assert "needs 4.12Gi (estimated from 1Gi of files)" in world.plan.shortfalls["a"].message
+    world.want("a", 2, candidate=requested("a", None, "r2", size=2**30))
+    assert "needs 4.12Gi (estimated from 1Gi of files)" in world.plan.blockers["a"].message
     assert [assignment.revisions for assignment in world.plan.assignments["a"].values()] == [["r1"], ["r1"]]
     assert len(world.serving_pods("a")) == 2
 
 
 def test_a_served_name_stays_with_its_holder_until_its_last_copy_is_gone():
     world = World(replicas=2)
-    world.want("z", base=requested("shared"))
-    world.want("a", base=requested("shared"))
-    assert (world.serving_pods("a"), world.plan.shortfalls["a"].reason) == ([], "ModelNameTaken")
+    world.want("z", stable=requested("shared"))
+    world.want("a", stable=requested("shared"))
+    assert (world.serving_pods("a"), world.plan.blockers["a"].reason) == ([], "ModelNameTaken")
 
-    world.requests["z"] = PlacementRequest("u")
+    world.requests["z"] = PlacementRequest(uid="u")
     world.step()
     world.step()
     assert "a" not in world.plan.assignments
@@ -229,15 +229,15 @@ def test_a_served_name_stays_with_its_holder_until_its_last_copy_is_gone():
 
 def test_a_served_name_stays_with_its_owner_while_that_has_no_pod_no_copies_or_no_known_request():
     world = World()
-    world.want("prod", base=requested("ranker"))
-    world.want("experiment", base=None, trial=requested("ranker"))
+    world.want("prod", stable=requested("ranker"))
+    world.want("experiment", stable=None, candidate=requested("ranker"))
     prod = world.requests.pop("prod")
 
     world.pods = []
-    for requests in ({}, {"prod": replace(prod, copies=0)}, {"prod": prod}):
+    for requests in ({}, {"prod": prod.replace(copies=0)}, {"prod": prod}):
         world.requests |= requests
         world.settle()
-        assert (world.serving_pods("experiment"), world.plan.shortfalls["experiment"].reason) == (
+        assert (world.serving_pods("experiment"), world.plan.blockers["experiment"].reason) == (
             [],
             "ModelNameTaken",
         )
@@ -259,7 +259,7 @@ def test_an_assignment_stays_until_its_request_is_known_and_is_not_inherited_by_
     world.settle()
     assert world.plan.assignments == assignments
 
-    world.requests["a"] = PlacementRequest("another", 1, trial=requested("a"))
+    world.requests["a"] = PlacementRequest(uid="another", copies=1, candidate=requested("a"))
     world.step()
     assert not world.pods[0].labelled
 
@@ -267,7 +267,7 @@ def test_an_assignment_stays_until_its_request_is_known_and_is_not_inherited_by_
 def test_more_copies_than_pods_is_said_plainly():
     world = World(replicas=2)
     world.want("a", 3)
-    assert "spec.replicas is 3 where the pool's is 2" in world.plan.shortfalls["a"].message
+    assert "spec.replicas is 3 where the pool's is 2" in world.plan.blockers["a"].message
 
 
 def test_a_pod_takes_a_bounded_number_of_models_and_the_status_does_not_grow():
@@ -275,14 +275,15 @@ def test_a_pod_takes_a_bounded_number_of_models_and_the_status_does_not_grow():
     world.want("first")
     small = len(world.status.model_dump_json())
     world.requests |= {
-        f"m{index}": PlacementRequest("u", 1, requested(f"m{index}")) for index in range(4 * SLOTS)
+        f"m{index}": PlacementRequest(uid="u", copies=1, stable=requested(f"m{index}"))
+        for index in range(4 * SLOTS)
     }
     world.step()
 
     assert [len(pod.assignments) for pod in world.pods] == [SLOTS] * 4
-    assert [
-        f"1 of a pod's {SLOTS} slots" in blocker.message for blocker in world.plan.shortfalls.values()
-    ] == [True]
+    assert [f"1 of a pod's {SLOTS} slots" in blocker.message for blocker in world.plan.blockers.values()] == [
+        True
+    ]
     assert len(world.status.model_dump_json()) < small + 20
 
 

@@ -11,6 +11,7 @@ from modelpact.api.schema import Json
 from modelpact.controller import optional_children
 from modelpact.controller.component import Component, NotObservedError
 from modelpact.controller.context import Dependencies, ResourceContext
+from modelpact.controller.modelpool.requests import is_request_name
 from modelpact.controller.optional_children import sync_optional_children
 from modelpact.controller.reporting import previous_status, report
 from modelpact.controller.samples import with_stored_samples
@@ -122,7 +123,7 @@ async def _observe(
     """Read the spec, the records, and what runs. Also return the records' ConfigMaps, by name."""
     request, labelled = await asyncio.gather(
         with_stored_samples(context.shared.api, owner.namespace, read_request(manifest)),
-        context.find_all(CONFIG_MAP),
+        context.find_all(CONFIG_MAP, lambda name: not is_request_name(name)),
     )
     config_maps = {live["metadata"]["name"]: live for live in labelled if is_owned(live, owner.uid)}
     observed = Observed(owner, request, previous_status(manifest), context.records.read(config_maps.values()))

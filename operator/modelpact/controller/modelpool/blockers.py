@@ -30,7 +30,7 @@ def placement_blocker(
         return Blocker(DOES_NOT_FIT, message, stalls=True)
     if best is None:
         return Blocker("AwaitingPool", "the pool has no pod that can take a copy yet; its status says why")
-    footprint = revision.load(spec)
+    footprint = revision.footprint(spec)
     what = f"{f'copy {placed + 1} of ' if placed else ''}revision {revision.revision}"
     if best.slots + footprint.slots > SLOTS:
         message = (
@@ -39,7 +39,7 @@ def placement_blocker(
         )
         return Blocker(DOES_NOT_FIT, message)
     estimated = f"estimated from {quantity(revision.size)} of files" if revision.size else "the minimum"
-    source = "as spec.pool.memory says" if revision.declared else estimated
+    source = "as spec.pool.memory says" if revision.memory else estimated
     message = (
         f"{what} needs {quantity(footprint.memory)} ({source}), and the most that fits is "
         f"{quantity(best.largest_fit)}: the emptiest pod offers {quantity(spec.offered)}, has "

@@ -1,7 +1,7 @@
 """Which member owns each served name of a pool. It is stored, so that it outlasts the pods. No I/O."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from modelpact.agentapi.assignments import Assignment
 from modelpact.api.deployment import Metadata
@@ -37,16 +37,15 @@ def assign_names(
     granted = {member: request for member, request in sorted(requests.items()) if request}
     # A free name goes to a stable revision before one that has yet to serve.
     for member, request in granted.items():
-        if request.base and request.copies:
-            owners.setdefault(request.base.served_name, member)
+        if request.stable and request.copies:
+            owners.setdefault(request.stable.served_name, member)
     conflicts = {}
     for member, request in granted.items():
-        for revision in request.versions if request.copies else ():
+        for revision in request.revisions if request.copies else ():
             if (owner := owners.setdefault(revision.served_name, member)) != member:
                 conflicts[member] = _name_taken(revision.served_name, owner)
-                request = (
-                    replace(request, trial=None) if revision is request.trial else replace(request, base=None)
-                )
+                role = "candidate" if revision is request.candidate else "stable"
+                request = request.replace(**{role: None})
         granted[member] = request
     return NameOwnership(owners, granted, conflicts)
 
@@ -56,7 +55,7 @@ def _has_released(member: str, name: str, requests: Mapping[str, PlacementReques
     if member not in requests:
         return False
     request = requests[member]
-    return request is None or all(revision.served_name != name for revision in request.versions)
+    return request is None or all(revision.served_name != name for revision in request.revisions)
 
 
 def _name_taken(name: str, owner: str) -> Blocker:

@@ -69,7 +69,7 @@ class PoolPod:
         """Whether it has no copy but those that are leaving."""
         return all(assignment.leaving for assignment in self.assignments.values())
 
-    def told_of(self, member: str, uid: str) -> AssignmentReport | None:
+    def report_on(self, member: str, uid: str) -> AssignmentReport | None:
         """Return what the agent reports of a member, unless that is of an earlier resource of its name."""
         report = self.report.assignments.get(member) if self.report else None
         return report if report and uid in ("", report.uid) else None
@@ -81,7 +81,7 @@ class PoolPod:
         """
         if self.report is None:
             return member in self.labelled
-        report = self.told_of(member, uid)
+        report = self.report_on(member, uid)
         return bool(report and report.serving)
 
     def answers_for(self, member: str, uid: str) -> bool:
@@ -90,7 +90,7 @@ class PoolPod:
 
     def blocker_for(self, member: str, assignment: Assignment) -> Blocker | None:
         """Return why the agent is not getting on with this assignment, if that is known."""
-        if report := self.told_of(member, assignment.uid):
+        if report := self.report_on(member, assignment.uid):
             of_revisions = (fault for revision in report.revisions.values() for fault in revision.blockers)
             if fault := next(iter(report.errors or of_revisions), None):
                 return Blocker(fault.code, f"in the pod {self.name}, {advice([fault])}", assignment.since)

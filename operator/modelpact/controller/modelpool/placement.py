@@ -20,14 +20,14 @@ def estimate(size: int, instances: int) -> int:
 
 
 @dataclass(frozen=True)
-class Load:
+class Footprint:
     """What one copy takes of a pod. `a | b` is enough for either."""
 
     memory: int
     slots: int = 1
 
-    def __or__(self, other: "Load") -> "Load":
-        return Load(max(self.memory, other.memory), max(self.slots, other.slots))
+    def __or__(self, other: "Footprint") -> "Footprint":
+        return Footprint(max(self.memory, other.memory), max(self.slots, other.slots))
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Demand:
     """The copies that one model needs."""
 
     model: str
-    footprint: Load
+    footprint: Footprint
     copies: int
     # The pods that have the model and may keep it, the best first.
     preferred: Sequence[str] = ()
@@ -47,7 +47,7 @@ class PodUsage:
 
     name: str
     capacity: int
-    models: dict[str, Load] = field(default_factory=dict)
+    models: dict[str, Footprint] = field(default_factory=dict)
     # A new copy goes to a higher rank only if no lower one has room. With None the pod takes no new copy.
     rank: int | None = 0
 
@@ -63,7 +63,7 @@ class PodUsage:
         free = self.capacity - self.used
         return max(min(free // 2, free - self.reserved), 0) if self.slots < SLOTS else 0
 
-    def add(self, model: str, footprint: Load) -> bool:
+    def add(self, model: str, footprint: Footprint) -> bool:
         """Add or enlarge a model if it fits. What the pod has always fits, even if it now offers less."""
         before = self.models.get(model)
         after = before | footprint if before else footprint

@@ -11,6 +11,11 @@ from modelpact.api.pool import ModelPool, PoolSpec
 from modelpact.api.schema import Json
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.validation import violations_in
+from modelpact.controller.modelpool.assignment_plan import (
+    AssignmentPlan,
+    current_assignments,
+    plan_assignments,
+)
 from modelpact.controller.modelpool.blockers import drain_blocker
 from modelpact.controller.modelpool.fallback import (
     last_running_spec,
@@ -19,7 +24,6 @@ from modelpact.controller.modelpool.fallback import (
     spec_to_run,
 )
 from modelpact.controller.modelpool.observation import ObservedPool
-from modelpact.controller.modelpool.plan import Plan, current_assignments, plan_assignments
 from modelpact.controller.modelpool.pod_plan import PodPlan, plan_pods
 from modelpact.controller.modelpool.requests import PlacementRequest
 from modelpact.kube.blockers import Blocker
@@ -31,7 +35,7 @@ from modelpact.revisions.satisfaction import advice
 class PoolPlan:
     """What a pool's children are to be."""
 
-    models: Plan
+    models: AssignmentPlan
     # The spec that the pods are to have. With None there is no valid one, and the children are left alone.
     spec: PoolSpec | None = None
     pods: PodPlan = field(default_factory=PodPlan)
@@ -60,10 +64,10 @@ def plan_pool(
         spec, faults = None, list(violations_in(error, ModelPool))
     invalid = Blocker(INVALID_SPEC.name, advice(faults), stalls=True) if faults else None
     if spec is None:
-        return PoolPlan(Plan(current_assignments(pods, {}, now), {}, owners), spec_blocker=invalid)
+        return PoolPlan(AssignmentPlan(current_assignments(pods, {}, now), {}, owners), spec_blocker=invalid)
     fallback = next_fallback(fallback, spec, pods, refusal, now)
     spec = spec_to_run(spec, fallback)
     pod_plan = plan_pods(spec, pods, now, evicting=observed.evicting)
     models = plan_assignments(spec, pods, pod_plan, requests, owners, now)
-    undrained = drain_blocker(pods, pod_plan, models.assignments, models.shortfalls, now)
+    undrained = drain_blocker(pods, pod_plan, models.assignments, models.blockers, now)
     return PoolPlan(models, spec, pod_plan, fallback, invalid, undrained)

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from functools import partial
 
 from modelpact.api.deployment import Metadata
-from modelpact.api.names import POOL_LABEL
+from modelpact.api.names import PLACEMENT_LABEL, POOL_LABEL
 from modelpact.controller.agents import Agents
 from modelpact.controller.modelpool.cache import PlacementCache
 from modelpact.controller.modelpool.members import placement_statuses
 from modelpact.controller.modelpool.names import read_owners
 from modelpact.controller.modelpool.observation import ObservedPool, observe
 from modelpact.controller.modelpool.pool_plan import plan_pool
-from modelpact.controller.modelpool.requests import PlacementRequest
+from modelpact.controller.modelpool.requests import PlacementRequest, read_request_config_map
 from modelpact.controller.modelpool.status import pool_status
 from modelpact.controller.modelpool.upgrade import plan_upgrade
 from modelpact.controller.modelpool.writer import PoolWriter
@@ -20,8 +19,7 @@ from modelpact.controller.reporting import previous_status, report
 from modelpact.controller.upgrades.limiter import UpgradeLimiter
 from modelpact.controller.upgrades.progress import UPGRADE_POLL, UpgradeNeed
 from modelpact.controller.watches import Watch
-from modelpact.kube.blockers import Blocker
-from modelpact.kube.client import Api, ApiError
+from modelpact.kube.client import Api
 from modelpact.kube.kinds import CONFIG_MAP, MODEL_POOL, POD
 from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
@@ -33,14 +31,14 @@ POLL, WAIT, IDLE = 0.5, 2.0, 15.0
 POLL_SHARE = 0.05
 
 
-class Reconciler:
+class PoolReconciler:
     """Reconciles every ModelPool."""
 
     def __init__(
-        self, api: Api, agents: Agents, defaults: Defaults, cache: PlacementCache, upgrades: UpgradeLimiter
+        self, api: Api, agents: Agents, defaults: Defaults, cache: PlacementCache, limiter: UpgradeLimiter
     ) -> None:
         self._api, self._agents, self._defaults = api, agents, defaults
-        self._cache, self._upgrades = cache, upgrades
+        self._cache, self._limiter = cache, limiter
         self._writers: dict[Key, PoolWriter] = {}
 
     async def reconcile(self, key: Key) -> float | None:
@@ -52,44 +50,37 @@ class Reconciler:
         pool, now = Metadata.model_validate(manifest["metadata"]), datetime.now(UTC)
         writer = await self._writer(key, pool)
         observed = await observe(self._api, self._agents, pool, writer.assignments, writer.mounts, now)
-        requests = self._cache.wishes(key)
-        files = {
-            r.order.name: r.order.text for request in requests.values() if request for r in request.versions
-        }
+        requests, files = self._cache.requests(key)
         owners = read_owners(pool.name, observed.config_maps) if writer.owners is None else writer.owners
 
-        plan = plan_pool(manifest, observed, requests, owners, writer.refusal, now)
-        step, marks = plan_upgrade(
-            observed.pods, plan, self._upgrades.policy, self._upgrades.is_granted(key), now
-        )
+        plan, limiter = plan_pool(manifest, observed, requests, owners, writer.refusal, now), self._limiter
+        step, marks = plan_upgrade(observed.pods, plan, limiter.policy, limiter.is_granted(key), now)
         if marks:
             await writer.mark_upgrade(observed, marks)
             return 0  # The plan was made without them.
-        self._upgrades.note(key, step.need)
-        self._cache.publish(
-            key, plan.spec, placement_statuses(pool.name, observed.pods, plan.models, requests)
-        )
+        limiter.note(key, step.need)
+        statuses = placement_statuses(pool.name, observed.pods, plan.models, requests)
+        self._cache.publish(key, plan.spec, statuses)
 
-        status = partial(pool_status, pool, observed, plan, previous_status(manifest), step.conditions, now)
-        try:
-            blocker = await writer.apply(observed, plan, requests.keys(), files, now)
-        except ApiError as error:
-            if not error.is_retryable:
-                await report(self._api, MODEL_POOL, manifest, status(Blocker("ApplyFailed", str(error))))
-            raise
-        await report(self._api, MODEL_POOL, manifest, status(blocker))
+        blocker = await writer.apply(observed, plan, requests.keys(), files, now)
+        status = pool_status(pool, observed, plan, previous_status(manifest), step.conditions, now, blocker)
+        await report(self._api, MODEL_POOL, manifest, status)
         wait = _requeue_after(observed, requests, writer, now)
         return min(wait, UPGRADE_POLL) if step.need is UpgradeNeed.UNDER_WAY else wait
 
     async def _writer(self, key: Key, pool: Metadata) -> PoolWriter:
+        """Return the pool's writer. The first time, also read the requests that its members have stored."""
         if key not in self._writers or self._writers[key].pool.uid != pool.uid:
+            config_maps = await self._api.select(CONFIG_MAP.path(key.namespace), {PLACEMENT_LABEL: key.name})
+            stored = map(read_request_config_map, config_maps)
+            self._cache.restore(key, {member: request for member, _, request in stored if request})
             self._writers[key] = PoolWriter(self._api, pool, self._defaults)
         return self._writers[key]
 
     def _forget(self, key: Key) -> None:
         self._writers.pop(key, None)
-        self._cache.publish(key, None, {})
-        self._upgrades.note(key, UpgradeNeed.NONE)
+        self._cache.forget(key)
+        self._limiter.note(key, UpgradeNeed.NONE)
 
 
 def _requeue_after(
@@ -107,7 +98,7 @@ def _requeue_after(
         if not assignment.leaving
     )
     is_verifying = any(
-        revision.awaited for request in requests.values() if request for revision in request.versions
+        revision.verifying for request in requests.values() if request for revision in request.revisions
     )
     wait = IDLE if is_steady else WAIT
     if is_loading or is_verifying or writer.mounts.has_stale:

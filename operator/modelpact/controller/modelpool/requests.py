@@ -1,68 +1,122 @@
-"""What a ModelDeployment asks of a pool, and what it hears back. No I/O."""
+"""What a member asks of a pool, the ConfigMap that stores it, and what the pool answers. No I/O."""
 
+import json
 from dataclasses import dataclass
 from typing import Self
 
+from pydantic import Field
+
+from modelpact.agentapi.message import Message
+from modelpact.agentapi.record import Record
+from modelpact.api.deployment import Metadata
+from modelpact.api.names import PLACEMENT_LABEL
 from modelpact.api.pool import PoolSpec
 from modelpact.api.scalars import amount
-from modelpact.controller.modelpool.placement import Load, estimate
+from modelpact.api.schema import Json, fingerprint
+from modelpact.controller.modelpool.placement import Footprint, estimate
 from modelpact.kube.blockers import Blocker
-from modelpact.render.assignments import ManifestFile, manifest_file
-from modelpact.render.record import StoredRecord
+from modelpact.kube.ownership import is_owned
+from modelpact.render.assignments import ManifestFile
+from modelpact.render.metadata import child_of
+from modelpact.render.record import CHECKSUM_ANNOTATION
 from modelpact.revisions.replica import Replica
 
+REQUEST_KEY = "request.json"
+# Between the member's name and the pool's. Neither has a dot, so no other ConfigMap is named like this.
+_INFIX = ".placement-"
 
-@dataclass(frozen=True)
-class RequestedRevision:
-    """A revision, as placement sees it."""
 
-    revision: str
-    served_name: str
-    order: ManifestFile
+class RequestedRevision(Message):
+    """What placement needs to know of a revision."""
+
+    revision: str = Field(alias="revision")
+    served_name: str = Field(alias="servedName")
+    # The name of its `ManifestFile`, and the slots that this takes.
+    manifest: str = Field(alias="manifest")
+    slots: int = Field(1, alias="slots")
     # In bytes: the memory that the resource declares, and the size of the files once an agent has told it.
-    declared: int | None = None
-    size: int | None = None
-    # A pod has been asked to check it again, and the answer is awaited.
-    awaited: bool = False
+    memory: int | None = Field(None, alias="memory")
+    size: int | None = Field(None, alias="size")
+    # A pod has been asked to verify it again, and has yet to answer.
+    verifying: bool = Field(False, alias="verifying")
 
     @classmethod
-    def of(cls, stored: StoredRecord) -> Self:
-        record = stored.record
+    def of(cls, record: Record, manifest: ManifestFile) -> Self:
         memory = record.spec.pool and record.spec.pool.memory
-        declared = amount(memory) if memory else None
-        name, awaited = record.resource.model_name, record.verifier_pod is not None
-        return cls(record.revision, name, manifest_file(stored), declared, record.size, awaited)
+        return cls(
+            revision=record.revision,
+            served_name=record.resource.model_name,
+            manifest=manifest.name,
+            slots=manifest.slots,
+            memory=amount(memory) if memory else None,
+            size=record.size,
+            verifying=record.verifier_pod is not None,
+        )
 
     @property
     def is_measured(self) -> bool:
-        return bool(self.declared) or self.size is not None
+        return bool(self.memory) or self.size is not None
 
-    def load(self, spec: PoolSpec) -> Load:
-        return Load(self.declared or estimate(self.size or 0, spec.instances), self.order.slots)
+    def footprint(self, spec: PoolSpec) -> Footprint:
+        return Footprint(self.memory or estimate(self.size or 0, spec.instances), self.slots)
 
 
-@dataclass(frozen=True)
-class PlacementRequest:
-    uid: str
-    copies: int = 0
+class PlacementRequest(Message):
+    """What one member asks of one pool."""
+
+    uid: str = Field(alias="uid")
+    copies: int = Field(0, alias="copies")
     # The admitted revision that every copy is to be.
-    base: RequestedRevision | None = None
-    # Its successor, which goes to one pod until it serves there. It cannot crash the others.
-    trial: RequestedRevision | None = None
+    stable: RequestedRevision | None = Field(None, alias="stable")
+    # Its successor, which goes to only one pod until it serves there, so that it cannot crash the others.
+    candidate: RequestedRevision | None = Field(None, alias="candidate")
 
     @property
-    def versions(self) -> list[RequestedRevision]:
-        return [each for each in (self.base, self.trial) if each]
+    def revisions(self) -> list[RequestedRevision]:
+        return [revision for revision in (self.stable, self.candidate) if revision]
 
 
 @dataclass(frozen=True)
 class PlacementStatus:
+    """What a pool tells one member."""
+
     uid: str = ""
-    # The wish that this answers.
-    wish: PlacementRequest | None = None
+    # The request that this answers.
+    request: PlacementRequest | None = None
     # One for each revision on each pod.
-    copies: tuple[Replica, ...] = ()
+    replicas: tuple[Replica, ...] = ()
     # Why it has less than it asks for.
-    shortfall: Blocker | None = None
-    # The number of copies that it was last seated for.
-    asked: int = 0
+    blocker: Blocker | None = None
+    # The number of copies that its assignments were made for.
+    assigned_copies: int = 0
+
+
+def request_name(member: str, pool: str) -> str:
+    return f"{member}{_INFIX}{pool}"
+
+
+def is_request_name(config_map: str) -> bool:
+    return _INFIX in config_map
+
+
+def request_config_map(member: Metadata, pool: str, request: PlacementRequest) -> Json:
+    """Render the ConfigMap that stores a request. The member owns it, and the pool finds it by its label."""
+    text = json.dumps({"pool": pool} | request.dump(), indent=2)
+    metadata = child_of(member, request_name(member.name, pool), {PLACEMENT_LABEL: pool})
+    metadata["annotations"] = {CHECKSUM_ANNOTATION: fingerprint(metadata["name"], text)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {REQUEST_KEY: text}}
+
+
+def read_request_config_map(manifest: Json) -> tuple[str, str, PlacementRequest | None]:
+    """Return the member, the pool and the request. That is None if it was edited, or has lost its owner."""
+    metadata, text = manifest["metadata"], (manifest.get("data") or {}).get(REQUEST_KEY, "")
+    member, _, pool = metadata["name"].partition(_INFIX)
+    is_intact = (metadata.get("annotations") or {}).get(CHECKSUM_ANNOTATION) == fingerprint(
+        metadata["name"], text
+    )
+    try:
+        request = PlacementRequest.model_validate_json(text)
+    except ValueError:
+        return member, pool, None
+    is_findable = (metadata.get("labels") or {}).get(PLACEMENT_LABEL) == pool
+    return member, pool, request if is_intact and is_findable and is_owned(manifest, request.uid) else None

@@ -9,9 +9,9 @@ from modelpact.api.names import POOL_LABEL
 from modelpact.api.pool import Memory, Models, PoolSpec, PoolStatus
 from modelpact.api.scalars import quantity
 from modelpact.api.status import Status
+from modelpact.controller.modelpool.assignment_plan import pod_usage
 from modelpact.controller.modelpool.blockers import drain_reason, most_serious
 from modelpact.controller.modelpool.observation import ObservedPool
-from modelpact.controller.modelpool.plan import pod_usage
 from modelpact.controller.modelpool.pool_plan import PoolPlan
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
@@ -49,9 +49,9 @@ def pool_status(
         selector=f"{POOL_LABEL}={pool.name}",
         memory=_memory(plan.spec, plan) if plan.spec else None,
         models=Models(
-            total=len({*models.assignments, *models.shortfalls}),
+            total=len({*models.assignments, *models.blockers}),
             serving=len(serving),
-            unplaced=len(models.shortfalls),
+            unplaced=len(models.blockers),
             copies=sum(map(len, models.assignments.values())),
         ),
     )

@@ -56,13 +56,13 @@ class PoolWriter:
         """
         if plan.spec is None:
             return plan.spec_blocker
-        try:
+
+        async def write(spec: PoolSpec) -> None:
             await self._write_config_maps(observed, plan, known, files, now)
-            await self._write_pods(observed, plan, plan.spec)
-            await self._write_budget(plan.spec, stuck_pods(plan.spec, observed.pods, now))
-            self.refusal = None
-        except BlockedError as error:
-            self.refusal = error.blocker
+            await self._write_pods(observed, plan, spec)
+            await self._write_budget(spec, stuck_pods(spec, observed.pods, now))
+
+        self.refusal = await self._children.attempt(write(plan.spec))
         return update_blocker(plan.fallback, observed.pods, self.refusal or plan.spec_blocker)
 
     async def _write_config_maps(
@@ -95,9 +95,7 @@ class PoolWriter:
             if labels or assignments != self.assignments[pod.name]:
                 self.assignments[pod.name], self.changed_at = assignments, now
             if pod.report:
-                await self.mounts.refresh(
-                    pod.name, assignments_hash(assignments), pod.report.config_hash, now
-                )
+                await self.mounts.refresh(pod.name, assignments_hash(assignments), pod.report.config_hash)
         if plan.fallback:
             await write(fallback_config_map(pool, plan.fallback))
         for config_map in unwanted.values():

@@ -1,16 +1,31 @@
 """Running revisions in ModelPools. This target only asks; each pool's reconciler places the copies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from modelpact.agentapi.record import Record, State
+from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
+from modelpact.api.schema import Json
 from modelpact.controller.component import NotObservedError
 from modelpact.controller.modelpool.cache import PoolState
-from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus, RequestedRevision
+from modelpact.controller.modelpool.requests import (
+    PlacementRequest,
+    PlacementStatus,
+    RequestedRevision,
+    is_request_name,
+    read_request_config_map,
+    request_config_map,
+    request_name,
+)
 from modelpact.controller.targets.base import Target
 from modelpact.kube.blockers import Blocker
+from modelpact.kube.children import BlockedError
+from modelpact.kube.client import ApiError
+from modelpact.kube.kinds import CONFIG_MAP
+from modelpact.kube.ownership import is_owned
+from modelpact.render.assignments import ManifestFile, manifest_file
 from modelpact.render.review import membership_fault
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.location import POOL, Location
@@ -20,19 +35,27 @@ from modelpact.revisions.state import Observed, Plan, Role
 
 
 class PoolTarget(Target):
-    # Both by the pool's name: those that the resource asks for or may still be in, and what it asks of them.
+    """Stores a placement request for each pool that is to run a revision, and posts it to that pool."""
+
+    # Both by the pool's name: those that the resource asks for or may still be in, and what it has posted.
     _pools: Mapping[str, PoolState] = {}
-    _requests: Mapping[str, PlacementRequest] = {}
+    _requests: Mapping[str, PlacementRequest] | None = None
+    # The ConfigMaps of its stored requests.
+    _config_maps: Sequence[Json] = ()
 
     async def observe(self, observed: Observed) -> Observed:
+        context, written = self.context, observed.request.written
+        config_maps = await context.find_all(CONFIG_MAP, is_request_name)
+        self._config_maps = [live for live in config_maps if is_owned(live, observed.owner.uid)]
         named = (observed.request.location, observed.traffic or Location())
         names = {*(location.pool for location in named), *(record.pool for record in observed.history)}
-        pools = self.context.shared.placements.pools(self.context.key, sorted(filter(None, names)))
+        has_grpc_route = bool(written and written.spec.routes.grpc)
+        pools = context.shared.placements.subscribe(context.key, sorted(filter(None, names)), has_grpc_route)
         if pools is None:
             raise NotObservedError
         self._pools = pools
         for pool in pools.values():
-            observed = observed.with_replicas(*_placement(observed, pool).copies)
+            observed = observed.with_replicas(*_placement(observed, pool).replicas)
         return _with_size(observed)
 
     def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
@@ -42,9 +65,23 @@ class PoolTarget(Target):
         return plan
 
     async def apply(self, observed: Observed, plan: Plan) -> None:
-        requests = ((name, _request(observed, plan, name, pool)) for name, pool in self._pools.items())
-        self._requests = {name: request for name, request in requests if request}
-        self.context.shared.placements.post(self.context.key, observed.owner.uid, self._requests)
+        """Store the requests before posting them, so that no restart takes back what a pool has heard."""
+        if self._requests is not None:
+            return  # A later write has failed, and this is the frozen plan that follows.
+        revisions = (desired.revision for desired in plan.desired if desired.location.pool)
+        files = {revision: manifest_file(plan.history.stored[revision]) for revision in revisions}
+        wanted = ((name, _request(observed, plan, name, pool, files)) for name, pool in self._pools.items())
+        requests = {name: request for name, request in wanted if request}
+        try:
+            await self._store(observed.owner, requests)
+        except (BlockedError, ApiError) as error:
+            if not plan.frozen or (isinstance(error, ApiError) and error.is_retryable):
+                raise
+            # What serves must still be restored if its pod is lost. A request that is stored stands.
+            stored = map(read_request_config_map, self._config_maps)
+            requests |= {pool: request for _, pool, request in stored if request}
+        self._requests, texts = requests, {file.name: file.text for file in files.values()}
+        self.context.shared.placements.post(self.context.key, observed.owner.uid, requests, texts)
 
     def details(self, observed: Observed, plan: Plan, now: datetime) -> StatusDetails:
         record = plan.attempted
@@ -58,19 +95,29 @@ class PoolTarget(Target):
             return StatusDetails(blocker=Blocker("PoolNotFound", message))
         # What the pool said of an earlier spec must not be reported of this one.
         placement = _placement(observed, pool)
-        unplaced = placement.shortfall if placement.wish == self._requests.get(record.pool) else None
+        unplaced = placement.blocker if placement.request == (self._requests or {}).get(record.pool) else None
         return StatusDetails(
             blocker=_storage_blocker(record, pool.spec) or unplaced or _sequence_blocker(observed, record)
         )
 
     async def cleanup(self) -> bool:
-        self.context.shared.placements.post(self.context.key, None, {})
+        self.context.shared.placements.post(self.context.key, None, {}, {})
+        self.context.shared.placements.subscribe(self.context.key, ())
         return True
+
+    async def _store(self, owner: Metadata, requests: Mapping[str, PlacementRequest]) -> None:
+        unwanted = {live["metadata"]["name"]: live for live in self._config_maps}
+        for pool, request in requests.items():
+            live = unwanted.pop(request_name(owner.name, pool), None)
+            if not live or read_request_config_map(live) != (owner.name, pool, request):
+                await self.context.children.apply(CONFIG_MAP, request_config_map(owner, pool, request), live)
+        for live in unwanted.values():
+            await self.context.children.delete(CONFIG_MAP, live)
 
 
 def _placement(observed: Observed, pool: PoolState) -> PlacementStatus:
     """Return what the pool says of this resource, and not of an earlier one of its name."""
-    placement = (pool.standings or {}).get(observed.owner.name)
+    placement = (pool.statuses or {}).get(observed.owner.name)
     return placement if placement and placement.uid in ("", observed.owner.uid) else PlacementStatus()
 
 
@@ -84,7 +131,9 @@ def _with_size(observed: Observed) -> Observed:
     return replace(observed, history=observed.history.changed(record.revision, size=size))
 
 
-def _request(observed: Observed, plan: Plan, name: str, pool: PoolState) -> PlacementRequest | None:
+def _request(
+    observed: Observed, plan: Plan, name: str, pool: PoolState, files: Mapping[str, ManifestFile]
+) -> PlacementRequest | None:
     """Return what the plan asks of this pool, if anything."""
     location = Location(POOL, name)
     stable = plan.find(Role.STABLE, Role.DRAINING, location=location)
@@ -102,14 +151,14 @@ def _request(observed: Observed, plan: Plan, name: str, pool: PoolState) -> Plac
         kept = (
             record.copies
             if record and record.copies is not None
-            else _placement(observed, pool).asked or copies
+            else _placement(observed, pool).assigned_copies or copies
         )
         copies = allowed_replicas(record, kept) if record else kept
-    revisions = (
-        RequestedRevision.of(plan.history.stored[desired.revision]) if desired else None
+    as_stable, as_candidate = (
+        RequestedRevision.of(plan.history[desired.revision], files[desired.revision]) if desired else None
         for desired in (stable, candidate)
     )
-    return PlacementRequest(observed.owner.uid, copies, *revisions)
+    return PlacementRequest(uid=observed.owner.uid, copies=copies, stable=as_stable, candidate=as_candidate)
 
 
 def _storage_blocker(record: Record, pool: PoolSpec | None) -> Blocker | None:

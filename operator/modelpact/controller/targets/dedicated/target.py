@@ -8,7 +8,6 @@ from datetime import datetime
 from modelpact.api.schema import Json
 from modelpact.controller import metrics
 from modelpact.controller.optional_children import SCALING, OptionalChild
-from modelpact.controller.pod_patches import refresh_mount
 from modelpact.controller.pods import Pod, creation_blocker, is_alive
 from modelpact.controller.targets.base import Target
 from modelpact.controller.targets.dedicated.capacity import drain_deadlines, gpu_wait, stuck_pods
@@ -50,12 +49,18 @@ class DedicatedTarget(Target):
         return with_upgrade(plan, self._upgrade, shared.defaults.image_pull_secrets)
 
     async def apply(self, observed: Observed, plan: Plan) -> None:
-        shared, key, pods = self.context.shared, self.context.key, self._live.pods
+        shared, key, pods, mounts = (
+            self.context.shared,
+            self.context.key,
+            self._live.pods,
+            self.context.mounts,
+        )
         if not plan.frozen:
-            for pod in stale_mounts(pods, plan.history):
-                await refresh_mount(
-                    shared.api, key.namespace, pod.name, plan.history[pod.revision].config_hash
-                )
+            stale = stale_mounts(pods, plan.history)
+            mounts.keep_only({pod.name for pod in pods if pod in stale or not pod.report})
+            for pod in stale:
+                assert pod.report
+                await mounts.refresh(pod.name, plan.history[pod.revision].config_hash, pod.report.config_hash)
             await self._apply_deployment(observed, plan)
         shared.limiter.note(key, self._upgrade.need)
         metrics.note_timings(key, {pod.name: pod.report.timings if pod.report else None for pod in pods})
@@ -75,11 +80,12 @@ class DedicatedTarget(Target):
         if plan.frozen:
             return StatusDetails()
         waits = [seconds_until(drain_deadlines(self._live, observed.request), now)]
-        if stale_mounts(self._live.pods, plan.history):
-            waits.append(SOON)
+        mounts, stale = self.context.mounts, stale_mounts(self._live.pods, plan.history)
+        waits += [max(mounts.seconds_until_due(pod.name, now), SOON) for pod in stale]
+        blocker = next(filter(None, (mounts.blocker(pod.name, None, now) for pod in stale)), None)
         if self._upgrade.need is UpgradeNeed.UNDER_WAY:
             waits.append(UPGRADE_POLL)
-        return StatusDetails(conditions=self._upgrade.conditions, requeue_after=min(waits))
+        return StatusDetails(blocker=blocker, conditions=self._upgrade.conditions, requeue_after=min(waits))
 
     async def cleanup(self) -> bool:
         self.context.shared.polls.stop(self.context.key)

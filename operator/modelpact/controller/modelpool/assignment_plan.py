@@ -10,7 +10,7 @@ from modelpact.api.pool import PoolSpec
 from modelpact.controller.modelpool.blockers import DOES_NOT_FIT, placement_blocker
 from modelpact.controller.modelpool.names import assign_names
 from modelpact.controller.modelpool.observation import PoolPod
-from modelpact.controller.modelpool.placement import Demand, Load, Placement, PodUsage, place
+from modelpact.controller.modelpool.placement import Demand, Footprint, Placement, PodUsage, place
 from modelpact.controller.modelpool.pod_plan import PodPlan
 from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
 from modelpact.kube.blockers import Blocker
@@ -24,12 +24,12 @@ Assignments = dict[str, dict[str, Assignment]]
 
 
 @dataclass(frozen=True)
-class Plan:
+class AssignmentPlan:
     """Which pods are to have which members."""
 
     assignments: Assignments
     # By member: why it has less than it asks for.
-    shortfalls: Mapping[str, Blocker]
+    blockers: Mapping[str, Blocker]
     # The owning member, by served name.
     owners: Mapping[str, str]
 
@@ -49,7 +49,7 @@ def plan_assignments(
     requests: Mapping[str, PlacementRequest | None],
     owners: Mapping[str, str],
     now: datetime,
-) -> Plan:
+) -> AssignmentPlan:
     """Assign models to pods. A member whose request is not known keeps its assignments."""
     current = current_assignments(pods, requests, now)
     names = assign_names(owners, requests, current)
@@ -65,15 +65,17 @@ def plan_assignments(
         stable_pods, candidate_pods = stable.locations.get(member, []), candidates.locations.get(member, [])
         assignments[member] = planner.assign(member, stable_pods, candidate_pods)
         for revision, found, copies in (
-            (request.trial, candidate_pods, 1),
-            (request.base, stable_pods, request.copies),
+            (request.candidate, candidate_pods, 1),
+            (request.stable, stable_pods, request.copies),
         ):
             if revision and request.copies and len(found) < copies and member not in blockers:
                 best = next((pod for pod in most_room_first if pod.name not in found), None)
                 blocker = placement_blocker(spec, revision, copies, len(found), best)
                 is_final = planner.settled and blocker.reason == DOES_NOT_FIT
                 blockers[member] = replace(blocker, stalls=True) if is_final else blocker
-    return Plan({member: by_pod for member, by_pod in assignments.items() if by_pod}, blockers, names.owners)
+    return AssignmentPlan(
+        {member: by_pod for member, by_pod in assignments.items() if by_pod}, blockers, names.owners
+    )
 
 
 def current_assignments(
@@ -89,7 +91,7 @@ def current_assignments(
             is_deleted = (member in requests and not request) or assignment.uid not in ("", uid)
             if is_deleted or (assignment.leaving and assignment.since and now - assignment.since > linger):
                 continue
-            report = pod.told_of(member, uid)
+            report = pod.report_on(member, uid)
             if report and report.active_revision != assignment.active_revision:
                 since = assignment.since if assignment.leaving else now
                 assignment = assignment.replace(active_revision=report.active_revision, since=since)
@@ -101,10 +103,10 @@ def current_assignments(
 
 def pod_usage(spec: PoolSpec, pod_plan: PodPlan, assignments: Assignments) -> list[PodUsage]:
     """Add up what the assignments take of each pod."""
-    models: dict[str, dict[str, Load]] = defaultdict(dict)
+    models: dict[str, dict[str, Footprint]] = defaultdict(dict)
     for member, by_pod in assignments.items():
         for pod, assignment in by_pod.items():
-            models[pod][member] = Load(assignment.memory, assignment.slots)
+            models[pod][member] = Footprint(assignment.memory, assignment.slots)
     return [PodUsage(pod, spec.offered, models[pod], rank) for pod, rank in pod_plan.ranks.items()]
 
 
@@ -131,34 +133,36 @@ class _AssignmentPlanner:
         """For each member with a copy on a draining pod, demand as many copies as it has now."""
         for member, request in self._requests.items():
             pods = [pod for pod, assignment in self._current[member].items() if not assignment.leaving]
-            if not self._pod_plan.draining.isdisjoint(pods) and request.versions:
-                copies = min(len(pods), request.copies, request.copies if request.base else 1)
-                yield Demand(member, request.versions[0].load(self._spec), copies, self._staying(member))
+            if not self._pod_plan.draining.isdisjoint(pods) and request.revisions:
+                copies = min(len(pods), request.copies, request.copies if request.stable else 1)
+                yield Demand(
+                    member, request.revisions[0].footprint(self._spec), copies, self._staying(member)
+                )
 
     def stable_demands(self, moved: Placement) -> Iterator[Demand]:
         for member, request in self._requests.items():
-            if request.base:
+            if request.stable:
                 preferred = [*self._staying(member), *moved.locations.get(member, ())]
-                yield Demand(member, request.base.load(self._spec), request.copies, preferred)
+                yield Demand(member, request.stable.footprint(self._spec), request.copies, preferred)
 
     def candidate_demands(self, moved: Placement, stable: Placement) -> Iterator[Demand]:
         """Demand one copy of each candidate: where it has begun, or else beside its stable revision."""
         for member, request in self._requests.items():
-            if request.trial and request.copies:
+            if request.candidate and request.copies:
                 begun = [
                     pod
                     for pod, assignment in self._current[member].items()
                     if pod not in self._pod_plan.draining
-                    and request.trial.revision in (assignment.active_revision, *assignment.revisions)
+                    and request.candidate.revision in (assignment.active_revision, *assignment.revisions)
                 ]
                 others = stable.locations.get(member) or moved.locations.get(member, [])
                 preferred = [*begun, *sorted(others, key=lambda pod: self._pod_plan.ranks[pod] != 0)]
-                yield Demand(member, request.trial.load(self._spec), 1, preferred)
+                yield Demand(member, request.candidate.footprint(self._spec), 1, preferred)
 
     def assign(self, member: str, stable_pods: list[str], candidate_pods: list[str]) -> dict[str, Assignment]:
         """Return a member's assignments by pod. A copy that must move serves until its replacement does."""
         request, before, pod_plan = self._requests[member], self._current[member], self._pod_plan
-        placed = ((request.base, stable_pods), (request.trial, candidate_pods))
+        placed = ((request.stable, stable_pods), (request.candidate, candidate_pods))
         after = {}
         for name in dict.fromkeys([*stable_pods, *candidate_pods]):
             revisions = [revision for revision, pods in placed if revision and name in pods]
@@ -185,9 +189,7 @@ class _AssignmentPlanner:
                     )
                 else:
                     active = assignment.active_revision
-                    manifests = [
-                        wanted.order.name for wanted in request.versions if wanted.revision == active
-                    ]
+                    manifests = [wanted.manifest for wanted in request.revisions if wanted.revision == active]
                     after[name] = assignment.replace(manifests=manifests, fetch_only=False)
         return after
 
@@ -202,15 +204,15 @@ class _AssignmentPlanner:
     def _assignment(
         self, request: PlacementRequest, wanted: list[RequestedRevision], before: Assignment | None
     ) -> Assignment:
-        footprint = wanted[0].load(self._spec) | wanted[-1].load(self._spec)
+        footprint = wanted[0].footprint(self._spec) | wanted[-1].footprint(self._spec)
         names = {revision.served_name for revision in wanted}
         revisions = [revision.revision for revision in wanted]
         # An earlier revision keeps its memory and its name until it has been replaced.
         if before and before.active_revision not in (None, *revisions):
-            footprint, names = footprint | Load(before.memory, before.slots), names | set(before.names)
+            footprint, names = footprint | Footprint(before.memory, before.slots), names | set(before.names)
         return Assignment(
             uid=request.uid,
-            manifests=[revision.order.name for revision in wanted],
+            manifests=[revision.manifest for revision in wanted],
             fetch_only=not wanted[-1].is_measured,
             memory=footprint.memory,
             slots=footprint.slots,
