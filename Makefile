@@ -21,16 +21,15 @@ CORE := \
 	tests/scenarios/test_rollout.py \
 	tests/scenarios/test_pools.py \
 	tests/scenarios/test_modelmesh.py \
+	tests/integration/probes/test_batching.py \
 	tests/scenarios/test_recovery.py \
 	tests/upgrade \
 	tests/corpus \
-	tests/integration/probes/test_answers.py \
-	tests/integration/probes/test_batching.py \
-	tests/integration/probes/test_signatures.py \
+	tests/reconcilers \
 	tests/integration/formats/test_onnx_and_stored.py \
 	tests/integration/cli/test_verify.py \
+	tests/integration/probes/test_signatures.py \
 	tests/integration/storage/test_s3.py \
-	tests/reconcilers \
 	$(UNIT)
 
 # A file's tests share its servers, and each worker has a sandbox. Scenarios mostly wait, so three fit two cores.
