@@ -31,13 +31,14 @@ def dtype_of(array: Array) -> DType:
 
 
 def to_bytes(array: Array) -> bytes:
+    """Serialize as Triton's raw tensors are: little-endian, with a length before each BYTES element."""
     if dtype_of(array) is DType.BYTES:
         return b"".join(_LENGTH.pack(len(element)) + element for element in array.flat)
     return array.tobytes()
 
 
 def from_bytes(raw: bytes, dtype: DType, shape: Sequence[int]) -> Array:
-    """Raises ValueError where the bytes and the shape disagree."""
+    """Read a raw tensor. Raises ValueError where the bytes and the shape disagree."""
     if dtype is DType.BYTES:
         return _shaped(_objects(_split(raw)), shape)
     needed = _count(shape) * dtype.size
@@ -47,7 +48,7 @@ def from_bytes(raw: bytes, dtype: DType, shape: Sequence[int]) -> Array:
 
 
 def to_values(array: Array) -> list[Any]:
-    """The elements, flat, as Python's own types."""
+    """Return the elements, flat, as Python's own types."""
     values: list[Any] = (
         (array.astype(np.float32) if dtype_of(array) is DType.BF16 else array).ravel().tolist()
     )
@@ -55,7 +56,7 @@ def to_values(array: Array) -> list[Any]:
 
 
 def from_values(values: Any, dtype: DType, shape: Sequence[int] | None = None) -> Array:
-    """An array from nested or flat lists. Raises ValueError sooner than round, wrap or pad a value."""
+    """Build an array from nested or flat lists. Raises ValueError rather than round, wrap or pad a value."""
     flat, nesting = _flatten(values)
     if dtype is DType.BYTES:
         array = _objects([_text(value) for value in flat])
@@ -66,7 +67,7 @@ def from_values(values: Any, dtype: DType, shape: Sequence[int] | None = None) -
 
 
 def is_text(array: Array) -> bool:
-    """Whether JSON can carry it."""
+    """Whether every BYTES element is UTF-8, so that JSON can carry it."""
     try:
         for element in array.flat if dtype_of(array) is DType.BYTES else ():
             element.decode()
@@ -110,10 +111,10 @@ def _flatten(values: Any) -> tuple[list[Any], list[int]]:
     while level and isinstance(level[0], list):
         if len(shape) > MAX_RANK:
             raise ValueError(f"the lists are nested more than {MAX_RANK} deep")
-        if any(not isinstance(each, list) or len(each) != len(level[0]) for each in level):
+        if any(not isinstance(item, list) or len(item) != len(level[0]) for item in level):
             raise ValueError("the lists are not all of one length")
         shape.append(len(level[0]))
-        level = [value for each in level for value in each]
+        level = [value for item in level for value in item]
     return level, shape
 
 

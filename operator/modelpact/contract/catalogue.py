@@ -1,5 +1,6 @@
 """Every violation code. One code a cause, whichever stage finds it; a code is never renamed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ OWN_ANSWER = "the request's own answer"
 
 @dataclass(frozen=True)
 class Code:
+    """A violation code, with its defaults and its entry in the manual. Creating one adds it to CODES."""
+
     name: str
     stage: Stage
     meaning: str
@@ -37,6 +40,7 @@ class Code:
         stage: Stage | None = None,
         severity: Severity | None = None,
     ) -> Violation:
+        """Build a violation of this code. `fix`, `stage` and `severity` default to the code's own."""
         return Violation(
             code=self.name,
             severity=severity or self.severity,
@@ -53,9 +57,13 @@ class Code:
         """Build the exception that carries a violation of this code. It takes the arguments of `at`."""
         return ViolationError(self.at(message, **details))
 
+    def tensors_in(self, violations: Iterable[Violation]) -> set[str | None]:
+        """Return the tensors that have a violation of this code."""
+        return {violation.tensor for violation in violations if violation.code == self.name}
+
 
 class ViolationError(Exception):
-    """A violation that ends the work at hand."""
+    """Raised for a violation after which the current step cannot go on."""
 
     def __init__(self, violation: Violation) -> None:
         super().__init__(violation.message)
@@ -80,13 +88,13 @@ BATCH_AXIS_MISSING = Code(
 ENCODING_UNSUPPORTED = Code(
     "EncodingUnsupported",
     Stage.SPEC,
-    "An encoding cannot carry a tensor's dtype. FP16 and BF16 travel only as raw bytes.",
+    "An encoding cannot carry a tensor's dtype. FP16 and BF16 can be sent only as raw bytes.",
     "use GrpcRaw or HttpBinary",
 )
 MESSAGE_TOO_LARGE = Code(
     "MessageTooLarge",
     Stage.SPEC,
-    "The largest message that the contract allows passes a limit on its way: 4 MiB for a reply to a stock "
+    "The largest message that the contract allows exceeds a transport limit: 4 MiB for a reply to a stock "
     "gRPC client, 64 MiB for a request over HTTP, 2 GiB for any gRPC message.",
     "lower the bounds, or raise the limit",
     Severity.WARNING,
@@ -245,7 +253,7 @@ LOAD_FAILED = Code(
     "LoadFailed",
     Stage.LOAD,
     "Triton could not load the model, and no more exact code applies.",
-    "mend what Triton's error names; `modelpact verify` reproduces the load on your machine",
+    "fix what Triton's error names; `modelpact verify` reproduces the load on your machine",
     fatal=True,
 )
 MODEL_NOT_FOUND = Code(
@@ -273,7 +281,7 @@ INFERENCE_FAILED = Code(
     "InferenceFailed",
     Stage.INFERENCE,
     "A request that the contract allows was answered with an error, or crashed the server.",
-    "mend the model, or narrow the contract's dimensions and values to what it can take",
+    "fix the model, or narrow the contract's dimensions and values to what it can take",
 )
 INFERENCE_TIMEOUT = Code(
     "InferenceTimeout",
@@ -315,7 +323,7 @@ ENCODING_MISMATCH = Code(
     "EncodingMismatch",
     Stage.INFERENCE,
     "A request that works in one encoding fails, or gets another answer, in another.",
-    "remove the encoding from spec.contract.encodings, or mend the server",
+    "remove the encoding from spec.contract.encodings, or fix the server",
 )
 LATENCY_EXCEEDED = Code(
     "LatencyExceeded",
@@ -333,7 +341,7 @@ BATCH_LIMIT_MISMATCH = Code(
 BATCH_ROWS_LOST = Code(
     "BatchRowsLost",
     Stage.BATCHING,
-    "An output's first axis is not the batch, as when it counts detections. Triton deals out one row for "
+    "An output's first axis is not the batch, as when it counts detections. Triton returns one row for "
     "each row of the request and drops the rest, leaving a valid shape. Where requests are merged, those "
     "rows go to other clients, and no waiver applies.",
     "turn batching off, or pad the outputs to [batch, K, ...]",
@@ -344,7 +352,7 @@ BATCH_CROSSTALK = Code(
     "A row's answer depends on the rows that share its batch. Dynamic quantisation does this, and so does a "
     "softmax or a normalisation over the wrong axis. A tolerance or a waiver excuses such drift, and never "
     "an answer that is another request's.",
-    "turn batching off, or export the model so that rows stand alone (static quantisation, evaluation "
+    "turn batching off, or export the model so that rows are independent (static quantisation, evaluation "
     "mode); if the difference is acceptable, set a tolerance or waive it",
 )
 BATCHING_UNPROVEN = Code(

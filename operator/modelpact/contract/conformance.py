@@ -1,32 +1,36 @@
-"""Tensors on the wire, held against the contract. Triton checks none of this in a response."""
+"""Check the tensors on the wire against the contract. Triton checks none of this in a response."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from modelpact.api.contract import BATCH, FREE, Role, Tensor
+from modelpact.api.contract import BATCH, FREE, Tensor
 from modelpact.api.dtypes import DType
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, dtype_of, numpy_type
-from modelpact.contract.signature import label_count
-from modelpact.contract.terms import Terms, spell
+from modelpact.contract.signature import check_label_count
+from modelpact.contract.sizing import sizes_of
+from modelpact.contract.terms import Shape, Terms, spell
+from modelpact.contract.values import stated_range
 
 # A softmax may round to a hair over 1.
 _RANGE_SLACK = {DType.FP16: 1e-3, DType.BF16: 8e-3, DType.FP32: 1e-6, DType.FP64: 1e-6}
 
 
 @dataclass(frozen=True)
-class Sent:
+class TensorForm:
+    """A tensor's dtype and shape, as it was sent."""
+
     dtype: DType
     shape: tuple[int, ...]
 
 
-def check_request(terms: Terms, inputs: Mapping[str, Sent], sender: str) -> Iterator[Violation]:
-    """The faults in a request that a sample or a client makes."""
-    declared = {tensor.name: tensor for tensor in terms.inputs}
+def check_request(interface: Terms, inputs: Mapping[str, TensorForm], sender: str) -> Iterator[Violation]:
+    """Yield the faults in the request of a sample or a client, whom messages call `sender`."""
+    declared = {tensor.name: tensor for tensor in interface.inputs}
     for name in inputs:
         if name not in declared:
             yield codes.INPUT_UNDECLARED.at(
@@ -37,57 +41,52 @@ def check_request(terms: Terms, inputs: Mapping[str, Sent], sender: str) -> Iter
     axes: dict[str, int] = {}
     for name, tensor in declared.items():
         if name in inputs:
-            yield from _form(terms, tensor, inputs[name], axes, f"{sender} sends")
-            yield from _element_count(terms, name, inputs[name], sender)
+            yield from _check_form(interface, tensor, inputs[name], axes, f"{sender} sends")
+            yield from _check_element_count(interface, name, inputs[name], sender)
         elif not tensor.optional:
             yield codes.INPUT_MISSING.at(f"{sender} does not send {name}", tensor=name, fix="send it too")
 
 
-def check_response(terms: Terms, inputs: Arrays, outputs: Arrays, *, whole: bool = True) -> list[Violation]:
-    """`whole` is false for one of a stream's responses, which need not hold every output."""
-    axes = axis_sizes(terms, inputs)
+def check_responses(
+    interface: Terms, inputs: Arrays, responses: Sequence[Arrays], streamed: bool
+) -> list[Violation]:
+    """Check the responses to one request. A stream's need hold every output only between them."""
     found: list[Violation] = []
-    for tensor in terms.outputs:
-        if (array := outputs.get(tensor.name)) is not None:
-            form = list(_form(terms, tensor, sent(array), axes, "the model answered with"))
-            found += form or _contents(terms, tensor, array)
-        elif whole:
-            found += missing_output(tensor, outputs)
+    for outputs in responses:
+        axes = sizes_of(interface, inputs)
+        for tensor in interface.outputs:
+            if (array := outputs.get(tensor.name)) is not None:
+                form = list(_check_form(interface, tensor, form_of(array), axes, "the model answered with"))
+                found += form or _check_values(interface, tensor, array)
+            elif not streamed:
+                found += _check_present(tensor, list(outputs))
+    seen = list(dict.fromkeys(name for outputs in responses for name in outputs))
+    for tensor in interface.outputs if streamed and responses else ():
+        found += _check_present(tensor, seen)
     return [violation.replace(stage=Stage.INFERENCE) for violation in found]
 
 
-def missing_output(tensor: Tensor, outputs: Arrays) -> Iterator[Violation]:
-    if not tensor.optional:
+def _check_present(tensor: Tensor, names: list[str]) -> Iterator[Violation]:
+    if not tensor.optional and tensor.name not in names:
+        held = ", ".join(names)
         yield codes.OUTPUT_MISSING.at(
-            f"the contract has an output {tensor.name}, but the answer holds only "
-            f"{', '.join(outputs) or 'nothing'}",
+            f"the contract has an output {tensor.name}, but the answer holds only {held or 'nothing'}",
             tensor=tensor.name,
             expected=tensor.name,
-            observed=", ".join(outputs),
+            observed=held,
             fix="make the model return it, or remove it from the contract",
-            stage=Stage.INFERENCE,
         )
 
 
-def sent(array: Array) -> Sent:
-    return Sent(dtype_of(array), array.shape)
-
-
-def axis_sizes(terms: Terms, inputs: Arrays) -> dict[str, int]:
-    return {
-        axis: size
-        for tensor in terms.inputs
-        if tensor.name in inputs
-        for axis, size in zip(tensor.shape, inputs[tensor.name].shape, strict=False)
-        if isinstance(axis, str)
-    }
+def form_of(array: Array) -> TensorForm:
+    return TensorForm(dtype_of(array), array.shape)
 
 
 def out_of_range(tensor: Tensor, array: Array) -> str | None:
-    """What is wrong with the values, if anything."""
+    """Say which value is outside the tensor's range, if any is."""
     if tensor.values is None or tensor.dtype is DType.BYTES or not array.size:
         return None
-    least, greatest = (0, 1) if tensor.values.role is Role.MASK else (tensor.values.min, tensor.values.max)
+    least, greatest = stated_range(tensor)
     low, high = array.min().item(), array.max().item()
     slack = _RANGE_SLACK.get(tensor.dtype, 0)
     if least is not None and low < least - slack * max(abs(least), 1):
@@ -97,9 +96,11 @@ def out_of_range(tensor: Tensor, array: Array) -> str | None:
     return None
 
 
-def _form(terms: Terms, tensor: Tensor, got: Sent, axes: dict[str, int], who: str) -> Iterator[Violation]:
-    """Dtype, rank and sizes. `axes` holds the size of each named axis, and gains those first seen here."""
-    name, shape = tensor.name, terms.wire_shape(tensor)
+def _check_form(
+    interface: Terms, tensor: Tensor, got: TensorForm, axes: dict[str, int], who: str
+) -> Iterator[Violation]:
+    """Check dtype, rank and sizes. `axes` holds the size of each named axis, and gains those seen here."""
+    name, shape = tensor.name, interface.wire_shape(tensor)
     if got.dtype != tensor.dtype:
         yield codes.DTYPE_MISMATCH.at(
             f"the contract says {name} is {tensor.dtype}, but {who} {got.dtype}",
@@ -112,8 +113,8 @@ def _form(terms: Terms, tensor: Tensor, got: Sent, axes: dict[str, int], who: st
         return
     if len(got.shape) != len(shape):
         code, why = codes.RANK_MISMATCH, ""
-    elif (wrong := _wrong_size(terms, shape, got.shape, axes)) is not None:
-        over = terms.batching and got.shape[0] > terms.max_batch and BATCH not in axes
+    elif (wrong := _wrong_size(interface, shape, got.shape, axes)) is not None:
+        over = interface.batching and got.shape[0] > interface.max_batch and BATCH not in axes
         code, why = codes.BATCH_LIMIT_MISMATCH if over else codes.SHAPE_MISMATCH, wrong
     else:
         return
@@ -126,10 +127,8 @@ def _form(terms: Terms, tensor: Tensor, got: Sent, axes: dict[str, int], who: st
     )
 
 
-def _wrong_size(
-    terms: Terms, shape: list[int | str], got: tuple[int, ...], axes: dict[str, int]
-) -> str | None:
-    """None if the sizes conform. Otherwise, whatever the two shapes do not say by themselves."""
+def _wrong_size(interface: Terms, shape: Shape, got: tuple[int, ...], axes: dict[str, int]) -> str | None:
+    """Return None if the sizes conform, and otherwise what a message must add to the two shapes."""
     for axis, size in zip(shape, got, strict=True):
         if isinstance(axis, int):
             if axis not in (FREE, size):
@@ -137,15 +136,15 @@ def _wrong_size(
         elif axis in axes:
             if axes[axis] != size:
                 return f", where {axis} is {axes[axis]}"
-        elif terms.allows(axis, size):
+        elif interface.allows(axis, size):
             axes[axis] = size
         else:
-            return f", where {axis} is {terms.describe(axis)}"
+            return f", where {axis} is {interface.describe(axis)}"
     return None
 
 
-def _element_count(terms: Terms, name: str, got: Sent, sender: str) -> Iterator[Violation]:
-    cap, count = terms.contract.max_elements, math.prod(got.shape)
+def _check_element_count(interface: Terms, name: str, got: TensorForm, sender: str) -> Iterator[Violation]:
+    cap, count = interface.contract.max_elements, math.prod(got.shape)
     if cap and count > cap:
         yield codes.SHAPE_MISMATCH.at(
             f"{sender} sends {count} elements in {name}, but maxElements is {cap}",
@@ -154,7 +153,7 @@ def _element_count(terms: Terms, name: str, got: Sent, sender: str) -> Iterator[
         )
 
 
-def _contents(terms: Terms, tensor: Tensor, array: Array) -> Iterator[Violation]:
+def _check_values(interface: Terms, tensor: Tensor, array: Array) -> Iterator[Violation]:
     name = tensor.name
     if tensor.dtype.is_float and not (finite := np.isfinite(array)).all():
         value = array[~finite].astype(numpy_type(DType.FP64)).flat[0]
@@ -167,4 +166,4 @@ def _contents(terms: Terms, tensor: Tensor, array: Array) -> Iterator[Violation]
     elif fault := out_of_range(tensor, array):
         yield codes.OUTPUT_OUT_OF_RANGE.at(f"{name} holds {fault}", tensor=name, observed=fault)
     if tensor.labels and array.size:
-        yield from label_count(terms, tensor, array.shape[-1])
+        yield from check_label_count(interface, tensor, array.shape[-1])

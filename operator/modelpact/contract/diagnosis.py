@@ -1,4 +1,4 @@
-"""From the text of an error to its cause."""
+"""Turn the text of a server's error into a violation."""
 
 import builtins
 import re
@@ -13,8 +13,9 @@ from modelpact.contract.symptoms.symptom import Symptom
 
 # Causes stand at the start of an error or at the end of its trace. Reading only these bounds the time taken.
 MAX_ENDS = 16 * 1024
-MAX_GIST = 400
+MAX_SUMMARY = 400
 _ABOUT_FORM = {code.name for code in (codes.DTYPE_MISMATCH, codes.RANK_MISMATCH, codes.SHAPE_MISMATCH)}
+_REQUEST_FAILED = r"Failed to process the request|execute failure|Non-zero status code|err_no\W{1,4}[1-9]"
 _EXCEPTION = re.compile(r"\b[A-Za-z]{0,40}(Error|Exception|Interrupt|Exit): \S")
 _BUILT_IN_EXCEPTION = re.compile(
     rf"\b({'|'.join(name for name in vars(builtins) if name.endswith('Error'))})(?=: )"
@@ -46,33 +47,31 @@ def diagnose_load(error: str, settings: SettingsPath = SettingsPath.PODS) -> Vio
 
 
 def diagnose_inference(error: str) -> Violation | None:
-    """None where nothing more exact than InferenceFailed can be said."""
+    """Turn an error from a request into a violation. None if nothing more exact than InferenceFailed fits."""
     found = _match(REQUEST, error)
     # The request itself conformed, so it is one step of the ensemble that feeds the next wrongly.
-    if found and found.code in _ABOUT_FORM and "in ensemble '" in _ends(error):
+    if found and found.code in _ABOUT_FORM and "in ensemble '" in _head_and_tail(error):
         fix = "make the step that feeds it give what its config states"
         return found.reworded(f"between two steps of the ensemble, {found.message}").replace(fix=fix)
     return found
 
 
 def diagnose(text: str) -> Violation | None:
-    """The cause of an error of any origin, as a person pastes it: wrapped, quoted or escaped."""
-    text = _ends(text).replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"')
+    """Diagnose an error of any origin, as a person pastes it: wrapped, quoted or escaped."""
+    text = _head_and_tail(text).replace("\\n", "\n").replace("\\'", "'").replace('\\"', '"')
     text = re.sub("[\u2018\u2019]", "'", text)
     if found := _match((*REQUEST, *LOAD, *PASTED), text):
         return found
     if re.search(r"failed to load|load failed|UNAVAILABLE: ", text):
         return diagnose_load(text)
-    if re.search(
-        r"Failed to process the request|execute failure|Non-zero status code|err_no\W{1,4}[1-9]", text
-    ):
+    if re.search(_REQUEST_FAILED, text):
         return codes.INFERENCE_FAILED.at(f"the model failed on a request: {gist(text)}")
     return None
 
 
 def gist(error: str) -> str:
-    """The last meaningful line of a trace."""
-    lines = [line.strip() for line in _ends(error).splitlines()]
+    """Reduce an error or a trace to the one line that gives its cause."""
+    lines = [line.strip() for line in _head_and_tail(error).splitlines()]
     # Triton's Python backend puts the frames after the exception.
     lines = lines[: lines.index("At:")] if "At:" in lines[1:] else lines
     lines = [line for line in lines if line and not _NOISE.match(line)]
@@ -83,36 +82,37 @@ def gist(error: str) -> str:
     fallback = len(lines) - 1 if "Traceback" in error[:MAX_ENDS] else 0
     index = raised[-1] if raised else fallback
     line = " ".join(lines[index : index + 2]) if lines[index].endswith(":") else lines[index]
-    line = _POSITIONS.sub("", _WRAPPERS.sub("", line[: 8 * MAX_GIST])).strip().rstrip(";") or line
-    return line if len(line) <= MAX_GIST else line[: MAX_GIST - 1] + "…"
+    line = _POSITIONS.sub("", _WRAPPERS.sub("", line[: 8 * MAX_SUMMARY])).strip().rstrip(";") or line
+    return line if len(line) <= MAX_SUMMARY else line[: MAX_SUMMARY - 1] + "…"
 
 
-def withheld(error: str) -> str:
-    """Describes an error without its text. A sample that it quotes may be cut or escaped past finding."""
-    kind = _BUILT_IN_EXCEPTION.search(_ends(error))
+def redact_error(error: str) -> str:
+    """Describe an error without its text. A sample that it quotes may be cut or escaped past finding."""
+    kind = _BUILT_IN_EXCEPTION.search(_head_and_tail(error))
     what = kind[0] if kind else "an error"
     return f"{what} of {len(error)} characters, which may quote a stored sample; `modelpact verify` shows it"
 
 
 def shape_at_load(error: str) -> tuple[str, tuple[int, ...]] | None:
-    """The tensor and the shape that a backend, in refusing a config, says the model has."""
-    match = re.search(SHAPE_AT_LOAD, _ends(error))
+    """Read the tensor and the shape that a backend, in refusing a config, says the model has."""
+    match = re.search(SHAPE_AT_LOAD, _head_and_tail(error))
     if not match:
         return None
     return match["tensor"], tuple(int(size) for size in re.findall(r"-?\d{1,18}", match["observed"]))
 
 
-def _ends(text: str) -> str:
+def _head_and_tail(text: str) -> str:
     return text if len(text) <= 2 * MAX_ENDS else f"{text[:MAX_ENDS]}\n{text[-MAX_ENDS:]}"
 
 
 def _match(symptoms: Sequence[Symptom], error: str, settings: str = SettingsPath.PODS) -> Violation | None:
-    text = _ends(error)
+    text = _head_and_tail(error)
     # A terminal or a chat may have wrapped the lines.
     unwrapped = " ".join(text.split())
     for symptom in symptoms:
-        if match := re.search(symptom.pattern, text) or re.search(symptom.pattern, unwrapped):
+        if match := symptom.search(text, unwrapped):
             # The lines before a match are often another error's.
             line = text.rfind("\n", 0, match.start()) + 1 if match.string is text else 0
-            return symptom.violation(match, gist(text[line:].partition("\n")[0] if line else text), settings)
+            summary = gist(text[line:].partition("\n")[0] if line else text)
+            return symptom.violation(match, summary, settings)
     return None

@@ -1,4 +1,4 @@
-"""From what the checks found to one verdict."""
+"""Combine the checks' findings into a report with one verdict."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,13 +23,13 @@ class Finding:
     violations: tuple[Violation, ...] = ()
 
     @classmethod
-    def of(cls, name: str, violations: Iterable[Violation], evidence: str) -> Self:
-        """Passed, on this evidence, unless one of the violations is an Error."""
+    def of(cls, name: str, violations: Iterable[Violation], message: str) -> Self:
+        """Build a finding that passes with this message, unless one of the violations is an Error."""
         found = tuple(violations)
-        error = next((each for each in found if each.severity is Severity.ERROR), None)
+        error = next((violation for violation in found if violation.severity is Severity.ERROR), None)
         if error:
             return cls(Check(name=name, result=Result.FAILED, message=error.message), found)
-        return cls(Check(name=name, result=Result.PASSED, message=evidence), found)
+        return cls(Check(name=name, result=Result.PASSED, message=message), found)
 
     @classmethod
     def failed(cls, name: str, violation: Violation) -> Self:
@@ -45,22 +45,24 @@ class Finding:
 
 
 def judge(findings: Sequence[Finding], waivers: Sequence[Waiver] = (), *, conclusive: bool = True) -> Report:
-    """`conclusive` is false where an inference should have been checked and none was."""
+    """Build a report, with waivers applied. `conclusive` is false if no inference could be checked."""
     report = Report(
         verdict=Verdict.PASS if conclusive else Verdict.INCONCLUSIVE,
         checks=[finding.check for finding in findings],
     )
-    return with_violations(report, (waive(each, waivers) for found in findings for each in found.violations))
+    violations = (violation for finding in findings for violation in finding.violations)
+    return with_violations(report, (apply_waivers(violation, waivers) for violation in violations))
 
 
 def amended(report: Report, name: str, finding: Finding | None, waivers: Sequence[Waiver] = ()) -> Report:
-    """The report with one check added, replaced or, given no finding, removed."""
+    """Return the report with one check added, replaced or, given no finding, removed."""
     checks = [check for check in report.checks if check.name != name] + ([finding.check] if finding else [])
-    added = [waive(each, waivers) for each in finding.violations] if finding else []
+    added = [apply_waivers(violation, waivers) for violation in finding.violations] if finding else []
     return with_violations(report.replace(checks=checks), [*report.violations, *added])
 
 
 def with_violations(report: Report, violations: Iterable[Violation]) -> Report:
+    """Return the report with these violations in place of its own, and the verdict that follows."""
     report = report.replace(violations=arrange(violations))
     if report.errors:
         unproven = all(map(is_inconclusive, report.errors))
@@ -68,7 +70,8 @@ def with_violations(report: Report, violations: Iterable[Violation]) -> Report:
     return report.replace(verdict=Verdict.PASS) if report.verdict is Verdict.FAIL else report
 
 
-def waive(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
+def apply_waivers(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
+    """Turn an Error into a warning if a waiver covers it. Fatal codes and mix-ups cannot be waived."""
     if violation.severity is Severity.WARNING or is_fatal(violation) or is_mixup(violation):
         return violation
     for waiver in waivers:
@@ -79,7 +82,10 @@ def waive(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
 
 
 def arrange(violations: Iterable[Violation]) -> list[Violation]:
-    """Errors before warnings and causes before effects, each cause once, and no more than a status holds."""
+    """Sort violations and keep one for each cause, and no more than a status holds.
+
+    Errors come before warnings, and causes before effects.
+    """
     stages = list(Stage)
 
     def order(violation: Violation) -> tuple[bool, bool, bool, int, bool]:
@@ -96,12 +102,13 @@ def arrange(violations: Iterable[Violation]) -> list[Violation]:
 
 
 def cause(violation: Violation) -> tuple[str | None, ...]:
-    """Each faulty field of a spec, and each client, is a cause of its own."""
+    """Return a key that violations of one cause share. Each field of a spec, and each client, has its own."""
     own = violation.stage in (Stage.SPEC, Stage.CLIENT)
     return violation.code, violation.tensor, violation.field if own else None
 
 
 def is_fatal(violation: Violation) -> bool:
+    """Whether it leaves no model to serve, so that no waiver or policy applies."""
     return violation.code in CODES and CODES[violation.code].fatal
 
 

@@ -1,4 +1,4 @@
-"""The contract that a model states for itself."""
+"""Infer a contract from the tensors that a model states."""
 
 import re
 
@@ -14,31 +14,29 @@ _PLACEHOLDERS = {"none", "null", "unk", "unknown", "dyn", "dynamic", "any"}
 
 def shares_leading_axis(signature: Signature) -> bool:
     """Whether every tensor starts with a free axis, and none calls it by a name of its own."""
-    leading = {each.shape[0] if each.shape else 1 for each in (*signature.inputs, *signature.outputs)}
+    leading = {stated.shape[0] if stated.shape else 1 for stated in (*signature.inputs, *signature.outputs)}
     return all(map(is_free, leading)) and len(leading - {FREE}) <= 1
 
 
 def infer_contract(signature: Signature, *, batch_first: bool) -> Contract:
-    """With `batch_first`, every leading axis is named batch."""
+    """Write a signature as a contract. With `batch_first`, every free leading axis is named batch."""
     if not (0 < len(signature.inputs) <= MAX_TENSORS and 0 < len(signature.outputs) <= MAX_TENSORS):
-        raise ViolationError(
-            codes.UNSUPPORTED_TENSOR.at(
-                f"the model has {len(signature.inputs)} inputs and {len(signature.outputs)} outputs",
-                fix=f"export it with 1 to {MAX_TENSORS} of each",
-            )
-        )
+        message = f"the model has {len(signature.inputs)} inputs and {len(signature.outputs)} outputs"
+        fix = f"export it with 1 to {MAX_TENSORS} of each"
+        raise codes.UNSUPPORTED_TENSOR.error(message, fix=fix)
     return Contract(
-        inputs=[_tensor(each, batch_first, is_input=True) for each in signature.inputs],
-        outputs=[_tensor(each, batch_first, is_input=False) for each in signature.outputs],
+        inputs=[_tensor(stated, batch_first, is_input=True) for stated in signature.inputs],
+        outputs=[_tensor(stated, batch_first, is_input=False) for stated in signature.outputs],
     )
 
 
 def infer_terms(signature: Signature, batching: Batching | None) -> Terms:
+    """Infer the contract, and combine it with the batching."""
     return Terms.of(infer_contract(signature, batch_first=batching is not None), batching)
 
 
-def served_terms(terms: Terms, signature: Signature) -> Terms:
-    """The contract, with the model's own word wherever the two conflict.
+def served_terms(interface: Terms, signature: Signature) -> Terms:
+    """Return the contract, with the model's own tensors wherever the two conflict.
 
     Where nothing conflicts this is the contract. Otherwise it is what can be loaded, which lets a waiver or
     the Warn policy serve the model.
@@ -47,40 +45,37 @@ def served_terms(terms: Terms, signature: Signature) -> Terms:
     def merged(tensors: list[Tensor], stated: tuple[Stated, ...], is_input: bool) -> list[Tensor]:
         declared = {tensor.name: tensor for tensor in tensors}
         kept = {}
-        for each in stated:
-            tensor = declared.get(each.name)
-            if tensor and not conflicts(terms, tensor, each, is_input=is_input):
-                kept[each.name] = tensor
-            elif tensor or (is_input and each.optional is False):
-                dtype = each.dtype or (tensor.dtype if tensor else None)
-                shape = tuple(tensor.shape) if tensor and each.shape is None else each.shape
-                whole = Stated(each.name, dtype, shape, each.optional)
-                kept[each.name] = _tensor(whole, terms.batching is not None, is_input=is_input)
+        for found in stated:
+            tensor = declared.get(found.name)
+            if tensor and not conflicts(interface, tensor, found, is_input=is_input):
+                kept[found.name] = tensor
+            elif tensor or (is_input and found.optional is False):
+                dtype = found.dtype or (tensor.dtype if tensor else None)
+                shape = tuple(tensor.shape) if tensor and found.shape is None else found.shape
+                whole = Stated(found.name, dtype, shape, found.optional)
+                kept[found.name] = _tensor(whole, interface.batching is not None, is_input=is_input)
         return [kept[name] for name in declared | kept if name in kept]
 
-    inputs = merged(terms.inputs, signature.inputs, True)
-    outputs = merged(terms.outputs, signature.outputs, False)
-    outputs = outputs or infer_terms(signature, terms.batching).outputs
-    return Terms(terms.contract.replace(inputs=inputs, outputs=outputs), terms.batching)
+    inputs = merged(interface.inputs, signature.inputs, True)
+    outputs = merged(interface.outputs, signature.outputs, False)
+    outputs = outputs or infer_terms(signature, interface.batching).outputs
+    return Terms(interface.contract.replace(inputs=inputs, outputs=outputs), interface.batching)
+
+
+def contract_required(message: str, tensor: str | None = None) -> ViolationError:
+    """Build the error for a contract that is left out and cannot be inferred."""
+    fix = "declare the model's inputs and outputs in spec.contract"
+    return codes.INVALID_SPEC.error(message, tensor=tensor, field="spec.contract", fix=fix)
 
 
 def _tensor(stated: Stated, batch_first: bool, *, is_input: bool) -> Tensor:
     if stated.dtype is None or stated.shape is None:
-        raise ViolationError(
-            codes.INVALID_SPEC.at(
-                f"the model's files do not state the {'shape' if stated.dtype else 'dtype'} of {stated.name}",
-                tensor=stated.name,
-                field="spec.contract",
-                fix="declare the model's inputs and outputs in spec.contract",
-            )
-        )
+        what = f"the {'shape' if stated.dtype else 'dtype'} of {stated.name}"
+        raise contract_required(f"the model's files do not state {what}", stated.name)
     if len(stated.shape) > MAX_RANK or not re.fullmatch(r"[^\x00-\x1f]{1,256}", stated.name):
-        raise ViolationError(
-            codes.UNSUPPORTED_TENSOR.at(
-                f"the tensor {stated.name!r} {spell(stated.shape)} cannot be written in a contract",
-                fix=f"export it with a name of 1 to 256 characters and at most {MAX_RANK} axes",
-            )
-        )
+        message = f"the tensor {stated.name!r} {spell(stated.shape)} cannot be written in a contract"
+        fix = f"export it with a name of 1 to 256 characters and at most {MAX_RANK} axes"
+        raise codes.UNSUPPORTED_TENSOR.error(message, fix=fix)
     # Exporters reuse an input's axis names on outputs of another size, so those names promise nothing.
     shape = [_axis(axis, keep_name=is_input) for axis in stated.shape]
     if batch_first and shape and is_free(shape[0]):

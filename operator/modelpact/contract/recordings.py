@@ -1,8 +1,8 @@
-"""What real clients send, read from the protocol's JSON and held against the contract."""
+"""Read the requests that clients recorded, as the protocol's JSON, and check them against the contract."""
 
 import base64
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,52 +16,59 @@ from modelpact.api.verification import RecordedRequest, Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.conformance import Sent, check_request
+from modelpact.contract.conformance import TensorForm, check_request
 from modelpact.contract.terms import Terms
 
 # These say how one request travels, or which sequence it is in. A replay sets its own.
 _TRANSPORT_PARAMETERS = ("binary_data", "sequence_", "triton_")
 
+Parameters = Mapping[str, bool | int | float | str]
+
 
 @dataclass(frozen=True)
 class Recording:
+    """One of spec.verification.requests, with its faults or the inputs to replay."""
+
     name: str
     encoding: Encoding
     violations: tuple[Violation, ...]
     # None where there is nothing to replay: the request is faulty, or its values were not recorded.
     inputs: Arrays | None = None
-    parameters: dict[str, bool | int | float | str] = field(default_factory=dict)
+    parameters: Parameters = field(default_factory=dict)
 
 
-def read_recordings(terms: Terms, verification: Verification) -> list[Recording]:
+def read_recordings(interface: Terms, verification: Verification) -> list[Recording]:
+    """Parse and check each recorded request."""
     return [
-        _recording(terms, request, f"spec.verification.requests[{index}]")
+        _recording(interface, request, f"spec.verification.requests[{index}]")
         for index, request in enumerate(verification.requests)
     ]
 
 
-def _recording(terms: Terms, request: RecordedRequest, path: str) -> Recording:
+def _recording(interface: Terms, request: RecordedRequest, path: str) -> Recording:
     sender = f"the client {request.name}"
     try:
         body = _snake_keys(json.loads(request.body))
-        tensors = {str(each["name"]): _snake_keys(each) for each in body["inputs"]}
+        tensors = {str(tensor["name"]): _snake_keys(tensor) for tensor in body["inputs"]}
         if len(tensors) != len(body["inputs"]):
             raise ValueError("it names an input twice")
-        forms = {name: Sent(_wire_dtype(each, sender), _shape(each)) for name, each in tensors.items()}
+        forms = {
+            name: TensorForm(_wire_dtype(tensor, sender), _shape(tensor)) for name, tensor in tensors.items()
+        }
         found = [
-            *_encoding(terms, request.encoding, forms, sender),
-            *check_request(terms, forms, sender),
-            *_asked_outputs(terms, body, sender),
+            *_check_encoding(interface, request.encoding, forms, sender),
+            *check_request(interface, forms, sender),
+            *_check_outputs(interface, body, sender),
         ]
         values = {}
-        for index, (name, each) in enumerate(tensors.items() if not found else ()):
+        for index, (name, tensor) in enumerate(tensors.items() if not found else ()):
             try:
-                values[name] = _values(each, forms[name], body, index, sender)
-            except ViolationError as refusal:
-                found.append(refusal.violation)
+                values[name] = _values(tensor, forms[name], body, index, sender)
+            except ViolationError as error:
+                found.append(error.violation)
         parameters = dict(_parameters(body))
-    except ViolationError as refusal:
-        found = [refusal.violation]
+    except ViolationError as error:
+        found = [error.violation]
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
         why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         violation = codes.INVALID_SPEC.at(
@@ -74,25 +81,22 @@ def _recording(terms: Terms, request: RecordedRequest, path: str) -> Recording:
         placed = (violation.replace(stage=Stage.CLIENT, field=f"{path}.body") for violation in found)
         return Recording(request.name, request.encoding, tuple(placed))
     inputs = {name: array for name, array in values.items() if array is not None}
-    return Recording(
-        request.name, request.encoding, (), inputs if inputs.keys() == values.keys() else None, parameters
-    )
+    is_complete = inputs.keys() == values.keys()
+    return Recording(request.name, request.encoding, (), inputs if is_complete else None, parameters)
 
 
 def _snake_keys(value: Json) -> Json:
-    """Protobuf's JSON has int64Contents as well as int64_contents."""
-    return {to_snake(key).replace("_64_", "64_").replace("_32_", "32_"): each for key, each in value.items()}
+    """Spell keys in snake case, since protobuf's JSON has int64Contents as well as int64_contents."""
+    return {to_snake(key).replace("_64_", "64_").replace("_32_", "32_"): item for key, item in value.items()}
 
 
 def _wire_dtype(tensor: Json, sender: str) -> DType:
     if tensor["datatype"] not in DType.__members__:
-        raise ViolationError(
-            codes.DTYPE_MISMATCH.at(
-                f"{sender} gives {tensor['name']} the unknown datatype {tensor['datatype']}",
-                tensor=str(tensor["name"]),
-                observed=tensor["datatype"],
-                fix=f"on the wire, spell it as one of {', '.join(DType)}",
-            )
+        raise codes.DTYPE_MISMATCH.error(
+            f"{sender} gives {tensor['name']} the unknown datatype {tensor['datatype']}",
+            tensor=str(tensor["name"]),
+            observed=tensor["datatype"],
+            fix=f"on the wire, spell it as one of {', '.join(DType)}",
         )
     return DType(tensor["datatype"])
 
@@ -104,9 +108,11 @@ def _shape(tensor: Json) -> tuple[int, ...]:
     return shape
 
 
-def _encoding(terms: Terms, encoding: Encoding, forms: dict[str, Sent], sender: str) -> Iterator[Violation]:
-    if encoding not in terms.encodings:
-        usable = ", ".join(terms.encodings)
+def _check_encoding(
+    interface: Terms, encoding: Encoding, forms: dict[str, TensorForm], sender: str
+) -> Iterator[Violation]:
+    if encoding not in interface.encodings:
+        usable = ", ".join(interface.encodings)
         half = next((name for name, form in forms.items() if not form.dtype.contents_field), None)
         yield codes.ENCODING_UNSUPPORTED.at(
             f"{sender} uses {encoding}, but the contract and its dtypes allow only {usable}",
@@ -117,8 +123,8 @@ def _encoding(terms: Terms, encoding: Encoding, forms: dict[str, Sent], sender: 
         )
 
 
-def _asked_outputs(terms: Terms, body: Json, sender: str) -> Iterator[Violation]:
-    names = [tensor.name for tensor in terms.outputs]
+def _check_outputs(interface: Terms, body: Json, sender: str) -> Iterator[Violation]:
+    names = interface.output_names
     for asked in (str(output["name"]) for output in body.get("outputs") or ()):
         if asked not in names:
             yield codes.OUTPUT_MISSING.at(
@@ -128,42 +134,38 @@ def _asked_outputs(terms: Terms, body: Json, sender: str) -> Iterator[Violation]
             )
 
 
-def _values(tensor: Json, form: Sent, body: Json, index: int, sender: str) -> Array | None:
+def _values(tensor: Json, form: TensorForm, body: Json, index: int, sender: str) -> Array | None:
+    """Read one input's values from whichever field holds them. None if they were not recorded."""
     name = str(tensor["name"])
     raw = body.get("raw_input_contents")
     filled = {key: values for key, values in _snake_keys(tensor.get("contents") or {}).items() if values}
     right = form.dtype.contents_field
     if wrong := ", ".join(key for key in filled if key != right or raw):
         right = "raw_input_contents" if raw or not right else right
-        raise ViolationError(
-            codes.WRONG_CONTENTS_FIELD.at(
-                f"{sender} puts the {form.dtype} values of {name} in {wrong}, but Triton reads {right}",
-                tensor=name,
-                expected=right,
-                observed=wrong,
-                fix=f"fill {right}; `modelpact client` prints working code",
-            )
+        raise codes.WRONG_CONTENTS_FIELD.error(
+            f"{sender} puts the {form.dtype} values of {name} in {wrong}, but Triton reads {right}",
+            tensor=name,
+            expected=right,
+            observed=wrong,
+            fix=f"fill {right}; `modelpact client` prints working code",
         )
     try:
         if raw:
             return from_bytes(base64.b64decode(raw[index], validate=True), form.dtype, form.shape)
         if right in filled:
-            return from_values(
-                [_from_json(each, form.dtype) for each in filled[right]], form.dtype, form.shape
-            )
+            listed = [_from_json(value, form.dtype) for value in filled[right]]
+            return from_values(listed, form.dtype, form.shape)
         return from_values(tensor["data"], form.dtype, form.shape) if "data" in tensor else None
     except ValueError as error:
-        raise ViolationError(
-            codes.SHAPE_MISMATCH.at(
-                f"{sender} sends values that do not fit {name}: {error}",
-                tensor=name,
-                fix="send as many values as the shape holds, each of the tensor's dtype",
-            )
+        raise codes.SHAPE_MISMATCH.error(
+            f"{sender} sends values that do not fit {name}: {error}",
+            tensor=name,
+            fix="send as many values as the shape holds, each of the tensor's dtype",
         ) from error
 
 
 def _from_json(value: Any, dtype: DType) -> Any:
-    """Protobuf's JSON has bytes as base64, and may have any number as a string."""
+    """Decode a value of protobuf's JSON, which has bytes as base64 and may have any number as a string."""
     if not isinstance(value, str):
         return value
     if dtype is DType.BYTES:
@@ -178,9 +180,7 @@ def _parameters(body: Json) -> Iterator[tuple[str, bool | int | float | str]]:
     for name, given in (body.get("parameters") or {}).items():
         kind, value = next(iter(given.items())) if isinstance(given, dict) else ("", given)
         value = int(value) if "int" in kind else value
-        if not isinstance(value, bool | int | float | str) or (
-            isinstance(value, int) and abs(value) >= 2**63
-        ):
+        if not (isinstance(value, float | str) or (isinstance(value, int) and abs(value) < 2**63)):
             raise ValueError(f"the parameter {name} is not text, a boolean or a 64-bit number")
         if not name.startswith(_TRANSPORT_PARAMETERS):
             yield name, value

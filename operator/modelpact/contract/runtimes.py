@@ -28,7 +28,7 @@ class SettingsPath(StrEnum):
 
 @dataclass(frozen=True)
 class OnnxRuntime:
-    """The greatest IR version that it reads, and the greatest opset in each domain that it knows."""
+    """One ONNX Runtime: the greatest IR version that it reads, and its greatest opset in each domain."""
 
     name: str
     ir: int
@@ -56,7 +56,7 @@ _ONNX_RUNTIMES = {
     ("26.02", "26.05"): _onnx_runtime("1.24", 13, 25, 5),
     ("26.06", "26.07"): _onnx_runtime("1.27", 13, 26, 5),
 }
-# Years beyond any release of ONNX, so that an image newer than this table is never wronged.
+# Years beyond any release of ONNX, so that an image newer than this table refuses no real model.
 ANY_ONNX_RUNTIME = OnnxRuntime("any ONNX Runtime", 40, {DEFAULT_DOMAIN: 80, "ai.onnx.ml": 40})
 # The first release that wrote each revision of Paddle's .json form.
 _PADDLE_REVISIONS = {1: "3.0", 2: "3.1", 3: "3.2", 4: "3.3"}
@@ -65,7 +65,7 @@ NEWEST_PADDLE = _PADDLE_REVISIONS[max(_PADDLE_REVISIONS)]
 
 @dataclass(frozen=True)
 class PaddleExport:
-    """NVIDIA's images hold no Paddle, so these are compared with the runtime's version inside Triton."""
+    """The Paddle that exported a model. NVIDIA's images hold none, so it is compared inside Triton."""
 
     exporter: str
     # The oldest release that is worth trying.
@@ -74,7 +74,7 @@ class PaddleExport:
 
 
 def image_of(spec: Spec) -> str | None:
-    """None where the model runs on pods that the resource does not describe."""
+    """Return the Triton image, or None where the model runs on pods that the resource does not describe."""
     if spec.model_mesh:
         return own.image if (own := spec.model_mesh.own_runtime) else None
     if spec.pool:
@@ -83,12 +83,13 @@ def image_of(spec: Spec) -> str | None:
 
 
 def release_of(spec: Spec) -> str | None:
-    """The Triton release, such as 25.10, if the image is NVIDIA's own and is known here."""
+    """Return the Triton release, such as 25.10, if the image is NVIDIA's own and is known here."""
     match = re.fullmatch(_IMAGE, image_of(spec) or "")
     return match[1] if match and onnx_runtime(match[1]) is not ANY_ONNX_RUNTIME else None
 
 
 def onnx_runtime(release: str | None) -> OnnxRuntime:
+    """Return the ONNX Runtime of a Triton release, or generous limits if that is unknown."""
     for (first, last), runtime in _ONNX_RUNTIMES.items():
         if release and first <= release <= last:
             return runtime
@@ -96,7 +97,7 @@ def onnx_runtime(release: str | None) -> OnnxRuntime:
 
 
 def first_release(ir: int, opsets: Mapping[str, int]) -> str | None:
-    """The oldest known Triton release that reads such an ONNX file."""
+    """Find the oldest known Triton release that reads such an ONNX file."""
     for (first, _), runtime in _ONNX_RUNTIMES.items():
         if ir <= runtime.ir and all(n <= runtime.opsets.get(domain, n) for domain, n in opsets.items()):
             return first
@@ -104,12 +105,12 @@ def first_release(ir: int, opsets: Mapping[str, int]) -> str | None:
 
 
 def torchscript_version(release: str | None) -> int:
-    """The greatest version of the archive that is read. It is 10 in every release known here."""
+    """Return the greatest version of the archive that is read. It is 10 in every release known here."""
     return 10 if release else 40
 
 
 def paddle_export(stamp: int, revision: int | None) -> PaddleExport:
-    """From a .pdmodel's version stamp, or a .json's revision.
+    """Work out the exporter from a .pdmodel's version stamp, or a .json's revision.
 
     Most skew is harmless: Paddle 2.6 runs a .pdmodel from 3.3, and 3.1 a .json from 3.3. What breaks is a
     .json before 3.0, and a .pdmodel across 2.4, which added attribute types, or 2.5, which added 0-D tensors.

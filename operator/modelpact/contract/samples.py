@@ -1,4 +1,4 @@
-"""Samples, from the spec and its files to arrays that conform to the contract."""
+"""Decode samples, from the spec and its files to arrays that conform to the contract."""
 
 import base64
 import io
@@ -13,13 +13,13 @@ import numpy as np
 
 from modelpact.api.contract import Tensor
 from modelpact.api.dtypes import DType
-from modelpact.api.scalars import nearest
 from modelpact.api.status import Stage, Violation
 from modelpact.api.verification import Sample, SampleTensor, Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
-from modelpact.contract.conformance import check_request, out_of_range, sent
+from modelpact.contract.conformance import check_request, form_of, out_of_range
 from modelpact.contract.terms import Terms, is_free, spell
+from modelpact.contract.validation import suggest
 
 MAX_SAMPLE_BYTES = 64 * 2**20
 MAX_BATCHES = 64
@@ -27,6 +27,8 @@ MAX_BATCHES = 64
 
 @dataclass(frozen=True)
 class Example:
+    """One request, and the known answer for none, some or all of its outputs."""
+
     name: str
     inputs: Arrays
     outputs: Arrays
@@ -34,38 +36,43 @@ class Example:
 
 @dataclass(frozen=True)
 class SampleFiles:
-    """What samples refer to. One that is absent here is out of reach, and its sample is left out."""
+    """The contents of the files that samples refer to. A sample whose file is absent here is left out."""
 
     by_path: Mapping[str, bytes]
     by_sample: Mapping[str, bytes]  # From ConfigMaps.
 
 
 @dataclass(frozen=True)
-class Examples:
+class DecodedSamples:
+    """The samples that can be sent, and what is wrong with the others."""
+
     usable: tuple[Example, ...] = ()
+    # The names of those whose files are not available.
     out_of_reach: tuple[str, ...] = ()
     violations: tuple[Violation, ...] = ()
 
 
-class _OutOfReach(Exception):
-    pass
+class _FileMissingError(Exception):
+    """A sample refers to a file that was not given."""
 
 
 def sample_paths(verification: Verification) -> Iterator[str]:
+    """Yield the path of each file that the samples need from storage."""
     for sample in verification.samples:
         yield from [sample.file] if sample.file else []
         for tensor in (*(sample.inputs or ()), *(sample.outputs or ())):
             yield from tensor.files or ()
 
 
-def read_samples(terms: Terms, verification: Verification, files: SampleFiles) -> Examples:
+def read_samples(interface: Terms, verification: Verification, files: SampleFiles) -> DecodedSamples:
+    """Decode every sample, and check its request against the contract."""
     usable, absent, violations = [], [], []
     for index, sample in enumerate(verification.samples):
         try:
-            example = _example(terms, sample, files)
-            batches = [example] if sample.inputs else _in_batches(terms, example)
-            faults = [fault.message for batch in batches for fault in _faults(terms, batch)]
-        except _OutOfReach:
+            decoded = _decode(interface, sample, files)
+            batches = [decoded] if sample.inputs else _split_into_batches(interface, decoded)
+            faults = [fault.message for batch in batches for fault in _faults(interface, batch)]
+        except _FileMissingError:
             absent.append(sample.name)
             continue
         except ValueError as error:
@@ -75,57 +82,56 @@ def read_samples(terms: Terms, verification: Verification, files: SampleFiles) -
             violations.append(codes.INVALID_SPEC.at(faults[0], field=field, fix="correct the sample"))
         else:
             usable += batches
-    return Examples(tuple(usable), tuple(absent), tuple(violations))
+    return DecodedSamples(tuple(usable), tuple(absent), tuple(violations))
 
 
-def _faults(terms: Terms, example: Example) -> Iterator[Violation]:
-    sender = f"the sample {example.name}"
-    yield from check_request(terms, {name: sent(array) for name, array in example.inputs.items()}, sender)
-    for tensor in terms.inputs:
-        if tensor.name in example.inputs and (fault := out_of_range(tensor, example.inputs[tensor.name])):
+def _faults(interface: Terms, decoded: Example) -> Iterator[Violation]:
+    sender = f"the sample {decoded.name}"
+    yield from check_request(
+        interface, {name: form_of(array) for name, array in decoded.inputs.items()}, sender
+    )
+    for tensor in interface.inputs:
+        if tensor.name in decoded.inputs and (fault := out_of_range(tensor, decoded.inputs[tensor.name])):
             yield codes.INVALID_SPEC.at(f"in {sender}, {tensor.name} holds {fault}", stage=Stage.SPEC)
 
 
-def _example(terms: Terms, sample: Sample, files: SampleFiles) -> Example:
+def _decode(interface: Terms, sample: Sample, files: SampleFiles) -> Example:
     if sample.inputs is not None:
         inputs, outputs = (
-            {each.name: _inline(terms, _declared(each.name, tensors), each, files) for each in given or ()}
-            for given, tensors in ((sample.inputs, terms.inputs), (sample.outputs, terms.outputs))
+            {item.name: _inline(interface, _declared(item.name, side), item, files) for item in given or ()}
+            for given, side in ((sample.inputs, interface.inputs), (sample.outputs, interface.outputs))
         )
         return Example(sample.name, inputs, outputs)
     source, key = (files.by_path, sample.file) if sample.file else (files.by_sample, sample.name)
     arrays = {
-        name: _stored(terms, _declared(name, [*terms.inputs, *terms.outputs]), array)
-        for name, array in _unzip(_reach(source, key)).items()
+        name: _convert(interface, _declared(name, interface.tensors), array)
+        for name, array in _unzip(_content(source, key)).items()
     }
-    names = {tensor.name for tensor in terms.inputs}
+    names = {tensor.name for tensor in interface.inputs}
     inputs = {name: array for name, array in arrays.items() if name in names}
     return Example(sample.name, inputs, {name: arrays[name] for name in arrays if name not in names})
 
 
-def _in_batches(terms: Terms, example: Example) -> list[Example]:
-    """A file may hold more rows than one request can."""
-    counts = {each.shape[:1] for each in (*example.inputs.values(), *example.outputs.values())}
-    rows, limit = (max(counts, default=()) or (0,))[0], terms.max_batch
+def _split_into_batches(interface: Terms, decoded: Example) -> list[Example]:
+    """Split a sample from a file, which may hold more rows than one request can."""
+    counts = {array.shape[:1] for array in (*decoded.inputs.values(), *decoded.outputs.values())}
+    rows, limit = (max(counts, default=()) or (0,))[0], interface.max_batch
     if len(counts) != 1 or not 0 < limit < rows:
-        return [example]
+        return [decoded]
     if rows > MAX_BATCHES * limit:
         raise ValueError(f"there are {rows} rows, and a file may hold {MAX_BATCHES} batches of {limit}")
-    return [
-        Example(
-            f"{example.name} (from row {start})",
-            *(
-                {name: each[start : start + limit] for name, each in side.items()}
-                for side in (example.inputs, example.outputs)
-            ),
-        )
-        for start in range(0, rows, limit)
-    ]
+
+    def batch(start: int) -> Example:
+        sides = decoded.inputs, decoded.outputs
+        sliced = ({name: array[start : start + limit] for name, array in side.items()} for side in sides)
+        return Example(f"{decoded.name} (from row {start})", *sliced)
+
+    return list(map(batch, range(0, rows, limit)))
 
 
-def _reach(source: Mapping[str, bytes], key: str) -> bytes:
+def _content(source: Mapping[str, bytes], key: str) -> bytes:
     if key not in source:
-        raise _OutOfReach
+        raise _FileMissingError
     return source[key]
 
 
@@ -134,33 +140,34 @@ def _declared(name: str, tensors: list[Tensor]) -> Tensor:
         if tensor.name == name:
             return tensor
     names = [tensor.name for tensor in tensors]
-    meant = nearest(name, names)
-    hint = f"did you mean {meant}?" if meant else f"the contract has {', '.join(names)}"
+    hint = suggest(name, names, f"the contract has {', '.join(names)}")
     raise ValueError(f"there is no tensor {name}: {hint}")
 
 
-def _inline(terms: Terms, tensor: Tensor, given: SampleTensor, files: SampleFiles) -> Array:
+def _inline(interface: Terms, tensor: Tensor, given: SampleTensor, files: SampleFiles) -> Array:
     try:
         if given.data is not None:
-            return _as_it_travels(terms, tensor, from_values(given.data, tensor.dtype, given.shape))
+            return _with_wire_shape(interface, tensor, from_values(given.data, tensor.dtype, given.shape))
         if given.files:
-            pieces = [_reach(files.by_path, path) for path in given.files]
+            pieces = [_content(files.by_path, path) for path in given.files]
         else:
             texts = given.base64 if isinstance(given.base64, list) else [given.base64 or ""]
             pieces = [base64.b64decode("".join(text.split()), validate=True) for text in texts]
         if tensor.dtype is DType.BYTES:
-            return from_values(pieces, tensor.dtype, given.shape or _solve(terms, tensor, len(pieces)))
+            return from_values(
+                pieces, tensor.dtype, given.shape or _solve_shape(interface, tensor, len(pieces))
+            )
         raw = b"".join(pieces)
         rows = len(pieces) if given.files and len(tensor.shape) > 1 else None
-        shape = given.shape or _solve(terms, tensor, len(raw) // tensor.dtype.size, rows)
-        return _as_it_travels(terms, tensor, from_bytes(raw, tensor.dtype, shape))
+        shape = given.shape or _solve_shape(interface, tensor, len(raw) // tensor.dtype.size, rows)
+        return _with_wire_shape(interface, tensor, from_bytes(raw, tensor.dtype, shape))
     except ValueError as error:
         raise ValueError(f"{tensor.name} cannot be read: {error}") from error
 
 
-def _solve(terms: Terms, tensor: Tensor, count: int, rows: int | None = None) -> list[int]:
-    """The one shape of the contract's that holds this many elements, taking one row if there is a choice."""
-    shape = terms.wire_shape(tensor)
+def _solve_shape(interface: Terms, tensor: Tensor, count: int, rows: int | None = None) -> list[int]:
+    """Find the contract's one shape that holds this many elements, taking one row if there is a choice."""
+    shape = interface.wire_shape(tensor)
     if is_free(shape[0]) and (rows or sum(map(is_free, shape)) > 1):
         shape[0] = rows or 1
     if sum(map(is_free, shape)) > 1:
@@ -169,8 +176,8 @@ def _solve(terms: Terms, tensor: Tensor, count: int, rows: int | None = None) ->
     return [count // fixed if is_free(axis) else int(axis) for axis in shape]
 
 
-def _as_it_travels(terms: Terms, tensor: Tensor, array: Array) -> Array:
-    padded = len(terms.wire_shape(tensor)) > len(tensor.shape) == array.ndim
+def _with_wire_shape(interface: Terms, tensor: Tensor, array: Array) -> Array:
+    padded = len(interface.wire_shape(tensor)) > len(tensor.shape) == array.ndim
     return array[..., np.newaxis] if padded else array
 
 
@@ -179,20 +186,19 @@ def _unzip(content: bytes) -> dict[str, Array]:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if sum(member.file_size for member in archive.infolist()) > MAX_SAMPLE_BYTES:
                 raise ValueError(f"it unpacks to more than {MAX_SAMPLE_BYTES // 2**20} MiB")
-            return {name.removesuffix(".npy"): _npy(archive.read(name)) for name in archive.namelist()}
+            return {name.removesuffix(".npy"): _read_npy(archive.read(name)) for name in archive.namelist()}
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, OverflowError) as error:
         raise ValueError(f"the file is not an .npz from numpy.savez ({error})") from error
 
 
-def _npy(content: bytes) -> Array:
-    """Read over the bytes that are there, so that a header cannot ask for terabytes or a pickle."""
+def _read_npy(content: bytes) -> Array:
+    """Read an array over the bytes that are there, so that a header cannot ask for terabytes or a pickle."""
     stream = io.BytesIO(content)
     formats = np.lib.format
     try:
         old = formats.read_magic(stream) == (1, 0)
-        shape, fortran, dtype = (formats.read_array_header_1_0 if old else formats.read_array_header_2_0)(
-            stream
-        )
+        read_header = formats.read_array_header_1_0 if old else formats.read_array_header_2_0
+        shape, fortran, dtype = read_header(stream)
     except (SyntaxError, TokenError, TypeError, ValueError):  # NumPy's own message quotes the file.
         raise ValueError("an array's header is damaged") from None
     if dtype.kind not in "biufSU":
@@ -202,8 +208,8 @@ def _npy(content: bytes) -> Array:
     return np.frombuffer(stream.read(), dtype).reshape(shape, order="F" if fortran else "C")
 
 
-def _stored(terms: Terms, tensor: Tensor, array: Array) -> Array:
-    """NumPy saves float64 and int64 unless told, so convert where no value is lost."""
+def _convert(interface: Terms, tensor: Tensor, array: Array) -> Array:
+    """Convert to the tensor's dtype if no value is lost, since NumPy saves float64 and int64 by default."""
     if array.dtype != numpy_type(tensor.dtype):
         try:
             values = (array.astype(np.uint8) if array.dtype.kind == "b" else array).ravel().tolist()
@@ -213,4 +219,4 @@ def _stored(terms: Terms, tensor: Tensor, array: Array) -> Array:
                 why = f"it is saved as text, which cannot be sent as {tensor.dtype}"
                 raise ValueError(f"{tensor.name} cannot be read: {why}") from None
             raise ValueError(f"{tensor.name} cannot be read: {error}") from error
-    return _as_it_travels(terms, tensor, array)
+    return _with_wire_shape(interface, tensor, array)

@@ -1,4 +1,4 @@
-"""The tensors that a model's file or a server's metadata states, held against the contract."""
+"""Check the tensors that a model's file or a server's metadata states against the contract."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from modelpact.contract.terms import Axis, Terms, is_free, spell, travelling
 
 @dataclass(frozen=True)
 class Stated:
-    """One tensor. A dtype or shape of None is one that the source does not state."""
+    """One tensor as a file or a server describes it. A dtype or shape of None is not stated there."""
 
     name: str
     dtype: DType | None
@@ -24,103 +24,104 @@ class Stated:
 
 @dataclass(frozen=True)
 class Signature:
+    """A model's inputs and outputs, as a file or a server describes them."""
+
     inputs: tuple[Stated, ...]
     outputs: tuple[Stated, ...]
 
 
-def field_of(terms: Terms, tensor: Tensor, attribute: str) -> str:
-    side, tensors = ("inputs", terms.inputs) if tensor in terms.inputs else ("outputs", terms.outputs)
-    return f"spec.contract.{side}[{tensors.index(tensor)}].{attribute}"
+def field_of(interface: Terms, tensor: Tensor, attribute: str) -> str:
+    """Return the path of one of a tensor's fields, such as spec.contract.inputs[0].dtype."""
+    if tensor in interface.inputs:
+        return f"spec.contract.inputs[{interface.inputs.index(tensor)}].{attribute}"
+    return f"spec.contract.outputs[{interface.outputs.index(tensor)}].{attribute}"
 
 
-def compare(terms: Terms, signature: Signature, stage: Stage) -> list[Violation]:
-    found = [
-        *_names(terms, terms.inputs, signature.inputs, is_input=True),
-        *_names(terms, terms.outputs, signature.outputs, is_input=False),
-    ]
-    for tensors, stated, is_input in (
-        (terms.inputs, signature.inputs, True),
-        (terms.outputs, signature.outputs, False),
-    ):
-        by_name = {each.name: each for each in stated}
+def compare(interface: Terms, signature: Signature, stage: Stage) -> list[Violation]:
+    """Check names, dtypes, shapes and labels. The violations get the given stage."""
+    sides = (interface.inputs, signature.inputs, True), (interface.outputs, signature.outputs, False)
+    found = [violation for side in sides for violation in _check_names(interface, *side)]
+    for tensors, stated, is_input in sides:
+        by_name = {item.name: item for item in stated}
         for tensor in tensors:
             if tensor.name in by_name:
-                found += conflicts(terms, tensor, by_name[tensor.name], is_input=is_input)
-    found += (violation for each in signature.outputs for violation in _label_count(terms, each))
+                found += conflicts(interface, tensor, by_name[tensor.name], is_input=is_input)
+    found += (violation for item in signature.outputs for violation in _check_stated_labels(interface, item))
     return [violation.replace(stage=stage) for violation in found]
 
 
-def conflicts(terms: Terms, tensor: Tensor, stated: Stated, *, is_input: bool) -> list[Violation]:
+def conflicts(interface: Terms, tensor: Tensor, stated: Stated, *, is_input: bool) -> list[Violation]:
+    """Check one tensor's dtype, shape and `optional` against what the model states."""
     verb = "takes" if is_input else "gives"
-    found = [*_dtype(terms, tensor, stated, verb), *_shape(terms, tensor, stated, verb)]
+    found = [*_check_dtype(interface, tensor, stated, verb), *_check_shape(interface, tensor, stated, verb)]
     if is_input and tensor.optional and stated.optional is False:
         found.append(
             codes.INPUT_UNDECLARED.at(
                 f"the contract says {tensor.name} is optional, but the model cannot run without it",
                 tensor=tensor.name,
-                field=field_of(terms, tensor, "optional"),
+                field=field_of(interface, tensor, "optional"),
                 fix="remove optional from this input",
             )
         )
     return found
 
 
-def _names(
-    terms: Terms, tensors: list[Tensor], stated: tuple[Stated, ...], *, is_input: bool
+def _check_names(
+    interface: Terms, tensors: list[Tensor], stated: tuple[Stated, ...], is_input: bool
 ) -> Iterator[Violation]:
     kind = "input" if is_input else "output"
-    names = [each.name for each in stated]
+    names = [item.name for item in stated]
     declared = {tensor.name for tensor in tensors}
-    spare = [each for each in stated if each.name not in declared]
+    spare = [item for item in stated if item.name not in declared]
     for tensor in tensors:
         if tensor.name in names:
             continue
-        meant = spare[0].name if len(spare) == 1 else nearest(tensor.name, [each.name for each in spare])
+        meant = spare[0].name if len(spare) == 1 else nearest(tensor.name, [item.name for item in spare])
         yield (codes.INPUT_MISSING if is_input else codes.OUTPUT_MISSING).at(
             f"the contract has an {kind} {tensor.name}, but the model has only {', '.join(names) or 'none'}",
             tensor=tensor.name,
-            field=field_of(terms, tensor, "name"),
+            field=field_of(interface, tensor, "name"),
             expected=tensor.name,
             observed=", ".join(names),
             fix=f"rename it to {meant} if that is what it is now called, or export the model with it"
             if meant
             else f"export the model with this {kind}, or remove it from the contract",
         )
-    for each in spare:
+    for item in spare:
         if not is_input:
             yield codes.OUTPUT_UNDECLARED.at(
-                f"the model has an output {each.name} that the contract does not list", tensor=each.name
+                f"the model has an output {item.name} that the contract does not list", tensor=item.name
             )
-        elif each.optional is False:
+        elif item.optional is False:
             yield codes.INPUT_UNDECLARED.at(
-                f"the model needs an input {each.name} that the contract does not list",
-                tensor=each.name,
+                f"the model needs an input {item.name} that the contract does not list",
+                tensor=item.name,
                 field="spec.contract.inputs",
             )
 
 
-def _dtype(terms: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[Violation]:
+def _check_dtype(interface: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[Violation]:
     if stated.dtype not in (None, tensor.dtype):
         yield codes.DTYPE_MISMATCH.at(
             f"the contract says {tensor.name} is {tensor.dtype}, but the model {verb} {stated.dtype}",
             tensor=tensor.name,
-            field=field_of(terms, tensor, "dtype"),
+            field=field_of(interface, tensor, "dtype"),
             expected=tensor.dtype,
             observed=stated.dtype,
             fix=f"set its dtype to {stated.dtype}, or export the model with {tensor.dtype}",
         )
 
 
-def _shape(terms: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[Violation]:
+def _check_shape(interface: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[Violation]:
     if stated.shape is None:
         return
-    batched = terms.batching is not None
-    ours, theirs = terms.wire_shape(tensor), travelling(stated.shape, batched)
+    batched = interface.batching is not None
+    ours, theirs = interface.wire_shape(tensor), travelling(stated.shape, batched)
     if batched and not (stated.shape and is_free(stated.shape[0])) and len(ours) == len(theirs):
         code, fix = codes.BATCH_AXIS_FIXED, None
     elif len(ours) != len(theirs):
         code, fix = codes.RANK_MISMATCH, f"write its whole shape, {spell(stated.shape)}"
-    elif not all(_fits(terms, *pair, verb == "takes") for pair in zip(ours, theirs, strict=True)):
+    elif not all(_fits(interface, *pair, verb == "takes") for pair in zip(ours, theirs, strict=True)):
         code, fix = codes.SHAPE_MISMATCH, f"set its shape to {spell(stated.shape)}, or export the model again"
     else:
         return
@@ -128,33 +129,34 @@ def _shape(terms: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[
         f"the contract says {tensor.name} is {spell(tensor.shape)}, "
         f"but the model {verb} {spell(stated.shape)}",
         tensor=tensor.name,
-        field=field_of(terms, tensor, "shape"),
+        field=field_of(interface, tensor, "shape"),
         expected=spell(tensor.shape),
         observed=spell(stated.shape),
         fix=fix,
     )
 
 
-def _fits(terms: Terms, ours: Axis, theirs: Axis, is_input: bool) -> bool:
-    """A model must take every size that the contract allows, and give only such sizes."""
-    if is_free(theirs) or (ours == BATCH and terms.batching):
+def _fits(interface: Terms, ours: Axis, theirs: Axis, is_input: bool) -> bool:
+    """Whether the model takes every size that the contract allows, or gives only such sizes."""
+    if is_free(theirs) or (ours == BATCH and interface.batching):
         return True
-    return terms.extremes(ours) == (theirs, theirs) if is_input else terms.allows(ours, int(theirs))
+    return interface.extremes(ours) == (theirs, theirs) if is_input else interface.allows(ours, int(theirs))
 
 
-def _label_count(terms: Terms, stated: Stated) -> Iterator[Violation]:
-    for tensor in terms.outputs:
+def _check_stated_labels(interface: Terms, stated: Stated) -> Iterator[Violation]:
+    for tensor in interface.outputs:
         if tensor.name == stated.name and stated.shape and not is_free(stated.shape[-1]):
-            yield from label_count(terms, tensor, int(stated.shape[-1]))
+            yield from check_label_count(interface, tensor, int(stated.shape[-1]))
 
 
-def label_count(terms: Terms, tensor: Tensor, classes: int) -> Iterator[Violation]:
+def check_label_count(interface: Terms, tensor: Tensor, classes: int) -> Iterator[Violation]:
+    """Check that an output with labels has one for each class."""
     # An integer output holds class numbers, not one score a class.
     if tensor.labels and tensor.dtype.is_float and len(tensor.labels) != classes:
         yield codes.LABEL_COUNT_MISMATCH.at(
             f"{tensor.name} has {len(tensor.labels)} labels for {classes} classes",
             tensor=tensor.name,
-            field=field_of(terms, tensor, "labels"),
+            field=field_of(interface, tensor, "labels"),
             expected=len(tensor.labels),
             observed=classes,
         )

@@ -1,41 +1,52 @@
-"""Seeded inputs: all that the contract promises, and little where it is silent."""
+"""Generate seeded inputs: all that the contract promises, and mild values where it states no range."""
 
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum, auto
 
 import numpy as np
 
-from modelpact.api.contract import Role, Tensor, Values
+from modelpact.api.contract import Tensor, Values
 from modelpact.api.dtypes import DType
 from modelpact.contract.arrays import Array, Arrays, from_values, numpy_type
 from modelpact.contract.sizing import Sizes, shape_at
 from modelpact.contract.terms import Terms, is_free
+from modelpact.contract.values import ROLES, stated_range
 
 _WORDS = "the a good bad small model river city quickly reads writes morning answer never very blue".split()  # noqa: SIM905
-_FOREIGN = ("Grüße aus Köln, ça va?", "模型服务正常运行", "Привет, мир 🙂")
+_NON_ASCII = ("Grüße aus Köln, ça va?", "模型服务正常运行", "Привет, мир 🙂")
+# What the row search guesses. The mildest come first, since it ends at the first that changes the answer.
+_RANGES = ((0, 10), (-1, 1), (-10, 10), (0, 255), (-255, 0))
+_RISKY_RANGES = ((0, 1000), (0, 10_000), (-10_000, 10_000))
+# Past this many inputs, they are widened only all together.
+_MAX_WIDENED_ALONE = 3
+# These take their whole range anyway, or have none.
+_CLOSED = (DType.BYTES, DType.BOOL, DType.UINT8)
 
 
-class Kind(Enum):
+class InputKind(Enum):
+    """Which part of its range an input is filled from."""
+
     ORDINARY = auto()
-    QUIET = auto()  # As near zero as the range allows.
-    LOUD = auto()  # As far from it.
+    SMALL = auto()  # As near zero as the range allows.
+    LARGE = auto()  # As far from it.
     LEAST = auto()
     GREATEST = auto()
-    FOREIGN = auto()  # Text that is not ASCII.
+    NON_ASCII = auto()  # For text only.
 
 
-def stated_ends(tensor: Tensor) -> list[Kind]:
-    values = tensor.values
-    if values is None or tensor.dtype is DType.BYTES:
-        return []
-    ends = ((Kind.LEAST, values.min), (Kind.GREATEST, values.max))
-    return [kind for kind, bound in ends if bound is not None or values.role is Role.MASK]
+_ENDS = (InputKind.LEAST, InputKind.GREATEST)
+
+
+def stated_ends(tensor: Tensor) -> list[InputKind]:
+    """List the ends of its range that a tensor states."""
+    ends = zip(_ENDS, stated_range(tensor), strict=True)
+    return [kind for kind, bound in ends if bound is not None and tensor.dtype is not DType.BYTES]
 
 
 def plain_value(tensor: Tensor) -> bytes | float:
-    """One value that every element may hold."""
+    """Return one value that every element may hold."""
     if tensor.dtype is DType.BYTES:
         return b"hello world"
     low, high = _span(tensor)
@@ -43,53 +54,48 @@ def plain_value(tensor: Tensor) -> bytes | float:
 
 
 class Synthesizer:
-    def __init__(self, terms: Terms, seed: str) -> None:
-        self._terms = terms
+    """Generates requests. The same seed gives the same series."""
+
+    def __init__(self, interface: Terms, seed: str) -> None:
+        self._interface = interface
         self._random = np.random.default_rng(zlib.crc32(seed.encode()))
 
-    def request(self, sizes: Sizes, kinds: Kind | Mapping[str, Kind] = Kind.ORDINARY) -> Arrays:
-        return {
-            tensor.name: self._tensor(
-                tensor,
-                shape_at(self._terms, tensor, sizes),
-                kinds if isinstance(kinds, Kind) else kinds.get(tensor.name, Kind.ORDINARY),
-            )
-            for tensor in self._terms.inputs
-        }
+    def request(
+        self, sizes: Sizes, kinds: InputKind | Mapping[str, InputKind] = InputKind.ORDINARY
+    ) -> Arrays:
+        """Generate the inputs of one request, with one kind for all or a kind for each name."""
+        inputs = {}
+        for tensor in self._interface.inputs:
+            kind = kinds if isinstance(kinds, InputKind) else kinds.get(tensor.name, InputKind.ORDINARY)
+            inputs[tensor.name] = self._tensor(tensor, shape_at(self._interface, tensor, sizes), kind)
+        return inputs
 
-    def _tensor(self, tensor: Tensor, shape: tuple[int, ...], kind: Kind) -> Array:
+    def _tensor(self, tensor: Tensor, shape: tuple[int, ...], kind: InputKind) -> Array:
         if tensor.dtype is DType.BYTES:
             texts = [self._text(kind, at) for at in range(math.prod(shape))]
             return from_values(texts, DType.BYTES, shape)
-        if tensor.values and tensor.values.role is Role.MASK:
-            return self._mask(shape, kind).astype(numpy_type(tensor.dtype))
+        if role := tensor.values and tensor.values.role:
+            end = _ENDS.index(kind) if kind in _ENDS else None
+            return ROLES[role].generate(self._random, shape, end).astype(numpy_type(tensor.dtype))
         if tensor.dtype.is_float:
             return self._floats(tensor, shape, kind)
         return self._integers(tensor, shape, kind)
 
-    def _text(self, kind: Kind, at: int) -> str:
-        if kind is Kind.FOREIGN:
-            return " ".join(_FOREIGN[at % 3 :])
-        length = {Kind.QUIET: 1, Kind.LOUD: 16}.get(kind) or self._random.integers(3, 10)
+    def _text(self, kind: InputKind, at: int) -> str:
+        if kind is InputKind.NON_ASCII:
+            return " ".join(_NON_ASCII[at % 3 :])
+        length = {InputKind.SMALL: 1, InputKind.LARGE: 16}.get(kind) or self._random.integers(3, 10)
         return " ".join(self._random.choice(_WORDS, length))
 
-    def _mask(self, shape: tuple[int, ...], kind: Kind) -> Array:
-        """Ones and then padding, as a tokenizer gives."""
-        width = shape[-1]
-        lengths = self._random.integers((width + 1) // 2, width + 1, (*shape[:-1], 1))
-        if kind in (Kind.LEAST, Kind.GREATEST):
-            lengths[...] = 1 if kind is Kind.LEAST else width
-        return np.arange(width) < lengths
-
-    def _floats(self, tensor: Tensor, shape: tuple[int, ...], kind: Kind) -> Array:
+    def _floats(self, tensor: Tensor, shape: tuple[int, ...], kind: InputKind) -> Array:
         least, greatest = _span(tensor)
         low, high = map(float, _narrowed(tensor, kind, step=greatest / 20 - least / 20))
         # Never 0 itself, which a contract that is silent has not promised.
         share = self._random.uniform(0.01, 0.99, shape)
         values = np.clip(low * (1 - share) + high * share, low, high)
-        return _inside(values.astype(numpy_type(tensor.dtype)), float(least), float(greatest))
+        return _nudge_inside(values.astype(numpy_type(tensor.dtype)), float(least), float(greatest))
 
-    def _integers(self, tensor: Tensor, shape: tuple[int, ...], kind: Kind) -> Array:
+    def _integers(self, tensor: Tensor, shape: tuple[int, ...], kind: InputKind) -> Array:
         low, high = _span(tensor)
         if kind in stated_ends(tensor) or high - low > 1:
             low, high = _narrowed(tensor, kind, step=(high - low) // 20)
@@ -102,10 +108,12 @@ class Synthesizer:
 
 
 def _span(tensor: Tensor) -> tuple[float, float]:
-    """UINT8 is pixels. Anything else stays in 0..1 unless told: a real BERT crashes on a token type of 2."""
-    values = tensor.values or Values()
+    """Return the range to fill, completing what the contract leaves out.
+
+    UINT8 is pixels. Anything else stays in 0..1 unless told: a real BERT crashes on a token type of 2.
+    """
     width = 255 if tensor.dtype is DType.UINT8 else 1
-    low, high = values.min, values.max
+    low, high = stated_range(tensor)
     if low is None:
         low = 0 if high is None or high > 0 else high - width
     if high is None:
@@ -115,22 +123,55 @@ def _span(tensor: Tensor) -> tuple[float, float]:
     return (low, high) if tensor.dtype.is_float else (math.ceil(low), math.floor(high))
 
 
-def _narrowed(tensor: Tensor, kind: Kind, step: float) -> tuple[float, float]:
+def _narrowed(tensor: Tensor, kind: InputKind, step: float) -> tuple[float, float]:
     low, high = _span(tensor)
     if kind in stated_ends(tensor):
-        return (low, low) if kind is Kind.LEAST else (high, high)
-    if kind is Kind.QUIET:
+        return (low, low) if kind is InputKind.LEAST else (high, high)
+    if kind is InputKind.SMALL:
         centre = min(max(low, 0), high)
         return max(low, centre - step), min(high, centre + step)
-    if kind is Kind.LOUD:
+    if kind is InputKind.LARGE:
         return (high - step, high) if abs(high) >= abs(low) else (low, low + step)
     return low, high
 
 
-def _inside(values: Array, low: float, high: float) -> Array:
-    """0.1 rounds up in FP32, which would be just outside a range that ends there."""
+def _nudge_inside(values: Array, low: float, high: float) -> Array:
+    """Move values back into a range that rounding took them out of, as FP32 does with 0.1."""
     wide = values.astype(np.float64)
     for outside, towards in ((wide < low, np.inf), (wide > high, -np.inf)):
         if low < high and outside.any():
             values[outside] = np.nextafter(values[outside], np.array(towards, values.dtype))
     return values
+
+
+def unbounded_inputs(interface: Terms) -> list[Tensor]:
+    """List the numeric inputs that lack a least or a greatest value."""
+    numeric = (tensor for tensor in interface.inputs if tensor.dtype not in _CLOSED)
+    return [tensor for tensor in numeric if None in stated_range(tensor)]
+
+
+def widened_interfaces(interface: Terms, *, risky: bool) -> Iterator[Terms]:
+    """Yield the contract with larger and negative values, within any bound that it does state.
+
+    An integer may be an index, and one out of range can crash a server or leave its GPU unusable. A large
+    number may be a size or a count. So both are tried only if `risky`.
+    """
+    tensors = [tensor for tensor in unbounded_inputs(interface) if risky or tensor.dtype.is_float]
+    groups = [tensors, *([tensor] for tensor in tensors if 1 < len(tensors) <= _MAX_WIDENED_ALONE)]
+    tried = [interface.inputs]
+    for low, high in (*_RANGES, *(_RISKY_RANGES if risky else ())):
+        for group in groups:
+            inputs = [_widened(tensor, low, high) if tensor in group else tensor for tensor in tried[0]]
+            if inputs not in tried:
+                tried.append(inputs)
+                yield Terms(interface.contract.replace(inputs=inputs), interface.batching)
+
+
+def _widened(tensor: Tensor, low: float, high: float) -> Tensor:
+    stated, (least, greatest) = tensor.values or Values(), tensor.dtype.limits
+    if stated.min is not None:
+        low, high = stated.min, max(stated.min, 0) + high
+    elif stated.max is not None:
+        low, high = min(stated.max, 0) + low, stated.max
+    low, high = max(low, least), min(high, greatest)
+    return tensor.replace(values=stated.replace(min=low, max=high)) if high - low >= 1 else tensor

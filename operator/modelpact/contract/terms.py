@@ -1,10 +1,19 @@
-"""A contract and its batching, read together: the shapes as they travel, and the sizes they allow."""
+"""A model's interface: its contract and its batching, which together give shapes and sizes on the wire."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from modelpact.api.contract import BATCH, FREE, Batching, Contract, Dimension, Encoding, Tensor
+from modelpact.api.contract import (
+    BATCH,
+    FREE,
+    Batching,
+    Contract,
+    Dimension,
+    DynamicBatching,
+    Encoding,
+    Tensor,
+)
 from modelpact.api.scalars import seconds
 from modelpact.api.status import WireSignature, WireTensor
 
@@ -13,24 +22,30 @@ Shape = Sequence[Axis]
 
 
 def is_free(axis: Axis) -> bool:
+    """Whether an axis has no fixed size: it is -1 or a name."""
     return isinstance(axis, str) or axis == FREE
 
 
 def sizes(shape: Shape) -> list[int]:
-    """The shape as Triton writes it, with -1 for every free axis."""
+    """Return the shape as Triton writes it, with -1 for every free axis."""
     return [FREE if isinstance(axis, str) else axis for axis in shape]
 
 
 def spell(shape: Shape) -> str:
+    """Format a shape for a message, as in [batch, 3]."""
     return f"[{', '.join(map(str, shape))}]"
 
 
 def travelling(shape: Shape, batched: bool) -> list[Axis]:
-    """Triton wants one axis besides the batch, so [batch] travels as [batch, 1] and a scalar as [1]."""
+    """Return the shape on the wire.
+
+    Triton wants one axis besides the batch, so [batch] is sent as [batch, 1] and a scalar as [1].
+    """
     return [*shape, 1] if len(shape) <= batched else list(shape)
 
 
-def carries(encoding: Encoding, tensor: Tensor, *, is_input: bool) -> bool:
+def can_carry(encoding: Encoding, tensor: Tensor, *, is_input: bool) -> bool:
+    """Whether an encoding can carry a tensor. FP16 and BF16 need raw bytes."""
     if encoding.is_binary or tensor.dtype.contents_field:
         return True
     return encoding.is_grpc and not is_input  # Triton's gRPC answers are always raw.
@@ -38,22 +53,21 @@ def carries(encoding: Encoding, tensor: Tensor, *, is_input: bool) -> bool:
 
 @dataclass(frozen=True)
 class Terms:
+    """A contract together with its batching, which bounds the batch axis and changes shapes on the wire."""
+
     contract: Contract
     batching: Batching | None
 
     @classmethod
     def of(cls, contract: Contract, batching: Batching | None) -> Self:
-        """With batching on, a leading -1 is the batch axis, and is given its name here."""
+        """Combine the two. With batching on, a leading -1 is the batch axis, and is given its name here."""
 
-        def named(tensors: list[Tensor]) -> list[Tensor]:
-            return [
-                each.replace(shape=[BATCH, *each.shape[1:]])
-                if batching and each.shape[:1] == [FREE]
-                else each
-                for each in tensors
-            ]
+        def named(tensor: Tensor) -> Tensor:
+            is_batch = batching and tensor.shape[:1] == [FREE]
+            return tensor.replace(shape=[BATCH, *tensor.shape[1:]]) if is_batch else tensor
 
-        return cls(contract.replace(inputs=named(contract.inputs), outputs=named(contract.outputs)), batching)
+        inputs, outputs = list(map(named, contract.inputs)), list(map(named, contract.outputs))
+        return cls(contract.replace(inputs=inputs, outputs=outputs), batching)
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -64,14 +78,25 @@ class Terms:
         return self.contract.outputs
 
     @property
+    def tensors(self) -> list[Tensor]:
+        return [*self.inputs, *self.outputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [tensor.name for tensor in self.outputs]
+
+    @property
+    def dynamic(self) -> DynamicBatching | None:
+        return self.batching.dynamic if self.batching else None
+
+    @property
     def max_batch(self) -> int:
         """Triton's max_batch_size: 0 where there is no batching."""
         return self.batching.max_batch_size if self.batching else 0
 
     @property
     def queue_delay(self) -> float:
-        dynamic = self.batching and self.batching.dynamic
-        return seconds(dynamic.max_queue_delay) if dynamic else 0.0
+        return seconds(self.dynamic.max_queue_delay) if self.dynamic else 0.0
 
     @property
     def encodings(self) -> list[Encoding]:
@@ -79,19 +104,19 @@ class Terms:
         return [
             encoding
             for encoding in self.contract.encodings or Encoding
-            if all(carries(encoding, tensor, is_input=True) for tensor in self.inputs)
-            and all(carries(encoding, tensor, is_input=False) for tensor in self.outputs)
+            if all(can_carry(encoding, tensor, is_input=True) for tensor in self.inputs)
+            and all(can_carry(encoding, tensor, is_input=False) for tensor in self.outputs)
         ]
 
     def wire_shape(self, tensor: Tensor) -> list[Axis]:
         return travelling(tensor.shape, self.batching is not None)
 
     def bounds(self, axis: Axis) -> Dimension:
-        """The sizes that an axis allows. A bound of None is one on which the contract is silent."""
+        """Return the sizes that an axis allows. A bound of None is one that the contract does not state."""
         if isinstance(axis, int):
             size = None if axis == FREE else axis
             return Dimension.model_construct(name=str(axis), min=size, max=size)
-        stated = next((each for each in self.contract.dimensions if each.name == axis), None)
+        stated = next((dimension for dimension in self.contract.dimensions if dimension.name == axis), None)
         if axis == BATCH and self.batching:
             return Dimension.model_construct(name=BATCH, min=1, max=self.max_batch)
         return stated or Dimension.model_construct(name=axis)
@@ -101,26 +126,24 @@ class Terms:
         return (bounds.min or 0) <= size <= (bounds.max or size) and size % bounds.multiple_of == 0
 
     def extremes(self, axis: Axis) -> tuple[int | None, int | None]:
-        """The least and the greatest size that can be sent, where the contract states them."""
+        """Return the least and the greatest size that can be sent, where the contract states them."""
         bounds = self.bounds(axis)
         step = bounds.multiple_of
         least = None if bounds.min is None else -(-bounds.min // step) * step
         return least, None if bounds.max is None else bounds.max // step * step
 
     def describe(self, axis: Axis) -> str:
+        """Put the sizes that an axis allows into words."""
         bounds = self.bounds(axis)
         if bounds.min is not None and bounds.min == bounds.max:
             return str(bounds.min)
-        limits = [
-            f"{words} {value}"
-            for words, value in (("at least", bounds.min), ("at most", bounds.max))
-            if value is not None
-        ]
-        if bounds.multiple_of > 1:
-            limits.append(f"a multiple of {bounds.multiple_of}")
-        return " and ".join(limits) or "any size"
+        step = bounds.multiple_of if bounds.multiple_of > 1 else None
+        limits = {"at least": bounds.min, "at most": bounds.max, "a multiple of": step}
+        return " and ".join(f"{words} {n}" for words, n in limits.items() if n is not None) or "any size"
 
     def wire_signature(self) -> WireSignature:
+        """Build `status.signature`: the tensors as a client sends and receives them."""
+
         def wire(tensor: Tensor, contents_field: str | None) -> WireTensor:
             return WireTensor(
                 name=tensor.name,

@@ -1,4 +1,4 @@
-"""pydantic's complaints, as violations that a person can act on."""
+"""Turn pydantic's validation errors into violations that a person can act on."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, get_args, get_origin
@@ -24,70 +24,77 @@ _EXPECTED = {
 
 
 def violations_in(error: ValidationError, kind: type[Schema]) -> Iterator[Violation]:
+    """Yield an InvalidSpec for each error, with the path of its field and a fix."""
     details = error.errors(include_url=False)
     # A misspelt field is one fault, not an unknown field and a missing one.
-    meant = {
-        (*each["loc"][:-1], _meant(kind, each["loc"]))
-        for each in details
-        if each["type"] == "extra_forbidden"
-    }
-    for each in details:
-        if each["type"] != "missing" or each["loc"] not in meant:
-            path = field_path([*_steps(each["loc"]), each.get("ctx", {}).get("field", "")])
-            message, fix = _words(each, kind)
+    unknown = (detail["loc"] for detail in details if detail["type"] == "extra_forbidden")
+    meant = {(*location[:-1], _intended_field(kind, location)) for location in unknown}
+    for detail in details:
+        if detail["type"] != "missing" or detail["loc"] not in meant:
+            path = field_path([*_steps(detail["loc"]), detail.get("ctx", {}).get("field", "")])
+            message, fix = _message_and_fix(detail, kind)
             yield INVALID_SPEC.at(f"{path}: {message}", field=path, fix=fix)
 
 
+def suggest(given: str, choices: list[str], otherwise: str) -> str:
+    """Ask whether the nearest choice was meant. With none near, return `otherwise`."""
+    meant = nearest(given, choices)
+    return f"did you mean {meant}?" if meant else otherwise
+
+
 def field_path(steps: Sequence[int | str]) -> str:
+    """Join steps into a path such as spec.contract.inputs[0].name."""
     parts = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps if step != "")
     return "".join(parts).removeprefix(".")
 
 
-def _words(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
+def _message_and_fix(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str | None]:
     given, type_ = error["input"], error["type"]
     if type_ == "extra_forbidden":
-        return "there is no such field", _way_out(kind, error["loc"])
+        return "there is no such field", _fix_unknown_field(kind, error["loc"])
     if type_ == "missing":
         return "this field is required", "add it"
     if type_ in ("enum", "literal_error"):
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
-        meant = nearest(str(given), choices)
-        advice = f"did you mean {meant}?" if meant else f"set it to {' or '.join(choices)}"
-        return "this field is required" if given is None else f"{_shown(given)} is not allowed", advice
+        advice = suggest(str(given), choices, f"set it to {' or '.join(choices)}")
+        return (
+            "this field is required" if given is None else f"{_describe_value(given)} is not allowed",
+            advice,
+        )
     if type_ in _EXPECTED:
-        message = f"must be {_EXPECTED[type_]}, not {_shown(given)}"
+        message = f"must be {_EXPECTED[type_]}, not {_describe_value(given)}"
         if type_ != "string_type" or isinstance(given, list | dict):
             return message, None
-        if still := _even_as_text(kind, error):
-            return _words(still, kind)
+        if still := _error_if_quoted(kind, error):
+            return _message_and_fix(still, kind)
         return message, QUOTE_IT if isinstance(given, bool) else "add quotes"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     message, _, fix = message.partition(": ")
     return message[:1].lower() + message[1:] if message[1:2].islower() else message, fix or None
 
 
-def _way_out(kind: type[Schema], location: Sequence[int | str]) -> str:
-    """For a field that is unknown where it stands."""
-    if meant := _meant(kind, location):
+def _fix_unknown_field(kind: type[Schema], location: Sequence[int | str]) -> str:
+    """Suggest another spelling, another place, or else the fields that exist here."""
+    if meant := _intended_field(kind, location):
         return f"did you mean {meant}?"
-    if home := _home(kind, location):
-        return f"move it to {home}"
+    if place := _right_place(kind, location):
+        return f"move it to {place}"
     return f"use one of {', '.join(_fields(_schema_at(kind, location[:-1])))}"
 
 
-def _even_as_text(kind: type[Schema], error: ErrorDetails) -> ErrorDetails | None:
-    """What would be wrong with a number in quotes too, such as a duration with no unit."""
+def _error_if_quoted(kind: type[Schema], error: ErrorDetails) -> ErrorDetails | None:
+    """Find what would be wrong with a number in quotes too, such as a duration with no unit."""
     *parent, name = error["loc"]
     schema = _schema_at(kind, parent)
     if schema and name in _fields(schema) and not isinstance(error["input"], bool):
         try:
             schema.model_validate({name: str(error["input"])})
         except ValidationError as again:
-            return next((each for each in again.errors() if each["loc"] == (name,)), None)
+            return next((detail for detail in again.errors() if detail["loc"] == (name,)), None)
     return None
 
 
-def _shown(value: Any) -> str:
+def _describe_value(value: Any) -> str:
     if isinstance(value, list | dict):
         return "a list" if isinstance(value, list) else "a mapping"
     if isinstance(value, bool):
@@ -97,27 +104,25 @@ def _shown(value: Any) -> str:
     return "nothing" if value is None else repr(value)[:60]
 
 
-def _meant(kind: type[Schema], location: Sequence[int | str]) -> str | None:
+def _intended_field(kind: type[Schema], location: Sequence[int | str]) -> str | None:
     name, known = str(location[-1]), _fields(_schema_at(kind, location[:-1]))
     synonym = {"datatype": "dtype", "dims": "shape", "storageuri": "uri", "path": "uri"}
     guess = synonym.get(name.lower().replace("_", ""))
     return guess if guess in known else nearest(to_camel(name), list(known))
 
 
-def _home(kind: type[Schema], location: Sequence[int | str]) -> str | None:
-    """Where a field belongs that is indented one level too far, or too little."""
+def _right_place(kind: type[Schema], location: Sequence[int | str]) -> str | None:
+    """Find where a field belongs that is indented one level too far, or too little."""
     *parent, name = location
     fields = _fields(_schema_at(kind, parent))
     above = [parent[:at] for at, step in enumerate(parent) if isinstance(step, str)][-1:]
-    below = [[*parent, each] for each in fields if get_origin(fields[each]) is not list]
-    homes = [
-        field_path([*each, name]) for each in (*above, *below) if name in _fields(_schema_at(kind, each))
-    ]
-    return " or ".join(homes) or None
+    below = [[*parent, step] for step in fields if get_origin(fields[step]) is not list]
+    parents = [steps for steps in (*above, *below) if name in _fields(_schema_at(kind, steps))]
+    return " or ".join(field_path([*steps, name]) for steps in parents) or None
 
 
 def _steps(location: Sequence[int | str]) -> list[int | str]:
-    """Without the names that pydantic gives to the branches of a union."""
+    """Drop the names that pydantic gives to the branches of a union."""
     return [
         step for step in location if not (isinstance(step, str) and ("[" in step or "constrained-" in step))
     ]
@@ -125,7 +130,7 @@ def _steps(location: Sequence[int | str]) -> list[int | str]:
 
 def _fields(schema: type[Schema] | None) -> dict[str, Any]:
     fields = schema.model_fields if schema else {}
-    return {each.alias or to_camel(name): each.annotation for name, each in fields.items()}
+    return {field.alias or to_camel(name): field.annotation for name, field in fields.items()}
 
 
 def _schema_at(kind: type[Schema], location: Sequence[int | str]) -> type[Schema] | None:

@@ -1,1 +1,1 @@
-"""The questions put to a running model, and the suite that asks them."""
+"""The probes that send requests to a running model, and the suite that runs them."""

@@ -1,55 +1,73 @@
-"""The batching and the device that the server really uses."""
+"""The probes of what the server reports: the model's tensors, its batching and its device."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from modelpact.api.contract import DynamicBatching
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.signature import compare
 from modelpact.contract.terms import Terms
-from modelpact.probes.context import ProbeContext, Skip
-from modelpact.probes.serving import Serving
+from modelpact.probes.context import ProbeContext, SkippedError
+from modelpact.probes.serving import ServingConfig
+from modelpact.protocols.server import MalformedReplyError, RequestRejectedError
 
-_UNTOLD = "the server does not tell its config"
+_NO_CONFIG = "the server does not report its config"
 
 
-async def served_config(bench: ProbeContext) -> str:
-    if bench.serving.config is None:
-        raise Skip(_UNTOLD)
-    bench.noticed += (each.replace(stage=Stage.LOAD) for each in batching_faults(bench.terms, bench.serving))
-    if not bench.terms.batching:
+async def metadata(context: ProbeContext) -> str:
+    """Check the tensors in the server's metadata against the contract."""
+    try:
+        signature = await context.server.metadata()
+    except RequestRejectedError as error:
+        raise SkippedError(f"the server gives no metadata: {error}") from error
+    except MalformedReplyError as error:
+        raise codes.MALFORMED_RESPONSE.error(str(error), stage=Stage.METADATA) from error
+    if not (signature.inputs or signature.outputs):
+        raise SkippedError("the server's metadata lists no tensors")
+    if config := context.serving.config:
+        optional = {tensor.name: tensor.optional for tensor in config.input}
+        inputs = tuple(replace(tensor, optional=optional.get(tensor.name)) for tensor in signature.inputs)
+        signature = replace(signature, inputs=inputs)
+    context.violations += compare(context.interface, signature, Stage.METADATA)
+    return "the server lists the contract's inputs and outputs"
+
+
+async def served_config(context: ProbeContext) -> str:
+    """Check the batching in the served config against the resource."""
+    interface, serving = context.interface, context.serving
+    if serving.config is None:
+        raise SkippedError(_NO_CONFIG)
+    context.violations += (fault.replace(stage=Stage.LOAD) for fault in _check_batching(interface, serving))
+    if not interface.batching:
         return "batching is off"
-    merging = "merged" if bench.serving.mergers else "not merged"
-    return f"batches hold up to {bench.terms.max_batch} rows, and requests are {merging}"
+    merging = "merged" if serving.mergers else "not merged"
+    return f"batches hold up to {interface.max_batch} rows, and requests are {merging}"
 
 
-def batching_faults(terms: Terms, serving: Serving) -> Iterator[Violation]:
-    limit = serving.config.max_batch_size
-    if limit != terms.max_batch:
-        yield (codes.BATCH_LIMIT_MISMATCH if terms.batching else codes.CONFIG_MISMATCH).at(
+def _check_batching(interface: Terms, serving: ServingConfig) -> Iterator[Violation]:
+    limit, dynamic = serving.config.max_batch_size, interface.dynamic
+    merging = [config for config in serving.members.values() if config.HasField("dynamic_batching")]
+    if limit != interface.max_batch:
+        remedy = f"set spec.batching.maxBatchSize to {limit}" if limit else "remove spec.batching"
+        yield (codes.BATCH_LIMIT_MISMATCH if interface.batching else codes.CONFIG_MISMATCH).at(
             f"the server's max_batch_size is {limit}, but the resource "
-            + (f"says {terms.max_batch}" if terms.batching else "has no batching"),
+            + (f"says {interface.max_batch}" if interface.batching else "has no batching"),
             field="spec.batching.maxBatchSize",
-            expected=terms.max_batch,
+            expected=interface.max_batch,
             observed=limit,
-            fix=f"set spec.batching.maxBatchSize to {limit}, or change the model's own config"
-            if limit
-            else "remove spec.batching, or change the model's own config",
+            fix=f"{remedy}, or change the model's own config",
         )
-        return
-    dynamic = terms.batching and terms.batching.dynamic
-    merging = {name: each for name, each in serving.workers.items() if each.HasField("dynamic_batching")}
-    if dynamic and not merging:
+    elif dynamic and not merging:
         yield codes.BATCHING_INACTIVE.at(
             "the resource promises dynamic batching, but the served config has no dynamic_batching block",
             field="spec.batching.dynamic",
         )
-    elif dynamic:
-        faults = [list(_setting_faults(dynamic, config)) for config in merging.values()]
-        yield from min(faults, key=len)  # The members of an ensemble may differ; one must be as promised.
-    elif merging and limit > 1 and not serving.is_ensemble:
+    elif dynamic:  # The members of an ensemble may differ; one must be as promised.
+        yield from min((list(_check_dynamic(dynamic, config)) for config in merging), key=len)
+    elif merging and limit > 1 and not serving.config.HasField("ensemble_scheduling"):
         yield codes.CONFIG_MISMATCH.at(
             "the server merges requests, but the resource has no spec.batching.dynamic",
             field="spec.batching",
@@ -57,7 +75,7 @@ def batching_faults(terms: Terms, serving: Serving) -> Iterator[Violation]:
         )
 
 
-def _setting_faults(dynamic: DynamicBatching, config: Any) -> Iterator[Violation]:
+def _check_dynamic(dynamic: DynamicBatching, config: Any) -> Iterator[Violation]:
     served = config.dynamic_batching
     delay = round(seconds(dynamic.max_queue_delay) * 1e6)
     preferred = sorted(set(dynamic.preferred_batch_sizes))
@@ -76,28 +94,24 @@ def _setting_faults(dynamic: DynamicBatching, config: Any) -> Iterator[Violation
             )
 
 
-async def device(bench: ProbeContext) -> str:
-    wanted = bench.subject.gpu
-    if isinstance(wanted, str):
-        raise Skip(wanted)
-    if not wanted:
-        raise Skip("no GPU is asked for")
-    if not bench.serving.workers:
-        raise Skip(_UNTOLD)
-    others = [await bench.server.config(name) for name in bench.subject.others]
-    configs = filter(None, (*bench.serving.workers.values(), *others))
+async def device(context: ProbeContext) -> str:
+    """Check that a model which should be on a GPU has an instance there, itself or in a member or callee."""
+    wanted = context.model.gpu
+    if wanted is not True:
+        raise SkippedError(wanted or "no GPU is asked for")
+    if not context.serving.members:
+        raise SkippedError(_NO_CONFIG)
+    callees = [await context.server.config(name) for name in context.model.callees]
+    configs = filter(None, (*context.serving.members.values(), *callees))
     groups = [(config.name, group) for config in configs for group in config.instance_group]
-    on_gpu = sorted({name for name, group in groups if group.kind == group.KIND_GPU})
-    if on_gpu:
+    if on_gpu := sorted({name for name, group in groups if group.kind == group.KIND_GPU}):
         return f"on a GPU: {', '.join(on_gpu)}"
     if any(group.kind == group.KIND_MODEL for _, group in groups):
-        raise Skip("with KIND_MODEL the model picks its own devices, and Triton does not tell which")
-    raise ViolationError(
-        codes.GPU_UNAVAILABLE.at(
-            f"a GPU is asked for, but Triton runs {', '.join(sorted(dict(groups)))} on the CPU",
-            field=bench.subject.gpu_field,
-            expected="KIND_GPU",
-            observed="KIND_CPU",
-            fix="set kind: KIND_GPU in the model's own config, and check the node's driver and device plugin",
-        )
+        raise SkippedError("with KIND_MODEL the model picks its own devices, and Triton does not say which")
+    raise codes.GPU_UNAVAILABLE.error(
+        f"a GPU is asked for, but Triton runs {', '.join(sorted(dict(groups)))} on the CPU",
+        field="spec.pool" if context.model.options.pooled else "spec.triton.gpu",
+        expected="KIND_GPU",
+        observed="KIND_CPU",
+        fix="set kind: KIND_GPU in the model's own config, and check the node's driver and device plugin",
     )

@@ -1,13 +1,13 @@
-"""What the probes share: the model under test, a way to ask it, and what earlier probes learned."""
+"""What the probes share: the model under test, a way to send it requests, and what earlier probes found."""
 
 import asyncio
 import itertools
 import math
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -21,82 +21,86 @@ from modelpact.api.verification import Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.closeness import Ruler
-from modelpact.contract.conformance import check_response, missing_output
-from modelpact.contract.diagnosis import diagnose_inference, gist, withheld
-from modelpact.contract.findings import waive
-from modelpact.contract.recordings import Recording
-from modelpact.contract.samples import Examples
+from modelpact.contract.conformance import check_responses
+from modelpact.contract.diagnosis import diagnose_inference, gist, redact_error
+from modelpact.contract.findings import apply_waivers
+from modelpact.contract.recordings import Parameters, Recording
+from modelpact.contract.samples import DecodedSamples
 from modelpact.contract.sizing import Sizes, input_bytes
 from modelpact.contract.synthesis import Synthesizer
 from modelpact.contract.terms import Terms
-from modelpact.probes.evidence import Evidence
-from modelpact.probes.fixed_batch import RowCounts
-from modelpact.probes.serving import Serving
+from modelpact.contract.tolerance import Comparator
+from modelpact.probes.serving import ServingConfig
+from modelpact.probes.state import ComparisonState, RowCounts
 from modelpact.protocols.server import (
-    SHED,
+    QUEUE_REJECTION,
+    REQUEST_ERRORS,
     MalformedReplyError,
     Request,
-    RequestRejectedError,
     Server,
     TimedOut,
     UnreachableError,
 )
 
-DEFAULT_BUDGET = 128 * 2**20
-
-Parameters = Mapping[str, bool | int | float | str]
-Unbatched = Callable[[], AbstractAsyncContextManager[Server | None]]
+# Loads a second copy of the model without batching. It yields None if that fails.
+LoadUnbatched = Callable[[], AbstractAsyncContextManager[Server | None]]
 
 
-class Skip(Exception):
+class SkippedError(Exception):
     """The probe does not apply, or cannot be run. The argument says why."""
 
 
-class Undecided(Exception):
+class InconclusiveError(Exception):
     """The probe ran and proved nothing. The argument says why."""
 
 
-class GuessFailed(Undecided):
-    """A request that the contract does not promise got no sound answer. That is no fault of the model."""
+class GuessFailedError(InconclusiveError):
+    """A request that the contract does not promise failed. That is no fault of the model."""
 
     def __init__(self, violation: Violation) -> None:
         super().__init__(f"beyond what the contract promises, {violation.message}")
         self.timed_out = violation.code == codes.INFERENCE_TIMEOUT.name
 
 
-# A probe returns its evidence. It fails by raising Refusal, or by adding to `ProbeContext.noticed`.
-Probe = Callable[["ProbeContext"], Awaitable[str]]
+@dataclass(frozen=True, kw_only=True)
+class ProbeOptions:
+    """The limits that a caller puts on the probes."""
+
+    # The most bytes in one request and its answer.
+    budget: int = 128 * 2**20
+    # The most requests in flight, where that must be few.
+    concurrency: int | None = None
+    # Whether messages may quote the text of stored samples. Only for a report to the samples' own user.
+    quotes_samples: bool = False
+    # False keeps the row search within the values that the contract promises.
+    may_guess: bool = True
+    # Set by a pool's agent, whose resource has the pod's settings in place of spec.pool.
+    pooled: bool = False
 
 
 @dataclass(frozen=True)
 class ModelUnderTest:
+    """A loaded model, with all that it is checked against."""
+
     server: Server
-    terms: Terms
+    interface: Terms
     verification: Verification
-    examples: Examples = field(default_factory=Examples)
-    recordings: Sequence[Recording] = ()
-    # Whether the model must be on a GPU. A string says why that cannot be told here.
-    gpu: bool | str = False
-    gpu_field: str = "spec.triton.gpu"
+    options: ProbeOptions
+    samples: DecodedSamples
+    recordings: Sequence[Recording]
+    # Whether the model must be on a GPU. A string says why that cannot be checked here.
+    gpu: bool | str
     # The models that a Python model calls. An ensemble's members are found from its config.
-    others: Sequence[str] = ()
-    # False keeps the search for telling rows within the values that the contract promises.
-    may_guess: bool = True
-    # Loads the same model without batching, where that can be done.
-    unbatched: Unbatched | None = None
-    # The most bytes in one request and its answer.
-    budget: int = DEFAULT_BUDGET
-    # The most requests in flight, where that must be few.
-    concurrency: int | None = None
+    callees: Sequence[str]
+    load_unbatched: LoadUnbatched | None
     # Whether the server may have clients, whom a crash would hurt.
-    shared: bool = True
-    # Whether messages may quote the text of stored samples.
-    quotes_samples: bool = False
+    shared: bool
 
 
 @dataclass(frozen=True)
-class Exchange:
+class Baseline:
+    """The first request that was answered, on which the later probes build."""
+
     sizes: Sizes
     inputs: Arrays
     answer: Arrays
@@ -104,58 +108,60 @@ class Exchange:
 
 
 class ProbeContext:
-    def __init__(self, subject: ModelUnderTest, serving: Serving) -> None:
-        self.subject = subject
-        self.server = subject.server
-        self.terms = subject.terms
-        self.verification = subject.verification
-        self.serving = serving
-        has_text = any(tensor.dtype is DType.BYTES for tensor in (*self.terms.inputs, *self.terms.outputs))
+    """One run of a suite on one model. Every probe is given the same context."""
+
+    def __init__(self, model: ModelUnderTest, serving: ServingConfig) -> None:
+        self.model, self.serving = model, serving
+        self.server, self.interface, self.verification = model.server, model.interface, model.verification
+        has_text = any(tensor.dtype is DType.BYTES for tensor in self.interface.tensors)
         # Any answer may hold a sample's text, since a faulty model gives one request what was another's.
-        self._hides_text = has_text and self.verification.has_stored_samples and not subject.quotes_samples
-        self._has_sent_samples = False
+        is_private = self.verification.has_stored_samples and not model.options.quotes_samples
+        self._hides_text = has_text and is_private
+        # Errors may quote a request, so they are redacted once a hidden sample has been sent.
+        self._redacts_errors = False
         self._guessing = False
-        self.ruler = Ruler(subject.verification.tolerance, quotes_text=not self._hides_text)
-        self.evidence = Evidence()
-        self.first: Exchange | None = None
-        self.answered = 0
+        self.comparator = Comparator(self.verification.tolerance, quotes_text=not self._hides_text)
+        self.state = ComparisonState()
+        self.baseline: Baseline | None = None
+        self.has_answered = False
         self.last_round_trip = 0.0
-        self.noticed: list[Violation] = []
+        # What the current attempt of the current probe has found, and what earlier probes have confirmed.
+        self.violations: list[Violation] = []
         self.confirmed: list[Violation] = []
-        self.row_counts = RowCounts(subject.terms)
-        self._sequences = itertools.count(secrets.randbits(30) + 1)
-        self._draws = itertools.count()
+        self.row_counts = RowCounts(self.interface)
+        self._sequence_ids = itertools.count(secrets.randbits(30) + 1)
+        self._salts = itertools.count()
 
     @property
-    def base(self) -> Exchange:
-        """A request that is known to work."""
-        if self.first is None:
-            raise Skip("no ordinary request was answered")
-        return self.first
+    def base(self) -> Baseline:
+        """The baseline request. Skips the probe if there is none."""
+        if self.baseline is None:
+            raise SkippedError("no ordinary request was answered")
+        return self.baseline
 
     @cached_property
     def encoding(self) -> Encoding:
-        """Binary where there is a choice, since that carries everything."""
-        usable = [each for each in Encoding if each in self.server.encodings]
-        if self.serving.decoupled and not (usable := [each for each in usable if each.is_grpc]):
-            raise Skip("a decoupled model answers only over gRPC")
-        declared = [each for each in usable if each in self.terms.encodings] or usable
-        return max(declared, key=lambda each: each.is_binary)
+        """The default encoding: binary where there is a choice, since that carries every dtype."""
+        usable = [encoding for encoding in Encoding if encoding in self.server.encodings]
+        if self.serving.decoupled and not (usable := [encoding for encoding in usable if encoding.is_grpc]):
+            raise SkippedError("a decoupled model answers only over gRPC")
+        declared = [encoding for encoding in usable if encoding in self.interface.encodings] or usable
+        return max(declared, key=lambda encoding: encoding.is_binary)
 
     def synthesizer(self, seed: str) -> Synthesizer:
-        """The same values each time, unless a cache would answer for the model."""
+        """Make a source of inputs. They are the same each time, unless the response cache would answer."""
         if not self.verification.synthetic:
-            raise Skip("spec.verification.synthetic is false")
-        if self.first and not self.first.synthetic:
-            raise Skip("the model takes the samples, but no made-up input")
-        salt = f"{self.serving.earlier_requests}/{next(self._draws)}" if self.serving.cached else ""
-        return Synthesizer(self.terms, seed + salt)
+            raise SkippedError("spec.verification.synthetic is false")
+        if self.baseline and not self.baseline.synthetic:
+            raise SkippedError("the model takes the samples, but no synthetic input")
+        salt = f"{self.serving.earlier_requests}/{next(self._salts)}" if self.serving.cached else ""
+        return Synthesizer(self.interface, seed + salt)
 
     @property
     def merges(self) -> bool:
-        """Whether different clients' requests run as one batch: by the served config, or else by promise."""
+        """Whether different clients' requests run as one batch: by the served config, or else by the spec."""
         if self.serving.config is None:
-            return bool(self.terms.max_batch > 1 and self.terms.batching and self.terms.batching.dynamic)
+            return bool(self.interface.max_batch > 1 and self.interface.dynamic)
         return bool(self.serving.all_mergers or self.serving.merges_sequences)
 
     @property
@@ -164,80 +170,81 @@ class ProbeContext:
         return list(filter(self._is_error, self.confirmed))
 
     def _is_error(self, violation: Violation) -> bool:
-        return waive(violation, self.verification.waive).severity is Severity.ERROR
+        return apply_waivers(violation, self.verification.waive).severity is Severity.ERROR
 
     def is_noisy(self, name: str) -> bool:
         """Whether one request may get different answers in this output."""
-        return not self.verification.deterministic or name in self.evidence.unsteady
+        return not self.verification.deterministic or name in self.state.noisy
 
     def comparable(self, *answers: Arrays) -> list[str]:
-        """The outputs that all the answers hold, less those already refused for differing between runs."""
-        wandering = {each.tensor for each in self.errors if each.code == codes.NONDETERMINISTIC.name}
-        names = (tensor.name for tensor in self.terms.outputs if tensor.name not in wandering)
+        """List the outputs that all the answers hold, less those already refused as nondeterministic."""
+        refused = codes.NONDETERMINISTIC.tensors_in(self.errors)
+        names = (tensor.name for tensor in self.interface.outputs if tensor.name not in refused)
         return [name for name in names if all(name in answer for answer in answers)]
 
     def fits(self, sizes: Sizes, requests: int = 1) -> bool:
-        size = input_bytes(self.terms, sizes)
-        if base := self.first:
-            growth = size / max(input_bytes(self.terms, base.sizes), 1)
-            for tensor in (each for each in self.terms.outputs if each.name in base.answer):
-                named = (axis for axis in tensor.shape if isinstance(axis, str) and base.sizes.get(axis))
-                factor = math.prod(sizes[axis] / base.sizes[axis] for axis in named)
-                unknown = any(
-                    axis == -1 or (isinstance(axis, str) and axis not in sizes) for axis in tensor.shape
-                )
+        """Whether so many requests and their answers, scaled from the baseline's, fit in the budget."""
+        size = input_bytes(self.interface, sizes)
+        if base := self.baseline:
+            growth = size / max(input_bytes(self.interface, base.sizes), 1)
+            for tensor in (tensor for tensor in self.interface.outputs if tensor.name in base.answer):
+                named = [axis for axis in tensor.shape if isinstance(axis, str)]
+                factor = math.prod(sizes[axis] / base.sizes[axis] for axis in named if base.sizes.get(axis))
+                unknown = -1 in tensor.shape or any(axis not in sizes for axis in named)
                 size += int(base.answer[tensor.name].nbytes * (max(factor, growth) if unknown else factor))
-        return size * requests <= self.subject.budget
+        return size * requests <= self.model.options.budget
 
-    def sequence(self) -> dict[str, Any]:
-        identity = next(self._sequences)
-        return {"sequence_id": str(identity) if self.serving.text_sequence_ids else identity}
+    def new_sequence(self) -> dict[str, Any]:
+        """Return the request parameter that names a sequence which has not been used."""
+        number = next(self._sequence_ids)
+        return {"sequence_id": str(number) if self.serving.text_sequence_ids else number}
 
     def request(
         self, inputs: Arrays, encoding: Encoding | None = None, parameters: Parameters | None = None
     ) -> Request:
-        if self.serving.sequential and "sequence_id" not in (parameters or {}):
-            parameters = {
-                **(parameters or {}),
-                **self.sequence(),
-                "sequence_start": True,
-                "sequence_end": True,
-            }
-        timeout = seconds(self.verification.timeout) + self.terms.queue_delay
-        return Request(inputs, encoding or self.encoding, timeout, parameters or {}, self.serving.decoupled)
+        """Build a request. To a sequence model it is a whole sequence, unless `parameters` name one."""
+        parameters = parameters or {}
+        if self.serving.sequential and "sequence_id" not in parameters:
+            parameters = {**parameters, **self.new_sequence(), "sequence_start": True, "sequence_end": True}
+        timeout = seconds(self.verification.timeout) + self.interface.queue_delay
+        return Request(inputs, encoding or self.encoding, timeout, parameters, self.serving.decoupled)
 
-    async def ask(
+    async def send(
         self,
         inputs: Arrays,
         what: str,
         encoding: Encoding | None = None,
         parameters: Parameters | None = None,
     ) -> Arrays:
-        """Sends a request that the contract allows, and checks the answer. `what` names it in messages."""
+        """Send a request that the contract allows, and check the answer. `what` names it in messages.
+
+        Raises ViolationError if the request fails. Faults in an answer are added to `violations`.
+        """
         request, started = self.request(inputs, encoding, parameters), time.perf_counter()
-        self._has_sent_samples |= any(inputs is example.inputs for example in self.subject.examples.usable)
+        if self._hides_text:
+            self._redacts_errors |= any(inputs is sample.inputs for sample in self.model.samples.usable)
         try:
             responses = await self._infer(request)
-        except (RequestRejectedError, TimedOut, MalformedReplyError) as error:
-            violation = self._explain(error, what)
-            if self._guessing and not SHED.search(violation.message):
-                raise GuessFailed(violation) from None
+        except REQUEST_ERRORS as error:
+            violation = self._diagnose(error, what)
+            if self._guessing and not QUEUE_REJECTION.search(violation.message):
+                raise GuessFailedError(violation) from None
             raise ViolationError(violation) from None
         self.last_round_trip = time.perf_counter() - started
-        self.answered += bool(responses)
-        found = await asyncio.to_thread(self._check, inputs, responses)
+        self.has_answered |= bool(responses)
+        found = await asyncio.to_thread(check_responses, self.interface, inputs, responses, request.streamed)
         found = [violation.reworded(f"for {what}, {violation.message}") for violation in found]
         if not self._guessing:
-            self.noticed += found
+            self.violations += found
             for outputs in responses:
-                self.row_counts.note(inputs, outputs)
+                self.row_counts.add(inputs, outputs)
         elif fault := next(filter(self._is_error, found), None):
-            raise GuessFailed(fault)
-        return _joined(responses)
+            raise GuessFailedError(fault)
+        return _join_responses(responses)
 
     @contextmanager
     def guessing(self, active: bool = True) -> Iterator[None]:
-        """Within this, `ask` raises GuessFailed for an error or a faulty answer, and notices nothing."""
+        """Make `send` raise GuessFailedError for an error or a faulty answer, and record no violation."""
         before, self._guessing = self._guessing, self._guessing or active
         try:
             yield
@@ -245,74 +252,50 @@ class ProbeContext:
             self._guessing = before
 
     def quote(self, error: Exception) -> str:
-        """What may be repeated of a server's error."""
-        if not self._withholds_errors:
+        """Return as much of a server's error as a message may repeat."""
+        if not self._redacts_errors:
             return gist(str(error))
-        shed = SHED.search(str(error))
-        return shed[0] if shed else withheld(str(error))
-
-    @property
-    def _withholds_errors(self) -> bool:
-        return self._hides_text and self._has_sent_samples
+        rejection = QUEUE_REJECTION.search(str(error))
+        return rejection[0] if rejection else redact_error(str(error))
 
     async def _infer(self, request: Request) -> list[Arrays]:
-        """A gateway's error may quote the request too."""
+        """Call the server. A gateway's error may quote the request too, so it is redacted likewise."""
         try:
             return await self.server.infer(request)
-        except UnreachableError as error:
-            if not self._withholds_errors:
+        except (UnreachableError, ViolationError) as error:
+            if not self._redacts_errors:
                 raise
-            raise UnreachableError(f"a request did not reach the model: {self.quote(error)}") from None
-        except ViolationError as refusal:
-            if not self._withholds_errors:
-                raise
-            code = codes.CODES[refusal.violation.code]
-            raise ViolationError(
-                code.at(f"the server turned a request away: {self.quote(refusal)}")
-            ) from None
+            if isinstance(error, UnreachableError):
+                raise UnreachableError(f"a request did not reach the model: {self.quote(error)}") from None
+            code = codes.CODES[error.violation.code]
+            raise code.error(f"the server rejected a request: {self.quote(error)}") from None
 
-    def _check(self, inputs: Arrays, responses: list[Arrays]) -> list[Violation]:
-        whole = not self.serving.decoupled
-        found = [
-            each for outputs in responses for each in check_response(self.terms, inputs, outputs, whole=whole)
-        ]
-        if responses and not whole:
-            seen = {name: array for outputs in responses for name, array in outputs.items()}
-            found += (
-                v for each in self.terms.outputs if each.name not in seen for v in missing_output(each, seen)
-            )
-        return found
-
-    def _explain(self, error: Exception, what: str) -> Violation:
+    def _diagnose(self, error: Exception, what: str) -> Violation:
         if isinstance(error, TimedOut):
             limit = self.verification.timeout
             return codes.INFERENCE_TIMEOUT.at(f"{what} got no answer in {limit}", expected=limit)
-        if isinstance(error, MalformedReplyError):
-            why = f"the answer cannot be read: {self.quote(error)}" if self._withholds_errors else error
-            return codes.MALFORMED_RESPONSE.at(f"for {what}, {why}", tensor=self._declared(error.tensor))
         reason = self.quote(error)
+        if isinstance(error, MalformedReplyError):
+            why = f"the answer cannot be read: {reason}" if self._redacts_errors else error
+            return codes.MALFORMED_RESPONSE.at(f"for {what}, {why}", tensor=self._safe_name(error.tensor))
         if known := diagnose_inference(str(error)):
-            if self._withholds_errors:
-                code, tensor = codes.CODES[known.code], self._declared(known.tensor)
+            if self._redacts_errors:
+                code, tensor = codes.CODES[known.code], self._safe_name(known.tensor)
                 known = code.at(f"{what} failed: {reason}", tensor=tensor)
             return known.replace(stage=min(known.stage, Stage.BATCHING, key=list(Stage).index))
         return codes.INFERENCE_FAILED.at(f"{what} failed: {reason}", observed=reason)
 
-    def _declared(self, name: str | None) -> str | None:
-        """A tensor's name that a server gave, unless it may be a piece of a sample."""
-        names = [tensor.name for tensor in (*self.terms.inputs, *self.terms.outputs)]
-        return name if not self._withholds_errors or name in names else None
+    def _safe_name(self, name: str | None) -> str | None:
+        """Return a tensor's name that a server gave, unless it may be a piece of a sample."""
+        names = [tensor.name for tensor in self.interface.tensors]
+        return name if not self._redacts_errors or name in names else None
 
 
-def _joined(responses: list[Arrays]) -> Arrays:
-    """A stream's responses as one answer: end to end where their shapes allow, or else the last."""
+def _join_responses(responses: list[Arrays]) -> Arrays:
+    """Make one answer of a stream's responses: end to end where their shapes allow, or else the last."""
     answer = {}
     for name in dict.fromkeys(name for response in responses for name in response):
         parts = [response[name] for response in responses if name in response]
-        alike = (
-            len(parts) > 1
-            and parts[0].ndim
-            and len({(part.dtype, part.ndim, part.shape[1:]) for part in parts}) == 1
-        )
-        answer[name] = np.concatenate(parts) if alike else parts[-1]
+        forms = {(part.dtype, part.ndim, part.shape[1:]) for part in parts}
+        answer[name] = np.concatenate(parts) if parts[1:] and parts[0].ndim and len(forms) == 1 else parts[-1]
     return answer

@@ -1,4 +1,4 @@
-"""One request in every declared encoding."""
+"""The Encodings probe: one request gets the same answer in every declared encoding."""
 
 from functools import partial
 
@@ -6,76 +6,79 @@ from modelpact.api.contract import Encoding
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, is_text
 from modelpact.contract.catalogue import ViolationError
-from modelpact.probes.context import ProbeContext, Undecided
-from modelpact.probes.known_answers import match
-from modelpact.probes.witnesses import require_varying, witnesses
+from modelpact.probes.context import InconclusiveError, ProbeContext
+from modelpact.probes.known_answers import match_answer
+from modelpact.probes.repeatability import require_variation, varied_requests
 
 # As JSON, more than this passes Triton's limit on a request; as Python objects, it fills our memory.
-MOST_LISTED_ELEMENTS = 3_000_000
+MAX_LISTED_ELEMENTS = 3_000_000
+# These failures keep their own code, whichever encoding met them.
 _OWN_CAUSES = (codes.INFERENCE_TIMEOUT.name, codes.MALFORMED_RESPONSE.name)
 
 
-async def encodings(bench: ProbeContext) -> str:
-    found = await witnesses(bench)
+async def encodings(context: ProbeContext) -> str:
+    """Check each encoding against the default one, on requests whose answers vary."""
+    varied = await varied_requests(context)
     untried: dict[Encoding, str] = {}
-    for inputs in found.requests:
-        untried |= await _in_each_encoding(bench, inputs)
-    tried = [encoding for encoding in _promised(bench) if encoding not in untried]
+    for inputs in varied.requests:
+        untried |= await _in_each_encoding(context, inputs)
+    tried = [encoding for encoding in _promised_encodings(context) if encoding not in untried]
     outcome = f"the same answer as {', '.join(tried)}"
     if untried:
         reasons = ", ".join(f"{encoding} ({why})" for encoding, why in untried.items())
-        raise Undecided(f"{f'{outcome}; ' if tried else ''}not tried: {reasons}")
-    if tried != [bench.encoding]:
-        require_varying(found, outcome)
+        raise InconclusiveError(f"{f'{outcome}; ' if tried else ''}not tried: {reasons}")
+    if tried != [context.encoding]:
+        require_variation(varied, outcome)
     return outcome
 
 
-async def _in_each_encoding(bench: ProbeContext, inputs: Arrays) -> dict[Encoding, str]:
-    """Returns why each encoding that was not compared was not."""
-    reference, untried = await _ask_as(bench, inputs, bench.encoding), {}
-    for encoding in _promised(bench):
-        if why := _obstacle(bench, encoding, [*inputs.values(), *reference.values()]):
+async def _in_each_encoding(context: ProbeContext, inputs: Arrays) -> dict[Encoding, str]:
+    """Compare the answers to one request. Return, for each encoding that was left out, the reason."""
+    reference, untried = await _send_as(context, inputs, context.encoding), {}
+    for encoding in _promised_encodings(context):
+        if why := _why_unusable(context, encoding, [*inputs.values(), *reference.values()]):
             untried[encoding] = why
-        elif encoding is not bench.encoding:
-            ask = partial(_ask_as, bench, inputs, encoding)
-            answer = await ask()
-            expected = {name: reference[name] for name in bench.comparable(reference, answer)}
-            outcome = await match(bench, bench.ruler, expected, answer, ask)
-            for name, gap in outcome.gaps.items():
-                got = f"as {encoding}, a request got {gap.description} in {name}, against {bench.encoding}"
-                bench.noticed.append(codes.ENCODING_MISMATCH.at(got, tensor=name, observed=encoding))
+        elif encoding is not context.encoding:
+            send = partial(_send_as, context, inputs, encoding)
+            answer = await send()
+            expected = {name: reference[name] for name in context.comparable(reference, answer)}
+            outcome = await match_answer(context, context.comparator, expected, answer, send)
+            for name, diff in outcome.diffs.items():
+                got = f"as {encoding}, a request got {diff.description} in {name}, against {context.encoding}"
+                context.violations.append(codes.ENCODING_MISMATCH.at(got, tensor=name, observed=encoding))
             if outcome.unmeasured:
                 untried[encoding] = "the response cache hides how noisy the answers are"
     return untried
 
 
-async def _ask_as(bench: ProbeContext, inputs: Arrays, encoding: Encoding) -> Arrays:
-    ask = partial(bench.ask, inputs, f"a request as {encoding}", encoding)
+async def _send_as(context: ProbeContext, inputs: Arrays, encoding: Encoding) -> Arrays:
+    """Send a request, and blame the encoding if it fails twice where the default one works."""
+    send = partial(context.send, inputs, f"a request as {encoding}", encoding)
     try:
-        return await ask()
-    except ViolationError as refusal:
-        if encoding is bench.encoding or refusal.violation.code in _OWN_CAUSES:
+        return await send()
+    except ViolationError as error:
+        if encoding is context.encoding or error.violation.code in _OWN_CAUSES:
             raise
-        first = refusal
+        first = error
     # If it works the second time, the model is flaky and the encoding is not to blame.
     try:
-        await ask()
+        await send()
     except ViolationError:
-        message = f"{first.violation.message}, although it works as {bench.encoding}"
-        raise ViolationError(codes.ENCODING_MISMATCH.at(message, observed=encoding)) from first
+        message = f"{first.violation.message}, although it works as {context.encoding}"
+        raise codes.ENCODING_MISMATCH.error(message, observed=encoding) from first
     raise first
 
 
-def _promised(bench: ProbeContext) -> list[Encoding]:
-    """HTTP is not among a decoupled model's defaults, since Triton never serves one there."""
-    by_default = bench.serving.decoupled and not bench.terms.contract.encodings
-    return [each for each in bench.terms.encodings if each.is_grpc or not by_default]
+def _promised_encodings(context: ProbeContext) -> list[Encoding]:
+    """List the contract's encodings. Triton serves no decoupled model over HTTP, so that is no default."""
+    by_default = context.serving.decoupled and not context.interface.contract.encodings
+    return [encoding for encoding in context.interface.encodings if encoding.is_grpc or not by_default]
 
 
-def _obstacle(bench: ProbeContext, encoding: Encoding, arrays: list[Array]) -> str | None:
-    if encoding not in bench.server.encodings:
+def _why_unusable(context: ProbeContext, encoding: Encoding, arrays: list[Array]) -> str | None:
+    if encoding not in context.server.encodings:
         return "this address does not speak it"
-    if not encoding.is_binary and sum(array.size for array in arrays) > MOST_LISTED_ELEMENTS:
+    if not encoding.is_binary and sum(array.size for array in arrays) > MAX_LISTED_ELEMENTS:
         return "the tensors are too large to list"
     if encoding is Encoding.HTTP_JSON and not all(map(is_text, arrays)):
         return "the bytes are not UTF-8"

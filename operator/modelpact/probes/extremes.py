@@ -1,4 +1,4 @@
-"""The edges of what the contract promises: sizes, values, absent inputs and foreign text."""
+"""The probes at the edges of the contract: sizes, values, absent inputs and text that is not ASCII."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,117 +7,125 @@ from modelpact.api.dtypes import DType
 from modelpact.api.status import Severity
 from modelpact.contract import sizing
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.synthesis import Kind, stated_ends
-from modelpact.probes.context import ProbeContext, Skip, Undecided
+from modelpact.contract.synthesis import InputKind, stated_ends
+from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
 from modelpact.protocols.server import ReplyTooLargeError
 
 # Past this many inputs, they are varied only all together.
-MOST_VARIED_ALONE = 8
+MAX_VARIED_ALONE = 8
 
 
-async def dimensions(bench: ProbeContext) -> str:
-    cases = sizing.extreme_sizes(bench.terms, bench.base.sizes)
-    if not cases and not _has_open_batch(bench):
-        raise Skip("the contract bounds no axis of an input")
-    synthesizer = bench.synthesizer("dimensions")
+async def dimensions(context: ProbeContext) -> str:
+    """Check that the model answers at the bounds of each free axis."""
+    cases = sizing.extreme_sizes(context.interface, context.base.sizes)
+    if not cases and not _has_open_batch(context):
+        raise SkippedError("the contract bounds no axis of an input")
+    synthesizer = context.synthesizer("dimensions")
     tried, too_large = [], []
     for sizes in cases:
-        sizes = sizes | {"batch": 1} if bench.serving.sequential and bench.terms.batching else sizes
+        sizes = sizes | {BATCH: 1} if context.serving.sequential and context.interface.batching else sizes
         try:
-            if not bench.fits(sizes):
+            if not context.fits(sizes):
                 raise ReplyTooLargeError
-            await bench.ask(synthesizer.request(sizes), f"a request with {sizing.describe(sizes)}")
+            await context.send(synthesizer.request(sizes), f"a request with {sizing.describe(sizes)}")
             tried.append(sizes)
         except ReplyTooLargeError:
             too_large.append(sizes)
     if not too_large:
-        more = [await _more_rows(bench)] if _has_open_batch(bench) else []
-        return f"answered at {_listed(tried + more)}"
-    untried = f"{_listed(too_large)} would not fit in memory here"
-    raise Undecided(f"answered at {_listed(tried)}, but {untried}") if tried else Skip(untried)
+        more = [await _try_doubled_batch(context)] if _has_open_batch(context) else []
+        return f"answered at {_describe_all(tried + more)}"
+    untried = f"{_describe_all(too_large)} would not fit in memory here"
+    if tried:
+        raise InconclusiveError(f"answered at {_describe_all(tried)}, but {untried}")
+    raise SkippedError(untried)
 
 
-def _has_open_batch(bench: ProbeContext) -> bool:
-    return BATCH in bench.base.sizes and bench.terms.extremes(BATCH)[1] is None
+def _has_open_batch(context: ProbeContext) -> bool:
+    return BATCH in context.base.sizes and context.interface.extremes(BATCH)[1] is None
 
 
-async def _more_rows(bench: ProbeContext) -> sizing.Sizes:
-    """With no bound, no size is promised and the model may refuse one. An answer must still conform."""
-    sizes = bench.base.sizes | {BATCH: 2 * bench.base.sizes[BATCH]}
-    if not bench.fits(sizes) or sizing.within_cap(bench.terms, sizes) != sizes:
-        raise Undecided(f"batch has no upper bound, and {sizing.describe(sizes)} is too large to try")
+async def _try_doubled_batch(context: ProbeContext) -> sizing.Sizes:
+    """Double a batch that has no bound. The model may refuse that size, but an answer must conform."""
+    sizes = context.base.sizes | {BATCH: 2 * context.base.sizes[BATCH]}
+    what = sizing.describe(sizes)
+    if not context.fits(sizes) or sizing.within_cap(context.interface, sizes) != sizes:
+        raise InconclusiveError(f"batch has no upper bound, and {what} is too large to try")
     try:
-        await bench.ask(bench.synthesizer("rows").request(sizes), f"a request with {sizing.describe(sizes)}")
-    except ViolationError as refusal:
-        raise Undecided(f"batch has no upper bound, and {refusal.violation.message}") from refusal
+        await context.send(context.synthesizer("rows").request(sizes), f"a request with {what}")
+    except ViolationError as error:
+        raise InconclusiveError(f"batch has no upper bound, and {error.violation.message}") from error
     return sizes
 
 
-async def values(bench: ProbeContext) -> str:
-    ends = {tensor.name: stated_ends(tensor) for tensor in bench.terms.inputs if stated_ends(tensor)}
+async def values(context: ProbeContext) -> str:
+    """Check that the model answers at the ends of the range of each input."""
+    ends = {tensor.name: stated_ends(tensor) for tensor in context.interface.inputs if stated_ends(tensor)}
     if not ends:
-        raise Skip("the contract gives no input a range")
-    sizes, synthesizer = bench.base.sizes, bench.synthesizer("values")
+        raise SkippedError("the contract gives no input a range")
+    sizes, synthesizer = context.base.sizes, context.synthesizer("values")
     for kinds in _corners(ends):
-        await bench.ask(synthesizer.request(sizes, kinds), f"a request with {_at_ends(kinds)}")
+        await context.send(synthesizer.request(sizes, kinds), f"a request with {_describe_ends(kinds)}")
     # A sum may overflow only when it is long and its terms are large. A size that failed would fail again.
-    largest = sizing.largest_row(bench.terms, sizes)
-    failed = any(each.severity is Severity.ERROR for each in bench.confirmed)
-    if largest != sizes and bench.fits(largest) and not failed:
+    largest = sizing.largest_row(context.interface, sizes)
+    failed = any(violation.severity is Severity.ERROR for violation in context.confirmed)
+    if largest != sizes and context.fits(largest) and not failed:
         kinds = {name: ends[name][-1] for name in ends}
-        what = f"a request with {sizing.describe(largest)} and {_at_ends(kinds)}"
-        await bench.ask(synthesizer.request(largest, kinds), what)
+        what = f"a request with {sizing.describe(largest)} and {_describe_ends(kinds)}"
+        await context.send(synthesizer.request(largest, kinds), what)
     return f"answered at the ends of the range of {', '.join(ends)}"
 
 
-def _corners(ends: Mapping[str, list[Kind]]) -> list[dict[str, Kind]]:
-    """Each input at an end alone, all at the same end, and each at its least against the rest."""
+def _corners(ends: Mapping[str, list[InputKind]]) -> list[dict[str, InputKind]]:
+    """List each input at an end alone, all at the same end, and each at its least against the rest."""
     least, greatest = (
-        {name: kind for name in ends if kind in ends[name]} for kind in (Kind.LEAST, Kind.GREATEST)
+        {name: kind for name in ends if kind in ends[name]} for kind in (InputKind.LEAST, InputKind.GREATEST)
     )
-    corners: list[dict[str, Kind]] = [
+    corners: list[dict[str, InputKind]] = [
         {name: side[name] for name in names}
         for side in (least, greatest)
         for names in _alone_and_together([*side])
     ]
-    corners += (greatest | {name: Kind.LEAST} for name in least if len(least) <= MOST_VARIED_ALONE)
-    return [each for at, each in enumerate(corners) if each not in corners[:at]]
+    corners += (greatest | {name: InputKind.LEAST} for name in least if len(least) <= MAX_VARIED_ALONE)
+    return [corner for at, corner in enumerate(corners) if corner not in corners[:at]]
 
 
-def _at_ends(kinds: Mapping[str, Kind]) -> str:
+def _describe_ends(kinds: Mapping[str, InputKind]) -> str:
     return ", and ".join(
         f"{' and '.join(name for name in kinds if kinds[name] is end)} at the {end.name.lower()} allowed"
         for end in dict.fromkeys(kinds.values())
     )
 
 
-async def optional_inputs(bench: ProbeContext) -> str:
-    optional = [tensor.name for tensor in bench.terms.inputs if tensor.optional]
+async def optional_inputs(context: ProbeContext) -> str:
+    """Check that the model answers without its optional inputs."""
+    optional = [tensor.name for tensor in context.interface.inputs if tensor.optional]
     if not optional:
-        raise Skip("no input is optional")
+        raise SkippedError("no input is optional")
     tried = set()
     for names in _alone_and_together(optional):
-        if inputs := {name: array for name, array in bench.base.inputs.items() if name not in names}:
-            await bench.ask(inputs, f"a request without {' and '.join(names)}")
+        if inputs := {name: array for name, array in context.base.inputs.items() if name not in names}:
+            await context.send(inputs, f"a request without {' and '.join(names)}")
             tried.update(names)
     if not tried:
-        raise Skip("without its one input, a request would be empty")
+        raise SkippedError("without its one input, a request would be empty")
     return f"answered without {', '.join(sorted(tried))}"
 
 
-async def text(bench: ProbeContext) -> str:
-    names = [tensor.name for tensor in bench.terms.inputs if tensor.dtype is DType.BYTES]
+async def text(context: ProbeContext) -> str:
+    """Check that a model with BYTES inputs answers text that is not ASCII."""
+    names = [tensor.name for tensor in context.interface.inputs if tensor.dtype is DType.BYTES]
     if not names:
-        raise Skip("no input is BYTES")
-    inputs = bench.synthesizer("text").request(bench.base.sizes, dict.fromkeys(names, Kind.FOREIGN))
-    await bench.ask(inputs, "a request with text that is not ASCII")
+        raise SkippedError("no input is BYTES")
+    kinds = dict.fromkeys(names, InputKind.NON_ASCII)
+    inputs = context.synthesizer("text").request(context.base.sizes, kinds)
+    await context.send(inputs, "a request with text that is not ASCII")
     return "answered text that is not ASCII"
 
 
 def _alone_and_together(names: list[str]) -> list[list[str]]:
-    alone = [[name] for name in names] if 1 < len(names) <= MOST_VARIED_ALONE else []
+    alone = [[name] for name in names] if 1 < len(names) <= MAX_VARIED_ALONE else []
     return [*alone, names] if names else []
 
 
-def _listed(cases: Iterable[sizing.Sizes]) -> str:
+def _describe_all(cases: Iterable[sizing.Sizes]) -> str:
     return "; ".join(map(sizing.describe, cases))

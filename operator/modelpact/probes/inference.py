@@ -1,74 +1,73 @@
-"""One ordinary request, on which the later probes build."""
+"""The Inference probe: one ordinary request, which is the baseline of the later probes."""
 
 from dataclasses import replace
 
 from modelpact.contract import catalogue as codes
 from modelpact.contract import sizing
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.closeness import magnitude
 from modelpact.contract.samples import Example
 from modelpact.contract.synthesis import Synthesizer
-from modelpact.probes.context import Exchange, ProbeContext, Skip, Undecided
+from modelpact.contract.tolerance import magnitude
+from modelpact.probes.context import Baseline, InconclusiveError, ProbeContext, SkippedError
 
 _OR_SAMPLES = (
-    "mend the model, or say what it takes: bound its axes in spec.contract.dimensions and its inputs with "
+    "fix the model, or say what it takes: bound its axes in spec.contract.dimensions and its inputs with "
     "values; if it needs real data, give samples and set spec.verification.synthetic to false"
 )
 
 
-async def inference(bench: ProbeContext) -> str:
-    examples = bench.subject.examples.usable
-    if not bench.verification.synthetic:
-        if not examples:
-            raise Skip("spec.verification.synthetic is false, and there is no sample")
-        await _adopt(bench, examples[0])
-        return f"the sample {examples[0].name} was answered"
+async def inference(context: ProbeContext) -> str:
+    """Check that an ordinary request is answered. If it fails, a sample becomes the baseline."""
+    samples = context.model.samples.usable
+    if not context.verification.synthetic:
+        if not samples:
+            raise SkippedError("spec.verification.synthetic is false, and there is no sample")
+        await _use_sample(context, samples[0])
+        return f"the sample {samples[0].name} was answered"
     try:
-        sizes = await _first_that_works(bench)
-    except ViolationError as refusal:
-        if examples and refusal.violation.code == codes.INFERENCE_FAILED.name:
-            await _adopt(bench, examples[0])
+        sizes = await _find_working_sizes(context)
+    except ViolationError as error:
+        if samples and error.violation.code == codes.INFERENCE_FAILED.name:
+            await _use_sample(context, samples[0])
         raise
-    if not bench.base.answer:
-        raise Undecided("the stream ended without a response")
+    if not context.base.answer:
+        raise InconclusiveError("the stream ended without a response")
     return f"a request with {sizing.describe(sizes)} was answered"
 
 
-async def _first_that_works(bench: ProbeContext) -> sizing.Sizes:
-    candidates = sizing.ordinary_sizes(bench.terms)
+async def _find_working_sizes(context: ProbeContext) -> sizing.Sizes:
+    """Try likely sizes until the model answers, and make that request the baseline."""
+    candidates = sizing.ordinary_sizes(context.interface)
     if len(candidates) > 1:  # The contract leaves a size open, so a sample's is the best guess.
-        candidates[:0] = (candidates[0] | _sizes(bench, each) for each in bench.subject.examples.usable[:1])
-    bench.first = None  # An answer too large for the budget must not keep its fault from being confirmed.
-    candidates = list(filter(bench.fits, candidates))
+        for sample in context.model.samples.usable[:1]:
+            candidates.insert(0, candidates[0] | sizing.sizes_of(context.interface, sample.inputs))
+    # An answer too large for the budget must not keep its fault from being confirmed.
+    context.baseline = None
+    candidates = list(filter(context.fits, candidates))
     if not candidates:
-        raise Skip("even an ordinary request would not fit in memory here")
+        raise SkippedError("even an ordinary request would not fit in memory here")
     failures = []
     for sizes in candidates:
-        inputs = Synthesizer(bench.terms, "inference").request(sizes)
+        inputs = Synthesizer(context.interface, "inference").request(sizes)
         try:
-            answer = await bench.ask(inputs, f"a request with {sizing.describe(sizes)}")
-        except ViolationError as refusal:
-            if refusal.violation.code != codes.INFERENCE_FAILED.name:
+            answer = await context.send(inputs, f"a request with {sizing.describe(sizes)}")
+        except ViolationError as error:
+            if error.violation.code != codes.INFERENCE_FAILED.name:
                 raise
-            failures.append(refusal.violation)
+            failures.append(error.violation)
         else:
-            _keep(bench, Exchange(sizes, inputs, answer, synthetic=True))
+            _set_baseline(context, Baseline(sizes, inputs, answer, synthetic=True))
             return sizes
     raise ViolationError(failures[0].replace(fix=_OR_SAMPLES))
 
 
-async def _adopt(bench: ProbeContext, example: Example) -> None:
-    answer = await bench.ask(example.inputs, f"the sample {example.name}")
-    sizes = sizing.ordinary_sizes(bench.terms)[0] | _sizes(bench, example)
-    _keep(bench, Exchange(sizes, example.inputs, answer, synthetic=False))
+async def _use_sample(context: ProbeContext, sample: Example) -> None:
+    answer = await context.send(sample.inputs, f"the sample {sample.name}")
+    sizes = sizing.ordinary_sizes(context.interface)[0] | sizing.sizes_of(context.interface, sample.inputs)
+    _set_baseline(context, Baseline(sizes, sample.inputs, answer, synthetic=False))
 
 
-def _sizes(bench: ProbeContext, example: Example) -> sizing.Sizes:
-    return sizing.sizes_of(bench.terms, {name: array.shape for name, array in example.inputs.items()})
-
-
-def _keep(bench: ProbeContext, exchange: Exchange) -> None:
-    bench.first = exchange
-    bench.ruler = replace(
-        bench.ruler, scales={name: magnitude(each) for name, each in exchange.answer.items()}
-    )
+def _set_baseline(context: ProbeContext, baseline: Baseline) -> None:
+    context.baseline = baseline
+    scales = {name: magnitude(array) for name, array in baseline.answer.items()}
+    context.comparator = replace(context.comparator, scales=scales)

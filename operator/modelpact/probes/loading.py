@@ -1,4 +1,4 @@
-"""Putting a model into a Triton that we control."""
+"""Load a model into a Triton that modelpact controls."""
 
 import asyncio
 import copy
@@ -21,6 +21,8 @@ from modelpact.protocols.server import RequestRejectedError, Server
 
 
 class Loader:
+    """Stages a model's files in Triton's repository, and loads it."""
+
     def __init__(
         self,
         control: Control,
@@ -31,18 +33,23 @@ class Loader:
         in_place: bool = False,
         pooled: bool = False,
     ) -> None:
-        """With `in_place`, what Triton holds answers until the load is done. The caller must confirm it."""
+        """`adapted` changes each inspection before it is staged, as a pool does to rename its models.
+
+        With `in_place`, the model that Triton holds answers until the load is done, and the caller must check
+        that it was replaced. With `pooled`, fixes name the ModelPool's fields.
+        """
         self._adapted, self._in_place, self._pooled = adapted, in_place, pooled
-        self._control = control
-        self._repository = repository
-        self._urls = urls
+        self._control, self._repository, self._urls = control, repository, urls
 
     async def load(self, inspection: Inspection) -> Inspection:
-        """Returns the inspection as it was loaded. Raises ViolationError, with the cause."""
+        """Load a model, and again with a corrected config if the error gives a shape that the file left open.
+
+        Returns the inspection as it was loaded. Raises ViolationError, with the cause.
+        """
         # Triton may take a load of what it already holds for no change, and keep the old model.
         if not self._in_place:
             with suppress(RequestRejectedError):
-                await self._control.unload(_entry(self._adapted(inspection)))
+                await self._control.unload(_entry_model(self._adapted(inspection)))
         while True:
             try:
                 await asyncio.to_thread(stage, staged := self._adapted(inspection), self._repository)
@@ -51,7 +58,7 @@ class Loader:
                     await self._control.load(name)
             except OSError as error:
                 message = f"the model cannot be written to Triton's repository: {error.strerror}"
-                raise ViolationError(codes.LOAD_FAILED.at(message, fix="make room on the disk")) from error
+                raise codes.LOAD_FAILED.error(message, fix="make room on the disk") from error
             except RequestRejectedError as error:
                 if (amended := amend(inspection, str(error))) is None:
                     settings = (
@@ -63,28 +70,27 @@ class Loader:
                 return inspection
 
     def with_twin(self, server: Server, inspection: Inspection) -> Loaded:
-        """For a Triton that carries no traffic, and so can afford a second copy of the model."""
-        return Loaded(server, inspection, partial(self._unbatched, inspection))
+        """Let the probes load a second, unbatched copy. Only for a Triton that carries no traffic."""
+        return Loaded(server, inspection, partial(self._load_unbatched, inspection))
 
     @asynccontextmanager
-    async def _unbatched(self, inspection: Inspection) -> AsyncIterator[Server | None]:
-        name = f"{_entry(self._adapted(inspection))}.unbatched"
-        loaded = False
+    async def _load_unbatched(self, inspection: Inspection) -> AsyncIterator[Server | None]:
+        staged = self._adapted(inspection)
+        name, loaded = f"{_entry_model(staged)}.unbatched", False
         try:
             with suppress(RequestRejectedError, OSError):
-                if await asyncio.to_thread(
-                    stage_unbatched, self._adapted(inspection), self._repository, name
-                ):
+                if await asyncio.to_thread(stage_unbatched, staged, self._repository, name):
                     await self._control.load(name)
                     loaded = True
-            async with connect(*self._urls, model=name) as twin:
-                yield twin if loaded else None
+            async with connect(*self._urls, model=name) as server:
+                yield server if loaded else None
         finally:
             with suppress(RequestRejectedError):
                 await self._control.unload(name)
 
 
 def on_cpu(inspection: Inspection) -> Inspection:
+    """Move all of a model's GPU instances to the CPU."""
     configs = copy.deepcopy(dict(inspection.configs))
     for config in configs.values():
         for group in config.instance_group:
@@ -94,5 +100,5 @@ def on_cpu(inspection: Inspection) -> Inspection:
     return replace(inspection, configs=configs)
 
 
-def _entry(inspection: Inspection) -> str:
+def _entry_model(inspection: Inspection) -> str:
     return next(iter(inspection.configs))

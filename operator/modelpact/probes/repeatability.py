@@ -1,56 +1,117 @@
-"""The same request, the same answer."""
+"""The Repeatability probe, and the choice of requests on which a difference between two runs would show."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from modelpact.contract import catalogue as codes
-from modelpact.contract.arrays import Arrays
-from modelpact.contract.closeness import Leeway, Ruler, distance
-from modelpact.probes.context import ProbeContext, Skip, Undecided
-from modelpact.probes.witnesses import require_varying, witnesses
+from modelpact.contract.arrays import Array, Arrays
+from modelpact.contract.attribution import NOISE_MARGIN, noise_width
+from modelpact.contract.synthesis import InputKind
+from modelpact.contract.tolerance import Comparator, Rounding, distance, max_difference
+from modelpact.probes.comparison import repeats
+from modelpact.probes.context import GuessFailedError, InconclusiveError, ProbeContext, SkippedError
+from modelpact.probes.state import VariedRequests
 
-REPEATS = 4
-
-
-async def repeatability(bench: ProbeContext) -> str:
-    if not bench.verification.deterministic:
-        raise Skip("spec.verification.deterministic is false")
-    if bench.serving.cached:
-        raise Skip("the response cache would answer in the model's place")
-    bench.evidence.unsteady = set()
-    noise = await _repeat(bench, bench.base.inputs)
-    found = await witnesses(bench)
-    for inputs in found.requests[1:]:
-        more = await _repeat(bench, inputs)
-        noise |= {name: max(reach, noise.get(name, 0.0)) for name, reach in more.items()}
-    if not bench.noticed:
-        bench.ruler = replace(bench.ruler, noise=noise)
-    require_varying(found, outcome := f"{REPEATS} answers to one request agree")
-    return outcome
+RUNS = 4
+MAX_SAMPLES = 32
 
 
-async def _repeat(bench: ProbeContext, inputs: Arrays) -> dict[str, float]:
-    """Returns, for each output whose answers agree, how far they moved all the same."""
-    base, answers = bench.base, []
-    others = bench.synthesizer("repeatability") if base.synthetic else None
-    for _ in range(REPEATS):
-        answers.append(await bench.ask(inputs, "a repeated request"))
+async def repeatability(context: ProbeContext) -> str:
+    """Check that the same request gets the same answer, and measure its noise for the later probes."""
+    if not context.verification.deterministic:
+        raise SkippedError("spec.verification.deterministic is false")
+    if context.serving.cached:
+        raise SkippedError("the response cache would answer in the model's place")
+    context.state.noisy = set()
+    noise: dict[str, float] = {}
+    await _repeat(context, context.base.inputs, noise)
+    varied = await varied_requests(context)
+    for inputs in varied.requests[1:]:
+        await _repeat(context, inputs, noise)
+    if not context.violations:
+        context.comparator = replace(context.comparator, noise=noise)
+    require_variation(varied, message := f"{RUNS} answers to one request agree")
+    return message
+
+
+async def _repeat(context: ProbeContext, inputs: Arrays, noise: dict[str, float]) -> None:
+    """Send one request several times. Where its answers agree, widen `noise` to how far they still moved."""
+    base, answers = context.base, []
+    others = context.synthesizer("repeatability") if base.synthetic else None
+    for _ in range(RUNS):
+        answers.append(await context.send(inputs, "a repeated request"))
         if others:  # A model may carry something over from the request before.
-            await bench.ask(others.request(base.sizes), "an ordinary request")
-    names = bench.comparable(*answers)
-    if not names:
-        raise Undecided("the answers have no output in common")
-    noise = {}
+            await context.send(others.request(base.sizes), "an ordinary request")
+    if not (names := context.comparable(*answers)):
+        raise InconclusiveError("the answers have no output in common")
     for name in names:
-        if _first_gap(bench.ruler.strict, name, answers):
-            bench.evidence.unsteady.add(name)
-        if gap := _first_gap(bench.ruler, name, answers):
-            message = f"the same request, sent again, got {gap} in {name}"
-            bench.noticed.append(codes.NONDETERMINISTIC.at(message, tensor=name, observed=gap))
+        arrays = [answer[name] for answer in answers]
+        if _first_difference(context.comparator.strict, name, arrays):
+            context.state.noisy.add(name)
+        if diff := _first_difference(context.comparator, name, arrays):
+            message = f"the same request, sent again, got {diff} in {name}"
+            context.violations.append(codes.NONDETERMINISTIC.at(message, tensor=name, observed=diff))
         else:
-            noise[name] = max(distance(answers[0][name], answer[name]) for answer in answers)
-    return noise
+            noise[name] = max(noise.get(name, 0.0), *(max_difference(arrays[0], array) for array in arrays))
 
 
-def _first_gap(ruler: Ruler, name: str, answers: list[Arrays]) -> str | None:
-    gaps = (ruler.gap(name, answers[0][name], answer[name], Leeway.OTHER_RUN) for answer in answers[1:])
-    return next((gap.description for gap in gaps if gap), None)
+def _first_difference(comparator: Comparator, name: str, arrays: list[Array]) -> str | None:
+    diffs = (comparator.compare(name, arrays[0], array, Rounding.OTHER_RUN) for array in arrays[1:])
+    return next((diff.description for diff in diffs if diff), None)
+
+
+async def varied_requests(context: ProbeContext) -> VariedRequests:
+    """Choose the ordinary request, and others where its answer may be blank, as a detector's is on noise."""
+    if context.state.varied is None:
+        context.state.varied = await _find_varied_requests(context)
+    return context.state.varied
+
+
+async def _find_varied_requests(context: ProbeContext) -> VariedRequests:
+    base = context.base.inputs
+    answers = [await context.send(base, "an ordinary request") for _ in range(repeats(context))]
+    constant = {name: [answer[name] for answer in answers] for name in context.comparable(*answers)}
+    requests, tried = [base], 0
+    for inputs in _other_requests(context):
+        if not constant:
+            break
+        try:
+            with context.guessing():  # The probes that try such values report what is wrong with them.
+                got = await context.send(inputs, "another request")
+        except GuessFailedError as error:
+            if error.timed_out:
+                break
+            continue
+        changed = [name for name in constant if name in got and _differs(context, name, constant[name], got)]
+        # If the first other request differs already, the ordinary one's answer is not blank.
+        if changed and (tried or not context.base.synthetic):
+            requests.append(inputs)
+        constant = {name: known for name, known in constant.items() if name not in changed}
+        tried += 1
+    # With one sample and nothing else to send, only a blank answer is suspect.
+    return VariedRequests(requests, [name for name in constant if tried or not any(constant[name][0].flat)])
+
+
+def _other_requests(context: ProbeContext) -> Iterator[Arrays]:
+    if context.base.synthetic:
+        synthesizer = context.synthesizer("witnesses")  # Another seed would change the requests sent.
+        for kind in (InputKind.ORDINARY, InputKind.LARGE, InputKind.SMALL):
+            yield synthesizer.request(context.base.sizes, kind)
+    samples = (sample.inputs for sample in context.model.samples.usable)
+    yield from islice((inputs for inputs in samples if inputs is not context.base.inputs), MAX_SAMPLES)
+    yield from (row for row_set in context.state.searched for row in row_set.rows)
+
+
+def _differs(context: ProbeContext, name: str, known: list[Array], answer: Arrays) -> bool:
+    diff = context.comparator.strict.compare(name, known[0], answer[name], Rounding.OTHER_RUN)
+    return bool(diff) and distance(known[0], answer[name]) >= NOISE_MARGIN * noise_width(known)
+
+
+def require_variation(varied: VariedRequests, message: str) -> None:
+    """Raise InconclusiveError if an output never changed. `message` is what the probe would pass with."""
+    if varied.constant:
+        raise InconclusiveError(
+            f"{message}, but no input was found that changes {', '.join(varied.constant)}, so that proves "
+            "little; add a sample that does"
+        )

@@ -1,4 +1,4 @@
-"""Real inputs, and the answers that they must get."""
+"""The Samples and Clients probes, which send the user's own requests."""
 
 import asyncio
 from collections import defaultdict
@@ -7,104 +7,121 @@ from functools import partial
 import numpy as np
 
 from modelpact.contract import catalogue as codes
-from modelpact.contract.arrays import Array, Arrays, dtype_of
+from modelpact.contract.arrays import Array
 from modelpact.contract.attribution import NOISE_MARGIN, Attribution
-from modelpact.contract.closeness import Leeway, Ruler, separation
+from modelpact.contract.conformance import form_of
 from modelpact.contract.samples import Example
-from modelpact.probes.context import ProbeContext, Skip, Undecided
-from modelpact.probes.known_answers import match
+from modelpact.contract.tolerance import Comparator, Rounding, distance
+from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
+from modelpact.probes.known_answers import match_answer
 
 # Of each output, so many known rows are checked for having got each other's answers.
-MOST_ATTRIBUTED = 16
+MAX_ATTRIBUTED = 16
 
 # By output and shape: rows' known answers, each with what the row got.
 KnownRows = dict[tuple[str, tuple[int, ...]], list[tuple[Array, Array]]]
 
 
-async def samples(bench: ProbeContext) -> str:
-    examples = bench.subject.examples
-    absent = f"the files of {', '.join(examples.out_of_reach)} are not at hand"
-    if not examples.usable:
-        raise Skip(absent if examples.out_of_reach else "there are no samples")
-    # A known answer is judged by its own size, whatever made-up inputs gave.
-    ruler = Ruler(bench.verification.tolerance, quotes_text=bench.ruler.quotes_text)
+async def samples(context: ProbeContext) -> str:
+    """Check that each sample is answered, and gets its known answer if it has one."""
+    usable, unavailable = context.model.samples.usable, context.model.samples.out_of_reach
+    absent = f"the files of {', '.join(unavailable)} are not available here"
+    if not usable:
+        raise SkippedError(absent if unavailable else "there are no samples")
+    # A known answer is judged by its own size, whatever synthetic inputs gave.
+    comparator = Comparator(context.verification.tolerance, quotes_text=context.comparator.quotes_text)
     known_rows: KnownRows = defaultdict(list)
-    doubts = [
-        doubt for example in examples.usable for doubt in await _check(bench, ruler, example, known_rows)
-    ]
+    doubts = [doubt for sample in usable for doubt in await _check(context, comparator, sample, known_rows)]
     for (name, _), pairs in known_rows.items():
-        doubts += await asyncio.to_thread(_check_ownership, bench, ruler, name, pairs)
-    if examples.out_of_reach:
-        raise Undecided(absent)
+        doubts += await asyncio.to_thread(_check_ownership, context, comparator, name, pairs)
+    if unavailable:
+        raise InconclusiveError(absent)
     if doubts:
-        raise Undecided(doubts[0])
-    known = sum(bool(example.outputs) for example in examples.usable)
-    return f"{len(examples.usable)} answered, {known} against a known answer"
+        raise InconclusiveError(doubts[0])
+    known = sum(bool(sample.outputs) for sample in usable)
+    return f"{len(usable)} answered, {known} against a known answer"
 
 
-async def _check(bench: ProbeContext, ruler: Ruler, example: Example, known_rows: KnownRows) -> list[str]:
-    """Notices mismatches. Returns why a match proves nothing, where it does not."""
-    who = f"the sample {example.name}"
-    ask = partial(bench.ask, example.inputs, who)
-    answer = await ask()
-    expected = {name: _like(array, answer.get(name, array)) for name, array in example.outputs.items()}
-    outcome, doubts = await match(bench, ruler, expected, answer, ask), []
+async def _check(
+    context: ProbeContext, comparator: Comparator, sample: Example, known_rows: KnownRows
+) -> list[str]:
+    """Send one sample and report mismatches. Return why a match proves nothing, where it does not."""
+    who = f"the sample {sample.name}"
+    send = partial(context.send, sample.inputs, who)
+    answer = await send()
+    expected = {name: _reshape_like(array, answer.get(name, array)) for name, array in sample.outputs.items()}
+    outcome, doubts = await match_answer(context, comparator, expected, answer, send), []
     for name, array in expected.items():
-        if name in outcome.gaps or name not in answer:
-            got = outcome.gaps[name].description if name in answer else "nothing"
-            bench.noticed.append(
-                codes.SAMPLE_MISMATCH.at(f"{who} got {got} in {name}", tensor=name, observed=got)
-            )
+        if name in outcome.diffs or name not in answer:
+            got = outcome.diffs[name].description if name in answer else "nothing"
+            message = f"{who} got {got} in {name}"
+            context.violations.append(codes.SAMPLE_MISMATCH.at(message, tensor=name, observed=got))
         elif name in outcome.unmeasured:
             doubts.append(f"{who} got another {name}, and the response cache hides how noisy that is")
-        elif _would_pass_blank(ruler, name, array, outcome.noise.get(name, 0.0)):
+        elif _would_pass_blank(comparator, name, array, outcome.noise.get(name, 0.0)):
             doubts.append(f"for {who}, the tolerance or the noise of {name} is as large as the known answer")
-        if name not in outcome.noise and name not in outcome.unmeasured:
-            _keep_rows(bench, known_rows, name, array, answer)
+        if name in answer and name not in outcome.noise and name not in outcome.unmeasured:
+            _keep_rows(context, known_rows, name, array, answer[name])
     return doubts
 
 
-def _would_pass_blank(ruler: Ruler, name: str, expected: Array, noise: float) -> bool:
+def _would_pass_blank(comparator: Comparator, name: str, expected: Array, noise: float) -> bool:
     """Whether an answer of zeros, or of no text, would have matched as well."""
     blank = np.full_like(expected, b"" if expected.dtype == object else 0)
-    if not ruler.strict.gap(name, expected, blank, Leeway.OTHER_RUN):
+    if not comparator.strict.compare(name, expected, blank, Rounding.OTHER_RUN):
         return False
-    is_tolerated = not ruler.gap(name, expected, blank, Leeway.OTHER_RUN)
-    return is_tolerated or separation(expected, blank) <= NOISE_MARGIN * noise
+    is_tolerated = not comparator.compare(name, expected, blank, Rounding.OTHER_RUN)
+    return is_tolerated or distance(expected, blank) <= NOISE_MARGIN * noise
 
 
-def _keep_rows(
-    bench: ProbeContext, known_rows: KnownRows, name: str, expected: Array, answer: Arrays
-) -> None:
-    if name not in answer or (answer[name].shape, dtype_of(answer[name])) != (
-        expected.shape,
-        dtype_of(expected),
-    ):
+def _keep_rows(context: ProbeContext, known_rows: KnownRows, name: str, expected: Array, got: Array) -> None:
+    """Add an answer's rows, each with its known answer, to `known_rows`."""
+    if form_of(got) != form_of(expected):
         return
-    has_rows = bench.terms.batching and expected.ndim > 1
-    for known, got in zip(expected, answer[name], strict=True) if has_rows else [(expected, answer[name])]:
-        if len(pairs := known_rows[name, known.shape]) < MOST_ATTRIBUTED:
-            pairs.append((known, got))
+    has_rows = context.interface.batching and expected.ndim > 1
+    for known, row in zip(expected, got, strict=True) if has_rows else [(expected, got)]:
+        if len(pairs := known_rows[name, known.shape]) < MAX_ATTRIBUTED:
+            pairs.append((known, row))
 
 
 def _check_ownership(
-    bench: ProbeContext, ruler: Ruler, name: str, pairs: list[tuple[Array, Array]]
+    context: ProbeContext, comparator: Comparator, name: str, pairs: list[tuple[Array, Array]]
 ) -> list[str]:
-    """Notices rows that got each other's known answers, which a wide tolerance lets through one by one."""
-    attribution = Attribution(name, ruler, [[known] for known, _ in pairs])
+    """Report rows that got each other's known answers, which a wide tolerance lets through one by one."""
+    attribution = Attribution(name, comparator, [[known] for known, _ in pairs])
     for row, (_, got) in enumerate(pairs):
         attribution.observe(row, got)
     # Each row was answered only once, and a short answer can drift to another's by chance.
     if attribution.has_copies or (attribution.is_mixed_up and not attribution.is_short):
         message = f"rows of the samples get each other's known answers in {name}"
-        bench.noticed.append(codes.SAMPLE_MISMATCH.at(message, tensor=name, expected=codes.OWN_ANSWER))
-    elif attribution.tells and not attribution.is_recognised:
+        context.violations.append(codes.SAMPLE_MISMATCH.at(message, tensor=name, expected=codes.OWN_ANSWER))
+    elif attribution.can_distinguish and not attribution.is_recognised:
         return [f"in {name}, the samples' answers are no nearer to their own known answers than to others'"]
     return []
 
 
-def _like(expected: Array, observed: Array) -> Array:
-    """An answer may be written without its axes of size 1, as [0.1, 0.9] for [[0.1, 0.9]]."""
-    return (
-        expected.reshape(observed.shape) if expected.squeeze().shape == observed.squeeze().shape else expected
-    )
+def _reshape_like(expected: Array, observed: Array) -> Array:
+    """Restore axes of size 1 that a known answer leaves out, as in [0.1, 0.9] for [[0.1, 0.9]]."""
+    is_alike = expected.squeeze().shape == observed.squeeze().shape
+    return expected.reshape(observed.shape) if is_alike else expected
+
+
+async def clients(context: ProbeContext) -> str:
+    """Replay the recorded requests, and report those that do not conform."""
+    if not context.model.recordings:
+        raise SkippedError("no request is recorded")
+    replayed, left_out = [], []
+    for recording in context.model.recordings:
+        if recording.violations:
+            context.violations += recording.violations
+        elif recording.inputs is None:
+            left_out.append(f"{recording.name} has no values to replay")
+        elif recording.encoding not in context.server.encodings:
+            left_out.append(f"{recording.name} uses {recording.encoding}, which this address does not speak")
+        else:
+            what = f"the request of {recording.name}"
+            await context.send(recording.inputs, what, recording.encoding, recording.parameters)
+            replayed.append(recording.name)
+    if left_out:
+        raise InconclusiveError(f"the requests conform, but {'; '.join(left_out)}")
+    return f"replayed {', '.join(replayed)}"

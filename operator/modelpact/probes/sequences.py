@@ -1,94 +1,79 @@
-"""A sequence model, called with a start, a middle and an end."""
+"""The Sequences probe: a sequence model keeps each sequence's state apart."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import suppress
 
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import ViolationError
 from modelpact.probes import rows
-from modelpact.probes.comparison import Comparison, notice_drift, repeats, require_proof
-from modelpact.probes.context import GuessFailed, ProbeContext, Skip
-from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, TimedOut
+from modelpact.probes.batching import gather_all
+from modelpact.probes.comparison import Comparison, Steps, repeats, require_proof
+from modelpact.probes.context import GuessFailedError, ProbeContext, SkippedError
+from modelpact.protocols.server import REQUEST_ERRORS
 
 STEPS = 3
-# How often two sequences are played at once, while an answer looks like the other's.
-MOST_ROUNDS = 8
-MOST_SAMPLES = 8
+# How often two sequences are sent at once, while an answer looks like the other's.
+MAX_ROUNDS = 8
+MAX_SAMPLES = 8
 _FIX = "keep the model's state by correlation id, and clear it on the start flag"
-_WHEN = "beside another"
-
-Script = Sequence[Arrays]
 
 
-async def sequences(bench: ProbeContext) -> str:
-    if not bench.serving.sequential:
-        raise Skip("the model keeps no sequences")
+async def sequences(context: ProbeContext) -> str:
+    """Check that two sequences get the same answers at once as one after the other."""
+    if not context.serving.sequential:
+        raise SkippedError("the model keeps no sequences")
     proven: set[str] = set()
-    for scripts, guessed in _pairs(bench):
-        with bench.guessing(guessed):
-            proven |= await _apart_and_at_once(bench, scripts)
-        bench.evidence.recognised |= proven
-        if proven.issuperset(bench.comparable(bench.base.answer)):
+    for pair, guessed in _sequence_pairs(context):
+        with context.guessing(guessed):
+            proven |= await _check_pair(context, pair)
+        if proven.issuperset(context.comparable(context.base.answer)):
             break
-    require_proof(bench, proven, "a sequence that got another's")
+    require_proof(context, proven, "a sequence that got another's")
     return f"two sequences of {STEPS} steps were answered, one after the other and at once"
 
 
-def _pairs(bench: ProbeContext) -> Iterator[tuple[Sequence[Script], bool]]:
-    """Pairs of sequences to play until their answers differ, and whether they hold guessed values."""
-    given = [row for shaped in rows.sample_rows(bench) for row in shaped][:MOST_SAMPLES]
-    first: Script
-    if bench.base.synthetic:
-        synthesizer = bench.synthesizer("sequences")
-        first, second = ([synthesizer.request(bench.base.sizes) for _ in range(STEPS)] for _ in range(2))
+def _sequence_pairs(context: ProbeContext) -> Iterator[tuple[Sequence[Steps], bool]]:
+    """Yield pairs of sequences to send until their answers differ, and whether their values are guessed."""
+    given = [row for shaped in rows.sample_rows(context) for row in shaped][:MAX_SAMPLES]
+    if context.base.synthetic:
+        synthesizer = context.synthesizer("sequences")
+        first, second = ([synthesizer.request(context.base.sizes) for _ in range(STEPS)] for _ in range(2))
         yield [first, second], False
     else:
         first, given = [given[0]] * STEPS, given[1:] or given
-    for pool in bench.evidence.found:
-        yield from (([[pool.rows[0]] * STEPS, [row] * STEPS], pool.guessed) for row in pool.rows[1:])
+    for found in context.state.searched:
+        yield from (([[found.rows[0]] * STEPS, [row] * STEPS], found.guessed) for row in found.rows[1:])
     yield from (([first, [row] * STEPS], False) for row in given)
 
 
-async def _apart_and_at_once(bench: ProbeContext, scripts: Sequence[Script]) -> set[str]:
-    """Returns the outputs in which each sequence was seen to get its own answers."""
-    runs = [[await _play(bench, script) for script in scripts] for _ in range(repeats(bench))]
-    comparison = await asyncio.to_thread(Comparison, bench, list(zip(*runs, strict=True)))
-    fewest = MOST_ROUNDS // 2 if comparison.is_noisy else 1
-    for turn in range(MOST_ROUNDS):
+async def _check_pair(context: ProbeContext, pair: Sequence[Steps]) -> set[str]:
+    """Return the outputs in which each sequence was seen to get its own answers."""
+
+    def send(index: int) -> Awaitable[Steps]:
+        return _send_sequence(context, pair[index])
+
+    runs = [(await send(0), await send(1)) for _ in range(repeats(context))]
+    alone = list(zip(*runs, strict=True))
+    comparison = await asyncio.to_thread(Comparison, context, alone, send, "sequence", fix=_FIX)
+    fewest = MAX_ROUNDS // 2 if comparison.is_noisy else 1
+    for turn in range(MAX_ROUNDS):
         if turn >= fewest and not comparison.needs_more:
             break
-        places = [turn % 2, 1 - turn % 2]
-        answers = await _play_at_once(bench, [scripts[place] for place in places])
-        await comparison.observe(places, answers)
-        for name, gap in comparison.drift(places, answers).items():
-            notice_drift(bench, name, gap, f"a sequence gets a different {name} {_WHEN} than alone", _FIX)
-    await comparison.measure_noise_again(lambda place: _play(bench, scripts[place]))
-    recognised = comparison.conclude("sequence", _WHEN, _FIX)
-    bench.evidence.unrecognised |= comparison.unrecognised
-    return recognised
+        order = [turn % 2, 1 - turn % 2]
+        await comparison.observe(order, await gather_all(map(send, order)), "beside another than alone")
+    return await comparison.conclude("beside another", concurrent=True)
 
 
-async def _play_at_once(bench: ProbeContext, scripts: Sequence[Script]) -> list[list[Arrays]]:
-    outcomes = await asyncio.gather(*(_play(bench, script) for script in scripts), return_exceptions=True)
-    answers = []
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
-        answers.append(outcome)
-    return answers
-
-
-async def _play(bench: ProbeContext, script: Script) -> list[Arrays]:
-    sequence, answers = bench.sequence(), []
-    for step, inputs in enumerate(script, start=1):
-        flags = {"sequence_start": step == 1, "sequence_end": step == len(script)}
+async def _send_sequence(context: ProbeContext, steps: Steps) -> list[Arrays]:
+    sequence, answers = context.new_sequence(), []
+    for step, inputs in enumerate(steps, start=1):
+        parameters = sequence | {"sequence_start": step == 1, "sequence_end": step == len(steps)}
         try:
-            answers.append(await bench.ask(inputs, f"step {step} of a sequence", parameters=sequence | flags))
-        except (ViolationError, GuessFailed):
-            with suppress(
-                RequestRejectedError, TimedOut, MalformedReplyError
-            ):  # An open sequence would hold its slot.
-                await bench.server.infer(bench.request(inputs, parameters=sequence | {"sequence_end": True}))
+            answers.append(await context.send(inputs, f"step {step} of a sequence", parameters=parameters))
+        except (ViolationError, GuessFailedError):
+            ending = context.request(inputs, parameters=sequence | {"sequence_end": True})
+            with suppress(*REQUEST_ERRORS):  # An open sequence would hold its slot.
+                await context.server.infer(ending)
             raise
     return answers

@@ -1,4 +1,4 @@
-"""How a model is served, as far as its server tells."""
+"""Read how a model is served, as far as its server reports it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,40 +11,39 @@ MAX_MEMBERS = 64
 
 
 @dataclass(frozen=True)
-class Serving:
-    # The model's ModelConfig, if the server tells it.
+class ServingConfig:
+    """The served configs of a model and of the models behind it. Empty if the server reports none."""
+
+    # The model's ModelConfig, if the server reports it.
     config: Any = None
     # The configs of the models that do the work: an ensemble's members, or else the model itself, as None.
-    workers: Mapping[str | None, Any] = field(default_factory=dict)
+    members: Mapping[str | None, Any] = field(default_factory=dict)
+    # How many requests the model had answered, which salts inputs so that the response cache misses.
     earlier_requests: int = 0
     # The configs of the models that a Python model calls.
     callees: Mapping[str, Any] = field(default_factory=dict)
 
     @property
-    def is_ensemble(self) -> bool:
-        return bool(self.config and self.config.HasField("ensemble_scheduling"))
-
-    @property
     def sequential(self) -> bool:
-        return any(config.HasField("sequence_batching") for config in self.workers.values())
+        return any(config.HasField("sequence_batching") for config in self.members.values())
 
     @property
     def text_sequence_ids(self) -> bool:
-        return any(map(has_text_sequence_ids, self.workers.values()))
+        return any(map(has_text_sequence_ids, self.members.values()))
 
     @property
     def decoupled(self) -> bool:
-        return any(config.model_transaction_policy.decoupled for config in self.workers.values())
+        return any(config.model_transaction_policy.decoupled for config in self.members.values())
 
     @property
     def cached(self) -> bool:
-        configs = (self.config, *self.workers.values(), *self.callees.values())
+        configs = (self.config, *self.members.values(), *self.callees.values())
         return any(config and config.response_cache.enable for config in configs)
 
     @property
     def mergers(self) -> list[str | None]:
-        """The workers that are set to merge requests."""
-        return [name for name, config in self.workers.items() if _merges(config)]
+        """The members that are set to merge requests."""
+        return [name for name, config in self.members.items() if _merges(config)]
 
     @property
     def all_mergers(self) -> list[str | None]:
@@ -54,27 +53,26 @@ class Serving:
 
     @property
     def merges_sequences(self) -> bool:
-        return any(
-            config.HasField("sequence_batching") and config.max_batch_size > 1
-            for config in self.workers.values()
-        )
+        """Whether steps of different sequences may run as one batch."""
+        return any(_merges(config, "sequence_batching") for config in self.members.values())
 
 
-def _merges(config: Any) -> bool:
-    return bool(config.HasField("dynamic_batching") and config.max_batch_size > 1)
+def _merges(config: Any, batcher: str = "dynamic_batching") -> bool:
+    return bool(config.HasField(batcher) and config.max_batch_size > 1)
 
 
-async def discover(server: Server, called: Sequence[str] = ()) -> Serving:
+async def discover(server: Server, called: Sequence[str] = ()) -> ServingConfig:
+    """Read the config of a model, of its ensemble's members at any depth, and of the `called` models."""
     config = await server.config()
     if config is None:
-        return Serving()
-    workers: dict[str | None, Any] = {}
+        return ServingConfig()
+    members: dict[str | None, Any] = {}
     pending: list[tuple[str | None, Any]] = [(None, config)]
     seen: set[str] = set()
     while pending:
         name, member = pending.pop(0)
         if not member.HasField("ensemble_scheduling"):
-            workers[name] = member
+            members[name] = member
         for step in member.ensemble_scheduling.step:
             if step.model_name not in seen and len(seen) < MAX_MEMBERS:
                 seen.add(step.model_name)
@@ -82,4 +80,4 @@ async def discover(server: Server, called: Sequence[str] = ()) -> Serving:
                     pending.append((step.model_name, found))
     statistics = await server.statistics()
     callees = {name: found for name in called[:MAX_MEMBERS] if (found := await server.config(name))}
-    return Serving(config, workers, statistics.requests if statistics else 0, callees)
+    return ServingConfig(config, members, statistics.requests if statistics else 0, callees)

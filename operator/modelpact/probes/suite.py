@@ -1,70 +1,87 @@
-"""The probes in order, and the rule that a fault counts only once it has been seen twice."""
+"""The table of probes, and the runner that counts a fault only once it has been seen twice."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ROW_SEARCH, Finding, arrange, cause, is_mixup
-from modelpact.probes import extremes
-from modelpact.probes.clients import clients
-from modelpact.probes.config import device, served_config
-from modelpact.probes.context import GuessFailed, ModelUnderTest, Probe, ProbeContext, Skip, Undecided
+from modelpact.probes import batching, config, extremes, samples
+from modelpact.probes.context import (
+    GuessFailedError,
+    InconclusiveError,
+    ModelUnderTest,
+    ProbeContext,
+    SkippedError,
+)
 from modelpact.probes.crosstalk import row_independence
 from modelpact.probes.encodings import encodings
 from modelpact.probes.inference import inference
 from modelpact.probes.latency import latency
-from modelpact.probes.limit import batch_limit
 from modelpact.probes.lost_rows import rows_kept
 from modelpact.probes.merged_rows import merged_rows
-from modelpact.probes.merging import dynamic_batching
-from modelpact.probes.metadata import metadata
 from modelpact.probes.repeatability import repeatability
-from modelpact.probes.samples import samples
-from modelpact.probes.search import search
+from modelpact.probes.search import search_rows, unproven_batching
 from modelpact.probes.sequences import sequences
 from modelpact.probes.serving import discover
-from modelpact.probes.unproven import unproven_batching
 from modelpact.protocols.server import ReplyTooLargeError, UnreachableError
-
-Suite = Mapping[str, Probe]
-
-FULL: Suite = {
-    "Metadata": metadata,
-    "ServedConfig": served_config,
-    "Device": device,
-    "Inference": inference,
-    "Repeatability": repeatability,
-    "Samples": samples,
-    "Dimensions": extremes.dimensions,
-    "Values": extremes.values,
-    "OptionalInputs": extremes.optional_inputs,
-    "Text": extremes.text,
-    "Encodings": encodings,
-    "Sequences": sequences,
-    "BatchLimit": batch_limit,
-    "RowsKept": rows_kept,
-    "RowIndependence": row_independence,
-    "DynamicBatching": dynamic_batching,
-    "MergedRows": merged_rows,
-    "Clients": clients,
-    "Latency": latency,
-}
-# For a model that carries traffic.
-LIGHT: Suite = {name: FULL[name] for name in ("Metadata", "Device", "Inference", "Samples")}
-# For a later pod of a revision that is already admitted.
-GATE: Suite = {name: FULL[name] for name in ("Device", "Inference")}
-
-# These prove something only on rows whose answers differ, so they run again once a search has found some.
-_COMPARING = ("Repeatability", "Encodings", "Sequences", "RowsKept", "RowIndependence", "MergedRows")
 
 ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Probe:
+    """One check of a running model, and all that the suite needs to know about it."""
+
+    # Returns the message of a pass. It fails by raising ViolationError or adding to `context.violations`, and
+    # may raise SkippedError or InconclusiveError.
+    run: Callable[[ProbeContext], Awaitable[str]]
+    # It sends no load to speak of, so `suite: Light` runs it on a server that may carry live traffic.
+    light: bool = False
+    # It proves something only on rows whose answers differ, so it runs again once a search has found some.
+    compares: bool = False
+    # What it reads through one of Triton's own calls, which ModelMesh does not pass on.
+    triton_only: str = ""
+    # Why it is not to be run this time.
+    skip: str = ""
+
+
+# Probes by the name of their check, in the order in which they run.
+Suite = Mapping[str, Probe]
+
+FULL: Suite = {
+    "Metadata": Probe(config.metadata, light=True),
+    "ServedConfig": Probe(config.served_config, light=True, triton_only="the served config"),
+    "Device": Probe(config.device, light=True),
+    "Inference": Probe(inference, light=True),
+    "Repeatability": Probe(repeatability, compares=True),
+    "Samples": Probe(samples.samples, light=True),
+    "Dimensions": Probe(extremes.dimensions),
+    "Values": Probe(extremes.values),
+    "OptionalInputs": Probe(extremes.optional_inputs),
+    "Text": Probe(extremes.text),
+    "Encodings": Probe(encodings, compares=True),
+    "Sequences": Probe(sequences, compares=True),
+    "BatchLimit": Probe(batching.batch_limit),
+    "RowsKept": Probe(rows_kept, compares=True),
+    "RowIndependence": Probe(row_independence, compares=True),
+    "DynamicBatching": Probe(batching.dynamic_batching, triton_only="whether requests are merged"),
+    "MergedRows": Probe(merged_rows, compares=True),
+    "Clients": Probe(samples.clients, light=True),
+    "Latency": Probe(latency),
+}
+# What an agent runs periodically on a model that carries traffic.
+LIGHT: Suite = {name: FULL[name] for name in ("Metadata", "Device", "Inference", "Samples")}
+# What a later pod of an admitted revision must pass to become ready.
+GATE: Suite = {name: FULL[name] for name in ("Device", "Inference")}
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    """The finding of each probe, and the shape of each output in the first answer."""
+
     findings: list[Finding]
     # Whether any inference was checked. Without one, nothing may pass.
     conclusive: bool
@@ -72,96 +89,98 @@ class Outcome:
 
 
 async def run_suite(
-    subject: ModelUnderTest, suite: Suite, starting: Callable[[str], None] = lambda _: None
-) -> Outcome:
-    """Raises UnreachableError if the server goes away."""
-    bench = ProbeContext(subject, await discover(subject.server, subject.others))
-    sightings: Counter[object] = Counter()
+    model: ModelUnderTest, suite: Suite, starting: Callable[[str], None] = lambda _: None
+) -> SuiteResult:
+    """Run the probes in order, and then the row search. Raises UnreachableError if the server goes away."""
+    context = ProbeContext(model, await discover(model.server, model.callees))
+    times_seen: Counter[object] = Counter()
     findings: dict[str, Finding] = {}
     for name, probe in suite.items():
         starting(name)
-        if any(each.code == codes.INFERENCE_TIMEOUT.name for each in bench.confirmed):
-            findings[name] = Finding.skipped(
-                name, "the model may still be busy with a request that timed out"
-            )
+        if any(violation.code == codes.INFERENCE_TIMEOUT.name for violation in context.confirmed):
+            findings[name] = Finding.skipped(name, "the model may still be busy after a request timed out")
         else:
-            findings[name] = await _confirmed(name, probe, bench, sightings)
-            bench.confirmed += findings[name].violations
+            findings[name] = await _run_confirmed(name, probe, context, times_seen)
     # Last, so that a guess which the model cannot take spoils no other check.
-    if bench.evidence.wanted and not bench.errors:
+    if context.state.unproven and not context.errors:
         starting(ROW_SEARCH)
-        await _again_on_telling_rows(bench, suite, findings, sightings)
-    name = "Sequences" if bench.serving.sequential else "MergedRows"
-    if suite.get(name) is FULL[name] and bench.merges and bench.first and not bench.errors:
+        await _search_and_repeat(context, suite, findings, times_seen)
+    name = "Sequences" if context.serving.sequential else "MergedRows"
+    if suite.get(name) is FULL[name] and context.merges and context.baseline and not context.errors:
         check, violations = findings[name].check, findings[name].violations
-        findings[name] = Finding(check, (*violations, *unproven_batching(bench, check.message)))
-    answer = bench.first.answer if bench.first else {}
-    shapes = {
-        each.name: list(answer[each.name].shape) for each in subject.terms.outputs if each.name in answer
-    }
-    return Outcome(list(map(bench.row_counts.explained, findings.values())), bench.answered > 0, shapes)
+        findings[name] = Finding(check, (*violations, *unproven_batching(context, check.message)))
+    answer = context.baseline.answer if context.baseline else {}
+    shapes = {name: list(answer[name].shape) for name in model.interface.output_names if name in answer}
+    return SuiteResult(list(map(context.row_counts.explain, findings.values())), context.has_answered, shapes)
 
 
-async def _again_on_telling_rows(
-    bench: ProbeContext, suite: Suite, findings: dict[str, Finding], sightings: Counter[object]
+async def _search_and_repeat(
+    context: ProbeContext, suite: Suite, findings: dict[str, Finding], times_seen: Counter[object]
 ) -> None:
-    """Searches for rows whose answers differ, and on those repeats the checks that proved too little."""
-    evidence = bench.evidence
+    """Search for rows whose answers differ, and on those repeat the checks that proved too little."""
+    state = context.state
     try:
-        evidence.found = await search(bench)
-        for name in filter(suite.__contains__, _COMPARING if evidence.found else ()):
+        state.searched = await search_rows(context)
+        for name, probe in suite.items() if state.searched else ():
             earlier = findings[name]
-            if earlier.check.result in (Result.PASSED, Result.SKIPPED):
+            if not probe.compares or earlier.check.result in (Result.PASSED, Result.SKIPPED):
                 continue
-            evidence.forget_answers()
-            with bench.guessing(any(pool.guessed for pool in evidence.found)):
-                later = await _confirmed(name, suite[name], bench, sightings)
-            bench.confirmed += later.violations
+            state.forget_answers()
+            with context.guessing(any(row_set.guessed for row_set in state.searched)):
+                later = await _run_confirmed(name, probe, context, times_seen)
             # A fault that was found and waived stands, whatever the new rows show.
             stands = earlier.check.result is Result.FAILED and later.check.result is not Result.FAILED
             violations = tuple(arrange([*later.violations, *earlier.violations]))
             findings[name] = Finding((earlier if stands else later).check, violations)
-    except (UnreachableError, GuessFailed, ReplyTooLargeError, ViolationError):
-        evidence.search_limit = "the search ended when the server stopped answering"
+    except (UnreachableError, GuessFailedError, ReplyTooLargeError, ViolationError):
+        state.search_limit = "the search ended when the server stopped answering"
 
 
-async def _confirmed(name: str, probe: Probe, bench: ProbeContext, sightings: Counter[object]) -> Finding:
-    """Runs a failed probe again, whole. Sightings add up over the suite, which catches a flaky model."""
+async def _run_confirmed(
+    name: str, probe: Probe, context: ProbeContext, times_seen: Counter[object]
+) -> Finding:
+    """Run a probe, and again, whole, until each fault has been seen twice.
+
+    The counts add up over the suite, which catches a flaky model.
+    """
     suspected: list[Violation] = []
     for _ in range(ATTEMPTS):
-        finding = await _attempt(name, probe, bench)
-        sightings.update({cause(each) for each in finding.violations})
+        finding = await _run_once(name, probe, context)
+        times_seen.update(set(map(cause, finding.violations)))
         suspected = arrange([*suspected, *finding.violations])
-        sure = [each for each in suspected if _needs_no_repeat(each) or sightings[cause(each)] > 1]
+        sure = [fault for fault in suspected if _needs_no_repeat(fault) or times_seen[cause(fault)] > 1]
         if len(sure) == len(suspected):
             break
-        bench.evidence.forget_answers()
-    if any(each.severity is Severity.ERROR for each in sure):
-        return Finding.of(name, sure, "")
-    if len(sure) < len(suspected):
-        return Finding.inconclusive(name, f"seen once, and not on repeating: {suspected[0].message}")
+        context.state.forget_answers()
+    if any(fault.severity is Severity.ERROR for fault in sure):
+        finding = Finding.of(name, sure, "")
+    elif len(sure) < len(suspected):
+        finding = Finding.inconclusive(name, f"seen once, and not on repeating: {suspected[0].message}")
+    context.confirmed += finding.violations
     return finding
 
 
 def _needs_no_repeat(violation: Violation) -> bool:
-    """A mix-up is reported only once it has been seen in several rows."""
+    """Whether it is a warning, or a mix-up, which is reported only once it has been seen in several rows."""
     seen_often = violation.code == codes.BATCH_CROSSTALK.name and is_mixup(violation)
     return seen_often or violation.severity is Severity.WARNING
 
 
-async def _attempt(name: str, probe: Probe, bench: ProbeContext) -> Finding:
-    bench.noticed = []
+async def _run_once(name: str, probe: Probe, context: ProbeContext) -> Finding:
+    if probe.skip:
+        return Finding.skipped(name, probe.skip)
+    context.violations = []
     try:
-        evidence = await probe(bench)
-        return Finding.of(name, arrange(bench.noticed), evidence)
-    except ViolationError as refusal:
-        bench.noticed.append(refusal.violation)
-        unproven = Finding.inconclusive(name, refusal.violation.message)  # Where that is only a warning.
-    except Skip as why:
+        message = await probe.run(context)
+        return Finding.of(name, arrange(context.violations), message)
+    except ViolationError as error:
+        context.violations.append(error.violation)
+        unproven = Finding.inconclusive(name, error.violation.message)  # Where that is only a warning.
+    except SkippedError as why:
         unproven = Finding.skipped(name, str(why))
-    except Undecided as why:
+    except InconclusiveError as why:
         unproven = Finding.inconclusive(name, str(why))
     except ReplyTooLargeError:
         unproven = Finding.inconclusive(name, "an answer was too large to read here")
-    noticed = Finding.of(name, arrange(bench.noticed), "")
-    return noticed if noticed.check.result is Result.FAILED else Finding(unproven.check, noticed.violations)
+    found = Finding.of(name, arrange(context.violations), "")
+    return found if found.check.result is Result.FAILED else Finding(unproven.check, found.violations)

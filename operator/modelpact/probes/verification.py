@@ -1,4 +1,8 @@
-"""One model, from its files to a verdict. The agent and the CLI both come through here."""
+"""Verify one model, from its files to a report.
+
+This module is the only caller of `run_suite`. `verify_model` is a whole verification, and `recheck` runs some
+of the probes on a model that has had one.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +12,13 @@ from modelpact.api.report import Report
 from modelpact.api.status import Stage, Violation
 from modelpact.api.verification import Verification
 from modelpact.artifacts.inspection import Inspection
-from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, judge
-from modelpact.contract.inference import infer_terms
+from modelpact.contract.inference import contract_required, infer_terms
 from modelpact.contract.recordings import read_recordings
-from modelpact.contract.runtimes import SettingsPath
 from modelpact.contract.samples import SampleFiles, read_samples
 from modelpact.contract.terms import Terms
-from modelpact.probes.context import DEFAULT_BUDGET, ModelUnderTest, Unbatched
+from modelpact.probes.context import LoadUnbatched, ModelUnderTest, ProbeOptions
 from modelpact.probes.suite import FULL, Suite, run_suite
 from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, Server
 from modelpact.render.pbtxt import batching_of, signature_of
@@ -26,60 +28,82 @@ CHECKS = (SPEC, ARTIFACT, "Signature", LOAD, *FULL)
 
 
 @dataclass(frozen=True)
-class VerificationInput:
+class VerificationInput(ProbeOptions):
+    """The resource to verify, and what is known of it before it is loaded."""
+
     resource: ModelDeployment
     # None for a server that someone else has loaded.
     inspection: Inspection | None = None
     files: SampleFiles = field(default_factory=lambda: SampleFiles({}, {}))
+    # Whether the model must be on a GPU. A string says why that cannot be checked here.
     gpu: bool | str = False
-    budget: int = DEFAULT_BUDGET
-    concurrency: int | None = None
-    # Whether messages may quote the text of stored samples. Only for a report to the samples' own user.
-    quotes_samples: bool = False
-    may_guess: bool = True
-    # Set by a pool's agent, whose resource has the pod's settings in place of spec.pool.
-    pooled: bool = False
 
 
 @dataclass(frozen=True)
 class Loaded:
+    """A model that is ready to be probed, and its inspection as it was loaded, if modelpact loaded it."""
+
     server: Server
     inspection: Inspection | None = None
-    unbatched: Unbatched | None = None
+    load_unbatched: LoadUnbatched | None = None
 
 
 @dataclass(frozen=True)
 class Conclusion:
+    """A verification's report, and what it learned of the served model."""
+
     report: Report
     # What is being served. None if nothing is.
     terms: Terms | None = None
+    # The shape of each output in the first answer.
     answer_shapes: dict[str, list[int]] = field(default_factory=dict)
 
 
 async def verify_model(
-    case: VerificationInput,
+    params: VerificationInput,
     load: Callable[[], Awaitable[Loaded]],
     starting: Callable[[str], None] = lambda _: None,
     suite: Suite = FULL,
 ) -> Conclusion:
-    """Raises Unreachable if the server goes away. A model that is already refused is not loaded."""
-    verification = case.resource.spec.verification
-    findings = static_checks(case, case.inspection)
+    """Run the static checks, load the model unless they refuse it, and run the suite.
+
+    `starting` is called with each check's name. Raises UnreachableError if the server goes away.
+    """
+    verification = params.resource.spec.verification
+    findings = static_checks(params, params.inspection)
     if not admits(judge(findings, verification.waive), verification):
         return Conclusion(cut_short(findings, verification))
     try:
         starting(LOAD)
         loaded = await load()
-        subject = await subject_of(case, loaded)
-    except ViolationError as refusal:
-        report = cut_short([*findings, Finding.failed(LOAD, refusal.violation)], verification)
-        return Conclusion(naming_passed_over(report, case.inspection))
-    findings = static_checks(case, loaded.inspection, subject.terms)
+        model = await _model_under_test(params, loaded)
+    except ViolationError as error:
+        report = cut_short([*findings, Finding.failed(LOAD, error.violation)], verification)
+        return Conclusion(naming_passed_over(report, params.inspection))
+    findings = static_checks(params, loaded.inspection, model.interface)
     if loaded.inspection:
         findings.append(Finding.of(LOAD, (), "Triton loaded the model"))
-    outcome = await run_suite(subject, suite, starting)
-    report = judge([*findings, *outcome.findings], verification.waive, conclusive=outcome.conclusive)
-    return Conclusion(naming_passed_over(report, case.inspection), subject.terms, outcome.answer_shapes)
+    result = await run_suite(model, suite, starting)
+    report = judge([*findings, *result.findings], verification.waive, conclusive=result.conclusive)
+    return Conclusion(naming_passed_over(report, params.inspection), model.interface, result.answer_shapes)
+
+
+async def recheck(params: VerificationInput, loaded: Loaded, suite: Suite) -> Report:
+    """Run some probes on a model that has been verified, with no static checks and no load."""
+    result = await run_suite(await _model_under_test(params, loaded), suite)
+    return judge(result.findings, params.resource.spec.verification.waive, conclusive=result.conclusive)
+
+
+def static_checks(
+    params: VerificationInput, inspection: Inspection | None, served: Terms | None = None
+) -> list[Finding]:
+    """Check the spec, the samples and the files. `served` is used where none of them states the tensors."""
+    spec = params.resource.spec
+    interface = (inspection and inspection.terms) or declared_terms(spec) or served
+    review = review_spec(spec, interface)
+    faults = read_samples(interface, spec.verification, params.files).violations if interface else ()
+    review = Finding.of(SPEC, [*review.violations, *faults], review.check.message)
+    return [review, *(inspection.findings if inspection else ())]
 
 
 def naming_passed_over(report: Report, inspection: Inspection | None) -> Report:
@@ -89,14 +113,8 @@ def naming_passed_over(report: Report, inspection: Inspection | None) -> Report:
     return report.replace(violations=inspection.selection.annotate_first_error(report.violations))
 
 
-async def recheck(case: VerificationInput, loaded: Loaded, suite: Suite) -> Report:
-    """Part of the suite, on a model that has been examined."""
-    outcome = await run_suite(await subject_of(case, loaded), suite)
-    return judge(outcome.findings, case.resource.spec.verification.waive, conclusive=outcome.conclusive)
-
-
 def refused(resource: ModelDeployment, violation: Violation) -> Report:
-    """The report on a model that got no further than this."""
+    """Build the report of a verification that this violation ended."""
     findings = [review_spec(resource.spec)]
     name = {Stage.SPEC: SPEC, Stage.ARTIFACT: ARTIFACT, Stage.LOAD: LOAD}.get(violation.stage, "Inference")
     if name == SPEC:
@@ -107,57 +125,37 @@ def refused(resource: ModelDeployment, violation: Violation) -> Report:
 
 
 def cut_short(findings: Sequence[Finding], verification: Verification) -> Report:
+    """Build a report that lists every check, with those that have no finding as skipped."""
     reached = {finding.check.name: finding for finding in findings}
     every = [reached.get(name) or Finding.skipped(name, "not reached") for name in CHECKS]
     return judge(every, verification.waive, conclusive=False)
 
 
-async def subject_of(case: VerificationInput, loaded: Loaded) -> ModelUnderTest:
-    spec = case.resource.spec
-    pooled = case.pooled or spec.pool is not None
+async def _model_under_test(params: VerificationInput, loaded: Loaded) -> ModelUnderTest:
+    spec = params.resource.spec
     known = loaded.inspection.served if loaded.inspection else declared_terms(spec)
-    terms = known or await stated_terms(loaded.server, case.resource)
+    interface = known or await _interface_from_server(loaded.server, params.resource)
     return ModelUnderTest(
         server=loaded.server,
-        terms=terms,
+        interface=interface,
         verification=spec.verification,
-        examples=read_samples(terms, spec.verification, case.files),
-        recordings=read_recordings(terms, spec.verification),
-        gpu=case.gpu,
-        others=loaded.inspection.called if loaded.inspection else (),
-        unbatched=loaded.unbatched,
-        budget=case.budget,
-        concurrency=case.concurrency,
-        # A twin is offered only where the model has no clients. In a pool, the other members have.
-        shared=loaded.unbatched is None or pooled,
-        gpu_field="spec.pool" if pooled else f"{SettingsPath.of(spec)}.gpu",
-        quotes_samples=case.quotes_samples,
-        may_guess=case.may_guess,
+        options=params,
+        samples=read_samples(interface, spec.verification, params.files),
+        recordings=read_recordings(interface, spec.verification),
+        gpu=params.gpu,
+        callees=loaded.inspection.called if loaded.inspection else (),
+        load_unbatched=loaded.load_unbatched,
+        # An unbatched copy is offered only where the model has no clients. In a pool, the other members have.
+        shared=loaded.load_unbatched is None or params.pooled or spec.pool is not None,
     )
 
 
-async def stated_terms(server: Server, resource: ModelDeployment) -> Terms:
-    """The contract of a model whose tensors only its server knows."""
+async def _interface_from_server(server: Server, resource: ModelDeployment) -> Terms:
+    """Infer the contract of a model whose tensors only its server knows."""
     if (config := await server.config()) and config.input and config.output:
         return infer_terms(signature_of(config), resource.spec.batching or batching_of(config))
     try:
         return infer_terms(await server.metadata(), resource.spec.batching)
     except (RequestRejectedError, MalformedReplyError) as error:
-        raise ViolationError(
-            codes.INVALID_SPEC.at(
-                f"spec.contract is left out, and the server does not state the model's tensors: {error}",
-                field="spec.contract",
-                fix="declare the model's inputs and outputs in spec.contract",
-            )
-        ) from error
-
-
-def static_checks(
-    case: VerificationInput, inspection: Inspection | None, served: Terms | None = None
-) -> list[Finding]:
-    spec = case.resource.spec
-    terms = (inspection and inspection.terms) or declared_terms(spec) or served
-    review = review_spec(spec, terms)
-    faults = read_samples(terms, spec.verification, case.files).violations if terms else ()
-    review = Finding.of(SPEC, [*review.violations, *faults], review.check.message)
-    return [review, *(inspection.findings if inspection else ())]
+        message = f"spec.contract is left out, and the server does not state the model's tensors: {error}"
+        raise contract_required(message) from error

@@ -1,4 +1,4 @@
-"""How a server is approached: what we trust, what we present, and how much we read."""
+"""The options of a connection to a server: TLS, headers, and the limits on a reply."""
 
 import os
 import ssl
@@ -11,11 +11,13 @@ from modelpact.formats import wire
 from modelpact.formats.errors import MalformedFileError
 from modelpact.protocols.server import MAX_REPLY, ReplyTooLargeError
 
-_MOST_FIELDS = 8192
+_MAX_FIELDS = 8192
 
 
 @dataclass(frozen=True)
 class Access:
+    """What a client trusts and presents, and how much it reads."""
+
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     # As PEM. With no authority, the system's are trusted.
     authority: str | None = None
@@ -25,22 +27,25 @@ class Access:
     host: str | None = None
     max_reply: int = MAX_REPLY
 
-    def require_light_json(self, length: int) -> None:
-        """As Python's objects, JSON can take 25 times its length."""
+    def check_json_size(self, length: int) -> None:
+        """Raise ReplyTooLargeError for JSON that may not fit once parsed, at up to 25 times its length."""
         if length > self.max_reply // 4:
             raise ReplyTooLargeError
 
-    def require_light_protobuf(self, reply: bytes, raw_path: tuple[int, ...]) -> None:
-        """Only raw tensors keep their size when parsed. The rest can take 50 times its length."""
+    def check_protobuf_size(self, reply: bytes, raw_path: tuple[int, ...]) -> None:
+        """Raise ReplyTooLargeError for a message that may not fit once parsed.
+
+        Only the raw tensors, at the field numbers `raw_path`, keep their size. The rest can grow 50 times.
+        """
         if len(reply) <= (limit := self.max_reply // 8):
             return
         with suppress(MalformedFileError):
-            if len(reply) - wire.bulk_of(reply, raw_path, _MOST_FIELDS) <= limit:
+            if len(reply) - wire.bulk_of(reply, raw_path, _MAX_FIELDS) <= limit:
                 return
         raise ReplyTooLargeError
 
     def tls_context(self) -> ssl.SSLContext:
-        """Raises ValueError if the PEM text is not what it should be."""
+        """Build the TLS context. Raises ValueError if the PEM text is not what it should be."""
         try:
             context = ssl.create_default_context(cadata=self.authority)
         except (ssl.SSLError, TypeError) as error:
@@ -49,14 +54,13 @@ class Access:
             try:
                 _load_identity(context, f"{self.certificate or ''}\n{self.key or ''}".encode())
             except ssl.SSLError as error:
-                raise ValueError(
-                    "the client certificate and its key are not an unencrypted PEM pair"
-                ) from error
+                message = "the client certificate and its key are not an unencrypted PEM pair"
+                raise ValueError(message) from error
         return context
 
 
 def _load_identity(context: ssl.SSLContext, pem: bytes) -> None:
-    """Python reads a key only from a file, and the operator has no disk to write to."""
+    """Load a certificate and its key through a file in memory: Python needs a file, and there is no disk."""
     in_memory = hasattr(os, "memfd_create")
     with os.fdopen(os.memfd_create("key"), "wb") if in_memory else tempfile.TemporaryFile() as file:
         file.write(pem)

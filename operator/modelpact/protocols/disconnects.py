@@ -1,16 +1,17 @@
-"""Why a connection came to nothing, in plain words. The cause is often the wrong one of a server's ports."""
+"""Explain in plain words why a connection failed. The cause is often the wrong one of a server's ports."""
 
 import re
 
 import aiohttp
 
-_REFUSED = "the connection was refused"
+REFUSED = "the connection was refused"
 _NO_TLS = r"WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE|PACKET_LENGTH_TOO_LONG"
 # HTTP/2 opens with a frame of settings, which aiohttp quotes as a bad status line.
 _SETTINGS_FRAME = r"\\x00\\x00.{1,4}\\x04\\x00\\x00\\x00\\x00\\x00"
 
 
 def over_http(error: aiohttp.ClientError) -> str:
+    """Explain an error of aiohttp's, or return its own text."""
     if isinstance(error, aiohttp.ClientResponseError):
         if re.search(_SETTINGS_FRAME, error.message):
             return "that port speaks gRPC, not HTTP; use grpc:// (V2Grpc), or the server's HTTP port"
@@ -19,17 +20,18 @@ def over_http(error: aiohttp.ClientError) -> str:
         return "that port does not speak TLS; use http://, or check the port"
     if isinstance(error, aiohttp.ClientConnectorError) and not isinstance(error, aiohttp.ClientSSLError):
         if isinstance(error.os_error, ConnectionRefusedError):
-            return _REFUSED
+            return REFUSED
         if isinstance(error.os_error, ConnectionResetError):
             return "it hung up at once, as a port without TLS does; use http://, or check the port"
     return str(error)
 
 
 def over_grpc(details: str, *, tls: bool) -> str:
+    """Explain the details of a gRPC error, or return them as they are."""
     if "failed to connect to all addresses" not in details:
         return details
     if "Connection refused" in details:
-        return _REFUSED
+        return REFUSED
     if re.search(_NO_TLS, details):
         return "that port does not speak TLS; use grpc://, or check the port"
     if re.search(r"http1\.x server|(?i:missing selected ALPN)", details):

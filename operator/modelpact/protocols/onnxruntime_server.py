@@ -11,43 +11,43 @@ from modelpact.api.contract import Encoding
 from modelpact.api.dtypes import DType
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
-from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import diagnose_inference
 from modelpact.protocols import v2
 from modelpact.protocols.server import Request, RequestRejectedError
-from modelpact.protocols.session import Session
-from modelpact.protocols.undescribed import Undescribed
+from modelpact.protocols.session import HttpSession, InferenceOnlyServer
 
 _RAW_DATA = (1, 2, 9)  # outputs, value, raw_data
 _DTYPES = {helper.np_dtype_to_tensor_dtype(numpy_type(dtype)): dtype for dtype in DType}
 
 
-class OnnxRuntimeServer(Undescribed):
+class OnnxRuntimeServer(InferenceOnlyServer):
+    """A client for one model on ONNX Runtime Server."""
+
     encodings = frozenset({Encoding.HTTP_JSON, Encoding.HTTP_BINARY})
 
-    def __init__(self, session: Session, model: str, version: str = "") -> None:
+    def __init__(self, session: HttpSession, model: str, version: str = "") -> None:
         super().__init__(session, "v1/models/{}/versions/{}:predict", model, version or "1")
 
     async def infer(self, request: Request) -> list[Arrays]:
         binary = request.encoding.is_binary
         # The server compares Content-Type exactly, and answers in binary unless Accept says otherwise.
-        headers = dict.fromkeys(
-            ("Content-Type", "Accept"), "application/octet-stream" if binary else "application/json"
-        )
+        media_type = "application/octet-stream" if binary else "application/json"
+        headers = {"Content-Type": media_type, "Accept": media_type}
         try:
             reply, _ = await self._session.call(self._path, request.timeout, encode(request), headers)
         except RequestRejectedError as error:
-            _blame_the_contract(str(error))
+            _raise_if_inputs_differ(str(error))
             raise
         if binary:
-            self._session.access.require_light_protobuf(reply, _RAW_DATA)
+            self._session.access.check_protobuf_size(reply, _RAW_DATA)
         else:
-            self._session.access.require_light_json(len(reply))
-        return [await v2.aside(partial(decode, reply, binary=binary), len(reply))]
+            self._session.access.check_json_size(len(reply))
+        return [await v2.run_decoder(partial(decode, reply, binary=binary), len(reply))]
 
 
 def encode(request: Request) -> bytes:
-    message = _message("PredictRequest", "inputs", 2)()
+    """Serialize a request as a PredictRequest."""
+    message = _message_class("PredictRequest", "inputs", 2)()
     for name, array in request.inputs.items():
         message.inputs[name].CopyFrom(numpy_helper.from_array(array))
     if request.encoding.is_binary:
@@ -56,8 +56,9 @@ def encode(request: Request) -> bytes:
 
 
 def decode(reply: bytes, *, binary: bool) -> Arrays:
-    message = _message("PredictResponse", "outputs", 1)()
-    with v2.reading("the response"):
+    """Read the outputs of a PredictResponse."""
+    message = _message_class("PredictResponse", "outputs", 1)()
+    with v2.parsing("the response"):
         try:
             if binary:
                 message.ParseFromString(reply)
@@ -65,11 +66,13 @@ def decode(reply: bytes, *, binary: bool) -> Arrays:
                 json_format.Parse(reply, message, ignore_unknown_fields=True)
         except json_format.ParseError as error:
             raise ValueError("it is not a PredictResponse as JSON") from error
-    return v2.decoded((name, partial(_array, message.outputs[name])) for name in sorted(message.outputs))
+    return v2.decode_outputs(
+        (name, partial(_array, message.outputs[name])) for name in sorted(message.outputs)
+    )
 
 
 def _array(tensor: Any) -> Array:
-    """onnx's own reader would open whatever file a tensor names as its external data."""
+    """Read a TensorProto. onnx's own reader would open whatever file it names as its external data."""
     if tensor.data_type not in _DTYPES:
         raise ValueError(f"its data type is {tensor.data_type}, which a contract cannot hold")
     dtype = _DTYPES[tensor.data_type]
@@ -81,21 +84,21 @@ def _array(tensor: Any) -> Array:
     return from_values(values, dtype, tensor.dims)
 
 
-def _blame_the_contract(error: str) -> None:
-    """A probe sends the contract's inputs, so what the server says of the request holds for the contract."""
+def _raise_if_inputs_differ(error: str) -> None:
+    """Turn an error about a request's inputs into a violation of the contract, since a probe sends those."""
     found = diagnose_inference(error)
     if found and found.code == codes.INPUT_UNDECLARED.name:
         message = f"the contract has an input {found.tensor}, but the model does not"
         fix = "use the model's own input names, in the contract and in its clients"
-        raise ViolationError(codes.INPUT_MISSING.at(message, tensor=found.tensor, fix=fix, stage=found.stage))
+        raise codes.INPUT_MISSING.error(message, tensor=found.tensor, fix=fix, stage=found.stage)
     if found and found.code == codes.INPUT_MISSING.name:
         message = f"the model needs an input {found.tensor} that the contract does not require"
-        raise ViolationError(codes.INPUT_UNDECLARED.at(message, tensor=found.tensor, stage=found.stage))
+        raise codes.INPUT_UNDECLARED.error(message, tensor=found.tensor, stage=found.stage)
 
 
 @cache
-def _message(name: str, field: str, number: int) -> Any:
-    """A message of the server's predict.proto. Each holds a map of tensors by name."""
+def _message_class(name: str, field: str, number: int) -> Any:
+    """Build a message of the server's predict.proto. Each holds a map of tensors by name."""
     kinds = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(
         name=f"modelpact/{name}.proto",

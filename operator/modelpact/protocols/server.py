@@ -1,33 +1,30 @@
-"""What the probes need of a server, whatever it speaks."""
+"""The interface that the probes use to call a server, whatever its protocol, and the errors of a call."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from modelpact.api.contract import Encoding
 from modelpact.contract.arrays import Arrays
+from modelpact.contract.recordings import Parameters
 from modelpact.contract.signature import Signature
 
 # No reply is read past this, so a server cannot fill the caller's memory.
 MAX_REPLY = 256 * 2**20
-CALL_TIMEOUT = 20.0
-# Nor is a model's metadata, config or statistics read past this.
-MAX_DESCRIPTION = 256 * 1024
-# A queue policy in the config turns requests away on purpose.
-SHED = re.compile(r"Exceeds maximum queue size|Request timeout expired")
+# A queue policy in the config rejects requests on purpose.
+QUEUE_REJECTION = re.compile(r"Exceeds maximum queue size|Request timeout expired")
 
 
 class UnreachableError(Exception):
-    """The server is not there. That says nothing of the model."""
+    """The server cannot be reached. That says nothing about the model."""
 
 
 class RequestRejectedError(Exception):
     """The server answered with an error."""
 
 
-class Deflected(RequestRejectedError):
-    """The error is a gateway's, a guard's or a busy server's, and not the model's."""
+class GatewayError(RequestRejectedError):
+    """The error is from a gateway, an authenticating proxy or a busy server, and not from the model."""
 
 
 class TimedOut(Exception):
@@ -39,17 +36,25 @@ class ReplyTooLargeError(Exception):
 
 
 class MalformedReplyError(Exception):
+    """The reply does not follow the protocol. `tensor` is the output at fault, if one is."""
+
     def __init__(self, why: str, tensor: str | None = None) -> None:
         super().__init__(why)
         self.tensor = tensor
 
 
+# The ways in which a request that reached the server can fail.
+REQUEST_ERRORS = (RequestRejectedError, TimedOut, MalformedReplyError)
+
+
 @dataclass(frozen=True)
 class Request:
+    """One inference request."""
+
     inputs: Arrays
     encoding: Encoding
     timeout: float
-    parameters: Mapping[str, bool | int | float | str] = field(default_factory=dict)
+    parameters: Parameters = field(default_factory=dict)
     # A decoupled model answers only on the gRPC stream, and any number of times.
     streamed: bool = False
 
@@ -76,22 +81,29 @@ class Statistics:
         """Requests that reached the model."""
         return self.requests - self.cache_hits
 
+    @property
+    def merged(self) -> int:
+        """Requests that joined another's batch. Batch sizes cannot tell: one request may hold many rows."""
+        return max(self.executed - self.executions, 0)
+
 
 class Server(Protocol):
     """One model on one server."""
 
     @property
     def encodings(self) -> frozenset[Encoding]:
-        """Those that can be sent from here."""
+        """The encodings that can be sent from here."""
 
     async def infer(self, request: Request) -> list[Arrays]:
-        """The responses: exactly one, unless the request is streamed."""
+        """Send a request, and return the responses: exactly one, unless it is streamed."""
 
-    async def metadata(self) -> Signature: ...
+    async def metadata(self) -> Signature:
+        """Read the model's tensors. Raises RequestRejectedError if the server does not report them."""
 
     async def config(self, member: str | None = None) -> Any:
-        """The served ModelConfig of the model, or of a member of its ensemble. None if it is not told."""
+        """Read the served ModelConfig of the model, or of a member of its ensemble. None if not reported."""
 
-    async def statistics(self, member: str | None = None) -> Statistics | None: ...
+    async def statistics(self, member: str | None = None) -> Statistics | None:
+        """Read the running totals of the model, or of a member. None if they are not reported."""
 
     async def close(self) -> None: ...

@@ -1,28 +1,32 @@
-"""HTTP calls whose failures are those of `protocols.server`."""
+"""The HTTP client under every protocol that uses HTTP."""
 
 import io
 import json
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 import aiohttp
 
+from modelpact.contract.signature import Signature
 from modelpact.protocols import disconnects
 from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
-    Deflected,
+    GatewayError,
     ReplyTooLargeError,
     RequestRejectedError,
     TimedOut,
     UnreachableError,
 )
 
-# What a gateway or a guard says in the model's place. So is any redirect.
-_NOT_THE_MODELS = (401, 403, 407, 429, 502, 503, 504)
+# These come from a gateway or an authenticating proxy, and not from the model. So does any redirect.
+_GATEWAY_STATUSES = (401, 403, 407, 429, 502, 503, 504)
 _LONGEST_ERROR = 256 * 1024
 
 
-class Session:
+class HttpSession:
+    """Makes HTTP calls to one server, and raises the errors of `protocols.server`."""
+
     def __init__(self, url: str, access: Access) -> None:
         self.url = url.rstrip("/")
         self.access = access
@@ -39,7 +43,7 @@ class Session:
     async def call(
         self, path: str, timeout: float, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> tuple[bytes, Mapping[str, str]]:
-        """The body and the headers of an answer of 200."""
+        """Send a GET, or with a body a POST. Return the body and the headers of an answer of 200."""
         try:
             async with self._session.request(
                 "GET" if body is None else "POST",
@@ -57,18 +61,38 @@ class Session:
             raise UnreachableError(f"{self.url} cannot be reached: {disconnects.over_http(error)}") from error
         status = f"HTTP {response.status} {response.reason}"
         if 300 <= response.status < 400:
-            raise Deflected(f"{status}, and redirects are not followed")
+            raise GatewayError(f"{status}, and redirects are not followed")
         if response.status != 200:
-            raise (Deflected if response.status in _NOT_THE_MODELS else RequestRejectedError)(
-                _error_in(reply) or status
-            )
+            kind = GatewayError if response.status in _GATEWAY_STATUSES else RequestRejectedError
+            raise kind(_error_in(reply) or status)
         return reply, response.headers
 
     async def close(self) -> None:
         await self._session.close()
 
 
+class InferenceOnlyServer:
+    """The base of a client whose protocol can only infer. `path` is formatted with the quoted `parts`."""
+
+    def __init__(self, session: HttpSession, path: str, *parts: str) -> None:
+        self._session = session
+        self._path = path.format(*(quote(part, safe="") for part in parts))
+
+    async def metadata(self) -> Signature:
+        raise RequestRejectedError("its protocol has no such call, so only inference can check the tensors")
+
+    async def config(self, member: str | None = None) -> None:
+        return None
+
+    async def statistics(self, member: str | None = None) -> None:
+        return None
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
 async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    """Read a body. Raises ReplyTooLargeError as soon as it passes the limit."""
     reply = bytearray()
     async for chunk in response.content.iter_any():
         reply += chunk

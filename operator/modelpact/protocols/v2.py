@@ -1,7 +1,7 @@
-"""What the V2 inference protocol says alike over gRPC and HTTP."""
+"""Decoding that V2 over gRPC and V2 over HTTP share. The other protocols use part of it."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
@@ -12,24 +12,33 @@ from modelpact.api.dtypes import DType
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays
 from modelpact.contract.signature import Signature, Stated
-from modelpact.protocols.server import MalformedReplyError, Statistics
+from modelpact.protocols.server import (
+    MalformedReplyError,
+    ReplyTooLargeError,
+    Statistics,
+    TimedOut,
+    UnreachableError,
+)
 
+_COMPUTE_STEPS = ("compute_input", "compute_infer", "compute_output")
 _SHORT_REPLY = 64 * 1024
+# The limits of a call for metadata, a config or statistics.
+CALL_TIMEOUT, MAX_DESCRIPTION = 20.0, 256 * 1024
 _DECODER = ThreadPoolExecutor(1, "decoder")
 
 
-async def aside(decode: Callable[[], Arrays], length: int) -> Arrays:
-    """Long replies are decoded off the event loop, and one at a time, since each swells as it is read."""
+async def run_decoder(decode: Callable[[], Arrays], length: int) -> Arrays:
+    """Decode a reply. A long one is decoded off the event loop, and alone, since it grows as it is parsed."""
     if length <= _SHORT_REPLY:
         return decode()
-    outcome = await asyncio.get_running_loop().run_in_executor(_DECODER, _detached, decode)
+    outcome = await asyncio.get_running_loop().run_in_executor(_DECODER, _without_traceback, decode)
     if isinstance(outcome, MalformedReplyError):
         raise outcome
     return outcome
 
 
-def _detached(decode: Callable[[], Arrays]) -> Arrays | MalformedReplyError:
-    """A traceback would keep all that was parsed alive."""
+def _without_traceback(decode: Callable[[], Arrays]) -> Arrays | MalformedReplyError:
+    """Decode, and return an error without its traceback, which would keep all that was parsed alive."""
     try:
         return decode()
     except MalformedReplyError as error:
@@ -37,8 +46,8 @@ def _detached(decode: Callable[[], Arrays]) -> Arrays | MalformedReplyError:
 
 
 @contextmanager
-def reading(what: str, tensor: str | None = None) -> Iterator[None]:
-    """A reply is untrusted, so any way in which it surprises the reader makes it malformed."""
+def parsing(what: str, tensor: str | None = None) -> Iterator[None]:
+    """Turn any error in parsing a reply, which is untrusted, into MalformedReplyError."""
     try:
         yield
     except ValueError as error:
@@ -47,30 +56,45 @@ def reading(what: str, tensor: str | None = None) -> Iterator[None]:
         raise MalformedReplyError(f"{what} does not follow the protocol", tensor) from error
 
 
-def decoded(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays:
+def decode_outputs(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays:
+    """Call the decoder of each named output. Raises MalformedReplyError, with the name."""
     arrays: dict[str, Array] = {}
     for name, decode in outputs:
         if name in arrays:
             raise MalformedReplyError(f"the output {name} came twice", name)
-        with reading(f"the output {name}", name):
+        with parsing(f"the output {name}", name):
             arrays[name] = decode()
     return arrays
 
 
+async def read_description(call: Awaitable[bytes], address: str, what: str) -> bytes:
+    """Await a call for metadata, a config or statistics. After a slow or huge reply, give the server up."""
+    try:
+        if len(reply := await call) > MAX_DESCRIPTION:
+            raise ReplyTooLargeError
+    except (TimedOut, ReplyTooLargeError) as error:
+        raise UnreachableError(f"{address} gave no usable answer to {what}") from error
+    return reply
+
+
 def signature_from(metadata: Json) -> Signature:
+    """Read the tensors from model metadata."""
+
     def stated(tensor: Json) -> Stated:
         shape = tuple(int(size) for size in tensor.get("shape", ()))
         return Stated(str(tensor["name"]), DType(tensor["datatype"]), shape, optional=None)
 
-    with reading("the metadata"):
+    with parsing("the metadata"):
         return Signature(*(tuple(map(stated, metadata.get(side) or ())) for side in ("inputs", "outputs")))
 
 
 def statistics_from(reply: Json) -> Statistics:
+    """Add up the statistics of all of a model's versions."""
+
     def total(stats: Any, name: str, measure: str) -> int:
         return int(stats.get("inference_stats", {}).get(name, {}).get(measure, 0))
 
-    with reading("the statistics"):
+    with parsing("the statistics"):
         versions = (
             Statistics(
                 requests=total(stats, "success", "count"),
@@ -78,9 +102,7 @@ def statistics_from(reply: Json) -> Statistics:
                 executions=int(stats.get("execution_count", 0)),
                 cache_hits=total(stats, "cache_hit", "count"),
                 queue_ns=total(stats, "queue", "ns"),
-                compute_ns=sum(
-                    total(stats, f"compute_{step}", "ns") for step in ("input", "infer", "output")
-                ),
+                compute_ns=sum(total(stats, step, "ns") for step in _COMPUTE_STEPS),
             )
             for stats in reply.get("model_stats", ())
         )

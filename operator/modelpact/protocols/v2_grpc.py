@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 import grpc
 from google.protobuf.json_format import MessageToDict
@@ -17,9 +18,7 @@ from modelpact.contract.signature import Signature
 from modelpact.protocols import disconnects, v2
 from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
-    CALL_TIMEOUT,
-    MAX_DESCRIPTION,
-    Deflected,
+    GatewayError,
     MalformedReplyError,
     ReplyTooLargeError,
     Request,
@@ -29,7 +28,7 @@ from modelpact.protocols.server import (
     UnreachableError,
 )
 
-MAX_STREAMED_RESPONSES = 100_000
+MAX_RESPONSES = 100_000
 _SERVICE = "/inference.GRPCInferenceService"
 _RAW_OUTPUT_CONTENTS = (6,)
 
@@ -42,7 +41,7 @@ _OPTIONS = [
     # Only the identity: a compressed reply could unpack to any size.
     ("grpc.compression_enabled_algorithms_bitset", 1),
 ]
-_NOT_THE_MODELS = (
+_GATEWAY_CODES = (
     grpc.StatusCode.UNAUTHENTICATED,
     grpc.StatusCode.PERMISSION_DENIED,
     grpc.StatusCode.UNAVAILABLE,
@@ -50,18 +49,19 @@ _NOT_THE_MODELS = (
 _PARAMETER_FIELDS = {bool: "bool_param", int: "int64_param", float: "double_param", str: "string_param"}
 
 
-class Connection:
-    """A channel whose failures are those of `protocols.server`."""
+class GrpcConnection:
+    """A channel to a grpc:// or grpcs:// address, which raises the errors of `protocols.server`."""
 
-    def __init__(self, address: str, *, tls: bool = False, access: Access | None = None) -> None:
-        self.address, self._tls = address, tls
+    def __init__(self, url: str, access: Access | None = None) -> None:
+        parts = urlsplit(url)
+        self.address, self._tls = parts.netloc, parts.scheme == "grpcs"
         self.access = access = access or Access()
         self.headers = tuple((name.lower(), value) for name, value in access.headers.items())
         named = [("grpc.default_authority", access.host)] if access.host else []
         options = [*_OPTIONS, ("grpc.max_receive_message_length", access.max_reply), *named]
         # Without a scheme, a host called unix would name a socket.
-        target = f"dns:///{address}"
-        if tls:
+        target = f"dns:///{self.address}"
+        if self._tls:
             pems = (pem and pem.encode() for pem in (access.authority, access.key, access.certificate))
             self._channel = grpc.aio.secure_channel(target, grpc.ssl_channel_credentials(*pems), options)
         else:
@@ -69,6 +69,7 @@ class Connection:
         self.stub: Any = GRPCInferenceServiceStub(self._channel)
 
     async def is_live(self) -> bool:
+        """Whether anything answers at the address, even with an error."""
         try:
             await self.stub.ServerLive(messages.ServerLiveRequest(), timeout=5, metadata=self.headers)
         except grpc.aio.AioRpcError as error:
@@ -77,6 +78,7 @@ class Connection:
 
     @asynccontextmanager
     async def calling(self) -> AsyncIterator[Any]:
+        """Yield the stub, and translate gRPC's errors."""
         try:
             yield self.stub
         except grpc.aio.AioRpcError as error:
@@ -89,16 +91,16 @@ class Connection:
             if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and not await self.is_live():
                 why = disconnects.over_grpc(details, tls=self._tls)
                 raise UnreachableError(f"{self.address} cannot be reached: {why}") from error
-            raise (Deflected if code in _NOT_THE_MODELS else RequestRejectedError)(details) from error
+            raise (GatewayError if code in _GATEWAY_CODES else RequestRejectedError)(details) from error
 
     async def call(self, method: str, message: Any, timeout: float) -> bytes:
-        """The reply as it came, so that the caller chooses where to parse it."""
+        """Make a unary call. The reply stays bytes, so that the caller chooses where to parse it."""
         rpc = self._channel.unary_unary(f"{_SERVICE}/{method}")
         async with self.calling():
             return bytes(await rpc(message.SerializeToString(), timeout=timeout, metadata=self.headers))
 
     def stream(self, method: str, message: Any, timeout: float) -> Any:
-        """A call whose replies, likewise, are bytes."""
+        """Start a streaming call with one message. Its replies are bytes too."""
         rpc = self._channel.stream_stream(f"{_SERVICE}/{method}")
         return rpc(iter([message.SerializeToString()]), timeout=timeout, metadata=self.headers)
 
@@ -107,15 +109,15 @@ class Connection:
 
 
 class V2Grpc:
+    """A client for one model. With `replies_as`, a reply that names another model counts as no reply."""
+
     encodings = frozenset({Encoding.GRPC_RAW, Encoding.GRPC_TYPED})
 
     def __init__(
-        self, connection: Connection, model: str, version: str = "", replies_as: str | None = None
+        self, connection: GrpcConnection, model: str, version: str = "", replies_as: str | None = None
     ) -> None:
-        self._connection = connection
-        self._model = model
-        self._version = version
-        self._replies_as = replies_as
+        self._connection, self._replies_as = connection, replies_as
+        self._model, self._version = model, version
 
     async def infer(self, request: Request) -> list[Arrays]:
         message = encode(request, self._model, self._version)
@@ -123,55 +125,51 @@ class V2Grpc:
             async with self._connection.calling():
                 return await _stream(self._connection, message, request.timeout)
         reply = await self._connection.call("ModelInfer", message, request.timeout)
-        self._connection.access.require_light_protobuf(reply, _RAW_OUTPUT_CONTENTS)
-        return [await v2.aside(partial(self._answer, reply), len(reply))]
+        self._connection.access.check_protobuf_size(reply, _RAW_OUTPUT_CONTENTS)
+        return [await v2.run_decoder(partial(self._decode_reply, reply), len(reply))]
 
     async def metadata(self) -> Signature:
-        reply = await self._ask("ModelMetadata")
+        reply = await self._describe("ModelMetadata")
         self._require_name(reply.name)
         return v2.signature_from(_as_json(reply))
 
     async def config(self, member: str | None = None) -> Any:
         try:
-            return (await self._ask("ModelConfig", member)).config
+            return (await self._describe("ModelConfig", member)).config
         except RequestRejectedError:
             return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
         try:
-            return v2.statistics_from(_as_json(await self._ask("ModelStatistics", member)))
+            return v2.statistics_from(_as_json(await self._describe("ModelStatistics", member)))
         except RequestRejectedError:
             return None
 
     async def close(self) -> None:
         await self._connection.close()
 
-    async def _ask(self, method: str, member: str | None = None) -> Any:
+    async def _describe(self, method: str, member: str | None = None) -> Any:
         kind = getattr(messages, f"{method}Request")
         message = kind(name=member) if member else kind(name=self._model, version=self._version)
-        try:
-            reply = await self._connection.call(method, message, CALL_TIMEOUT)
-            if len(reply) > MAX_DESCRIPTION:
-                raise ReplyTooLargeError
-        except (TimedOut, ReplyTooLargeError) as error:
-            raise UnreachableError(f"{self._connection.address} gave no usable answer to {method}") from error
-        with v2.reading("the reply"):
+        call = self._connection.call(method, message, v2.CALL_TIMEOUT)
+        reply = await v2.read_description(call, self._connection.address, method)
+        with v2.parsing("the reply"):
             return getattr(messages, f"{method}Response").FromString(reply)
 
-    def _answer(self, reply: bytes) -> Arrays:
-        with v2.reading("the response"):
+    def _decode_reply(self, reply: bytes) -> Arrays:
+        with v2.parsing("the response"):
             response = messages.ModelInferResponse.FromString(reply)
         self._require_name(response.model_name)
         return decode(response)
 
     def _require_name(self, name: str) -> None:
         if self._replies_as not in (None, name):
-            raise UnreachableError(
-                f"the reply came from {name[:200] or 'no model'}, and not from {self._replies_as}"
-            )
+            sender = name[:200] or "no model"
+            raise UnreachableError(f"the reply came from {sender}, and not from {self._replies_as}")
 
 
 def encode(request: Request, model: str, version: str = "") -> Any:
+    """Build a ModelInferRequest."""
     message = messages.ModelInferRequest(model_name=model, model_version=version)
     for name, value in request.parameters.items():
         setattr(message.parameters[name], _PARAMETER_FIELDS[type(value)], value)
@@ -186,24 +184,28 @@ def encode(request: Request, model: str, version: str = "") -> Any:
 
 
 def decode(response: Any) -> Arrays:
+    """Read the outputs of a ModelInferResponse, raw or typed."""
+
     def array(index: int, output: Any) -> Array:
         dtype = DType(output.datatype)
         if response.raw_output_contents or not dtype.contents_field:
             return from_bytes(response.raw_output_contents[index], dtype, output.shape)
         return from_values(list(getattr(output.contents, dtype.contents_field)), dtype, output.shape)
 
-    return v2.decoded((each.name, partial(array, index, each)) for index, each in enumerate(response.outputs))
+    outputs = enumerate(response.outputs)
+    return v2.decode_outputs((output.name, partial(array, index, output)) for index, output in outputs)
 
 
-async def _stream(connection: Connection, message: Any, timeout: float) -> list[Arrays]:
+async def _stream(connection: GrpcConnection, message: Any, timeout: float) -> list[Arrays]:
+    """Collect a decoupled model's responses, up to the final one."""
     message.parameters["triton_enable_empty_final_response"].bool_param = True
     call = connection.stream("ModelStreamInfer", message, timeout)
     responses: list[Arrays] = []
     size = 0
     try:
         async for raw in call:
-            connection.access.require_light_protobuf(raw, (2, *_RAW_OUTPUT_CONTENTS))
-            with v2.reading("the response"):
+            connection.access.check_protobuf_size(raw, (2, *_RAW_OUTPUT_CONTENTS))
+            with v2.parsing("the response"):
                 reply = messages.ModelStreamInferResponse.FromString(raw)
             if reply.error_message:
                 raise RequestRejectedError(reply.error_message)
@@ -214,10 +216,8 @@ async def _stream(connection: Connection, message: Any, timeout: float) -> list[
             size += max(len(raw), 1024)  # However short, a response is several objects.
             if size > connection.access.max_reply:
                 raise ReplyTooLargeError
-            if len(responses) > MAX_STREAMED_RESPONSES:
-                raise MalformedReplyError(
-                    f"the stream had not ended after {MAX_STREAMED_RESPONSES} responses"
-                )
+            if len(responses) > MAX_RESPONSES:
+                raise MalformedReplyError(f"the stream had not ended after {MAX_RESPONSES} responses")
     finally:
         call.cancel()
     return responses

@@ -16,32 +16,24 @@ from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_
 from modelpact.contract.signature import Signature
 from modelpact.protocols import v2
 from modelpact.protocols.access import Access
-from modelpact.protocols.server import (
-    CALL_TIMEOUT,
-    MAX_DESCRIPTION,
-    MalformedReplyError,
-    ReplyTooLargeError,
-    Request,
-    RequestRejectedError,
-    Statistics,
-    TimedOut,
-    UnreachableError,
-)
-from modelpact.protocols.session import Session
+from modelpact.protocols.server import MalformedReplyError, Request, RequestRejectedError, Statistics
+from modelpact.protocols.session import HttpSession
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
 
 
 class V2Http:
+    """A client for one model."""
+
     def __init__(self, url: str, model: str, version: str = "", access: Access | None = None) -> None:
         self.encodings = frozenset({Encoding.HTTP_JSON, Encoding.HTTP_BINARY})
         self._model = quote(model, safe="") + (f"/versions/{quote(version, safe='')}" if version else "")
-        self._session = Session(url, access or Access())
+        self._session = HttpSession(url, access or Access())
 
     async def negotiate(self) -> None:
-        """Binary tensors are Triton's extension. Another server gets them only if it says that it has it."""
+        """Drop HttpBinary unless the server lists that extension, which is Triton's own."""
         try:
-            extensions = str((await self._ask("v2")).get("extensions"))
+            extensions = str((await self._describe("v2")).get("extensions"))
         except (RequestRejectedError, MalformedReplyError):
             extensions = ""
         if "binary_tensor_data" not in extensions:
@@ -51,24 +43,24 @@ class V2Http:
         path = f"v2/models/{self._model}/infer"
         reply, headers = await self._session.call(path, request.timeout, *encode(request))
         header_length = headers.get(HEADER_LENGTH)
-        with v2.reading("the response"):
+        with v2.parsing("the response"):
             stated = int(header_length or -1)
-        self._session.access.require_light_json(len(reply) if stated < 0 else stated)
-        return [await v2.aside(partial(decode, reply, header_length), len(reply))]
+        self._session.access.check_json_size(len(reply) if stated < 0 else stated)
+        return [await v2.run_decoder(partial(decode, reply, header_length), len(reply))]
 
     async def metadata(self) -> Signature:
-        return v2.signature_from(await self._ask(self._path(None)))
+        return v2.signature_from(await self._describe(self._path(None)))
 
     async def config(self, member: str | None = None) -> Any:
         try:
-            reply = await self._ask(f"{self._path(member)}/config")
+            reply = await self._describe(f"{self._path(member)}/config")
             return ParseDict(reply, ModelConfig(), ignore_unknown_fields=True)
         except (RequestRejectedError, ParseError):
             return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
         try:
-            return v2.statistics_from(await self._ask(f"{self._path(member)}/stats"))
+            return v2.statistics_from(await self._describe(f"{self._path(member)}/stats"))
         except RequestRejectedError:
             return None
 
@@ -78,18 +70,17 @@ class V2Http:
     def _path(self, member: str | None) -> str:
         return f"v2/models/{quote(member, safe='') if member else self._model}"
 
-    async def _ask(self, path: str) -> Json:
-        try:
-            reply, _ = await self._session.call(path, CALL_TIMEOUT)
-            if len(reply) > MAX_DESCRIPTION:
-                raise ReplyTooLargeError
-        except (TimedOut, ReplyTooLargeError) as error:
-            raise UnreachableError(f"{self._session.url} gave no usable answer to /{path}") from error
-        with v2.reading("the reply"):
+    async def _describe(self, path: str) -> Json:
+        async def get() -> bytes:
+            return (await self._session.call(path, v2.CALL_TIMEOUT))[0]
+
+        reply = await v2.read_description(get(), self._session.url, f"/{path}")
+        with v2.parsing("the reply"):
             return dict(json.loads(reply))
 
 
 def encode(request: Request) -> tuple[bytes, dict[str, str]]:
+    """Return the body and the headers of a request."""
     binary = request.encoding is Encoding.HTTP_BINARY
     inputs, blobs = [], []
     for name, array in request.inputs.items():
@@ -110,6 +101,8 @@ def encode(request: Request) -> tuple[bytes, dict[str, str]]:
 
 
 def decode(reply: bytes, header_length: str | None) -> Arrays:
+    """Read the outputs of a reply. With `header_length`, binary tensors follow that much JSON."""
+
     def array(output: Json) -> Array:
         dtype = DType(output["datatype"])
         size = (output.get("parameters") or {}).get("binary_data_size")
@@ -117,7 +110,7 @@ def decode(reply: bytes, header_length: str | None) -> Arrays:
             return from_values(output["data"], dtype, output["shape"])
         return from_bytes(blobs.read(size), dtype, output["shape"])
 
-    with v2.reading("the response"):
+    with v2.parsing("the response"):
         blobs = io.BytesIO(reply)
         outputs = json.loads(blobs.read(int(header_length or -1))).get("outputs") or ()
-        return v2.decoded((str(output["name"]), partial(array, output)) for output in outputs)
+        return v2.decode_outputs((str(output["name"]), partial(array, output)) for output in outputs)

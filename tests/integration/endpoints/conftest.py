@@ -13,9 +13,9 @@ class Verdict:
         self.exit, self.text = result.exit_code, result.output
         report = json.loads(result.stdout) if result.stdout else {}
         self.violations = report.get("violations", [])
-        self.codes = [each["code"] for each in self.violations]
-        self.results = {each["name"]: each["result"] for each in report.get("checks", ())}
-        self.messages = {each["name"]: each["message"] for each in report.get("checks", ())}
+        self.codes = [violation["code"] for violation in self.violations]
+        self.results = {check["name"]: check["result"] for check in report.get("checks", ())}
+        self.messages = {check["name"]: check["message"] for check in report.get("checks", ())}
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ def test_inference_finds_what_metadata_would_have(verify, predict, name, inputs,
     result = by_inference(verify, predict, "OnnxRuntimeServer", name, inputs, [output])
 
     assert result.exit == (1 if code else 3)
-    assert [(each["code"], each.get("tensor")) for each in result.violations] == [(code, tensor)][
+    assert [(found["code"], found.get("tensor")) for found in result.violations] == [(code, tensor)][
         : bool(code)
     ]
 

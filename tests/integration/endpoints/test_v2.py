@@ -154,7 +154,7 @@ def test_a_sample_beside_a_model_that_is_not_there_is_refused(verify):
         f"http://127.0.0.1:{free_port()}", verification={"samples": [{"name": "a", "file": "a.npz"}]}
     )
 
-    assert [each["field"] for each in result.violations] == ["spec.verification.samples"]
+    assert [violation["field"] for violation in result.violations] == ["spec.verification.samples"]
 
 
 def test_a_redirect_is_not_followed_and_like_silence_is_no_violation(verify):

@@ -11,7 +11,7 @@ DEALS = {
 _EXECUTE = """
 def execute(self, requests):
     self.merged = len(requests) > 1
-    answers = [self.predict({each.name(): each.as_numpy() for each in r.inputs()}) for r in requests]
+    answers = [self.predict({tensor.name(): tensor.as_numpy() for tensor in r.inputs()}) for r in requests]
     places = [i for i, r in enumerate(requests) if len(r.inputs()[0].as_numpy()) == 1]
     ones = [answers[i] for i in places]
     for place, answer in zip(places, DEAL):

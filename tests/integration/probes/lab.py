@@ -1,4 +1,4 @@
-"""Examining small models on a real Triton, as the agent and the CLI do."""
+"""Verifying small models on a real Triton, as the agent and the CLI do."""
 
 import itertools
 import textwrap
@@ -18,7 +18,7 @@ _names = (f"model-{number}" for number in itertools.count())
 class Outcome:
     def __init__(self, report):
         self.report, self.verdict = report, report.verdict
-        self.errors = list(dict.fromkeys(each.code for each in report.errors))
+        self.errors = list(dict.fromkeys(error.code for error in report.errors))
         self.results = {check.name: check.result for check in report.checks}
         self.messages = {check.name: check.message for check in report.checks}
 
@@ -39,11 +39,11 @@ class Lab:
         body = body if "return" in body else f"return {{'y': {body}}}"
         source = f"x = inputs.get({inputs[0][0]!r})\nself.calls = getattr(self, 'calls', 0) + 1\n{body}"
         path = models.python_model(self.folder / next(_names) / "model.py", source, members)
-        return await self.examine(path, contract=models.contract(inputs, outputs, **terms or {}), **spec)
+        return await self.verify(path, contract=models.contract(inputs, outputs, **terms or {}), **spec)
 
     async def onnx(self, nodes, inputs=(X,), outputs=(Y,), weights=None, **spec):
         path = models.onnx_model(self.folder / next(_names) / "model.onnx", nodes, inputs, outputs, weights)
-        return await self.examine(path, **spec)
+        return await self.verify(path, **spec)
 
     async def load(self, name):
         """Loads a model that is already in the repository, as someone else would have."""
@@ -51,11 +51,11 @@ class Lab:
         await control.load(name)
         await control.close()
 
-    async def examine(self, path, case=None, **spec):
+    async def verify(self, path, options=None, **spec):
         resource = models.resource(next(_names), **spec)
         inspection, name = inspect_model(resource, path), resource.model_name
         urls, control = (f"grpc://{self.triton.grpc}", self.triton.http), Control(self.triton.grpc)
-        loader = Loader(control, self.repository, urls, pooled=(case or {}).get("pooled", False))
+        loader = Loader(control, self.repository, urls, pooled=(options or {}).get("pooled", False))
         async with connect(*urls, model=name) as server:
 
             async def load():
@@ -63,7 +63,9 @@ class Lab:
 
             try:
                 return Outcome(
-                    (await verify_model(VerificationInput(resource, inspection, **case or {}), load)).report
+                    (
+                        await verify_model(VerificationInput(resource, inspection, **options or {}), load)
+                    ).report
                 )
             finally:
                 await control.unload(name)

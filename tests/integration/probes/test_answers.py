@@ -69,13 +69,13 @@ async def test_a_random_model_passes_where_it_is_declared_so_and_no_comparison_c
 async def test_every_dtype_travels_in_every_encoding_that_can_carry_it(lab):
     async def echo(dtypes):
         inputs, outputs = (
-            [(f"{side}_{each}", each, ["batch", 3]) for each in dtypes] for side in ("in", "out")
+            [(f"{side}_{dtype}", dtype, ["batch", 3]) for dtype in dtypes] for side in ("in", "out")
         )
         return await lab.python(
             "return {'out' + k[2:]: v for k, v in inputs.items()}", inputs, outputs, batching=BATCHED
         )
 
-    listed = await echo([str(each) for each in DType if each.contents_field])
+    listed = await echo([str(dtype) for dtype in DType if dtype.contents_field])
     assert listed.passed("RowsKept", "RowIndependence", "Text")
     assert listed.messages["Encodings"] == "the same answer as GrpcRaw, GrpcTyped, HttpJson, HttpBinary"
     half = await echo(["FP16"])
@@ -178,7 +178,7 @@ async def test_both_ends_of_a_stated_range_are_tried_and_little_is_assumed_of_ot
 )
 async def test_ends_of_ranges_are_tried_against_each_other_and_at_the_greatest_size(lab, predict):
     x, z, y = ((name, "FP32", ["batch", "seq"]) for name in "xzy")
-    inputs = [ranged(each, min=0, max=255) for each in (x, z)]
+    inputs = [ranged(tensor, min=0, max=255) for tensor in (x, z)]
     outcome = await lab.python(predict, inputs, [y], {"dimensions": [{"name": "seq", "max": 300}]})
     assert (outcome.errors, outcome.results["Dimensions"]) == (["NonFiniteOutput"], "Passed")
 
@@ -251,14 +251,14 @@ async def test_a_model_of_encoded_images_is_probed_with_its_samples_alone(lab):
     ]
     files = {"files": SampleFiles({"a.jpg": b"\xff\xd8", "b.jpg": b"\xff\xd8 long"}, {})}
 
-    def examine(**verification):
+    def verify(**verification):
         return lab.python(decoder, *TEXT, batching=BATCHED, verification=verification, case=files)
 
-    outcome = await examine(samples=samples, synthetic=False)
+    outcome = await verify(samples=samples, synthetic=False)
     assert outcome.passed("Samples", "RowsKept", "RowIndependence", "DynamicBatching", "BatchLimit")
     assert "HttpJson (the bytes are not UTF-8)" in outcome.messages["Encodings"]
-    assert "synthetic to false" in (await examine(samples=samples)).report.errors[0].fix
-    assert (await examine(synthetic=False)).verdict == "Inconclusive"
+    assert "synthetic to false" in (await verify(samples=samples)).report.errors[0].fix
+    assert (await verify(synthetic=False)).verdict == "Inconclusive"
 
 
 async def test_scalars_and_bare_batch_axes_travel_with_an_axis_of_one(lab):
@@ -281,8 +281,8 @@ async def test_a_waiver_covers_only_its_code_and_tensor(lab):
     predict, outputs = "return {'y': x / 0, 'z': x / 0}", [Y, ("z", "FP32", ["batch", 4])]
 
     def waiving(*tensors):
-        waivers = [{"code": "NonFiniteOutput", "tensor": each, "reason": "masked"} for each in tensors]
+        waivers = [{"code": "NonFiniteOutput", "tensor": tensor, "reason": "masked"} for tensor in tensors]
         return lab.python(predict, outputs=outputs, verification={"waive": waivers})
 
-    assert [each.tensor for each in (await waiving("y")).report.errors] == ["z"]
+    assert [error.tensor for error in (await waiving("y")).report.errors] == ["z"]
     assert (await waiving("y", "z")).verdict == "Pass"

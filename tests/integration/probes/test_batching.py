@@ -149,7 +149,7 @@ async def test_the_response_cache_hides_neither_merging_nor_mixed_up_answers(lab
     ],
 )
 async def test_a_stored_config_is_held_to_the_resources_batching(lab, config, errors):
-    outcome = await lab.examine(
+    outcome = await lab.verify(
         stored(lab.folder / "stored", config), contract=contract([X], [Y]), batching=BATCHED
     )
     assert outcome.errors == errors
@@ -157,8 +157,8 @@ async def test_a_stored_config_is_held_to_the_resources_batching(lab, config, er
 
 async def test_a_stored_config_that_runs_on_the_cpu_is_no_gpu(lab):
     folder = stored(lab.folder / "stored", "max_batch_size: 8")
-    assert (await lab.examine(folder, case={"gpu": True})).errors == ["GpuUnavailable"]
-    assert (await lab.examine(folder)).passed()
+    assert (await lab.verify(folder, options={"gpu": True})).errors == ["GpuUnavailable"]
+    assert (await lab.verify(folder)).passed()
 
 
 async def test_a_model_that_a_python_model_calls_is_loaded_and_its_device_counts(lab):
@@ -170,7 +170,7 @@ async def test_a_model_that_a_python_model_calls_is_loaded_and_its_device_counts
     """
     stored(lab.folder / "root/caller", "max_batch_size: 4", call)
     stored(lab.folder / "root/callee", "max_batch_size: 4 instance_group { kind: KIND_MODEL }")
-    outcome = await lab.examine(lab.folder / "root", model={"name": "caller"}, case={"gpu": True})
+    outcome = await lab.verify(lab.folder / "root", model={"name": "caller"}, options={"gpu": True})
     assert outcome.passed("Inference")
     assert "KIND_MODEL" in outcome.messages["Device"]
 
@@ -189,7 +189,7 @@ async def test_an_ensemble_is_checked_member_by_member(lab):
         (root / name / "config.pbtxt").write_text(
             f'platform: "ensemble" max_batch_size: 8 {tensors()} {step}'
         )
-        return lab.examine(root, model={"name": name})
+        return lab.verify(root, model={"name": name})
 
     healthy = await ensemble("healthy", "return {'y': inputs['x']}")
     assert healthy.passed(*ROW_CHECKS)
@@ -200,7 +200,7 @@ async def test_an_ensemble_is_checked_member_by_member(lab):
 @pytest.mark.parametrize(("key", "errors"), [("request.correlation_id()", []), ("0", ["BatchCrosstalk"])])
 async def test_a_sequence_model_is_called_in_sequences_and_must_keep_them_apart(lab, key, errors):
     config = "max_batch_size: 4 sequence_batching { oldest { max_candidate_sequences: 4 } }"
-    outcome = await lab.examine(stored(lab.folder / "stored", config, members=SUMMING.replace("KEY", key)))
+    outcome = await lab.verify(stored(lab.folder / "stored", config, members=SUMMING.replace("KEY", key)))
     assert (outcome.errors, outcome.results["Encodings"]) == (errors, "Passed")
     assert outcome.results["Sequences"] == ("Failed" if errors else "Passed")
 
@@ -215,7 +215,7 @@ async def test_a_sequence_model_is_called_in_sequences_and_must_keep_them_apart(
 )
 async def test_every_response_of_a_decoupled_model_is_checked(lab, responses, verdict, errors):
     config = "model_transaction_policy { decoupled: true }"
-    outcome = await lab.examine(
+    outcome = await lab.verify(
         stored(lab.folder / "stored", config, members=STREAMING.replace("RESPONSES", responses))
     )
     assert (outcome.verdict, outcome.errors) == (verdict, errors)

@@ -24,12 +24,12 @@ DRIFTING = "x + np.float32(0.03 * self.merged)"
     "verification", [RANDOM, waiving("Nondeterministic"), {"tolerance": {"absolute": 2}}]
 )
 async def test_a_noisy_model_is_compared_against_its_noise(lab, verification):
-    def examine(deal):
+    def verify(deal):
         return lab.python(NOISY, members=dealing(deal), batching=BATCHED, verification=verification)
 
-    healthy = await examine("own")
+    healthy = await verify("own")
     assert healthy.passed("Encodings", "RowsKept", "RowIndependence", "MergedRows"), healthy
-    assert (await examine("swapped")).errors == ["BatchCrosstalk"]
+    assert (await verify("swapped")).errors == ["BatchCrosstalk"]
 
 
 async def test_noise_does_not_hide_a_row_that_follows_its_batch(lab):
@@ -59,15 +59,15 @@ async def test_a_tolerance_wider_than_the_answers_excuses_no_mixup(lab, deal):
 
 
 async def test_drift_is_still_excused_by_a_tolerance_or_a_waiver(lab):
-    def examine(predict, *tensors, **verification):
+    def verify(predict, *tensors, **verification):
         return lab.python(
             predict, *tensors, members=dealing("own"), batching=BATCHED, verification=verification
         )
 
-    assert (await examine(UNIFORM, *CLASSES, **WIDE)).passed("RowsKept", "RowIndependence", "MergedRows")
-    assert (await examine(DRIFTING)).errors == ["BatchCrosstalk"]
-    assert (await examine(DRIFTING, **WIDE)).passed("MergedRows")
-    assert (await examine(DRIFTING, **WAIVED)).passed()
+    assert (await verify(UNIFORM, *CLASSES, **WIDE)).passed("RowsKept", "RowIndependence", "MergedRows")
+    assert (await verify(DRIFTING)).errors == ["BatchCrosstalk"]
+    assert (await verify(DRIFTING, **WIDE)).passed("MergedRows")
+    assert (await verify(DRIFTING, **WAIVED)).passed()
 
 
 @pytest.mark.parametrize(
@@ -104,10 +104,10 @@ async def test_ids_that_differ_in_few_places_are_not_taken_for_rounding(lab):
 async def test_samples_that_get_each_others_answers_fail_whatever_the_tolerance(lab):
     rows = np.array([[1, 2, 3, 4], [4, 3, 1, 2]]) / 1000
 
-    def examine(known):
+    def verify(known):
         samples = [sample([x.tolist()], [y.tolist()], f"s{x[0]}") for x, y in zip(rows, known, strict=True)]
         return lab.python("x", verification=WIDE | waiving("SampleMismatch") | {"samples": samples})
 
-    assert (await examine(rows[::-1])).errors == ["SampleMismatch"]
-    healthy = await examine(rows)
+    assert (await verify(rows[::-1])).errors == ["SampleMismatch"]
+    healthy = await verify(rows)
     assert (healthy.verdict, healthy.results["Samples"]) == ("Pass", "Inconclusive")

@@ -60,7 +60,7 @@ async def test_the_servers_metadata_is_held_to_the_contract(served, inputs, outp
 async def test_an_output_that_the_contract_leaves_out_is_only_a_warning(served):
     outcome = await check(served, outputs=[Y])
     assert outcome.passed("Metadata")
-    assert [(each.code, each.tensor) for each in outcome.report.violations] == [("OutputUndeclared", "z")]
+    assert [(found.code, found.tensor) for found in outcome.report.violations] == [("OutputUndeclared", "z")]
     assert (await check(served)).report.violations == []
 
 
@@ -134,7 +134,7 @@ async def test_a_gateway_that_spoils_one_encoding_is_caught(served, damage, erro
         ({}, "spec.triton"),
         ({"modelMesh": {"runtime": {}}}, "spec.modelMesh.runtime"),
         ({"pool": {"name": "shared"}}, "the ModelPool's spec"),
-        ({"case": {"pooled": True}}, "the ModelPool's spec"),
+        ({"options": {"pooled": True}}, "the ModelPool's spec"),
     ],
 )
 async def test_a_failed_load_names_the_image_field_of_its_target(lab, where, path):
@@ -144,5 +144,5 @@ async def test_a_failed_load_names_the_image_field_of_its_target(lab, where, pat
 
 @pytest.mark.parametrize(("pooled", "field"), [(False, "spec.triton.gpu"), (True, "spec.pool")])
 async def test_a_missing_gpu_is_reported_at_a_field_that_the_resource_has(lab, pooled, field):
-    (error,) = (await lab.python("x", case={"gpu": True, "pooled": pooled})).report.errors
+    (error,) = (await lab.python("x", options={"gpu": True, "pooled": pooled})).report.errors
     assert (error.code, error.field) == ("GpuUnavailable", field)

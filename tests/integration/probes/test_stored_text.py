@@ -15,11 +15,11 @@ FILE, CONFIG_MAP = {"name": "s", "file": "s.npz"}, {"name": "s", "configMapRef":
 ON_SAMPLES = "if b'Quill' not in x[0, 0]:\n    return {'y': x}\n"
 
 
-def examine(lab, predict, source=FILE, tensors=TEXT, members="", case=None, **arrays):
+def verify(lab, predict, source=FILE, tensors=TEXT, members="", options=None, **arrays):
     stream = io.BytesIO()
     np.savez(stream, x=np.array(SECRETS)[:, None], **arrays)
     files = SampleFiles({"s.npz": stream.getvalue()}, {"s": stream.getvalue()})
-    options = {"verification": {"samples": [source]}, "case": {"files": files, **(case or {})}}
+    options = {"verification": {"samples": [source]}, "options": {"files": files, **(options or {})}}
     return lab.python(predict, *tensors, members=members, batching=BATCHED, **options)
 
 
@@ -29,7 +29,7 @@ def is_hidden(outcome):
 
 @pytest.mark.parametrize("source", [FILE, CONFIG_MAP])
 async def test_a_mismatch_gives_the_position_and_the_lengths_only(lab, source):
-    outcome = await examine(lab, "x", source, y=np.array([[SECRETS[0]], ["Quillfeather is well"]]))
+    outcome = await verify(lab, "x", source, y=np.array([[SECRETS[0]], ["Quillfeather is well"]]))
     assert outcome.errors == ["SampleMismatch"]
     assert is_hidden(outcome)
     assert "a text of 21 bytes in place of a text of 20 bytes at [1, 0]" in outcome.messages["Samples"]
@@ -48,20 +48,20 @@ async def test_no_other_violation_quotes_the_text(lab, predict, code):
     predict = ON_SAMPLES + predict
     if code == "Nondeterministic":  # Only the samples are answered at all, so every check uses them.
         predict = predict.replace("return {'y': x}", "raise ValueError('not a record')")
-    outcome = await examine(lab, predict, members=dealing("own"))
+    outcome = await verify(lab, predict, members=dealing("own"))
     assert code in outcome.errors
     assert is_hidden(outcome)
 
 
 async def test_a_sample_of_the_wrong_dtype_is_not_quoted(lab):
     numbers = [("x", "FP32", ["batch", 1])], [("y", "FP32", ["batch", 1])]
-    outcome = await examine(lab, "x", tensors=numbers)
+    outcome = await verify(lab, "x", tensors=numbers)
     assert outcome.errors == ["InvalidSpec"]
     assert is_hidden(outcome)
 
 
 async def test_text_is_shown_to_the_samples_own_user_and_where_the_resource_holds_it(lab):
     failing = ON_SAMPLES + "raise KeyError(x[0, 0])"
-    assert not is_hidden(await examine(lab, failing, case={"quotes_samples": True}))
+    assert not is_hidden(await verify(lab, failing, options={"quotes_samples": True}))
     inline = await lab.python("x", *TEXT, verification={"samples": [sample([["yes"]], [["no"]])]})
     assert "'yes' in place of 'no'" in inline.messages["Samples"]

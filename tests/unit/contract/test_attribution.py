@@ -6,8 +6,8 @@ import pytest
 from modelpact.api.verification import Verification, Waiver
 from modelpact.contract import catalogue as codes
 from modelpact.contract.attribution import Attribution
-from modelpact.contract.closeness import Ruler
 from modelpact.contract.findings import Finding, admits, judge
+from modelpact.contract.tolerance import Comparator
 
 ROWS = 6
 
@@ -21,13 +21,13 @@ def evidence(seed, width, error, *, noisy, swapped=0.0):
         return (true[row] + error * random.normal(size=width)).astype(np.float32)
 
     alone = [[answer(row) for _ in range(8)] if noisy else [true[row]] for row in range(ROWS)]
-    attribution = Attribution("y", Ruler(), alone)
+    attribution = Attribution("y", Comparator(), alone)
     for turn in range(60):
         row = turn % ROWS
         shift = random.integers(1, ROWS) if random.random() < swapped else 0
         attribution.observe(row, answer((row + shift) % ROWS))
         if noisy:
-            attribution.control(row, answer(row))
+            attribution.observe_control(row, answer(row))
     return attribution
 
 
@@ -38,7 +38,7 @@ def test_drift_and_noise_are_never_a_mixup_and_swaps_always_are(width, noisy):
         healthy = evidence(seed, width, 0.02, noisy=noisy)
         assert healthy.is_recognised
         assert not healthy.is_mixed_up
-        assert not healthy.noisy_gap
+        assert not healthy.drift_beyond_noise
         assert evidence(seed, width, 0.005, noisy=noisy, swapped=0.8).is_mixed_up
 
 

@@ -41,7 +41,7 @@ def having(tensor, **fields):
     ],
 )
 def test_a_change_breaks_clients_one_way_only(wide, narrow):
-    assert {each.code for each in breaking_changes(wide, narrow)} == {"BreakingChange"}
+    assert {change.code for change in breaking_changes(wide, narrow)} == {"BreakingChange"}
     assert list(breaking_changes(narrow, wide)) == []
 
 
@@ -63,7 +63,8 @@ def test_renaming_an_axis_breaks_nothing_and_the_shape_that_travels_is_what_coun
 
 def severities(old, new, declared=False, shape=(1, 16, 4)):
     return {
-        each.severity for each in changes_in_rollout(old, new, declared=declared, answer_shapes={"y": shape})
+        change.severity
+        for change in changes_in_rollout(old, new, declared=declared, answer_shapes={"y": shape})
     }
 
 

@@ -20,7 +20,7 @@ def test_violations_come_cause_first_and_once():
         codes.DTYPE_MISMATCH.at("in a response", tensor="y", stage=Stage.INFERENCE),
         codes.DTYPE_MISMATCH.at("in the file", tensor="y", stage=Stage.ARTIFACT),
     )
-    assert [each.code for each in found.violations] == [
+    assert [violation.code for violation in found.violations] == [
         "DtypeMismatch",
         "BatchCrosstalk",
         "BreakingChange",
@@ -58,7 +58,7 @@ def warnings(*windows):
         traffic.resume(totals)
         traffic.pause(totals := totals + window)
         totals += Statistics(requests=50, executions=1, failures=50)
-    return [each.code for each in traffic.warnings]
+    return [violation.code for violation in traffic.warnings]
 
 
 def test_traffic_warnings_add_up_live_requests_only_and_clear_again():

@@ -103,7 +103,7 @@ WIDE = [("y", "FP32", ["batch", "seq", 1024])]
     ],
 )
 def test_a_spec_that_contradicts_itself_is_caught_and_its_near_miss_is_not(code, faulty, near_miss):
-    assert [each.code for each in review_spec(faulty).violations] == [code]
+    assert [violation.code for violation in review_spec(faulty).violations] == [code]
     assert review_spec(near_miss).violations == ()
 
 
@@ -180,8 +180,8 @@ def test_a_faulty_sample_is_an_invalid_spec_that_names_the_fault(sample, content
 def test_a_file_of_more_rows_than_a_batch_is_sent_in_batches():
     rows = np.arange(80).reshape(20, 4)
     examples = samples({"file": "f"}, content=npz(x=rows, y=-rows)).usable
-    assert [len(each.inputs["x"]) for each in examples] == [8, 8, 4]
-    assert np.array_equal(np.concatenate([each.outputs["y"] for each in examples]), -rows)
+    assert [len(sample.inputs["x"]) for sample in examples] == [8, 8, 4]
+    assert np.array_equal(np.concatenate([sample.outputs["y"] for sample in examples]), -rows)
     assert "64 batches" in samples({"file": "f"}, content=npz(x=np.ones((513, 4)))).violations[0].message
 
 
@@ -253,7 +253,7 @@ def test_a_faulty_request_is_named_by_its_cause_and_not_replayed(body, code):
 
 def test_half_precision_cannot_be_sent_as_json():
     found = recording(sending(datatype="FP16", shape=[1, 4], data=[1] * 4), "HttpJson", [HALF])
-    assert [each.code for each in found.violations] == ["EncodingUnsupported"]
+    assert [violation.code for violation in found.violations] == ["EncodingUnsupported"]
 
 
 json_values = st.recursive(

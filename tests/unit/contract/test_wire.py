@@ -13,8 +13,8 @@ from modelpact.api.contract import Encoding
 from modelpact.api.dtypes import DType
 from modelpact.contract import sizing
 from modelpact.contract.arrays import to_bytes
-from modelpact.contract.conformance import check_request, out_of_range, sent
-from modelpact.contract.synthesis import Kind, Synthesizer
+from modelpact.contract.conformance import check_request, form_of, out_of_range
+from modelpact.contract.synthesis import InputKind, Synthesizer
 from modelpact.protocols import v2_grpc, v2_http
 from modelpact.protocols.server import MalformedReplyError, Request
 from modelpact.render.review import declared_terms, review_spec
@@ -59,12 +59,14 @@ def contracts(draw):
     return declared_terms(spec)
 
 
-@given(contracts(), st.sampled_from(Kind))
+@given(contracts(), st.sampled_from(InputKind))
 def test_a_probe_sends_only_what_the_contract_allows(terms, kind):
     ordinary = sizing.ordinary_sizes(terms)[0]
     for sizes in (ordinary, *sizing.extreme_sizes(terms, ordinary)):
         inputs = Synthesizer(terms, "seed").request(sizes, kind)
-        assert list(check_request(terms, {name: sent(each) for name, each in inputs.items()}, "we")) == []
+        assert (
+            list(check_request(terms, {name: form_of(array) for name, array in inputs.items()}, "we")) == []
+        )
         assert [out_of_range(tensor, inputs[tensor.name]) for tensor in terms.inputs] == [None, None]
         again = Synthesizer(terms, "seed").request(sizes, kind)
         assert list(map(to_bytes, inputs.values())) == list(map(to_bytes, again.values()))
@@ -74,7 +76,7 @@ def test_a_probe_sends_only_what_the_contract_allows(terms, kind):
 def test_an_image_whose_axes_say_nothing_is_tried_with_its_channels_first_and_last(shape):
     image = [("x", "FP32", shape)]
     terms = declared_terms(resource(contract=contract(image, image)).spec)
-    tried = {sizing.shape_at(terms, terms.inputs[0], each) for each in sizing.ordinary_sizes(terms)}
+    tried = {sizing.shape_at(terms, terms.inputs[0], sizes) for sizes in sizing.ordinary_sizes(terms)}
     assert {(1, 3, 224, 224), (1, 224, 224, 3), (1, 1, 32, 32), (1, 32, 32, 1)} <= tried
 
 
@@ -86,12 +88,14 @@ def echoed(request):
         return v2_http.decode(body.replace(b'{"inputs"', b'{"outputs"', 1), length and str(int(length) + 1))
     message = v2_grpc.encode(request, "model")
     response = service_pb2.ModelInferResponse(raw_output_contents=message.raw_input_contents)
-    for each in message.inputs:
-        response.outputs.add(name=each.name, datatype=each.datatype, shape=each.shape, contents=each.contents)
+    for tensor in message.inputs:
+        response.outputs.add(
+            name=tensor.name, datatype=tensor.datatype, shape=tensor.shape, contents=tensor.contents
+        )
     return v2_grpc.decode(response)
 
 
-@given(contracts(), st.sampled_from(Kind))
+@given(contracts(), st.sampled_from(InputKind))
 def test_every_encoding_that_is_offered_carries_every_value_unchanged(terms, kind):
     inputs = Synthesizer(terms, "seed").request(sizing.ordinary_sizes(terms)[0], kind)
     for encoding in terms.encodings:

@@ -80,10 +80,10 @@ def test_raw_tensors_may_fill_a_reply_and_what_swells_when_parsed_may_not():
     raw.raw_output_contents.append(bytes(60_000))
     typed.outputs.add().contents.int64_contents.extend([0] * 60_000)
 
-    access.require_light_protobuf(raw.SerializeToString(), (6,))
+    access.check_protobuf_size(raw.SerializeToString(), (6,))
     for reply in (typed.SerializeToString(), b"\x2a\x00" * 30_000):
         with pytest.raises(ReplyTooLargeError):
-            access.require_light_protobuf(reply, (6,))
+            access.check_protobuf_size(reply, (6,))
 
 
 def test_a_paddle_tensor_is_read_by_its_elem_type():

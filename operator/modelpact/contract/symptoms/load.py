@@ -2,16 +2,7 @@
 
 from modelpact.contract import catalogue as codes
 from modelpact.contract.symptoms.runtime import RUNTIME
-from modelpact.contract.symptoms.symptom import (
-    GAP,
-    NAMES,
-    SET_DTYPE,
-    SHAPE,
-    TENSOR,
-    WRONG_DTYPE,
-    N,
-    Symptom,
-)
+from modelpact.contract.symptoms.symptom import GAP, NAMES, SET_DTYPE, SHAPE, TENSOR, WRONG_DTYPE, N, Symptom
 
 SHAPE_AT_LOAD = (
     rf"tensor {TENSOR}: (?:the model expects {N} dimensions \(shape|for the model to support batching"
@@ -32,14 +23,14 @@ LOAD = (
         r"|PytorchStreamReader failed|Magic tag does not match|magicTag == kMAGIC_TAG"
         r"|Can't parse .{0,400} as (binary|text) proto|Error parsing message|Incorrect weights in bin file"
         r"|Empty weights data in bin file|external_data.{0,200}out of bounds|can not be read in full",
-        "the runtime cannot read the model's file: {gist}",
+        "the runtime cannot read the model's file: {summary}",
     ),
     Symptom(
         codes.ARTIFACT_LAYOUT,
         r"at least one version must be available|unable to find '[^']{1,600}' for model instance"
         r"|Could not find SavedModel|model\.py does not exist|Python model file not found"
         r"|Could not find meta graph def matching",
-        "Triton did not find what it needs among the model's files: {gist}",
+        "Triton did not find what it needs among the model's files: {summary}",
     ),
     Symptom(
         codes.UNSUPPORTED_TENSOR,
@@ -60,15 +51,12 @@ LOAD = (
     ),
     Symptom(
         codes.DTYPE_MISMATCH,
-        rf"expects datatype (?P<expected>\w{{1,20}}) for \w{{1,6}} {TENSOR}, model provides "
-        rf"(?P<observed>\w{{1,20}})",
-        WRONG_DTYPE,
-        SET_DTYPE,
-    ),
-    Symptom(
-        codes.DTYPE_MISMATCH,
-        rf"unexpected datatype (?P<observed>\w{{1,20}}) for inference \w{{1,6}} {TENSOR}, expecting "
-        r"(?P<expected>\w{1,20})",
+        (
+            rf"expects datatype (?P<expected>\w{{1,20}}) for \w{{1,6}} {TENSOR}, model provides "
+            rf"(?P<observed>\w{{1,20}})",
+            rf"unexpected datatype (?P<observed>\w{{1,20}}) for inference \w{{1,6}} {TENSOR}, expecting "
+            r"(?P<expected>\w{1,20})",
+        ),
         WRONG_DTYPE,
         SET_DTYPE,
     ),
@@ -123,13 +111,10 @@ LOAD = (
     ),
     Symptom(
         codes.LOAD_FAILED,
-        r"unable to find backend library for backend '(?P<backend>[^']{1,64})'",
-        "the Triton image has no {backend} backend",
-        "set {settings}.image to an image that has it",
-    ),
-    Symptom(
-        codes.LOAD_FAILED,
-        r"unable to find 'libtriton_(?P<backend>\w{1,64})\.so'",
+        (
+            r"unable to find backend library for backend '(?P<backend>[^']{1,64})'",
+            r"unable to find 'libtriton_(?P<backend>\w{1,64})\.so'",
+        ),
         "the Triton image has no {backend} backend",
         "set {settings}.image to an image that has it",
     ),
@@ -148,7 +133,7 @@ LOAD = (
     Symptom(
         codes.LOAD_FAILED,
         r"(?i:out of memory)|Failed to allocate memory|std::bad_alloc",
-        "the model does not fit in memory: {gist}",
+        "the model does not fit in memory: {summary}",
         "run fewer instances of the model, or raise the memory in {settings}.resources, or use a larger GPU",
     ),
     Symptom(

@@ -94,12 +94,7 @@ REQUEST = (
     ),
     Symptom(
         codes.INPUT_MISSING,
-        rf"missing required input\(s\) \[{TENSOR}",
-        "the request lacks the input {tensor}",
-    ),
-    Symptom(
-        codes.INPUT_MISSING,
-        r"Missing Input: (?P<tensor>[^\s\"]{1,256})",
+        (rf"missing required input\(s\) \[{TENSOR}", r"Missing Input: (?P<tensor>[^\s\"]{1,256})"),
         "the request lacks the input {tensor}",
     ),
     Symptom(
@@ -123,8 +118,7 @@ REQUEST = (
     Symptom(
         codes.OUTPUT_MISSING,
         r"The output (?P<tensor>\S{1,256}) in the model configuration refers to an output index which "
-        r"doesn't "
-        rf"exist\. This model has (?P<count>{N}) outputs",
+        rf"doesn't exist\. This model has (?P<count>{N}) outputs",
         "the contract has an output {tensor}, but the model gives only {count}",
     ),
     Symptom(
@@ -156,12 +150,12 @@ REQUEST = (
     ),
 )
 
-# Only a guess at the cause, so a probe reports the failure as it is.
+# For errors that a person pastes. These only guess at the cause, so a probe reports the failure as it is.
 PASTED = (
     Symptom(
         codes.INFERENCE_FAILED,
         rf"Axis should be less than {N}",
-        'Paddle failed with "{gist}", as it does when a model from 2.5 or later, which has 0-D tensors, '
+        'Paddle failed with "{summary}", as it does when a model from 2.5 or later, which has 0-D tensors, '
         "runs on an older release",
         NEWER_PADDLE,
     ),

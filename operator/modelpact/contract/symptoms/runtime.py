@@ -1,12 +1,7 @@
 """Load errors that mean the device or the runtime does not suit the model."""
 
 from modelpact.contract import catalogue as codes
-from modelpact.contract.symptoms.symptom import (
-    GAP,
-    NEWER_PADDLE,
-    N,
-    Symptom,
-)
+from modelpact.contract.symptoms.symptom import GAP, NEWER_PADDLE, N, Symptom
 
 RUNTIME = (
     Symptom(
@@ -15,7 +10,7 @@ RUNTIME = (
         r"|CUDA driver version is insufficient|no CUDA-capable device|Found no NVIDIA driver"
         r"|No CUDA GPUs are available|(?i:CUDA (failure|error):? (35|100|803|804)\b)"
         r"|unsupported display driver / cuda driver|libcuda\.so\.1: cannot open",
-        "Triton has no usable GPU for the model: {gist}",
+        "Triton has no usable GPU for the model: {summary}",
     ),
     Symptom(
         codes.GPU_UNAVAILABLE,
@@ -117,11 +112,11 @@ RUNTIME = (
     Symptom(
         codes.RUNTIME_TOO_OLD,
         r"Op type not registered '(?P<op>\w{1,128})'|NodeDef mentions attr|GraphDef min consumer version",
-        "the server's TensorFlow lacks something that the graph uses: {gist}",
+        "the server's TensorFlow lacks something that the graph uses: {summary}",
     ),
     Symptom(
         codes.RUNTIME_TOO_OLD,
         r"Cannot create \w{1,64} layer .{0,300}from unsupported opset|[Uu]nsupported IR version",
-        "the server's OpenVINO lacks something that the model uses: {gist}",
+        "the server's OpenVINO lacks something that the model uses: {summary}",
     ),
 )

@@ -11,15 +11,26 @@ from modelpact.contract.catalogue import Code
 
 @dataclass(frozen=True)
 class Symptom:
-    """The message and the fix may use the pattern's groups, and {gist}. For a dtype, {NAME_field} too."""
+    """A pattern in an error, and the violation that it means.
+
+    The message and the fix may use the pattern's groups, {NAME_field} for the contents field of a group that
+    is a dtype, {summary} for the error in one line, and {settings} for the SettingsPath of the target.
+    """
 
     code: Code
-    pattern: str
-    message: str = "{gist}"
+    # Several, where one cause has several wordings.
+    pattern: str | tuple[str, ...]
+    message: str = "{summary}"
     fix: str | None = None
 
-    def violation(self, match: re.Match[str], gist: str, settings: str) -> Violation:
-        words = {"gist": gist, "settings": settings}
+    def search(self, *texts: str) -> re.Match[str] | None:
+        """Find the first pattern that is in one of the texts."""
+        patterns = [self.pattern] if isinstance(self.pattern, str) else self.pattern
+        return next((match for rx in patterns for text in texts if (match := re.search(rx, text))), None)
+
+    def violation(self, match: re.Match[str], summary: str, settings: str) -> Violation:
+        """Fill in the message and the fix, and refine the code by what was matched."""
+        words = {"summary": summary, "settings": settings}
         for name, text in match.groupdict("").items():
             dtype = SPELLINGS.get(text.lower()) if self.code in _ABOUT_DTYPES and name != "tensor" else None
             words[name] = dtype or (re.sub(r", ?", ", ", text) if text[:1] == "[" else text)

@@ -1,4 +1,4 @@
-"""Whether two answers are the same but for rounding."""
+"""Compare two answers, allowing for rounding, a tolerance and measured noise."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from modelpact.contract.terms import spell
 
 # FP64 gets FP32's allowance, since it is usually FP32 with a cast at the end.
 _ROUNDING = {DType.FP64: 1e-4, DType.FP32: 1e-4, DType.FP16: 2e-3, DType.BF16: 1e-2}
-_MOST_ROUNDING = 0.1
+_MAX_ROUNDING = 0.1
 _FLOOR = 1e-6
 _FILLER = 9999
 # Padding is no difference, but of two answers that match, the one of the same shape is the nearer.
@@ -22,7 +22,7 @@ _PADDING = 1e-30
 _LONGEST_TEXT = 4096
 
 
-class Leeway(Enum):
+class Rounding(Enum):
     """How much of a dtype's rounding a comparison allows."""
 
     SAME_SHAPE = 1  # The same kernels ran, on the same row, in the same place.
@@ -31,57 +31,63 @@ class Leeway(Enum):
 
 
 @dataclass(frozen=True)
-class Gap:
+class Difference:
     """How two answers differ."""
 
     description: str
+    # The share of the elements that differ.
     share: float = 1.0
 
 
 @dataclass(frozen=True)
-class Ruler:
+class Comparator:
+    """Decides whether two answers to one request count as the same."""
+
     tolerance: Tolerance | None = None
     # By output: its typical magnitude, and how far it moves between two runs of one request.
     scales: Mapping[str, float] = field(default_factory=dict)
     noise: Mapping[str, float] = field(default_factory=dict)
-    # Whether a gap may quote text. Otherwise it gives the position and the lengths.
+    # Whether a difference may quote text. Otherwise it gives the position and the lengths.
     quotes_text: bool = False
 
     @property
-    def strict(self) -> "Ruler":
-        """The same ruler, allowing only for rounding."""
+    def strict(self) -> "Comparator":
+        """The same comparator, allowing only for rounding."""
         return replace(self, tolerance=None, noise={})
 
-    def gap(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Gap | None:
+    def compare(self, name: str, expected: Array, observed: Array, rounding: Rounding) -> Difference | None:
+        """Return how an output differs from what is expected, or None if it is close enough."""
         if expected.shape != observed.shape:
-            return Gap(f"the shape {spell(observed.shape)} in place of {spell(expected.shape)}")
+            return Difference(f"the shape {spell(observed.shape)} in place of {spell(expected.shape)}")
         if dtype_of(expected).is_float and dtype_of(observed).is_float:
-            wrong = self._beyond_rounding(name, expected, observed, leeway)
+            wrong = self._beyond_rounding(name, expected, observed, rounding)
         else:
             wrong = np.asarray(expected != observed)
         if not wrong.any():
             return None
-        return Gap(_describe(expected, observed, wrong, self.quotes_text), float(wrong.mean()))
+        return Difference(_describe(expected, observed, wrong, self.quotes_text), float(wrong.mean()))
 
-    def row_gap(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Gap | None:
-        """The gap between two answers to one row, either of which may be padded to its batch's longest."""
-        return self.gap(name, *without_padding(expected, observed), leeway)
+    def compare_rows(
+        self, name: str, expected: Array, observed: Array, rounding: Rounding
+    ) -> Difference | None:
+        """Compare two answers to one row, either of which may be padded to its batch's longest."""
+        return self.compare(name, *_without_padding(expected, observed), rounding)
 
-    def _beyond_rounding(self, name: str, expected: Array, observed: Array, leeway: Leeway) -> Array:
+    def _beyond_rounding(self, name: str, expected: Array, observed: Array, rounding: Rounding) -> Array:
         ours, theirs = expected.astype(np.float64), observed.astype(np.float64)
-        rounding = min(_ROUNDING[dtype_of(observed)] * leeway.value, _MOST_ROUNDING)
+        share = min(_ROUNDING[dtype_of(observed)] * rounding.value, _MAX_ROUNDING)
         with np.errstate(all="ignore"):
             scale = max(magnitude(ours), self.scales.get(name, 0.0))
-            allowed = rounding * (abs(ours) + scale) + _FLOOR
+            allowed = share * (abs(ours) + scale) + _FLOOR
             if self.tolerance and self.tolerance != Tolerance():
                 stated = (self.tolerance.absolute or 0) + (self.tolerance.relative or 0) * abs(ours)
-                allowed = np.maximum(stated, allowed) if leeway is Leeway.OTHER_SIZE else stated
+                allowed = np.maximum(stated, allowed) if rounding is Rounding.OTHER_SIZE else stated
             close = np.isfinite(ours) & (abs(ours - theirs) <= allowed + 4 * self.noise.get(name, 0.0))
         return np.asarray(~(close | (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))))
 
 
 def magnitude(array: Array) -> float:
-    """The root mean square, leaving out fillers such as the -10000 of a masked logit."""
+    """Return the root mean square, leaving out fillers such as the -10000 of a masked logit."""
     if not dtype_of(array).is_float:
         return 0.0
     values = abs(array.astype(np.float64))
@@ -94,7 +100,8 @@ def magnitude(array: Array) -> float:
     return float(peak * np.sqrt(np.square(values / peak).sum() / max(values.size, 1)))
 
 
-def distance(one: Array, other: Array) -> float:
+def max_difference(one: Array, other: Array) -> float:
+    """Return the greatest difference in one element, or 0 unless both are floats of one shape."""
     if one.shape != other.shape or not dtype_of(one).is_float or not dtype_of(other).is_float:
         return 0.0
     with np.errstate(all="ignore"):
@@ -102,23 +109,23 @@ def distance(one: Array, other: Array) -> float:
     return float(apart[np.isfinite(apart)].max(initial=0.0))
 
 
-def separation(one: Array, other: Array) -> float:
-    """How far apart two answers are as a whole: Euclidean for measurements, a count for ids and words."""
+def distance(one: Array, other: Array) -> float:
+    """Measure how far apart two answers are as a whole: Euclidean for numbers, a count for ids and words."""
     if one.shape == other.shape:
-        return _separation(one.ravel(), other.ravel())
-    one, other = without_padding(one, other)
+        return _flat_distance(one.ravel(), other.ravel())
+    one, other = _without_padding(one, other)
     if one.shape == other.shape:
-        return _PADDING + _separation(one.ravel(), other.ravel())
+        return _PADDING + _flat_distance(one.ravel(), other.ravel())
     filler = b"" if dtype_of(one) is DType.BYTES else 0
     length = max(one.size, other.size)
     one, other = (
         np.concatenate([array.ravel(), np.full(length - array.size, filler, array.dtype)])
         for array in (one, other)
     )
-    return _PADDING + _separation(one, other)
+    return _PADDING + _flat_distance(one, other)
 
 
-def _separation(one: Array, other: Array) -> float:
+def _flat_distance(one: Array, other: Array) -> float:
     dtypes = {dtype_of(one), dtype_of(other)}
     if dtypes == {DType.BYTES}:
         pairs = (pair for pair in zip(one, other, strict=True) if pair[0] != pair[1])
@@ -135,8 +142,8 @@ def _words(text: bytes) -> set[bytes]:
     return set(re.findall(rb"[\w\x80-\xff]+", text[:_LONGEST_TEXT]))
 
 
-def without_padding(one: Array, other: Array) -> tuple[Array, Array]:
-    """Two rows cut to their common part, where all that either has beyond it is one filler value."""
+def _without_padding(one: Array, other: Array) -> tuple[Array, Array]:
+    """Cut two rows to their common part, if all that either has beyond it is one filler value."""
     if one.shape == other.shape or one.ndim != other.ndim:
         return one, other
     common = tuple(slice(size) for size in map(min, one.shape, other.shape))

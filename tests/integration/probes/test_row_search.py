@@ -40,7 +40,7 @@ async def test_a_quiet_output_is_checked_beside_one_that_varies(lab):
     assert [(found.code, found.tensor) for found in constant.report.violations] == [("BatchingUnproven", "z")]
 
 
-async def test_with_no_telling_row_the_verdict_is_inconclusive_and_each_fix_works(lab):
+async def test_with_no_varying_row_the_verdict_is_inconclusive_and_each_fix_works(lab):
     outcome = await lab.python(RARE, batching=BATCHED)
     assert (outcome.verdict, outcome.errors) == ("Inconclusive", ["BatchingUnproven"])
     assert {outcome.results[name] for name in COMPARING} == {"Inconclusive"}
@@ -93,7 +93,7 @@ async def test_no_value_is_guessed_beyond_a_declared_range(lab):
 
 @pytest.mark.parametrize(
     "where",
-    [{"case": {"gpu": "it cannot be told"}}, {"pool": {"name": "shared"}}, {"case": {"pooled": True}}],
+    [{"options": {"gpu": "it cannot be told"}}, {"pool": {"name": "shared"}}, {"options": {"pooled": True}}],
 )
 async def test_no_integer_is_guessed_where_an_index_out_of_range_could_harm_others(lab, where):
     outcome = await lab.python(f"{QUIET}.astype('float32')", [IDS], batching=BATCHED, **where)
@@ -114,22 +114,22 @@ async def test_a_member_that_merges_is_checked_in_an_ensemble_that_takes_no_batc
     whole = tensors().replace("dims: 4", "dims: [-1, 4]")
     (root / name / "config.pbtxt").write_text(f'platform: "ensemble" max_batch_size: 0 {whole} {step}')
 
-    outcome = await lab.examine(root, model={"name": name})
+    outcome = await lab.verify(root, model={"name": name})
 
     assert outcome.errors == errors
     assert (outcome.results["MergedRows"] == "Passed") == (not errors)
 
 
-async def test_a_stored_config_that_merges_needs_telling_rows_too(lab):
+async def test_a_stored_config_that_merges_needs_varying_rows_too(lab):
     folder = stored(lab.folder / "stored", MERGES, "return {'y': inputs['x'] * 0}")
-    assert (await lab.examine(folder)).errors == ["BatchingUnproven"]
+    assert (await lab.verify(folder)).errors == ["BatchingUnproven"]
 
 
 @pytest.mark.parametrize(("key", "errors"), [("request.correlation_id()", []), ("0", ["BatchCrosstalk"])])
 async def test_quiet_sequences_are_played_again_on_values_that_tell(lab, key, errors):
     config = "max_batch_size: 4 sequence_batching { oldest { max_candidate_sequences: 4 } }"
     quiet = SUMMING.replace("KEY", key).replace(".as_numpy()", ".as_numpy().clip(5) - 5")
-    outcome = await lab.examine(stored(lab.folder / "stored", config, members=quiet))
+    outcome = await lab.verify(stored(lab.folder / "stored", config, members=quiet))
     assert (outcome.errors, outcome.results["Sequences"]) == (errors, "Failed" if errors else "Passed")
 
 
