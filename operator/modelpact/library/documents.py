@@ -66,7 +66,7 @@ def read_documents(content: bytes) -> list[YamlNode]:
         starts = (event for event in events if isinstance(event, yaml.DocumentStartEvent))
         return [_node(next(events), events, {}, 0) for _ in starts]
     except yaml.reader.ReaderError as error:
-        why = "it is not UTF-8 text; save it as UTF-8. To make a resource from a model, use `modelpact init`"
+        why = "it is not printable UTF-8 text; save it as UTF-8, or if it is a model, run `modelpact init`"
         raise UnreadableError(why, content.count(b"\n", 0, error.position) + 1) from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
