@@ -36,16 +36,13 @@ def check_membership(resource: ModelDeployment, index: Index) -> list[Finding]:
 
 def _capacity_faults(spec: Spec, pool: PoolSpec) -> Iterator[Violation]:
     if spec.replicas > pool.replicas:
+        counts = f"spec.replicas is {spec.replicas} where the pool's is {pool.replicas}"
+        message = f"each copy needs a pod of its own, and {counts}"
+        yield INVALID_SPEC.at(message, field="spec.replicas", fix="raise the pool's, or lower this one")
+    needed, offered = amount(spec.pool.memory or 0) if spec.pool else 0, pool.offered
+    if 2 * needed > offered:
         yield INVALID_SPEC.at(
-            f"each copy needs a pod of its own, and spec.replicas is {spec.replicas} "
-            f"where the pool's is {pool.replicas}",
-            field="spec.replicas",
-            fix="raise the pool's, or lower this one",
-        )
-    needed = amount(spec.pool.memory) if spec.pool and spec.pool.memory else 0
-    if 2 * needed > pool.offered:
-        yield INVALID_SPEC.at(
-            f"an update needs {quantity(needed)} twice over, and a pod offers {quantity(pool.offered)}",
+            f"an update needs {quantity(needed)} twice over, and a pod offers {quantity(offered)}",
             field="spec.pool.memory",
             fix="raise the pool's spec.memory, or use spec.triton",
         )
