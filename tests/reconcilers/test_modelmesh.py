@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.fake import modelmesh as fake
 from tests.fake.modelmesh import STAGED, UNSTAGED, fake_modelmesh
 from tests.fake.storage import model_uri
 
@@ -165,3 +166,79 @@ def test_nothing_is_written_at_rest(cluster):
     with cluster.requests() as (_, writes):
         cluster.run(minutes=21)
     assert writes == []
+
+
+SLOW = model_uri("slow", load_seconds=60)
+OLD_RUNTIME, NEW_RUNTIME = (STAGED | {"runtime": {"image": image}} for image in ("triton:old", "triton:new"))
+
+
+def test_going_back_in_mid_switch_keeps_the_old_revision_though_the_name_is_down(cluster, mesh, monkeypatch):
+    first = serve(cluster, A, OLD_RUNTIME)
+    (runtime,) = cluster.server.list("ServingRuntime")
+    cluster.deploy("model", SLOW, modelMesh=NEW_RUNTIME)
+    cluster.wait(
+        lambda: [record["state"] for record in cluster.records("model").values()] == ["Admitted"] * 2
+    )
+    cluster.run(5)
+
+    def pending(*arguments, status_of=fake._status):
+        status = status_of(*arguments)
+        status["modelStatus"]["states"]["activeModelState"] = "Pending"
+        return status
+
+    with monkeypatch.context() as patch:
+        patch.setattr(fake, "_status", pending)
+        cluster.run(2)
+        cluster.deploy("model", A, modelMesh=OLD_RUNTIME)
+        cluster.run(2)
+    cluster.run(2)
+
+    assert (mesh.answer("model"), cluster.records("model")[first]["state"]) == (A, "Admitted")
+    assert cluster.server.get("ServingRuntime", runtime["metadata"]["name"])
+    assert cluster.condition("model", "Available")["status"] == "True"
+
+
+def test_the_stable_revision_is_still_checked_after_verify_at_and_a_refused_edit(cluster, mesh):
+    first = serve(cluster, A, UNSTAGED)
+    cluster.verify_at("model", "1")
+    cluster.wait(lambda: cluster.records("model")[first]["verifyAt"] == "1")
+    cluster.deploy("model", BAD, modelMesh=UNSTAGED)
+    cluster.wait_for("model", "Stalled")
+    cluster.run(30)
+
+    calls, answer = [], mesh.answer
+    mesh.answer = lambda name: calls.append(name) or answer(name)
+    cluster.run(minutes=11)
+
+    record = cluster.records("model")[first]
+    assert (record["examination"]["attempt"], set(calls)) == (record["attempt"], {"model"})
+
+
+def test_an_invalid_edit_frees_the_candidates_runtime_and_its_stage_serves_the_next_try(cluster, mesh):
+    serve(cluster, A)
+    cluster.deploy("model", SLOW, modelMesh=NEW_RUNTIME)
+    cluster.wait(lambda: len(cluster.server.list("InferenceService")) == 2)
+    cluster.edit("model", model={"uri": "nonsense"})
+    cluster.wait_for("model", "Stalled")
+    cluster.run(minutes=3)
+    assert cluster.server.list("ServingRuntime") == []
+
+    serve(cluster, SLOW, NEW_RUNTIME)
+    assert mesh.answer("model") == SLOW
+
+
+@staged_or_not
+def test_an_older_revision_does_not_take_the_name_when_the_serving_ones_record_is_lost(
+    cluster, mesh, settings
+):
+    serve(cluster, A, settings)
+    second = serve(cluster, B, settings)
+    cluster.run(45)
+    cluster.stop_operator()
+    cluster.delete(f"model-{second}", "ConfigMap")
+    cluster.restart_operator()
+
+    keep_asking(cluster, mesh, B)
+    cluster.run(60)
+
+    assert cluster.wait_for("model")["servingRevision"] == second

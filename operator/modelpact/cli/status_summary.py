@@ -23,6 +23,7 @@ from modelpact.kube.client import ApiError
 from modelpact.kube.conditions import READY, RECONCILING, SATISFIED, STALLED
 from modelpact.kube.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, Kind
 from modelpact.render.record import verify_at
+from modelpact.revisions.replica import AGENT_TOO_OLD
 
 POLL_SECONDS = 0.5
 NOT_OBSERVED = "the operator has not looked at the latest change yet"
@@ -52,6 +53,8 @@ class StatusSummary:
         """What is still under way."""
         if reconciling := self._true_condition(RECONCILING):
             return reconciling.message
+        if self._too_old:
+            return None
         if self._true_condition(READY) and self.status.serving_revision and not self.status.checks:
             return "the serving revision is being checked again"
         return None
@@ -71,7 +74,15 @@ class StatusSummary:
         """Format the lines to print above the checks."""
         return [f"  {label + ':':12} {printable(text)}" for label, text in self._details()]
 
+    @property
+    def _too_old(self) -> Condition | None:
+        """The condition that says no verdict will come until the agents are upgraded."""
+        satisfied = self.status.condition(SATISFIED)
+        return satisfied if satisfied and satisfied.reason == AGENT_TOO_OLD else None
+
     def _details(self) -> Iterator[Detail]:
+        if self._too_old and self._true_condition(READY):
+            yield "Not checked", self._too_old.message
         if (
             state := self._true_condition(STALLED)
             or self._true_condition(RECONCILING)

@@ -21,16 +21,16 @@ class Component(ABC):
     def __init__(self, context: ResourceContext) -> None:
         self.context = context
 
-    @abstractmethod
     async def observe(self, observed: Observed) -> Observed:
         """Read its objects, and add what they show."""
+        return observed
 
-    @abstractmethod
     async def apply(self, observed: Observed, plan: Plan) -> None:
         """Bring its objects in line with the plan, whose records have been written.
 
         A frozen plan changes nothing that runs. Raises BlockedError if an object is refused.
         """
+        return
 
     def optional_children(
         self, observed: Observed, plan: Plan, now: datetime

@@ -67,7 +67,8 @@ def _record_for(
 
     restorable = Location.of(record.spec).capabilities.restores_revisions
     keeps_verdict = not choice.rereads and _has_current_verdict(stored, retry)
-    if not ((keeps_verdict and restorable) or _is_serving(record, observed)):
+    can_return = keeps_verdict if restorable else bool(observed.replicas_of(revision))
+    if not (can_return or _is_serving(record, observed)):
         return retry
     current = _updated(stored, retry)
     return _returned(current, rereads=choice.rereads, keeps_verdict=keeps_verdict) if returning else current

@@ -12,6 +12,7 @@ from modelpact.kube.blockers import Blocker
 from modelpact.revisions.location import Location
 from modelpact.revisions.satisfaction import advice
 
+AGENT_TOO_OLD = "AgentTooOld"
 # A replica that has not reported is pointed out after this long.
 START_TIMEOUT = timedelta(seconds=30)
 
@@ -64,7 +65,7 @@ class Replica:
             f"the agent of the pod {self.name} is too old to {missing}. Fix: upgrade the agents with the "
             "chart's agentUpgrade.enabled"
         )
-        return Blocker("AgentTooOld", message, stalls=True)
+        return Blocker(AGENT_TOO_OLD, message, stalls=True)
 
     def why_not_ready(self, record: Record) -> Blocker | None:
         """Return what the cluster or its agent says holds it up."""

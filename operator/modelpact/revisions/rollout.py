@@ -14,6 +14,7 @@ from modelpact.revisions.location import Location
 from modelpact.revisions.replacement import is_in
 from modelpact.revisions.restore import next_replacement
 from modelpact.revisions.state import Desired, Observed, Plan, Role
+from modelpact.revisions.verdicts import apply_later_findings
 
 
 def plan_rollout(observed: Observed, defaults: Defaults, now: datetime) -> Plan:
@@ -21,6 +22,9 @@ def plan_rollout(observed: Observed, defaults: Defaults, now: datetime) -> Plan:
     if observed.request.suspended or observed.blocker:
         return frozen_plan(observed)
     history, attempted = with_attempt(observed, defaults)
+    if (stable := history.stable) and stable.revision != attempted:
+        replicas = observed.replicas_of(stable.revision)
+        history = history.with_record(apply_later_findings(history.stored[stable.revision], replicas))
     if goal := _goal(history, attempted):
         history = _with_progress(history, goal, observed)
     if attempted:
@@ -66,16 +70,13 @@ def _with_progress(history: History, goal: Record, observed: Observed) -> Histor
 
 def _plan(observed: Observed, history: History, attempted: str | None, goal: Record | None) -> Plan:
     stable, traffic = history.stable, _traffic(observed, history, goal)
+    serving = _serving_in(traffic, observed, history)
     # A later role wins where one revision has two.
-    roles = (
-        (_serving_in(traffic, observed, history), Role.DRAINING),
-        (goal, Role.CANDIDATE),
-        (stable, Role.STABLE),
-    )
+    roles = ((serving, Role.DRAINING), (goal, Role.CANDIDATE), (stable, Role.STABLE))
     running = {record.revision: (record, role) for record, role in roles if record}
     routable = (
         record.revision
-        for record in (goal, _serving_in(traffic, observed, history))
+        for record in (goal, serving)
         if record and record.state is State.ADMITTED and Location.of(record.spec) == traffic
     )
     routed = next(routable, None)

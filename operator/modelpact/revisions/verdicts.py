@@ -34,7 +34,7 @@ def apply_reports(stored: StoredRecord, replicas: Sequence[Replica], stable: Rec
         report = amended(record.result.report, SERVED_NAME, Finding.of(SERVED_NAME, faults, ""))
         result = record.result.replace(attempt=record.attempt, report=report)
         return stored.changed(state=State.REFUSED, result=result)
-    return _apply_later_findings(stored, replicas)
+    return apply_later_findings(stored, replicas)
 
 
 def served_terms(record: Record) -> Terms | None:
@@ -79,7 +79,7 @@ def _apply_first_verdict(
     )
 
 
-def _apply_later_findings(stored: StoredRecord, replicas: Sequence[Replica]) -> StoredRecord:
+def apply_later_findings(stored: StoredRecord, replicas: Sequence[Replica]) -> StoredRecord:
     """Note the answers to verify-at and to a new `verification`. They never take the revision down."""
     record = stored.record
     verifiers = [replica for replica in replicas if replica.name == record.verifier_pod]

@@ -77,7 +77,7 @@ class World:
         plan = plan_rollout(self.observed, Defaults(), NOW)
         self.history = with_switch(plan.history, self.history, NOW)
         self.plan = replace(plan, history=self.history)
-        planned = desired_services(OWNER, self.plan)
+        planned = desired_services(OWNER, self.plan, self.live)
         self.live = MeshObjects({service["metadata"]["name"]: with_status(service) for service in planned})
         return self
 

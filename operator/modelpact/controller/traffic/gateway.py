@@ -17,12 +17,6 @@ from modelpact.revisions.state import Observed, Plan
 class GatewayTraffic(Traffic):
     """Routes are optional children, so they never hold a rollout up."""
 
-    async def observe(self, observed: Observed) -> Observed:
-        return observed
-
-    async def apply(self, observed: Observed, plan: Plan) -> None:
-        pass
-
     def optional_children(
         self, observed: Observed, plan: Plan, now: datetime
     ) -> Mapping[OptionalChild, Json | None]:

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from modelpact.agentapi.record import State
 from modelpact.api.deployment import Metadata
-from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH
+from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH, REVISION_LABEL
 from modelpact.api.schema import Json
 from modelpact.controller.pods import Pod
 from modelpact.controller.remote.inference_services import Published
@@ -32,21 +33,27 @@ class MeshObjects:
     runtime_problem: str = ""
 
 
-def desired_runtimes(owner: Metadata, history: History) -> list[Json]:
+def desired_runtimes(owner: Metadata, plan: Plan) -> list[Json]:
+    """Render the runtimes that are ours to create, for the revisions that are loaded or about to be."""
+    admitted = (record for record in in_use(plan.history) if record.state is State.ADMITTED)
     runtimes = {
         objects.runtime_name(record): objects.serving_runtime(owner, record, runtime)
-        for record in in_use(history)
+        for record in (*admitted, *(plan.history[desired.revision] for desired in plan.desired))
         if (runtime := mesh_of(record).own_runtime) and objects.predictor(record)
     }
     return list(runtimes.values())
 
 
-def desired_services(owner: Metadata, plan: Plan) -> list[Json]:
+def desired_services(owner: Metadata, plan: Plan, live: MeshObjects) -> list[Json]:
     """Give the served name to the revision that has the traffic, and a private one to a staged candidate."""
+    served = live.services.get(owner.name, {}).get("metadata", {}).get("labels") or {}
+    candidate = plan.find(Role.CANDIDATE)
+    # If the serving revision's record was lost, it keeps the name while it is verified again.
+    is_recovering = candidate is not None and served.get(REVISION_LABEL) == candidate.revision
     services = []
     for desired in plan.desired:
         record = plan.history[desired.revision]
-        if desired.weight:
+        if desired.weight and not (record.mesh_state.swept or (is_recovering and is_confirmed(record))):
             services.append(objects.inference_service(owner, record, owner.name))
         elif desired.role is Role.CANDIDATE and objects.predictor(record):
             services.append(objects.inference_service(owner, record, objects.candidate_name(record)))

@@ -110,9 +110,11 @@ def with_replicas(
     ]
     if (newest := history.newest) and needs_job(newest):
         for pod in live.job_pods.get(stage_job_name(newest), ()):
-            # A Job can refuse a revision, but only a probe can admit one.
+            # A Job can refuse a revision, but only a probe can admit one. So its agent's level does not matter.
             result = pod.report.result if pod.report and newest.state is State.UNDECIDED else None
-            report = pod.report and pod.report.replace(result=result and result.replace(contract=None))
+            report = pod.report and pod.report.replace(
+                level=PROTOCOL_LEVEL, result=result and result.replace(contract=None)
+            )
             job = replace(pod.as_replica(), revision=newest.revision, location=ON_MODEL_MESH)
             replicas.append(replace(job, ready=False, report=report))
     retained = frozenset(record.revision for record in unswept(history)[:RECORDS_KEPT])

@@ -66,8 +66,8 @@ class ModelMeshTarget(Target):
             return
         owner, children, live = observed.owner, self.context.children, self._live
         runtimes, services = (
-            objects.desired_runtimes(owner, plan.history),
-            objects.desired_services(owner, plan),
+            objects.desired_runtimes(owner, plan),
+            objects.desired_services(owner, plan, live),
         )
         for runtime in runtimes:
             await children.apply(SERVING_RUNTIME, runtime, live.runtimes.get(_name(runtime)))
