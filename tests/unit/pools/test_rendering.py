@@ -49,18 +49,20 @@ def test_a_pools_pod_takes_the_settings_of_a_dedicated_one():
 def test_only_the_agent_is_given_the_storage():
     pod = rendered(secretRefs=[{"name": "s3"}], claimRefs=[{"name": "disk"}])["spec"]
     triton, agent = pod["containers"]
-    mounted = {each["mountPath"]: each["name"] for each in agent["volumeMounts"]}
-    volumes = {each["name"]: each for each in pod["volumes"]}
-    secret, claim = (volumes[mounted[each.rpartition("=")[2]]] for each in agent["args"][-2:])
+    mounted = {mount["mountPath"]: mount["name"] for mount in agent["volumeMounts"]}
+    volumes = {volume["name"]: volume for volume in pod["volumes"]}
+    secret, claim = (volumes[mounted[flag.rpartition("=")[2]]] for flag in agent["args"][-2:])
     assert (secret["secret"]["secretName"], claim["persistentVolumeClaim"]["claimName"]) == ("s3", "disk")
-    assert not {secret["name"], claim["name"]} & {each["name"] for each in triton["volumeMounts"]}
+    assert not {secret["name"], claim["name"]} & {mount["name"] for mount in triton["volumeMounts"]}
 
 
 def test_connections_are_bounded_and_both_containers_outlast_a_drain():
     pod = rendered(maxConnectionAge="1m30s", drainTime="5m")
     assert "--grpc-max-connection-age=90000" in pod["spec"]["containers"][0]["args"]
     assert connection_age(pod) == 90
-    assert [each["lifecycle"]["preStop"]["sleep"]["seconds"] for each in pod["spec"]["containers"]] == [
+    assert [
+        container["lifecycle"]["preStop"]["sleep"]["seconds"] for container in pod["spec"]["containers"]
+    ] == [
         300,
         300,
     ]
@@ -79,42 +81,49 @@ def test_a_value_out_of_bounds_is_refused(spec):
 def test_what_needs_no_new_pod_or_load_changes_no_revision():
     calm = PoolSpec(replicas=9, memory="1Gi", update_strategy="Replace", disruption_budget={"enabled": False})
     assert pool_revision(PoolSpec()) == pool_revision(calm) != pool_revision(PoolSpec(instances=2))
-    shapes = [
+    hashes = [
         spec_hash(resource(**spec).spec) for spec in ({}, {"pool": {"name": "a"}}, {"pool": {"name": "b"}})
     ]
-    assert len(set(shapes)) == 3
-    assert spec_hash(resource(pool={"name": "a", "memory": "1Gi"}).spec) == shapes[1]
+    assert len(set(hashes)) == 3
+    assert spec_hash(resource(pool={"name": "a", "memory": "1Gi"}).spec) == hashes[1]
 
 
 @pytest.mark.parametrize("largest", [1, 40, 130, 210])
 def test_a_full_pod_in_the_middle_of_every_update_fits_its_pages_and_the_agent_reads_them(largest, tmp_path):
-    chance, seats, orders, free = random.Random(largest), {}, {}, SLOTS
+    chance, assignments, manifests, free = random.Random(largest), {}, {}, SLOTS
     while free:
-        slots, name = min(chance.randint(largest // 2 + 1, largest), free), f"{len(seats):x<50}{len(seats)}"
+        slots, name = (
+            min(chance.randint(largest // 2 + 1, largest), free),
+            f"{len(assignments):x<50}{len(assignments)}",
+        )
         texts = {revision: revision * (slots * SLOT_BYTES - 100) for revision in "ab"}
         files = [
-            ManifestFile(manifest_file_name(name, each, fingerprint(text)), text)
-            for each, text in texts.items()
+            ManifestFile(manifest_file_name(name, revision, fingerprint(text)), text)
+            for revision, text in texts.items()
         ]
-        seats[name] = Assignment(uid="u" * 36, manifests=[each.name for each in files], names=["n" * 128] * 2)
-        orders |= {each.name: each.text for each in files}
+        assignments[name] = Assignment(
+            uid="u" * 36, manifests=[file.name for file in files], names=["n" * 128] * 2
+        )
+        manifests |= {file.name: file.text for file in files}
         free -= files[0].slots
 
-    contents = [page["data"] for page in pages(POOL, "pod", PodAssignments(assignments=seats), orders)]
+    contents = [
+        page["data"] for page in pages(POOL, "pod", PodAssignments(assignments=assignments), manifests)
+    ]
 
     assert len(contents) <= PAGES
     assert all(sum(len(key) + len(text) for key, text in page.items()) <= 2**20 for page in contents)
     project(tmp_path, {key: text.encode() for page in contents for key, text in page.items()})
     reader = AssignmentReader(tmp_path)
     reader.refresh()
-    assert reader.assignments == seats
-    assert {file: reader.manifest(file) for file in orders} == orders
+    assert reader.assignments == assignments
+    assert {file: reader.manifest(file) for file in manifests} == manifests
 
 
 def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
-    file = manifest_file_name("a", "r", fingerprint("order"))
+    file = manifest_file_name("a", "r", fingerprint("manifest"))
     (page,) = pages(
-        POOL, "pod", PodAssignments(assignments={"a": Assignment(manifests=[file])}), {file: "order"}
+        POOL, "pod", PodAssignments(assignments={"a": Assignment(manifests=[file])}), {file: "manifest"}
     )
     reader = AssignmentReader(tmp_path)
     for edits in ({}, {"seating.json": "{}", "edition": "mine", file: "mine"}):
@@ -125,12 +134,12 @@ def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
 
 def test_a_manifest_keeps_what_the_gate_and_the_periodic_check_go_by():
     failure = Finding.failed("Samples", codes.SAMPLE_MISMATCH.at("x" * 1000))
-    examination = VerificationResult(attempt="1", report=judge([failure]), config="c" * 60_000)
-    stored = new_record(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=examination)
+    result = VerificationResult(attempt="1", report=judge([failure]), config="c" * 60_000)
+    stored = new_record(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=result)
 
-    order = manifest_file(stored)
+    manifest = manifest_file(stored)
 
-    record = ModelManifest.model_validate_json(order.text).record
-    assert (order.slots, gate_violations(record, examination.report)) == (1, [])
+    record = ModelManifest.model_validate_json(manifest.text).record
+    assert (manifest.slots, gate_violations(record, result.report)) == (1, [])
     assert safe_checks(LIGHT, record).keys() == LIGHT.keys() - {"Samples"}
-    assert manifest_file(stored.changed(served=3, rolled_out=True)) == order
+    assert manifest_file(stored.changed(served=3, rolled_out=True)) == manifest

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import reduce
+from operator import or_
 
 from modelpact.agentapi.assignments import Assignment
 from modelpact.api.pool import PoolSpec
@@ -131,7 +133,7 @@ class _AssignmentPlanner:
 
     def moving_demands(self) -> Iterator[Demand]:
         """For each member with a copy on a draining pod, demand as many copies as it has now."""
-        for member, request in self._requests.items():
+        for member, request in self._requests.items() if self._pod_plan.draining else ():
             pods = [pod for pod, assignment in self._current[member].items() if not assignment.leaving]
             if not self._pod_plan.draining.isdisjoint(pods) and request.revisions:
                 copies = min(len(pods), request.copies, request.copies if request.stable else 1)
@@ -167,6 +169,8 @@ class _AssignmentPlanner:
         for name in dict.fromkeys([*stable_pods, *candidate_pods]):
             revisions = [revision for revision, pods in placed if revision and name in pods]
             after[name] = self._assignment(request, revisions, before.get(name))
+        if before.keys() <= after.keys():
+            return after
         answering = {
             pod
             for pod, assignment in before.items()
@@ -204,7 +208,7 @@ class _AssignmentPlanner:
     def _assignment(
         self, request: PlacementRequest, wanted: list[RequestedRevision], before: Assignment | None
     ) -> Assignment:
-        footprint = wanted[0].footprint(self._spec) | wanted[-1].footprint(self._spec)
+        footprint = reduce(or_, (revision.footprint(self._spec) for revision in wanted))
         names = {revision.served_name for revision in wanted}
         revisions = [revision.revision for revision in wanted]
         # An earlier revision keeps its memory and its name until it has been replaced.

@@ -89,7 +89,7 @@ class PlacementCache:
         }
 
     def publish(self, pool: Key, spec: PoolSpec | None, statuses: Mapping[str, PlacementStatus]) -> None:
-        """Give the members their statuses. Each that has an assignment, wants one, or owns a name has one."""
+        """Give the members their statuses. See `placement_statuses` for which have one."""
         state = self._state(pool.namespace, pool.name)
         before, old = state.statuses or {}, state.spec
         if old and spec and (old.offered, old.replicas) == (spec.offered, spec.replicas):
@@ -132,6 +132,7 @@ class PlacementCache:
 
 
 def _storage(spec: PoolSpec | None) -> object:
+    """Return what every member depends on: whether there is a valid pool, and the storage that it lists."""
     return spec and (spec.secret_refs, spec.claim_refs)
 
 
