@@ -252,7 +252,7 @@ async def test_a_model_of_encoded_images_is_probed_with_its_samples_alone(lab):
     files = {"files": SampleFiles({"a.jpg": b"\xff\xd8", "b.jpg": b"\xff\xd8 long"}, {})}
 
     def verify(**verification):
-        return lab.python(decoder, *TEXT, batching=BATCHED, verification=verification, case=files)
+        return lab.python(decoder, *TEXT, batching=BATCHED, verification=verification, options=files)
 
     outcome = await verify(samples=samples, synthetic=False)
     assert outcome.passed("Samples", "RowsKept", "RowIndependence", "DynamicBatching", "BatchLimit")
