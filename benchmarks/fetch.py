@@ -29,7 +29,10 @@ def kserve_python() -> Path:
         subprocess.run([sys.executable, "-m", "venv", prefix], check=True)
         subprocess.run([prefix / "bin/pip", "install", "--quiet", KSERVE], check=True)
 
-    return packages.built(packages.folder("kserve-storage", [KSERVE, sys.version]), build) / "bin/python"
+    return (
+        packages.build_once(packages.cache_path("kserve-storage", [KSERVE, sys.version]), build)
+        / "bin/python"
+    )
 
 
 def download(python: Path, client: str, environ: dict[str, str], into: Path, digest: str) -> dict[str, float]:

@@ -10,8 +10,8 @@ import yaml
 
 from benchmarks.figures import CannotRun
 from modelpact.api.schema import Json
-from modelpact.artifacts.fetching import Outage, fetch
 from modelpact.sandbox import packages
+from modelpact.storage.fetching import StorageUnavailableError, fetch
 from tests.scenarios import cluster
 
 EXAMPLE = Path(__file__).parents[1] / "examples/minilm/good.yaml"
@@ -32,8 +32,8 @@ def file() -> Path:
         (asyncio.run(fetch(uri, folder, os.environ)).root / "model.onnx").rename(folder / "model.onnx")
 
     try:
-        return packages.built(packages.folder(NAME, uri), download) / "model.onnx"
-    except Outage as outage:
+        return packages.build_once(packages.cache_path(NAME, uri), download) / "model.onnx"
+    except StorageUnavailableError as outage:
         raise CannotRun(str(outage)) from outage
 
 

@@ -22,7 +22,7 @@ from modelpact.revisions.replica import Replica
 from modelpact.revisions.verdicts import apply_reports
 from modelpact.sandbox import addresses, layout
 from modelpact.sandbox.node.translation import Translation, expand
-from modelpact.sandbox.warden import warden
+from modelpact.sandbox.reaper import start_reaper
 from tests.scenarios.cluster import eventually, fetch
 from tests.servers.processes import running
 from tests.servers.s3 import s3_server
@@ -56,9 +56,9 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
     mount(stored, volumes["record"])
 
     with ExitStack() as stack:
-        address = stack.enter_context(addresses.loopback())
+        address = stack.enter_context(addresses.reserve_loopback_address())
         regions = f"modelpact-{address}-"  # A killed Triton leaves its shared memory behind.
-        stack.enter_context(warden()).watch(Path("/dev/shm", f"{regions}*"))
+        stack.enter_context(start_reaper()).watch(Path("/dev/shm", f"{regions}*"))
 
         def start(container, program, environ):
             mounts = {entry["mountPath"]: str(volumes[entry["name"]]) for entry in container["volumeMounts"]}

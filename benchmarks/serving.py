@@ -20,7 +20,7 @@ from benchmarks.pod import Pod, serving_pod
 from modelpact.agentapi.report import Run
 from modelpact.api.contract import Encoding
 from modelpact.api.names import GRPC_PORT
-from modelpact.protocols.server import Request
+from modelpact.protocols.server import InferRequest
 from modelpact.protocols.v2_grpc import encode
 from modelpact.render.pod import CONNECTION_SECONDS
 from modelpact.sandbox.triton import local_triton
@@ -44,7 +44,7 @@ def load(address: str, seconds: float = WINDOW) -> Window:
     """Each client sends its next request as soon as it has an answer. Any error ends the run."""
     ones = np.ones((1, TOKENS), np.int64)
     inputs = {"input_ids": 1000 + ones.cumsum(1), "attention_mask": ones, "token_type_ids": 0 * ones}
-    message = encode(Request(inputs, Encoding.GRPC_RAW, 30), minilm.NAME).SerializeToString()
+    message = encode(InferRequest(inputs, Encoding.GRPC_RAW, 30), minilm.NAME).SerializeToString()
 
     def client(_: int) -> list[float]:
         latencies = []

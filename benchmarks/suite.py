@@ -11,9 +11,9 @@ from benchmarks.figures import AtMost, Figure
 from benchmarks.minilm import Work
 from modelpact.api.deployment import ModelDeployment
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.probes.loading import Loader
+from modelpact.probes.loading import ModelLoader
 from modelpact.probes.verification import VerificationInput, verify_model
-from modelpact.protocols.control import Control
+from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
 from modelpact.sandbox.triton import LocalTriton, local_triton
 
@@ -24,14 +24,14 @@ async def timed_runs(triton: LocalTriton, repository: Path, model: Path) -> list
     """Return each verification's time, this process's CPU time, and what the server did."""
     resource = ModelDeployment.model_validate(minilm.manifest())
     case = VerificationInput(resource, inspect_model(resource, model))
-    urls, control, runs = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc), []
-    loader = Loader(control, repository, urls)
+    urls, control, runs = (f"grpc://{triton.grpc}", triton.http), ModelControl(triton.grpc), []
+    loader = ModelLoader(control, repository, urls)
     inspection = await loader.load(case.inspection)
     await control.close()
     async with connect(*urls, model=minilm.NAME) as server:
 
         async def loaded():
-            return loader.with_twin(server, inspection)
+            return loader.with_unbatched_copy(server, inspection)
 
         for _ in range(1 + ROUNDS):
             before, start, spent = Work.of(triton.http), time.perf_counter(), time.process_time()

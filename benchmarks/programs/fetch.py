@@ -16,7 +16,7 @@ def modelpact(uri, into):
 
     # The fetch would import its scheme's module only in the call, as the baseline does with boto3.
     import modelpact.storage.s3  # noqa: F401
-    from modelpact.artifacts.fetching import fetch
+    from modelpact.storage.fetching import fetch
 
     return lambda: asyncio.run(fetch(uri, Path(into), os.environ)).digest
 

@@ -100,7 +100,7 @@ async def plane_with(count, *, audited=False):
             stack.enter_context(running(command, folder, {}, lambda: True))
         api = await stack.enter_async_context(plane.connect())
         async with asyncio.timeout(120):
-            await bootstrap.until(api, "/readyz")
+            await bootstrap.wait_until(api, "/readyz")
             await bootstrap.install_crds(api)
         plane.authority.kubeconfig(folder / "admin", plane.server, plane.admin.credentials)
         plane.authority.kubeconfig(folder / "operator", plane.server, {"token": await _token(api)})

@@ -20,7 +20,7 @@ from modelpact.api.names import AGENT_PORT
 from modelpact.kube.client import MERGE
 from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD
 from modelpact.render.record import read_config_map
-from modelpact.sandbox.addresses import loopback
+from modelpact.sandbox.addresses import reserve_loopback_address
 
 DIGEST = "sha256:" + "0" * 64
 
@@ -42,7 +42,7 @@ async def serving(api, report):
         return web.json_response(reports[request.url.host] | {"timings": timings})
 
     async def start(config_map):
-        stored, address = read_config_map(config_map), claims.enter_context(loopback())
+        stored, address = read_config_map(config_map), claims.enter_context(reserve_loopback_address())
         record = stored.record
         result = VerificationResult(
             attempt=record.attempt,

@@ -16,7 +16,7 @@ from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 from unittest import mock
 
-from modelpact.controller.process import Settings
+from modelpact.controller.process import OperatorSettings
 from tests.fake.agents import served_name
 from tests.fake.apiserver import ApiServer, Fault, merged, uid
 from tests.fake.clock import virtual_time
@@ -93,7 +93,7 @@ class Cluster:
         """Start an operator with an empty memory. `settings` change those of the one before."""
         self.stop_operator()
         self._settings |= settings
-        settings = Settings(health_address="", **self._settings)
+        settings = OperatorSettings(health_address="", **self._settings)
         self._operator = Operator(self._loop, self.server, self.node, settings, self._after_write)
 
     def stop_operator(self):

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from unittest import mock
 
 from modelpact.api.report import Report
-from modelpact.contract.terms import Terms
+from modelpact.contract.interface import ModelInterface
 from modelpact.controller.remote import prober
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.server import UnreachableError
 from tests.fake.apiserver import NAMESPACE
 from tests.fake.storage import PASSED, Model
@@ -76,7 +76,9 @@ class ModelMesh:
             raise UnreachableError(f"the reply did not come from {target.replies_as}")
         self._storage.verifications[uri] += depth == "Full"
         report = Model.at(uri).report if depth == "Full" else PASSED
-        return Conclusion(Report.model_validate(report), Terms.of(spec.contract, spec.batching))
+        return VerificationOutcome(
+            Report.model_validate(report), ModelInterface.of(spec.contract, spec.batching)
+        )
 
 
 def _status(active, wanted):

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from modelpact.controller.agents import Agents
+from modelpact.controller.agents import AgentClient
 from modelpact.controller.process import controller_jobs
 from modelpact.controller.watches import enqueue_resource
 from modelpact.kube.client import Api
@@ -33,7 +33,7 @@ class Operator:
         self._server.listeners.append(self._hear)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for job in controller_jobs(Api(api), Agents(agents), self._queue, settings):
+                for job in controller_jobs(Api(api), AgentClient(agents), self._queue, settings):
                     tasks.create_task(job)
         finally:
             self._server.listeners.remove(self._hear)

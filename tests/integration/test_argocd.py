@@ -3,7 +3,7 @@
 import pytest
 
 from modelpact.api.crd import definitions
-from modelpact.kube.conditions import Progress, Summary, claims
+from modelpact.kube.conditions import ReconcileState, Summary, kstatus_conditions
 from tests.gitops import argocd, kstatus
 
 KINDS = [each["spec"]["names"]["kind"] for each in definitions()]
@@ -12,7 +12,7 @@ KINDS = [each["spec"]["names"]["kind"] for each in definitions()]
 def resource(kind, progress=None, generation=2, **spec):
     status = {"observedGeneration": -1}
     if progress:
-        stated = claims(Summary(progress, "Why", 'it "is" so…')).items()
+        stated = kstatus_conditions(Summary(progress, "Why", 'it "is" so…')).items()
         conditions = [
             {"type": type, "status": str(claim.holds), "reason": claim.reason, "message": claim.message}
             for type, claim in stated
@@ -26,11 +26,11 @@ def resource(kind, progress=None, generation=2, **spec):
     ("progress", "generation", "flux", "argo"),
     [
         (None, 1, "InProgress", "Progressing"),
-        (Progress.RECONCILING, 2, "InProgress", "Progressing"),
-        (Progress.READY, 2, "Current", "Healthy"),
-        (Progress.STALLED, 2, "Failed", "Degraded"),
-        (Progress.READY, 3, "InProgress", "Progressing"),
-        (Progress.STALLED, 3, "InProgress", "Progressing"),
+        (ReconcileState.RECONCILING, 2, "InProgress", "Progressing"),
+        (ReconcileState.READY, 2, "Current", "Healthy"),
+        (ReconcileState.STALLED, 2, "Failed", "Degraded"),
+        (ReconcileState.READY, 3, "InProgress", "Progressing"),
+        (ReconcileState.STALLED, 3, "InProgress", "Progressing"),
     ],
 )
 def test_argo_cd_and_kstatus_agree(kind, progress, generation, flux, argo):
@@ -42,4 +42,4 @@ def test_argo_cd_and_kstatus_agree(kind, progress, generation, flux, argo):
 
 def test_a_manifest_without_a_status_is_progressing_and_a_suspended_one_says_so():
     assert argocd({"kind": KINDS[0], "metadata": {"generation": 1}, "spec": {}})[0] == "Progressing"
-    assert argocd(resource(KINDS[0], Progress.READY, suspend=True))[0] == "Suspended"
+    assert argocd(resource(KINDS[0], ReconcileState.READY, suspend=True))[0] == "Suspended"

@@ -14,7 +14,7 @@ import urllib3
 import yaml
 from kubernetes import client, config
 
-from modelpact.sandbox.warden import warden
+from modelpact.sandbox.reaper import start_reaper
 from tests.servers.processes import free_port
 
 PATIENCE = int(os.environ.get("MODELPACT_TEST_PATIENCE", "180"))
@@ -174,7 +174,7 @@ def sandbox(folder):
     command = [sys.executable, "-m", "modelpact", "sandbox"]
     subprocess.run([*command, "up", "--no-operator", "--dir", folder], check=True, stdout=subprocess.DEVNULL)
     try:
-        with warden() as guard:
+        with start_reaper() as guard:
             cluster = Sandbox(folder, guard)
             cluster.start_operator()
             yield cluster

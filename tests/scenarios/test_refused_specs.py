@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from modelpact.api.deployment import Spec
-from modelpact.render.review import review_spec
+from modelpact.render.spec_checks import check_spec
 from tests.scenarios.outsiders import allowing, contract, holds
 from tests.scenarios.pools import Pool
 from tests.scenarios.tenant import condition
@@ -61,7 +61,7 @@ def test_the_spec_check_refuses_just_those_resources_that_the_api_server_does(te
 
         answer = team.kubectl("create", "--dry-run=server", "-f", "-", input=deployment, check=False)
 
-        review = review_spec(Spec.model_validate(MODEL | {"triton": {"resources": resources}}))
+        review = check_spec(Spec.model_validate(MODEL | {"triton": {"resources": resources}}))
         assert (review.check.result == "Failed") == bool(answer.returncode), (resources, answer.stderr)
 
 

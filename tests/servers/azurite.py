@@ -73,7 +73,7 @@ def azurite_server(folder):
         subprocess.run(command, env=environ, pass_fds=[lock], check=True)
 
     main = (
-        packages.built(packages.folder("azurite", PACKAGE), install)
+        packages.build_once(packages.cache_path("azurite", PACKAGE), install)
         / "node_modules/azurite/dist/src/blob/main.js"
     )
     server = Azurite(free_port())

@@ -5,7 +5,7 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from modelpact.sandbox.warden import warden
+from modelpact.sandbox.reaper import start_reaper
 
 
 def free_port(host="127.0.0.1"):
@@ -23,7 +23,7 @@ def running(command, folder, environ, ready):
     """Run `command` in `folder` until `ready()`, and end it afterwards even if the tests are killed."""
     folder.mkdir(parents=True, exist_ok=True)
     log = folder / "server.log"
-    with warden() as guard, log.open("wb") as output:
+    with start_reaper() as guard, log.open("wb") as output:
         process = subprocess.Popen(
             command,
             cwd=folder,

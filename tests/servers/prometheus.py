@@ -32,7 +32,7 @@ def promtool_program():
         subprocess.run(["dpkg-deb", "--extract", *state.glob("*.deb"), folder], check=True)
         shutil.rmtree(state)
 
-    return packages.built(packages.folder("promtool", "apt"), build) / "usr/bin/promtool"
+    return packages.build_once(packages.cache_path("promtool", "apt"), build) / "usr/bin/promtool"
 
 
 @contextmanager

@@ -16,7 +16,6 @@ from modelpact.agentapi.record import Record, SourceDigest, State
 from modelpact.agentapi.source import SourceVersion
 from modelpact.api.deployment import Model
 from modelpact.api.status import Violation
-from modelpact.artifacts.fetching import Outage, fetch, listing_hash
 from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
@@ -24,8 +23,9 @@ from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.probes.results import verification_result
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.storage.downloading import FetchResult
+from modelpact.storage.fetching import StorageUnavailableError, fetch, listing_hash
 
 logger = logging.getLogger(__name__)
 
@@ -122,12 +122,12 @@ class ModelFiles:
                 scratch, environ = self.folder / "samples", self._environ(spec.model)
                 files = await sample_files(spec.verification, folder, spec.model.uri, scratch, environ)
                 self._samples = {record.attempt: files}
-            except (ViolationError, Outage):
+            except (ViolationError, StorageUnavailableError):
                 if not lenient:
                     raise
         return self._samples.get(record.attempt, {})
 
-    def save_result(self, record: Record, conclusion: Conclusion) -> None:
+    def save_result(self, record: Record, conclusion: VerificationOutcome) -> None:
         """Keep a verification's result for the report, and log it."""
         digest = self.progress.digest
         self.update(result=verification_result(record.attempt, conclusion, digest, self.inspection))

@@ -15,7 +15,7 @@ from modelpact.agent.triton import PodTriton, TritonRepository
 from modelpact.agent.volume import AGENT_FOLDER
 from modelpact.agentapi.report import AgentIdentity
 from modelpact.daemon.http import serve_http
-from modelpact.probes.loading import Loader
+from modelpact.probes.loading import ModelLoader
 
 # The kubelet asks once a second. Until the first yes, a no is held back this long in case it becomes one.
 HOLD_SECONDS = 1.0
@@ -24,7 +24,9 @@ HOLD_SECONDS = 1.0
 async def run(triton: PodTriton, record_folder: Path, listen: str) -> None:
     """Run one revision in a Triton of its own, until cancelled."""
     mount, files, activity = RecordMount(record_folder), ModelFiles(triton.folder / AGENT_FOLDER), Activity()
-    repository = TritonRepository(triton, files, activity, Loader(triton.control, triton.folder, triton.urls))
+    repository = TritonRepository(
+        triton, files, activity, ModelLoader(triton.control, triton.folder, triton.urls)
+    )
     runner = ModelRunner(triton.pod, mount, repository, files, activity, triton.key)
 
     async def is_ready() -> bool:

@@ -15,14 +15,14 @@ from modelpact.agent.records import AssignedRevision, RecordSource
 from modelpact.agentapi.record import State
 from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport, Phase
 from modelpact.api.status import Violation
-from modelpact.artifacts.fetching import Outage
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.findings import arrange
+from modelpact.contract.findings import sort_violations
 from modelpact.daemon.logs import set_log_context
-from modelpact.probes.verification import Conclusion, refused
+from modelpact.probes.verification import VerificationOutcome, refusal_report
 from modelpact.protocols.server import UnreachableError
+from modelpact.storage.fetching import StorageUnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -77,8 +77,8 @@ class ModelRunner:
             result=None if unsupported else progress.result,
             source_digest=progress.source_digest,
             staged=progress.staged,
-            blockers=arrange(self._blockers),
-            findings=arrange([*activity.findings, *activity.source_findings]),
+            blockers=sort_violations(self._blockers),
+            findings=sort_violations([*activity.findings, *activity.source_findings]),
             timings=activity.timings,
         )
 
@@ -121,13 +121,15 @@ class ModelRunner:
         except ViolationError as error:
             if record.state is State.ADMITTED and action is not Action.VERIFY:
                 raise
-            self.files.save_result(record, Conclusion(refused(record.resource, error.violation)))
+            self.files.save_result(
+                record, VerificationOutcome(refusal_report(record.resource, error.violation))
+            )
         return action
 
     def _as_blockers(self, error: Exception) -> list[Violation]:
         if isinstance(error, RunnerBlockedError):
             return error.violations
-        if isinstance(error, Outage | ViolationError):
+        if isinstance(error, StorageUnavailableError | ViolationError):
             return [error.violation]
         if not self.survives_errors:
             raise error

@@ -14,13 +14,18 @@ from modelpact.agent.records import AssignedRevision, RecordMount, RecordSource
 from modelpact.agent.runner import ModelRunner
 from modelpact.agentapi.record import Record, StagedModel, State
 from modelpact.artifacts import staging
-from modelpact.artifacts.inspection import amend
+from modelpact.artifacts.inspection import amend_from_load_error
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.findings import admits, judge
+from modelpact.contract.findings import admits, build_report
 from modelpact.daemon.http import serve_http
 from modelpact.formats.table import format_by_backend
 from modelpact.probes.results import verification_result
-from modelpact.probes.verification import Conclusion, VerificationInput, cut_short, static_checks
+from modelpact.probes.verification import (
+    VerificationInput,
+    VerificationOutcome,
+    partial_report,
+    static_checks,
+)
 from modelpact.render.pbtxt import backend_of
 
 logger = logging.getLogger(__name__)
@@ -56,18 +61,20 @@ class StageRepository:
         verification, digest = record.spec.verification, self.files.progress.digest
         inspection = await self.files.inspect(record)
         for error in record.mesh_state.load_errors:
-            inspection = amend(inspection, error) or inspection
+            inspection = amend_from_load_error(inspection, error) or inspection
         findings = static_checks(VerificationInput(record.resource), inspection)
-        if not admits(report := judge(findings, verification.waive), verification):
-            self.files.save_result(record, Conclusion(cut_short(findings, verification)))
+        if not admits(report := build_report(findings, verification.waive), verification):
+            self.files.save_result(record, VerificationOutcome(partial_report(findings, verification)))
             return
-        folder = await asyncio.to_thread(staging.lay_out, inspection, self.files.folder / "repository")
-        uri = await staging.put(folder, self.uri, os.environ)
+        folder = await asyncio.to_thread(
+            staging.write_model_folder, inspection, self.files.folder / "repository"
+        )
+        uri = await staging.upload_stage(folder, self.uri, os.environ)
         logger.info("staged %s at %s", digest, uri)
         # ModelMesh picks a runtime by the format, so a stored config goes by its backend.
         format = format_by_backend(backend_of(next(iter(inspection.configs.values())))) or inspection.format
         result = verification_result(
-            record.attempt, Conclusion(report, inspection.served), digest, inspection
+            record.attempt, VerificationOutcome(report, inspection.served), digest, inspection
         )
         self.files.update(staged=StagedModel(uri=uri, format=format, result=result))
 

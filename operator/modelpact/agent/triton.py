@@ -24,29 +24,29 @@ from modelpact.agentapi.record import Record
 from modelpact.agentapi.report import Phase, Run
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Violation
-from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import LOAD, ROW_SEARCH, Finding
 from modelpact.contract.samples import SampleFiles
 from modelpact.daemon.allocator import release_free_memory
-from modelpact.probes.loading import Loader
-from modelpact.probes.serving import discover
+from modelpact.probes.loading import ModelLoader
+from modelpact.probes.serving import read_serving_config
 from modelpact.probes.suite import FULL, GATE, LIGHT
-from modelpact.probes.traffic import Traffic
+from modelpact.probes.traffic import TrafficMonitor
 from modelpact.probes.verification import (
     CHECKS,
-    Conclusion,
-    Loaded,
+    LoadedModel,
     VerificationInput,
-    cut_short,
+    VerificationOutcome,
+    partial_report,
     recheck,
     verify_model,
 )
-from modelpact.protocols.control import Control
+from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
-from modelpact.protocols.server import RequestRejectedError, Server, TimedOut, UnreachableError
+from modelpact.protocols.server import RequestRejectedError, RequestTimeoutError, Server, UnreachableError
+from modelpact.storage.fetching import StorageUnavailableError
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ class PodTriton:
         """`folder` is Triton's model repository."""
         self.pod, self.folder, self._key_file = pod, folder, key_file
         self.urls = f"grpc://{grpc}", f"http://{http}"
-        self.control = Control(grpc, self.key)
+        self.control = ModelControl(grpc, self.key)
 
     def key(self) -> str | None:
         """Return the key to Triton's control APIs. It changes whenever Triton starts."""
@@ -81,7 +81,7 @@ class TritonRepository:
     triton: PodTriton
     files: ModelFiles
     activity: Activity
-    loader: Loader
+    loader: ModelLoader
     # The model's name in Triton, if that is not the served name.
     private_name: str | None = None
     pooled: bool = False
@@ -89,7 +89,7 @@ class TritonRepository:
     around_load: Callable[[Server], AbstractAsyncContextManager[object]] = nullcontext
     on_check: Callable[[str], None] = lambda _: None
 
-    _traffic: Traffic | None = field(default=None, init=False)
+    _traffic: TrafficMonitor | None = field(default=None, init=False)
     # The attempt of the latest periodic check, and its time.
     _monitored: tuple[str, float] = field(default=("", 0), init=False)
     # In a row, during periodic checks.
@@ -113,7 +113,7 @@ class TritonRepository:
             return False
         try:
             is_loaded = await self.triton.control.holds(record.resource.model_name, timeout=2)
-        except TimedOut:
+        except RequestTimeoutError:
             return True  # Busy is not broken, and dropping a busy pod would only swamp the others.
         except (UnreachableError, RequestRejectedError):
             return False
@@ -127,15 +127,19 @@ class TritonRepository:
         serving = may_serve(record, self.files.progress, self.triton.key())
         inputs = await self._inputs(assigned, lenient=False)
 
-        async def load() -> Loaded:
+        async def load() -> LoadedModel:
             inspection = await self._load(record, server)
-            return Loaded(server, inspection) if serving else self.loader.with_twin(server, inspection)
+            return (
+                LoadedModel(server, inspection)
+                if serving
+                else self.loader.with_unbatched_copy(server, inspection)
+            )
 
         try:
             async with self._connect(record) as server:
                 with self.activity.timed(Run.FULL):
                     conclusion = await verify_model(inputs, load, self._begin_check)
-            if self.files.progress.loaded_in not in (None, self.triton.key()) and conclusion.terms:
+            if self.files.progress.loaded_in not in (None, self.triton.key()) and conclusion.interface:
                 raise UnreachableError("Triton restarted")
         except UnreachableError:
             if not serving or (self.activity.check == ROW_SEARCH and inputs.may_guess):
@@ -143,7 +147,7 @@ class TritonRepository:
             # On a pod that has clients, what may have crashed Triton is not tried a second time.
             check = self.activity.check if self.activity.check in CHECKS else "Inference"
             crash = Finding.failed(check, _crash_violation(check))
-            conclusion = Conclusion(cut_short([crash], record.spec.verification))
+            conclusion = VerificationOutcome(partial_report([crash], record.spec.verification))
         self.files.save_result(record, conclusion)
 
     async def load_and_check(self, assigned: AssignedRevision, *, with_samples: bool = False) -> None:
@@ -153,7 +157,7 @@ class TritonRepository:
         """
         record, self._traffic = assigned.record, None
         async with self._connect(record) as server:
-            loaded = Loaded(server, await self._load(record, server))
+            loaded = LoadedModel(server, await self._load(record, server))
             key, self.activity.phase = self.files.progress.loaded_in, Phase.PROBING
             with self.activity.timed(Run.GATE):
                 inputs = await self._inputs(assigned)
@@ -172,7 +176,7 @@ class TritonRepository:
             # Without a pin, other bytes become a new revision. With one, they can only be wrong.
             is_wrong = record.spec.model.digest and digest != record.digest
             self.activity.source_findings = [drift_violation(record, digest)] if is_wrong else []
-        except (ViolationError, Outage) as error:
+        except (ViolationError, StorageUnavailableError) as error:
             cause = error.violation
             self.activity.source_findings = [codes.ARTIFACT_DRIFT.at(cause.message, fix=cause.fix)]
         self.files.save_source_digest(record, digest)
@@ -182,7 +186,7 @@ class TritonRepository:
         record, self.activity.phase, now = assigned.record, Phase.SERVING, time.monotonic()
         if self._traffic is None:
             async with self._connect(record) as server:
-                self._traffic = Traffic(merges=None in (await discover(server)).mergers)
+                self._traffic = TrafficMonitor(merges=None in (await read_serving_config(server)).mergers)
                 self._traffic.resume(await server.statistics())
             release_free_memory()
         if self._monitored[0] != record.attempt:
@@ -197,13 +201,17 @@ class TritonRepository:
             self._monitored = record.attempt, time.monotonic()
             release_free_memory()
 
-    async def _run_periodic_check(self, assigned: AssignedRevision, server: Server, traffic: Traffic) -> None:
+    async def _run_periodic_check(
+        self, assigned: AssignedRevision, server: Server, traffic: TrafficMonitor
+    ) -> None:
         record = assigned.record
         traffic.pause(await server.statistics())
         inputs, self._monitored = await self._inputs(assigned), (record.attempt, time.monotonic())
         try:
             with self.activity.timed(Run.PERIODIC):
-                report = await recheck(inputs, Loaded(server, inputs.inspection), safe_checks(LIGHT, record))
+                report = await recheck(
+                    inputs, LoadedModel(server, inputs.inspection), safe_checks(LIGHT, record)
+                )
         except UnreachableError:
             self._crashes += 1
             if self._crashes > 1:

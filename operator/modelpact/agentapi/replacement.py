@@ -5,7 +5,7 @@ from enum import StrEnum
 from pydantic import AwareDatetime, Field
 
 from modelpact.agentapi.message import Message
-from modelpact.api.status import Phrase, Prose
+from modelpact.api.status import LongText, ShortText
 
 
 class ReplacementPhase(StrEnum):
@@ -25,5 +25,5 @@ class Replacement(Message):
     phase: ReplacementPhase = Field(alias="phase")
     blocked_since: AwareDatetime = Field(alias="blockedSince")
     # What blocked the new pod.
-    reason: Phrase = Field(alias="reason")
-    message: Prose = Field(alias="message")
+    reason: ShortText = Field(alias="reason")
+    message: LongText = Field(alias="message")

@@ -7,7 +7,7 @@ from pydantic import Field
 from modelpact.agentapi.message import Message
 from modelpact.agentapi.record import SourceDigest, StagedModel, Token, VerificationResult, Violations
 from modelpact.agentapi.source import SourceVersion
-from modelpact.api.status import Prose
+from modelpact.api.status import LongText
 
 # What this release's agent can do and check. `compatibility.py` lists what each level added.
 PROTOCOL_LEVEL = 2
@@ -55,7 +55,7 @@ class AgentReport(AgentIdentity):
 
     revision: Token | None = Field(None, alias="revision")
     # What the record holds that this agent does not know. It then gives no verdict.
-    unsupported: Prose | None = Field(None, alias="unsupported")
+    unsupported: LongText | None = Field(None, alias="unsupported")
     config_hash: Token = Field("", alias="edition")
     phase: Phase = Field(Phase.STARTING, alias="phase")
     # The check that was under way when Triton last went away.

@@ -7,7 +7,17 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 
 from modelpact.api.dtypes import SpelledDType
-from modelpact.api.scalars import INT32_MAX, QUOTE_IT, Count, Duration, Flag, Natural, Number, Word, matching
+from modelpact.api.scalars import (
+    INT32_MAX,
+    QUOTE_IT,
+    Count,
+    Duration,
+    Flag,
+    NameOrNumber,
+    Natural,
+    Number,
+    matching,
+)
 from modelpact.api.schema import KEYED, UNIQUE, Keywords, Rule, Schema, ordered
 
 BATCH = "batch"
@@ -89,7 +99,7 @@ class Values(Schema):
 class Tensor(Schema):
     """An input or an output of a contract."""
 
-    name: Word = Field(description="The tensor's name on the wire.")
+    name: NameOrNumber = Field(description="The tensor's name on the wire.")
     dtype: SpelledDType = Field(
         description="The element type, as Triton (INT64, TYPE_STRING), NumPy (float32) or PyTorch "
         "(torch.long) spells it, in any letter case."
@@ -103,7 +113,7 @@ class Tensor(Schema):
     values: Values | None = Field(
         None, description="The values that an input may hold, or that an output must stay within."
     )
-    labels: list[Word] | None = Field(
+    labels: list[NameOrNumber] | None = Field(
         None, min_length=1, max_length=32768, description="The class names along an output's last axis."
     )
 

@@ -13,7 +13,7 @@ from modelpact.api.operation import Routes
 from modelpact.api.scalars import Count, Flag, Natural, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
-from modelpact.api.targets import Pool, Reference, Triton
+from modelpact.api.targets import PoolMembership, Reference, Triton
 from modelpact.api.verification import Verification
 
 SCHEMES = ("s3", "gs", "az", "hf", "oci", "pvc", "https", "http", "file")
@@ -107,7 +107,7 @@ class Spec(Schema):
     routes: Routes = Field(Routes(), description="Gateway API routes to the model. They restart no pod.")
     suspend: Flag = Field(False, description="Leave everything as it is until this is false again.")
     triton: Triton | None = Field(None, description="Run on Triton pods of its own. This is the default.")
-    pool: Pool | None = Field(None, description="Run in a ModelPool, beside other models.")
+    pool: PoolMembership | None = Field(None, description="Run in a ModelPool, beside other models.")
     model_mesh: ModelMesh | None = Field(None, description="Run on ModelMesh, as an InferenceService.")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from modelpact.api.scalars import nearest
+from modelpact.api.scalars import closest_match
 
 _GREATEST_FLOAT = {
     "FP16": 65504.0,
@@ -99,7 +99,7 @@ def parse_dtype(value: Any) -> DType:
     spelling = str(value).lower()
     if spelling in SPELLINGS:
         return SPELLINGS[spelling]
-    meant = nearest({"float": "fp32", "int": "int64"}.get(spelling, spelling), list(SPELLINGS))
+    meant = closest_match({"float": "fp32", "int": "int64"}.get(spelling, spelling), list(SPELLINGS))
     hint = f"did you mean {SPELLINGS[meant]}?" if meant else _KNOWN
     raise ValueError(f"{str(value)[:40]} is not a dtype: {hint}")
 

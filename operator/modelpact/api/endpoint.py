@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator, WithJsonSchema
 from modelpact.api.contract import Batching, Contract
 from modelpact.api.deployment import Model, ModelDeployment, ModelName, Resource, Spec
 from modelpact.api.pods import Reference
-from modelpact.api.scalars import INT_OR_STRING, Flag, ObjectName, Word, matching
+from modelpact.api.scalars import INT_OR_STRING, Flag, NameOrNumber, ObjectName, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
 from modelpact.api.tls import Tls
@@ -115,7 +115,9 @@ class Endpoint(Schema):
         None,
         description="What the server calls it. By default, the InferenceService's name or the resource's.",
     )
-    version: Word | None = Field(None, description="The version to ask for. By default, the server chooses.")
+    version: NameOrNumber | None = Field(
+        None, description="The version to ask for. By default, the server chooses."
+    )
     tls: Tls | None = Field(None, description="Use TLS. `{}` trusts the system's authorities.")
     secret_ref: Reference | None = Field(
         None, description="A Secret whose keys and values are sent as headers, such as Authorization."

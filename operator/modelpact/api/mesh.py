@@ -113,7 +113,7 @@ class ModelMesh(Schema):
         """What is known of the Triton that will load the model."""
         return Triton(image=own.image, gpu=own.gpu) if (own := self.own_runtime) else None
 
-    def shaping(self) -> "ModelMesh":
+    def revision_fields(self) -> "ModelMesh":
         """Return the fields that make a revision. Those that apply to a serving one are reset."""
         return self.replace(
             adopt=False, tls=None, runtime=self.runtime and self.runtime.replace(replicas=None)

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from modelpact.api.pods import Label, Reference
-from modelpact.api.scalars import Count, Flag, ObjectName, Period, matching
+from modelpact.api.scalars import Count, Flag, ObjectName, PositiveDuration, matching
 from modelpact.api.schema import Schema, ordered
 
 Hostname = Annotated[
@@ -40,7 +40,7 @@ class Autoscaling(Schema):
 
     min_replicas: Count = Field(1, description="The fewest pods.")
     max_replicas: Count = Field(description="The most pods.")
-    queue_time: Period = Field(
+    queue_time: PositiveDuration = Field(
         "20ms", description="The mean wait in Triton's queue to aim for. It includes batching's delay."
     )
     keda: Keda | None = Field(
@@ -53,10 +53,12 @@ class DisruptionBudget(Schema):
 
     enabled: Flag = Field(True, description="False makes no PodDisruptionBudget, so that you can bring one.")
     max_unavailable: Count = Field(1, description="How many pods a drain may take at a time.")
-    patience: Period = Field("10m", description="How long a pod that is not ready may hold a drain up.")
+    patience: PositiveDuration = Field(
+        "10m", description="How long a pod that is not ready may hold a drain up."
+    )
 
 
-class Parent(Schema):
+class ParentReference(Schema):
     """A Gateway that a route attaches to."""
 
     name: ObjectName = Field(description="The Gateway's name.")
@@ -67,7 +69,9 @@ class Parent(Schema):
 class Route(Schema):
     """The settings of an HTTPRoute or a GRPCRoute."""
 
-    parent_refs: list[Parent] = Field(min_length=1, max_length=8, description="The Gateways to attach to.")
+    parent_refs: list[ParentReference] = Field(
+        min_length=1, max_length=8, description="The Gateways to attach to."
+    )
     hostnames: list[Hostname] = Field([], max_length=16, description="By default, the listener's.")
 
 

@@ -141,7 +141,7 @@ def _mounted(mounts: str) -> str:
     return f"{mounts}.all(mount, has(self.volumes) && self.volumes.exists(each, each.name == mount.name))"
 
 
-class Pod(Schema):
+class PodOptions(Schema):
     """The settings that a user adds to a pod."""
 
     rules = (

@@ -7,9 +7,9 @@ from pydantic.alias_generators import to_camel
 
 from modelpact.api.deployment import VALID_SERVICE_NAME, Resource
 from modelpact.api.operation import DisruptionBudget, UpdateStrategy
-from modelpact.api.scalars import Count, Flag, Period, Quantity, amount, seconds
+from modelpact.api.scalars import Count, Flag, PositiveDuration, Quantity, parse_quantity, seconds
 from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema
-from modelpact.api.status import Conditions, Phrase
+from modelpact.api.status import Conditions, ShortText
 from modelpact.api.targets import PodSettings, Reference
 
 MAX_PODS = 256
@@ -42,10 +42,10 @@ class PoolSpec(PodSettings):
     instances: Count = Field(1, description="Copies of each model on each GPU, or in a pod that has none.")
     secret_refs: References = Field([], description="The Secrets that members may name in model.secretRef.")
     claim_refs: References = Field([], description="The claims that members may name in a pvc:// address.")
-    max_connection_age: Period = Field(
+    max_connection_age: PositiveDuration = Field(
         "15s", description="When a gRPC client must reconnect. A copy that has moved stays loaded this long."
     )
-    drain_time: Period = Field(
+    drain_time: PositiveDuration = Field(
         "1m", description="How long an evicted pod goes on answering, while its models load elsewhere."
     )
     allow_grpc_routes: Flag = Field(
@@ -66,24 +66,24 @@ class PoolSpec(PodSettings):
     def offered(self) -> int:
         """Bytes for models in each pod. Triton and CUDA need some of the whole for themselves."""
         if self.memory is not None:
-            return amount(self.memory)
+            return parse_quantity(self.memory)
         if self.has_gpu:
             whole = self.gpu.min_memory if self.gpu else None
         else:
             whole = (self.resources.requests | self.resources.limits).get("memory")
-        return amount(whole) * 3 // 4 if whole else DEFAULT_MEMORY
+        return parse_quantity(whole) * 3 // 4 if whole else DEFAULT_MEMORY
 
 
-class Memory(Schema):
+class PoolMemory(Schema):
     """A pool's `status.memory`."""
 
-    capacity: Phrase = Field(description="What the pods offer together.")
-    used: Phrase = Field(description="What the models' copies take, as declared or estimated.")
-    reserved: Phrase = Field(description="Kept free for a second revision during an update.")
-    largest_fit: Phrase = Field(description="The largest model that one more copy could be.")
+    capacity: ShortText = Field(description="What the pods offer together.")
+    used: ShortText = Field(description="What the models' copies take, as declared or estimated.")
+    reserved: ShortText = Field(description="Kept free for a second revision during an update.")
+    largest_fit: ShortText = Field(description="The largest model that one more copy could be.")
 
 
-class Models(Schema):
+class PoolModels(Schema):
     """A pool's `status.models`."""
 
     total: int = Field(description="ModelDeployments that ask for a place.")
@@ -99,9 +99,9 @@ class PoolStatus(Schema):
     conditions: Conditions | None = Field(None, description="The pool's state, by the kstatus conventions.")
     replicas: int | None = Field(None, description="Pods that exist.")
     ready_replicas: int | None = Field(None, description="Pods that can receive traffic.")
-    selector: Phrase | None = Field(None, description="The pods' label selector.")
-    memory: Memory | None = Field(None, description="Capacity and use.")
-    models: Models | None = Field(None, description="How many models there are, and in what state.")
+    selector: ShortText | None = Field(None, description="The pods' label selector.")
+    memory: PoolMemory | None = Field(None, description="Capacity and use.")
+    models: PoolModels | None = Field(None, description="How many models there are, and in what state.")
 
 
 class ModelPool(Resource):

@@ -26,7 +26,7 @@ _LONGEST_QUANTITY = 32
 _QUANTITY = r"^([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[mkMGTPE])?$"
 
 
-def nearest(word: str, choices: list[str]) -> str | None:
+def closest_match(word: str, choices: list[str]) -> str | None:
     """Return the choice that a misspelt word probably meant."""
     lowered = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(normalize("NFKC", word[:256]).lower(), lowered, n=1, cutoff=0.6)
@@ -39,14 +39,14 @@ def seconds(duration: str) -> float:
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_SPAN, duration))
 
 
-def amount(quantity: int | str) -> int:
+def parse_quantity(quantity: int | str) -> int:
     """Parse a Kubernetes quantity, rounded down. Raises ValueError."""
     number, scale = _split_quantity(quantity)
     # Pod templates hold this float's rounding, so `exact_amount` cannot take its place.
     return int(float(number) * scale)
 
 
-def exact_amount(quantity: int | str) -> Fraction:
+def parse_exact_quantity(quantity: int | str) -> Fraction:
     """Parse a Kubernetes quantity with no rounding."""
     number, scale = _split_quantity(quantity)
     return Fraction(number) * Fraction(str(scale))
@@ -60,7 +60,7 @@ def _split_quantity(quantity: int | str) -> tuple[str, float]:
     return match[1], _SCALES[match[2] or ""]
 
 
-def quantity(size: int) -> str:
+def format_bytes(size: int) -> str:
     """Format bytes as a short quantity such as 1.5Gi."""
     unit = next((unit for unit in ("Ti", "Gi", "Mi", "Ki") if size >= _SCALES[unit]), "")
     return f"{round(size / _SCALES[unit], 2):g}{unit}"
@@ -91,7 +91,7 @@ def _word(value: Any) -> str:
 def _quantity(value: Any) -> int | str:
     if isinstance(value, bool) or not isinstance(value, int | str):
         raise ValueError('must be a quantity such as 500m, 2 or 4Gi; a fraction needs quotes, as in "0.5"')
-    amount(value)
+    parse_quantity(value)
     return value
 
 
@@ -113,7 +113,7 @@ Count = Annotated[int, Strict(), Field(ge=1, le=INT32_MAX)]
 Number = Annotated[int | float, PlainValidator(_number), WithJsonSchema({"type": "number"})]
 Text = Annotated[str, Field(min_length=1, max_length=1024)]
 Duration = Annotated[str, *matching(DURATION, "a duration such as 500us, 5ms, 30s or 10m", 32)]
-Period = Annotated[Duration, AfterValidator(_positive)]
+PositiveDuration = Annotated[Duration, AfterValidator(_positive)]
 ObjectName = Annotated[
     str, *matching(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "the name of a Kubernetes object", 253)
 ]
@@ -124,7 +124,7 @@ Quantity = Annotated[
     WithJsonSchema(INT_OR_STRING | {"pattern": _QUANTITY, "maxLength": _LONGEST_QUANTITY, "minimum": 0}),
 ]
 # Exporters call tensors 1643 and classes 0, and people leave the quotes out.
-Word = Annotated[
+NameOrNumber = Annotated[
     str,
     PlainValidator(_word),
     WithJsonSchema(INT_OR_STRING | {"pattern": r"^[^\x00-\x1f]+$", "maxLength": 256}),

@@ -85,7 +85,7 @@ class Schema(BaseModel):
         """Return JSON values under their API names, without nulls."""
         return self.model_dump(mode="json", exclude_none=True)
 
-    def essentials(self) -> Json:
+    def dump_non_default(self) -> Json:
         """Dump only what differs from the defaults, so that a field added later changes no hash."""
         return self.model_dump(mode="json", exclude_defaults=True)
 

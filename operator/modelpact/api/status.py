@@ -24,8 +24,8 @@ def _clipped(longest: int) -> tuple[Any, ...]:
     return Field(max_length=longest), BeforeValidator(clip)
 
 
-Phrase = Annotated[str, *_clipped(256)]
-Prose = Annotated[str, *_clipped(1024)]
+ShortText = Annotated[str, *_clipped(256)]
+LongText = Annotated[str, *_clipped(1024)]
 
 
 class Severity(StrEnum):
@@ -60,17 +60,17 @@ class Result(StrEnum):
 class Violation(Schema):
     """One way in which a resource or a model breaks its contract, and the fix."""
 
-    code: Phrase = Field(description="The cause. `modelpact explain CODE` describes it.")
+    code: ShortText = Field(description="The cause. `modelpact explain CODE` describes it.")
     severity: Severity = Field(description="An Error refuses a revision. A Warning does not.")
     stage: Stage = Field(description="Where it was found.")
-    tensor: Phrase | None = Field(None, description="The tensor concerned.")
-    field: Phrase | None = Field(None, description="The field of the resource concerned.")
-    expected: Phrase | None = Field(None, description="What the contract says.")
-    observed: Phrase | None = Field(None, description="What was found.")
-    message: Prose = Field(description="What broke.")
-    fix: Prose = Field(description="What to do about it.")
+    tensor: ShortText | None = Field(None, description="The tensor concerned.")
+    field: ShortText | None = Field(None, description="The field of the resource concerned.")
+    expected: ShortText | None = Field(None, description="What the contract says.")
+    observed: ShortText | None = Field(None, description="What was found.")
+    message: LongText = Field(description="What broke.")
+    fix: LongText = Field(description="What to do about it.")
 
-    def reworded(self, message: str) -> Self:
+    def with_message(self, message: str) -> Self:
         """Return a copy with another message, shortened to fit."""
         return self.model_validate(self.dump() | {"message": message})
 
@@ -78,19 +78,19 @@ class Violation(Schema):
 class Check(Schema):
     """The outcome of one check, with its evidence."""
 
-    name: Phrase = Field(description="What was checked.")
+    name: ShortText = Field(description="What was checked.")
     result: Result = Field(description="What was not tried is never Passed.")
-    message: Prose = Field(description="The evidence, or why there is none.")
+    message: LongText = Field(description="The evidence, or why there is none.")
 
 
 class WireTensor(Schema):
     """A tensor as clients send or receive it."""
 
-    name: Phrase = Field(description="The tensor's name.")
-    dtype: Phrase = Field(description="Its type on the wire.")
+    name: ShortText = Field(description="The tensor's name.")
+    dtype: ShortText = Field(description="Its type on the wire.")
     shape: list[int] = Field(max_length=MAX_RANK + 1, description="The shape that travels; -1 is free.")
     optional: bool | None = Field(None, description="Whether it may be left out.")
-    contents_field: Phrase | None = Field(None, description="Where a gRPC client puts typed values.")
+    contents_field: ShortText | None = Field(None, description="Where a gRPC client puts typed values.")
 
 
 class WireSignature(Schema):
@@ -103,14 +103,14 @@ class WireSignature(Schema):
 class Condition(Schema):
     """A status condition."""
 
-    type: Phrase = Field(
+    type: ShortText = Field(
         description="Ready, Available, ContractSatisfied, Reconciling, Stalled, or one such as RoutesReady."
     )
     status: Literal["True", "False", "Unknown"] = Field(description="Whether it holds.")
-    reason: Phrase = Field(description="Why, in one word.")
-    message: Prose = Field(description="Why, in a sentence.")
+    reason: ShortText = Field(description="Why, in one word.")
+    message: LongText = Field(description="Why, in a sentence.")
     observed_generation: int = Field(description="The generation that it describes.")
-    last_transition_time: Annotated[Phrase, Keywords({"format": "date-time"})] = Field(
+    last_transition_time: Annotated[ShortText, Keywords({"format": "date-time"})] = Field(
         description="When its status last changed."
     )
 
@@ -121,8 +121,8 @@ Conditions = Annotated[list[Condition], Field(max_length=16), keyed_by("type")]
 class Endpoints(Schema):
     """The addresses of a model's Service."""
 
-    grpc: Phrase = Field(description="The gRPC address.")
-    http: Phrase = Field(description="The HTTP address.")
+    grpc: ShortText = Field(description="The gRPC address.")
+    http: ShortText = Field(description="The HTTP address.")
 
 
 class Status(Schema):
@@ -132,9 +132,9 @@ class Status(Schema):
     conditions: Conditions | None = Field(
         None, description="The resource's state, by the kstatus conventions."
     )
-    serving_revision: Phrase | None = Field(None, description="The revision that answers requests.")
-    attempted_revision: Phrase | None = Field(None, description="The revision of the current spec.")
-    artifact_digest: Phrase | None = Field(None, description="The digest of the files being served.")
+    serving_revision: ShortText | None = Field(None, description="The revision that answers requests.")
+    attempted_revision: ShortText | None = Field(None, description="The revision of the current spec.")
+    artifact_digest: ShortText | None = Field(None, description="The digest of the files being served.")
     endpoints: Endpoints | None = Field(None, description="Where clients reach the model.")
     signature: WireSignature | None = Field(None, description="The tensors being served.")
     checks: Annotated[list[Check], Field(max_length=MAX_CHECKS), KEYED] | None = Field(
@@ -143,12 +143,12 @@ class Status(Schema):
     violations: list[Violation] | None = Field(
         None, max_length=MAX_VIOLATIONS, description="What broke on the attempted revision, causes first."
     )
-    last_handled_verify_at: Phrase | None = Field(
+    last_handled_verify_at: ShortText | None = Field(
         None, description="The value of the modelpact.dev/verify-at annotation that the verdict answers."
     )
     replicas: int | None = Field(None, description="Pods that exist.")
     ready_replicas: int | None = Field(None, description="Pods that receive traffic.")
-    selector: Phrase | None = Field(None, description="The pods' label selector.")
+    selector: ShortText | None = Field(None, description="The pods' label selector.")
 
     def condition(self, type: str) -> Condition | None:
         return next((found for found in self.conditions or () if found.type == type), None)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field
 
 from modelpact.api.operation import Autoscaling, DisruptionBudget, UpdateStrategy
-from modelpact.api.pods import Label, Pod, Resources
+from modelpact.api.pods import Label, PodOptions, Resources
 from modelpact.api.pods import Reference as Reference
 from modelpact.api.scalars import Count, ImageReference, Quantity, matching
 from modelpact.api.schema import Schema
@@ -38,7 +38,7 @@ class PodSettings(Schema):
     )
     gpu: Gpu | None = Field(None, description="Run on GPUs, and never on the CPU. Left out: on the CPU.")
     resources: Resources = Field(Resources(), description="CPU and memory for the Triton container.")
-    pod: Pod = Field(Pod(), description="Settings of the pod.")
+    pod: PodOptions = Field(PodOptions(), description="Settings of the pod.")
 
     @property
     def has_gpu(self) -> bool:
@@ -61,14 +61,14 @@ class Triton(PodSettings):
         DisruptionBudget(), description="How fast a drain may evict the pods."
     )
 
-    def shaping(self) -> Self:
+    def revision_fields(self) -> Self:
         """Return the fields that make a revision. Those that apply to running pods are reset."""
         return self.replace(
             update_strategy=UpdateStrategy.SURGE, autoscaling=None, disruption_budget=DisruptionBudget()
         )
 
 
-class Pool(Schema):
+class PoolMembership(Schema):
     """`spec.pool`: membership of a ModelPool."""
 
     name: Label = Field(description="A ModelPool in the resource's namespace.")

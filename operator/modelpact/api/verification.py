@@ -6,7 +6,16 @@ from typing import Annotated, Any
 from pydantic import Field, WithJsonSchema
 
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Encoding
-from modelpact.api.scalars import Flag, Natural, Number, ObjectName, Period, Text, Word, matching
+from modelpact.api.scalars import (
+    Flag,
+    NameOrNumber,
+    Natural,
+    Number,
+    ObjectName,
+    PositiveDuration,
+    Text,
+    matching,
+)
 from modelpact.api.schema import KEYED, UNIQUE, Keywords, Rule, Schema, at_most_one
 
 Nested = Annotated[Any, WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})]
@@ -35,7 +44,9 @@ class Tolerance(Schema):
 class Latency(Schema):
     """How fast a model must answer."""
 
-    p95: Period = Field(description="95% of requests for one row, sent one at a time, take at most this.")
+    p95: PositiveDuration = Field(
+        description="95% of requests for one row, sent one at a time, take at most this."
+    )
 
 
 class SampleTensor(Schema):
@@ -50,7 +61,7 @@ class SampleTensor(Schema):
         ),
     )
 
-    name: Word = Field(description="The name of a tensor in the contract.")
+    name: NameOrNumber = Field(description="The name of a tensor in the contract.")
     data: Nested = Field(None, description="The values, as nested lists.")
     base64: Blob | Annotated[list[Blob], Field(max_length=1024)] | None = Field(
         None,
@@ -93,7 +104,7 @@ class Sample(Schema):
         ),
     )
 
-    name: Word = Field(description="What reports call this sample.")
+    name: NameOrNumber = Field(description="What reports call this sample.")
     inputs: SampleTensors | None = Field(None, description="One request.")
     outputs: SampleTensors | None = Field(None, description="The answer that it must get, whole or in part.")
     file: Text | None = Field(
@@ -105,7 +116,7 @@ class Sample(Schema):
 class RecordedRequest(Schema):
     """A request as a real client sends it."""
 
-    name: Word = Field(description="What reports call this client.")
+    name: NameOrNumber = Field(description="What reports call this client.")
     encoding: Encoding = Field(description="How the client sends it.")
     body: str = Field(
         min_length=1,
@@ -120,7 +131,7 @@ class Waiver(Schema):
     code: Annotated[str, *matching(r"[A-Za-z]+", "a violation code such as BatchCrosstalk", 64)] = Field(
         description="The violation code that becomes a warning."
     )
-    tensor: Word | None = Field(None, description="Waive it for this tensor only.")
+    tensor: NameOrNumber | None = Field(None, description="Waive it for this tensor only.")
     reason: Text = Field(description="Why it is acceptable. Status repeats this.")
 
 
@@ -132,8 +143,8 @@ class Verification(Schema):
         description="Enforce: a model with an Error violation gets no traffic. Warn: a model that loads is "
         "served, and violations are only reported.",
     )
-    interval: Period = Field("10m", description="The time between light checks of a serving model.")
-    timeout: Period = Field("30s", description="How long one request may take.")
+    interval: PositiveDuration = Field("10m", description="The time between light checks of a serving model.")
+    timeout: PositiveDuration = Field("30s", description="How long one request may take.")
     deterministic: Flag = Field(
         True,
         description="False lets one request get different answers. Samples and merged rows are then compared "

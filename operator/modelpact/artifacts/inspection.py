@@ -17,14 +17,14 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import shape_at_load
 from modelpact.contract.findings import ARTIFACT, Finding
+from modelpact.contract.interface import ModelInterface
 from modelpact.contract.signature import Signature
-from modelpact.contract.terms import Terms
 from modelpact.formats.base import Artifact, FileContent
 from modelpact.formats.folders import list_names
 from modelpact.formats.table import FORMATS, read_model
 from modelpact.render.config import label_files, triton_config
-from modelpact.render.extras import extra_config, reject_conflicts, tensor_conflicts
 from modelpact.render.pbtxt import batching_of, signature_of
+from modelpact.render.user_config import extra_config, reject_conflicts, tensor_conflicts
 
 
 @dataclass(frozen=True)
@@ -33,9 +33,9 @@ class Inspection:
 
     findings: tuple[Finding, ...]
     # The contract, declared or inferred. None where only the load can state it.
-    terms: Terms | None
-    # What is loaded: the terms, with the model's word wherever the two conflict.
-    served: Terms | None
+    interface: ModelInterface | None
+    # What is loaded: the interface, with the model's word wherever the two conflict.
+    served: ModelInterface | None
     # By model name, the entry first.
     configs: Mapping[str, ModelConfig]
     signature: Signature | None
@@ -130,7 +130,7 @@ def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout, query
         raise ViolationError(selection.annotate(error.violation)) from None
 
 
-def amend(inspection: Inspection, error: str) -> Inspection | None:
+def amend_from_load_error(inspection: Inspection, error: str) -> Inspection | None:
     """Correct an inspection from a load error, for another load. Returns None if the error stands.
 
     ONNX Runtime works out sizes that a file leaves free or unstated, and its backend then insists on them.
@@ -165,8 +165,8 @@ def _inspection(
             fix="declare the model's inputs and outputs in spec.contract",
         )
     check = check_signature(spec.contract, spec.batching, signature)
-    if check.terms and not spec.contract:
-        reject_conflicts(tensor_conflicts(extra, check.terms))
+    if check.interface and not spec.contract:
+        reject_conflicts(tensor_conflicts(extra, check.interface))
     config = triton_config(resource, check.served, layout.format, signature, layout.version.number)
     config.platform = config.platform or artifact.platform
     if FORMATS[layout.format].needs_runner:
@@ -236,7 +236,7 @@ def _conclude(
         tensors = Finding.skipped("Signature", "the files state no dtypes or shapes")
     return Inspection(
         findings=(Finding.of(ARTIFACT, warnings, evidence), tensors),
-        terms=check.terms,
+        interface=check.interface,
         served=check.served,
         configs=repository.configs,
         signature=check.signature,

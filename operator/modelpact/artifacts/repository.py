@@ -14,13 +14,13 @@ from modelpact.render.config import unbatched_config
 from modelpact.render.pbtxt import backend_of, config_text
 
 
-def stage(inspection: Inspection, repository: Path) -> None:
+def write_repository(inspection: Inspection, repository: Path) -> None:
     """Replace the folders of the inspection's models, and leave any others alone."""
     for name, config in inspection.configs.items():
         _write(repository / name, config, _files_of(inspection, name))
 
 
-def stage_unbatched(inspection: Inspection, repository: Path, name: str) -> bool:
+def write_unbatched_copy(inspection: Inspection, repository: Path, name: str) -> bool:
     """Write the model again as `name`, with batching off. Returns False where that would show nothing new."""
     entry, config = next(iter(inspection.configs.items()))
     unbatched = unbatched_config(config, name)

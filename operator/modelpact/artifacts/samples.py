@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from modelpact.api.verification import Verification
-from modelpact.artifacts.fetching import fetch_beside
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.samples import MAX_SAMPLE_BYTES, sample_paths
+from modelpact.storage.fetching import fetch_beside
 
 
 async def sample_files(

@@ -37,7 +37,7 @@ class Selection:
         note = f" (chosen: {_shorten(self.chosen)}; passed over: {self.listed})"
         if not self.unserved or note in violation.message:
             return violation
-        return violation.reworded(_shorten(violation.message, _MAX_MESSAGE - len(note)) + note)
+        return violation.with_message(_shorten(violation.message, _MAX_MESSAGE - len(note)) + note)
 
     def annotate_first_error(self, violations: Collection[Violation]) -> list[Violation]:
         """Add the selection to the first error that the model's files may have caused."""

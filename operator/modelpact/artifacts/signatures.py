@@ -9,19 +9,19 @@ from modelpact.api.contract import BATCH, Batching, Contract
 from modelpact.api.deployment import Spec
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.inference import infer_terms, served_terms
-from modelpact.contract.signature import Signature, Stated, compare
-from modelpact.contract.terms import Terms, is_free, spell
+from modelpact.contract.inference import infer_interface, served_interface
+from modelpact.contract.interface import ModelInterface, format_shape, is_free
+from modelpact.contract.signature import Signature, TensorMetadata, compare_signature
 from modelpact.formats.triton import server_fed_inputs
 
 
 @dataclass(frozen=True)
 class SignatureCheck:
-    """The declared or inferred terms, those that can be served, and how the model departs from them."""
+    """The declared or inferred interface, the one that can be served, and how the model departs from it."""
 
     signature: Signature | None
-    terms: Terms | None
-    served: Terms | None
+    interface: ModelInterface | None
+    served: ModelInterface | None
     violations: tuple[Violation, ...] = ()
 
 
@@ -33,20 +33,22 @@ def check_signature(
     A model that cannot batch is served without batching, so that a waiver or the Warn policy can admit it.
     """
     if not signature:
-        terms = Terms.of(contract, batching) if contract else None
-        return SignatureCheck(signature, terms, terms)
+        interface = ModelInterface.of(contract, batching) if contract else None
+        return SignatureCheck(signature, interface, interface)
     if not contract:
         fixed = _without_batch_axis((*signature.inputs, *signature.outputs)) if batching else []
-        terms = infer_terms(signature, None if fixed else batching)
-        return SignatureCheck(signature, terms, terms, tuple(map(_cannot_batch, fixed)))
-    terms = Terms.of(contract, batching)
-    served = served_terms(terms, signature)
+        interface = infer_interface(signature, None if fixed else batching)
+        return SignatureCheck(signature, interface, interface, tuple(map(_cannot_batch, fixed)))
+    interface = ModelInterface.of(contract, batching)
+    served = served_interface(interface, signature)
     names = {tensor.name for tensor in (*served.inputs, *served.outputs)}
     if batching and _without_batch_axis(
         tuple(tensor for tensor in (*signature.inputs, *signature.outputs) if tensor.name in names)
     ):
-        served = served_terms(Terms(terms.contract, None), signature)
-    return SignatureCheck(signature, terms, served, tuple(compare(terms, signature, Stage.ARTIFACT)))
+        served = served_interface(ModelInterface(interface.contract, None), signature)
+    return SignatureCheck(
+        signature, interface, served, tuple(compare_signature(interface, signature, Stage.ARTIFACT))
+    )
 
 
 def client_signature(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:
@@ -56,7 +58,7 @@ def client_signature(signature: Signature, extra: ModelConfig, spec: Spec) -> Si
     internal = {state.output_name for state in extra.sequence_batching.state} - wanted
     scattered = {name for batch_output in extra.batch_output for name in batch_output.target_name}
 
-    def client_view(stated: Stated, entries: Any) -> Stated:
+    def client_view(stated: TensorMetadata, entries: Any) -> TensorMetadata:
         entry = next((entry for entry in entries if entry.name == stated.name), None)
         reshaped = entry is not None and (
             entry.HasField("reshape") or getattr(entry, "allow_ragged_batch", False)
@@ -74,7 +76,7 @@ def client_signature(signature: Signature, extra: ModelConfig, spec: Spec) -> Si
     )
 
 
-def _without_batch_axis(tensors: tuple[Stated, ...]) -> list[Stated]:
+def _without_batch_axis(tensors: tuple[TensorMetadata, ...]) -> list[TensorMetadata]:
     return [
         tensor
         for tensor in tensors
@@ -82,8 +84,8 @@ def _without_batch_axis(tensors: tuple[Stated, ...]) -> list[Stated]:
     ]
 
 
-def _cannot_batch(tensor: Stated) -> Violation:
-    shape = spell(tensor.shape or ())
+def _cannot_batch(tensor: TensorMetadata) -> Violation:
+    shape = format_shape(tensor.shape or ())
     return codes.BATCH_AXIS_FIXED.at(
         f"spec.batching is set, but {tensor.name} is {shape} in the model, with no free first axis",
         tensor=tensor.name,

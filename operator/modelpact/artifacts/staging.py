@@ -11,13 +11,13 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.names import STAGING_DIR, STAGING_PREFIX
-from modelpact.artifacts.fetching import report_errors
 from modelpact.artifacts.inspection import Inspection
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.repository import write_repository
 from modelpact.contract import catalogue as codes
 from modelpact.storage import digests, file, schemes
 from modelpact.storage.buckets import Bucket
 from modelpact.storage.errors import ChangedError, DeniedError, NotFoundError, StorageError
+from modelpact.storage.fetching import report_errors
 from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import StoredFile
 from modelpact.storage.tasks import in_thread, retry
@@ -26,7 +26,7 @@ from modelpact.storage.tasks import in_thread, retry
 _STAGE = re.compile(r"[0-9a-f]{32}")
 
 
-def lay_out(inspection: Inspection, repository: Path) -> Path:
+def write_model_folder(inspection: Inspection, repository: Path) -> Path:
     """Write the model's folder as ModelMesh's Triton adapter wants it. Raises ViolationError."""
     name, written = next(iter(inspection.configs.items()))
     if what := _unservable(written):
@@ -37,11 +37,11 @@ def lay_out(inspection: Inspection, repository: Path) -> Path:
     # The adapter removes the name only from a config that its old parser can read.
     config.ClearField("name")
     with report_errors("lay the model out", {}):
-        stage(replace(inspection, configs={name: config}), repository)
+        write_repository(replace(inspection, configs={name: config}), repository)
     return repository / name
 
 
-async def put(source: Path, folder: str, environ: Mapping[str, str]) -> str:
+async def upload_stage(source: Path, folder: str, environ: Mapping[str, str]) -> str:
     """Make a stage hold exactly the files of `source`, and return its address.
 
     A file that is already there is kept only if its content is right. Raises ViolationError or
@@ -81,7 +81,7 @@ async def _hash(bucket: Bucket, entry: StoredFile) -> str | None:
     return state.hexdigest()
 
 
-async def sweep(folder: str, keep: Collection[str], environ: Mapping[str, str]) -> None:
+async def remove_unused_stages(folder: str, keep: Collection[str], environ: Mapping[str, str]) -> None:
     """Remove every stage in the folder but those named. Raises ViolationError or StorageUnavailableError."""
 
     def is_unused(name: str) -> bool:

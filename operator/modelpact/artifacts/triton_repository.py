@@ -20,8 +20,8 @@ from modelpact.formats.folders import files_under, list_folder, list_names, list
 from modelpact.formats.python import MAX_SOURCE_BYTES
 from modelpact.formats.table import FORMATS, format_by_backend, format_by_default_file, read_model
 from modelpact.formats.triton import CONFIG
-from modelpact.render.extras import overlay
 from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, parse_config
+from modelpact.render.user_config import overlay
 
 MAX_MODELS = 256
 # Object stores and git keep no empty folder, and Triton loads no model without a version folder.

@@ -23,9 +23,9 @@ COMMANDS = {
     "explain": ("modelpact.cli.commands.explain", _BEFORE),
     "status": ("modelpact.cli.commands.status", _CLUSTER),
     "operator": ("modelpact.cli.commands.operator", _CLUSTER),
-    "agent": ("modelpact.cli.agent", _CLUSTER),
-    "stage": ("modelpact.cli.staging", None),
-    "sweep": ("modelpact.cli.staging", None),
+    "agent": ("modelpact.cli.commands.agent", _CLUSTER),
+    "stage": ("modelpact.cli.commands.staging", None),
+    "sweep": ("modelpact.cli.commands.staging", None),
     "sandbox": ("modelpact.cli.commands.sandbox", _CLUSTER),
 }
 

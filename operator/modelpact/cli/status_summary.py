@@ -16,8 +16,8 @@ from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import printable
 from modelpact.cli.progress import TerminalProgress
 from modelpact.contract.findings import with_violations
-from modelpact.contract.terms import spell
-from modelpact.controller.reporting import previous_status
+from modelpact.contract.interface import format_shape
+from modelpact.controller.status_writer import previous_status
 from modelpact.kube.auth import LoginError, log_in
 from modelpact.kube.client import ApiError
 from modelpact.kube.conditions import READY, RECONCILING, SATISFIED, STALLED
@@ -96,7 +96,7 @@ class StatusSummary:
         if signature := self.status.signature:
             for side, tensors in (("Input", signature.inputs), ("Output", signature.outputs)):
                 for tensor in tensors:
-                    yield side, f"{tensor.name} {tensor.dtype} {spell(tensor.shape)}"
+                    yield side, f"{tensor.name} {tensor.dtype} {format_shape(tensor.shape)}"
         if self._is_pool:
             yield from _pool_totals(PoolStatus.model_validate(self.manifest["status"]))
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from modelpact.api.contract import MAX_RANK
 from modelpact.api.dtypes import DType
-from modelpact.contract.terms import spell
+from modelpact.contract.interface import format_shape
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
@@ -43,7 +43,7 @@ def from_bytes(raw: bytes, dtype: DType, shape: Sequence[int]) -> Array:
         return _shaped(_objects(_split(raw)), shape)
     needed = _count(shape) * dtype.size
     if len(raw) != needed:
-        raise ValueError(f"{dtype} {spell(shape)} takes {needed} bytes, but there are {len(raw)}")
+        raise ValueError(f"{dtype} {format_shape(shape)} takes {needed} bytes, but there are {len(raw)}")
     return _shaped(np.frombuffer(raw, numpy_type(dtype)), shape)
 
 
@@ -78,13 +78,13 @@ def is_text(array: Array) -> bool:
 
 def _count(shape: Sequence[int]) -> int:
     if len(shape) > MAX_RANK + 1 or any(not 0 <= size < 2**48 for size in shape):
-        raise ValueError(f"{spell(shape[: MAX_RANK + 2])} is not the shape of a tensor")
+        raise ValueError(f"{format_shape(shape[: MAX_RANK + 2])} is not the shape of a tensor")
     return math.prod(shape)
 
 
 def _shaped(flat: Array, shape: Sequence[int]) -> Array:
     if flat.size != _count(shape):
-        raise ValueError(f"{spell(shape)} holds {_count(shape)} elements, but there are {flat.size}")
+        raise ValueError(f"{format_shape(shape)} holds {_count(shape)} elements, but there are {flat.size}")
     return flat.reshape(shape)
 
 

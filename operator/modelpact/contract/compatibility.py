@@ -8,7 +8,7 @@ from modelpact.api.contract import FREE, Tensor
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.status import Severity, Violation
 from modelpact.contract.catalogue import BREAKING_CHANGE
-from modelpact.contract.terms import Axis, Terms, is_free, spell
+from modelpact.contract.interface import Axis, ModelInterface, format_shape, is_free
 from modelpact.contract.values import stated_range
 
 COMPATIBILITY = "Compatibility"
@@ -17,7 +17,7 @@ _breaks = partial(
 )
 
 
-def breaking_changes(old: Terms, new: Terms) -> Iterator[Violation]:
+def breaking_changes(old: ModelInterface, new: ModelInterface) -> Iterator[Violation]:
     """Yield a BreakingChange for each way in which a client of `old` could fail on `new`."""
     yield from _input_changes(old, new)
     yield from _output_changes(old, new)
@@ -58,20 +58,22 @@ def _address_change(what: str, before: object, after: object, verb: str = "will"
 
 
 def changes_in_rollout(
-    old: Terms, new: Terms, *, declared: bool, answer_shapes: Mapping[str, Sequence[int]]
+    old: ModelInterface, new: ModelInterface, *, declared: bool, answer_shapes: Mapping[str, Sequence[int]]
 ) -> Iterator[Violation]:
     """Yield the breaking changes of a new revision.
 
     A change that someone wrote into the spec is intended, and a warning. One from a new export is an Error.
     """
     if not declared:
-        new = filled_in(new, old, answer_shapes)
-        exported = breaking_changes(Terms(old.contract, None), Terms(new.contract, None))
+        new = fill_in_outputs(new, old, answer_shapes)
+        exported = breaking_changes(ModelInterface(old.contract, None), ModelInterface(new.contract, None))
         yield from (change.replace(fix=BREAKING_CHANGE.fix, field=None) for change in exported)
     yield from (change.replace(severity=Severity.WARNING) for change in breaking_changes(old, new))
 
 
-def filled_in(new: Terms, old: Terms, answer_shapes: Mapping[str, Sequence[int]]) -> Terms:
+def fill_in_outputs(
+    new: ModelInterface, old: ModelInterface, answer_shapes: Mapping[str, Sequence[int]]
+) -> ModelInterface:
     """Complete an inferred contract from the old one, since what a file does not state has not changed.
 
     A size that was seen in an answer is taken as seen, and may have.
@@ -94,10 +96,10 @@ def filled_in(new: Terms, old: Terms, answer_shapes: Mapping[str, Sequence[int]]
     sent = {axis for tensor in new.inputs for axis in tensor.shape}
     dimensions = [dimension for dimension in old.contract.dimensions if dimension.name not in sent]
     contract = new.contract.replace(outputs=list(map(filled, new.outputs)), dimensions=dimensions)
-    return Terms(contract, new.batching)
+    return ModelInterface(contract, new.batching)
 
 
-def _input_changes(old: Terms, new: Terms) -> Iterator[Violation]:
+def _input_changes(old: ModelInterface, new: ModelInterface) -> Iterator[Violation]:
     before = {tensor.name: tensor for tensor in old.inputs}
     after = {tensor.name: tensor for tensor in new.inputs}
     for name, was in before.items():
@@ -115,7 +117,7 @@ def _input_changes(old: Terms, new: Terms) -> Iterator[Violation]:
     yield from _newly_shared_axes(old, new)
 
 
-def _output_changes(old: Terms, new: Terms) -> Iterator[Violation]:
+def _output_changes(old: ModelInterface, new: ModelInterface) -> Iterator[Violation]:
     after = {tensor.name: tensor for tensor in new.outputs}
     for was in old.outputs:
         name, now = was.name, after.get(was.name)
@@ -130,14 +132,14 @@ def _output_changes(old: Terms, new: Terms) -> Iterator[Violation]:
 
 
 def _tensor_changes(
-    old: Terms, was: Tensor, new: Terms, now: Tensor, *, is_input: bool
+    old: ModelInterface, was: Tensor, new: ModelInterface, now: Tensor, *, is_input: bool
 ) -> Iterator[Violation]:
     """Compare two versions of a tensor: an input must take all it took, an output give only what it gave."""
     name, before, after = was.name, old.wire_shape(was), new.wire_shape(now)
     if was.dtype != now.dtype:
         yield _changed(name, was.dtype, now.dtype)
         return
-    reshaped = _changed(name, spell(before), spell(after))
+    reshaped = _changed(name, format_shape(before), format_shape(after))
     if len(before) != len(after):
         yield reshaped
         return
@@ -162,11 +164,11 @@ def _changed(name: str, before: str, after: str) -> Violation:
     return _breaks(f"{name} changes from {before} to {after}", tensor=name, expected=before, observed=after)
 
 
-def _is_sent(interface: Terms, axis: Axis) -> bool:
+def _is_sent(interface: ModelInterface, axis: Axis) -> bool:
     return isinstance(axis, str) and any(axis in tensor.shape for tensor in interface.inputs)
 
 
-def _within(interface: Terms, axis: Axis, other_interface: Terms, other: Axis) -> bool:
+def _within(interface: ModelInterface, axis: Axis, other_interface: ModelInterface, other: Axis) -> bool:
     """Whether every size of the first axis is a size of the second."""
     least, greatest = interface.extremes(axis)
     if least is not None and least == greatest:
@@ -180,7 +182,7 @@ def _within(interface: Terms, axis: Axis, other_interface: Terms, other: Axis) -
     )
 
 
-def _newly_shared_axes(old: Terms, new: Terms) -> Iterator[Violation]:
+def _newly_shared_axes(old: ModelInterface, new: ModelInterface) -> Iterator[Violation]:
     """Find axes that a client could size apart, and that now share a name."""
     before = {tensor.name: tensor.shape for tensor in old.inputs}
     first: dict[str, tuple[str, Axis]] = {}
@@ -199,6 +201,6 @@ def _range(tensor: Tensor) -> tuple[float, float]:
     return -math.inf if least is None else least, math.inf if greatest is None else greatest
 
 
-def _max_elements(interface: Terms) -> float:
+def _max_elements(interface: ModelInterface) -> float:
     shapes = (tensor.shape for tensor in interface.inputs)
     return max(math.prod(interface.extremes(axis)[1] or math.inf for axis in shape) for shape in shapes)

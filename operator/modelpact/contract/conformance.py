@@ -11,9 +11,9 @@ from modelpact.api.dtypes import DType
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, dtype_of, numpy_type
+from modelpact.contract.interface import ModelInterface, Shape, format_shape
 from modelpact.contract.signature import check_label_count
 from modelpact.contract.sizing import sizes_of
-from modelpact.contract.terms import Shape, Terms, spell
 from modelpact.contract.values import stated_range
 
 # A softmax may round to a hair over 1.
@@ -28,7 +28,9 @@ class TensorForm:
     shape: tuple[int, ...]
 
 
-def check_request(interface: Terms, inputs: Mapping[str, TensorForm], sender: str) -> Iterator[Violation]:
+def check_request(
+    interface: ModelInterface, inputs: Mapping[str, TensorForm], sender: str
+) -> Iterator[Violation]:
     """Yield the faults in the request of a sample or a client, whom messages call `sender`."""
     declared = {tensor.name: tensor for tensor in interface.inputs}
     for name in inputs:
@@ -48,7 +50,7 @@ def check_request(interface: Terms, inputs: Mapping[str, TensorForm], sender: st
 
 
 def check_responses(
-    interface: Terms, inputs: Arrays, responses: Sequence[Arrays], streamed: bool
+    interface: ModelInterface, inputs: Arrays, responses: Sequence[Arrays], streamed: bool
 ) -> list[Violation]:
     """Check the responses to one request. A stream's need hold every output only between them."""
     found: list[Violation] = []
@@ -97,7 +99,7 @@ def out_of_range(tensor: Tensor, array: Array) -> str | None:
 
 
 def _check_form(
-    interface: Terms, tensor: Tensor, got: TensorForm, axes: dict[str, int], who: str
+    interface: ModelInterface, tensor: Tensor, got: TensorForm, axes: dict[str, int], who: str
 ) -> Iterator[Violation]:
     """Check dtype, rank and sizes. `axes` holds the size of each named axis, and gains those seen here."""
     name, shape = tensor.name, interface.wire_shape(tensor)
@@ -119,15 +121,17 @@ def _check_form(
     else:
         return
     yield code.at(
-        f"the contract says {name} is {spell(shape)}, but {who} {spell(got.shape)}{why}",
+        f"the contract says {name} is {format_shape(shape)}, but {who} {format_shape(got.shape)}{why}",
         tensor=name,
-        expected=spell(shape),
-        observed=spell(got.shape),
-        fix=f"give it the shape {spell(shape)}, or change the contract",
+        expected=format_shape(shape),
+        observed=format_shape(got.shape),
+        fix=f"give it the shape {format_shape(shape)}, or change the contract",
     )
 
 
-def _wrong_size(interface: Terms, shape: Shape, got: tuple[int, ...], axes: dict[str, int]) -> str | None:
+def _wrong_size(
+    interface: ModelInterface, shape: Shape, got: tuple[int, ...], axes: dict[str, int]
+) -> str | None:
     """Return None if the sizes conform, and otherwise what a message must add to the two shapes."""
     for axis, size in zip(shape, got, strict=True):
         if isinstance(axis, int):
@@ -143,7 +147,9 @@ def _wrong_size(interface: Terms, shape: Shape, got: tuple[int, ...], axes: dict
     return None
 
 
-def _check_element_count(interface: Terms, name: str, got: TensorForm, sender: str) -> Iterator[Violation]:
+def _check_element_count(
+    interface: ModelInterface, name: str, got: TensorForm, sender: str
+) -> Iterator[Violation]:
     cap, count = interface.contract.max_elements, math.prod(got.shape)
     if cap and count > cap:
         yield codes.SHAPE_MISMATCH.at(
@@ -153,7 +159,7 @@ def _check_element_count(interface: Terms, name: str, got: TensorForm, sender: s
         )
 
 
-def _check_values(interface: Terms, tensor: Tensor, array: Array) -> Iterator[Violation]:
+def _check_values(interface: ModelInterface, tensor: Tensor, array: Array) -> Iterator[Violation]:
     name = tensor.name
     if tensor.dtype.is_float and not (finite := np.isfinite(array)).all():
         value = array[~finite].astype(numpy_type(DType.FP64)).flat[0]

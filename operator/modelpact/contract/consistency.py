@@ -9,9 +9,9 @@ from modelpact.api.dtypes import DType
 from modelpact.api.status import Violation
 from modelpact.api.verification import Verification
 from modelpact.contract import catalogue as codes
-from modelpact.contract.signature import check_label_count, field_of
+from modelpact.contract.interface import ModelInterface, can_carry, format_shape, is_free
+from modelpact.contract.signature import check_label_count, tensor_field
 from modelpact.contract.sizing import ordinary_sizes, within_cap
-from modelpact.contract.terms import Terms, can_carry, is_free, spell
 from modelpact.contract.validation import suggest
 
 _invalid = codes.INVALID_SPEC.at
@@ -22,7 +22,7 @@ _RAISE_CLIENT_LIMIT = (
 )
 
 
-def check_terms(interface: Terms) -> Iterator[Violation]:
+def check_interface(interface: ModelInterface) -> Iterator[Violation]:
     """Check that a contract agrees with itself and with its batching."""
     yield from _check_batch_axes(interface)
     yield from _check_dimensions(interface)
@@ -46,7 +46,7 @@ def check_verification(verification: Verification) -> Iterator[Violation]:
             yield _invalid(message, field=field, fix="remove the waiver")
 
 
-def check_waived_tensors(interface: Terms, spec: Spec) -> Iterator[Violation]:
+def check_waived_tensors(interface: ModelInterface, spec: Spec) -> Iterator[Violation]:
     """Warn of each waiver for a tensor that the contract lacks."""
     names = [tensor.name for tensor in interface.tensors]
     for index, waiver in enumerate(spec.verification.waive):
@@ -69,12 +69,14 @@ def _may_be_undeclared(code: str, spec: Spec) -> bool:
     return any(entry.name == code for entry in possible)
 
 
-def _check_batch_axes(interface: Terms) -> Iterator[Violation]:
+def _check_batch_axes(interface: ModelInterface) -> Iterator[Violation]:
     for tensor in interface.tensors if interface.batching else ():
-        field, shape = field_of(interface, tensor, "shape"), spell(tensor.shape)
+        field, shape = tensor_field(interface, tensor, "shape"), format_shape(tensor.shape)
         if tensor.shape[:1] != [BATCH]:
             renamed = tensor.shape and is_free(tensor.shape[0])
-            whole = spell([BATCH, *(axis for axis in tensor.shape[1 if renamed else 0 :] if axis != BATCH)])
+            whole = format_shape(
+                [BATCH, *(axis for axis in tensor.shape[1 if renamed else 0 :] if axis != BATCH)]
+            )
             yield codes.BATCH_AXIS_MISSING.at(
                 f"batching is on, but the shape of {tensor.name}, {shape}, does not start with batch",
                 tensor=tensor.name,
@@ -88,7 +90,7 @@ def _check_batch_axes(interface: Terms) -> Iterator[Violation]:
             yield _invalid(message, field=field, fix="name only the first axis batch")
 
 
-def _check_dimensions(interface: Terms) -> Iterator[Violation]:
+def _check_dimensions(interface: ModelInterface) -> Iterator[Violation]:
     used = sorted({axis for tensor in interface.tensors for axis in tensor.shape if isinstance(axis, str)})
     for index, dimension in enumerate(interface.contract.dimensions):
         name, field = dimension.name, f"spec.contract.dimensions[{index}]"
@@ -111,7 +113,7 @@ def _check_dimensions(interface: Terms) -> Iterator[Violation]:
         )
 
 
-def _check_encodings(interface: Terms) -> Iterator[Violation]:
+def _check_encodings(interface: ModelInterface) -> Iterator[Violation]:
     for index, encoding in enumerate(interface.contract.encodings or ()):
         for tensors, is_input in ((interface.inputs, True), (interface.outputs, False)):
             for tensor in tensors:
@@ -124,19 +126,19 @@ def _check_encodings(interface: Terms) -> Iterator[Violation]:
                     )
 
 
-def _check_axis_names(interface: Terms, tensor: Tensor) -> Iterator[Violation]:
+def _check_axis_names(interface: ModelInterface, tensor: Tensor) -> Iterator[Violation]:
     if "None" in tensor.shape:
         yield _invalid(
             f"in {tensor.name}, None would be a name, and every axis of that name would have one size",
-            field=field_of(interface, tensor, "shape"),
+            field=tensor_field(interface, tensor, "shape"),
             fix="write -1 for a free axis",
         )
 
 
-def _check_values(interface: Terms, tensor: Tensor) -> Iterator[Violation]:
+def _check_values(interface: ModelInterface, tensor: Tensor) -> Iterator[Violation]:
     if not (values := tensor.values):
         return
-    field, dtype = field_of(interface, tensor, "values"), tensor.dtype
+    field, dtype = tensor_field(interface, tensor, "values"), tensor.dtype
     if dtype is DType.BYTES:
         yield _invalid(f"{tensor.name} is BYTES, which has no range", field=field, fix="remove it")
         return
@@ -153,17 +155,17 @@ def _check_values(interface: Terms, tensor: Tensor) -> Iterator[Violation]:
         yield _invalid(f"{tensor.name} is {dtype}, and no whole number is in its range", field=field)
 
 
-def _check_labels(interface: Terms, tensor: Tensor) -> Iterator[Violation]:
+def _check_labels(interface: ModelInterface, tensor: Tensor) -> Iterator[Violation]:
     if not tensor.labels:
         return
     if tensor not in interface.outputs:
-        field = field_of(interface, tensor, "labels")
+        field = tensor_field(interface, tensor, "labels")
         yield _invalid(f"{tensor.name} is an input", field=field, fix="put labels on an output")
     elif tensor.shape and not is_free(tensor.shape[-1]):
         yield from check_label_count(interface, tensor, int(tensor.shape[-1]))
 
 
-def _check_message_sizes(interface: Terms) -> Iterator[Violation]:
+def _check_message_sizes(interface: ModelInterface) -> Iterator[Violation]:
     over_grpc = any(encoding.is_grpc for encoding in interface.encodings)
     over_http = any(not encoding.is_grpc for encoding in interface.encodings)
     request, reply = _largest_messages(interface)
@@ -185,7 +187,7 @@ def _check_message_sizes(interface: Terms) -> Iterator[Violation]:
             )
 
 
-def _largest_messages(interface: Terms) -> tuple[int, int]:
+def _largest_messages(interface: ModelInterface) -> tuple[int, int]:
     """Count the bytes in the largest request and reply, with an axis that has no upper bound at its least."""
     shapes = [tensor.shape for tensor in interface.tensors]
     sizes = {axis: max(size or 1 for size in interface.extremes(axis)) for shape in shapes for axis in shape}

@@ -42,7 +42,7 @@ _POSITIONS = re.compile(
 def diagnose_load(error: str, settings: SettingsPath = SettingsPath.PODS) -> Violation:
     """Turn an error from a load into a violation, whose fix names the fields under `settings`."""
     found = _match(LOAD, error, settings)
-    found = found or codes.LOAD_FAILED.at(f"Triton could not load the model: {gist(error)}")
+    found = found or codes.LOAD_FAILED.at(f"Triton could not load the model: {summarize_error(error)}")
     return found.replace(stage=Stage.LOAD)
 
 
@@ -52,7 +52,7 @@ def diagnose_inference(error: str) -> Violation | None:
     # The request itself conformed, so it is one step of the ensemble that feeds the next wrongly.
     if found and found.code in _ABOUT_FORM and "in ensemble '" in _head_and_tail(error):
         fix = "make the step that feeds it give what its config states"
-        return found.reworded(f"between two steps of the ensemble, {found.message}").replace(fix=fix)
+        return found.with_message(f"between two steps of the ensemble, {found.message}").replace(fix=fix)
     return found
 
 
@@ -65,11 +65,11 @@ def diagnose(text: str) -> Violation | None:
     if re.search(r"failed to load|load failed|UNAVAILABLE: ", text):
         return diagnose_load(text)
     if re.search(_REQUEST_FAILED, text):
-        return codes.INFERENCE_FAILED.at(f"the model failed on a request: {gist(text)}")
+        return codes.INFERENCE_FAILED.at(f"the model failed on a request: {summarize_error(text)}")
     return None
 
 
-def gist(error: str) -> str:
+def summarize_error(error: str) -> str:
     """Reduce an error or a trace to the one line that gives its cause."""
     lines = [line.strip() for line in _head_and_tail(error).splitlines()]
     # Triton's Python backend puts the frames after the exception.
@@ -113,6 +113,6 @@ def _match(symptoms: Sequence[Symptom], error: str, settings: str = SettingsPath
         if match := symptom.search(text, unwrapped):
             # The lines before a match are often another error's.
             line = text.rfind("\n", 0, match.start()) + 1 if match.string is text else 0
-            summary = gist(text[line:].partition("\n")[0] if line else text)
+            summary = summarize_error(text[line:].partition("\n")[0] if line else text)
             return symptom.violation(match, summary, settings)
     return None

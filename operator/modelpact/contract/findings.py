@@ -44,7 +44,9 @@ class Finding:
         return cls(Check(name=name, result=Result.INCONCLUSIVE, message=why))
 
 
-def judge(findings: Sequence[Finding], waivers: Sequence[Waiver] = (), *, conclusive: bool = True) -> Report:
+def build_report(
+    findings: Sequence[Finding], waivers: Sequence[Waiver] = (), *, conclusive: bool = True
+) -> Report:
     """Build a report, with waivers applied. `conclusive` is false if no inference could be checked."""
     report = Report(
         verdict=Verdict.PASS if conclusive else Verdict.INCONCLUSIVE,
@@ -54,7 +56,9 @@ def judge(findings: Sequence[Finding], waivers: Sequence[Waiver] = (), *, conclu
     return with_violations(report, (apply_waivers(violation, waivers) for violation in violations))
 
 
-def amended(report: Report, name: str, finding: Finding | None, waivers: Sequence[Waiver] = ()) -> Report:
+def replace_check(
+    report: Report, name: str, finding: Finding | None, waivers: Sequence[Waiver] = ()
+) -> Report:
     """Return the report with one check added, replaced or, given no finding, removed."""
     checks = [check for check in report.checks if check.name != name] + ([finding.check] if finding else [])
     added = [apply_waivers(violation, waivers) for violation in finding.violations] if finding else []
@@ -63,7 +67,7 @@ def amended(report: Report, name: str, finding: Finding | None, waivers: Sequenc
 
 def with_violations(report: Report, violations: Iterable[Violation]) -> Report:
     """Return the report with these violations in place of its own, and the verdict that follows."""
-    report = report.replace(violations=arrange(violations))
+    report = report.replace(violations=sort_violations(violations))
     if report.errors:
         unproven = all(map(is_inconclusive, report.errors))
         return report.replace(verdict=Verdict.INCONCLUSIVE if unproven else Verdict.FAIL)
@@ -77,11 +81,11 @@ def apply_waivers(violation: Violation, waivers: Sequence[Waiver]) -> Violation:
     for waiver in waivers:
         if waiver.code == violation.code and waiver.tensor in (None, violation.tensor):
             message = f"{violation.message} (waived: {waiver.reason})"
-            return violation.reworded(message).replace(severity=Severity.WARNING)
+            return violation.with_message(message).replace(severity=Severity.WARNING)
     return violation
 
 
-def arrange(violations: Iterable[Violation]) -> list[Violation]:
+def sort_violations(violations: Iterable[Violation]) -> list[Violation]:
     """Sort violations and keep one for each cause, and no more than a status holds.
 
     Errors come before warnings, and causes before effects.
@@ -97,11 +101,11 @@ def arrange(violations: Iterable[Violation]) -> list[Violation]:
 
     distinct: dict[tuple[str | None, ...], Violation] = {}
     for violation in sorted(violations, key=order):
-        distinct.setdefault(cause(violation), violation)
+        distinct.setdefault(cause_key(violation), violation)
     return list(distinct.values())[:MAX_VIOLATIONS]
 
 
-def cause(violation: Violation) -> tuple[str | None, ...]:
+def cause_key(violation: Violation) -> tuple[str | None, ...]:
     """Return a key that violations of one cause share. Each field of a spec, and each client, has its own."""
     own = violation.stage in (Stage.SPEC, Stage.CLIENT)
     return violation.code, violation.tensor, violation.field if own else None

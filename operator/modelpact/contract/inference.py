@@ -5,8 +5,8 @@ import re
 from modelpact.api.contract import BATCH, FREE, MAX_RANK, MAX_TENSORS, Batching, Contract, Tensor
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.signature import Signature, Stated, conflicts
-from modelpact.contract.terms import Axis, Terms, is_free, spell
+from modelpact.contract.interface import Axis, ModelInterface, format_shape, is_free
+from modelpact.contract.signature import Signature, TensorMetadata, conflicts
 
 # Exporters write these on every free axis. Kept as a name, one would make all those axes the same size.
 _PLACEHOLDERS = {"none", "null", "unk", "unknown", "dyn", "dynamic", "any"}
@@ -30,19 +30,19 @@ def infer_contract(signature: Signature, *, batch_first: bool) -> Contract:
     )
 
 
-def infer_terms(signature: Signature, batching: Batching | None) -> Terms:
+def infer_interface(signature: Signature, batching: Batching | None) -> ModelInterface:
     """Infer the contract, and combine it with the batching."""
-    return Terms.of(infer_contract(signature, batch_first=batching is not None), batching)
+    return ModelInterface.of(infer_contract(signature, batch_first=batching is not None), batching)
 
 
-def served_terms(interface: Terms, signature: Signature) -> Terms:
+def served_interface(interface: ModelInterface, signature: Signature) -> ModelInterface:
     """Return the contract, with the model's own tensors wherever the two conflict.
 
     Where nothing conflicts this is the contract. Otherwise it is what can be loaded, which lets a waiver or
     the Warn policy serve the model.
     """
 
-    def merged(tensors: list[Tensor], stated: tuple[Stated, ...], is_input: bool) -> list[Tensor]:
+    def merged(tensors: list[Tensor], stated: tuple[TensorMetadata, ...], is_input: bool) -> list[Tensor]:
         declared = {tensor.name: tensor for tensor in tensors}
         kept = {}
         for found in stated:
@@ -52,14 +52,14 @@ def served_terms(interface: Terms, signature: Signature) -> Terms:
             elif tensor or (is_input and found.optional is False):
                 dtype = found.dtype or (tensor.dtype if tensor else None)
                 shape = tuple(tensor.shape) if tensor and found.shape is None else found.shape
-                whole = Stated(found.name, dtype, shape, found.optional)
+                whole = TensorMetadata(found.name, dtype, shape, found.optional)
                 kept[found.name] = _tensor(whole, interface.batching is not None, is_input=is_input)
         return [kept[name] for name in declared | kept if name in kept]
 
     inputs = merged(interface.inputs, signature.inputs, True)
     outputs = merged(interface.outputs, signature.outputs, False)
-    outputs = outputs or infer_terms(signature, interface.batching).outputs
-    return Terms(interface.contract.replace(inputs=inputs, outputs=outputs), interface.batching)
+    outputs = outputs or infer_interface(signature, interface.batching).outputs
+    return ModelInterface(interface.contract.replace(inputs=inputs, outputs=outputs), interface.batching)
 
 
 def contract_required(message: str, tensor: str | None = None) -> ViolationError:
@@ -68,12 +68,12 @@ def contract_required(message: str, tensor: str | None = None) -> ViolationError
     return codes.INVALID_SPEC.error(message, tensor=tensor, field="spec.contract", fix=fix)
 
 
-def _tensor(stated: Stated, batch_first: bool, *, is_input: bool) -> Tensor:
+def _tensor(stated: TensorMetadata, batch_first: bool, *, is_input: bool) -> Tensor:
     if stated.dtype is None or stated.shape is None:
         what = f"the {'shape' if stated.dtype else 'dtype'} of {stated.name}"
         raise contract_required(f"the model's files do not state {what}", stated.name)
     if len(stated.shape) > MAX_RANK or not re.fullmatch(r"[^\x00-\x1f]{1,256}", stated.name):
-        message = f"the tensor {stated.name!r} {spell(stated.shape)} cannot be written in a contract"
+        message = f"the tensor {stated.name!r} {format_shape(stated.shape)} cannot be written in a contract"
         fix = f"export it with a name of 1 to 256 characters and at most {MAX_RANK} axes"
         raise codes.UNSUPPORTED_TENSOR.error(message, fix=fix)
     # Exporters reuse an input's axis names on outputs of another size, so those names promise nothing.

@@ -17,7 +17,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.conformance import TensorForm, check_request
-from modelpact.contract.terms import Terms
+from modelpact.contract.interface import ModelInterface
 
 # These say how one request travels, or which sequence it is in. A replay sets its own.
 _TRANSPORT_PARAMETERS = ("binary_data", "sequence_", "triton_")
@@ -37,7 +37,7 @@ class Recording:
     parameters: Parameters = field(default_factory=dict)
 
 
-def read_recordings(interface: Terms, verification: Verification) -> list[Recording]:
+def read_recordings(interface: ModelInterface, verification: Verification) -> list[Recording]:
     """Parse and check each recorded request."""
     return [
         _recording(interface, request, f"spec.verification.requests[{index}]")
@@ -45,7 +45,7 @@ def read_recordings(interface: Terms, verification: Verification) -> list[Record
     ]
 
 
-def _recording(interface: Terms, request: RecordedRequest, path: str) -> Recording:
+def _recording(interface: ModelInterface, request: RecordedRequest, path: str) -> Recording:
     sender = f"the client {request.name}"
     try:
         body = _snake_keys(json.loads(request.body))
@@ -109,7 +109,7 @@ def _shape(tensor: Json) -> tuple[int, ...]:
 
 
 def _check_encoding(
-    interface: Terms, encoding: Encoding, forms: dict[str, TensorForm], sender: str
+    interface: ModelInterface, encoding: Encoding, forms: dict[str, TensorForm], sender: str
 ) -> Iterator[Violation]:
     if encoding not in interface.encodings:
         usable = ", ".join(interface.encodings)
@@ -123,7 +123,7 @@ def _check_encoding(
         )
 
 
-def _check_outputs(interface: Terms, body: Json, sender: str) -> Iterator[Violation]:
+def _check_outputs(interface: ModelInterface, body: Json, sender: str) -> Iterator[Violation]:
     names = interface.output_names
     for asked in (str(output["name"]) for output in body.get("outputs") or ()):
         if asked not in names:

@@ -18,7 +18,7 @@ from modelpact.api.verification import Sample, SampleTensor, Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
 from modelpact.contract.conformance import check_request, form_of, out_of_range
-from modelpact.contract.terms import Terms, is_free, spell
+from modelpact.contract.interface import ModelInterface, format_shape, is_free
 from modelpact.contract.validation import suggest
 
 MAX_SAMPLE_BYTES = 64 * 2**20
@@ -26,7 +26,7 @@ MAX_BATCHES = 64
 
 
 @dataclass(frozen=True)
-class Example:
+class DecodedSample:
     """One request, and the known answer for none, some or all of its outputs."""
 
     name: str
@@ -46,9 +46,9 @@ class SampleFiles:
 class DecodedSamples:
     """The samples that can be sent, and what is wrong with the others."""
 
-    usable: tuple[Example, ...] = ()
+    usable: tuple[DecodedSample, ...] = ()
     # The names of those whose files are not available.
-    out_of_reach: tuple[str, ...] = ()
+    unavailable: tuple[str, ...] = ()
     violations: tuple[Violation, ...] = ()
 
 
@@ -64,7 +64,7 @@ def sample_paths(verification: Verification) -> Iterator[str]:
             yield from tensor.files or ()
 
 
-def read_samples(interface: Terms, verification: Verification, files: SampleFiles) -> DecodedSamples:
+def read_samples(interface: ModelInterface, verification: Verification, files: SampleFiles) -> DecodedSamples:
     """Decode every sample, and check its request against the contract."""
     usable, absent, violations = [], [], []
     for index, sample in enumerate(verification.samples):
@@ -85,7 +85,7 @@ def read_samples(interface: Terms, verification: Verification, files: SampleFile
     return DecodedSamples(tuple(usable), tuple(absent), tuple(violations))
 
 
-def _faults(interface: Terms, decoded: Example) -> Iterator[Violation]:
+def _faults(interface: ModelInterface, decoded: DecodedSample) -> Iterator[Violation]:
     sender = f"the sample {decoded.name}"
     yield from check_request(
         interface, {name: form_of(array) for name, array in decoded.inputs.items()}, sender
@@ -95,13 +95,13 @@ def _faults(interface: Terms, decoded: Example) -> Iterator[Violation]:
             yield codes.INVALID_SPEC.at(f"in {sender}, {tensor.name} holds {fault}", stage=Stage.SPEC)
 
 
-def _decode(interface: Terms, sample: Sample, files: SampleFiles) -> Example:
+def _decode(interface: ModelInterface, sample: Sample, files: SampleFiles) -> DecodedSample:
     if sample.inputs is not None:
         inputs, outputs = (
             {item.name: _inline(interface, _declared(item.name, side), item, files) for item in given or ()}
             for given, side in ((sample.inputs, interface.inputs), (sample.outputs, interface.outputs))
         )
-        return Example(sample.name, inputs, outputs)
+        return DecodedSample(sample.name, inputs, outputs)
     source, key = (files.by_path, sample.file) if sample.file else (files.by_sample, sample.name)
     arrays = {
         name: _convert(interface, _declared(name, interface.tensors), array)
@@ -109,10 +109,10 @@ def _decode(interface: Terms, sample: Sample, files: SampleFiles) -> Example:
     }
     names = {tensor.name for tensor in interface.inputs}
     inputs = {name: array for name, array in arrays.items() if name in names}
-    return Example(sample.name, inputs, {name: arrays[name] for name in arrays if name not in names})
+    return DecodedSample(sample.name, inputs, {name: arrays[name] for name in arrays if name not in names})
 
 
-def _split_into_batches(interface: Terms, decoded: Example) -> list[Example]:
+def _split_into_batches(interface: ModelInterface, decoded: DecodedSample) -> list[DecodedSample]:
     """Split a sample from a file, which may hold more rows than one request can."""
     counts = {array.shape[:1] for array in (*decoded.inputs.values(), *decoded.outputs.values())}
     rows, limit = (max(counts, default=()) or (0,))[0], interface.max_batch
@@ -121,10 +121,10 @@ def _split_into_batches(interface: Terms, decoded: Example) -> list[Example]:
     if rows > MAX_BATCHES * limit:
         raise ValueError(f"there are {rows} rows, and a file may hold {MAX_BATCHES} batches of {limit}")
 
-    def batch(start: int) -> Example:
+    def batch(start: int) -> DecodedSample:
         sides = decoded.inputs, decoded.outputs
         sliced = ({name: array[start : start + limit] for name, array in side.items()} for side in sides)
-        return Example(f"{decoded.name} (from row {start})", *sliced)
+        return DecodedSample(f"{decoded.name} (from row {start})", *sliced)
 
     return list(map(batch, range(0, rows, limit)))
 
@@ -144,7 +144,7 @@ def _declared(name: str, tensors: list[Tensor]) -> Tensor:
     raise ValueError(f"there is no tensor {name}: {hint}")
 
 
-def _inline(interface: Terms, tensor: Tensor, given: SampleTensor, files: SampleFiles) -> Array:
+def _inline(interface: ModelInterface, tensor: Tensor, given: SampleTensor, files: SampleFiles) -> Array:
     try:
         if given.data is not None:
             return _with_wire_shape(interface, tensor, from_values(given.data, tensor.dtype, given.shape))
@@ -165,18 +165,18 @@ def _inline(interface: Terms, tensor: Tensor, given: SampleTensor, files: Sample
         raise ValueError(f"{tensor.name} cannot be read: {error}") from error
 
 
-def _solve_shape(interface: Terms, tensor: Tensor, count: int, rows: int | None = None) -> list[int]:
+def _solve_shape(interface: ModelInterface, tensor: Tensor, count: int, rows: int | None = None) -> list[int]:
     """Find the contract's one shape that holds this many elements, taking one row if there is a choice."""
     shape = interface.wire_shape(tensor)
     if is_free(shape[0]) and (rows or sum(map(is_free, shape)) > 1):
         shape[0] = rows or 1
     if sum(map(is_free, shape)) > 1:
-        raise ValueError(f"{spell(tensor.shape)} leaves its shape open, so give shape too")
+        raise ValueError(f"{format_shape(tensor.shape)} leaves its shape open, so give shape too")
     fixed = math.prod(int(axis) for axis in shape if not is_free(axis))
     return [count // fixed if is_free(axis) else int(axis) for axis in shape]
 
 
-def _with_wire_shape(interface: Terms, tensor: Tensor, array: Array) -> Array:
+def _with_wire_shape(interface: ModelInterface, tensor: Tensor, array: Array) -> Array:
     padded = len(interface.wire_shape(tensor)) > len(tensor.shape) == array.ndim
     return array[..., np.newaxis] if padded else array
 
@@ -208,7 +208,7 @@ def _read_npy(content: bytes) -> Array:
     return np.frombuffer(stream.read(), dtype).reshape(shape, order="F" if fortran else "C")
 
 
-def _convert(interface: Terms, tensor: Tensor, array: Array) -> Array:
+def _convert(interface: ModelInterface, tensor: Tensor, array: Array) -> Array:
     """Convert to the tensor's dtype if no value is lost, since NumPy saves float64 and int64 by default."""
     if array.dtype != numpy_type(tensor.dtype):
         try:

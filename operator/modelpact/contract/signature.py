@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 from modelpact.api.contract import BATCH, Tensor
 from modelpact.api.dtypes import DType
-from modelpact.api.scalars import nearest
+from modelpact.api.scalars import closest_match
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.terms import Axis, Terms, is_free, spell, travelling
+from modelpact.contract.interface import Axis, ModelInterface, format_shape, is_free, shape_on_wire
 
 
 @dataclass(frozen=True)
-class Stated:
+class TensorMetadata:
     """One tensor as a file or a server describes it. A dtype or shape of None is not stated there."""
 
     name: str
@@ -26,18 +26,18 @@ class Stated:
 class Signature:
     """A model's inputs and outputs, as a file or a server describes them."""
 
-    inputs: tuple[Stated, ...]
-    outputs: tuple[Stated, ...]
+    inputs: tuple[TensorMetadata, ...]
+    outputs: tuple[TensorMetadata, ...]
 
 
-def field_of(interface: Terms, tensor: Tensor, attribute: str) -> str:
+def tensor_field(interface: ModelInterface, tensor: Tensor, attribute: str) -> str:
     """Return the path of one of a tensor's fields, such as spec.contract.inputs[0].dtype."""
     if tensor in interface.inputs:
         return f"spec.contract.inputs[{interface.inputs.index(tensor)}].{attribute}"
     return f"spec.contract.outputs[{interface.outputs.index(tensor)}].{attribute}"
 
 
-def compare(interface: Terms, signature: Signature, stage: Stage) -> list[Violation]:
+def compare_signature(interface: ModelInterface, signature: Signature, stage: Stage) -> list[Violation]:
     """Check names, dtypes, shapes and labels. The violations get the given stage."""
     sides = (interface.inputs, signature.inputs, True), (interface.outputs, signature.outputs, False)
     found = [violation for side in sides for violation in _check_names(interface, *side)]
@@ -50,7 +50,9 @@ def compare(interface: Terms, signature: Signature, stage: Stage) -> list[Violat
     return [violation.replace(stage=stage) for violation in found]
 
 
-def conflicts(interface: Terms, tensor: Tensor, stated: Stated, *, is_input: bool) -> list[Violation]:
+def conflicts(
+    interface: ModelInterface, tensor: Tensor, stated: TensorMetadata, *, is_input: bool
+) -> list[Violation]:
     """Check one tensor's dtype, shape and `optional` against what the model states."""
     verb = "takes" if is_input else "gives"
     found = [*_check_dtype(interface, tensor, stated, verb), *_check_shape(interface, tensor, stated, verb)]
@@ -59,7 +61,7 @@ def conflicts(interface: Terms, tensor: Tensor, stated: Stated, *, is_input: boo
             codes.INPUT_UNDECLARED.at(
                 f"the contract says {tensor.name} is optional, but the model cannot run without it",
                 tensor=tensor.name,
-                field=field_of(interface, tensor, "optional"),
+                field=tensor_field(interface, tensor, "optional"),
                 fix="remove optional from this input",
             )
         )
@@ -67,7 +69,7 @@ def conflicts(interface: Terms, tensor: Tensor, stated: Stated, *, is_input: boo
 
 
 def _check_names(
-    interface: Terms, tensors: list[Tensor], stated: tuple[Stated, ...], is_input: bool
+    interface: ModelInterface, tensors: list[Tensor], stated: tuple[TensorMetadata, ...], is_input: bool
 ) -> Iterator[Violation]:
     kind = "input" if is_input else "output"
     names = [item.name for item in stated]
@@ -76,11 +78,13 @@ def _check_names(
     for tensor in tensors:
         if tensor.name in names:
             continue
-        meant = spare[0].name if len(spare) == 1 else nearest(tensor.name, [item.name for item in spare])
+        meant = (
+            spare[0].name if len(spare) == 1 else closest_match(tensor.name, [item.name for item in spare])
+        )
         yield (codes.INPUT_MISSING if is_input else codes.OUTPUT_MISSING).at(
             f"the contract has an {kind} {tensor.name}, but the model has only {', '.join(names) or 'none'}",
             tensor=tensor.name,
-            field=field_of(interface, tensor, "name"),
+            field=tensor_field(interface, tensor, "name"),
             expected=tensor.name,
             observed=", ".join(names),
             fix=f"rename it to {meant} if that is what it is now called, or export the model with it"
@@ -100,63 +104,70 @@ def _check_names(
             )
 
 
-def _check_dtype(interface: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[Violation]:
+def _check_dtype(
+    interface: ModelInterface, tensor: Tensor, stated: TensorMetadata, verb: str
+) -> Iterator[Violation]:
     if stated.dtype not in (None, tensor.dtype):
         yield codes.DTYPE_MISMATCH.at(
             f"the contract says {tensor.name} is {tensor.dtype}, but the model {verb} {stated.dtype}",
             tensor=tensor.name,
-            field=field_of(interface, tensor, "dtype"),
+            field=tensor_field(interface, tensor, "dtype"),
             expected=tensor.dtype,
             observed=stated.dtype,
             fix=f"set its dtype to {stated.dtype}, or export the model with {tensor.dtype}",
         )
 
 
-def _check_shape(interface: Terms, tensor: Tensor, stated: Stated, verb: str) -> Iterator[Violation]:
+def _check_shape(
+    interface: ModelInterface, tensor: Tensor, stated: TensorMetadata, verb: str
+) -> Iterator[Violation]:
     if stated.shape is None:
         return
     batched = interface.batching is not None
-    ours, theirs = interface.wire_shape(tensor), travelling(stated.shape, batched)
+    ours, theirs = interface.wire_shape(tensor), shape_on_wire(stated.shape, batched)
     if batched and not (stated.shape and is_free(stated.shape[0])) and len(ours) == len(theirs):
         code, fix = codes.BATCH_AXIS_FIXED, None
     elif len(ours) != len(theirs):
-        code, fix = codes.RANK_MISMATCH, f"write its whole shape, {spell(stated.shape)}"
+        code, fix = codes.RANK_MISMATCH, f"write its whole shape, {format_shape(stated.shape)}"
     elif not all(_fits(interface, *pair, verb == "takes") for pair in zip(ours, theirs, strict=True)):
-        code, fix = codes.SHAPE_MISMATCH, f"set its shape to {spell(stated.shape)}, or export the model again"
+        code, fix = (
+            codes.SHAPE_MISMATCH,
+            f"set its shape to {format_shape(stated.shape)}, or export the model again",
+        )
     else:
         return
     yield code.at(
-        f"the contract says {tensor.name} is {spell(tensor.shape)}, "
-        f"but the model {verb} {spell(stated.shape)}",
+        f"the contract says {tensor.name} is {format_shape(tensor.shape)}, "
+        f"but the model {verb} {format_shape(stated.shape)}",
         tensor=tensor.name,
-        field=field_of(interface, tensor, "shape"),
-        expected=spell(tensor.shape),
-        observed=spell(stated.shape),
+        field=tensor_field(interface, tensor, "shape"),
+        expected=format_shape(tensor.shape),
+        observed=format_shape(stated.shape),
         fix=fix,
     )
 
 
-def _fits(interface: Terms, ours: Axis, theirs: Axis, is_input: bool) -> bool:
+def _fits(interface: ModelInterface, ours: Axis, theirs: Axis, is_input: bool) -> bool:
     """Whether the model takes every size that the contract allows, or gives only such sizes."""
     if is_free(theirs) or (ours == BATCH and interface.batching):
         return True
     return interface.extremes(ours) == (theirs, theirs) if is_input else interface.allows(ours, int(theirs))
 
 
-def _check_stated_labels(interface: Terms, stated: Stated) -> Iterator[Violation]:
+def _check_stated_labels(interface: ModelInterface, stated: TensorMetadata) -> Iterator[Violation]:
     for tensor in interface.outputs:
         if tensor.name == stated.name and stated.shape and not is_free(stated.shape[-1]):
             yield from check_label_count(interface, tensor, int(stated.shape[-1]))
 
 
-def check_label_count(interface: Terms, tensor: Tensor, classes: int) -> Iterator[Violation]:
+def check_label_count(interface: ModelInterface, tensor: Tensor, classes: int) -> Iterator[Violation]:
     """Check that an output with labels has one for each class."""
     # An integer output holds class numbers, not one score a class.
     if tensor.labels and tensor.dtype.is_float and len(tensor.labels) != classes:
         yield codes.LABEL_COUNT_MISMATCH.at(
             f"{tensor.name} has {len(tensor.labels)} labels for {classes} classes",
             tensor=tensor.name,
-            field=field_of(interface, tensor, "labels"),
+            field=tensor_field(interface, tensor, "labels"),
             expected=len(tensor.labels),
             observed=classes,
         )

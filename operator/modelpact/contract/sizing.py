@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from modelpact.api.contract import BATCH, Tensor
-from modelpact.contract.terms import Axis, Terms, is_free
+from modelpact.contract.interface import Axis, ModelInterface, is_free
 
 if TYPE_CHECKING:  # `modelpact lint` uses this module, and starts sooner without NumPy.
     from modelpact.contract.arrays import Arrays
@@ -17,18 +17,18 @@ Sizes = dict[str, int]
 _ORDINARY = (16, 224, 32, 64, 1, 3, 128, 256, 384, 512, 640, 16000)
 
 
-def free_axes(interface: Terms) -> dict[str, Axis]:
+def free_axes(interface: ModelInterface) -> dict[str, Axis]:
     """Return the inputs' free axes. Unnamed ones in one position share a size, which is always allowed."""
     return {key: axis for tensor in interface.inputs for _, key, axis in _free_axes_of(tensor)}
 
 
-def shape_at(interface: Terms, tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
+def shape_at(interface: ModelInterface, tensor: Tensor, sizes: Sizes) -> tuple[int, ...]:
     """Return a tensor's shape on the wire at these sizes."""
     shape = interface.wire_shape(tensor)
     return tuple(sizes[_key(axis, at)] if is_free(axis) else int(axis) for at, axis in enumerate(shape))
 
 
-def sizes_of(interface: Terms, inputs: "Arrays") -> Sizes:
+def sizes_of(interface: ModelInterface, inputs: "Arrays") -> Sizes:
     """Read the sizes of the free axes from a request's inputs."""
     return {
         _key(axis, place): size
@@ -39,13 +39,13 @@ def sizes_of(interface: Terms, inputs: "Arrays") -> Sizes:
     }
 
 
-def input_bytes(interface: Terms, sizes: Sizes) -> int:
+def input_bytes(interface: ModelInterface, sizes: Sizes) -> int:
     return sum(
         math.prod(shape_at(interface, tensor, sizes)) * tensor.dtype.size for tensor in interface.inputs
     )
 
 
-def ordinary_sizes(interface: Terms) -> list[Sizes]:
+def ordinary_sizes(interface: ModelInterface) -> list[Sizes]:
     """List sizes that a client might send, likeliest first. Only axes that lack a bound vary among them."""
     likely = {key for key in free_axes(interface) if _is_channels(interface, key)}
     guesses = [(size, 1, dict.fromkeys(likely, 3)) for size in _ORDINARY]
@@ -67,7 +67,7 @@ def ordinary_sizes(interface: Terms) -> list[Sizes]:
     return candidates
 
 
-def extreme_sizes(interface: Terms, ordinary: Sizes) -> list[Sizes]:
+def extreme_sizes(interface: ModelInterface, ordinary: Sizes) -> list[Sizes]:
     """List each stated bound alone, all the least sizes together, all the greatest, and odd ones between."""
     bounds = {key: interface.extremes(axis) for key, axis in free_axes(interface).items()}
     stated = [key for key in bounds if not (key == BATCH and interface.batching)]
@@ -86,7 +86,7 @@ def extreme_sizes(interface: Terms, ordinary: Sizes) -> list[Sizes]:
     return [case for at, case in enumerate(cases) if case is not None and case not in cases[:at]]
 
 
-def largest_row(interface: Terms, ordinary: Sizes) -> Sizes:
+def largest_row(interface: ModelInterface, ordinary: Sizes) -> Sizes:
     """Put every axis but the batch at its greatest size, where one is stated."""
     greatest = {
         key: interface.extremes(axis)[1] for key, axis in free_axes(interface).items() if key != BATCH
@@ -94,7 +94,7 @@ def largest_row(interface: Terms, ordinary: Sizes) -> Sizes:
     return within_cap(interface, ordinary | {key: size for key, size in greatest.items() if size}) or ordinary
 
 
-def within_cap(interface: Terms, sizes: Sizes, keep: str | None = None) -> Sizes | None:
+def within_cap(interface: ModelInterface, sizes: Sizes, keep: str | None = None) -> Sizes | None:
     """Lower the sizes, the batch first and never `keep`, until maxElements holds. None if it cannot."""
     cap = interface.contract.max_elements
     fitted = dict(sizes)
@@ -122,16 +122,16 @@ def _free_axes_of(tensor: Tensor) -> Iterator[tuple[int, str, Axis]]:
     return ((place, _key(axis, place), axis) for place, axis in enumerate(tensor.shape) if is_free(axis))
 
 
-def _places(interface: Terms, key: str) -> Iterator[tuple[Tensor, int]]:
+def _places(interface: ModelInterface, key: str) -> Iterator[tuple[Tensor, int]]:
     for tensor in interface.inputs:
         yield from ((tensor, place) for place, found, _ in _free_axes_of(tensor) if found == key)
 
 
-def _is_leading(interface: Terms, key: str) -> bool:
+def _is_leading(interface: ModelInterface, key: str) -> bool:
     return key == BATCH or any(at == 0 and len(tensor.shape) > 1 for tensor, at in _places(interface, key))
 
 
-def _is_channels(interface: Terms, key: str) -> bool:
+def _is_channels(interface: ModelInterface, key: str) -> bool:
     if "channel" in key.lower() or key.lower() == "c":
         return True
     return key == "axis 1" and any(
@@ -139,17 +139,17 @@ def _is_channels(interface: Terms, key: str) -> bool:
     )
 
 
-def _image_axes(interface: Terms, place: int) -> set[str]:
+def _image_axes(interface: ModelInterface, place: int) -> set[str]:
     shapes = (tensor.shape for tensor in interface.inputs if len(tensor.shape) == 4)
     return {_key(shape[place], place) for shape in shapes if is_free(shape[place])}
 
 
-def _next_size(interface: Terms, axis: Axis, size: int) -> int:
+def _next_size(interface: ModelInterface, axis: Axis, size: int) -> int:
     step = interface.bounds(axis).multiple_of
     return _allowed_near(interface, axis, size + step if interface.allows(axis, size + step) else size - step)
 
 
-def _allowed_near(interface: Terms, axis: Axis, wanted: int) -> int:
+def _allowed_near(interface: ModelInterface, axis: Axis, wanted: int) -> int:
     least, greatest = interface.extremes(axis)
     step = interface.bounds(axis).multiple_of
     size = max(wanted // step * step, least or step)

@@ -10,8 +10,8 @@ import numpy as np
 from modelpact.api.contract import Tensor, Values
 from modelpact.api.dtypes import DType
 from modelpact.contract.arrays import Array, Arrays, from_values, numpy_type
+from modelpact.contract.interface import ModelInterface, is_free
 from modelpact.contract.sizing import Sizes, shape_at
-from modelpact.contract.terms import Terms, is_free
 from modelpact.contract.values import ROLES, stated_range
 
 _WORDS = "the a good bad small model river city quickly reads writes morning answer never very blue".split()  # noqa: SIM905
@@ -56,7 +56,7 @@ def plain_value(tensor: Tensor) -> bytes | float:
 class Synthesizer:
     """Generates requests. The same seed gives the same series."""
 
-    def __init__(self, interface: Terms, seed: str) -> None:
+    def __init__(self, interface: ModelInterface, seed: str) -> None:
         self._interface = interface
         self._random = np.random.default_rng(zlib.crc32(seed.encode()))
 
@@ -144,13 +144,13 @@ def _nudge_inside(values: Array, low: float, high: float) -> Array:
     return values
 
 
-def unbounded_inputs(interface: Terms) -> list[Tensor]:
+def unbounded_inputs(interface: ModelInterface) -> list[Tensor]:
     """List the numeric inputs that lack a least or a greatest value."""
     numeric = (tensor for tensor in interface.inputs if tensor.dtype not in _CLOSED)
     return [tensor for tensor in numeric if None in stated_range(tensor)]
 
 
-def widened_interfaces(interface: Terms, *, risky: bool) -> Iterator[Terms]:
+def widened_interfaces(interface: ModelInterface, *, risky: bool) -> Iterator[ModelInterface]:
     """Yield the contract with larger and negative values, within any bound that it does state.
 
     An integer may be an index, and one out of range can crash a server or leave its GPU unusable. A large
@@ -164,7 +164,7 @@ def widened_interfaces(interface: Terms, *, risky: bool) -> Iterator[Terms]:
             inputs = [_widened(tensor, low, high) if tensor in group else tensor for tensor in tried[0]]
             if inputs not in tried:
                 tried.append(inputs)
-                yield Terms(interface.contract.replace(inputs=inputs), interface.batching)
+                yield ModelInterface(interface.contract.replace(inputs=inputs), interface.batching)
 
 
 def _widened(tensor: Tensor, low: float, high: float) -> Tensor:

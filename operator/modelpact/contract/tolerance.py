@@ -10,7 +10,7 @@ import numpy as np
 from modelpact.api.dtypes import DType
 from modelpact.api.verification import Tolerance
 from modelpact.contract.arrays import Array, dtype_of
-from modelpact.contract.terms import spell
+from modelpact.contract.interface import format_shape
 
 # FP64 gets FP32's allowance, since it is usually FP32 with a cast at the end.
 _ROUNDING = {DType.FP64: 1e-4, DType.FP32: 1e-4, DType.FP16: 2e-3, DType.BF16: 1e-2}
@@ -58,7 +58,9 @@ class Comparator:
     def compare(self, name: str, expected: Array, observed: Array, rounding: Rounding) -> Difference | None:
         """Return how an output differs from what is expected, or None if it is close enough."""
         if expected.shape != observed.shape:
-            return Difference(f"the shape {spell(observed.shape)} in place of {spell(expected.shape)}")
+            return Difference(
+                f"the shape {format_shape(observed.shape)} in place of {format_shape(expected.shape)}"
+            )
         if dtype_of(expected).is_float and dtype_of(observed).is_float:
             wrong = self._beyond_rounding(name, expected, observed, rounding)
         else:

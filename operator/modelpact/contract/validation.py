@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
 from modelpact.api.addresses import has_password, has_signature
-from modelpact.api.scalars import QUOTE_IT, nearest
+from modelpact.api.scalars import QUOTE_IT, closest_match
 from modelpact.api.schema import Schema
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import INVALID_SPEC
@@ -38,7 +38,7 @@ def violations_in(error: ValidationError, kind: type[Schema]) -> Iterator[Violat
 
 def suggest(given: str, choices: list[str], otherwise: str) -> str:
     """Ask whether the nearest choice was meant. With none near, return `otherwise`."""
-    meant = nearest(given, choices)
+    meant = closest_match(given, choices)
     return f"did you mean {meant}?" if meant else otherwise
 
 
@@ -108,7 +108,7 @@ def _intended_field(kind: type[Schema], location: Sequence[int | str]) -> str | 
     name, known = str(location[-1]), _fields(_schema_at(kind, location[:-1]))
     synonym = {"datatype": "dtype", "dims": "shape", "storageuri": "uri", "path": "uri"}
     guess = synonym.get(name.lower().replace("_", ""))
-    return guess if guess in known else nearest(to_camel(name), list(known))
+    return guess if guess in known else closest_match(to_camel(name), list(known))
 
 
 def _right_place(kind: type[Schema], location: Sequence[int | str]) -> str | None:

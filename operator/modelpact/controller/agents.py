@@ -24,7 +24,7 @@ TIMEOUT = 3.0
 ReportT = TypeVar("ReportT", bound=Schema)
 
 
-class Agents:
+class AgentClient:
     """Reads reports by pod address, and remembers when each agent last answered."""
 
     def __init__(self, session: aiohttp.ClientSession) -> None:
@@ -32,7 +32,7 @@ class Agents:
         # By address, the oldest first.
         self._last_seen: dict[str, datetime] = {}
 
-    def last_heard(self, address: str) -> datetime | None:
+    def last_seen(self, address: str) -> datetime | None:
         """Return when the agent last answered. Times older than STALL_TIMEOUT may have been dropped."""
         return self._last_seen.get(address)
 
@@ -64,9 +64,9 @@ class Agents:
 
 
 @asynccontextmanager
-async def agents() -> AsyncIterator[Agents]:
+async def open_agent_client() -> AsyncIterator[AgentClient]:
     """Open a client. It keeps no connection open, since there may be thousands of pods."""
     connector = aiohttp.TCPConnector(limit=0, force_close=True)
     timeout = aiohttp.ClientTimeout(total=TIMEOUT)
     async with aiohttp.ClientSession(connector=connector, timeout=timeout, auto_decompress=False) as session:
-        yield Agents(session)
+        yield AgentClient(session)

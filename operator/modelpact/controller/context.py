@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
-from modelpact.controller.agents import Agents
+from modelpact.controller.agents import AgentClient
 from modelpact.controller.modelpool.cache import PlacementCache
 from modelpact.controller.pod_patches import MountRefresher
-from modelpact.controller.polls import Polls
+from modelpact.controller.poller import ReportPoller
 from modelpact.controller.records import RecordStore
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber
 from modelpact.controller.upgrades.limiter import UpgradeLimiter
@@ -32,10 +32,10 @@ class Dependencies:
     """What all ModelDeployments share."""
 
     api: Api
-    agents: Agents
+    agents: AgentClient
     kinds: OptionalKinds
     inventory: Inventory
-    polls: Polls
+    polls: ReportPoller
     placements: PlacementCache
     limiter: UpgradeLimiter
     mesh_prober: ModelMeshProber
@@ -65,7 +65,7 @@ class ResourceContext:
         watched = self.shared.inventory.names(kind, self.key)
         if watched is None:
             return await self.shared.kinds.find(kind, self.key.namespace, name)
-        exists = name in watched | self.children.met(kind)
+        exists = name in watched | self.children.known_names(kind)
         return await self.shared.api.find(kind.path(self.key.namespace, name)) if exists else None
 
     async def find_all(self, kind: Kind, named: Callable[[str], bool] = bool) -> list[Json]:
@@ -73,7 +73,7 @@ class ResourceContext:
         watched = self.shared.inventory.names(kind, self.key)
         if watched is None or sum(map(named, watched)) > MAX_SINGLE_READS:
             return [found for found in await self.select(kind) if named(found["metadata"]["name"])]
-        names = filter(named, watched | self.children.met(kind))
+        names = filter(named, watched | self.children.known_names(kind))
         paths = (kind.path(self.key.namespace, name) for name in names)
         return [found for found in await asyncio.gather(*map(self.shared.api.find, paths)) if found]
 
@@ -84,7 +84,7 @@ class ResourceContext:
     def name_conflict(self, kind: Kind, live: Json | None) -> Blocker | None:
         """Say why this object cannot be written, if it belongs to somebody else."""
         try:
-            self.children.require_ours(kind, live)
+            self.children.require_owned(kind, live)
         except BlockedError as error:
             return error.blocker
         return None

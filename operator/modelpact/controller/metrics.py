@@ -105,7 +105,7 @@ def _set_gauge(key: Key, gauge: str, samples: Mapping[tuple[str, ...], float]) -
     _RESOURCES.setdefault(key, _ResourceMetrics()).lines[gauge] = lines
 
 
-def note_status(key: Key, previous: Status, status: Status) -> None:
+def update_status(key: Key, previous: Status, status: Status) -> None:
     """Set a resource's gauges from its status, and count the violations that are new in it."""
     conditions = [
         (condition.type, condition.status, condition.reason) for condition in status.conditions or ()
@@ -121,7 +121,7 @@ def note_status(key: Key, previous: Status, status: Status) -> None:
         _VIOLATIONS_FOUND.labels(*labels).inc()
 
 
-def note_timings(key: Key, timings: Mapping[str, Mapping[Run, Timing] | None]) -> None:
+def update_timings(key: Key, timings: Mapping[str, Mapping[Run, Timing] | None]) -> None:
     """Update the probe durations from timings by pod, where None is a pod that did not answer.
 
     An agent reports the same run many times, and it counts once.

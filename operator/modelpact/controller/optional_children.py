@@ -8,7 +8,12 @@ from dataclasses import dataclass
 from modelpact.api.names import MODEL_LABEL
 from modelpact.api.schema import Json
 from modelpact.api.status import Status
-from modelpact.controller.acceptance import hpa_condition, route_condition, scaled_object_condition, worst
+from modelpact.controller.child_conditions import (
+    hpa_condition,
+    route_condition,
+    scaled_object_condition,
+    worst,
+)
 from modelpact.controller.context import ResourceContext
 from modelpact.controller.watches import Watch
 from modelpact.kube.children import BlockedError

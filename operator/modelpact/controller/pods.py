@@ -7,9 +7,9 @@ from typing import Self
 
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.names import AGENT_ANNOTATION, REVISION_LABEL
-from modelpact.api.scalars import amount
+from modelpact.api.scalars import parse_quantity
 from modelpact.api.schema import Json, fingerprint
-from modelpact.contract.diagnosis import gist
+from modelpact.contract.diagnosis import summarize_error
 from modelpact.kube.blockers import Blocker
 from modelpact.revisions.location import Location
 from modelpact.revisions.replica import Crashes, Replica, reported_blocker
@@ -94,7 +94,7 @@ def _since(condition: Json, otherwise: datetime) -> datetime:
 def _devices(spec: Json) -> dict[str, int]:
     resources = (container.get("resources") or {} for container in spec.get("containers") or ())
     limits = (limit for given in resources for limit in (given.get("limits") or {}).items())
-    found = {name: amount(count) for name, count in limits if "/" in name}
+    found = {name: parse_quantity(count) for name, count in limits if "/" in name}
     return found | ({CLAIMS: len(spec["resourceClaims"])} if spec.get("resourceClaims") else {})
 
 
@@ -136,7 +136,7 @@ def _problems(status: Json) -> Iterator[tuple[str, str]]:
         if reason in _NOT_PULLED:
             yield "ImagePullFailed", f"cannot pull {container['image']}: {detail}"
         elif reason == "CrashLoopBackOff" and (crash := _crash(container)):
-            why = f": {gist(crash.log)}" if crash.log else ""
+            why = f": {summarize_error(crash.log)}" if crash.log else ""
             yield "CrashLoopBackOff", f"keeps restarting its container {crash.container} ({crash.how}){why}"
         elif reason and reason not in _STARTING:
             yield reason, f"cannot start its container {container['name']}: {detail}"

@@ -13,18 +13,18 @@ from itertools import product
 from aiohttp import web
 
 from modelpact.controller import metrics
-from modelpact.controller.agents import Agents, agents
+from modelpact.controller.agents import AgentClient, open_agent_client
 from modelpact.controller.context import Dependencies
 from modelpact.controller.endpointcontract.probing import EndpointProber
 from modelpact.controller.endpointcontract.reconciler import EndpointContractReconciler
 from modelpact.controller.kopf_operator import Job, run_kopf
-from modelpact.controller.modeldeployment.reconciler import WATCHES, Reconciler
+from modelpact.controller.modeldeployment.reconciler import WATCHES, ModelDeploymentReconciler
 from modelpact.controller.modelpool import reconciler as pools
 from modelpact.controller.modelpool.cache import PlacementCache
-from modelpact.controller.polls import Polls
+from modelpact.controller.poller import ReportPoller
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.remote.routes import Router
+from modelpact.controller.remote.resolver import AddressResolver
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber
 from modelpact.controller.upgrades.limiter import UpgradeLimiter, run_upgrade_scheduler
 from modelpact.controller.upgrades.progress import UpgradePolicy
@@ -50,12 +50,12 @@ CONFLICT_PAUSE = 0.1
 Reconcile = Callable[[Key], Awaitable[float | None]]
 
 
-class CannotStart(Exception):
+class StartupError(Exception):
     """The operator cannot list its own kinds."""
 
 
 @dataclass(frozen=True)
-class Settings:
+class OperatorSettings:
     """The flags of `modelpact operator`."""
 
     health_address: str
@@ -67,10 +67,10 @@ class Settings:
     agent_upgrade: UpgradePolicy | None = None
 
 
-async def run(settings: Settings) -> None:
+async def run(settings: OperatorSettings) -> None:
     """Run the operator until it is signalled to stop, or loses its Lease."""
     login = await log_in()
-    async with login.api() as api, agents() as reader:
+    async with login.api() as api, open_agent_client() as reader:
         await _require_crds(api, settings)
         # A standby is ready too, or a rollout of the operator would wait for ever.
         routes = [web.get("/healthz", _ok), web.get("/readyz", _ok), web.get("/metrics", metrics.serve)]
@@ -89,14 +89,18 @@ async def run(settings: Settings) -> None:
             await run_kopf(login, settings.namespaces, queue, jobs)
 
 
-def controller_jobs(api: Api, reader: Agents, queue: WorkQueue, settings: Settings) -> list[Job]:
+def controller_jobs(api: Api, reader: AgentClient, queue: WorkQueue, settings: OperatorSettings) -> list[Job]:
     """Wire the reconcilers, and return their workers, the watches of children and the upgrade scheduler.
 
     The caller runs these, and queues a resource whenever that resource itself changes.
     """
     prober, kinds = Prober(queue.add), OptionalKinds(api)
-    resolver = Router(api, settings.allowed_hosts)
-    inventory, polls, placements = Inventory(queue.add), Polls(reader, queue.add), PlacementCache(queue.add)
+    resolver = AddressResolver(api, settings.allowed_hosts)
+    inventory, polls, placements = (
+        Inventory(queue.add),
+        ReportPoller(reader, queue.add),
+        PlacementCache(queue.add),
+    )
     limiter = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
     mesh_prober = ModelMeshProber(api, resolver, prober)
     endpoints = EndpointProber(api, kinds, resolver, prober)
@@ -104,7 +108,7 @@ def controller_jobs(api: Api, reader: Agents, queue: WorkQueue, settings: Settin
         api, reader, kinds, inventory, polls, placements, limiter, mesh_prober, settings.defaults
     )
     reconcilers = {
-        MODEL_DEPLOYMENT.name: Reconciler(shared).reconcile,
+        MODEL_DEPLOYMENT.name: ModelDeploymentReconciler(shared).reconcile,
         MODEL_POOL.name: pools.PoolReconciler(api, reader, settings.defaults, placements, limiter).reconcile,
         ENDPOINT_CONTRACT.name: EndpointContractReconciler(api, endpoints, prober).reconcile,
     }
@@ -145,20 +149,20 @@ async def _reconcile_once(queue: WorkQueue, key: Key, reconcile: Reconcile) -> s
     return "success"
 
 
-async def _close_on_exit(polls: Polls, prober: Prober) -> None:
+async def _close_on_exit(polls: ReportPoller, prober: Prober) -> None:
     """Wait to be cancelled with the workers, and then cancel the background tasks that they started."""
     with closing(polls), closing(prober):
         await asyncio.Future()
 
 
-async def _require_crds(api: Api, settings: Settings) -> None:
+async def _require_crds(api: Api, settings: OperatorSettings) -> None:
     """Fail unless our kinds can be listed. Without a CRD, kopf would only warn and then idle."""
     for kind, namespace in product(OUR_KINDS, settings.namespaces or (None,)):
         try:
             await api.get(f"{kind.path(namespace)}?limit=1")
         except ApiError as error:
             missing = f"the {kind.name} CRD is not installed: kubectl apply -f crds/"
-            raise CannotStart(missing if error.status == 404 else str(error)) from error
+            raise StartupError(missing if error.status == 404 else str(error)) from error
 
 
 async def _ok(_: web.Request) -> web.Response:

@@ -7,10 +7,10 @@ from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import Api
 from modelpact.kube.kinds import CONFIG_MAP
 from modelpact.render.record import sample_in
-from modelpact.revisions.request import Request, with_samples
+from modelpact.revisions.request import SpecRequest, with_samples
 
 
-async def with_stored_samples(api: Api, namespace: str | None, request: Request) -> Request:
+async def with_stored_samples(api: Api, namespace: str | None, request: SpecRequest) -> SpecRequest:
     """Add the samples to the request, or a blocker if one cannot be read."""
     samples = {}
     for index, sample in enumerate(request.resource.spec.verification.samples if request.resource else ()):

@@ -10,8 +10,8 @@ from modelpact.api.deployment import Format, Spec
 from modelpact.api.dtypes import DType
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
-from modelpact.contract.signature import Signature, Stated
-from modelpact.contract.terms import Axis
+from modelpact.contract.interface import Axis
+from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats import wire
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig, Patched
 from modelpact.formats.contents import read_head, require_weights
@@ -47,7 +47,7 @@ _CONTAINERS = {4: "a sequence", 5: "a map", 8: "a sparse tensor", 9: "an optiona
 class _GraphValue:
     """An input or an output of the graph. `tag` is the offset of its field in the file."""
 
-    stated: Stated
+    stated: TensorMetadata
     tag: int
     # What it is, if Triton cannot carry it.
     unsupported: str | None = None
@@ -134,7 +134,7 @@ def _signature(graph: WireMessage, ir: int, spec: Spec) -> tuple[Signature, list
 
 def _graph_value(value: WireMessage, *, optional: bool) -> _GraphValue:
     name, kind = value.text(1), value.message(2)
-    unknown = Stated(name, None, None, optional)
+    unknown = TensorMetadata(name, None, None, optional)
     tensor = kind.message(1) if kind else None
     if not tensor:
         container = next((_CONTAINERS[number] for number, _ in kind or () if number in _CONTAINERS), None)
@@ -143,7 +143,7 @@ def _graph_value(value: WireMessage, *, optional: bool) -> _GraphValue:
     if element and element not in _DTYPES:
         return _GraphValue(unknown, value.tag, f"a tensor of ONNX element type {element}")
     axes = tuple(map(_axis, shape.messages(1))) if shape else None
-    return _GraphValue(Stated(name, _DTYPES.get(element), axes, optional), value.tag)
+    return _GraphValue(TensorMetadata(name, _DTYPES.get(element), axes, optional), value.tag)
 
 
 def _axis(dimension: WireMessage) -> Axis:
@@ -151,7 +151,7 @@ def _axis(dimension: WireMessage) -> Axis:
     return size if size > 0 else dimension.text(2) or FREE
 
 
-def _require_supported(value_info: _GraphValue, side: str) -> Stated:
+def _require_supported(value_info: _GraphValue, side: str) -> TensorMetadata:
     if value_info.unsupported:
         raise codes.UNSUPPORTED_TENSOR.error(
             f"the {side} {value_info.stated.name} is {value_info.unsupported}, which Triton cannot carry",

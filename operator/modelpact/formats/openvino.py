@@ -8,7 +8,7 @@ from xml.parsers import expat
 from modelpact.api.contract import FREE
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.dtypes import DType
-from modelpact.contract.signature import Signature, Stated
+from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
 from modelpact.formats.contents import read_head, require_weights
 from modelpact.formats.errors import MalformedFileError, corrupt_error
@@ -104,10 +104,10 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     # With this parameter, the backend gives the graph whatever shapes the config has.
     reshaped = bool(spec.contract) and "RESHAPE_IO_LAYERS" in config.parameters
 
-    def stated(port: _Port) -> Stated:
+    def stated(port: _Port) -> TensorMetadata:
         name = next((name for name in port.names if name in declared), port.names[0])
         shape = tuple(int(size) if size.isdecimal() else FREE for size in port.dims)
-        return Stated(name, port.dtype, None if reshaped else shape)
+        return TensorMetadata(name, port.dtype, None if reshaped else shape)
 
     sides = ({tensor.name: tensor for tensor in map(stated, ports)} for ports in (graph.inputs, outputs))
     signature = Signature(*(tuple(side.values()) for side in sides))

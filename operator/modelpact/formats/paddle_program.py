@@ -8,7 +8,7 @@ from typing import Any
 
 from modelpact.api.contract import FREE
 from modelpact.api.dtypes import DType
-from modelpact.contract.signature import Signature, Stated
+from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats import wire
 from modelpact.formats.errors import MalformedFileError
 from modelpact.formats.wire import WireMessage
@@ -75,11 +75,13 @@ def read_protobuf(path: Path) -> Program:
         )
 
 
-def _variable(name: str, variable: WireMessage) -> Stated:
+def _variable(name: str, variable: WireMessage) -> TensorMetadata:
     tensor = variable.message(2, 3, 1)
     if not tensor:
-        return Stated(name, None, None)
-    return Stated(name, _DTYPES.get(tensor.integer(1)), tuple(max(size, FREE) for size in tensor.integers(2)))
+        return TensorMetadata(name, None, None)
+    return TensorMetadata(
+        name, _DTYPES.get(tensor.integer(1)), tuple(max(size, FREE) for size in tensor.integers(2))
+    )
 
 
 def read_json(path: Path) -> Program:
@@ -115,13 +117,15 @@ def _only_ports(item: dict[str, Any]) -> dict[str, Any] | None:
     return None if "O" in item and _kind(item) not in ("data", "feed", "fetch", "p", "parameter") else item
 
 
-def _port(op: dict[str, Any]) -> Stated:
+def _port(op: dict[str, Any]) -> TensorMetadata:
     name = str({attribute["N"]: attribute["AT"] for attribute in op["A"]}["name"]["D"]).encode().decode()
     tensor = op["O"][0]["TT"]
     if _kind(tensor) != "t_dtensor":
-        return Stated(name, None, None)
+        return TensorMetadata(name, None, None)
     element, shape = tensor["D"][:2]
-    return Stated(name, _JSON_DTYPES.get(_kind(element)), tuple(max(int(size), FREE) for size in shape))
+    return TensorMetadata(
+        name, _JSON_DTYPES.get(_kind(element)), tuple(max(int(size), FREE) for size in shape)
+    )
 
 
 def check_parameters(path: Path) -> None:

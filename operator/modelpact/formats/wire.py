@@ -118,7 +118,7 @@ def open_message(path: Path) -> Iterator[WireMessage]:
         yield WireMessage(_WireFile(file, size), 0, size)
 
 
-def bulk_of(data: bytes, path: tuple[int, ...], most_fields: int) -> int:
+def count_field_bytes(data: bytes, path: tuple[int, ...], most_fields: int) -> int:
     """Count the bytes in all the fields that these numbers lead to, one level each."""
     level = [WireMessage(_WireFile(io.BytesIO(data), len(data), most_fields), 0, len(data))]
     for number in path:

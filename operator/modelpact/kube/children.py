@@ -52,7 +52,7 @@ class Children:
             self._server_error = earlier or Blocker("ApplyFailed", message, datetime.now(UTC))
         return self._server_error
 
-    def require_ours(self, kind: Kind, live: Json | None) -> None:
+    def require_owned(self, kind: Kind, live: Json | None) -> None:
         """Raise BlockedError if the object exists and has another owner, or none."""
         if live is None or is_owned(live, self._owner.uid):
             return
@@ -65,7 +65,7 @@ class Children:
         message = f"a {kind.name} named {name} exists and is not owned by this resource"
         raise BlockedError(Blocker("NameTaken", f"{message}; delete it, or use another name", stalls=True))
 
-    def met(self, kind: Kind) -> set[str]:
+    def known_names(self, kind: Kind) -> set[str]:
         """Return the children that were applied or found here, which a watch may not have reported yet."""
         return {name for child_kind, name in self._applied if child_kind == kind}
 
@@ -82,7 +82,7 @@ class Children:
             if live or error.status != 409:
                 raise
             live = await self._api.find(kind.path(metadata["namespace"], metadata["name"]))
-            self.require_ours(kind, live)
+            self.require_owned(kind, live)
             if live is None or metadata["labels"].items() <= (live["metadata"].get("labels") or {}).items():
                 # This reconcile decided without the object. Remember its name, so the next one reads it.
                 self._applied[kind, metadata["name"]] = ""
@@ -92,7 +92,7 @@ class Children:
     async def _apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
         metadata = desired["metadata"]
         path, child = kind.path(metadata["namespace"], metadata["name"]), (kind, metadata["name"])
-        self.require_ours(kind, live)
+        self.require_owned(kind, live)
         if live and self._applied.get(child) == fingerprint(desired, _content(live)):
             return
         version = live["metadata"]["resourceVersion"] if live else _ABSENT

@@ -12,7 +12,7 @@ READY, AVAILABLE, SATISFIED = "Ready", "Available", "ContractSatisfied"
 RECONCILING, STALLED = "Reconciling", "Stalled"
 
 
-class Progress(Enum):
+class ReconcileState(Enum):
     """The three states that kstatus tells apart."""
 
     READY = auto()
@@ -33,28 +33,28 @@ class ConditionValue:
 class Summary:
     """A resource's overall state, from which Ready, Reconciling and Stalled are set."""
 
-    state: Progress
+    state: ReconcileState
     reason: str
     message: str
 
 
-def held_up(blocker: Blocker, now: datetime) -> Summary:
+def summarize_blocker(blocker: Blocker, now: datetime) -> Summary:
     """Summarise a blocked resource: Reconciling, or Stalled once the blocker stalls it."""
-    state = Progress.STALLED if blocker.is_stalling(now) else Progress.RECONCILING
+    state = ReconcileState.STALLED if blocker.is_stalling(now) else ReconcileState.RECONCILING
     return Summary(state, blocker.reason, blocker.message)
 
 
-def claims(summary: Summary) -> dict[str, ConditionValue]:
+def kstatus_conditions(summary: Summary) -> dict[str, ConditionValue]:
     """Return Ready and, if that is false, Reconciling or Stalled. kstatus waits for ever on anything else."""
-    ready = summary.state is Progress.READY
+    ready = summary.state is ReconcileState.READY
     result = {READY: ConditionValue(ready, summary.reason, summary.message)}
     if not ready:
-        kind = STALLED if summary.state is Progress.STALLED else RECONCILING
+        kind = STALLED if summary.state is ReconcileState.STALLED else RECONCILING
         result[kind] = ConditionValue(True, summary.reason, summary.message)
     return result
 
 
-def conditions(
+def build_conditions(
     values: dict[str, ConditionValue], previous: Status, generation: int, now: datetime
 ) -> list[Condition]:
     """Build conditions from values by type. One whose status is unchanged keeps its transition time."""

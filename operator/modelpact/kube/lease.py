@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 DURATION, RENEW_DEADLINE, RETRY = 15, 10.0, 2.0
 
 
-class LeaseLost(Exception):
+class LeaseLostError(Exception):
     """The Lease could not be renewed in time, so another replica may be leading."""
 
 
@@ -49,13 +49,13 @@ class Lease:
     async def hold(self) -> None:
         """Renew the Lease until cancelled, and then release it.
 
-        Raises LeaseLost once renewals have failed for so long that another replica may soon take it.
+        Raises LeaseLostError once renewals have failed for so long that another replica may soon take it.
         """
         try:
             while (left := self._renewed + RENEW_DEADLINE - time.monotonic()) > 0:
                 await asyncio.sleep(min(RETRY, left))
                 await self._try_update(self._renewed + RENEW_DEADLINE - time.monotonic())
-            raise LeaseLost(f"the Lease {self._namespace}/{self._name} could not be renewed")
+            raise LeaseLostError(f"the Lease {self._namespace}/{self._name} could not be renewed")
         finally:
             await self._release()
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.operation import Parent, Route
+from modelpact.api.operation import ParentReference, Route
 from modelpact.api.status import Severity, Violation
 from modelpact.contract.catalogue import BREAKING_CHANGE
 
@@ -78,7 +78,7 @@ def _route_changes(
             yield BREAKING_CHANGE.at(message, field=f"{field}.{name}", fix=_KEEP_ROUTE)
 
 
-def _same_attachment(old: Parent, new: Parent, namespaces: tuple[str, str]) -> bool:
+def _same_attachment(old: ParentReference, new: ParentReference, namespaces: tuple[str, str]) -> bool:
     same_gateway = (old.namespace or namespaces[0], old.name) == (new.namespace or namespaces[1], new.name)
     return same_gateway and new.section_name in (None, old.section_name)
 

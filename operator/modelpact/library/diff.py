@@ -7,12 +7,17 @@ from pathlib import Path
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.report import Report
 from modelpact.contract.catalogue import BREAKING_CHANGE
-from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, breaking_changes, filled_in
-from modelpact.contract.findings import Finding, judge
-from modelpact.contract.terms import Terms
+from modelpact.contract.compatibility import (
+    COMPATIBILITY,
+    addressing_changes,
+    breaking_changes,
+    fill_in_outputs,
+)
+from modelpact.contract.findings import Finding, build_report
+from modelpact.contract.interface import ModelInterface
 from modelpact.library.address_changes import address_changes
 from modelpact.library.manifests import Manifest, identity
-from modelpact.render.review import declared_terms
+from modelpact.render.spec_checks import declared_interface
 
 
 def diff_files(
@@ -25,7 +30,7 @@ def diff_files(
         yield manifest, diff_manifests(before, manifest, old_model, new_model)
     for manifest in unpaired.values():
         gone = BREAKING_CHANGE.at(f"{manifest.name} is gone", fix="move its clients elsewhere first")
-        yield manifest, judge([Finding.failed(COMPATIBILITY, gone)])
+        yield manifest, build_report([Finding.failed(COMPATIBILITY, gone)])
 
 
 def diff_manifests(
@@ -35,24 +40,26 @@ def diff_manifests(
     if new.faults:
         return new.fault_report()
     if old is None:
-        return judge([Finding.skipped(COMPATIBILITY, "the resource is new, so it has no clients")])
+        return build_report([Finding.skipped(COMPATIBILITY, "the resource is new, so it has no clients")])
     before, after = old.deployment(), new.deployment()
-    old_terms, old_version = _terms_and_version(before, old_model)
-    new_terms, new_version = _terms_and_version(after, new_model)
+    old_interface, old_version = _interface_and_version(before, old_model)
+    new_interface, new_version = _interface_and_version(after, new_model)
     changes = [*address_changes(before, after), *addressing_changes(before, after, old_version, new_version)]
-    if old_terms and new_terms:
-        new_terms = new_terms if after.spec.contract else filled_in(new_terms, old_terms, {})
-        changes += breaking_changes(old_terms, new_terms)
+    if old_interface and new_interface:
+        new_interface = (
+            new_interface if after.spec.contract else fill_in_outputs(new_interface, old_interface, {})
+        )
+        changes += breaking_changes(old_interface, new_interface)
     evidence = (
         "the contract suits its old clients" if changes else "every client of the old contract keeps working"
     )
-    report = judge([Finding.of(COMPATIBILITY, changes, evidence)], after.spec.verification.waive)
-    if report.errors or (old_terms and new_terms):
+    report = build_report([Finding.of(COMPATIBILITY, changes, evidence)], after.spec.verification.waive)
+    if report.errors or (old_interface and new_interface):
         return report
-    side = "new" if old_terms else "old"
+    side = "new" if old_interface else "old"
     why = f"the {side} resource declares no contract; give its model's files as --{side}-model"
     unchecked = Finding.inconclusive(COMPATIBILITY, why).check
-    return judge([Finding(unchecked, tuple(report.violations))], conclusive=False)
+    return build_report([Finding(unchecked, tuple(report.violations))], conclusive=False)
 
 
 def _by_new_identity(
@@ -70,12 +77,14 @@ def _by_new_identity(
     return {unique.get(before.name, identity(before.node)): before for before in old}
 
 
-def _terms_and_version(resource: ModelDeployment, model: Path | None) -> tuple[Terms | None, int | None]:
+def _interface_and_version(
+    resource: ModelDeployment, model: Path | None
+) -> tuple[ModelInterface | None, int | None]:
     """Return the contract and the served version. The model's files tell what the spec leaves out."""
-    declared, version = declared_terms(resource.spec), resource.spec.model.version
+    declared, version = declared_interface(resource.spec), resource.spec.model.version
     if not model or (declared and version is not None):
         return declared, version
     from modelpact.library.model_files import require_inspection
 
     inspection = require_inspection(resource, model)
-    return declared or inspection.terms, inspection.version
+    return declared or inspection.interface, inspection.version

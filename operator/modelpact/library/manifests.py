@@ -14,17 +14,17 @@ from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
 from modelpact.api.pool import ModelPool
 from modelpact.api.report import Report
-from modelpact.api.scalars import nearest
+from modelpact.api.scalars import closest_match
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import INVALID_SPEC
-from modelpact.contract.findings import Finding, is_fatal, judge, with_violations
+from modelpact.contract.findings import Finding, build_report, is_fatal, with_violations
 from modelpact.contract.validation import violations_in
 from modelpact.library.documents import MAX_BYTES, UnreadableError, YamlNode, read_documents
 from modelpact.library.empty_fields import empty_field_errors, null_switch_warnings
 from modelpact.library.errors import ModelpactError
-from modelpact.render.credentials import plaintext_fault
-from modelpact.render.review import SPEC, review_pool, review_spec
+from modelpact.render.credentials import plaintext_violation
+from modelpact.render.spec_checks import SPEC, check_pool_spec, check_spec
 
 AnyResource = ModelDeployment | ModelPool | EndpointContract
 _KINDS: dict[str, type[AnyResource]] = {kind.__name__: kind for kind in get_args(AnyResource)}
@@ -98,7 +98,7 @@ class Manifest:
 
     def require_deployable(self) -> None:
         """Raise ModelpactError unless the operator would act on the resource."""
-        review = review_pool(self.pool.spec) if self.pool else review_spec(self.deployment().spec)
+        review = check_pool_spec(self.pool.spec) if self.pool else check_spec(self.deployment().spec)
         if faults := list(filter(is_fatal, review.violations)):
             raise self._error(faults)
 
@@ -112,7 +112,7 @@ class Manifest:
 
     def fault_report(self) -> Report:
         """Return the report on a manifest that has faults."""
-        return judge([Finding.of(SPEC, self.faults, "")])
+        return build_report([Finding.of(SPEC, self.faults, "")])
 
     def with_file_warnings(self, report: Report) -> Report:
         """Add to a report the warnings that only the file's text can give."""
@@ -226,7 +226,7 @@ def _kind_of(document: Json) -> type[AnyResource] | None:
     group = str(document.get("apiVersion", "")).partition("/")[0].lower()
     named = str(document.get("kind", ""))
     if group == GROUP:
-        return _KINDS[nearest(named, list(_KINDS)) or "ModelDeployment"]
+        return _KINDS[closest_match(named, list(_KINDS)) or "ModelDeployment"]
     return _KINDS.get(named) if "." not in group or "modelp" in group else None
 
 
@@ -242,7 +242,7 @@ def _validate(file: str, node: YamlNode, kind: type[AnyResource], index: Index, 
     faults = list(_metadata_faults(resource.metadata))
     if file and not deployed:
         faults += empty_field_errors(node, resource.spec)
-    if isinstance(resource, EndpointContract) and (plaintext := plaintext_fault(resource.spec.endpoint)):
+    if isinstance(resource, EndpointContract) and (plaintext := plaintext_violation(resource.spec.endpoint)):
         faults.append(plaintext)
     return Manifest(file, node, index, resource, faults)
 

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 from modelpact.agent.pool.naming import require_shareable
 from modelpact.api.deployment import ModelDeployment
-from modelpact.artifacts import fetching
 from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
@@ -17,7 +16,8 @@ from modelpact.library.errors import CannotCheckError, ModelpactError
 from modelpact.library.event_loop import run_blocking
 from modelpact.library.manifests import Manifest
 from modelpact.library.progress import SILENT, ProgressListener
-from modelpact.storage.redaction import redacted
+from modelpact.storage import fetching
+from modelpact.storage.redaction import redact_uri
 
 
 @contextmanager
@@ -33,9 +33,9 @@ def fetch_and_inspect(
     """Inspect the model at `path`, or else fetch it first. Raises as `fetching.fetch` does."""
     model = resource.spec.model
     if path:
-        fetched = fetching.local(path, scratch)
+        fetched = fetching.read_local(path, scratch)
     else:
-        progress.step(step := f"Fetching {redacted(model.uri)}")
+        progress.step(step := f"Fetching {redact_uri(model.uri)}")
 
         def transferred(done: int, total: int | None) -> None:
             progress.step(step, f"{done / 2**20:.0f}{f' of {total / 2**20:.0f}' if total else ''} MiB")
@@ -66,5 +66,5 @@ def require_inspection(
             return fetch_and_inspect(resource, path, scratch, progress)
     except ViolationError as error:
         raise ModelpactError.of(error.violation) from None
-    except fetching.Outage as error:
+    except fetching.StorageUnavailableError as error:
         raise CannotCheckError.of(error.violation) from None

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from modelpact.api.deployment import ModelDeployment, Spec
 from modelpact.api.pool import PoolSpec
-from modelpact.api.scalars import amount, quantity
+from modelpact.api.scalars import format_bytes, parse_quantity
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import Finding
 from modelpact.library.manifests import Index
-from modelpact.render.exposure import shared_grpc_route_fault
-from modelpact.render.review import membership_fault
+from modelpact.render.exposure import shared_grpc_route_violation
+from modelpact.render.spec_checks import membership_violation
 
 POOL = "Pool"
 
@@ -26,8 +26,8 @@ def check_membership(resource: ModelDeployment, index: Index) -> list[Finding]:
         fix = "give each model of a pool a name of its own"
         faults.append(INVALID_SPEC.at(message, field="spec.model.name", fix=fix))
     if pool := index.pool_of(resource):
-        faults += filter(None, [membership_fault(spec, pool.spec)])
-        faults += filter(None, [shared_grpc_route_fault(spec, spec.pool.name, pool.spec)])
+        faults += filter(None, [membership_violation(spec, pool.spec)])
+        faults += filter(None, [shared_grpc_route_violation(spec, spec.pool.name, pool.spec)])
         faults += _capacity_faults(spec, pool.spec)
     elif not faults:
         return [Finding.skipped(POOL, f"the ModelPool {spec.pool.name} is not among the files")]
@@ -39,10 +39,10 @@ def _capacity_faults(spec: Spec, pool: PoolSpec) -> Iterator[Violation]:
         counts = f"spec.replicas is {spec.replicas} where the pool's is {pool.replicas}"
         message = f"each copy needs a pod of its own, and {counts}"
         yield INVALID_SPEC.at(message, field="spec.replicas", fix="raise the pool's, or lower this one")
-    needed, offered = amount(spec.pool.memory or 0) if spec.pool else 0, pool.offered
+    needed, offered = parse_quantity(spec.pool.memory or 0) if spec.pool else 0, pool.offered
     if 2 * needed > offered:
         yield INVALID_SPEC.at(
-            f"an update needs {quantity(needed)} twice over, and a pod offers {quantity(offered)}",
+            f"an update needs {format_bytes(needed)} twice over, and a pod offers {format_bytes(offered)}",
             field="spec.pool.memory",
             fix="raise the pool's spec.memory, or use spec.triton",
         )

@@ -10,12 +10,11 @@ from pathlib import Path
 from modelpact.api.deployment import Spec
 from modelpact.api.endpoint import Depth
 from modelpact.api.report import Report
-from modelpact.artifacts.fetching import Outage
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import with_copies_for_python
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.diagnosis import gist
+from modelpact.contract.diagnosis import summarize_error
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, is_fatal
 from modelpact.contract.samples import SampleFiles
 from modelpact.formats.table import SPECS, format_by_backend
@@ -27,18 +26,25 @@ from modelpact.library.model_files import fetch_and_inspect, read_sample_files, 
 from modelpact.library.progress import SILENT, ProgressListener
 from modelpact.probes import verification
 from modelpact.probes.external import verify_external
-from modelpact.probes.loading import Loader, on_cpu
-from modelpact.probes.verification import Loaded, VerificationInput, cut_short, static_checks, verify_model
-from modelpact.protocols.control import Control
+from modelpact.probes.loading import ModelLoader, on_cpu
+from modelpact.probes.verification import (
+    LoadedModel,
+    VerificationInput,
+    partial_report,
+    static_checks,
+    verify_model,
+)
+from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import BadAddressError, connect
 from modelpact.protocols.external import ExternalServer
 from modelpact.protocols.server import MalformedReplyError, UnreachableError
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 from modelpact.render.pod import triton_flags
-from modelpact.render.review import review_spec
+from modelpact.render.spec_checks import check_spec
 from modelpact.sandbox.environment import resolve_pod_variables
 from modelpact.sandbox.errors import SandboxError
 from modelpact.sandbox.triton import installation, local_triton
+from modelpact.storage.fetching import StorageUnavailableError
 
 LOCAL_BACKENDS = (*(spec.backend for spec in SPECS if spec.runs_locally), ENSEMBLE)
 # One crash may be chance. The operator allows as many.
@@ -57,18 +63,18 @@ def _verify(
     manifest: Manifest, model: Path | None, options: EndpointOptions, progress: ProgressListener
 ) -> Report:
     resource, server = manifest.deployment(), options.server(manifest)
-    spec, review = resource.spec, review_spec(resource.spec)
+    spec, review = resource.spec, check_spec(resource.spec)
     if any(map(is_fatal, review.violations)):
-        return cut_short([review], spec.verification)
+        return partial_report([review], spec.verification)
     with scratch_folder() as scratch:
         try:
             needs_files = model or not server
             inspection = fetch_and_inspect(resource, model, scratch, progress) if needs_files else None
             beside = read_sample_files(manifest, inspection, scratch, fetch=model is None)
         except ViolationError as error:
-            return verification.refused(resource, error.violation)
-        except Outage as error:
-            return cut_short([review, Finding.inconclusive(ARTIFACT, str(error))], spec.verification)
+            return verification.refusal_report(resource, error.violation)
+        except StorageUnavailableError as error:
+            return partial_report([review, Finding.inconclusive(ARTIFACT, str(error))], spec.verification)
         files, gpu = SampleFiles(beside, manifest.config_map_samples()), _needs_gpu(spec, is_local=not server)
         case = VerificationInput(resource, inspection, files, gpu, quotes_samples=True)
         run = _Run(manifest, case, progress)
@@ -79,7 +85,7 @@ def _verify(
             return run.on_local_triton(inspection, scratch / "repository")
         except (CannotCheckError, SandboxError) as error:
             findings = [*static_checks(case, inspection), Finding.inconclusive(LOAD, str(error))]
-            return cut_short(findings, spec.verification)
+            return partial_report(findings, spec.verification)
 
 
 def _needs_gpu(spec: Spec, *, is_local: bool) -> bool | str:
@@ -125,8 +131,8 @@ class _Run:
         fix = "fix what crashes the server, or narrow the contract to what the model can take"
         crashed = Finding.failed(self.check, code.at(crash, fix=fix))
         findings = [*static_checks(self.case, inspection), crashed]
-        report = cut_short(findings, self.case.resource.spec.verification)
-        return verification.naming_passed_over(report, inspection)
+        report = partial_report(findings, self.case.resource.spec.verification)
+        return verification.name_unserved_files(report, inspection)
 
     async def _attempt(self, inspection: Inspection, repository: Path) -> Report:
         async with AsyncExitStack() as stack:
@@ -136,7 +142,7 @@ class _Run:
             except UnreachableError as error:
                 raise UnreachableError(_crash_reason(self._log)) from error
 
-    async def _load(self, inspection: Inspection, repository: Path, stack: AsyncExitStack) -> Loaded:
+    async def _load(self, inspection: Inspection, repository: Path, stack: AsyncExitStack) -> LoadedModel:
         """Start a Triton that lasts as long as `stack`, and load the model on it."""
         resource = self.case.resource
         await asyncio.to_thread(installation, _formats_to_install(inspection), self.progress.message)
@@ -145,14 +151,14 @@ class _Run:
         variables = resolve_pod_variables(settings.pod.env if settings else (), os.environ)
         triton = stack.enter_context(local_triton(repository, triton_flags(resource.spec), (), variables))
         self._log: Path = triton.log
-        urls, control = (f"grpc://{triton.grpc}", triton.http), Control(triton.grpc)
+        urls, control = (f"grpc://{triton.grpc}", triton.http), ModelControl(triton.grpc)
         stack.push_async_callback(control.close)
         server = await stack.enter_async_context(connect(*urls, model=resource.model_name))
         # In a pod the model's files are read-only. Here they may be the user's own.
-        loader = Loader(
+        loader = ModelLoader(
             control, repository, urls, adapted=lambda files: with_copies_for_python(on_cpu(files))
         )
-        return loader.with_twin(server, await loader.load(inspection))
+        return loader.with_unbatched_copy(server, await loader.load(inspection))
 
     def _on_check(self, name: str) -> None:
         self.check = name
@@ -174,4 +180,4 @@ def _formats_to_install(inspection: Inspection) -> list[str]:
 def _crash_reason(log: Path) -> str:
     lines = log.read_text(errors="replace").splitlines()
     errors = [line for line in lines if line.startswith(("E", "F", "Signal", "terminate"))]
-    return gist(errors[-1]) if errors else "it left no reason in its log"
+    return summarize_error(errors[-1]) if errors else "it left no reason in its log"

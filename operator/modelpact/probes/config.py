@@ -8,8 +8,8 @@ from modelpact.api.contract import DynamicBatching
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.signature import compare
-from modelpact.contract.terms import Terms
+from modelpact.contract.interface import ModelInterface
+from modelpact.contract.signature import compare_signature
 from modelpact.probes.context import ProbeContext, SkippedError
 from modelpact.probes.serving import ServingConfig
 from modelpact.protocols.server import MalformedReplyError, RequestRejectedError
@@ -31,7 +31,7 @@ async def metadata(context: ProbeContext) -> str:
         optional = {tensor.name: tensor.optional for tensor in config.input}
         inputs = tuple(replace(tensor, optional=optional.get(tensor.name)) for tensor in signature.inputs)
         signature = replace(signature, inputs=inputs)
-    context.violations += compare(context.interface, signature, Stage.METADATA)
+    context.violations += compare_signature(context.interface, signature, Stage.METADATA)
     return "the server lists the contract's inputs and outputs"
 
 
@@ -47,7 +47,7 @@ async def served_config(context: ProbeContext) -> str:
     return f"batches hold up to {interface.max_batch} rows, and requests are {merging}"
 
 
-def _check_batching(interface: Terms, serving: ServingConfig) -> Iterator[Violation]:
+def _check_batching(interface: ModelInterface, serving: ServingConfig) -> Iterator[Violation]:
     limit, dynamic = serving.config.max_batch_size, interface.dynamic
     merging = [config for config in serving.members.values() if config.HasField("dynamic_batching")]
     if limit != interface.max_batch:

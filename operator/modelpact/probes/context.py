@@ -22,23 +22,23 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.conformance import check_responses
-from modelpact.contract.diagnosis import diagnose_inference, gist, redact_error
+from modelpact.contract.diagnosis import diagnose_inference, redact_error, summarize_error
 from modelpact.contract.findings import apply_waivers
+from modelpact.contract.interface import ModelInterface
 from modelpact.contract.recordings import Parameters, Recording
 from modelpact.contract.samples import DecodedSamples
 from modelpact.contract.sizing import Sizes, input_bytes
 from modelpact.contract.synthesis import Synthesizer
-from modelpact.contract.terms import Terms
 from modelpact.contract.tolerance import Comparator
 from modelpact.probes.serving import ServingConfig
 from modelpact.probes.state import ComparisonState, RowCounts
 from modelpact.protocols.server import (
     QUEUE_REJECTION,
     REQUEST_ERRORS,
+    InferRequest,
     MalformedReplyError,
-    Request,
+    RequestTimeoutError,
     Server,
-    TimedOut,
     UnreachableError,
 )
 
@@ -83,7 +83,7 @@ class ModelUnderTest:
     """A loaded model, with all that it is checked against."""
 
     server: Server
-    interface: Terms
+    interface: ModelInterface
     verification: Verification
     options: ProbeOptions
     samples: DecodedSamples
@@ -201,13 +201,13 @@ class ProbeContext:
 
     def request(
         self, inputs: Arrays, encoding: Encoding | None = None, parameters: Parameters | None = None
-    ) -> Request:
+    ) -> InferRequest:
         """Build a request. To a sequence model it is a whole sequence, unless `parameters` name one."""
         parameters = parameters or {}
         if self.serving.sequential and "sequence_id" not in parameters:
             parameters = {**parameters, **self.new_sequence(), "sequence_start": True, "sequence_end": True}
         timeout = seconds(self.verification.timeout) + self.interface.queue_delay
-        return Request(inputs, encoding or self.encoding, timeout, parameters, self.serving.decoupled)
+        return InferRequest(inputs, encoding or self.encoding, timeout, parameters, self.serving.decoupled)
 
     async def send(
         self,
@@ -233,7 +233,7 @@ class ProbeContext:
         self.last_round_trip = time.perf_counter() - started
         self.has_answered |= bool(responses)
         found = await asyncio.to_thread(check_responses, self.interface, inputs, responses, request.streamed)
-        found = [violation.reworded(f"for {what}, {violation.message}") for violation in found]
+        found = [violation.with_message(f"for {what}, {violation.message}") for violation in found]
         if not self._guessing:
             self.violations += found
             for outputs in responses:
@@ -254,11 +254,11 @@ class ProbeContext:
     def quote(self, error: Exception) -> str:
         """Return as much of a server's error as a message may repeat."""
         if not self._redacts_errors:
-            return gist(str(error))
+            return summarize_error(str(error))
         rejection = QUEUE_REJECTION.search(str(error))
         return rejection[0] if rejection else redact_error(str(error))
 
-    async def _infer(self, request: Request) -> list[Arrays]:
+    async def _infer(self, request: InferRequest) -> list[Arrays]:
         """Call the server. A gateway's error may quote the request too, so it is redacted likewise."""
         try:
             return await self.server.infer(request)
@@ -271,7 +271,7 @@ class ProbeContext:
             raise code.error(f"the server rejected a request: {self.quote(error)}") from None
 
     def _diagnose(self, error: Exception, what: str) -> Violation:
-        if isinstance(error, TimedOut):
+        if isinstance(error, RequestTimeoutError):
             limit = self.verification.timeout
             return codes.INFERENCE_TIMEOUT.at(f"{what} got no answer in {limit}", expected=limit)
         reason = self.quote(error)

@@ -6,11 +6,11 @@ from dataclasses import replace
 from modelpact.api.endpoint import Depth
 from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.consistency import check_terms
+from modelpact.contract.consistency import check_interface
 from modelpact.contract.diagnosis import diagnose
-from modelpact.contract.terms import Terms
+from modelpact.contract.interface import ModelInterface
 from modelpact.probes.suite import FULL, Probe
-from modelpact.probes.verification import Conclusion, Loaded, VerificationInput, verify_model
+from modelpact.probes.verification import LoadedModel, VerificationInput, VerificationOutcome, verify_model
 from modelpact.protocols.external import ExternalServer, connect_external
 from modelpact.protocols.server import Server
 from modelpact.render.pbtxt import batching_of
@@ -25,7 +25,7 @@ async def verify_external(
     starting: Callable[[str], None] = lambda _: None,
     *,
     any_batching: bool = False,
-) -> Conclusion:
+) -> VerificationOutcome:
     """Run the checks that the server and `depth` allow. Raises UnreachableError.
 
     With `any_batching`, a resource that states no batching takes the server's.
@@ -40,8 +40,8 @@ async def verify_external(
             params, probe = await _with_served_batching(params, server), suite["ServedConfig"]
             suite["ServedConfig"] = replace(probe, skip=probe.skip or "the resource promises no batching")
 
-        async def load() -> Loaded:
-            return Loaded(server)
+        async def load() -> LoadedModel:
+            return LoadedModel(server)
 
         outcome = await verify_model(params, load, starting, suite)
     violations = list(map(_with_likely_cause, outcome.report.violations))
@@ -60,7 +60,7 @@ async def _with_served_batching(params: VerificationInput, server: Server) -> Ve
     """Put the server's batching into the resource. It is no fault, but it can still lose or mix rows."""
     spec, config = params.resource.spec, await server.config()
     batching = batching_of(config) if config else None
-    faults = check_terms(Terms.of(spec.contract, batching)) if spec.contract else ()
+    faults = check_interface(ModelInterface.of(spec.contract, batching)) if spec.contract else ()
     if any(fault.severity is Severity.ERROR for fault in faults):
         return params
     return replace(params, resource=params.resource.replace(spec=spec.replace(batching=batching)))
@@ -70,5 +70,5 @@ def _with_likely_cause(violation: Violation) -> Violation:
     """Explain an InferenceFailed from its text, which with no file is the only sign of an old runtime."""
     guess = diagnose(violation.observed or "") if violation.code == codes.INFERENCE_FAILED.name else None
     if guess and guess.code == violation.code and guess.fix != codes.INFERENCE_FAILED.fix:
-        return violation.reworded(guess.message).replace(fix=guess.fix)
+        return violation.with_message(guess.message).replace(fix=guess.fix)
     return violation

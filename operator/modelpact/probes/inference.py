@@ -5,7 +5,7 @@ from dataclasses import replace
 from modelpact.contract import catalogue as codes
 from modelpact.contract import sizing
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.samples import Example
+from modelpact.contract.samples import DecodedSample
 from modelpact.contract.synthesis import Synthesizer
 from modelpact.contract.tolerance import magnitude
 from modelpact.probes.context import Baseline, InconclusiveError, ProbeContext, SkippedError
@@ -61,7 +61,7 @@ async def _find_working_sizes(context: ProbeContext) -> sizing.Sizes:
     raise ViolationError(failures[0].replace(fix=_OR_SAMPLES))
 
 
-async def _use_sample(context: ProbeContext, sample: Example) -> None:
+async def _use_sample(context: ProbeContext, sample: DecodedSample) -> None:
     answer = await context.send(sample.inputs, f"the sample {sample.name}")
     sizes = sizing.ordinary_sizes(context.interface)[0] | sizing.sizes_of(context.interface, sample.inputs)
     _set_baseline(context, Baseline(sizes, sample.inputs, answer, synthetic=False))

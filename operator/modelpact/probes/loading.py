@@ -8,24 +8,24 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from modelpact.artifacts.inspection import Inspection, amend
-from modelpact.artifacts.repository import stage, stage_unbatched
+from modelpact.artifacts.inspection import Inspection, amend_from_load_error
+from modelpact.artifacts.repository import write_repository, write_unbatched_copy
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import diagnose_load
 from modelpact.contract.runtimes import SettingsPath
-from modelpact.probes.verification import Loaded
-from modelpact.protocols.control import Control
+from modelpact.probes.verification import LoadedModel
+from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
 from modelpact.protocols.server import RequestRejectedError, Server
 
 
-class Loader:
+class ModelLoader:
     """Stages a model's files in Triton's repository, and loads it."""
 
     def __init__(
         self,
-        control: Control,
+        control: ModelControl,
         repository: Path,
         urls: tuple[str, ...],
         *,
@@ -52,7 +52,9 @@ class Loader:
                 await self._control.unload(_entry_model(self._adapted(inspection)))
         while True:
             try:
-                await asyncio.to_thread(stage, staged := self._adapted(inspection), self._repository)
+                await asyncio.to_thread(
+                    write_repository, staged := self._adapted(inspection), self._repository
+                )
                 # Triton loads an ensemble's members by itself, but not what a Python model calls.
                 for name in reversed(list(staged.configs)):
                     await self._control.load(name)
@@ -60,7 +62,7 @@ class Loader:
                 message = f"the model cannot be written to Triton's repository: {error.strerror}"
                 raise codes.LOAD_FAILED.error(message, fix="make room on the disk") from error
             except RequestRejectedError as error:
-                if (amended := amend(inspection, str(error))) is None:
+                if (amended := amend_from_load_error(inspection, str(error))) is None:
                     settings = (
                         SettingsPath.POOL if self._pooled else SettingsPath.of(inspection.resource.spec)
                     )
@@ -69,9 +71,9 @@ class Loader:
             else:
                 return inspection
 
-    def with_twin(self, server: Server, inspection: Inspection) -> Loaded:
+    def with_unbatched_copy(self, server: Server, inspection: Inspection) -> LoadedModel:
         """Let the probes load a second, unbatched copy. Only for a Triton that carries no traffic."""
-        return Loaded(server, inspection, partial(self._load_unbatched, inspection))
+        return LoadedModel(server, inspection, partial(self._load_unbatched, inspection))
 
     @asynccontextmanager
     async def _load_unbatched(self, inspection: Inspection) -> AsyncIterator[Server | None]:
@@ -79,7 +81,7 @@ class Loader:
         name, loaded = f"{_entry_model(staged)}.unbatched", False
         try:
             with suppress(RequestRejectedError, OSError):
-                if await asyncio.to_thread(stage_unbatched, staged, self._repository, name):
+                if await asyncio.to_thread(write_unbatched_copy, staged, self._repository, name):
                     await self._control.load(name)
                     loaded = True
             async with connect(*self._urls, model=name) as server:

@@ -4,23 +4,23 @@ from modelpact.agentapi.record import MAX_CONFIG, MAX_RESULT, VerificationResult
 from modelpact.api.contract import Contract
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import Finding, judge
-from modelpact.probes.verification import Conclusion
+from modelpact.contract.findings import Finding, build_report
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.render.pbtxt import config_text
-from modelpact.render.review import SPEC
+from modelpact.render.spec_checks import SPEC
 
 
 def verification_result(
-    attempt: str, conclusion: Conclusion, digest: str | None, inspection: Inspection | None = None
+    attempt: str, conclusion: VerificationOutcome, digest: str | None, inspection: Inspection | None = None
 ) -> VerificationResult:
     """Turn a conclusion into a result, within what the operator can read and store."""
-    terms, configs = conclusion.terms, list(inspection.configs.values()) if inspection else []
+    interface, configs = conclusion.interface, list(inspection.configs.values()) if inspection else []
     whole = VerificationResult(
         attempt=attempt,
         report=conclusion.report,
         digest=digest,
-        contract=_without_labels(terms.contract) if terms else None,
-        batching=terms.batching if terms else None,
+        contract=_without_labels(interface.contract) if interface else None,
+        batching=interface.batching if interface else None,
         answer_shapes=conclusion.answer_shapes,
         version=inspection.version if inspection else None,
         sequential=any(config.HasField("sequence_batching") for config in configs) or None,
@@ -33,7 +33,7 @@ def verification_result(
         field="spec.contract",
         fix="give the model fewer tensors, or its tensors and axes shorter names",
     )
-    report = judge([Finding.failed(SPEC, violation)], conclusive=False)
+    report = build_report([Finding.failed(SPEC, violation)], conclusive=False)
     return VerificationResult(attempt=attempt, report=report, digest=digest)
 
 

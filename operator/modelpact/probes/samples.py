@@ -10,7 +10,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array
 from modelpact.contract.attribution import NOISE_MARGIN, Attribution
 from modelpact.contract.conformance import form_of
-from modelpact.contract.samples import Example
+from modelpact.contract.samples import DecodedSample
 from modelpact.contract.tolerance import Comparator, Rounding, distance
 from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
 from modelpact.probes.known_answers import match_answer
@@ -24,7 +24,7 @@ KnownRows = dict[tuple[str, tuple[int, ...]], list[tuple[Array, Array]]]
 
 async def samples(context: ProbeContext) -> str:
     """Check that each sample is answered, and gets its known answer if it has one."""
-    usable, unavailable = context.model.samples.usable, context.model.samples.out_of_reach
+    usable, unavailable = context.model.samples.usable, context.model.samples.unavailable
     absent = f"the files of {', '.join(unavailable)} are not available here"
     if not usable:
         raise SkippedError(absent if unavailable else "there are no samples")
@@ -43,7 +43,7 @@ async def samples(context: ProbeContext) -> str:
 
 
 async def _check(
-    context: ProbeContext, comparator: Comparator, sample: Example, known_rows: KnownRows
+    context: ProbeContext, comparator: Comparator, sample: DecodedSample, known_rows: KnownRows
 ) -> list[str]:
     """Send one sample and report mismatches. Return why a match proves nothing, where it does not."""
     who = f"the sample {sample.name}"

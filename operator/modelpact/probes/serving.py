@@ -61,7 +61,7 @@ def _merges(config: Any, batcher: str = "dynamic_batching") -> bool:
     return bool(config.HasField(batcher) and config.max_batch_size > 1)
 
 
-async def discover(server: Server, called: Sequence[str] = ()) -> ServingConfig:
+async def read_serving_config(server: Server, called: Sequence[str] = ()) -> ServingConfig:
     """Read the config of a model, of its ensemble's members at any depth, and of the `called` models."""
     config = await server.config()
     if config is None:

@@ -8,8 +8,8 @@ from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.findings import Finding
+from modelpact.contract.interface import ModelInterface
 from modelpact.contract.sizing import sizes_of
-from modelpact.contract.terms import Terms
 
 
 @dataclass
@@ -63,7 +63,7 @@ class ComparisonState:
 class RowCounts:
     """Detects a batch size that was fixed at export. TorchScript states no shapes, so only answers tell."""
 
-    def __init__(self, interface: Terms) -> None:
+    def __init__(self, interface: ModelInterface) -> None:
         self._interface = interface
         # By output: pairs of the rows in a request and the rows in its answer.
         self._seen: dict[str, set[tuple[int, int]]] = defaultdict(set)

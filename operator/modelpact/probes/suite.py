@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.findings import ROW_SEARCH, Finding, arrange, cause, is_mixup
+from modelpact.contract.findings import ROW_SEARCH, Finding, cause_key, is_mixup, sort_violations
 from modelpact.probes import batching, config, extremes, samples
 from modelpact.probes.context import (
     GuessFailedError,
@@ -25,7 +25,7 @@ from modelpact.probes.merged_rows import merged_rows
 from modelpact.probes.repeatability import repeatability
 from modelpact.probes.search import search_rows, unproven_batching
 from modelpact.probes.sequences import sequences
-from modelpact.probes.serving import discover
+from modelpact.probes.serving import read_serving_config
 from modelpact.protocols.server import ReplyTooLargeError, UnreachableError
 
 ATTEMPTS = 3
@@ -92,7 +92,7 @@ async def run_suite(
     model: ModelUnderTest, suite: Suite, starting: Callable[[str], None] = lambda _: None
 ) -> SuiteResult:
     """Run the probes in order, and then the row search. Raises UnreachableError if the server goes away."""
-    context = ProbeContext(model, await discover(model.server, model.callees))
+    context = ProbeContext(model, await read_serving_config(model.server, model.callees))
     times_seen: Counter[object] = Counter()
     findings: dict[str, Finding] = {}
     for name, probe in suite.items():
@@ -130,7 +130,7 @@ async def _search_and_repeat(
                 later = await _run_confirmed(name, probe, context, times_seen)
             # A fault that was found and waived stands, whatever the new rows show.
             stands = earlier.check.result is Result.FAILED and later.check.result is not Result.FAILED
-            violations = tuple(arrange([*later.violations, *earlier.violations]))
+            violations = tuple(sort_violations([*later.violations, *earlier.violations]))
             findings[name] = Finding((earlier if stands else later).check, violations)
     except (UnreachableError, GuessFailedError, ReplyTooLargeError, ViolationError):
         state.search_limit = "the search ended when the server stopped answering"
@@ -146,9 +146,9 @@ async def _run_confirmed(
     suspected: list[Violation] = []
     for _ in range(ATTEMPTS):
         finding = await _run_once(name, probe, context)
-        times_seen.update(set(map(cause, finding.violations)))
-        suspected = arrange([*suspected, *finding.violations])
-        sure = [fault for fault in suspected if _needs_no_repeat(fault) or times_seen[cause(fault)] > 1]
+        times_seen.update(set(map(cause_key, finding.violations)))
+        suspected = sort_violations([*suspected, *finding.violations])
+        sure = [fault for fault in suspected if _needs_no_repeat(fault) or times_seen[cause_key(fault)] > 1]
         if len(sure) == len(suspected):
             break
         context.state.forget_answers()
@@ -172,7 +172,7 @@ async def _run_once(name: str, probe: Probe, context: ProbeContext) -> Finding:
     context.violations = []
     try:
         message = await probe.run(context)
-        return Finding.of(name, arrange(context.violations), message)
+        return Finding.of(name, sort_violations(context.violations), message)
     except ViolationError as error:
         context.violations.append(error.violation)
         unproven = Finding.inconclusive(name, error.violation.message)  # Where that is only a warning.
@@ -182,5 +182,5 @@ async def _run_once(name: str, probe: Probe, context: ProbeContext) -> Finding:
         unproven = Finding.inconclusive(name, str(why))
     except ReplyTooLargeError:
         unproven = Finding.inconclusive(name, "an answer was too large to read here")
-    found = Finding.of(name, arrange(context.violations), "")
+    found = Finding.of(name, sort_violations(context.violations), "")
     return found if found.check.result is Result.FAILED else Finding(unproven.check, found.violations)

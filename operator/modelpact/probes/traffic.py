@@ -13,7 +13,7 @@ FAILING_SHARE = 0.05
 
 
 @dataclass
-class Traffic:
+class TrafficMonitor:
     """Counts one model's live requests. The agent pauses it around its own probes."""
 
     merges: bool

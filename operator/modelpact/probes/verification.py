@@ -13,16 +13,16 @@ from modelpact.api.status import Stage, Violation
 from modelpact.api.verification import Verification
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, judge
-from modelpact.contract.inference import contract_required, infer_terms
+from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, build_report
+from modelpact.contract.inference import contract_required, infer_interface
+from modelpact.contract.interface import ModelInterface
 from modelpact.contract.recordings import read_recordings
 from modelpact.contract.samples import SampleFiles, read_samples
-from modelpact.contract.terms import Terms
 from modelpact.probes.context import LoadUnbatched, ModelUnderTest, ProbeOptions
 from modelpact.probes.suite import FULL, Suite, run_suite
 from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, Server
 from modelpact.render.pbtxt import batching_of, signature_of
-from modelpact.render.review import SPEC, declared_terms, review_spec
+from modelpact.render.spec_checks import SPEC, check_spec, declared_interface
 
 CHECKS = (SPEC, ARTIFACT, "Signature", LOAD, *FULL)
 
@@ -40,7 +40,7 @@ class VerificationInput(ProbeOptions):
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedModel:
     """A model that is ready to be probed, and its inspection as it was loaded, if modelpact loaded it."""
 
     server: Server
@@ -49,91 +49,95 @@ class Loaded:
 
 
 @dataclass(frozen=True)
-class Conclusion:
+class VerificationOutcome:
     """A verification's report, and what it learned of the served model."""
 
     report: Report
     # What is being served. None if nothing is.
-    terms: Terms | None = None
+    interface: ModelInterface | None = None
     # The shape of each output in the first answer.
     answer_shapes: dict[str, list[int]] = field(default_factory=dict)
 
 
 async def verify_model(
     params: VerificationInput,
-    load: Callable[[], Awaitable[Loaded]],
+    load: Callable[[], Awaitable[LoadedModel]],
     starting: Callable[[str], None] = lambda _: None,
     suite: Suite = FULL,
-) -> Conclusion:
+) -> VerificationOutcome:
     """Run the static checks, load the model unless they refuse it, and run the suite.
 
     `starting` is called with each check's name. Raises UnreachableError if the server goes away.
     """
     verification = params.resource.spec.verification
     findings = static_checks(params, params.inspection)
-    if not admits(judge(findings, verification.waive), verification):
-        return Conclusion(cut_short(findings, verification))
+    if not admits(build_report(findings, verification.waive), verification):
+        return VerificationOutcome(partial_report(findings, verification))
     try:
         starting(LOAD)
         loaded = await load()
         model = await _model_under_test(params, loaded)
     except ViolationError as error:
-        report = cut_short([*findings, Finding.failed(LOAD, error.violation)], verification)
-        return Conclusion(naming_passed_over(report, params.inspection))
+        report = partial_report([*findings, Finding.failed(LOAD, error.violation)], verification)
+        return VerificationOutcome(name_unserved_files(report, params.inspection))
     findings = static_checks(params, loaded.inspection, model.interface)
     if loaded.inspection:
         findings.append(Finding.of(LOAD, (), "Triton loaded the model"))
     result = await run_suite(model, suite, starting)
-    report = judge([*findings, *result.findings], verification.waive, conclusive=result.conclusive)
-    return Conclusion(naming_passed_over(report, params.inspection), model.interface, result.answer_shapes)
+    report = build_report([*findings, *result.findings], verification.waive, conclusive=result.conclusive)
+    return VerificationOutcome(
+        name_unserved_files(report, params.inspection), model.interface, result.answer_shapes
+    )
 
 
-async def recheck(params: VerificationInput, loaded: Loaded, suite: Suite) -> Report:
+async def recheck(params: VerificationInput, loaded: LoadedModel, suite: Suite) -> Report:
     """Run some probes on a model that has been verified, with no static checks and no load."""
     result = await run_suite(await _model_under_test(params, loaded), suite)
-    return judge(result.findings, params.resource.spec.verification.waive, conclusive=result.conclusive)
+    return build_report(
+        result.findings, params.resource.spec.verification.waive, conclusive=result.conclusive
+    )
 
 
 def static_checks(
-    params: VerificationInput, inspection: Inspection | None, served: Terms | None = None
+    params: VerificationInput, inspection: Inspection | None, served: ModelInterface | None = None
 ) -> list[Finding]:
     """Check the spec, the samples and the files. `served` is used where none of them states the tensors."""
     spec = params.resource.spec
-    interface = (inspection and inspection.terms) or declared_terms(spec) or served
-    review = review_spec(spec, interface)
+    interface = (inspection and inspection.interface) or declared_interface(spec) or served
+    review = check_spec(spec, interface)
     faults = read_samples(interface, spec.verification, params.files).violations if interface else ()
     review = Finding.of(SPEC, [*review.violations, *faults], review.check.message)
     return [review, *(inspection.findings if inspection else ())]
 
 
-def naming_passed_over(report: Report, inspection: Inspection | None) -> Report:
+def name_unserved_files(report: Report, inspection: Inspection | None) -> Report:
     """Add to a report's first error which files were served, and which were not."""
     if inspection is None:
         return report
     return report.replace(violations=inspection.selection.annotate_first_error(report.violations))
 
 
-def refused(resource: ModelDeployment, violation: Violation) -> Report:
+def refusal_report(resource: ModelDeployment, violation: Violation) -> Report:
     """Build the report of a verification that this violation ended."""
-    findings = [review_spec(resource.spec)]
+    findings = [check_spec(resource.spec)]
     name = {Stage.SPEC: SPEC, Stage.ARTIFACT: ARTIFACT, Stage.LOAD: LOAD}.get(violation.stage, "Inference")
     if name == SPEC:
         findings = [Finding.of(SPEC, [*findings[0].violations, violation], "")]
     else:
         findings.append(Finding.failed(name, violation))
-    return cut_short(findings, resource.spec.verification)
+    return partial_report(findings, resource.spec.verification)
 
 
-def cut_short(findings: Sequence[Finding], verification: Verification) -> Report:
+def partial_report(findings: Sequence[Finding], verification: Verification) -> Report:
     """Build a report that lists every check, with those that have no finding as skipped."""
     reached = {finding.check.name: finding for finding in findings}
     every = [reached.get(name) or Finding.skipped(name, "not reached") for name in CHECKS]
-    return judge(every, verification.waive, conclusive=False)
+    return build_report(every, verification.waive, conclusive=False)
 
 
-async def _model_under_test(params: VerificationInput, loaded: Loaded) -> ModelUnderTest:
+async def _model_under_test(params: VerificationInput, loaded: LoadedModel) -> ModelUnderTest:
     spec = params.resource.spec
-    known = loaded.inspection.served if loaded.inspection else declared_terms(spec)
+    known = loaded.inspection.served if loaded.inspection else declared_interface(spec)
     interface = known or await _interface_from_server(loaded.server, params.resource)
     return ModelUnderTest(
         server=loaded.server,
@@ -150,12 +154,12 @@ async def _model_under_test(params: VerificationInput, loaded: Loaded) -> ModelU
     )
 
 
-async def _interface_from_server(server: Server, resource: ModelDeployment) -> Terms:
+async def _interface_from_server(server: Server, resource: ModelDeployment) -> ModelInterface:
     """Infer the contract of a model whose tensors only its server knows."""
     if (config := await server.config()) and config.input and config.output:
-        return infer_terms(signature_of(config), resource.spec.batching or batching_of(config))
+        return infer_interface(signature_of(config), resource.spec.batching or batching_of(config))
     try:
-        return infer_terms(await server.metadata(), resource.spec.batching)
+        return infer_interface(await server.metadata(), resource.spec.batching)
     except (RequestRejectedError, MalformedReplyError) as error:
         message = f"spec.contract is left out, and the server does not state the model's tensors: {error}"
         raise contract_required(message) from error

@@ -40,7 +40,7 @@ class Access:
         if len(reply) <= (limit := self.max_reply // 8):
             return
         with suppress(MalformedFileError):
-            if len(reply) - wire.bulk_of(reply, raw_path, _MAX_FIELDS) <= limit:
+            if len(reply) - wire.count_field_bytes(reply, raw_path, _MAX_FIELDS) <= limit:
                 return
         raise ReplyTooLargeError
 

@@ -10,7 +10,7 @@ from modelpact.protocols.v2_grpc import GrpcConnection
 _POLL = 0.1
 
 
-class Control:
+class ModelControl:
     """Loads and unloads models. `key` is called for each request, since it changes when Triton restarts."""
 
     def __init__(self, address: str, key: Callable[[], str | None] = lambda: None) -> None:

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
 from modelpact.contract.arrays import Arrays
-from modelpact.protocols.server import Request, Server
+from modelpact.protocols.server import InferRequest, Server
 from modelpact.protocols.v2_grpc import GrpcConnection, V2Grpc
 from modelpact.protocols.v2_http import V2Http
 
@@ -57,7 +57,7 @@ class _MultiPortServer:
         self.metadata, self.config = clients[0].metadata, clients[0].config
         self.statistics = clients[0].statistics
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         return await self._by_encoding[request.encoding].infer(request)
 
     async def close(self) -> None:

@@ -12,7 +12,7 @@ from modelpact.api.contract import MAX_TENSORS, Tensor
 from modelpact.api.endpoint import Protocol
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
-from modelpact.contract.diagnosis import gist
+from modelpact.contract.diagnosis import summarize_error
 from modelpact.contract.signature import Signature
 from modelpact.protocols.access import Access
 from modelpact.protocols.disconnects import REFUSED
@@ -21,9 +21,9 @@ from modelpact.protocols.paddle_serving import PaddleServing
 from modelpact.protocols.server import (
     QUEUE_REJECTION,
     GatewayError,
+    InferRequest,
     MalformedReplyError,
     ReplyTooLargeError,
-    Request,
     RequestRejectedError,
     Server,
     Statistics,
@@ -45,7 +45,7 @@ _NO_SUCH_MODEL = (
 )
 
 
-class Outgrown(Exception):
+class BudgetExceededError(Exception):
     """A request or its answer is larger than this run may hold. No probe catches this."""
 
 
@@ -125,10 +125,10 @@ class _UntrustedServer:
         self._config_sizes: dict[str | None, int] = {}
         self.encodings = client.encodings
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         size = sum(array.nbytes for array in request.inputs.values())
         if self._external.can_grow and size > self._external.access.max_reply:
-            raise Outgrown
+            raise BudgetExceededError
         with self._translating_errors(inferring=True):
             answers = await self._client.infer(request)
             strings = (array for answer in answers for array in answer.values() if array.dtype == object)
@@ -155,7 +155,7 @@ class _UntrustedServer:
         if sum(self._config_sizes.values()) <= self._external.access.max_reply // 32:
             return config
         if self._external.can_grow:
-            raise Outgrown
+            raise BudgetExceededError
         return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
@@ -172,7 +172,7 @@ class _UntrustedServer:
             yield
         except ReplyTooLargeError:
             if self._external.can_grow:
-                raise Outgrown from None
+                raise BudgetExceededError from None
             raise
         except UnreachableError as error:
             raise UnreachableError(self._without_credentials(str(error))) from None
@@ -180,10 +180,12 @@ class _UntrustedServer:
             text = self._without_credentials(str(error))
             absent = re.search(_NO_SUCH_MODEL.format(model=re.escape(self._external.model)), text)
             if absent or (inferring and text.startswith("HTTP 404")):
-                message = f"the server does not serve {self._external.model}: {gist(text)}"
+                message = f"the server does not serve {self._external.model}: {summarize_error(text)}"
                 raise codes.MODEL_NOT_FOUND.error(message, expected=self._external.model) from None
             if isinstance(error, GatewayError) and not QUEUE_REJECTION.search(text):
-                raise UnreachableError(f"the request did not reach the model: {gist(text)}") from None
+                raise UnreachableError(
+                    f"the request did not reach the model: {summarize_error(text)}"
+                ) from None
             raise RequestRejectedError(text) from None
 
     def _without_credentials(self, text: str) -> str:

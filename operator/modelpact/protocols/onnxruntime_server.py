@@ -13,7 +13,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
 from modelpact.contract.diagnosis import diagnose_inference
 from modelpact.protocols import v2
-from modelpact.protocols.server import Request, RequestRejectedError
+from modelpact.protocols.server import InferRequest, RequestRejectedError
 from modelpact.protocols.session import HttpSession, InferenceOnlyServer
 
 _RAW_DATA = (1, 2, 9)  # outputs, value, raw_data
@@ -28,7 +28,7 @@ class OnnxRuntimeServer(InferenceOnlyServer):
     def __init__(self, session: HttpSession, model: str, version: str = "") -> None:
         super().__init__(session, "v1/models/{}/versions/{}:predict", model, version or "1")
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         binary = request.encoding.is_binary
         # The server compares Content-Type exactly, and answers in binary unless Accept says otherwise.
         media_type = "application/octet-stream" if binary else "application/json"
@@ -45,7 +45,7 @@ class OnnxRuntimeServer(InferenceOnlyServer):
         return [await v2.run_decoder(partial(decode, reply, binary=binary), len(reply))]
 
 
-def encode(request: Request) -> bytes:
+def encode(request: InferRequest) -> bytes:
     """Serialize a request as a PredictRequest."""
     message = _message_class("PredictRequest", "inputs", 2)()
     for name, array in request.inputs.items():

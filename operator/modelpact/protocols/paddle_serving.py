@@ -12,9 +12,9 @@ from modelpact.api.dtypes import DType, parse_dtype
 from modelpact.api.schema import Json
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_values, is_text, to_values
-from modelpact.contract.diagnosis import gist
+from modelpact.contract.diagnosis import summarize_error
 from modelpact.protocols import v2
-from modelpact.protocols.server import Request, RequestRejectedError
+from modelpact.protocols.server import InferRequest, RequestRejectedError
 from modelpact.protocols.session import HttpSession, InferenceOnlyServer
 
 # The elem_type, and the field that holds the values. The server reads no other dtype as itself.
@@ -46,7 +46,7 @@ class PaddleServing(InferenceOnlyServer):
         super().__init__(session, "{}/prediction", model)
         self._outputs = outputs
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         body, headers = json.dumps(encode(request.inputs)).encode(), {"Content-Type": "application/json"}
         reply, _ = await self._session.call(self._path, request.timeout, body, headers)
         self._session.access.check_json_size(len(reply))
@@ -82,7 +82,7 @@ def decode(reply: bytes, declared: Mapping[str, Tensor]) -> Arrays:
         # A failure comes with HTTP 200.
         if body.get("err_no"):
             reason = _WRAPPING.sub("", body.get("err_msg") or "no reason was given")
-            raise RequestRejectedError(f"{gist(reason)} (err_no {int(body['err_no'])})")
+            raise RequestRejectedError(f"{summarize_error(reason)} (err_no {int(body['err_no'])})")
         pairs = zip(body.get("key") or (), body.get("value") or (), strict=True)
         outputs = [(str(key), partial(_value, text, declared.get(key))) for key, text in pairs]
         outputs += ((str(tensor["name"]), partial(_tensor, tensor)) for tensor in body.get("tensors") or ())

@@ -27,7 +27,7 @@ class GatewayError(RequestRejectedError):
     """The error is from a gateway, an authenticating proxy or a busy server, and not from the model."""
 
 
-class TimedOut(Exception):
+class RequestTimeoutError(Exception):
     """The server took the request and did not answer."""
 
 
@@ -44,11 +44,11 @@ class MalformedReplyError(Exception):
 
 
 # The ways in which a request that reached the server can fail.
-REQUEST_ERRORS = (RequestRejectedError, TimedOut, MalformedReplyError)
+REQUEST_ERRORS = (RequestRejectedError, RequestTimeoutError, MalformedReplyError)
 
 
 @dataclass(frozen=True)
-class Request:
+class InferRequest:
     """One inference request."""
 
     inputs: Arrays
@@ -94,7 +94,7 @@ class Server(Protocol):
     def encodings(self) -> frozenset[Encoding]:
         """The encodings that can be sent from here."""
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         """Send a request, and return the responses: exactly one, unless it is streamed."""
 
     async def metadata(self) -> Signature:

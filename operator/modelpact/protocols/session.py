@@ -15,7 +15,7 @@ from modelpact.protocols.server import (
     GatewayError,
     ReplyTooLargeError,
     RequestRejectedError,
-    TimedOut,
+    RequestTimeoutError,
     UnreachableError,
 )
 
@@ -56,7 +56,7 @@ class HttpSession:
             ) as response:
                 reply = await read_bounded(response, self.access.max_reply)
         except TimeoutError as error:
-            raise TimedOut from error
+            raise RequestTimeoutError from error
         except aiohttp.ClientError as error:
             raise UnreachableError(f"{self.url} cannot be reached: {disconnects.over_http(error)}") from error
         status = f"HTTP {response.status} {response.reason}"

@@ -11,12 +11,12 @@ from google.protobuf.message import DecodeError
 from modelpact.api.dtypes import DType
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays
-from modelpact.contract.signature import Signature, Stated
+from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.protocols.server import (
     MalformedReplyError,
     ReplyTooLargeError,
+    RequestTimeoutError,
     Statistics,
-    TimedOut,
     UnreachableError,
 )
 
@@ -72,7 +72,7 @@ async def read_description(call: Awaitable[bytes], address: str, what: str) -> b
     try:
         if len(reply := await call) > MAX_DESCRIPTION:
             raise ReplyTooLargeError
-    except (TimedOut, ReplyTooLargeError) as error:
+    except (RequestTimeoutError, ReplyTooLargeError) as error:
         raise UnreachableError(f"{address} gave no usable answer to {what}") from error
     return reply
 
@@ -80,9 +80,9 @@ async def read_description(call: Awaitable[bytes], address: str, what: str) -> b
 def signature_from(metadata: Json) -> Signature:
     """Read the tensors from model metadata."""
 
-    def stated(tensor: Json) -> Stated:
+    def stated(tensor: Json) -> TensorMetadata:
         shape = tuple(int(size) for size in tensor.get("shape", ()))
-        return Stated(str(tensor["name"]), DType(tensor["datatype"]), shape, optional=None)
+        return TensorMetadata(str(tensor["name"]), DType(tensor["datatype"]), shape, optional=None)
 
     with parsing("the metadata"):
         return Signature(*(tuple(map(stated, metadata.get(side) or ())) for side in ("inputs", "outputs")))

@@ -19,12 +19,12 @@ from modelpact.protocols import disconnects, v2
 from modelpact.protocols.access import Access
 from modelpact.protocols.server import (
     GatewayError,
+    InferRequest,
     MalformedReplyError,
     ReplyTooLargeError,
-    Request,
     RequestRejectedError,
+    RequestTimeoutError,
     Statistics,
-    TimedOut,
     UnreachableError,
 )
 
@@ -84,7 +84,7 @@ class GrpcConnection:
         except grpc.aio.AioRpcError as error:
             code, details = error.code(), error.details() or error.code().name
             if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-                raise TimedOut from error
+                raise RequestTimeoutError from error
             if code is grpc.StatusCode.RESOURCE_EXHAUSTED and f"vs. {self.access.max_reply}" in details:
                 raise ReplyTooLargeError from error
             # Triton also says UNAVAILABLE of a model that is not ready, or whose queue is full.
@@ -119,7 +119,7 @@ class V2Grpc:
         self._connection, self._replies_as = connection, replies_as
         self._model, self._version = model, version
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         message = encode(request, self._model, self._version)
         if request.streamed:
             async with self._connection.calling():
@@ -168,7 +168,7 @@ class V2Grpc:
             raise UnreachableError(f"the reply came from {sender}, and not from {self._replies_as}")
 
 
-def encode(request: Request, model: str, version: str = "") -> Any:
+def encode(request: InferRequest, model: str, version: str = "") -> Any:
     """Build a ModelInferRequest."""
     message = messages.ModelInferRequest(model_name=model, model_version=version)
     for name, value in request.parameters.items():

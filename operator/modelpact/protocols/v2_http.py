@@ -16,7 +16,7 @@ from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_
 from modelpact.contract.signature import Signature
 from modelpact.protocols import v2
 from modelpact.protocols.access import Access
-from modelpact.protocols.server import MalformedReplyError, Request, RequestRejectedError, Statistics
+from modelpact.protocols.server import InferRequest, MalformedReplyError, RequestRejectedError, Statistics
 from modelpact.protocols.session import HttpSession
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -39,7 +39,7 @@ class V2Http:
         if "binary_tensor_data" not in extensions:
             self.encodings = frozenset({Encoding.HTTP_JSON})
 
-    async def infer(self, request: Request) -> list[Arrays]:
+    async def infer(self, request: InferRequest) -> list[Arrays]:
         path = f"v2/models/{self._model}/infer"
         reply, headers = await self._session.call(path, request.timeout, *encode(request))
         header_length = headers.get(HEADER_LENGTH)
@@ -79,7 +79,7 @@ class V2Http:
             return dict(json.loads(reply))
 
 
-def encode(request: Request) -> tuple[bytes, dict[str, str]]:
+def encode(request: InferRequest) -> tuple[bytes, dict[str, str]]:
     """Return the body and the headers of a request."""
     binary = request.encoding is Encoding.HTTP_BINARY
     inputs, blobs = [], []

@@ -2,12 +2,12 @@
 
 import copy
 
-from modelpact.api.pods import Mount, Pod, Variable
-from modelpact.api.scalars import exact_amount
+from modelpact.api.pods import Mount, PodOptions, Variable
+from modelpact.api.scalars import parse_exact_quantity
 from modelpact.api.schema import Json
 
 
-def with_additions(template: Json, pod: Pod) -> Json:
+def with_additions(template: Json, pod: PodOptions) -> Json:
     """Return the template with the user's labels, volumes, variables and resources.
 
     Its containers must be Triton and then the agent, and its /dev/shm the volume `shm`.
@@ -31,10 +31,10 @@ def with_additions(template: Json, pod: Pod) -> Json:
 
 def _extend(container: Json, variables: list[Variable], mounts: list[Mount]) -> None:
     container["env"] += [variable.dump() for variable in variables]
-    container["volumeMounts"] += [mount.essentials() for mount in mounts]
+    container["volumeMounts"] += [mount.dump_non_default() for mount in mounts]
 
 
-def _resources(defaults: Json, pod: Pod) -> Json:
+def _resources(defaults: Json, pod: PodOptions) -> Json:
     """Merge the agent's resources.
 
     A default that contradicts the user's gives way, or the API server would refuse the pod.
@@ -42,7 +42,7 @@ def _resources(defaults: Json, pod: Pod) -> Json:
     given = pod.agent.resources
     requests, limits = defaults["requests"] | given.requests, defaults["limits"] | given.limits
     for name in defaults["requests"].keys() & limits.keys():
-        if exact_amount(requests[name]) > exact_amount(limits[name]):
+        if parse_exact_quantity(requests[name]) > parse_exact_quantity(limits[name]):
             if name not in given.limits:
                 limits[name] = requests[name]
             elif name not in given.requests:

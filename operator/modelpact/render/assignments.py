@@ -62,7 +62,7 @@ def page_name(pod: str, page: int) -> str:
 
 def assignments_hash(assignments: PodAssignments) -> str:
     """Return the config hash that an agent reports once it has applied these assignments."""
-    return fingerprint(_text(assignments.essentials()))
+    return fingerprint(_text(assignments.dump_non_default()))
 
 
 def pages(pool: Metadata, pod: str, assignments: PodAssignments, files: Mapping[str, str]) -> list[Json]:
@@ -70,7 +70,7 @@ def pages(pool: Metadata, pod: str, assignments: PodAssignments, files: Mapping[
 
     The assignments are on the first page, so one write changes them whole.
     """
-    text = _text(assignments.essentials())
+    text = _text(assignments.dump_non_default())
     contents, sizes = [{ASSIGNMENTS_KEY: text, CONFIG_HASH_KEY: fingerprint(text)}], [len(text)]
     named = {file for assignment in assignments.assignments.values() for file in assignment.manifests}
     for file in sorted(named & files.keys()):

@@ -11,12 +11,12 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.dtypes import DType
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
 from modelpact.contract.arrays import Array, to_values
-from modelpact.contract.samples import Example
+from modelpact.contract.interface import ModelInterface, format_shape
+from modelpact.contract.samples import DecodedSample
 from modelpact.contract.sizing import Sizes, ordinary_sizes, shape_at
 from modelpact.contract.synthesis import plain_value
-from modelpact.contract.terms import Terms, spell
-from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import has_text_sequence_ids
+from modelpact.render.user_config import extra_config
 
 # A sample larger than this would bury the code.
 MAX_LISTED = 256
@@ -142,10 +142,10 @@ def infer(address, inputs):
 
 def client_program(
     resource: ModelDeployment,
-    terms: Terms,
+    interface: ModelInterface,
     encoding: Encoding,
     stored: Sequence[ModelConfig] = (),
-    examples: Sequence[Example] = (),
+    examples: Sequence[DecodedSample] = (),
 ) -> str:
     """Render the program.
 
@@ -155,7 +155,7 @@ def client_program(
     decoupled = any(config.model_transaction_policy.decoupled for config in configs)
     if decoupled and not encoding.is_grpc:
         raise ValueError("EncodingUnsupported: a decoupled model answers only over gRPC")
-    dtypes = dict.fromkeys(tensor.dtype for tensor in (*terms.inputs, *terms.outputs))
+    dtypes = dict.fromkeys(tensor.dtype for tensor in (*interface.inputs, *interface.outputs))
     needs = ["numpy", *["ml_dtypes"] * (DType.BF16 in dtypes), *["'tritonclient[grpc]'"] * encoding.is_grpc]
     helpers = [
         (_TO_BYTES, encoding.is_binary),
@@ -163,16 +163,16 @@ def client_program(
         (_STREAM, decoupled),
         (_POST, not encoding.is_grpc),
     ]
-    fields = {str(tensor.dtype): tensor.dtype.contents_field for tensor in terms.inputs}
+    fields = {str(tensor.dtype): tensor.dtype.contents_field for tensor in interface.inputs}
     return _PROGRAM.substitute(
         encoding=encoding,
         needs=" ".join(needs),
         imports=_imports(encoding, DType.BF16 in dtypes),
         model=repr(resource.model_name),
         inputs="\n".join(
-            f"    {tensor.name!r}: {str(tensor.dtype)!r},  # {spell(terms.wire_shape(tensor))}"
+            f"    {tensor.name!r}: {str(tensor.dtype)!r},  # {format_shape(interface.wire_shape(tensor))}"
             + ", optional" * tensor.optional
-            for tensor in terms.inputs
+            for tensor in interface.inputs
         ),
         dtypes=", ".join(f"{str(dtype)!r}: {_numpy_type(dtype)}" for dtype in dtypes),
         constants=f"# Each dtype has a contents field of its own.\nFIELDS = {fields!r}\n"
@@ -181,7 +181,7 @@ def client_program(
         helpers="".join(text for text, needed in helpers if needed),
         infer=_infer(encoding, _sequence(configs), decoupled),
         port=GRPC_PORT if encoding.is_grpc else HTTP_PORT,
-        values=_values(terms, examples),
+        values=_values(interface, examples),
         call=f"infer({'connect(address)' if encoding.is_grpc else 'address'}, inputs)",
     )
 
@@ -224,7 +224,7 @@ def _infer(encoding: Encoding, parameters: dict[str, bool | int | str], decouple
     )
 
 
-def _values(terms: Terms, examples: Sequence[Example]) -> str:
+def _values(interface: ModelInterface, examples: Sequence[DecodedSample]) -> str:
     small = (example.inputs for example in examples if _is_listable(list(example.inputs.values())))
     if sample := next(small, None):
         values = {
@@ -232,8 +232,8 @@ def _values(terms: Terms, examples: Sequence[Example]) -> str:
             for name, array in sample.items()
         }
     else:
-        sizes = ordinary_sizes(terms)[0]
-        values = {tensor.name: _filled(terms, tensor, sizes) for tensor in terms.inputs}
+        sizes = ordinary_sizes(interface)[0]
+        values = {tensor.name: _filled(interface, tensor, sizes) for tensor in interface.inputs}
     return "\n".join(f"        {name!r}: {value}," for name, value in values.items())
 
 
@@ -248,7 +248,6 @@ def _is_listable(arrays: list[Array]) -> bool:
     )
 
 
-def _filled(terms: Terms, tensor: Tensor, sizes: Sizes) -> str:
-    return (
-        f"np.full({shape_at(terms, tensor, sizes)!r}, {plain_value(tensor)!r}, {_numpy_type(tensor.dtype)})"
-    )
+def _filled(interface: ModelInterface, tensor: Tensor, sizes: Sizes) -> str:
+    shape = shape_at(interface, tensor, sizes)
+    return f"np.full({shape!r}, {plain_value(tensor)!r}, {_numpy_type(tensor.dtype)})"

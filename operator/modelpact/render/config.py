@@ -8,21 +8,27 @@ from modelpact.api.contract import BATCH, FREE, Batching, Tensor
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
-from modelpact.contract.signature import Signature, Stated, field_of
-from modelpact.contract.terms import Terms, sizes, spell, travelling
+from modelpact.contract.interface import ModelInterface, format_shape, shape_on_wire, triton_shape
+from modelpact.contract.signature import Signature, TensorMetadata, tensor_field
 from modelpact.formats.table import FORMATS, format_by_backend
-from modelpact.render.extras import extra_config, identity_conflicts, microseconds, overlay, reject_conflicts
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
+from modelpact.render.user_config import (
+    extra_config,
+    identity_conflicts,
+    microseconds,
+    overlay,
+    reject_conflicts,
+)
 
 
 def triton_config(
     resource: ModelDeployment,
-    terms: Terms | None,
+    interface: ModelInterface | None,
     format: Format,
     signature: Signature | None = None,
     version: int | None = None,
 ) -> ModelConfig:
-    """Render a model's config. With no terms, the tensors are left for Triton to fill in.
+    """Render a model's config. With no interface, the tensors are left for Triton to fill in.
 
     `signature` is what the file states. `version` is the number that is served, where the model's files are
     at hand to tell it.
@@ -34,13 +40,13 @@ def triton_config(
     version = spec.model.version if version is None else version
     if version not in (None, 1):
         config.version_policy.specific.versions.append(version)
-    batching = terms.batching if terms else spec.batching
+    batching = interface.batching if interface else spec.batching
     if batching:
         _set_batching(config, batching)
-    if terms:
+    if interface:
         exact = FORMATS[format].exact_output_dims
-        _set_tensors(config, terms, signature or Signature((), ()), exact_outputs=exact)
-        _keep_served(extra, terms)
+        _set_tensors(config, interface, signature or Signature((), ()), exact_outputs=exact)
+        _keep_served(extra, interface)
     overlay(config, extra)
     if spec.batching and not batching:
         config.ClearField("max_batch_size")
@@ -51,11 +57,11 @@ def triton_config(
     return config
 
 
-def label_files(terms: Terms | None) -> dict[str, bytes]:
-    """Return the files that a config made from these terms refers to, by name."""
+def label_files(interface: ModelInterface | None) -> dict[str, bytes]:
+    """Return the files that a config made from this interface refers to, by name."""
     return {
         _label_file(index): "".join(f"{label}\n" for label in tensor.labels).encode()
-        for index, tensor in enumerate(terms.outputs if terms else ())
+        for index, tensor in enumerate(interface.outputs if interface else ())
         if tensor.labels
     }
 
@@ -106,34 +112,39 @@ def _set_batching(config: ModelConfig, batching: Batching) -> None:
         config.dynamic_batching.preferred_batch_size.extend(dynamic.preferred_batch_sizes)
 
 
-def _set_tensors(config: ModelConfig, terms: Terms, signature: Signature, *, exact_outputs: bool) -> None:
+def _set_tensors(
+    config: ModelConfig, interface: ModelInterface, signature: Signature, *, exact_outputs: bool
+) -> None:
     inputs, outputs = (
         {tensor.name: tensor for tensor in side} for side in (signature.inputs, signature.outputs)
     )
-    for tensor in terms.inputs:
+    for tensor in interface.inputs:
         stated = inputs.get(tensor.name)
         entry = config.input.add(optional=tensor.optional or bool(stated and stated.optional))
-        _describe(entry, terms, tensor, stated, exact=False)
-    for index, tensor in enumerate(terms.outputs):
+        _describe(entry, interface, tensor, stated, exact=False)
+    for index, tensor in enumerate(interface.outputs):
         entry = config.output.add(label_filename=_label_file(index) if tensor.labels else "")
-        _describe(entry, terms, tensor, outputs.get(tensor.name), exact=exact_outputs)
+        _describe(entry, interface, tensor, outputs.get(tensor.name), exact=exact_outputs)
 
 
-def _describe(entry: Any, terms: Terms, tensor: Tensor, stated: Stated | None, *, exact: bool) -> None:
+def _describe(
+    entry: Any, interface: ModelInterface, tensor: Tensor, stated: TensorMetadata | None, *, exact: bool
+) -> None:
     """Fill in a config's tensor.
 
     A backend refuses -1 where the file's axis is fixed. With `exact` it also refuses a size where it is free.
     """
-    batched = terms.batching is not None
+    batched = interface.batching is not None
     if batched and tensor.shape[:1] != [BATCH]:
         raise codes.BATCH_AXIS_MISSING.error(
-            f"batching is on, but {tensor.name} is {spell(tensor.shape)}, which does not start with batch",
+            f"batching is on, but {tensor.name} is {format_shape(tensor.shape)}, "
+            "which does not start with batch",
             tensor=tensor.name,
-            field=field_of(terms, tensor, "shape"),
+            field=tensor_field(interface, tensor, "shape"),
         )
-    dims, rank = sizes(terms.wire_shape(tensor)), len(tensor.shape)
+    dims, rank = triton_shape(interface.wire_shape(tensor)), len(tensor.shape)
     if stated and stated.shape is not None:
-        theirs = sizes(travelling(stated.shape, batched))
+        theirs = triton_shape(shape_on_wire(stated.shape, batched))
         if len(theirs) == len(dims):
             pairs = zip(dims, theirs, strict=True)
             dims, rank = [its if exact or its != FREE else ours for ours, its in pairs], len(stated.shape)
@@ -148,9 +159,9 @@ def _label_file(index: int) -> str:
     return f"labels.{index}.txt"
 
 
-def _keep_served(extra: ModelConfig, terms: Terms) -> None:
-    """Strip from `extra` what the terms decide: which tensors there are, and their types and sizes."""
-    for entries, tensors in ((extra.input, terms.inputs), (extra.output, terms.outputs)):
+def _keep_served(extra: ModelConfig, interface: ModelInterface) -> None:
+    """Strip from `extra` what the interface decides: which tensors there are, and their types and sizes."""
+    for entries, tensors in ((extra.input, interface.inputs), (extra.output, interface.outputs)):
         names = {tensor.name for tensor in tensors}
         for index in reversed(range(len(entries))):
             entries[index].ClearField("dims")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from modelpact.api.addresses import has_password, has_signature
 from modelpact.api.deployment import Spec
 from modelpact.api.endpoint import Endpoint
-from modelpact.api.pods import Pod, Variable
+from modelpact.api.pods import PodOptions, Variable
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import ADDRESS_SIGNED, INVALID_SPEC
 
@@ -37,13 +37,13 @@ def credentials_in_spec(spec: Spec) -> Iterator[Violation]:
     yield from credentials_in_pod(spec.triton.pod, "spec.triton.pod")
 
 
-def credentials_in_pod(pod: Pod, path: str) -> Iterator[Violation]:
+def credentials_in_pod(pod: PodOptions, path: str) -> Iterator[Violation]:
     """Report each variable, such as HTTPS_PROXY, whose value is an address with a password."""
     yield from _in_variables(pod.env, f"{path}.env")
     yield from _in_variables(pod.agent.env, f"{path}.agent.env")
 
 
-def plaintext_fault(endpoint: Endpoint, *, published_tls: bool | None = None) -> Violation | None:
+def plaintext_violation(endpoint: Endpoint, *, published_tls: bool | None = None) -> Violation | None:
     """Report a Secret that would be sent without TLS, unless the endpoint allows that.
 
     `published_tls` is whether an InferenceService's status asks for TLS, where that is known.

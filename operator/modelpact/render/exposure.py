@@ -34,14 +34,14 @@ def withheld_routes(
     """
     withheld = {}
     for name, pool in pools.items():
-        if violation := shared_grpc_route_fault(spec, name, pool):
+        if violation := shared_grpc_route_violation(spec, name, pool):
             withheld["GRPCRoute"] = "GrpcRoutesNotAllowed", violation
     if sequential and (violation := _split_sequence_violation(spec)):
         withheld |= dict.fromkeys(("HTTPRoute", "GRPCRoute"), ("SequenceNeedsOnePod", violation))
     return withheld
 
 
-def shared_grpc_route_fault(spec: Spec, pool_name: str, pool: PoolSpec | None) -> Violation | None:
+def shared_grpc_route_violation(spec: Spec, pool_name: str, pool: PoolSpec | None) -> Violation | None:
     """Return why a member of this pool may not have the GRPCRoute that it asks for."""
     if not spec.routes.grpc or (pool and pool.allow_grpc_routes):
         return None

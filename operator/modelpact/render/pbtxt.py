@@ -8,10 +8,10 @@ from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
 from modelpact.api.contract import BATCH, FREE, Batching, DynamicBatching
 from modelpact.api.dtypes import DType
-from modelpact.api.scalars import nearest
+from modelpact.api.scalars import closest_match
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.signature import Signature, Stated
+from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats.table import SPECS
 
 MAX_CONFIG_BYTES = 1024 * 1024
@@ -59,9 +59,9 @@ def signature_of(config: ModelConfig) -> Signature:
     """Return a config's tensors, with the whole shapes that requests have."""
     leading = (BATCH,) if config.max_batch_size > 0 else ()
 
-    def stated(tensor: Any, optional: bool | None) -> Stated:
+    def stated(tensor: Any, optional: bool | None) -> TensorMetadata:
         shape = (*leading, *(max(size, FREE) for size in tensor.dims)) if tensor.dims else None
-        return Stated(tensor.name, dtype_of(tensor), shape, optional)
+        return TensorMetadata(tensor.name, dtype_of(tensor), shape, optional)
 
     return Signature(
         tuple(stated(tensor, tensor.optional) for tensor in config.input),
@@ -98,7 +98,7 @@ def _describe_parse_error(error: text_format.ParseError, text: str) -> str:
             kind, names = "field", pool.FindMessageTypeByName(unknown[2]).fields_by_name
         else:
             kind, names = "value", pool.FindEnumTypeByName(unknown[2]).values_by_name
-        meant = nearest(unknown[3], list(names))
+        meant = closest_match(unknown[3], list(names))
         message = f"unknown {kind} {unknown[3]}" + (f"; did you mean {meant}?" if meant else "")
     if not (number := error.GetLine()):
         return message

@@ -30,12 +30,12 @@ def pool_revision(spec: PoolSpec) -> str:
 
 def pod_settings(spec: PoolSpec) -> Json:
     """The fields that shape a pod, where they differ from their defaults."""
-    return {key: value for key, value in spec.essentials().items() if key not in _APPLIED_AT_ONCE}
+    return {key: value for key, value in spec.dump_non_default().items() if key not in _APPLIED_AT_ONCE}
 
 
 def with_pod_settings(spec: PoolSpec, settings: Json) -> PoolSpec:
     """Return the spec with the pods of another revision."""
-    kept = {key: value for key, value in spec.essentials().items() if key in _APPLIED_AT_ONCE}
+    kept = {key: value for key, value in spec.dump_non_default().items() if key in _APPLIED_AT_ONCE}
     return PoolSpec.model_validate(kept | settings)
 
 
@@ -104,7 +104,7 @@ def _target(spec: PoolSpec, defaults: Defaults) -> Triton:
 
 def _argument(target: Triton) -> str:
     # Kubernetes would expand $(NAME).
-    return json.dumps(target.essentials(), separators=(",", ":")).replace("$", "$$")
+    return json.dumps(target.dump_non_default(), separators=(",", ":")).replace("$", "$$")
 
 
 def _mount(pod: Json, volume: str, name: str, source: Json) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 from modelpact.api.deployment import Spec
 from modelpact.api.pods import Resources
-from modelpact.api.scalars import exact_amount, nearest
+from modelpact.api.scalars import closest_match, parse_exact_quantity
 from modelpact.api.status import Violation
 from modelpact.api.targets import Gpu, PodSettings
 from modelpact.contract.catalogue import AMOUNT_UNLIKELY, INVALID_SPEC
@@ -57,7 +57,7 @@ def amounts_in_pod(settings: PodSettings, path: str) -> Iterator[Violation]:
 
 def unlikely_size(size: int | str | None, field: str, least: int = _LEAST_BYTES) -> Iterator[Violation]:
     """Warn of a number of bytes that no machine would have. Zero is taken as meant."""
-    if size is None or not (count := exact_amount(size)) or least <= count <= _MOST_BYTES:
+    if size is None or not (count := parse_exact_quantity(size)) or least <= count <= _MOST_BYTES:
         return
     if count > _MOST_BYTES:
         why = "more than a node has"
@@ -93,7 +93,7 @@ def _invalid_amounts(requests: Amounts, limits: Amounts, path: str) -> Iterator[
 def _bad_entry(name: str, size: int | str) -> tuple[str, str] | None:
     """Return what is wrong with one name and amount, and the fix."""
     if not (name in _STANDARD or name.startswith(_HUGE_PAGES) or _QUALIFIED.fullmatch(name)):
-        meant = "the gpu field" if "gpu" in name.lower() else nearest(name, _STANDARD)
+        meant = "the gpu field" if "gpu" in name.lower() else closest_match(name, _STANDARD)
         return "is not a resource of a container", f"use {meant or 'cpu, memory, or a name with a domain'}"
     if _is_extended(name) and _thousandths(size) % 1000:
         return f"is {size}, and must be a whole number", "ask for whole devices"
@@ -142,4 +142,4 @@ def _is_extended(name: str) -> bool:
 
 def _thousandths(size: int | str) -> int:
     """Round up, as the API server does before it compares."""
-    return math.ceil(exact_amount(size) * 1000)
+    return math.ceil(parse_exact_quantity(size) * 1000)

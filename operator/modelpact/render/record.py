@@ -47,12 +47,12 @@ class StoredRecord:
 def spec_hash(spec: Spec) -> str:
     """Hash the part of a spec that needs a new revision when it changes."""
     spec = spec.replace(
-        triton=spec.triton and spec.triton.shaping(),
+        triton=spec.triton and spec.triton.revision_fields(),
         pool=spec.pool and spec.pool.replace(memory=None),
-        model_mesh=spec.model_mesh and spec.model_mesh.shaping(),
+        model_mesh=spec.model_mesh and spec.model_mesh.revision_fields(),
     )
     essentials = {
-        key: value for key, value in spec.essentials().items() if key in _HASHED_FIELDS and value != {}
+        key: value for key, value in spec.dump_non_default().items() if key in _HASHED_FIELDS and value != {}
     }
     return fingerprint(essentials, length=REVISION_LENGTH)
 
@@ -66,7 +66,7 @@ def verify_at(metadata: Metadata) -> str:
 def attempt_of(resource: ModelDeployment, samples: Mapping[str, bytes]) -> str:
     """Hash all that needs a new verification when it changes."""
     # With the uid, a pod left from a deleted resource of this name cannot speak for this one.
-    verification = resource.spec.verification.essentials()
+    verification = resource.spec.verification.dump_non_default()
     return fingerprint(resource.metadata.uid, verification, verify_at(resource.metadata), _encoded(samples))
 
 
@@ -91,7 +91,7 @@ def new_record(
     elif spec.pool:
         kept, template = kept.replace(pool=spec.pool), {}
     else:
-        triton = (spec.triton or Triton()).shaping()
+        triton = (spec.triton or Triton()).revision_fields()
         kept = kept.replace(triton=triton.replace(image=triton.image or defaults.triton_image))
         template = pod_template(name, revision, kept, defaults, sequential=sequential)
     record = Record(

@@ -3,7 +3,7 @@
 import copy
 import math
 
-from modelpact.api.scalars import amount
+from modelpact.api.scalars import parse_quantity
 from modelpact.api.schema import Json
 from modelpact.api.targets import NVIDIA_GPU, Gpu, PodSettings
 from modelpact.render.metadata import without_empty
@@ -60,7 +60,7 @@ def _node_requirements(gpu: Gpu) -> list[Json]:
     if gpu.product:
         requirements.append({"key": PRODUCT_LABEL, "operator": "In", "values": [gpu.product]})
     if gpu.min_memory:
-        below = math.ceil(amount(gpu.min_memory) / 2**20) - 1
+        below = math.ceil(parse_quantity(gpu.min_memory) / 2**20) - 1
         requirements.append({"key": MEMORY_LABEL, "operator": "Gt", "values": [str(below)]})
     return requirements
 

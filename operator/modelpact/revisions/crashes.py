@@ -6,8 +6,8 @@ from dataclasses import replace
 from modelpact.agentapi.record import Record, VerificationResult
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.diagnosis import diagnose_load, gist
-from modelpact.contract.findings import LOAD, Finding, judge
+from modelpact.contract.diagnosis import diagnose_load, summarize_error
+from modelpact.contract.findings import LOAD, Finding, build_report
 from modelpact.render.pod import TRITON
 from modelpact.revisions.replica import Crashes, Replica
 
@@ -24,7 +24,7 @@ def crash_result(record: Record, replicas: Iterable[Replica]) -> VerificationRes
             # Triton's log may quote the request, and so a sample that is not for status to show.
             hidden = check != LOAD and record.spec.verification.has_stored_samples
             violation = _violation(replace(replica.crashes, log="") if hidden else replica.crashes, check)
-            failure = judge([Finding.failed(check, violation)], conclusive=False)
+            failure = build_report([Finding.failed(check, violation)], conclusive=False)
             return VerificationResult(attempt=record.attempt, report=failure)
     return None
 
@@ -38,7 +38,7 @@ def _violation(crash: Crashes, check: str) -> Violation:
         fix = "raise spec.triton.resources.limits.memory, or lower the contract's bounds"
     else:
         fix = "`modelpact verify` reproduces the run on your machine, with Triton's log"
-        message += f": {gist(crash.log.strip().splitlines()[-1])}" if crash.log.strip() else ""
+        message += f": {summarize_error(crash.log.strip().splitlines()[-1])}" if crash.log.strip() else ""
     if probing:
         return codes.INFERENCE_FAILED.at(message, fix=fix)
     known = diagnose_load(crash.log)

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta
 
 from modelpact.agentapi.replacement import Replacement, ReplacementPhase
-from modelpact.api.scalars import amount
+from modelpact.api.scalars import parse_quantity
 from modelpact.contract.catalogue import ARTIFACT_DRIFT
 from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
 
@@ -16,7 +16,7 @@ SHORT_GRACE = timedelta(seconds=5)
 _QUOTA = re.compile(r"exceeded quota: .*?, requested: (\S+), used: \S+, limited: (\S+)")
 
 
-def advance(
+def advance_replacement(
     replacement: Replacement | None, blocker: Blocker | None, old_pods_ready: bool, now: datetime
 ) -> Replacement | None:
     """Return the next state of an update that has no ready pod yet. `blocker` holds its new pod up."""
@@ -36,7 +36,9 @@ def is_in(replacement: Replacement | None, phase: ReplacementPhase) -> bool:
     return replacement is not None and replacement.phase is phase
 
 
-def explained(replacement: Replacement | None, blocker: Blocker | None, retry: str) -> Blocker | None:
+def explain_replacement(
+    replacement: Replacement | None, blocker: Blocker | None, retry: str
+) -> Blocker | None:
     """Add to a blocker what became of the old pods. `retry` says how to make Replace try again."""
     if replacement and replacement.phase is ReplacementPhase.RESTORING:
         message = f"the old pods are being brought back, since no new one started: {replacement.message}"
@@ -71,4 +73,4 @@ def _exceeds_whole_quota(message: str) -> bool:
 
 def _amounts(listing: str) -> dict[str, int]:
     pairs = (item.split("=") for item in listing.split(","))
-    return {resource: amount(quantity) for resource, quantity in pairs}
+    return {resource: parse_quantity(quantity) for resource, quantity in pairs}

@@ -11,10 +11,10 @@ from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.api.targets import Triton
 from modelpact.contract.catalogue import INVALID_SPEC
-from modelpact.contract.findings import arrange, is_fatal
+from modelpact.contract.findings import is_fatal, sort_violations
 from modelpact.contract.validation import violations_in
 from modelpact.kube.blockers import Blocker
-from modelpact.render.review import review_spec
+from modelpact.render.spec_checks import check_spec
 from modelpact.revisions.empty_fields import empty_switches
 from modelpact.revisions.location import Location
 
@@ -23,7 +23,7 @@ MAX_SPEC_BYTES = 600 * 1024
 
 
 @dataclass(frozen=True)
-class Request:
+class SpecRequest:
     """The current spec, as far as it can be acted on."""
 
     # None if there are faults or a blocker. What is serving then goes on, and can still be scaled.
@@ -45,21 +45,21 @@ class Request:
         return Location.of(self.written.spec) if self.written else Location()
 
 
-def read_request(manifest: Json) -> Request:
+def read_request(manifest: Json) -> SpecRequest:
     """Validate a ModelDeployment's manifest."""
     spec = manifest["spec"]
-    request = Request(None, spec.get("replicas", 1), spec.get("suspend", False))
+    request = SpecRequest(None, spec.get("replicas", 1), spec.get("suspend", False))
     try:
         resource = ModelDeployment.model_validate(manifest | {"status": {}})
     except ValidationError as error:
-        return replace(request, faults=tuple(arrange(violations_in(error, ModelDeployment))))
+        return replace(request, faults=tuple(sort_violations(violations_in(error, ModelDeployment))))
     request = replace(request, written=resource)
-    if faults := [*empty_switches(manifest), *filter(is_fatal, review_spec(resource.spec).violations)]:
-        return replace(request, faults=tuple(arrange(faults)))
+    if faults := [*empty_switches(manifest), *filter(is_fatal, check_spec(resource.spec).violations)]:
+        return replace(request, faults=tuple(sort_violations(faults)))
     return replace(request, resource=resource)
 
 
-def with_samples(request: Request, samples: Mapping[str, bytes]) -> Request:
+def with_samples(request: SpecRequest, samples: Mapping[str, bytes]) -> SpecRequest:
     """Add the samples that were read from ConfigMaps, or a fault if they do not fit in a record."""
     if request.resource is None:
         return request

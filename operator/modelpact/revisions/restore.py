@@ -6,7 +6,7 @@ from modelpact.agentapi.record import Record, State
 from modelpact.agentapi.replacement import Replacement
 from modelpact.api.operation import UpdateStrategy
 from modelpact.revisions.location import Location
-from modelpact.revisions.replacement import advance
+from modelpact.revisions.replacement import advance_replacement
 from modelpact.revisions.state import Observed
 
 
@@ -27,4 +27,4 @@ def next_replacement(
     # Waiting for the old pod to stop is what Replace does.
     blocker = next((blocker for blocker in blockers if blocker.reason != "RollingOut"), None)
     is_restored = observed.ready_count(stable.revision) >= observed.request.replicas
-    return advance(attempted.replacement, blocker, is_restored, now)
+    return advance_replacement(attempted.replacement, blocker, is_restored, now)

@@ -13,7 +13,7 @@ from modelpact.revisions.history import History, last_served
 from modelpact.revisions.location import Location
 from modelpact.revisions.replacement import is_in
 from modelpact.revisions.restore import next_replacement
-from modelpact.revisions.state import Desired, Observed, Plan, Role
+from modelpact.revisions.state import Desired, Observed, Plan, RolloutRole
 from modelpact.revisions.verdicts import apply_later_findings
 
 
@@ -72,7 +72,7 @@ def _plan(observed: Observed, history: History, attempted: str | None, goal: Rec
     stable, traffic = history.stable, _traffic(observed, history, goal)
     serving = _serving_in(traffic, observed, history)
     # A later role wins where one revision has two.
-    roles = ((serving, Role.DRAINING), (goal, Role.CANDIDATE), (stable, Role.STABLE))
+    roles = ((serving, RolloutRole.DRAINING), (goal, RolloutRole.CANDIDATE), (stable, RolloutRole.STABLE))
     running = {record.revision: (record, role) for record, role in roles if record}
     routable = (
         record.revision

@@ -12,7 +12,7 @@ from modelpact.kube.blockers import Blocker
 from modelpact.revisions.history import History
 from modelpact.revisions.location import Location
 from modelpact.revisions.replica import Replica
-from modelpact.revisions.request import Request
+from modelpact.revisions.request import SpecRequest
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Observed:
     """All that the state machine knows of one resource."""
 
     owner: Metadata
-    request: Request
+    request: SpecRequest
     previous: Status = field(default_factory=Status)
     history: History = field(default_factory=History)
     replicas: tuple[Replica, ...] = ()
@@ -48,7 +48,7 @@ class Observed:
         return filter(None, (*reasons, self.creation_blocker))
 
 
-class Role(Enum):
+class RolloutRole(Enum):
     # The admitted revision that served last, and that a refusal goes back to.
     STABLE = auto()
     # The revision that is to take its place.
@@ -63,7 +63,7 @@ class Desired:
 
     revision: str
     location: Location
-    role: Role
+    role: RolloutRole
     replicas: int
     # The percentage of requests that it is to get once it is ready. Never above 0 before it is admitted.
     weight: int = 0
@@ -91,9 +91,9 @@ class Plan:
     @property
     def goal(self) -> Desired | None:
         """The revision that is being rolled out, or has been."""
-        return self.find(Role.CANDIDATE) or self.find(Role.STABLE)
+        return self.find(RolloutRole.CANDIDATE) or self.find(RolloutRole.STABLE)
 
-    def find(self, *roles: Role, location: Location | None = None) -> Desired | None:
+    def find(self, *roles: RolloutRole, location: Location | None = None) -> Desired | None:
         """Return the revision with the first of these roles that any has, in that location or anywhere."""
         here = {desired.role: desired for desired in self.desired if location in (None, desired.location)}
         return next((here[role] for role in roles if role in here), None)

@@ -6,16 +6,16 @@ from datetime import datetime
 from modelpact.agentapi.record import Record
 from modelpact.api.report import Report
 from modelpact.api.status import Severity, Status, Violation
-from modelpact.contract.findings import Finding, arrange, judge, with_violations
+from modelpact.contract.findings import Finding, build_report, sort_violations, with_violations
 from modelpact.kube import conditions
 from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue
-from modelpact.render.review import SPEC
+from modelpact.render.spec_checks import SPEC
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.location import Location
 from modelpact.revisions.satisfaction import satisfaction
 from modelpact.revisions.state import Observed, Plan
 from modelpact.revisions.summary import summarize
-from modelpact.revisions.verdicts import served_terms
+from modelpact.revisions.verdicts import verified_interface
 
 
 def status_of(observed: Observed, plan: Plan, details: StatusDetails, now: datetime) -> Status:
@@ -23,24 +23,24 @@ def status_of(observed: Observed, plan: Plan, details: StatusDetails, now: datet
     owner, attempted, serving = observed.owner, plan.attempted, _serving(observed, plan)
     report = _current_report(observed, attempted, details)
     values = {
-        **conditions.claims(summarize(observed, attempted, serving, report, details, now)),
+        **conditions.kstatus_conditions(summarize(observed, attempted, serving, report, details, now)),
         AVAILABLE: _availability(observed, serving),
         SATISFIED: _satisfied(observed, attempted, report, details),
         **details.conditions,
     }
-    terms = served_terms(serving) if serving else None
-    violations = arrange([*(report.violations if report else ()), *_replica_warnings(observed)])
+    interface = verified_interface(serving) if serving else None
+    violations = sort_violations([*(report.violations if report else ()), *_replica_warnings(observed)])
     total = len({replica.name for replica in observed.replicas})
     ready = sum(replica.ready for replica in observed.replicas)
     if details.copies is not None:
         total, ready = details.copies, details.copies if serving else 0
     return Status(
         observed_generation=owner.generation,
-        conditions=conditions.conditions(values, observed.previous, owner.generation, now),
+        conditions=conditions.build_conditions(values, observed.previous, owner.generation, now),
         serving_revision=serving.revision if serving else None,
         attempted_revision=plan.attempted_revision,
         artifact_digest=serving.digest if serving else None,
-        signature=terms.wire_signature() if terms else None,
+        signature=interface.wire_signature() if interface else None,
         checks=report.checks if report else None,
         violations=violations or None,
         last_handled_verify_at=(attempted.verify_at or None) if attempted and report else None,
@@ -62,7 +62,7 @@ def _serving(observed: Observed, plan: Plan) -> Record | None:
 def _current_report(observed: Observed, attempted: Record | None, details: StatusDetails) -> Report | None:
     """Return the verdict on the current spec, with what has been found since. None while it is awaited."""
     if observed.request.faults:
-        return judge([Finding.of(SPEC, observed.request.faults, "")])
+        return build_report([Finding.of(SPEC, observed.request.faults, "")])
     if attempted is None or attempted.result is None or attempted.awaits_verdict:
         return None
     reports = (replica.current_report(attempted) for replica in observed.replicas_of(attempted.revision))
@@ -101,4 +101,4 @@ def _replica_warnings(observed: Observed) -> Iterator[Violation]:
     for replica in observed.replicas:
         for violation in replica.report.blockers if replica.report else ():
             message = f"in the pod {replica.name}, {violation.message}"
-            yield violation.reworded(message).replace(severity=Severity.WARNING)
+            yield violation.with_message(message).replace(severity=Severity.WARNING)

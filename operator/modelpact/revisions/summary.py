@@ -10,9 +10,9 @@ from modelpact.agentapi.report import Phase
 from modelpact.api.names import VERIFY_AT_ANNOTATION
 from modelpact.api.report import Report
 from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
-from modelpact.kube.conditions import ConditionValue, Progress, Summary, held_up
+from modelpact.kube.conditions import ConditionValue, ReconcileState, Summary, summarize_blocker
 from modelpact.revisions.details import StatusDetails
-from modelpact.revisions.replacement import explained, is_in
+from modelpact.revisions.replacement import explain_replacement, is_in
 from modelpact.revisions.replica import START_TIMEOUT
 from modelpact.revisions.satisfaction import satisfaction
 from modelpact.revisions.state import Observed, Plan
@@ -36,15 +36,17 @@ def summarize(
     if request.faults or (attempted and attempted.state is State.REFUSED):
         return _refused(attempted, serving, report)
     if blocker := details.failure or observed.blocker or request.blocker:
-        return held_up(blocker, now)
+        return summarize_blocker(blocker, now)
     blocker = details.blocker or (next(observed.blockers_of(attempted), None) if attempted else None)
     if attempted and _is_rolled_out(observed, attempted):
         return _ready(observed, attempted, report, details, blocker)
     if request.suspended:
-        return held_up(_SUSPENDED, now)
+        return summarize_blocker(_SUSPENDED, now)
     assert attempted, "a request with no resource has faults or a blocker"
-    blocker = explained(attempted.replacement, blocker, f"change the annotation {VERIFY_AT_ANNOTATION}")
-    return held_up(blocker or _activity(observed, attempted, now), now)
+    blocker = explain_replacement(
+        attempted.replacement, blocker, f"change the annotation {VERIFY_AT_ANNOTATION}"
+    )
+    return summarize_blocker(blocker or _activity(observed, attempted, now), now)
 
 
 def requeue_after(observed: Observed, plan: Plan, details: StatusDetails, now: datetime) -> float:
@@ -87,7 +89,7 @@ def _refused(attempted: Record | None, serving: Record | None, report: Report | 
         what = f"revision {attempted.revision} is refused{files}"
     still = f", and {serving.revision} keeps serving" if serving else ""
     why = satisfaction(report) if report else ConditionValue(None, "Refused", "its record holds no report")
-    return Summary(Progress.STALLED, why.reason, f"{what}{still}: {why.message}")
+    return Summary(ReconcileState.STALLED, why.reason, f"{what}{still}: {why.message}")
 
 
 def _is_rolled_out(observed: Observed, record: Record) -> bool:
@@ -103,11 +105,11 @@ def _ready(
 ) -> Summary:
     revision, wanted = f"revision {record.revision}", observed.request.replicas
     if not wanted:
-        return Summary(Progress.READY, "ScaledToZero", f"{revision} is admitted, and has no pods")
+        return Summary(ReconcileState.READY, "ScaledToZero", f"{revision} is admitted, and has no pods")
     ready = sum(replica.ready for replica in observed.replicas)
     message = f"{revision} is serving on {details.serving_on or f'{ready} of {wanted} pods'}"
     reason = "ServingWithViolations" if report and report.errors else "Serving"
-    return Summary(Progress.READY, reason, f"{message}; {blocker.message}" if blocker else message)
+    return Summary(ReconcileState.READY, reason, f"{message}; {blocker.message}" if blocker else message)
 
 
 def _activity(observed: Observed, record: Record, now: datetime) -> Blocker:

@@ -8,8 +8,8 @@ from modelpact.agentapi.source import SourceVersion
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout
-from modelpact.contract.findings import Finding, admits, amended, with_violations
-from modelpact.contract.terms import Terms
+from modelpact.contract.findings import Finding, admits, replace_check, with_violations
+from modelpact.contract.interface import ModelInterface
 from modelpact.render.record import StoredRecord
 from modelpact.revisions.crashes import crash_result
 from modelpact.revisions.location import Location
@@ -31,25 +31,25 @@ def apply_reports(stored: StoredRecord, replicas: Sequence[Replica], stable: Rec
     if record.state is State.REFUSED:
         return stored
     if record.result and (faults := _faults_under_served_name(record, replicas, stable)):
-        report = amended(record.result.report, SERVED_NAME, Finding.of(SERVED_NAME, faults, ""))
+        report = replace_check(record.result.report, SERVED_NAME, Finding.of(SERVED_NAME, faults, ""))
         result = record.result.replace(attempt=record.attempt, report=report)
         return stored.changed(state=State.REFUSED, result=result)
     return apply_later_findings(stored, replicas)
 
 
-def served_terms(record: Record) -> Terms | None:
+def verified_interface(record: Record) -> ModelInterface | None:
     """Return the tensors and batching that the revision was found to have, with its declared labels."""
     result, declared = record.result, record.spec.contract
     if result is None or result.contract is None:
         return None
     labels = {output.name: output.labels for output in declared.outputs} if declared else {}
     outputs = [output.replace(labels=labels.get(output.name)) for output in result.contract.outputs]
-    return Terms(result.contract.replace(outputs=outputs), result.batching)
+    return ModelInterface(result.contract.replace(outputs=outputs), result.batching)
 
 
 def without_comparison(result: VerificationResult) -> VerificationResult:
     """Drop the Compatibility check, since going back to an admitted revision is never a breaking change."""
-    report = amended(result.report, COMPATIBILITY, None)
+    report = replace_check(result.report, COMPATIBILITY, None)
     kept = [violation for violation in report.violations if violation.code != codes.BREAKING_CHANGE.name]
     return result.replace(report=with_violations(report, kept))
 
@@ -136,7 +136,7 @@ def _faults_under_served_name(
     if is_serving or Location.of(record.spec).capabilities.verifies_served_name:
         return []
     return [
-        violation.reworded(f"under its served name, {violation.message}").replace(fix=_SERVED_NAME_FIX)
+        violation.with_message(f"under its served name, {violation.message}").replace(fix=_SERVED_NAME_FIX)
         for replica in replicas
         if (report := replica.current_report(record))
         for violation in report.blockers
@@ -147,7 +147,7 @@ def _faults_under_served_name(
 def _compared(record: Record, result: VerificationResult, stable: Record) -> VerificationResult:
     """Add the Compatibility check: whether a client of the stable revision keeps working."""
     record = record.replace(result=result)
-    old, new = served_terms(stable), served_terms(record)
+    old, new = verified_interface(stable), verified_interface(record)
     if old is None or new is None:
         return result
     declared = record.spec.contract is not None
@@ -163,5 +163,5 @@ def _compared(record: Record, result: VerificationResult, stable: Record) -> Ver
     else:
         finding = Finding.of(COMPATIBILITY, (), f"a client of revision {stable.revision} keeps working")
     return result.replace(
-        report=amended(result.report, COMPATIBILITY, finding, record.spec.verification.waive)
+        report=replace_check(result.report, COMPATIBILITY, finding, record.spec.verification.waive)
     )

@@ -11,7 +11,7 @@ _random = random.SystemRandom()
 
 
 @contextmanager
-def loopback() -> Iterator[str]:
+def reserve_loopback_address() -> Iterator[str]:
     """Reserve an address in 127.0.0.0/8, by an abstract socket that closes with its process."""
     with socket.socket(socket.AF_UNIX) as reservation:
         while True:

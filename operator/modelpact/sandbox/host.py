@@ -63,7 +63,7 @@ def cache() -> Path:
     return path
 
 
-def scratch() -> Path:
+def make_scratch_folder() -> Path:
     """Make a private temporary folder whose path needs no quoting."""
     base = Path(tempfile.gettempdir())
     return Path(tempfile.mkdtemp(prefix="modelpact-", dir=base if is_shell_safe(base) else "/tmp"))

@@ -73,7 +73,7 @@ def install(report: Reporter = print_progress) -> Installation:
         for name in ("python", "python3"):
             (root / "bin" / name).symlink_to(prefix / "bin/python")
 
-    return Installation(packages.built(packages.folder("tritonserver", texts), build, report))
+    return Installation(packages.build_once(packages.cache_path("tritonserver", texts), build, report))
 
 
 def _binaries(prefix: Path) -> dict[str, Path]:

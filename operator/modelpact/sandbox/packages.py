@@ -42,21 +42,21 @@ def environment(
             command = [str(prefix / "bin/python"), "-I", "-m", "pip", "install", "--quiet", "--no-user"]
             _run([*command, "--only-binary=:all:", *pip], f"{wheels} from PyPI", lock, report)
 
-    return built(environment_path(name, specs, pip), build, report)
+    return build_once(environment_path(name, specs, pip), build, report)
 
 
 def environment_path(name: str, specs: Sequence[str], pip: Sequence[str] = ()) -> Path:
     """Return where `environment` puts these packages, whether or not it has yet."""
-    return folder(name, [sorted(specs), list(pip)])
+    return cache_path(name, [sorted(specs), list(pip)])
 
 
-def folder(name: str, key: object) -> Path:
+def cache_path(name: str, key: object) -> Path:
     """Return the cache's folder for the version of `name` that `key` describes."""
     digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:12]
     return host.cache() / "environments" / f"{name}-{digest}"
 
 
-def built(path: Path, build: Callable[[Path, int], None], report: Reporter = print_progress) -> Path:
+def build_once(path: Path, build: Callable[[Path, int], None], report: Reporter = print_progress) -> Path:
     """Build `path` unless it is complete. A conda prefix cannot be moved, so this happens in place."""
     if (path / COMPLETE).exists():
         return path

@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from modelpact.sandbox.warden import Warden, kill_session
+from modelpact.sandbox.reaper import Reaper, kill_session
 
 
 @asynccontextmanager
 async def run_in_session(
-    reaper: Warden, command: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path
+    reaper: Reaper, command: Sequence[str], environment: Mapping[str, str], folder: Path, log: Path
 ) -> AsyncIterator[Process]:
     """Run a command in a session of its own, and kill what is left of the session on leaving the block."""
     with log.open("ab") as output:

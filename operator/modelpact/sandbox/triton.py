@@ -15,7 +15,7 @@ from modelpact.sandbox.errors import SandboxError
 from modelpact.sandbox.frameworks import FRAMEWORKS
 from modelpact.sandbox.layout import Installation
 from modelpact.sandbox.packages import Reporter, print_progress
-from modelpact.sandbox.warden import warden
+from modelpact.sandbox.reaper import start_reaper
 
 # The ports open only after any model named by --load-model has loaded.
 START_SECONDS = 300
@@ -59,8 +59,8 @@ def local_triton(
     if not repository.is_dir():
         raise SandboxError(f"the model repository {repository} is not a folder")
     server = installation(formats).tritonserver
-    with addresses.loopback() as address, ExitStack() as cleanup, warden() as reaper:
-        scratch = host.scratch()
+    with addresses.reserve_loopback_address() as address, ExitStack() as cleanup, start_reaper() as reaper:
+        scratch = host.make_scratch_folder()
         reaper.watch(scratch)
         reaper.watch(Path("/dev/shm", f"{scratch.name}-*"))
         if not host.is_shell_safe(repository := repository.absolute()):

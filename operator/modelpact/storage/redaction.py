@@ -10,7 +10,7 @@ _HOST = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d+)?")
 _SHORTEST = 8
 
 
-def redacted(uri: str) -> str:
+def redact_uri(uri: str) -> str:
     """Return the address without its user, password and query."""
     parts = re.fullmatch(r"([A-Za-z][A-Za-z0-9+]*://)?(.*)", uri, re.DOTALL)
     assert parts is not None
@@ -24,7 +24,7 @@ def redacted(uri: str) -> str:
     return scheme + re.split(r"[?#]", rest)[0]
 
 
-def scrubbed(text: str, environ: Mapping[str, str]) -> str:
+def redact_text(text: str, environ: Mapping[str, str]) -> str:
     """Remove credentials and unprintable characters from text that a library or a server had a part in."""
     secrets = {
         value.strip()
@@ -33,5 +33,5 @@ def scrubbed(text: str, environ: Mapping[str, str]) -> str:
     }
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
-    text = _ADDRESS.sub(lambda address: redacted(address[0]), text)
+    text = _ADDRESS.sub(lambda address: redact_uri(address[0]), text)
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -31,7 +31,7 @@ def archives(scratch):
             "would hide. Set MODELPACT_CACHE to a folder outside /tmp"
         )
     key = [BOOTSTRAP, programs.BUILDAH, (DOCKERFILES / "base.Dockerfile").read_text()]
-    store = packages.built(packages.folder("images", key), _bootstrap)
+    store = packages.build_once(packages.cache_path("images", key), _bootstrap)
     prefix, root = layout.environment(), layout.install().root
     triton = [f"--build-context=prefix={prefix}", f"--build-context=layout={root}"]
     triton += [f"--build-arg=PREFIX={prefix}", f"--build-arg=LAYOUT={root}"]
@@ -67,7 +67,7 @@ def _kept(store, name, image, *options):
         _buildah(store, "rmi", image)
 
     key = [store.name, dockerfile.read_text(), options]
-    return packages.built(packages.folder(f"image-{name}", key), build) / "image.tar"
+    return packages.build_once(packages.cache_path(f"image-{name}", key), build) / "image.tar"
 
 
 def _modelpact(store, archive):

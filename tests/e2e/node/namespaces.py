@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from modelpact.sandbox import host
-from modelpact.sandbox.warden import warden
+from modelpact.sandbox.reaper import start_reaper
 from tests.e2e.node import cgroups, images, programs
 
 LOGS = images.PROJECT / "build/e2e"
@@ -15,11 +15,11 @@ UNSHARE = ("unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "
 
 
 def run(command):
-    """Return the command's exit status. The warden removes the node, however this process ends."""
+    """Return the command's exit status. The reaper removes the node, however this process ends."""
     programs.require_host()
     programs.environment()
-    with warden() as guard:
-        state = host.scratch()
+    with start_reaper() as guard:
+        state = host.make_scratch_folder()
         guard.watch(state)
         archives = images.archives(state)
 

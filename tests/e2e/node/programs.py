@@ -68,7 +68,7 @@ def buildah():
 def debian():
     # Only the libraries that the host lacks are fetched, so the result suits this release alone.
     release = Path("/etc/os-release").read_text()
-    return packages.built(packages.folder("debian", [DEBIAN, release]), _unpack)
+    return packages.build_once(packages.cache_path("debian", [DEBIAN, release]), _unpack)
 
 
 def _unpack(root, _lock):

@@ -7,7 +7,7 @@ import yaml
 
 from modelpact.api.contract import Encoding
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.repository import write_repository
 from modelpact.sandbox.triton import local_triton
 from tests import models
 from tests.command import errors, modelpact, report
@@ -55,7 +55,7 @@ def triton(tmp_path_factory):
         ),
     ]
     for resource, path in served:
-        stage(inspect_model(resource, path), folder / "repository")
+        write_repository(inspect_model(resource, path), folder / "repository")
     with local_triton(folder / "repository", ["--load-model=*"]) as server:
         yield server, folder
 

@@ -5,8 +5,8 @@ import itertools
 import pytest
 from tritonclient.utils import InferenceServerException
 
-from modelpact.artifacts.inspection import amend, inspect_model
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.inspection import amend_from_load_error, inspect_model
+from modelpact.artifacts.repository import write_repository
 from modelpact.contract.diagnosis import diagnose_inference, diagnose_load
 from tests.integration.sandbox.server import Server
 from tests.models import resource
@@ -20,11 +20,11 @@ class Serving(Server):
         name = f"model{next(self._numbers)}"
         self.inspection = inspect_model(resource(name, **spec), root)
         while True:
-            stage(self.inspection, self.repository)
+            write_repository(self.inspection, self.repository)
             try:
                 self.client.load_model(name)
             except InferenceServerException as error:
-                self.inspection = amend(self.inspection, error.message())
+                self.inspection = amend_from_load_error(self.inspection, error.message())
                 if not self.inspection:
                     raise
             else:

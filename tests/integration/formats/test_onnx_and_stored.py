@@ -3,8 +3,8 @@ import pytest
 import tritonclient.grpc as grpcclient
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.artifacts.repository import stage_unbatched
-from modelpact.render.review import review_spec
+from modelpact.artifacts.repository import write_unbatched_copy
+from modelpact.render.spec_checks import check_spec
 from tests.models import contract, linear_model, node, onnx_model, python_model
 from tests.unit.formats.files import write
 from tests.unit.formats.test_init import printed, run
@@ -33,7 +33,7 @@ def test_one_value_a_row_travels_as_a_column(serving, tmp_path):
     )
     name = serving.serve(path, batching=BATCHING)
     assert serving.infer(name, x=np.array([[1], [2]]))["z"].tolist() == [[-1], [-2]]
-    assert stage_unbatched(serving.inspection, serving.repository, "column")
+    assert write_unbatched_copy(serving.inspection, serving.repository, "column")
     serving.client.load_model("column")
     assert serving.infer("column", x=np.array([[3]]))["z"].tolist() == [[-3]]
 
@@ -68,7 +68,7 @@ def test_the_unbatched_twin_shows_the_rows_that_batching_drops(serving, tmp_path
         onnx_model(tmp_path / "model.onnx", nodes, [FEATURES], [("boxes", "FP32", [-1, 4])]),
         batching=BATCHING,
     )
-    assert stage_unbatched(serving.inspection, serving.repository, "whole")
+    assert write_unbatched_copy(serving.inspection, serving.repository, "whole")
     serving.client.load_model("whole")
     assert [len(serving.infer(model, features=ONES)["boxes"]) for model in (name, "whole")] == [2, 6]
 
@@ -160,8 +160,8 @@ def test_init_reads_a_live_endpoint_over_either_protocol(serving, tmp_path):
     assert over_grpc == over_http == printed(f"{serving.triton.http}/v2/models/{name}/infer")
     assert set(over_grpc["spec"]["model"]) == {"uri", "format"}
     spec = ModelDeployment.model_validate(over_grpc).spec
-    assert (spec.contract, spec.batching.max_batch_size) == (serving.inspection.terms.contract, 8)
-    assert review_spec(spec).check.result == "Passed"
+    assert (spec.contract, spec.batching.max_batch_size) == (serving.inspection.interface.contract, 8)
+    assert check_spec(spec).check.result == "Passed"
     assert run(addresses[0], "--model-name", "absent").exit_code == 3
 
 

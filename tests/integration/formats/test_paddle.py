@@ -60,7 +60,7 @@ def edited(source, target, *replacements):
 @pytest.mark.parametrize("form", ["json", "pdmodel"])
 def test_merged_requests_run_once_and_get_their_own_rows(serving, exports, form):
     name = serving.serve(exports / form / "net", batching=BATCHING)
-    scores, first = (tensor.name for tensor in serving.inspection.terms.outputs)
+    scores, first = (tensor.name for tensor in serving.inspection.interface.outputs)
     requests = [serving.submit(name, features=rows) for rows in (ONES, np.vstack([ONES * 2, ONES * 3]))]
     answers = [request.result(30) for request in requests]
     assert [answer[first].tolist() for answer in answers] == [[[4]], [[8], [12]]]

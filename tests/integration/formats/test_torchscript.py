@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from modelpact.artifacts.repository import stage_unbatched
+from modelpact.artifacts.repository import write_unbatched_copy
 from modelpact.sandbox.triton import installation
 from tests.command import report
 from tests.models import contract, resource
@@ -56,7 +56,7 @@ def test_a_traced_module_answers_by_argument_name_and_whole_when_unbatched(servi
     assert not found(serving.inspection)
     arrays = {"left": np.full((1, 2), 5, np.float32), "right": np.ones((1, 2), np.float32)}
     assert serving.infer(name, **arrays)["less"].tolist() == [[4, 4]]
-    assert stage_unbatched(serving.inspection, serving.repository, "whole")
+    assert write_unbatched_copy(serving.inspection, serving.repository, "whole")
     serving.client.load_model("whole")
     assert [len(serving.infer(model, **arrays)["both"]) for model in (name, "whole")] == [1, 2]
 

@@ -12,7 +12,7 @@ import pytest
 
 import modelpact
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.repository import write_repository
 from modelpact.sandbox.triton import local_triton
 from tests import models
 from tests.generated import ROOT
@@ -76,7 +76,7 @@ async def test_verify_in_an_event_loop_prints_nothing_sets_no_handler_and_leaves
 
 async def test_verify_probes_an_endpoint_from_several_threads_and_stays_silent(project, capfd, caplog):
     (loaded,) = modelpact.load("model.yaml")
-    stage(inspect_model(loaded, project / "export"), project / "repository")
+    write_repository(inspect_model(loaded, project / "export"), project / "repository")
 
     with local_triton(project / "repository", ["--load-model=*"]) as triton:
         urls = [f"grpc://{triton.grpc}"] * 2 + [

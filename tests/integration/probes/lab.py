@@ -4,9 +4,9 @@ import itertools
 import textwrap
 
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.probes.loading import Loader
+from modelpact.probes.loading import ModelLoader
 from modelpact.probes.verification import VerificationInput, verify_model
-from modelpact.protocols.control import Control
+from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
 from tests import models
 
@@ -47,19 +47,19 @@ class Lab:
 
     async def load(self, name):
         """Loads a model that is already in the repository, as someone else would have."""
-        control = Control(self.triton.grpc)
+        control = ModelControl(self.triton.grpc)
         await control.load(name)
         await control.close()
 
     async def verify(self, path, options=None, **spec):
         resource = models.resource(next(_names), **spec)
         inspection, name = inspect_model(resource, path), resource.model_name
-        urls, control = (f"grpc://{self.triton.grpc}", self.triton.http), Control(self.triton.grpc)
-        loader = Loader(control, self.repository, urls, pooled=(options or {}).get("pooled", False))
+        urls, control = (f"grpc://{self.triton.grpc}", self.triton.http), ModelControl(self.triton.grpc)
+        loader = ModelLoader(control, self.repository, urls, pooled=(options or {}).get("pooled", False))
         async with connect(*urls, model=name) as server:
 
             async def load():
-                return loader.with_twin(server, await loader.load(inspection))
+                return loader.with_unbatched_copy(server, await loader.load(inspection))
 
             try:
                 return Outcome(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelpact.probes.verification import Loaded, VerificationInput, verify_model
+from modelpact.probes.verification import LoadedModel, VerificationInput, verify_model
 from modelpact.protocols.endpoints import connect
 from tests import models
 from tests.integration.probes.dealing import dealing, sample, waiving
@@ -156,7 +156,7 @@ async def test_a_server_that_hides_its_config_is_checked_though_no_batching_is_p
     async with connect(f"grpc://{lab.triton.grpc}", model=name) as server:
 
         async def present():
-            return Loaded(Untelling(server))
+            return LoadedModel(Untelling(server))
 
         outcome = Outcome((await verify_model(VerificationInput(resource), present)).report)
     assert outcome.errors == errors

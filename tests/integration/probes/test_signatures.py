@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from modelpact.probes.verification import Loaded, VerificationInput, verify_model
-from modelpact.protocols.control import Control
+from modelpact.probes.verification import LoadedModel, VerificationInput, verify_model
+from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
 from tests import models
 from tests.integration.probes.lab import Outcome, X, Y
@@ -29,14 +29,14 @@ def served(triton):
 
 
 async def check(server, inputs=(X, W), outputs=(Y, Z), urls=None, batching=BATCHING, **spec):
-    control = Control(server.grpc)
+    control = ModelControl(server.grpc)
     await control.load("theirs")
     await control.close()
     resource = models.resource("theirs", contract=models.contract(inputs, outputs), batching=batching, **spec)
     async with connect(*urls or (f"grpc://{server.grpc}", server.http), model="theirs") as client:
 
         async def present():
-            return Loaded(client)
+            return LoadedModel(client)
 
         return Outcome((await verify_model(VerificationInput(resource), present)).report)
 

@@ -1,8 +1,7 @@
 import pytest
 
-from modelpact.artifacts import fetching
 from modelpact.backoff import Backoff
-from modelpact.storage import tasks, transfer
+from modelpact.storage import fetching, tasks, transfer
 from tests.servers.certificates import authority
 from tests.servers.s3 import s3_server
 

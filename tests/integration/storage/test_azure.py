@@ -3,8 +3,8 @@ import base64
 import pytest
 
 from modelpact.artifacts import staging
-from modelpact.artifacts.fetching import Outage
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import StorageUnavailableError
 from tests.servers.azurite import ACCOUNT, azurite_server
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, forward, json, web_server
@@ -36,10 +36,10 @@ async def test_a_stage_is_written_whole_and_swept_away(fetch, azure, tmp_path):
     source.mkdir()
     (source / "model.onnx").write_bytes(WEIGHTS)
 
-    uri = await staging.put(source, folder, azure.environ)
+    uri = await staging.upload_stage(source, folder, azure.environ)
     assert read((await fetch(uri, azure.environ)).root) == {"model.onnx": WEIGHTS}
 
-    await staging.sweep(folder, (), azure.environ)
+    await staging.remove_unused_stages(folder, (), azure.environ)
     with pytest.raises(ViolationError):
         await fetch(uri, azure.environ)
 
@@ -87,7 +87,7 @@ async def test_what_will_not_pass_is_refused_and_shows_no_key(fetch, azure, uri,
 
 async def test_an_outage_shows_no_signature(fetch):
     environ = {"AZURE_STORAGE_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
-    with pytest.raises(Outage) as failure:
+    with pytest.raises(StorageUnavailableError) as failure:
         await fetch(f"{SITE}/private/m?sig=very-secret", environ)
     assert "very-secret" not in shown(failure)
 

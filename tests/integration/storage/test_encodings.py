@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.artifacts.fetching import fetch_beside
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import fetch_beside
 from tests.servers.azurite import azurite_server
 from tests.servers.web import Reply, content, forward, redirect, web_server
 from tests.unit.storage.trees import MODEL, digest, onnx_model, onnx_weights, read, sha256, tar

@@ -8,8 +8,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from modelpact.artifacts.fetching import Outage
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import StorageUnavailableError
 from tests.servers import web
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown
 
@@ -59,7 +59,10 @@ async def test_a_metadata_server_that_is_not_up_is_an_outage_that_names_the_othe
     fetch, bucket, metadata
 ):
     metadata.handle = lambda _: web.Reply(503)
-    with bucket(lambda _: False) as server, pytest.raises(Outage, match="not public") as failure:
+    with (
+        bucket(lambda _: False) as server,
+        pytest.raises(StorageUnavailableError, match="not public") as failure,
+    ):
         await fetch(URI, {"GOOGLE_BASE_URL": server.url} | metadata.environ)
     assert "GOOGLE_SERVICE_ACCOUNT_KEY" in failure.value.violation.fix
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.artifacts.fetching import Outage, fetch_beside
 from modelpact.contract.catalogue import ViolationError
 from modelpact.storage import web
+from modelpact.storage.fetching import StorageUnavailableError, fetch_beside
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, content, files, redirect, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, read, sha256, shown, tar
@@ -109,7 +109,7 @@ async def test_a_file_that_never_holds_still_is_an_outage(fetch):
     count = itertools.count(100)
     with (
         web_server(lambda request: content(request, b"%d" % next(count))) as server,
-        pytest.raises(Outage, match="changed while"),
+        pytest.raises(StorageUnavailableError, match="changed while"),
     ):
         await fetch(f"{server.url}/m.pt")
 
@@ -142,10 +142,10 @@ async def test_a_cancelled_fetch_leaves_no_files_and_no_tasks(fetch, tmp_path):
         (Reply(404), ViolationError, "404 Not Found"),
         (Reply(403, SECRET.encode()), ViolationError, "403 Forbidden"),
         (Reply(400), ViolationError, "400 Bad Request"),
-        (Reply(429), Outage, "429 Too Many Requests"),
-        (Reply(503), Outage, "503 Service Unavailable"),
-        (Reply(200, WEIGHTS, cut=5), Outage, "cut short"),
-        (Reply(200, headers={"Content-Length": "many"}), Outage, "not HTTP"),
+        (Reply(429), StorageUnavailableError, "429 Too Many Requests"),
+        (Reply(503), StorageUnavailableError, "503 Service Unavailable"),
+        (Reply(200, WEIGHTS, cut=5), StorageUnavailableError, "cut short"),
+        (Reply(200, headers={"Content-Length": "many"}), StorageUnavailableError, "not HTTP"),
         (redirect(f"/again?sig={SECRET}"), ViolationError, "redirects more than"),
         (redirect(f"file:///m?sig={SECRET}"), ViolationError, "not a valid URL"),
     ],
@@ -160,7 +160,7 @@ async def test_a_failure_says_whether_it_may_pass_and_shows_no_credential(fetch,
 
 
 async def test_a_refused_connection_is_an_outage(fetch):
-    with pytest.raises(Outage, match="was refused"):
+    with pytest.raises(StorageUnavailableError, match="was refused"):
         await fetch(f"http://127.0.0.1:{free_port()}/m.pt")
 
 

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from modelpact.artifacts.fetching import Outage, fetch_beside
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import StorageUnavailableError, fetch_beside
 from tests.servers.hub import hub_server
 from tests.servers.web import Reply
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown
@@ -81,6 +81,6 @@ async def test_an_endpoint_that_is_no_hub_is_refused(fetch, hub, body):
 async def test_a_file_comes_from_the_real_hub(fetch):
     try:
         fetched = await fetch("hf://Xenova/all-MiniLM-L6-v2/config.json", os.environ)
-    except Outage as outage:
+    except StorageUnavailableError as outage:
         pytest.skip(str(outage))
     assert json.loads((fetched.root / "config.json").read_text())["hidden_size"] == 384

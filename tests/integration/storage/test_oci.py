@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.artifacts.fetching import fetch_beside
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import fetch_beside
 from modelpact.storage.web import basic_auth
 from tests.servers import web
 from tests.servers.registry import registry_server

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.artifacts.fetching import Outage, fetch_beside
 from modelpact.contract.catalogue import ViolationError
 from modelpact.storage import tasks
+from modelpact.storage.fetching import StorageUnavailableError, fetch_beside
 from tests.servers.processes import free_port
 from tests.servers.web import Reply, forward, json, web_server
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, shown, zipped
@@ -107,7 +107,7 @@ async def test_what_will_not_pass_is_refused_and_shows_no_key(fetch, s3, uri, ch
 @pytest.mark.parametrize(
     ("reply", "kind", "cause"),
     [
-        (error(503, "SlowDown"), Outage, "503"),
+        (error(503, "SlowDown"), StorageUnavailableError, "503"),
         (error(400, "ExpiredToken"), ViolationError, "ExpiredToken"),
         (error(301, "PermanentRedirect"), ViolationError, "another region"),
         (Reply(200, b"<html>Console</html>"), ViolationError, "s3://private/m"),
@@ -123,7 +123,7 @@ async def test_the_server_s_errors_are_explained(fetch, s3, reply, kind, cause):
 
 
 async def test_a_server_that_is_down_is_an_outage(fetch, s3):
-    with pytest.raises(Outage, match="was refused"):
+    with pytest.raises(StorageUnavailableError, match="was refused"):
         await fetch(FILE, s3.environ | {"AWS_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}"})
 
 
@@ -148,7 +148,7 @@ async def test_a_stream_that_always_breaks_or_stalls_is_an_outage(fetch, s3, mon
     def handle(request):
         return replace(forward(request, s3.port), cut=0, stall=stall)
 
-    with web_server(handle) as gateway, pytest.raises(Outage, match=cause):
+    with web_server(handle) as gateway, pytest.raises(StorageUnavailableError, match=cause):
         await fetch(FILE, through(gateway, s3, MODELPACT_STALL_SECONDS="1"))
 
 

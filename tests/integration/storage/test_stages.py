@@ -38,10 +38,10 @@ def storage(request, minio, tmp_path):
 @pytest.mark.parametrize("name", ["1/model.onnx", "2/model.onnx"], ids=["same size", "stray"])
 async def test_a_stage_with_other_content_is_put_right(fetch, source, storage, name):
     folder, environ, put = storage
-    uri = await staging.put(source, folder, environ)
+    uri = await staging.upload_stage(source, folder, environ)
     put(f"{uri}/{name}", WEIGHTS[::-1])
 
-    assert await staging.put(source, folder, environ) == uri
+    assert await staging.upload_stage(source, folder, environ) == uri
     assert read((await fetch(uri, environ)).root) == FILES
 
 
@@ -52,19 +52,21 @@ async def test_a_file_is_uploaded_again_only_if_it_cannot_be_compared(source, mi
         return Reply(403) if is_read and not may_read else forward(request, minio.port)
 
     minio.put("stages/exists", b"")
-    await staging.put(source, "s3://stages/again", minio.environ)
+    await staging.upload_stage(source, "s3://stages/again", minio.environ)
     with web_server(handle) as gateway:
-        await staging.put(source, "s3://stages/again", minio.environ | {"AWS_ENDPOINT_URL": gateway.url})
+        await staging.upload_stage(
+            source, "s3://stages/again", minio.environ | {"AWS_ENDPOINT_URL": gateway.url}
+        )
     assert [request.method for request in gateway.requests].count("PUT") == uploads
 
 
 async def test_a_sweep_leaves_a_file_that_is_only_named_like_a_stage(fetch, source, storage):
     folder, environ, put = storage
-    kept = await staging.put(source, folder, environ)
+    kept = await staging.upload_stage(source, folder, environ)
     put(f"{folder}/{'0' * 32}", b"not ours")
     put(f"{folder}/{'1' * 32}/config.pbtxt", b"an unused stage")
 
-    await staging.sweep(folder, [Path(kept).name], environ)
+    await staging.remove_unused_stages(folder, [Path(kept).name], environ)
 
     left = read((await fetch(folder, environ)).root)
     assert {name.partition("/")[0] for name in left} == {Path(kept).name, "0" * 32}

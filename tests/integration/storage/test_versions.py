@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from modelpact.agentapi.source import SourceVersion
-from modelpact.artifacts.fetching import Outage
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import StorageUnavailableError
 from tests.servers.azurite import azurite_server
 from tests.servers.hub import hub_server
 from tests.servers.registry import registry_server
@@ -166,7 +166,7 @@ async def test_a_version_that_fails_for_a_while_is_an_outage_and_not_other_files
         first = await fetch(uri, environ)
         assert (await fetch(uri, environ, version=stored(first))).digest == first.digest
         minio.put(f"{bucket}/m.pt", NEW_WEIGHTS)
-        with pytest.raises(Outage, match="503"):
+        with pytest.raises(StorageUnavailableError, match="503"):
             await fetch(uri, environ, version=stored(first))
 
 

@@ -8,10 +8,10 @@ from modelpact.api.report import Report
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.contract import catalogue as codes
 from modelpact.probes.results import verification_result
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
-from modelpact.render.review import declared_terms
+from modelpact.render.spec_checks import declared_interface
 from tests.models import contract, linear_model, resource
 
 DIGEST = "sha256:" + "0" * 64
@@ -61,15 +61,15 @@ def test_the_gate_holds_a_pod_back_only_for_what_the_revision_was_not_let_in_wit
 def test_a_result_tells_any_version_that_triton_can_serve(tmp_path, folder):
     linear_model(tmp_path / f"{folder}/model.onnx")
     inspection = inspect_model(resource(), tmp_path)
-    result = verification_result("attempt", Conclusion(Report(verdict="Pass")), DIGEST, inspection)
+    result = verification_result("attempt", VerificationOutcome(Report(verdict="Pass")), DIGEST, inspection)
     assert record(State.ADMITTED).replace(result=result).served_version == folder
 
 
 def test_a_model_that_is_too_wide_to_report_on_is_refused_in_a_report_that_the_operator_reads():
     def result_for(axis):
         inputs, outputs = ([(f"{side}{n}", "FP32", [axis] * 16) for n in range(256)] for side in "xy")
-        terms = declared_terms(resource(contract=contract(inputs, outputs)).spec)
-        return verification_result("attempt", Conclusion(Report(verdict="Pass"), terms), DIGEST)
+        interface = declared_interface(resource(contract=contract(inputs, outputs)).spec)
+        return verification_result("attempt", VerificationOutcome(Report(verdict="Pass"), interface), DIGEST)
 
     fitting, wide = result_for("a"), result_for("a" * 64)
 

@@ -9,10 +9,10 @@ from modelpact.agent import files as files_module
 from modelpact.agent.actions import RunnerBlockedError
 from modelpact.agent.files import ModelFiles
 from modelpact.agentapi.record import State
-from modelpact.artifacts.fetching import fetch, local
 from modelpact.contract.catalogue import ViolationError
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
+from modelpact.storage.fetching import fetch, read_local
 from tests import models
 
 
@@ -24,7 +24,7 @@ def stored(tmp_path):
 @pytest.fixture
 def record(tmp_path, stored):
     fresh = new_record(models.resource(model={"uri": stored.as_uri()}), "r", 1, {}, Defaults()).record
-    return fresh.replace(state=State.ADMITTED, digest=local(stored, tmp_path).digest)
+    return fresh.replace(state=State.ADMITTED, digest=read_local(stored, tmp_path).digest)
 
 
 @pytest.fixture

@@ -33,7 +33,6 @@ from modelpact.api.deployment import Metadata, Model
 from modelpact.api.report import Report
 from modelpact.api.schema import fingerprint
 from modelpact.api.targets import Triton
-from modelpact.artifacts.fetching import Outage
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.protocols.server import UnreachableError
@@ -41,6 +40,7 @@ from modelpact.render.assignments import manifest_file, pages
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
 from modelpact.sandbox.node.volumes import project
+from modelpact.storage.fetching import StorageUnavailableError
 from tests import models
 from tests.unit.agent.fakes import FakeTriton, running, until
 
@@ -221,7 +221,7 @@ def test_a_member_gets_its_own_secret_and_claim_and_no_other(tmp_path):
         False,
     )
     for model in (Model(uri="pvc://other/m"), Model(uri="s3://a/b", secret_ref={"name": "empty"})):
-        with pytest.raises(Outage, match="not mounted"):
+        with pytest.raises(StorageUnavailableError, match="not mounted"):
             storage.environ(model)
 
 

@@ -15,15 +15,15 @@ from modelpact.agentapi.compatibility import unsupported_by
 from modelpact.agentapi.record import RECORD_KEY, State
 from modelpact.agentapi.report import PROTOCOL_LEVEL, Phase
 from modelpact.api.report import Report
-from modelpact.artifacts.fetching import local
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
 from modelpact.sandbox.node.volumes import project
+from modelpact.storage.fetching import read_local
 from tests import models
 from tests.unit.agent.fakes import running, until
 
@@ -43,7 +43,7 @@ class FakeRepository:
             self.activity.check = "Samples"
             raise self.errors.pop(0)
         if action is Action.VERIFY:
-            self.files.save_result(assigned.record, Conclusion(Report(verdict="Pass")))
+            self.files.save_result(assigned.record, VerificationOutcome(Report(verdict="Pass")))
         elif action is Action.LOAD_AND_CHECK:
             self.files.update(loaded_in=self.key, checked_in=self.key)
         elif action is Action.CHECK_SOURCE:
@@ -59,7 +59,7 @@ class Pod:
         self.folder, model = folder, models.linear_model(folder / "storage/model.onnx")
         resource = models.resource(model={"uri": model.as_uri()})
         self.undecided = new_record(resource, "1234abcd", 1, {}, Defaults()).record
-        self.admitted = self.undecided.replace(state=State.ADMITTED, digest=local(model, folder).digest)
+        self.admitted = self.undecided.replace(state=State.ADMITTED, digest=read_local(model, folder).digest)
         (folder / "mount").mkdir()
         self.restart()
 

@@ -18,9 +18,13 @@ def test_lint_imports_no_other_command_and_no_heavy_library():
     )
     words = subprocess.check_output([sys.executable, "-c", script, "lint", EXAMPLE], text=True).split()
     assert "modelpact.cli.commands.lint" in words
-    assert not {"modelpact.cli.commands.verify", "modelpact.cli.agent", "asyncio", "grpc", "numpy"} & set(
-        words
-    )
+    assert not {
+        "modelpact.cli.commands.verify",
+        "modelpact.cli.commands.agent",
+        "asyncio",
+        "grpc",
+        "numpy",
+    } & set(words)
 
 
 def test_a_mistyped_command_gets_a_suggestion():

@@ -6,7 +6,7 @@ import pytest
 from modelpact.api.verification import Verification, Waiver
 from modelpact.contract import catalogue as codes
 from modelpact.contract.attribution import Attribution
-from modelpact.contract.findings import Finding, admits, judge
+from modelpact.contract.findings import Finding, admits, build_report
 from modelpact.contract.tolerance import Comparator
 
 ROWS = 6
@@ -50,7 +50,9 @@ def test_answers_that_drown_in_drift_are_neither_recognised_nor_called_a_mixup()
 
 
 def verdict_on(*violations, waive=()):
-    return judge([Finding.of("Check", violations, "")], [Waiver(code=code, reason="known") for code in waive])
+    return build_report(
+        [Finding.of("Check", violations, "")], [Waiver(code=code, reason="known") for code in waive]
+    )
 
 
 def test_drift_that_is_waived_does_not_hide_a_mixup_which_only_warn_admits():

@@ -1,15 +1,15 @@
 from modelpact.api.status import MAX_VIOLATIONS, Stage
 from modelpact.api.verification import Verification, Waiver
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import Finding, admits, judge
-from modelpact.probes.traffic import Traffic
+from modelpact.contract.findings import Finding, admits, build_report
+from modelpact.probes.traffic import TrafficMonitor
 from modelpact.protocols.server import Statistics
 
 WARN = Verification(policy="Warn")
 
 
 def report(*violations, **options):
-    return judge([Finding.of("Check", violations, "")], **options)
+    return build_report([Finding.of("Check", violations, "")], **options)
 
 
 def test_violations_come_cause_first_and_once():
@@ -53,7 +53,7 @@ def test_a_model_on_which_no_inference_was_checked_is_admitted_only_under_warn()
 
 def warnings(*windows):
     """Each window of live requests is followed by a check of our own, which always merges and fails."""
-    traffic, totals = Traffic(merges=True), Statistics()
+    traffic, totals = TrafficMonitor(merges=True), Statistics()
     for window in windows:
         traffic.resume(totals)
         traffic.pause(totals := totals + window)

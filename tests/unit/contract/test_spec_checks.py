@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from modelpact.api.dtypes import DType, parse_dtype
 from modelpact.contract.recordings import read_recordings
 from modelpact.contract.samples import SampleFiles, read_samples
-from modelpact.render.review import declared_terms, review_spec
+from modelpact.render.spec_checks import check_spec, declared_interface
 from tests.models import contract, resource
 
 X, Y = ("x", "FP32", ["batch", 4]), ("y", "FP32", ["batch", 4])
@@ -103,8 +103,8 @@ WIDE = [("y", "FP32", ["batch", "seq", 1024])]
     ],
 )
 def test_a_spec_that_contradicts_itself_is_caught_and_its_near_miss_is_not(code, faulty, near_miss):
-    assert [violation.code for violation in review_spec(faulty).violations] == [code]
-    assert review_spec(near_miss).violations == ()
+    assert [violation.code for violation in check_spec(faulty).violations] == [code]
+    assert check_spec(near_miss).violations == ()
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_spelling_whose_width_depends_on_the_tool_is_not_guessed():
 def samples(sample, inputs=(X,), content=None):
     checked = spec(inputs, verification={"samples": [{"name": "s", **sample}]}, **BATCHED)
     return read_samples(
-        declared_terms(checked),
+        declared_interface(checked),
         checked.verification,
         SampleFiles({"f": content} if content is not None else {}, {}),
     )
@@ -206,7 +206,7 @@ def recording(body, encoding="GrpcTyped", inputs=(("x", "INT64", ["batch", 2]),)
         "body": body if isinstance(body, str) else json.dumps(body),
     }
     checked = spec(inputs, verification={"requests": [request]}, **BATCHED)
-    return read_recordings(declared_terms(checked), checked.verification)[0]
+    return read_recordings(declared_interface(checked), checked.verification)[0]
 
 
 def sending(**changes):

@@ -5,8 +5,8 @@ import pytest
 
 from modelpact.api.contract import Contract, Role
 from modelpact.contract.conformance import out_of_range
+from modelpact.contract.interface import ModelInterface
 from modelpact.contract.synthesis import InputKind, Synthesizer, stated_ends, unbounded_inputs
-from modelpact.contract.terms import Terms
 from modelpact.contract.values import stated_range
 from tests import models
 
@@ -14,7 +14,7 @@ from tests import models
 @pytest.mark.parametrize("role", Role)
 def test_a_role_bounds_both_what_is_generated_and_what_is_accepted(role):
     tensors = [("x", "INT64", [2, 8], {"values": {"role": role}})], [("y", "FP32", [2])]
-    interface = Terms(Contract.model_validate(models.contract(*tensors)), None)
+    interface = ModelInterface(Contract.model_validate(models.contract(*tensors)), None)
     (tensor,) = interface.inputs
 
     for kind in InputKind:

@@ -16,8 +16,8 @@ from modelpact.contract.arrays import to_bytes
 from modelpact.contract.conformance import check_request, form_of, out_of_range
 from modelpact.contract.synthesis import InputKind, Synthesizer
 from modelpact.protocols import v2_grpc, v2_http
-from modelpact.protocols.server import MalformedReplyError, Request
-from modelpact.render.review import declared_terms, review_spec
+from modelpact.protocols.server import InferRequest, MalformedReplyError
+from modelpact.render.spec_checks import check_spec, declared_interface
 from tests.models import contract, resource
 
 
@@ -53,30 +53,35 @@ def contracts(draw):
         for name in ("rows", "cols")
         if any(name in shape for _, _, shape, _ in inputs) and draw(st.booleans())
     ]
-    terms = contract(inputs, inputs, dimensions=dimensions, maxElements=draw(st.none() | st.integers(8, 200)))
-    spec = resource(contract=terms, batching={"maxBatchSize": 4} if batched else None).spec
-    assume(not review_spec(spec).violations)
-    return declared_terms(spec)
+    interface = contract(
+        inputs, inputs, dimensions=dimensions, maxElements=draw(st.none() | st.integers(8, 200))
+    )
+    spec = resource(contract=interface, batching={"maxBatchSize": 4} if batched else None).spec
+    assume(not check_spec(spec).violations)
+    return declared_interface(spec)
 
 
 @given(contracts(), st.sampled_from(InputKind))
-def test_a_probe_sends_only_what_the_contract_allows(terms, kind):
-    ordinary = sizing.ordinary_sizes(terms)[0]
-    for sizes in (ordinary, *sizing.extreme_sizes(terms, ordinary)):
-        inputs = Synthesizer(terms, "seed").request(sizes, kind)
+def test_a_probe_sends_only_what_the_contract_allows(interface, kind):
+    ordinary = sizing.ordinary_sizes(interface)[0]
+    for sizes in (ordinary, *sizing.extreme_sizes(interface, ordinary)):
+        inputs = Synthesizer(interface, "seed").request(sizes, kind)
         assert (
-            list(check_request(terms, {name: form_of(array) for name, array in inputs.items()}, "we")) == []
+            list(check_request(interface, {name: form_of(array) for name, array in inputs.items()}, "we"))
+            == []
         )
-        assert [out_of_range(tensor, inputs[tensor.name]) for tensor in terms.inputs] == [None, None]
-        again = Synthesizer(terms, "seed").request(sizes, kind)
+        assert [out_of_range(tensor, inputs[tensor.name]) for tensor in interface.inputs] == [None, None]
+        again = Synthesizer(interface, "seed").request(sizes, kind)
         assert list(map(to_bytes, inputs.values())) == list(map(to_bytes, again.values()))
 
 
 @pytest.mark.parametrize("shape", [[-1] * 4, [f"unk__{place}" for place in range(4)]])
 def test_an_image_whose_axes_say_nothing_is_tried_with_its_channels_first_and_last(shape):
     image = [("x", "FP32", shape)]
-    terms = declared_terms(resource(contract=contract(image, image)).spec)
-    tried = {sizing.shape_at(terms, terms.inputs[0], sizes) for sizes in sizing.ordinary_sizes(terms)}
+    interface = declared_interface(resource(contract=contract(image, image)).spec)
+    tried = {
+        sizing.shape_at(interface, interface.inputs[0], sizes) for sizes in sizing.ordinary_sizes(interface)
+    }
     assert {(1, 3, 224, 224), (1, 224, 224, 3), (1, 1, 32, 32), (1, 32, 32, 1)} <= tried
 
 
@@ -96,10 +101,10 @@ def echoed(request):
 
 
 @given(contracts(), st.sampled_from(InputKind))
-def test_every_encoding_that_is_offered_carries_every_value_unchanged(terms, kind):
-    inputs = Synthesizer(terms, "seed").request(sizing.ordinary_sizes(terms)[0], kind)
-    for encoding in terms.encodings:
-        answer = echoed(Request(inputs, encoding, 1))
+def test_every_encoding_that_is_offered_carries_every_value_unchanged(interface, kind):
+    inputs = Synthesizer(interface, "seed").request(sizing.ordinary_sizes(interface)[0], kind)
+    for encoding in interface.encodings:
+        answer = echoed(InferRequest(inputs, encoding, 1))
         for name, array in inputs.items():
             assert (answer[name].dtype, answer[name].shape, to_bytes(answer[name])) == (
                 array.dtype,
@@ -144,5 +149,7 @@ def test_tritons_bare_nan_is_read_so_that_it_can_be_reported():
 
 
 def test_the_defaults_leave_out_what_half_precision_cannot_travel_in():
-    terms = declared_terms(resource(contract=contract([("x", "FP32", [1])], [("y", "BF16", [1])])).spec)
-    assert set(Encoding) - set(terms.encodings) == {Encoding.HTTP_JSON}
+    interface = declared_interface(
+        resource(contract=contract([("x", "FP32", [1])], [("y", "BF16", [1])])).spec
+    )
+    assert set(Encoding) - set(interface.encodings) == {Encoding.HTTP_JSON}

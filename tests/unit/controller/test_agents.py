@@ -21,7 +21,7 @@ async def test_a_report_is_read_only_if_it_is_whole_bounded_and_the_agents_own(r
     with web.web_server(lambda _: reply) as server:
         monkeypatch.setattr(module, "AGENT_PORT", server.port)
         monkeypatch.setattr(module, "TIMEOUT", module.TIMEOUT if phase else 0.5)
-        async with module.agents() as agents:
+        async with module.open_agent_client() as agents:
             report = await agents.report("127.0.0.1")
         assert [request.path for request in server.requests] == ["/report"]
     assert (report and report.phase) == phase

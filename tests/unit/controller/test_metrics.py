@@ -12,9 +12,9 @@ from modelpact.api.status import Status
 from modelpact.contract.catalogue import DTYPE_MISMATCH
 from modelpact.controller import metrics
 from modelpact.controller.process import work
-from modelpact.controller.reporting import report
+from modelpact.controller.status_writer import write_status
 from modelpact.kube.client import ApiError
-from modelpact.kube.conditions import ConditionValue, conditions
+from modelpact.kube.conditions import ConditionValue, build_conditions
 from modelpact.kube.kinds import MODEL_DEPLOYMENT
 from modelpact.kube.workqueue import Key, WorkQueue
 
@@ -38,14 +38,14 @@ def test_a_violation_counts_once_a_revision_and_an_invented_code_makes_no_series
     labels = {"code": "DtypeMismatch", "severity": "Error"}
     before = value("violations_found_total", **labels)
 
-    metrics.note_status(KEY, Status(), status)
-    metrics.note_status(KEY, status, status)
-    metrics.note_status(KEY, status, status.replace(attempted_revision="b"))
+    metrics.update_status(KEY, Status(), status)
+    metrics.update_status(KEY, status, status)
+    metrics.update_status(KEY, status, status.replace(attempted_revision="b"))
 
     assert value("violations_found_total", **labels) == before + 2
     assert value("violations", **WHO, **labels) == 2
     assert value("violations", **WHO, code="Other", severity="Error") == 1
-    metrics.note_status(KEY, status, Status())
+    metrics.update_status(KEY, status, Status())
     assert value("violations", **WHO, **labels) == 0
 
 
@@ -53,7 +53,7 @@ def test_a_run_counts_once_however_often_it_is_reported():
     first, second = ({Run.PERIODIC: Timing(ended=ended, seconds=ended)} for ended in (1, 2))
     before = value("probe_duration_seconds_sum", run="Periodic")
     for timings in (first, first, None, first, second):
-        metrics.note_timings(KEY, {"pod": timings})
+        metrics.update_timings(KEY, {"pod": timings})
     assert value("probe_duration_seconds_sum", run="Periodic") == before + 3
     assert value("last_probe_duration_seconds", **WHO, run="Periodic") == 2
 
@@ -61,7 +61,7 @@ def test_a_run_counts_once_however_often_it_is_reported():
 async def test_the_workers_count_any_kinds_results_and_forget_what_is_gone():
     outcomes, waits, finished = [ApiError(409, "stale"), ApiError(500, "down"), None], [], asyncio.Event()
     queue = WorkQueue(waits.append)
-    metrics.note_status(KEY, Status(), Status(replicas=3))
+    metrics.update_status(KEY, Status(), Status(replicas=3))
 
     async def reconcile(key):
         assert (value("replicas", **WHO), value("busy_workers")) == (3, 1)
@@ -94,10 +94,10 @@ async def test_a_part_that_fails_is_one_warning_and_its_log_line_has_the_reason(
         (False, "NotAccepted"),
         (True, "Accepted"),
     ):
-        stated = conditions(
+        stated = build_conditions(
             {"RoutesReady": ConditionValue(holds, reason, "why")}, Status(), 1, datetime.now(UTC)
         )
-        await report(api, MODEL_DEPLOYMENT, manifest, Status(conditions=stated))
+        await write_status(api, MODEL_DEPLOYMENT, manifest, Status(conditions=stated))
         manifest["status"] = Status(conditions=stated).dump()
     assert [call.args[1]["type"] for call in api.create.call_args_list] == ["Warning"]
     assert [line.reason for line in caplog.records] == ["NotAccepted"]

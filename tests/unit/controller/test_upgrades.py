@@ -28,7 +28,7 @@ from modelpact.revisions.history import History
 from modelpact.revisions.request import read_request
 from modelpact.revisions.rollout import plan_rollout
 from modelpact.revisions.state import Observed
-from tests.unit.controller.test_rollout import World
+from tests.unit.revisions.test_rollout import World
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 LATE = NOW + timedelta(minutes=11)
@@ -148,7 +148,7 @@ def test_a_pool_replaces_one_pod_a_turn_and_only_after_its_successor_is_ready():
         return PoolPod(Pod(name, revision, NOW, ready=ready, agent=agent))
 
     def play(pods, granted=False, now=NOW):
-        manifest = {"metadata": {"name": "p"}, "spec": spec.essentials()}
+        manifest = {"metadata": {"name": "p"}, "spec": spec.dump_non_default()}
         plan = plan_pool(manifest, ObservedPool(tuple(pods), {}, {}, False, [], []), {}, {}, None, now)
         step, marks = plan_upgrade(pods, plan, POLICY, granted, now)
         if marks:

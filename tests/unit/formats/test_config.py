@@ -2,11 +2,11 @@ import pytest
 
 from modelpact.api.deployment import Format
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.signature import Signature, Stated
+from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.render.config import triton_config, unbatched_config
-from modelpact.render.extras import extra_config
 from modelpact.render.pbtxt import batching_of, config_text, parse_config, signature_of
-from modelpact.render.review import declared_terms
+from modelpact.render.spec_checks import declared_interface
+from modelpact.render.user_config import extra_config
 from tests.models import contract, resource
 
 X, Y = ("x", "FP32", ["batch", "seq", 4]), ("y", "INT64", ["batch", 3])
@@ -15,7 +15,7 @@ DYNAMIC = {"maxBatchSize": 8, "dynamic": {"maxQueueDelay": "1.5ms", "preferredBa
 
 def rendered(inputs=(X,), outputs=(Y,), format=Format.ONNX, signature=None, **spec):
     deployment = resource(contract=contract(inputs, outputs), **spec)
-    return triton_config(deployment, declared_terms(deployment.spec), format, signature)
+    return triton_config(deployment, declared_interface(deployment.spec), format, signature)
 
 
 def test_the_fields_become_a_whole_config():
@@ -51,7 +51,7 @@ def test_one_value_a_row_travels_with_an_extra_axis():
 
 @pytest.mark.parametrize(("declared", "stated"), [(["batch"], (-1, 1)), (["batch", 1], (-1,))])
 def test_the_file_decides_whether_that_axis_is_reshaped_away(declared, stated):
-    signature = Signature((Stated("x", None, stated),), ())
+    signature = Signature((TensorMetadata("x", None, stated),), ())
     config = rendered([("x", "FP32", declared)], batching=DYNAMIC, signature=signature)
     assert config.input[0].HasField("reshape") == (len(stated) == 1)
 
@@ -63,7 +63,7 @@ def test_a_scalar_travels_as_one_element():
 
 @pytest.mark.parametrize(("format", "dims"), [(Format.ONNX, [-1]), (Format.PADDLE, [3])])
 def test_only_onnx_outputs_repeat_the_file_s_free_axes(format, dims):
-    signature = Signature((Stated("x", None, (-1, 7, -1)),), (Stated("y", None, (-1, -1)),))
+    signature = Signature((TensorMetadata("x", None, (-1, 7, -1)),), (TensorMetadata("y", None, (-1, -1)),))
     config = rendered(format=format, signature=signature, batching=DYNAMIC)
     assert (config.input[0].dims, config.output[0].dims) == ([7, 4], dims)
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.repository import write_repository
 from modelpact.contract.catalogue import ViolationError
 from tests.models import contract, linear_model, python_model
 from tests.unit.formats import files
@@ -75,7 +75,7 @@ def test_a_damaged_file_is_inspected_or_refused(kind, edits, declared, batched):
             "batching": {"maxBatchSize": 4} if batched else None,
         }
         with suppress(ViolationError):
-            stage(files.inspect(path.parent, **spec), Path(scratch, "repository"))
+            write_repository(files.inspect(path.parent, **spec), Path(scratch, "repository"))
             assert Path(scratch, "repository/model/config.pbtxt").is_file()
 
 

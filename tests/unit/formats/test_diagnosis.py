@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modelpact.contract.diagnosis import diagnose, diagnose_inference, diagnose_load, gist
+from modelpact.contract.diagnosis import diagnose, diagnose_inference, diagnose_load, summarize_error
 
 FAILED = "load failed for model 'm': version 1 is at UNAVAILABLE state: Invalid argument: {};\n"
 LOAD = {
@@ -156,7 +156,7 @@ def test_the_model_s_own_error_has_no_more_exact_cause():
     ],
 )
 def test_the_gist_of_a_trace_is_its_cause(error, line):
-    assert gist(error) == line
+    assert summarize_error(error) == line
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def test_a_python_model_needs_a_contract_unless_it_completes_its_config(tmp_path
     violation = refusal(python_model(tmp_path / "model.py", "return {}"))
     assert (violation.code, violation.field) == ("InvalidSpec", "spec.contract")
     completing = python_model(tmp_path / "model.py", "return {}", "def auto_complete_config(config): ...")
-    assert inspect(completing).terms is None
+    assert inspect(completing).interface is None
 
 
 @pytest.mark.parametrize(
@@ -198,7 +198,7 @@ def test_a_tensorrt_plan_needs_a_gpu_and_states_its_tensors_at_load(tmp_path):
     path = write(tmp_path / "net.engine", b"ftrt\0\0\0\0")
     assert refusal(path).field == "spec.triton.gpu"
     inspection = inspect(path, triton={"gpu": {}})
-    assert (inspection.terms, inspection.configs["model"].backend) == (None, "tensorrt")
+    assert (inspection.interface, inspection.configs["model"].backend) == (None, "tensorrt")
     assert set(inspection.files) == {"model/1/model.plan"}
 
 
@@ -221,7 +221,7 @@ def test_a_graphdef_needs_a_contract(tmp_path):
 
 def test_an_openvino_tensor_answers_to_any_of_its_names(tmp_path):
     path = files.openvino(tmp_path / "net.xml")
-    assert [(tensor.name, tensor.shape) for tensor in inspect(path).terms.outputs] == [("7", [-1, 3])]
+    assert [(tensor.name, tensor.shape) for tensor in inspect(path).interface.outputs] == [("7", [-1, 3])]
     inspection = inspect(path, contract=LINEAR)
     assert not found(inspection)
     assert set(inspection.files) == {"model/1/model.xml", "model/1/model.bin"}

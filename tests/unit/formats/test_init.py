@@ -10,7 +10,7 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.cli.commands.init import init
 from modelpact.render.config import triton_config
 from modelpact.render.pbtxt import backend_of, parse_config
-from modelpact.render.review import declared_terms, review_spec
+from modelpact.render.spec_checks import check_spec, declared_interface
 from tests.models import linear_model, node, onnx_model
 from tests.unit.formats import files
 from tests.unit.formats.files import write
@@ -50,10 +50,10 @@ def assert_renders_back(path):
     deployment = ModelDeployment.model_validate(printed(path))
     spec, original = deployment.spec, parse_config(path.read_text())
     original.name = original.name or path.parent.name
-    assert review_spec(spec).check.result == "Passed", path
-    assert meaning(triton_config(deployment, declared_terms(spec), spec.model.format)) == meaning(original), (
-        path
-    )
+    assert check_spec(spec).check.result == "Passed", path
+    assert meaning(triton_config(deployment, declared_interface(spec), spec.model.format)) == meaning(
+        original
+    ), path
 
 
 def test_a_model_file_gives_a_contract_and_no_batching(tmp_path):

@@ -1,6 +1,6 @@
 import pytest
 
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.repository import write_repository
 from tests.models import contract, linear_model, python_model
 from tests.unit.formats import files
 from tests.unit.formats.files import inspect, refusal, write
@@ -122,9 +122,9 @@ def test_staging_links_the_files_and_can_be_repeated(tmp_path):
     inspection = inspect(source.parent, contract=labelled, model={"name": "net", "version": 3})
     before, repository = tree(source.parent), tmp_path / "repository"
     write(repository / "net/2/model.onnx", "stale")
-    stage(inspection, repository)
+    write_repository(inspection, repository)
     first = tree(repository)
-    stage(inspection, repository)
+    write_repository(inspection, repository)
     assert tree(repository) == first
     assert set(first) == {"net/config.pbtxt", "net/labels.0.txt", "net/3/model.onnx"}
     assert first["net/labels.0.txt"].decode() == "a\nü\n7\n"
@@ -135,7 +135,7 @@ def test_staging_links_the_files_and_can_be_repeated(tmp_path):
 def test_a_linked_source_is_staged_as_a_real_file(tmp_path):
     (tmp_path / "files").mkdir()
     (tmp_path / "files/model.onnx").symlink_to(linear_model(tmp_path / "blobs/0123"))
-    stage(inspect(tmp_path / "files"), tmp_path / "repository")
+    write_repository(inspect(tmp_path / "files"), tmp_path / "repository")
     assert not (tmp_path / "repository/model/1/model.onnx").is_symlink()
 
 

@@ -6,8 +6,8 @@ import onnx
 import pytest
 from onnx import helper
 
-from modelpact.artifacts.inspection import amend
-from modelpact.artifacts.repository import stage
+from modelpact.artifacts.inspection import amend_from_load_error
+from modelpact.artifacts.repository import write_repository
 from tests.models import contract, linear_model, node, onnx_model
 from tests.unit.formats.files import field, found, inspect, refusal, varint, write
 
@@ -27,13 +27,15 @@ def results(inspection):
 def test_a_matching_contract_passes_and_is_what_is_served(tmp_path):
     inspection = inspect(linear_model(tmp_path / "model.onnx"), contract=LINEAR, batching=BATCHING)
     assert results(inspection) == {"Artifact": "Passed", "Signature": "Passed"}
-    assert inspection.served == inspection.terms
+    assert inspection.served == inspection.interface
 
 
 def test_with_no_contract_one_is_read_from_the_file_and_nothing_is_compared(tmp_path):
     inspection = inspect(linear_model(tmp_path / "model.onnx"))
     assert results(inspection)["Signature"] == "Skipped"
-    assert [(tensor.name, tensor.shape) for tensor in inspection.terms.inputs] == [("features", ["batch", 4])]
+    assert [(tensor.name, tensor.shape) for tensor in inspection.interface.inputs] == [
+        ("features", ["batch", 4])
+    ]
     assert inspection.configs["model"].max_batch_size == 0
 
 
@@ -41,7 +43,7 @@ def test_a_conflict_is_reported_and_the_model_is_served_as_it_is(tmp_path):
     wrong = contract([("features", "FP64", ["batch", 4])], [SCORES])
     inspection = inspect(linear_model(tmp_path / "model.onnx"), contract=wrong)
     assert found(inspection) == [("DtypeMismatch", "features")]
-    assert (inspection.terms.inputs[0].dtype, inspection.served.inputs[0].dtype) == ("FP64", "FP32")
+    assert (inspection.interface.inputs[0].dtype, inspection.served.inputs[0].dtype) == ("FP64", "FP32")
 
 
 @pytest.mark.parametrize("declared", [LINEAR, None])
@@ -160,7 +162,7 @@ import pathlib, sys, tracemalloc
 from tests.unit.formats.files import inspect
 inspect(pathlib.Path(sys.argv[2]))
 tracemalloc.start()
-print(inspect(pathlib.Path(sys.argv[1])).terms.outputs[0].name, tracemalloc.get_traced_memory()[1])
+print(inspect(pathlib.Path(sys.argv[1])).interface.outputs[0].name, tracemalloc.get_traced_memory()[1])
 """
     small = linear_model(tmp_path / "small/model.onnx")
     name, peak = subprocess.check_output(
@@ -180,7 +182,7 @@ def with_weights_as_inputs(path):
 
 def test_weights_listed_as_inputs_are_not_asked_of_clients(tmp_path):
     path, _ = with_weights_as_inputs(tmp_path / "model.onnx")
-    assert [tensor.name for tensor in inspect(path).terms.inputs] == ["features"]
+    assert [tensor.name for tensor in inspect(path).interface.inputs] == ["features"]
     assert not found(inspect(path, contract=LINEAR))
 
 
@@ -210,7 +212,7 @@ def test_a_sequence_that_would_be_served_is_unsupported(tmp_path, declared):
 def test_a_sequence_that_the_contract_does_without_is_left_out_of_the_staged_copy(tmp_path):
     path = with_sequence_output(tmp_path / "files/model.onnx")
     inspection = inspect(path, contract=contract([FEATURES], [("same", "FP32", ["batch", 4])]))
-    stage(inspection, tmp_path / "repository")
+    write_repository(inspection, tmp_path / "repository")
     assert not found(inspection)
     assert [tensor.name for tensor in onnx.load(tmp_path / "repository/model/1/model.onnx").graph.output] == [
         "same"
@@ -238,7 +240,7 @@ def test_inputs_that_the_sequence_batcher_feeds_are_not_asked_of_clients(tmp_pat
 def test_a_size_that_only_the_runtime_knows_is_taken_from_the_load_error_once(tmp_path):
     path = onnx_model(tmp_path / "model.onnx", [], [FEATURES], [("scores", "FP32", ["batch", "classes"])])
     error = "model 'model', tensor 'scores': the model expects 2 dimensions (shape [-1,3]) but the model"
-    amended = amend(inspect(path), error)
+    amended = amend_from_load_error(inspect(path), error)
     assert amended.configs["model"].output[0].dims == [-1, 3]
-    assert amend(amended, error) is None
-    assert amend(amended, "out of memory") is None
+    assert amend_from_load_error(amended, error) is None
+    assert amend_from_load_error(amended, "out of memory") is None

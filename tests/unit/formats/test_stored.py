@@ -4,7 +4,7 @@ import pytest
 
 from modelpact.agentapi.record import VersionRule
 from modelpact.artifacts.inspection import inspect_model
-from modelpact.artifacts.repository import stage, stage_unbatched
+from modelpact.artifacts.repository import write_repository, write_unbatched_copy
 from modelpact.render.pbtxt import parse_config
 from tests.models import contract, linear_model, python_model, resource
 from tests.unit.formats.files import found, inspect, refusal, write
@@ -43,13 +43,13 @@ def test_a_model_folder_keeps_its_config_but_takes_the_resource_s_name(tmp_path)
         "model/5/model.onnx": tmp_path / "5/model.onnx",
         "model/labels.txt": tmp_path / "labels.txt",
     }
-    assert (inspection.terms.max_batch, inspection.terms.inputs[0].shape) == (4, ["batch", 4])
+    assert (inspection.interface.max_batch, inspection.interface.inputs[0].shape) == (4, ["batch", 4])
 
 
 def test_the_resource_s_batching_is_the_promise_and_does_not_rewrite_the_config(tmp_path):
     linear(tmp_path)
     inspection = inspect(tmp_path, batching={"maxBatchSize": 16})
-    assert (inspection.terms.max_batch, inspection.configs["model"].max_batch_size) == (16, 4)
+    assert (inspection.interface.max_batch, inspection.configs["model"].max_batch_size) == (16, 4)
 
 
 def test_a_contract_is_held_to_the_stored_config(tmp_path):
@@ -69,7 +69,7 @@ def test_a_config_beside_the_model_file_is_honoured(tmp_path):
 @pytest.mark.parametrize("config", ["", 'backend: "onnxruntime"'])
 def test_an_incomplete_config_leaves_the_terms_to_the_load(tmp_path, config):
     linear(tmp_path, config)
-    assert inspect(tmp_path).terms is None
+    assert inspect(tmp_path).interface is None
 
 
 def test_a_backend_of_any_name_is_served_from_the_resource_alone(tmp_path):
@@ -90,10 +90,10 @@ def test_an_ensemble_brings_its_members_and_nothing_else(tmp_path):
     linear(source / "linear")
     write(source / "unused/config.pbtxt", "not a config")
     inspection = inspect(source, model={"name": "pipeline"})
-    stage(inspection, repository)
+    write_repository(inspection, repository)
     assert list(inspection.configs) == ["pipeline", "inner", "linear"]
     assert all((repository / name / "1").is_dir() for name in inspection.configs)
-    assert not stage_unbatched(inspection, repository, "twin")
+    assert not write_unbatched_copy(inspection, repository, "twin")
 
 
 def test_the_entry_is_the_one_model_that_no_other_uses_unless_another_is_named(tmp_path):

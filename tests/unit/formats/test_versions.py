@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from modelpact.artifacts import fetching
 from modelpact.render.pbtxt import parse_config
+from modelpact.storage import fetching
 from tests.command import modelpact
 from tests.models import contract, python_model
 from tests.unit.formats import files
@@ -218,7 +218,7 @@ def test_the_file_that_the_config_names_is_served_or_none_is(tmp_path):
 
 def test_an_archive_s_lone_version_folder_keeps_its_number(tmp_path):
     archive = shutil.make_archive(tmp_path / "net", "gztar", store(tmp_path / "files", "3/model.onnx"), "3")
-    root = fetching.local(Path(archive), tmp_path / "scratch").root
+    root = fetching.read_local(Path(archive), tmp_path / "scratch").root
     assert served(inspect(root), root) == (3, "3/model.onnx")
 
 

@@ -7,8 +7,8 @@ from modelpact.agentapi.record import StagedModel, State, VerificationResult
 from modelpact.api.contract import Contract
 from modelpact.api.deployment import Metadata
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import Finding, judge
-from modelpact.contract.terms import Terms
+from modelpact.contract.findings import Finding, build_report
+from modelpact.contract.interface import ModelInterface
 from modelpact.controller.targets.modelmesh.objects import (
     MeshObjects,
     desired_job,
@@ -21,11 +21,11 @@ from modelpact.controller.targets.modelmesh.reports import with_answer, with_rep
 from modelpact.controller.targets.modelmesh.stages import with_state
 from modelpact.controller.targets.modelmesh.states import service_blocker
 from modelpact.controller.targets.modelmesh.status import mesh_details
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.storage import concrete_id
 from modelpact.revisions.history import History
-from modelpact.revisions.request import Request
+from modelpact.revisions.request import SpecRequest
 from modelpact.revisions.rollout import plan_rollout
 from modelpact.revisions.state import Observed
 from modelpact.revisions.status import status_of
@@ -51,22 +51,24 @@ def with_status(service, active="Loaded", target="", transition="UpToDate", **fa
 
 def answer(*violations, output="scores"):
     contract = Contract.model_validate(models.contract([("x", "FP32", [1])], [(output, "FP32", [1])]))
-    return Conclusion(judge([Finding.of("Metadata", violations, "")]), Terms(contract, None))
+    return VerificationOutcome(
+        build_report([Finding.of("Metadata", violations, "")]), ModelInterface(contract, None)
+    )
 
 
 class World:
     """A ModelMesh that loads whatever is planned, at once."""
 
     def __init__(self):
-        self.history, self.request, self.live = History(), Request(None), MeshObjects()
+        self.history, self.request, self.live = History(), SpecRequest(None), MeshObjects()
 
     def ask_for(self, name, **spec):
         mesh = {"staging": {"uri": "s3://staged"}}
         resource = models.resource(model={"uri": f"s3://b/{name}"}, modelMesh=mesh, **spec)
-        self.request = Request(resource, written=resource)
+        self.request = SpecRequest(resource, written=resource)
         record = self.reconcile().plan.attempted
         if not record.mesh_state.staged:
-            files = VerificationResult(attempt="", report=judge([]), digest=f"sha256:{name * 64}")
+            files = VerificationResult(attempt="", report=build_report([]), digest=f"sha256:{name * 64}")
             staged = StagedModel(uri=f"{FOLDER}/{name}", format="onnx", result=files)
             self.history = with_state(self.history, record.revision, staged=staged)
         return self.reconcile()
@@ -200,7 +202,7 @@ def test_a_refusal_stands_until_verification_changes_and_later_findings_take_not
     ],
 )
 def test_adopt_takes_nothing_that_has_an_owner_or_is_kserves(metadata, words):
-    request = Request(None, written=models.resource(modelMesh={"adopt": True}))
+    request = SpecRequest(None, written=models.resource(modelMesh={"adopt": True}))
     theirs = SERVICE | {"metadata": SERVICE["metadata"] | metadata}
 
     assert words in name_conflict(Observed(OWNER, request), MeshObjects({"model": theirs})).message

@@ -9,7 +9,7 @@ from modelpact.render.defaults import Defaults
 from modelpact.render.mesh import jobs, objects
 from modelpact.render.mesh.storage import concrete_id, parse_storage_uri
 from modelpact.render.record import new_record, spec_hash
-from modelpact.render.review import review_spec
+from modelpact.render.spec_checks import check_spec
 from tests import models
 
 OWNER = Metadata(name="model", namespace="team", uid="0123456789")
@@ -97,7 +97,7 @@ def test_what_only_staging_can_do_is_refused_without_it(model, field):
     def faults(**mesh):
         return [
             violation.field
-            for violation in review_spec(models.resource(model=model, modelMesh=mesh).spec).violations
+            for violation in check_spec(models.resource(model=model, modelMesh=mesh).spec).violations
         ]
 
     assert (faults(), faults(staging=STAGING)) == ([f"spec.model.{field}"], [])
@@ -124,7 +124,7 @@ def test_a_sample_that_could_not_be_read_is_refused_and_not_passed_over():
     samples = {"samples": [{"name": "real", "file": "real.npz"}]}
     resource = models.resource(modelMesh={"staging": STAGING}, verification=samples)
 
-    assert [violation.field for violation in review_spec(resource.spec).violations] == [
+    assert [violation.field for violation in check_spec(resource.spec).violations] == [
         "spec.verification.samples"
     ]
 

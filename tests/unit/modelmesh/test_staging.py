@@ -82,6 +82,8 @@ async def test_a_sweep_takes_only_stages_and_only_those_not_kept(stage, tmp_path
     for name in ("notes", f"{'0' * 32}.partial"):
         (kept.parent / name).mkdir()
 
-    await staging.sweep(FOLDER, [kept.name], {"MODELPACT_STAGING_DIR": str(tmp_path / "claim")})
+    await staging.remove_unused_stages(
+        FOLDER, [kept.name], {"MODELPACT_STAGING_DIR": str(tmp_path / "claim")}
+    )
 
     assert {path.name for path in kept.parent.iterdir()} == {kept.name, "notes"}

@@ -47,7 +47,7 @@ class World:
     def step(self):
         self.now += timedelta(seconds=10)
         revision = pool_revision(self.spec)
-        manifest = {"metadata": {"name": "p"}, "spec": self.spec.essentials()}
+        manifest = {"metadata": {"name": "p"}, "spec": self.spec.dump_non_default()}
         observed = ObservedPool(tuple(self.pods), {}, {}, False, [], [])
         plan = plan_pool(manifest, observed, self.requests, self.owners, None, self.now)
         self.plan = plan.models

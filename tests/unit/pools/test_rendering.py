@@ -18,7 +18,7 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import fingerprint
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import Finding, judge
+from modelpact.contract.findings import Finding, build_report
 from modelpact.probes.suite import LIGHT
 from modelpact.render.assignments import PAGES, SLOT_BYTES, ManifestFile, manifest_file, pages
 from modelpact.render.defaults import Defaults
@@ -134,7 +134,7 @@ def test_an_agent_ignores_assignments_or_a_manifest_that_were_edited(tmp_path):
 
 def test_a_manifest_keeps_what_the_gate_and_the_periodic_check_go_by():
     failure = Finding.failed("Samples", codes.SAMPLE_MISMATCH.at("x" * 1000))
-    result = VerificationResult(attempt="1", report=judge([failure]), config="c" * 60_000)
+    result = VerificationResult(attempt="1", report=build_report([failure]), config="c" * 60_000)
     stored = new_record(resource(pool={"name": "a"}), "r", 1, {}, Defaults()).changed(result=result)
 
     manifest = manifest_file(stored)

@@ -60,8 +60,8 @@ def test_an_interrupted_build_starts_again_from_nothing(tmp_path):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        packages.built(tmp_path / "e", interrupted)
-    built = packages.built(tmp_path / "e", lambda path, _lock: (path / "whole").touch())
+        packages.build_once(tmp_path / "e", interrupted)
+    built = packages.build_once(tmp_path / "e", lambda path, _lock: (path / "whole").touch())
 
     assert [path.name for path in built.glob("[!.]*")] == ["whole"]
 
@@ -74,6 +74,6 @@ def test_concurrent_callers_build_once(tmp_path):
         builds.append(path)
 
     with ThreadPoolExecutor() as pool:
-        found = set(pool.map(lambda _: packages.built(tmp_path / "e", slow), range(4)))
+        found = set(pool.map(lambda _: packages.build_once(tmp_path / "e", slow), range(4)))
 
     assert builds == list(found) == [tmp_path / "e"]

@@ -8,8 +8,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from modelpact.artifacts.fetching import fetch, local
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import fetch, read_local
 from tests.unit.storage.trees import MODEL, link, read, tar, write, zipped
 
 SMALL = {"a": b"first" * 200, "b/c": b"second" * 200}
@@ -18,7 +18,7 @@ FOLDER = (tarfile.DIRTYPE, "")
 
 @pytest.fixture
 def unpack(tmp_path):
-    return lambda name, data: local(write(tmp_path / "in", {name: data}) / name, tmp_path / "scratch")
+    return lambda name, data: read_local(write(tmp_path / "in", {name: data}) / name, tmp_path / "scratch")
 
 
 def zip_link(name):

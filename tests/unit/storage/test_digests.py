@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from modelpact.artifacts.fetching import local
+from modelpact.storage.fetching import read_local
 from tests.unit.storage.trees import MODEL, sha256, tar, write
 
 # Sorting by letter, by locale or folder by folder would each put these in another order.
@@ -16,7 +16,7 @@ RECIPE = "find -L . -type f -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sh
 
 def test_the_digest_of_a_folder_never_changes(tmp_path):
     assert (
-        local(write(tmp_path, FILES), tmp_path).digest
+        read_local(write(tmp_path, FILES), tmp_path).digest
         == "sha256:9c5dd877d6beb30317af18ab88633d752ec1ede679a4515bd8aa7685d8edb50d"
     )
 
@@ -28,7 +28,7 @@ def test_the_documented_command_gives_a_folder_s_digest(tmp_path, files):
     (tmp_path / "link").symlink_to(next(iter(files)))
     (tmp_path / "hollow").mkdir()
     printed = subprocess.check_output(RECIPE, shell=True, cwd=tmp_path, text=True)
-    assert local(tmp_path, tmp_path).digest == f"sha256:{printed.split()[0]}"
+    assert read_local(tmp_path, tmp_path).digest == f"sha256:{printed.split()[0]}"
     assert RECIPE in (Path(__file__).parents[3] / "docs/storage.md").read_text()
 
 
@@ -36,4 +36,4 @@ def test_the_documented_command_gives_a_folder_s_digest(tmp_path, files):
     ("name", "data"), [("model.pt", b"weights"), ("model.tgz", tar(FILES, "gz"))], ids=["file", "tar"]
 )
 def test_one_file_or_archive_has_the_digest_of_its_bytes(tmp_path, name, data):
-    assert local(write(tmp_path, {name: data}) / name, tmp_path / "scratch").digest == sha256(data)
+    assert read_local(write(tmp_path, {name: data}) / name, tmp_path / "scratch").digest == sha256(data)

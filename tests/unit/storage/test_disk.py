@@ -11,9 +11,9 @@ import onnx
 import pytest
 
 from modelpact.api.deployment import SCHEMES
-from modelpact.artifacts.fetching import fetch, fetch_beside, local
 from modelpact.contract.catalogue import ViolationError
 from modelpact.storage import schemes, tasks
+from modelpact.storage.fetching import fetch, fetch_beside, read_local
 from tests.unit.storage.trees import MODEL, WEIGHTS, digest, read, sha256, write
 
 
@@ -40,7 +40,7 @@ def split_onnx(folder, location="weights.data"):
 @pytest.mark.parametrize("slash", ["", "/"])
 async def test_a_folder_is_copied_so_that_its_bytes_are_pinned(model, into, slash):
     fetched = await fetch(model.as_uri() + slash, into, {})
-    assert fetched.digest == local(model, into).digest == digest(MODEL)
+    assert fetched.digest == read_local(model, into).digest == digest(MODEL)
     (model / "config.json").write_bytes(b"changed")
     assert read(fetched.root) == MODEL
     assert fetched.root.is_relative_to(into)
@@ -54,8 +54,8 @@ async def test_what_an_earlier_call_left_is_not_in_the_result(model, into):
 
 
 def test_local_files_are_not_copied(model, into):
-    assert local(model, into).root == model
-    assert local(model / "empty", into).root == model / "empty"
+    assert read_local(model, into).root == model
+    assert read_local(model / "empty", into).root == model / "empty"
     assert not into.exists()
 
 
@@ -65,7 +65,7 @@ async def test_external_data_comes_along_and_counts_in_the_digest(tmp_path, into
     write(path.parent, {"unrelated": b""})
     fetched = await fetch(path.as_uri(), into, {})
     assert read(fetched.root) == both
-    assert fetched.digest == local(path, into).digest == digest(both)
+    assert fetched.digest == read_local(path, into).digest == digest(both)
 
 
 @pytest.mark.parametrize("location", ["absent.data", "../secret", "/secret"])
@@ -76,7 +76,7 @@ async def test_external_data_that_is_not_beside_the_model_is_refused(tmp_path, i
         await fetch(path.as_uri(), into, {})
     assert failure.value.violation.code == "ArtifactCorrupt"
     with pytest.raises(ViolationError, match=location):
-        local(path, into)
+        read_local(path, into)
 
 
 @pytest.mark.parametrize("data", [b"", b"<html>", WEIGHTS], ids=["empty", "page", "noise"])
@@ -106,7 +106,7 @@ async def test_what_is_missing_empty_or_not_a_file_is_unavailable(tmp_path, into
         with pytest.raises(ViolationError, match=f"{name}: there is no such file"):
             await fetch((tmp_path / name).as_uri(), into, {})
         with pytest.raises(ViolationError, match=name):
-            local(tmp_path / name, into)
+            read_local(tmp_path / name, into)
 
 
 async def test_a_circle_of_links_is_refused(model, into):
@@ -191,6 +191,6 @@ async def test_a_cancelled_call_stops_its_thread_and_waits_for_it():
 
 def test_importing_it_loads_no_client_library():
     script = (
-        "import sys, modelpact.artifacts.fetching; print(*{'aiohttp', 'obstore', 'onnx'} & set(sys.modules))"
+        "import sys, modelpact.storage.fetching; print(*{'aiohttp', 'obstore', 'onnx'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == []

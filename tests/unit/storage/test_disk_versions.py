@@ -5,8 +5,8 @@ import pytest
 from pydantic import ValidationError
 
 from modelpact.agentapi.source import SourceVersion
-from modelpact.artifacts.fetching import fetch, local
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import fetch, read_local
 from tests.unit.storage.trees import MODEL, digest, onnx_model, onnx_weights, read, write
 
 
@@ -89,7 +89,7 @@ async def test_a_broken_link_to_a_model_is_refused_unless_the_files_were_admitte
     with pytest.raises(ViolationError, match=f"{name} is a link"):
         await from_claim("v1")
     with pytest.raises(ViolationError, match=f"{name} is a link"):
-        local(claim / "v1", tmp_path)
+        read_local(claim / "v1", tmp_path)
     assert read((await from_claim("v1", version=SourceVersion(digest=digest(MODEL)))).root) == MODEL
 
 

@@ -8,8 +8,8 @@ import zipfile
 
 import pytest
 
-from modelpact.artifacts.fetching import fetch, local
 from modelpact.contract.catalogue import ViolationError
+from modelpact.storage.fetching import fetch, read_local
 from tests.unit.storage.trees import (
     MODEL,
     digest,
@@ -40,7 +40,7 @@ def open_model(request, tmp_path):
         folder = write(tmp_path / "in", contents)
         path = folder if as_folder else folder / next(iter(contents))
         if request.param == "local":
-            fetched = local(path, tmp_path / "out")
+            fetched = read_local(path, tmp_path / "out")
         else:
             fetched = await fetch(path.as_uri(), tmp_path / "out", {})
         assert read(folder) == contents

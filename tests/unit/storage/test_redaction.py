@@ -1,7 +1,6 @@
 import pytest
 
-from modelpact.artifacts.fetching import redacted
-from modelpact.storage.redaction import scrubbed
+from modelpact.storage.redaction import redact_text, redact_uri
 
 
 @pytest.mark.parametrize(
@@ -17,7 +16,7 @@ from modelpact.storage.redaction import scrubbed
     ],
 )
 def test_credentials_are_taken_out_of_an_address(uri, expected):
-    assert redacted(uri) == expected
+    assert redact_uri(uri) == expected
 
 
 @pytest.mark.parametrize(
@@ -25,10 +24,10 @@ def test_credentials_are_taken_out_of_an_address(uri, expected):
     ["hf://a/b@v1/m.onnx", "oci://host:5000/a@sha256:00", "oci://busybox:v1", "s3://b/a@b", "file:///a", ""],
 )
 def test_an_address_with_no_credentials_is_unchanged(uri):
-    assert redacted(uri) == uri
+    assert redact_uri(uri) == uri
 
 
 def test_text_loses_secrets_signed_addresses_and_control_characters():
     environ = {"HF_TOKEN": "hf_abcdefgh\n", "AWS_REGION": "eu-central-1"}
     text = "hf_abcdefgh at https://u:p@host/m?sig=x in eu-central-1\x1b"
-    assert scrubbed(text, environ) == "*** at https://host/m in eu-central-1\\x1b"
+    assert redact_text(text, environ) == "*** at https://host/m in eu-central-1\\x1b"

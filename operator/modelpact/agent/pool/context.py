@@ -14,9 +14,9 @@ from modelpact.agent.triton import PodTriton
 from modelpact.agent.volume import AGENT_FOLDER
 from modelpact.api.deployment import Model
 from modelpact.api.targets import Triton
-from modelpact.artifacts.fetching import Outage
 from modelpact.contract import catalogue as codes
-from modelpact.protocols.server import RequestRejectedError, TimedOut, UnreachableError
+from modelpact.protocols.server import RequestRejectedError, RequestTimeoutError, UnreachableError
+from modelpact.storage.fetching import StorageUnavailableError
 
 CONCURRENT_DOWNLOADS = 4
 
@@ -43,9 +43,9 @@ class StorageMounts:
         return environ
 
 
-def _not_mounted(message: str, field: str) -> Outage:
+def _not_mounted(message: str, field: str) -> StorageUnavailableError:
     fix = f"create it, and list it in the pool's spec.{field}"
-    return Outage(codes.ARTIFACT_UNAVAILABLE.at(message, fix=fix))
+    return StorageUnavailableError(codes.ARTIFACT_UNAVAILABLE.at(message, fix=fix))
 
 
 class PodContext:
@@ -67,7 +67,7 @@ class PodContext:
         """Unload models, and remove their folders from Triton's repository."""
         for name in names:
             # A Triton that has stopped comes back with nothing loaded.
-            with suppress(RequestRejectedError, UnreachableError, TimedOut):
+            with suppress(RequestRejectedError, UnreachableError, RequestTimeoutError):
                 await self.triton.control.unload(name)
                 await self.triton.control.finish_unloading()
             await asyncio.to_thread(shutil.rmtree, self.triton.folder / name, ignore_errors=True)

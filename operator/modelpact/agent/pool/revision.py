@@ -19,7 +19,7 @@ from modelpact.api.schema import fingerprint
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.probes.loading import Loader
+from modelpact.probes.loading import ModelLoader
 from modelpact.protocols.server import Server
 
 # A copy on the volume, so that the revision comes back after a restart even if the mount cannot be read.
@@ -62,7 +62,9 @@ class PooledRevision:
             triton,
             self.files,
             self.activity,
-            Loader(triton.control, triton.folder, triton.urls, adapted=rename, in_place=public, pooled=True),
+            ModelLoader(
+                triton.control, triton.folder, triton.urls, adapted=rename, in_place=public, pooled=True
+            ),
             private_name=None if public else private_name(self.served_name, self.tag),
             pooled=True,
             around_load=self._confirmed_load,

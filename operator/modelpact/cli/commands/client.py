@@ -9,7 +9,7 @@ from modelpact.api.contract import Encoding
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.options import FileArgument, ModelOption
 from modelpact.library.manifests import read_manifests
-from modelpact.render.review import declared_terms
+from modelpact.render.spec_checks import declared_interface
 
 
 def client(
@@ -31,21 +31,25 @@ def client(
     chosen[0].require_deployable()
     resource = chosen[0].deployment()
     spec = resource.spec
-    terms, configs = declared_terms(spec), []
-    if model or terms is None:
+    interface, configs = declared_interface(spec), []
+    if model or interface is None:
         from modelpact.cli.progress import TerminalProgress
         from modelpact.library.model_files import require_inspection
 
         with closing(TerminalProgress()) as progress:
             inspection = require_inspection(resource, model, progress)
-        terms, configs = inspection.terms, list(inspection.configs.values())
-    if terms is None:
+        interface, configs = inspection.interface, list(inspection.configs.values())
+    if interface is None:
         fail("only a server can state this model's tensors: declare them in spec.contract")
-    encoding = encoding or next(iter(terms.encodings), Encoding.GRPC_RAW)
-    if encoding not in terms.encodings:
-        fail(f"EncodingUnsupported: this contract allows only {', '.join(terms.encodings)}", Exit.VIOLATION)
-    examples = read_samples(terms, spec.verification, SampleFiles({}, chosen[0].config_map_samples())).usable
+    encoding = encoding or next(iter(interface.encodings), Encoding.GRPC_RAW)
+    if encoding not in interface.encodings:
+        fail(
+            f"EncodingUnsupported: this contract allows only {', '.join(interface.encodings)}", Exit.VIOLATION
+        )
+    examples = read_samples(
+        interface, spec.verification, SampleFiles({}, chosen[0].config_map_samples())
+    ).usable
     try:
-        typer.echo(client_program(resource, terms, encoding, configs, examples), nl=False)
+        typer.echo(client_program(resource, interface, encoding, configs, examples), nl=False)
     except ValueError as error:
         fail(str(error), Exit.VIOLATION)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from modelpact.api.scalars import nearest
+from modelpact.api.scalars import closest_match
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import violation_lines
 from modelpact.contract.catalogue import CODES, Code
@@ -35,7 +35,7 @@ def explain(
     elif violation := diagnose(question):
         typer.echo("\n".join([_description(CODES[violation.code]), "", *violation_lines(violation)]))
     elif len(question.split()) <= 1:
-        meant = nearest(question[:64], list(CODES))
+        meant = closest_match(question[:64], list(CODES))
         hint = f"did you mean {meant}?" if meant else "`modelpact explain` lists them"
         fail(f"{question[:64] or 'an empty text'} is not a violation code: {hint}")
     else:

@@ -65,14 +65,14 @@ def operator(
         from modelpact.controller.remote.hosts import AllowedHosts
         from modelpact.controller.upgrades.progress import UpgradePolicy
         from modelpact.kube.auth import LoginError
-        from modelpact.kube.lease import LeaseLost
+        from modelpact.kube.lease import LeaseLostError
 
     try:
         allowed_hosts = AllowedHosts(tuple(allow_host or ()))
     except ValueError as error:
         fail(f"--allow-host: {error}")
     policy = UpgradePolicy(agent_image, upgrade_at_once, pause, patience)
-    settings = process.Settings(
+    settings = process.OperatorSettings(
         health_address=health_address,
         allowed_hosts=allowed_hosts,
         namespaces=tuple(namespace or ()),
@@ -82,5 +82,5 @@ def operator(
     )
     try:
         run_until_signalled(process.run(settings))
-    except (process.CannotStart, LoginError, LeaseLost, OSError) as error:
+    except (process.StartupError, LoginError, LeaseLostError, OSError) as error:
         fail(str(error), Exit.UNCHECKED)

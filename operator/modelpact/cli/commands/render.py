@@ -16,7 +16,7 @@ from modelpact.library.documents import write_documents
 from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import Manifest, read_manifests
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
-from modelpact.render.review import declared_terms
+from modelpact.render.spec_checks import declared_interface
 
 
 def render(
@@ -52,7 +52,7 @@ def _children(manifest: Manifest, defaults: Defaults) -> list[Json]:
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
     stored = record.new_record(resource, record.spec_hash(spec), 1, samples, defaults)
     if spec.model_mesh:
-        from modelpact.render.mesh.record import first_objects
+        from modelpact.render.mesh.children import first_objects
 
         return first_objects(owner, stored)
     pool = manifest.index.pool_of(resource)
@@ -73,7 +73,7 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
     spec = resource.spec
     format = format_by_uri(spec.model)
     try:
-        config = triton_config(resource, declared_terms(spec), format or Format.TRITON)
+        config = triton_config(resource, declared_interface(spec), format or Format.TRITON)
     except ViolationError as error:
         raise ModelpactError.of(error.violation) from None
     known = {"backend": config.backend or config.platform, "tensors": spec.contract}

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 from modelpact.api.addresses import has_password
-from modelpact.storage.redaction import redacted
+from modelpact.storage.redaction import redact_uri
 
 # Parts of an address that say nothing of which model it is.
 _GENERIC_SEGMENT = (
@@ -57,7 +57,7 @@ def without_credentials(address: str) -> str:
         return address
     is_web = scheme.lower() in ("http", "https", "grpc", "grpcs")
     if has_password(address) or (is_web and "@" in re.split(r"[/?#]", rest)[0]):
-        bare = redacted(address)
+        bare = redact_uri(address)
         # `redacted` also drops the query, which may say which file is meant.
         query = address.rpartition(bare.partition("://")[2])[2]
         address = bare + query if query.startswith("?") else bare

@@ -8,7 +8,7 @@ from modelpact.api.addresses import split_model_route
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.dtypes import parse_dtype
 from modelpact.api.schema import Json
-from modelpact.artifacts.drafts import Draft, is_config
+from modelpact.artifacts.initial_spec import InitialSpec, is_config
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.scaffold.addresses import (
     address_of,
@@ -19,8 +19,8 @@ from modelpact.cli.scaffold.addresses import (
 )
 from modelpact.cli.scaffold.sources import convert_manifests, draft_of, is_manifest
 from modelpact.contract.catalogue import ViolationError
-from modelpact.render.extras import extra_config
-from modelpact.render.outline import outline, resource_name
+from modelpact.render.manifest_text import manifest_yaml, resource_name
+from modelpact.render.user_config import extra_config
 
 _TENSOR = "NAME:DTYPE:SHAPE"
 _LOCAL_NOTE = "Replace this with an address that the cluster can reach: s3://, hf:// or https://."
@@ -60,7 +60,7 @@ def scaffold(
     served_name = {"name": model_name} if model_name not in (None, name) else {}
     spec["model"] = {"uri": uri, **served_name, **spec["model"]}
     _require_valid(name, spec, source)
-    return outline(name, spec, notes)
+    return manifest_yaml(name, spec, notes)
 
 
 def parse_tensor(text: str) -> Json:
@@ -78,7 +78,7 @@ def parse_tensor(text: str) -> Json:
     return {"name": parts[0], "dtype": str(dtype), "shape": shape}
 
 
-def _with_tensors(draft: Draft, given: Json, source: str) -> Json:
+def _with_tensors(draft: InitialSpec, given: Json, source: str) -> Json:
     """Return the draft's spec, with its inputs, its outputs or both replaced by those given."""
     spec = dict(draft.spec)
     if not (any(given.values()) or draft.unstated):
@@ -106,7 +106,7 @@ def _from_manifests(source: str, name: str | None, model: dict[str, str | None],
             notes["uri"] = f"{_CREDENTIALS_NOTE}{on_mesh if 'modelMesh' in converted.spec else ''}."
         spec = converted.spec | {"model": fields} | ({"contract": tensors} if any(tensors.values()) else {})
         _require_valid(new_name, spec, source)
-        documents.append(outline(new_name, spec, notes, namespace))
+        documents.append(manifest_yaml(new_name, spec, notes, namespace))
     return "---\n".join(documents)
 
 

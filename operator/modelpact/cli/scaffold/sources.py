@@ -9,19 +9,19 @@ from pathlib import Path
 import typer
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts import fetching
-from modelpact.artifacts.drafts import Draft, draft_config, draft_files
+from modelpact.artifacts.initial_spec import InitialSpec, spec_from_config, spec_from_files
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.scaffold.addresses import is_endpoint, without_credentials
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
 from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import read_objects
-from modelpact.render.mesh.migration import KINDS, Converted, Names, Unconvertible, convert
-from modelpact.render.outline import resource_name
-from modelpact.storage.redaction import redacted, scrubbed
+from modelpact.render.manifest_text import resource_name
+from modelpact.render.mesh.migration import KINDS, Conversion, ConversionError, ConversionNames, convert
+from modelpact.storage import fetching
+from modelpact.storage.redaction import redact_text, redact_uri
 
 
-def draft_of(source: str, format: Format | None, model_name: str | None) -> Draft:
+def draft_of(source: str, format: Format | None, model_name: str | None) -> InitialSpec:
     """Draft a spec from a model's files, here or in storage, or from a running server."""
     try:
         if is_endpoint(source, model_name):
@@ -30,14 +30,14 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
             return asyncio.run(_draft_from_server(source, format, model_name))
         with tempfile.TemporaryDirectory(prefix="modelpact-") as scratch:
             if "://" in source:
-                typer.echo(f"Fetching {redacted(source)}", err=True)
+                typer.echo(f"Fetching {redact_uri(source)}", err=True)
                 root = asyncio.run(fetching.fetch(source, Path(scratch), os.environ)).root
             elif not (root := Path(source).absolute()).exists():
                 fail(f"there is no file or folder {source}")
             elif fetching.needs_unpacking(root):
-                root = fetching.local(root, Path(scratch)).root
-            return draft_files(root, format, model_name)
-    except (ViolationError, fetching.Outage) as error:
+                root = fetching.read_local(root, Path(scratch)).root
+            return spec_from_files(root, format, model_name)
+    except (ViolationError, fetching.StorageUnavailableError) as error:
         violation = error.violation
         code = Exit.UNCHECKED if violation.code == ARTIFACT_UNAVAILABLE.name else Exit.VIOLATION
         fix = violation.fix.replace("spec.model.format", "--format")
@@ -48,21 +48,21 @@ def draft_of(source: str, format: Format | None, model_name: str | None) -> Draf
         fail(f"cannot read {error.filename or without_credentials(source)}: {error.strerror}")
 
 
-async def _draft_from_server(url: str, format: Format | None, model_name: str) -> Draft:
+async def _draft_from_server(url: str, format: Format | None, model_name: str) -> InitialSpec:
     from modelpact.protocols.endpoints import BadAddressError, connect
     from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, UnreachableError
-    from modelpact.render.adoption import as_written, contract_of
+    from modelpact.render.from_config import contract_of, without_server_defaults
 
     try:
         async with connect(url, model=model_name) as server:
             if config := await server.config():
-                return draft_config(as_written(config), format)
-            contract = contract_of(await server.metadata()).essentials()
+                return spec_from_config(without_server_defaults(config), format)
+            contract = contract_of(await server.metadata()).dump_non_default()
     except BadAddressError as error:
         fail(str(error))
     except (UnreachableError, RequestRejectedError, MalformedReplyError) as error:
-        fail(f"cannot ask the endpoint about {model_name}: {scrubbed(str(error), {})}", Exit.UNCHECKED)
-    return Draft({"model": {"format": str(format)} if format else {}, "contract": contract})
+        fail(f"cannot ask the endpoint about {model_name}: {redact_text(str(error), {})}", Exit.UNCHECKED)
+    return InitialSpec({"model": {"format": str(format)} if format else {}, "contract": contract})
 
 
 def is_manifest(source: str) -> bool:
@@ -81,7 +81,7 @@ def is_manifest(source: str) -> bool:
 
 def convert_manifests(
     source: str, name: str | None, model_name: str | None
-) -> Iterator[tuple[str, str | None, Converted]]:
+) -> Iterator[tuple[str, str | None, Conversion]]:
     """Yield a name, a namespace and a spec for each InferenceService or Predictor in a file."""
     manifests = [node.value for node in read_objects(source) if node.value.get("kind") in KINDS]
     if not manifests:
@@ -93,8 +93,8 @@ def convert_manifests(
         old_name, namespace = str(metadata.get("name", "model")), metadata.get("namespace")
         new_name = name or resource_name(old_name)
         try:
-            converted = convert(manifest, Names(old_name, new_name, model_name))
-        except Unconvertible as error:
+            converted = convert(manifest, ConversionNames(old_name, new_name, model_name))
+        except ConversionError as error:
             why = f"no ModelDeployment can be made from the {manifest['kind']} {old_name}: {error}"
             fail(why, Exit.VIOLATION)
         yield new_name, str(namespace) if namespace else None, converted

@@ -6,21 +6,21 @@ from urllib.parse import urlsplit
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth, Endpoint, Protocol
-from modelpact.controller.remote.credentials import access_to
-from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.remote.credentials import read_access
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.remote.routes import Route, Router
+from modelpact.controller.remote.resolver import AddressResolver, ResolvedAddress
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.children import BlockedError
 from modelpact.kube.client import Api
 from modelpact.kube.discovery import OptionalKinds
 from modelpact.kube.kinds import INFERENCE_SERVICE
 from modelpact.kube.workqueue import Key
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.endpoints import BadAddressError
 from modelpact.protocols.external import ExternalServer
 from modelpact.protocols.server import MalformedReplyError, UnreachableError
-from modelpact.render.credentials import plaintext_fault
+from modelpact.render.credentials import plaintext_violation
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,24 @@ class EndpointProbeRequest:
 class EndpointProbeResult:
     """A conclusion, or the blocker that prevented one. With neither, the model was on standby."""
 
-    conclusion: Conclusion | None = None
+    conclusion: VerificationOutcome | None = None
     blocker: Blocker | None = None
     location: str = ""
 
 
 @dataclass(frozen=True)
 class _ResolvedEndpoint:
-    resolved: Route
+    resolved: ResolvedAddress
     protocol: Protocol
     secure: bool
     path: str = ""
-    published: Published | None = None
+    published: InferenceServiceStatus | None = None
 
 
 class EndpointProber:
     """Resolves an endpoint, reads its credentials, and verifies its server."""
 
-    def __init__(self, api: Api, kinds: OptionalKinds, resolver: Router, prober: Prober) -> None:
+    def __init__(self, api: Api, kinds: OptionalKinds, resolver: AddressResolver, prober: Prober) -> None:
         self._api, self._kinds, self._resolver, self._prober = api, kinds, resolver, prober
 
     async def probe(self, key: Key, request: EndpointProbeRequest) -> EndpointProbeResult:
@@ -75,7 +75,9 @@ class EndpointProber:
                 found.protocol,
                 request.resource.model_name,
                 endpoint.version or "",
-                await access_to(self._api, key.namespace, found.resolved, endpoint.tls, endpoint.secret_ref),
+                await read_access(
+                    self._api, key.namespace, found.resolved, endpoint.tls, endpoint.secret_ref
+                ),
                 behind_mesh=bool(found.published and found.published.on_mesh),
             )
             conclusion = await self._prober.probe(
@@ -93,10 +95,10 @@ class EndpointProber:
         if url := endpoint.url:
             parts = urlsplit(url)
             protocol = endpoint.protocol or Protocol.of(url)
-            resolved = await self._resolver.to_url(namespace, url)
+            resolved = await self._resolver.resolve_url(namespace, url)
             return _ResolvedEndpoint(resolved, protocol, parts.scheme.endswith("s"), parts.path)
         if service := endpoint.service_ref:
-            resolved = await self._resolver.to_service(namespace, service.name, service.port)
+            resolved = await self._resolver.resolve_service(namespace, service.name, service.port)
             return _ResolvedEndpoint(resolved, endpoint.protocol or Protocol.V2_HTTP, secure=False)
         assert endpoint.inference_service_ref, "the schema asks for one of the three"
         return await self._from_status(namespace, endpoint.inference_service_ref.name, endpoint.protocol)
@@ -106,7 +108,7 @@ class EndpointProber:
         manifest = await self._kinds.find(INFERENCE_SERVICE, namespace, name)
         if manifest is None:
             raise UnreachableError(f"there is no InferenceService {name}")
-        published = Published.of(manifest)
+        published = InferenceServiceStatus.of(manifest)
         # ModelMesh's REST proxy refuses some dtypes.
         protocol = protocol or (Protocol.V2_GRPC if published.on_mesh else Protocol.V2_HTTP)
         url = published.grpc if protocol.is_grpc else published.http
@@ -114,12 +116,12 @@ class EndpointProber:
             state = f" ({published.active})" if published.active else ""
             why = f": {published.message}" if published.message else ""
             raise UnreachableError(f"the InferenceService {name} is not serving{state}{why}")
-        resolved = await self._resolver.to_url(namespace, url, published=True)
+        resolved = await self._resolver.resolve_url(namespace, url, published=True)
         secure = published.is_secure or url.startswith(("https:", "grpcs:"))
         return _ResolvedEndpoint(resolved, protocol, secure, published=published)
 
 
 def _forbid_plaintext(endpoint: Endpoint, published_tls: bool | None = None) -> None:
     """Raise BlockedError if the endpoint's Secret would be sent in plain text."""
-    if fault := plaintext_fault(endpoint, published_tls=published_tls):
+    if fault := plaintext_violation(endpoint, published_tls=published_tls):
         raise BlockedError(Blocker("CredentialsUnusable", f"{fault.message}. Fix: {fault.fix}", stalls=True))

@@ -13,20 +13,20 @@ from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.verification import Policy
 from modelpact.backoff import Backoff
-from modelpact.contract.findings import Finding, arrange, is_fatal, judge
+from modelpact.contract.findings import Finding, build_report, is_fatal, sort_violations
 from modelpact.contract.validation import violations_in
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
 from modelpact.controller.endpointcontract.status import EndpointState, build_status, contract_from_signature
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.reporting import previous_status, report
 from modelpact.controller.samples import with_stored_samples
+from modelpact.controller.status_writer import previous_status, write_status
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import Api
 from modelpact.kube.kinds import ENDPOINT_CONTRACT
 from modelpact.kube.workqueue import Key
 from modelpact.render.record import REVISION_LENGTH, attempt_of
-from modelpact.render.review import SPEC, review_spec
-from modelpact.revisions.request import Request
+from modelpact.render.spec_checks import SPEC, check_spec
+from modelpact.revisions.request import SpecRequest
 
 MIN_INTERVAL, RESYNC = 1.0, 300.0
 # While a sample's ConfigMap is missing, whose creation raises no event.
@@ -61,8 +61,8 @@ class EndpointContractReconciler:
         try:
             resource = EndpointContract.model_validate(manifest | {"status": {}})
         except ValidationError as error:
-            faults = tuple(arrange(violations_in(error, EndpointContract)))
-            return await self._report_unusable(key, manifest, Request(None, faults=faults))
+            faults = tuple(sort_violations(violations_in(error, EndpointContract)))
+            return await self._report_unusable(key, manifest, SpecRequest(None, faults=faults))
         request = await with_stored_samples(self._api, key.namespace, _validate(resource))
         if request.resource is None:
             return await self._report_unusable(key, manifest, request)
@@ -74,7 +74,7 @@ class EndpointContractReconciler:
         return await self._probe_when_due(key, manifest, resource, request, state)
 
     async def _probe_when_due(
-        self, key: Key, manifest: Json, resource: EndpointContract, request: Request, state: EndpointState
+        self, key: Key, manifest: Json, resource: EndpointContract, request: SpecRequest, state: EndpointState
     ) -> float:
         """Start a probe if one is due, or take the result of one that has ended, and write the status."""
         interval = max(seconds(resource.spec.verification.interval), MIN_INTERVAL)
@@ -99,10 +99,10 @@ class EndpointContractReconciler:
             return RESYNC  # The probe queues the key when it ends.
         return min(schedule.due - time.monotonic(), RESYNC)
 
-    async def _report_unusable(self, key: Key, manifest: Json, request: Request) -> float:
+    async def _report_unusable(self, key: Key, manifest: Json, request: SpecRequest) -> float:
         """Write the status of a resource whose spec is invalid, or whose samples are missing."""
         self._stop_probing(key)
-        invalid = EndpointState("", judge([Finding.of(SPEC, request.faults, "")]))
+        invalid = EndpointState("", build_report([Finding.of(SPEC, request.faults, "")]))
         state = EndpointState("", blocker=request.blocker) if request.blocker else invalid
         await self._write_status(manifest, state, Policy.ENFORCE)
         return SAMPLE_POLL if request.blocker else RESYNC
@@ -110,26 +110,28 @@ class EndpointContractReconciler:
     async def _write_status(self, manifest: Json, state: EndpointState, policy: Policy) -> None:
         owner = Metadata.model_validate(manifest["metadata"])
         status = build_status(owner, state, policy, previous_status(manifest), datetime.now(UTC))
-        await report(self._api, ENDPOINT_CONTRACT, manifest, status)
+        await write_status(self._api, ENDPOINT_CONTRACT, manifest, status)
 
     def _stop_probing(self, key: Key) -> None:
         self._prober.forget(key)
         self._schedules.pop(key, None)
 
 
-def _validate(resource: EndpointContract) -> Request:
+def _validate(resource: EndpointContract) -> SpecRequest:
     deployment = resource.as_deployment()
-    faults = tuple(arrange(filter(is_fatal, review_spec(deployment.spec).violations)))
-    return Request(None if faults else deployment, faults=faults)
+    faults = tuple(sort_violations(filter(is_fatal, check_spec(deployment.spec).violations)))
+    return SpecRequest(None if faults else deployment, faults=faults)
 
 
-def _attempt(resource: EndpointContract, request: Request) -> str:
+def _attempt(resource: EndpointContract, request: SpecRequest) -> str:
     """Hash all that a verdict depends on: the spec, its samples and verify-at."""
-    spec = resource.spec.replace(suspend=False).essentials()
+    spec = resource.spec.replace(suspend=False).dump_non_default()
     return fingerprint(spec, attempt_of(resource.as_deployment(), request.samples), length=REVISION_LENGTH)
 
 
-def _build_probe(resource: EndpointContract, request: Request, state: EndpointState) -> EndpointProbeRequest:
+def _build_probe(
+    resource: EndpointContract, request: SpecRequest, state: EndpointState
+) -> EndpointProbeRequest:
     spec = resource.spec
     if state.signature and not spec.contract:
         resource = resource.replace(spec=spec.replace(contract=contract_from_signature(state.signature)))

@@ -11,11 +11,18 @@ from modelpact.api.endpoint import Depth
 from modelpact.api.report import Report, Verdict
 from modelpact.api.status import Result, Status, WireSignature, WireTensor
 from modelpact.api.verification import Policy
-from modelpact.contract.findings import cause, is_fatal, with_violations
+from modelpact.contract.findings import cause_key, is_fatal, with_violations
 from modelpact.controller.endpointcontract.probing import EndpointProbeResult
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue, Progress, Summary, held_up
+from modelpact.kube.conditions import (
+    AVAILABLE,
+    SATISFIED,
+    ConditionValue,
+    ReconcileState,
+    Summary,
+    summarize_blocker,
+)
 from modelpact.render.record import verify_at
 from modelpact.revisions.satisfaction import satisfaction
 
@@ -58,12 +65,12 @@ class EndpointState:
             return replace(self, report=None, blocker=result.blocker)
         if result.conclusion is None:
             return self
-        report, terms = result.conclusion.report, result.conclusion.terms
+        report, interface = result.conclusion.report, result.conclusion.interface
         if self.report and routine and report.verdict is Verdict.PASS:
             report = with_violations(self.report, [*self.report.violations, *report.violations])
         if self.report and _same_outcome(self.report, report):
             report = self.report
-        signature = self.signature or (terms.wire_signature() if terms else None)
+        signature = self.signature or (interface.wire_signature() if interface else None)
         return replace(self, report=report, signature=signature, reached=f"{result.location} answers")
 
 
@@ -72,7 +79,7 @@ def _same_outcome(one: Report, other: Report) -> bool:
 
     def outcome(report: Report) -> object:
         failed = {check.name for check in report.checks if check.result is Result.FAILED}
-        return report.verdict, failed, {(cause(found), found.severity) for found in report.violations}
+        return report.verdict, failed, {(cause_key(found), found.severity) for found in report.violations}
 
     return outcome(one) == outcome(other)
 
@@ -107,11 +114,11 @@ def build_status(
         before = previous.condition(AVAILABLE)
         if available.holds is False and before and before.status == "False":
             blocker = replace(blocker, since=datetime.fromisoformat(before.last_transition_time))
-        summary = held_up(blocker, now)
-    values = conditions.claims(summary) | {AVAILABLE: available, SATISFIED: satisfied}
+        summary = summarize_blocker(blocker, now)
+    values = conditions.kstatus_conditions(summary) | {AVAILABLE: available, SATISFIED: satisfied}
     return Status(
         observed_generation=owner.generation,
-        conditions=conditions.conditions(values, previous, owner.generation, now),
+        conditions=conditions.build_conditions(values, previous, owner.generation, now),
         attempted_revision=state.attempt or None,
         signature=state.signature,
         checks=report.checks if report else None,
@@ -122,7 +129,7 @@ def build_status(
 
 def _summary(report: Report, satisfied: ConditionValue, policy: Policy) -> Summary:
     if report.verdict is Verdict.PASS:
-        return Summary(Progress.READY, satisfied.reason, satisfied.message)
+        return Summary(ReconcileState.READY, satisfied.reason, satisfied.message)
     if report.errors and policy is Policy.WARN and not any(map(is_fatal, report.errors)):
-        return Summary(Progress.READY, "ServingWithViolations", satisfied.message)
-    return Summary(Progress.STALLED, satisfied.reason, satisfied.message)
+        return Summary(ReconcileState.READY, "ServingWithViolations", satisfied.message)
+    return Summary(ReconcileState.STALLED, satisfied.reason, satisfied.message)

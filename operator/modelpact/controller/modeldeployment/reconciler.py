@@ -13,8 +13,8 @@ from modelpact.controller.component import Component, NotObservedError
 from modelpact.controller.context import Dependencies, ResourceContext
 from modelpact.controller.modelpool.requests import is_request_name
 from modelpact.controller.optional_children import sync_optional_children
-from modelpact.controller.reporting import previous_status, report
 from modelpact.controller.samples import with_stored_samples
+from modelpact.controller.status_writer import previous_status, write_status
 from modelpact.controller.targets.base import Target
 from modelpact.controller.targets.dedicated.target import DedicatedTarget
 from modelpact.controller.targets.modelmesh.target import ModelMeshTarget
@@ -44,7 +44,7 @@ WATCHES = (
 )
 
 
-class Reconciler:
+class ModelDeploymentReconciler:
     def __init__(self, shared: Dependencies) -> None:
         self._shared = shared
         self._contexts: dict[Key, ResourceContext] = {}
@@ -103,7 +103,9 @@ async def _reconcile(context: ResourceContext, owner: Metadata, manifest: Json) 
 
     parts += [component.details(observed, plan, now) for component in components]
     details = reduce(StatusDetails.merged, parts, StatusDetails(failure=failure))
-    await report(context.shared.api, MODEL_DEPLOYMENT, manifest, status_of(observed, plan, details, now))
+    await write_status(
+        context.shared.api, MODEL_DEPLOYMENT, manifest, status_of(observed, plan, details, now)
+    )
     return requeue_after(observed, plan, details, now)
 
 

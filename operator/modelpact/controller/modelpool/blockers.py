@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from modelpact.agentapi.assignments import SLOTS, Assignment
 from modelpact.api.pool import PoolSpec
-from modelpact.api.scalars import quantity
+from modelpact.api.scalars import format_bytes
 from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.controller.modelpool.placement import PodUsage
 from modelpact.controller.modelpool.pod_plan import PodPlan
@@ -38,12 +38,12 @@ def placement_blocker(
             f"{SLOTS - best.slots} free; raise the pool's spec.replicas"
         )
         return Blocker(DOES_NOT_FIT, message)
-    estimated = f"estimated from {quantity(revision.size)} of files" if revision.size else "the minimum"
+    estimated = f"estimated from {format_bytes(revision.size)} of files" if revision.size else "the minimum"
     source = "as spec.pool.memory says" if revision.memory else estimated
     message = (
-        f"{what} needs {quantity(footprint.memory)} ({source}), and the most that fits is "
-        f"{quantity(best.largest_fit)}: the emptiest pod offers {quantity(spec.offered)}, has "
-        f"{quantity(best.used)} in use, and keeps as much free as its largest model takes, for updates; "
+        f"{what} needs {format_bytes(footprint.memory)} ({source}), and the most that fits is "
+        f"{format_bytes(best.largest_fit)}: the emptiest pod offers {format_bytes(spec.offered)}, has "
+        f"{format_bytes(best.used)} in use, and keeps as much free as its largest model takes, for updates; "
         "raise the pool's spec.memory or spec.replicas, or lower spec.pool.memory"
     )
     return Blocker(DOES_NOT_FIT, message)

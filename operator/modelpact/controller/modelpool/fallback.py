@@ -15,7 +15,7 @@ from modelpact.kube.blockers import Blocker
 from modelpact.render.assignments import pool_config_map
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pod_settings, pool_revision, with_pod_settings
-from modelpact.revisions.replacement import advance, explained, is_in
+from modelpact.revisions.replacement import advance_replacement, explain_replacement, is_in
 
 _KEY = "fallback.json"
 
@@ -42,7 +42,9 @@ def next_fallback(
     )
     blocker = _start_blocker(revision, pods, refusal if same_update else None) or next(slow, None)
     old_pods_ready = sum(pod.pod.ready for pod in _pods_of(fallback.revision, pods)) >= spec.replicas
-    replacement = advance(fallback.replacement if same_update else None, blocker, old_pods_ready, now)
+    replacement = advance_replacement(
+        fallback.replacement if same_update else None, blocker, old_pods_ready, now
+    )
     return fallback.replace(attempted=revision, replacement=replacement)
 
 
@@ -81,7 +83,7 @@ def update_blocker(
     if not (fallback and fallback.attempted) or is_in(fallback.replacement, ReplacementPhase.BLOCKED):
         return refusal
     blocker = _start_blocker(fallback.attempted, pods, refusal) if fallback.replacement else refusal
-    return explained(fallback.replacement, blocker, "set spec.updateStrategy to Surge and back")
+    return explain_replacement(fallback.replacement, blocker, "set spec.updateStrategy to Surge and back")
 
 
 def fallback_config_map(pool: Metadata, fallback: PoolFallback) -> Json:

@@ -18,7 +18,7 @@ from modelpact.agentapi.record import AgentUpgrade
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.schema import Json, fingerprint
-from modelpact.controller.agents import Agents
+from modelpact.controller.agents import AgentClient
 from modelpact.controller.pod_patches import UPGRADE_ANNOTATION, MountRefresher
 from modelpact.controller.pods import Pod, is_alive
 from modelpact.kube.blockers import Blocker
@@ -123,7 +123,7 @@ class ObservedPool:
 
 async def observe(
     api: Api,
-    agents: Agents,
+    agents: AgentClient,
     pool: Metadata,
     last_written: Mapping[str, PodAssignments],
     mounts: MountRefresher,
@@ -143,7 +143,7 @@ async def observe(
         if not (address := pod.pod.address):
             return pod
         report = await agents.read(address, PoolReport)
-        seen = replace(pod.pod, last_seen=agents.last_heard(address))
+        seen = replace(pod.pod, last_seen=agents.last_seen(address))
         unapplied = mounts.blocker(name, report.config_hash if report else None, now)
         return replace(pod, pod=seen, report=report, unapplied=unapplied)
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import PLACEMENT_LABEL, POOL_LABEL
-from modelpact.controller.agents import Agents
+from modelpact.controller.agents import AgentClient
 from modelpact.controller.modelpool.cache import PlacementCache
 from modelpact.controller.modelpool.members import placement_statuses
 from modelpact.controller.modelpool.names import read_owners
@@ -15,7 +15,7 @@ from modelpact.controller.modelpool.requests import PlacementRequest, read_reque
 from modelpact.controller.modelpool.status import pool_status
 from modelpact.controller.modelpool.upgrade import plan_upgrade
 from modelpact.controller.modelpool.writer import PoolWriter
-from modelpact.controller.reporting import previous_status, report
+from modelpact.controller.status_writer import previous_status, write_status
 from modelpact.controller.upgrades.limiter import UpgradeLimiter
 from modelpact.controller.upgrades.progress import UPGRADE_POLL, UpgradeNeed
 from modelpact.controller.watches import Watch
@@ -35,7 +35,12 @@ class PoolReconciler:
     """Reconciles every ModelPool."""
 
     def __init__(
-        self, api: Api, agents: Agents, defaults: Defaults, cache: PlacementCache, limiter: UpgradeLimiter
+        self,
+        api: Api,
+        agents: AgentClient,
+        defaults: Defaults,
+        cache: PlacementCache,
+        limiter: UpgradeLimiter,
     ) -> None:
         self._api, self._agents, self._defaults = api, agents, defaults
         self._cache, self._limiter = cache, limiter
@@ -64,7 +69,7 @@ class PoolReconciler:
 
         blocker = await writer.apply(observed, plan, requests.keys(), files, now)
         status = pool_status(pool, observed, plan, previous_status(manifest), step.conditions, now, blocker)
-        await report(self._api, MODEL_POOL, manifest, status)
+        await write_status(self._api, MODEL_POOL, manifest, status)
         wait = _requeue_after(observed, requests, writer, now)
         return min(wait, UPGRADE_POLL) if step.need is UpgradeNeed.UNDER_WAY else wait
 

@@ -11,7 +11,7 @@ from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import PLACEMENT_LABEL
 from modelpact.api.pool import PoolSpec
-from modelpact.api.scalars import amount
+from modelpact.api.scalars import parse_quantity
 from modelpact.api.schema import Json, fingerprint
 from modelpact.controller.modelpool.placement import Footprint, estimate
 from modelpact.kube.blockers import Blocker
@@ -48,7 +48,7 @@ class RequestedRevision(Message):
             served_name=record.resource.model_name,
             manifest=manifest.name,
             slots=manifest.slots,
-            memory=amount(memory) if memory else None,
+            memory=parse_quantity(memory) if memory else None,
             size=record.size,
             verifying=record.verifier_pod is not None,
         )

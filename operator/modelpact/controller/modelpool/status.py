@@ -6,8 +6,8 @@ from datetime import datetime
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import POOL_LABEL
-from modelpact.api.pool import Memory, Models, PoolSpec, PoolStatus
-from modelpact.api.scalars import quantity
+from modelpact.api.pool import PoolMemory, PoolModels, PoolSpec, PoolStatus
+from modelpact.api.scalars import format_bytes
 from modelpact.api.status import Status
 from modelpact.controller.modelpool.assignment_plan import pod_usage
 from modelpact.controller.modelpool.blockers import drain_reason, most_serious
@@ -15,7 +15,7 @@ from modelpact.controller.modelpool.observation import ObservedPool
 from modelpact.controller.modelpool.pool_plan import PoolPlan
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import AVAILABLE, READY, ConditionValue, Progress, Summary
+from modelpact.kube.conditions import AVAILABLE, READY, ConditionValue, ReconcileState, Summary
 
 
 def pool_status(
@@ -38,17 +38,17 @@ def pool_status(
     ready = sum(pod.pod.ready for pod in pods)
     count = "1 pod is ready" if ready == 1 else f"{ready} pods are ready"
     blocker = blocker or most_serious(_blockers(observed, plan, previous), now)
-    at_rest = Summary(Progress.READY, "Serving" if pods else "ScaledToZero", count)
-    values = conditions.claims(conditions.held_up(blocker, now) if blocker else at_rest)
+    at_rest = Summary(ReconcileState.READY, "Serving" if pods else "ScaledToZero", count)
+    values = conditions.kstatus_conditions(conditions.summarize_blocker(blocker, now) if blocker else at_rest)
     values[AVAILABLE] = ConditionValue(ready > 0, "Serving" if ready else "NoPodReady", count)
     return PoolStatus(
         observed_generation=pool.generation,
-        conditions=conditions.conditions({**values, **more_conditions}, previous, pool.generation, now),
+        conditions=conditions.build_conditions({**values, **more_conditions}, previous, pool.generation, now),
         replicas=len(pods),
         ready_replicas=ready,
         selector=f"{POOL_LABEL}={pool.name}",
         memory=_memory(plan.spec, plan) if plan.spec else None,
-        models=Models(
+        models=PoolModels(
             total=len({*models.assignments, *models.blockers}),
             serving=len(serving),
             unplaced=len(models.blockers),
@@ -57,13 +57,13 @@ def pool_status(
     )
 
 
-def _memory(spec: PoolSpec, plan: PoolPlan) -> Memory:
+def _memory(spec: PoolSpec, plan: PoolPlan) -> PoolMemory:
     pods = pod_usage(spec, plan.pods, plan.models.assignments)
-    return Memory(
-        capacity=quantity(spec.offered * (len(pods) - len(plan.pods.draining))),
-        used=quantity(sum(pod.used for pod in pods)),
-        reserved=quantity(sum(pod.reserved for pod in pods)),
-        largest_fit=quantity(max((pod.largest_fit for pod in pods if pod.rank is not None), default=0)),
+    return PoolMemory(
+        capacity=format_bytes(spec.offered * (len(pods) - len(plan.pods.draining))),
+        used=format_bytes(sum(pod.used for pod in pods)),
+        reserved=format_bytes(sum(pod.reserved for pod in pods)),
+        largest_fit=format_bytes(max((pod.largest_fit for pod in pods if pod.rank is not None), default=0)),
     )
 
 

@@ -11,7 +11,7 @@ from modelpact.api.names import GROUP
 from modelpact.api.pods import Reference
 from modelpact.api.schema import Json
 from modelpact.api.tls import Tls
-from modelpact.controller.remote.routes import Route
+from modelpact.controller.remote.resolver import ResolvedAddress
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.children import BlockedError
 from modelpact.kube.client import Api, ApiError
@@ -26,8 +26,8 @@ _RESERVED_HEADERS = (
 )
 
 
-async def access_to(
-    api: Api, namespace: str, resolved: Route, tls: Tls | None, headers: Reference | None = None
+async def read_access(
+    api: Api, namespace: str, resolved: ResolvedAddress, tls: Tls | None, headers: Reference | None = None
 ) -> Access:
     """Read a server's headers and TLS settings. Raises BlockedError if they may not or cannot be used."""
     tls = tls or Tls()
@@ -50,7 +50,7 @@ async def access_to(
     return access
 
 
-async def _read_secret(api: Api, namespace: str, name: str, resolved: Route) -> dict[str, str]:
+async def _read_secret(api: Api, namespace: str, name: str, resolved: ResolvedAddress) -> dict[str, str]:
     """Return a Secret's data, if it may be sent to this destination."""
     try:
         secret = await api.find(SECRET.path(namespace, name))

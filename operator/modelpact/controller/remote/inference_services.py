@@ -8,7 +8,7 @@ from modelpact.api.schema import Json
 
 
 @dataclass(frozen=True)
-class Published:
+class InferenceServiceStatus:
     """The addresses and model states in an InferenceService's status.
 
     ModelMesh's Ready is left out: it is also true of a model that is loading, or has failed to load.

@@ -18,8 +18,8 @@ from modelpact.contract.samples import SampleFiles
 from modelpact.controller import metrics
 from modelpact.kube.workqueue import Key
 from modelpact.probes.external import verify_external
-from modelpact.probes.verification import Conclusion, VerificationInput, refused
-from modelpact.protocols.external import ExternalServer, Outgrown
+from modelpact.probes.verification import VerificationInput, VerificationOutcome, refusal_report
+from modelpact.protocols.external import BudgetExceededError, ExternalServer
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.record import samples_by_name
 
@@ -104,7 +104,7 @@ class Prober:
         depth: Depth,
         *,
         any_batching: bool = False,
-    ) -> Conclusion:
+    ) -> VerificationOutcome:
         """Verify a server within the operator's limits. Call it from a job, since it may take minutes.
 
         `samples` are by their keys in a record. Raises UnreachableError.
@@ -112,13 +112,13 @@ class Prober:
         if sum(map(_unpacked_size, samples.values())) > MAX_SAMPLES:
             message = f"the samples unpack to more than the {MAX_SAMPLES // MIB} MiB that the operator reads"
             fault = codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix="use smaller ones")
-            return Conclusion(refused(resource, fault))
+            return VerificationOutcome(refusal_report(resource, fault))
         files = samples_by_name(resource.spec, samples)
         inputs = VerificationInput(
             resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth]
         )
 
-        async def probe_with_limit(limit: int) -> Conclusion:
+        async def probe_with_limit(limit: int) -> VerificationOutcome:
             bounded = replace(server, access=replace(server.access, max_reply=limit), can_grow=limit < LARGE)
             async with self._memory.reserve(key.namespace, limit * IN_FLIGHT[depth]):
                 try:
@@ -132,11 +132,11 @@ class Prober:
         started = time.time()
         try:
             conclusion = await probe_with_limit(SMALL)
-        except Outgrown:
+        except BudgetExceededError:
             conclusion = None  # Outside this block, the traceback no longer holds the first run's tensors.
         conclusion = conclusion or await probe_with_limit(LARGE)
         timing = Timing(ended=time.time(), seconds=max(time.time() - started, 0))
-        metrics.note_timings(key, {"operator": {Run.FULL if depth is Depth.FULL else Run.PERIODIC: timing}})
+        metrics.update_timings(key, {"operator": {Run.FULL if depth is Depth.FULL else Run.PERIODIC: timing}})
         return conclusion
 
 

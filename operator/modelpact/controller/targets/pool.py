@@ -26,12 +26,12 @@ from modelpact.kube.client import ApiError
 from modelpact.kube.kinds import CONFIG_MAP
 from modelpact.kube.ownership import is_owned
 from modelpact.render.assignments import ManifestFile, manifest_file
-from modelpact.render.review import membership_fault
+from modelpact.render.spec_checks import membership_violation
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.location import POOL, Location
 from modelpact.revisions.rollout import allowed_replicas
 from modelpact.revisions.satisfaction import advice
-from modelpact.revisions.state import Observed, Plan, Role
+from modelpact.revisions.state import Observed, Plan, RolloutRole
 
 
 class PoolTarget(Target):
@@ -60,7 +60,7 @@ class PoolTarget(Target):
 
     def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
         for desired in plan.desired:
-            if desired.location.pool and desired.role is not Role.DRAINING:
+            if desired.location.pool and desired.role is not RolloutRole.DRAINING:
                 plan = plan.changed(desired.revision, copies=observed.request.replicas)
         return plan
 
@@ -136,8 +136,8 @@ def _request(
 ) -> PlacementRequest | None:
     """Return what the plan asks of this pool, if anything."""
     location = Location(POOL, name)
-    stable = plan.find(Role.STABLE, Role.DRAINING, location=location)
-    candidate = plan.find(Role.CANDIDATE, location=location)
+    stable = plan.find(RolloutRole.STABLE, RolloutRole.DRAINING, location=location)
+    candidate = plan.find(RolloutRole.CANDIDATE, location=location)
     if candidate and _storage_blocker(plan.history[candidate.revision], pool.spec):
         candidate = None
     # What serves without a record is left alone.
@@ -162,7 +162,7 @@ def _request(
 
 
 def _storage_blocker(record: Record, pool: PoolSpec | None) -> Blocker | None:
-    fault = membership_fault(record.spec, pool) if pool else None
+    fault = membership_violation(record.spec, pool) if pool else None
     return Blocker("StorageNotInPool", advice([fault]), stalls=True) if fault else None
 
 

@@ -7,7 +7,7 @@ from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Metadata, Spec
 from modelpact.api.mesh import Staging
 from modelpact.api.names import MANAGED_BY_LABEL, MANAGER, STAGING_DIR, STAGING_PREFIX
-from modelpact.api.pods import Pod
+from modelpact.api.pods import PodOptions
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Triton
 from modelpact.render.defaults import Defaults
@@ -25,7 +25,7 @@ def folder_of(owner: Metadata, staging: Staging) -> str:
 
 def job_template(name: str, revision: str, spec: Spec, staging: Staging, defaults: Defaults) -> Json:
     """Return the template of a pod with only the agent, which can write to the stage."""
-    settings = Pod(service_account_name=staging.service_account_name, fs_group=staging.fs_group)
+    settings = PodOptions(service_account_name=staging.service_account_name, fs_group=staging.fs_group)
     template = pod_template(name, revision, spec.replace(triton=Triton(pod=settings)), defaults)
     pod = template["spec"]
     agent = next(container for container in pod["containers"] if container["name"] == AGENT)

@@ -25,12 +25,12 @@ _STORED_CONFIG = "A config.pbtxt among the files stays in force as long as `form
 _OTHER_RUNTIMES = ("tensorflow-serving", "torchserve", "paddleserver")
 
 
-class Unconvertible(Exception):
+class ConversionError(Exception):
     """No ModelDeployment can stand for the manifest. The message says why."""
 
 
 @dataclass(frozen=True)
-class Converted:
+class Conversion:
     """A converted spec, with the comments to print above its fields."""
 
     spec: Json
@@ -39,7 +39,7 @@ class Converted:
 
 
 @dataclass(frozen=True)
-class Names:
+class ConversionNames:
     """The names before and after a conversion."""
 
     # The InferenceService's or the Predictor's.
@@ -50,7 +50,7 @@ class Names:
     called: str | None = None
 
 
-def convert(manifest: Json, names: Names) -> Converted:
+def convert(manifest: Json, names: ConversionNames) -> Conversion:
     """Convert a manifest of one of KINDS. Raises ConversionError."""
     try:
         if manifest["kind"] == "Predictor":
@@ -58,14 +58,16 @@ def convert(manifest: Json, names: Names) -> Converted:
         return _from_service(manifest, names)
     except (TypeError, AttributeError, KeyError) as error:
         what = f"it has no {error}" if isinstance(error, KeyError) else "a field is of the wrong type"
-        raise Unconvertible(f"it is not a whole {manifest['kind']}: {what}") from None
+        raise ConversionError(f"it is not a whole {manifest['kind']}: {what}") from None
 
 
-def _from_service(manifest: Json, names: Names) -> Converted:
+def _from_service(manifest: Json, names: ConversionNames) -> Conversion:
     annotations, predictor = manifest["metadata"].get("annotations") or {}, manifest["spec"]["predictor"]
     old = next((name for name in _OLD_FIELDS if name in predictor), None)
     if not (old or "model" in predictor):
-        raise Unconvertible("it runs a container of its own; hold it to a contract with an EndpointContract")
+        raise ConversionError(
+            "it runs a container of its own; hold it to a contract with an EndpointContract"
+        )
     model = predictor[old or "model"]
     stored = {"key": annotations.get(storage.SECRET_KEY), "schemaPath": annotations.get(storage.SCHEMA_PATH)}
     stored |= model.get("storage") or {}
@@ -76,7 +78,7 @@ def _from_service(manifest: Json, names: Names) -> Converted:
         mesh = _mesh(runtime, stored) | ({"adopt": True} if names.old == names.new else {})
         notes |= _renamed_on_mesh(names)
         notes["adopt"] = "Once verified, the InferenceService is this resource's, and is deleted with it."
-        return Converted({"model": fields, "modelMesh": mesh}, notes | {"modelMesh": _STAGING})
+        return Conversion({"model": fields, "modelMesh": mesh}, notes | {"modelMesh": _STAGING})
     left = [key for key in ("transformer", "explainer") if key in manifest["spec"]]
     left += sorted(predictor.keys() - {old, "model", "minReplicas", *_POD_FIELDS})
     left += sorted(model.keys() & {"args", "env", "image", "runtimeVersion"})
@@ -85,12 +87,12 @@ def _from_service(manifest: Json, names: Names) -> Converted:
     lines = [storage_note + f" Not carried over: {', '.join(left)}." * bool(left), *changes]
     notes["model"] = "\n".join(filter(None, [*lines, notes.pop("format", "")]))
     replicas = predictor["minReplicas"] if predictor.get("minReplicas", 1) > 1 else None
-    return Converted(
+    return Conversion(
         without_empty({"model": fields, "replicas": replicas, "triton": _triton(predictor, model)}), notes
     )
 
 
-def _from_kserve(fields: Json, model: Json, names: Names) -> tuple[Json, list[str]]:
+def _from_kserve(fields: Json, model: Json, names: ConversionNames) -> tuple[Json, list[str]]:
     """Return spec.model with the name that clients call, and comments on what changes for them."""
     called = names.called or _name_in_arguments(model.get("args") or []) or names.old
     is_valid = re.fullmatch(MODEL_NAME, called) and len(called) <= 128
@@ -129,13 +131,13 @@ def _name_in_arguments(arguments: list[str]) -> str | None:
     return names[0] if len(set(names)) == 1 and re.fullmatch(MODEL_NAME, names[0]) else None
 
 
-def _renamed_on_mesh(names: Names) -> dict[str, str]:
+def _renamed_on_mesh(names: ConversionNames) -> dict[str, str]:
     if names.old == names.new:
         return {}
     return {"model": f"On ModelMesh, clients call the resource's name: {names.new}, no longer {names.old}."}
 
 
-def _from_predictor(spec: Json, names: Names) -> Converted:
+def _from_predictor(spec: Json, names: ConversionNames) -> Conversion:
     stored = spec.get("storage") or {}
     old_s3, claim = stored.get("s3") or {}, (stored.get("persistentVolumeClaim") or {}).get("claimName")
     implied = {"type": "pvc", "name": claim} if claim else without_empty({"bucket": old_s3.get("bucket")})
@@ -144,14 +146,14 @@ def _from_predictor(spec: Json, names: Names) -> Converted:
     fields, notes = _model(spec["modelType"]["name"], None, stored)
     notes |= _renamed_on_mesh(names)
     notes["modelMesh"] = f"Delete the Predictor, since ModelMesh refuses two of one name. {_STAGING}"
-    return Converted(
+    return Conversion(
         {"model": fields, "modelMesh": _mesh((spec.get("runtime") or {}).get("name"), stored)}, notes
     )
 
 
 def _model(format: str, uri: str | None, stored: Json) -> tuple[Json, dict[str, str]]:
     if format not in _FORMATS:
-        raise Unconvertible(
+        raise ConversionError(
             f"its format is {format}, and a ModelDeployment takes {', '.join(_FORMATS)}; "
             "hold it to a contract where it is, with an EndpointContract"
         )
@@ -159,7 +161,7 @@ def _model(format: str, uri: str | None, stored: Json) -> tuple[Json, dict[str, 
     if not uri:
         root = _root(stored.get("parameters") or {})
         if not stored.get("path"):
-            raise Unconvertible("it has neither a storageUri nor a path")
+            raise ConversionError("it has neither a storageUri nor a path")
         if root is None:
             notes["uri"] = "The bucket is named in the storage-config Secret. Put it in place of `bucket`."
         uri = f"{root or 's3://bucket'}/{stored['path'].lstrip('/')}"

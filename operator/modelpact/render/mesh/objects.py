@@ -4,8 +4,8 @@ from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Format, Metadata
 from modelpact.api.mesh import ModelMesh, Runtime
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, GRPC_PORT, HTTP_PORT, MODEL_MESH, REVISION_LABEL
-from modelpact.api.pods import Pod, Resources
-from modelpact.api.scalars import amount
+from modelpact.api.pods import PodOptions, Resources
+from modelpact.api.scalars import parse_quantity
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import PodSettings
 from modelpact.formats.table import FORMATS, SPECS
@@ -65,7 +65,7 @@ def runtime_name(record: Record) -> str | None:
     mesh = mesh_of(record)
     if own := mesh.own_runtime:
         # ModelMesh puts modelmesh-serving- before it, in a label's value.
-        settings = own.replace(replicas=None).essentials()
+        settings = own.replace(replicas=None).dump_non_default()
         return f"{record.name[:35]}-{fingerprint(record.name, settings, length=8)}"
     return mesh.runtime.name if mesh.runtime else None
 
@@ -78,9 +78,9 @@ def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
     settings = PodSettings(
         gpu=runtime.gpu and runtime.gpu.replace(product=None),
         resources=_with_memory(runtime),
-        pod=Pod(node_selector=selector, tolerations=runtime.tolerations or []),
+        pod=PodOptions(node_selector=selector, tolerations=runtime.tolerations or []),
     )
-    capacity = {"name": "CONTAINER_MEM_REQ_BYTES", "value": str(amount(runtime.capacity or 0))}
+    capacity = {"name": "CONTAINER_MEM_REQ_BYTES", "value": str(parse_quantity(runtime.capacity or 0))}
     adapter = {
         "serverType": "triton",
         "runtimeManagementPort": GRPC_PORT,

@@ -16,7 +16,7 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 RBAC = "rbac.authorization.k8s.io"
 
 
-async def until(api: Api, path: str, holds: Callable[[Json], bool] = lambda _: True) -> None:
+async def wait_until(api: Api, path: str, holds: Callable[[Json], bool] = lambda _: True) -> None:
     """Wait until `path` can be read, and `holds` is true of the object."""
     while True:
         with suppress(ApiError):
@@ -29,7 +29,7 @@ async def install_crds(api: Api) -> None:
     """Create the CRDs, and wait until each is established."""
     for definition in crd.definitions():
         await api.create(CRDS, definition)
-        await until(api, f"{CRDS}/{definition['metadata']['name']}", _established)
+        await wait_until(api, f"{CRDS}/{definition['metadata']['name']}", _established)
 
 
 async def operator_token(api: Api) -> str:

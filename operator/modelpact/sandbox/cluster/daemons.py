@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from modelpact.sandbox import processes
 from modelpact.sandbox.cluster.directory import SandboxDirectory
 from modelpact.sandbox.errors import SandboxError
-from modelpact.sandbox.warden import Warden
+from modelpact.sandbox.reaper import Reaper
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class Daemons:
     """Runs programs in the sandbox's state folder, each with a log of its name."""
 
     directory: SandboxDirectory
-    reaper: Warden
+    reaper: Reaper
     tasks: asyncio.TaskGroup
 
     def start(self, name: str, command: Sequence[str], env: Env = None, sockets: Sequence[str] = ()) -> None:

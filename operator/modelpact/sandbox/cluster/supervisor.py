@@ -26,11 +26,11 @@ from modelpact.sandbox.cluster.directory import SandboxDirectory
 from modelpact.sandbox.cluster.lifecycle import READY
 from modelpact.sandbox.errors import SandboxError
 from modelpact.sandbox.node import context, kubelet
-from modelpact.sandbox.warden import Warden, warden
+from modelpact.sandbox.reaper import Reaper, start_reaper
 
 
 async def _run_sandbox(
-    directory: SandboxDirectory, reaper: Warden, channel: socket.socket, operator: bool
+    directory: SandboxDirectory, reaper: Reaper, channel: socket.socket, operator: bool
 ) -> None:
     """Start everything, report READY, and run until cancelled."""
     plane = controlplane.ControlPlane(controlplane.programs(), directory.state)
@@ -48,7 +48,7 @@ async def _run_sandbox(
 async def _start_cluster(plane: controlplane.ControlPlane, api: Api, daemons: Daemons) -> None:
     daemons.start("etcd", plane.etcd(), sockets=controlplane.ETCD_SOCKETS)
     daemons.start("kube-apiserver", plane.api_server())
-    await daemons.wait_until_ready("kube-apiserver", bootstrap.until(api, "/readyz"))
+    await daemons.wait_until_ready("kube-apiserver", bootstrap.wait_until(api, "/readyz"))
     daemons.start("kube-scheduler", plane.scheduler())
 
     # The garbage collector looks for new kinds only every 30 s, so it must find ours at its start.
@@ -60,10 +60,10 @@ async def _start_cluster(plane: controlplane.ControlPlane, api: Api, daemons: Da
     node = context.prepare_node(api, daemons.reaper, triton.installation(), daemons.directory)
     serving = plane.authority.tls(plane.authority.server("node"), ssl.Purpose.CLIENT_AUTH)
     daemons.tasks.create_task(kubelet.run(node, serving))
-    await daemons.wait_until_ready("node", bootstrap.until(api, kubelet.NODE))
+    await daemons.wait_until_ready("node", bootstrap.wait_until(api, kubelet.NODE))
     for name in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
         path = f"/api/v1/namespaces/default/{name}"
-        await daemons.wait_until_ready("kube-controller-manager", bootstrap.until(api, path))
+        await daemons.wait_until_ready("kube-controller-manager", bootstrap.wait_until(api, path))
 
 
 async def _start_operator(daemons: Daemons) -> None:
@@ -92,7 +92,7 @@ async def _wait_until_healthy(url: str) -> None:
 
 
 async def _supervise(
-    directory: SandboxDirectory, reaper: Warden, channel: socket.socket, operator: bool
+    directory: SandboxDirectory, reaper: Reaper, channel: socket.socket, operator: bool
 ) -> None:
     task = asyncio.create_task(_run_sandbox(directory, reaper, channel, operator))
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -120,7 +120,7 @@ def _main() -> None:
     directory = SandboxDirectory(Path(root))
     channel = socket.socket(fileno=sys.stdin.fileno())
     channel.setblocking(False)
-    with warden(locks=[int(lock)]) as reaper:
+    with start_reaper(locks=[int(lock)]) as reaper:
         reaper.watch(directory.state)
         try:
             asyncio.run(_supervise(directory, reaper, channel, "--no-operator" not in flags))

@@ -13,10 +13,10 @@ from typing import Any
 from modelpact.api.schema import Json
 from modelpact.sandbox import layout, processes
 from modelpact.sandbox.node.context import NodeContext
-from modelpact.sandbox.node.probes import Prober
+from modelpact.sandbox.node.probes import ContainerProber
 from modelpact.sandbox.node.process_spec import ProcessSpec
 from modelpact.sandbox.node.translation import Translation
-from modelpact.sandbox.warden import remove_matching
+from modelpact.sandbox.reaper import remove_matching
 
 # The kubelet leaves this long between SIGTERM and SIGKILL, however little of the grace period is left.
 MINIMUM_GRACE_SECONDS = 2
@@ -39,7 +39,9 @@ class ContainerRun:
 
     def __post_init__(self) -> None:
         self._shm = f"modelpact-{secrets.token_hex(6)}-"
-        self._prober = Prober(self.translate.address, self.spec.get("ports", []), self._execute, _clock())
+        self._prober = ContainerProber(
+            self.translate.address, self.spec.get("ports", []), self._execute, _clock()
+        )
         self._tasks: list[asyncio.Task[None]] = []
         self._terminating = False
 

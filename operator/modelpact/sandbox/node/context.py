@@ -18,7 +18,7 @@ from modelpact.sandbox.environment import SYSTEM_PATH, network_variables, triton
 from modelpact.sandbox.layout import Installation
 from modelpact.sandbox.node import status
 from modelpact.sandbox.owned_logs import OwnedLogs
-from modelpact.sandbox.warden import Warden
+from modelpact.sandbox.reaper import Reaper
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class NodeContext:
     """What every pod on the node shares. `volumes` and `logs` have a folder for each pod."""
 
     api: Api
-    reaper: Warden
+    reaper: Reaper
     images: Mapping[str, Image]
     volumes: Path
     logs: Path
@@ -75,12 +75,12 @@ def image_name(reference: str) -> str:
     return reference.partition("@")[0].rpartition("/")[2].partition(":")[0]
 
 
-def prepare_node(api: Api, reaper: Warden, triton: Installation, directory: SandboxDirectory) -> NodeContext:
+def prepare_node(api: Api, reaper: Reaper, triton: Installation, directory: SandboxDirectory) -> NodeContext:
     """Make the node's folders, and the programs of its two images."""
     state = directory.state
     if not host.is_shell_safe(state):
         # These paths end up in shell commands, the pod's own and Triton's.
-        scratch = host.scratch()
+        scratch = host.make_scratch_folder()
         reaper.watch(scratch)
         (scratch / "state").symlink_to(state)
         state = scratch / "state"

@@ -68,7 +68,7 @@ class PodWorker:
 
     async def run(self) -> None:
         """Run the pod until it has been stopped."""
-        with addresses.loopback() as address:
+        with addresses.reserve_loopback_address() as address:
             self._placement = {"podIP": address, "hostIP": "127.0.0.1", "startTime": status.now()}
             self._folder.mkdir()
             try:

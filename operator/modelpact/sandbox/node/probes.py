@@ -10,7 +10,7 @@ from modelpact.api.schema import Json
 
 
 @dataclass(frozen=True)
-class Prober:
+class ContainerProber:
     """Runs probes and hooks on one running container. `started` is the loop time of its start."""
 
     address: str

@@ -5,7 +5,7 @@ import pytest
 from modelpact.api.endpoint import Depth, Endpoint
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
 from modelpact.controller.remote.hosts import AllowedHosts
-from modelpact.controller.remote.routes import Router
+from modelpact.controller.remote.resolver import AddressResolver
 from modelpact.kube.workqueue import Key
 from tests.unit.controller.remote.test_remote import secret
 from tests.unit.operations.specs import resource
@@ -42,7 +42,7 @@ class Recording:
 async def test_a_secret_goes_to_an_inference_service_only_under_tls_or_by_consent(published, fields, probed):
     api, prober = secret({"Authorization": "Bearer sesame"}), Recording()
     endpoints = EndpointProber(
-        api, Publishing(published), Router(api, AllowedHosts(["other.example"])), prober
+        api, Publishing(published), AddressResolver(api, AllowedHosts(["other.example"])), prober
     )
     references = {"inferenceServiceRef": {"name": "theirs"}, "secretRef": {"name": "token"}}
     request = EndpointProbeRequest(

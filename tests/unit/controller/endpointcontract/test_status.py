@@ -5,18 +5,18 @@ from modelpact.api.endpoint import Depth
 from modelpact.api.status import Status
 from modelpact.api.verification import Policy
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import Finding, judge
+from modelpact.contract.findings import Finding, build_report
 from modelpact.controller.endpointcontract.probing import EndpointProbeResult
 from modelpact.controller.endpointcontract.status import EndpointState, build_status
 from modelpact.kube.blockers import Blocker
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 
 
 def found(evidence, *violations):
     return EndpointProbeResult(
-        Conclusion(judge([Finding.of("Inference", violations, evidence)])), location="the pod"
+        VerificationOutcome(build_report([Finding.of("Inference", violations, evidence)])), location="the pod"
     )
 
 

@@ -8,16 +8,16 @@ import pytest
 from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.pods import Reference
 from modelpact.api.tls import Tls
-from modelpact.contract.findings import judge
+from modelpact.contract.findings import build_report
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
-from modelpact.controller.remote.credentials import access_to
+from modelpact.controller.remote.credentials import read_access
 from modelpact.controller.remote.hosts import AllowedHosts
 from modelpact.controller.remote.prober import LARGE, SMALL, MemoryBudget, Prober
-from modelpact.controller.remote.routes import Route, Router
+from modelpact.controller.remote.resolver import AddressResolver, ResolvedAddress
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber, Purpose
 from modelpact.kube.children import BlockedError
 from modelpact.kube.workqueue import Key
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.external import ExternalServer
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.defaults import Defaults
@@ -25,7 +25,7 @@ from modelpact.render.record import new_record
 from tests import models
 from tests.servers.certificates import authority
 
-ROUTE = Route("10.0.0.1:8000", "theirs.team.svc", "service/theirs", "")
+ROUTE = ResolvedAddress("10.0.0.1:8000", "theirs.team.svc", "service/theirs", "")
 SELECTING = {"selector": {"app": "theirs"}, "ports": [{"name": "http", "port": 80, "targetPort": 8000}]}
 
 
@@ -51,7 +51,9 @@ def pod(name, address, created="2026-01-01T00:00:00Z", ready="True", **spec):
 
 
 def router(spec, *pods, allowed=()):
-    return Router(Holding({"metadata": {"name": "theirs"}, "spec": spec}, *pods), AllowedHosts(allowed))
+    return AddressResolver(
+        Holding({"metadata": {"name": "theirs"}, "spec": spec}, *pods), AllowedHosts(allowed)
+    )
 
 
 def secret(data, to="other.example, Service/Theirs"):
@@ -90,23 +92,25 @@ async def test_a_service_is_reached_at_its_newest_ready_pod_and_never_on_a_nodes
     unfit = [pod("starting", "10.0.0.3", later, "False"), pod("host", "10.0.0.4", later, hostNetwork=True)]
     pods = [pod("old", "10.0.0.1"), pod("new", "fd00::2", "2026-01-02T00:00:00Z"), *unfit]
 
-    assert (await router(SELECTING, *pods).to_service("team", "theirs", None)).address == "[fd00::2]:8000"
+    assert (
+        await router(SELECTING, *pods).resolve_service("team", "theirs", None)
+    ).address == "[fd00::2]:8000"
     with pytest.raises(UnreachableError, match="no ready pod"):
-        await router(SELECTING, *unfit).to_service("team", "theirs", "http")
+        await router(SELECTING, *unfit).resolve_service("team", "theirs", "http")
     with pytest.raises(BlockedError, match="has no port grpc; its ports are http 80"):
-        await router(SELECTING, *pods).to_service("team", "theirs", "grpc")
+        await router(SELECTING, *pods).resolve_service("team", "theirs", "grpc")
 
 
 async def test_an_alias_needs_its_target_allowed_however_it_is_named():
     alias, url = {"type": "ExternalName", "externalName": "gateway.example"}, "http://theirs.team.svc"
 
     with pytest.raises(BlockedError, match="alias of gateway"):
-        await router(alias, allowed=["theirs.team.svc"]).to_url("team", url)
+        await router(alias, allowed=["theirs.team.svc"]).resolve_url("team", url)
     with pytest.raises(BlockedError, match="alias of gateway"):
-        await router(alias).to_url("team", url, published=True)
+        await router(alias).resolve_url("team", url, published=True)
     with pytest.raises(BlockedError, match="is not among"):
-        await router(SELECTING, pod("a", "10.0.0.1")).to_url("other", url, published=True)
-    route = await router(alias, allowed=["gateway.example"]).to_url("team", url, published=True)
+        await router(SELECTING, pod("a", "10.0.0.1")).resolve_url("other", url, published=True)
+    route = await router(alias, allowed=["gateway.example"]).resolve_url("team", url, published=True)
     assert (route.address, route.name) == ("gateway.example:80", "theirs.team.svc")
 
 
@@ -123,18 +127,18 @@ async def test_an_alias_needs_its_target_allowed_however_it_is_named():
 )
 async def test_headers_that_may_not_or_cannot_be_sent_are_refused(api, words):
     with pytest.raises(BlockedError, match=words):
-        await access_to(api, "team", ROUTE, None, Reference(name="token"))
+        await read_access(api, "team", ROUTE, None, Reference(name="token"))
 
 
 async def test_a_tls_secret_gives_the_authority_and_the_identity(tmp_path):
     issued, tls = authority(tmp_path), Tls(secret_ref=Reference(name="client"))
     pems = {"ca.crt": issued.pem, "tls.crt": issued.certificate, "tls.key": issued.key}
 
-    access = await access_to(secret(pems), "team", ROUTE, tls)
+    access = await read_access(secret(pems), "team", ROUTE, tls)
 
     assert (access.authority, access.certificate, access.key, access.host) == (*pems.values(), ROUTE.name)
     with pytest.raises(BlockedError, match="not an unencrypted PEM pair"):
-        await access_to(secret(pems | {"tls.key": "lost"}), "team", ROUTE, tls)
+        await read_access(secret(pems | {"tls.key": "lost"}), "team", ROUTE, tls)
 
 
 async def test_neither_one_namespace_nor_large_runs_take_all_the_budget():
@@ -191,7 +195,7 @@ class Aimed:
 
     async def probe(self, key, resource, samples, target, *_, **__):
         self.target = target
-        return Conclusion(judge([]))
+        return VerificationOutcome(build_report([]))
 
 
 async def test_a_kserve_inference_service_is_reached_by_its_address_inside_the_cluster():

@@ -9,7 +9,7 @@ from modelpact.api.targets import Triton
 from modelpact.controller.pods import CLAIMS, Pod, creation_blocker
 from modelpact.controller.targets.dedicated.workload import Workload
 from modelpact.kube.blockers import Blocker
-from modelpact.revisions.request import Request
+from modelpact.revisions.request import SpecRequest
 
 
 def gpu_wait(pod: Pod, live: Workload, triton: Triton) -> Blocker | None:
@@ -41,7 +41,7 @@ def gpu_wait(pod: Pod, live: Workload, triton: Triton) -> Blocker | None:
     )
 
 
-def stuck_pods(live: Workload, request: Request, now: datetime) -> int:
+def stuck_pods(live: Workload, request: SpecRequest, now: datetime) -> int:
     """Count the replicas that a drain has waited for long enough."""
     patience, refusal = _drain_patience(request), creation_blocker(live.deployment)
 
@@ -54,14 +54,14 @@ def stuck_pods(live: Workload, request: Request, now: datetime) -> int:
     return missing if refusal and is_overdue(refusal.since) else min(missing, overdue)
 
 
-def drain_deadlines(live: Workload, request: Request) -> list[datetime]:
+def drain_deadlines(live: Workload, request: SpecRequest) -> list[datetime]:
     """Return the moments at which `stuck_pods` may rise."""
     refusal = creation_blocker(live.deployment)
     starts = (*(pod.unready_since for pod in live.pods), refusal.since if refusal else None)
     return [start + _drain_patience(request) for start in starts if start]
 
 
-def _drain_patience(request: Request) -> timedelta:
+def _drain_patience(request: SpecRequest) -> timedelta:
     return timedelta(seconds=min(seconds(request.triton.disruption_budget.patience), 1e9))
 
 

@@ -63,7 +63,7 @@ class DedicatedTarget(Target):
                 await mounts.refresh(pod.name, plan.history[pod.revision].config_hash, pod.report.config_hash)
             await self._apply_deployment(observed, plan)
         shared.limiter.note(key, self._upgrade.need)
-        metrics.note_timings(key, {pod.name: pod.report.timings if pod.report else None for pod in pods})
+        metrics.update_timings(key, {pod.name: pod.report.timings if pod.report else None for pod in pods})
         if not observed.request.suspended:
             shared.polls.start(key, pods, poll_period(pods, plan.history))
 
@@ -103,7 +103,7 @@ class DedicatedTarget(Target):
         agents = self.context.shared.agents
         if not pod.address:
             return pod
-        return replace(pod, report=await agents.report(pod.address), last_seen=agents.last_heard(pod.address))
+        return replace(pod, report=await agents.report(pod.address), last_seen=agents.last_seen(pod.address))
 
 
 def with_workload(observed: Observed, live: Workload) -> Observed:

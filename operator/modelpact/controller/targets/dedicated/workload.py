@@ -12,7 +12,7 @@ from modelpact.render.defaults import Defaults
 from modelpact.render.pod import with_agent
 from modelpact.revisions.location import Location
 from modelpact.revisions.replacement import is_in
-from modelpact.revisions.state import Observed, Plan, Role
+from modelpact.revisions.state import Observed, Plan, RolloutRole
 
 OWN_PODS = Location()
 
@@ -29,7 +29,9 @@ class Workload:
 def desired_deployment(observed: Observed, plan: Plan, defaults: Defaults) -> Json | None:
     """Render the Deployment of the newest revision. Kubernetes keeps old pods until new ones are ready."""
     owner = observed.owner
-    if desired := plan.find(Role.CANDIDATE, Role.STABLE, Role.DRAINING, location=OWN_PODS):
+    if desired := plan.find(
+        RolloutRole.CANDIDATE, RolloutRole.STABLE, RolloutRole.DRAINING, location=OWN_PODS
+    ):
         record = plan.history[desired.revision]
         if record.upgrade and record.upgrade.on_trial:
             # No pod is stopped for an agent that has yet to become ready once.

@@ -8,14 +8,14 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, MODEL_MESH, REVISION_LABEL
 from modelpact.api.schema import Json
 from modelpact.controller.pods import Pod
-from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.targets.modelmesh.stages import in_use, is_confirmed, needs_job, undecided, unswept
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.ownership import controller_of, is_owned
 from modelpact.render.mesh import jobs, objects, storage
 from modelpact.render.mesh.objects import mesh_of
 from modelpact.revisions.history import History
-from modelpact.revisions.state import Observed, Plan, Role
+from modelpact.revisions.state import Observed, Plan, RolloutRole
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def desired_runtimes(owner: Metadata, plan: Plan) -> list[Json]:
 def desired_services(owner: Metadata, plan: Plan, live: MeshObjects) -> list[Json]:
     """Give the served name to the revision that has the traffic, and a private one to a staged candidate."""
     served = live.services.get(owner.name, {}).get("metadata", {}).get("labels") or {}
-    candidate = plan.find(Role.CANDIDATE)
+    candidate = plan.find(RolloutRole.CANDIDATE)
     # If the serving revision's record was lost, it keeps the name while it is verified again.
     is_recovering = candidate is not None and served.get(REVISION_LABEL) == candidate.revision
     services = []
@@ -55,7 +55,7 @@ def desired_services(owner: Metadata, plan: Plan, live: MeshObjects) -> list[Jso
         record = plan.history[desired.revision]
         if desired.weight and not (record.mesh_state.swept or (is_recovering and is_confirmed(record))):
             services.append(objects.inference_service(owner, record, owner.name))
-        elif desired.role is Role.CANDIDATE and objects.predictor(record):
+        elif desired.role is RolloutRole.CANDIDATE and objects.predictor(record):
             services.append(objects.inference_service(owner, record, objects.candidate_name(record)))
     return services
 
@@ -107,7 +107,7 @@ def name_conflict(observed: Observed, live: MeshObjects) -> Blocker | None:
         )
     if owner:
         why = f"belongs to the {owner['kind']} {owner['name']}; use another name"
-    elif not Published.of(served).on_mesh:
+    elif not InferenceServiceStatus.of(served).on_mesh:
         why = "is not on ModelMesh, and a mode cannot be changed; delete it, or use another name"
     elif not (resource and resource.spec.model_mesh and resource.spec.model_mesh.adopt):
         why = "is not this resource's; set spec.modelMesh.adopt to take it over"

@@ -7,7 +7,7 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
 from modelpact.controller.context import ResourceContext
 from modelpact.controller.pods import Pod, is_alive
-from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.targets.modelmesh.objects import MeshObjects
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.children import BlockedError
@@ -90,7 +90,11 @@ async def _runtime_problem(api: Api, owner: Metadata, services: dict[str, Json])
     """Ask an unhealthy runtime's pods why they do not start, since a ServingRuntime has no status."""
     for service in services.values():
         runtime = model_in(service).get("runtime")
-        if runtime and Published.of(service).reason == "RuntimeUnhealthy" and is_owned(service, owner.uid):
+        if (
+            runtime
+            and InferenceServiceStatus.of(service).reason == "RuntimeUnhealthy"
+            and is_owned(service, owner.uid)
+        ):
             labels = {"name": f"modelmesh-serving-{runtime}"[:63].rstrip("-.")}
             pods = map(Pod.of, await api.select(POD.path(owner.namespace), labels))
             if blocker := next((pod.blocker for pod in pods if pod.blocker), None):

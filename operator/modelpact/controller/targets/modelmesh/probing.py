@@ -15,16 +15,16 @@ from modelpact.api.schema import Json
 from modelpact.api.tls import Tls
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
-from modelpact.controller.remote.credentials import access_to
-from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.remote.credentials import read_access
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.remote.routes import Router
+from modelpact.controller.remote.resolver import AddressResolver
 from modelpact.controller.targets.modelmesh.stages import is_confirmed, undecided
 from modelpact.controller.targets.modelmesh.states import is_settled
 from modelpact.kube.children import BlockedError
 from modelpact.kube.client import Api
 from modelpact.kube.workqueue import Key
-from modelpact.probes.verification import Conclusion
+from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.endpoints import BadAddressError
 from modelpact.protocols.external import ExternalServer
 from modelpact.protocols.server import MalformedReplyError, UnreachableError
@@ -33,7 +33,7 @@ from modelpact.render.mesh.storage import concrete_id, model_in
 from modelpact.render.record import StoredRecord
 from modelpact.revisions.history import History
 from modelpact.revisions.summary import RESYNC
-from modelpact.revisions.verdicts import served_terms
+from modelpact.revisions.verdicts import verified_interface
 
 RETRIES = Backoff(first=0.5, limit=30.0)
 
@@ -79,7 +79,7 @@ def next_probe(history: History, services: Mapping[str, Json], *, due: bool) -> 
             return None
         if any(model_in(service).get(key) != wanted.get(key) for key in ("storageUri", "runtime")):
             return None
-        if purpose is Purpose.PERIODIC and Published.of(service).is_standby:
+        if purpose is Purpose.PERIODIC and InferenceServiceStatus.of(service).is_standby:
             return None
         return MeshProbe(purpose, record.revision, name, record.attempt, record.served)
 
@@ -98,13 +98,13 @@ def next_probe(history: History, services: Mapping[str, Json], *, due: bool) -> 
 class ModelMeshProber:
     """Runs each resource's probes when they are due. An answer that is a string says why none came."""
 
-    def __init__(self, api: Api, router: Router, prober: Prober) -> None:
+    def __init__(self, api: Api, router: AddressResolver, prober: Prober) -> None:
         self._api, self._router, self._prober = api, router, prober
         self._schedules: dict[Key, _Schedule] = defaultdict(_Schedule)
 
     def poll(
         self, key: Key, history: History, services: Mapping[str, Json]
-    ) -> tuple[MeshProbe, Conclusion | str] | None:
+    ) -> tuple[MeshProbe, VerificationOutcome | str] | None:
         """Start the probe that is called for, or return its answer once it has ended."""
         schedule, clock, stable = self._schedules[key], time.monotonic(), history.stable
         interval = max(seconds(stable.spec.verification.interval), 1) if stable else RESYNC
@@ -140,19 +140,19 @@ class ModelMeshProber:
 
     async def run(
         self, key: Key, purpose: Purpose, stored: StoredRecord, service: Json, tls: Tls | None
-    ) -> Conclusion | str:
+    ) -> VerificationOutcome | str:
         """Probe one InferenceService, at the address that its status gives."""
-        published, name = Published.of(service), service["metadata"]["name"]
+        published, name = InferenceServiceStatus.of(service), service["metadata"]["name"]
         depth = Depth.FULL if purpose.is_full else Depth.LIGHT
         if not published.grpc:
             return f"the status of the InferenceService {name} gives no address"
         try:
-            route = await self._router.to_url(key.namespace, published.grpc, published=True)
+            route = await self._router.resolve_url(key.namespace, published.grpc, published=True)
             server = ExternalServer(
                 f"{'grpcs' if tls or published.is_secure else 'grpc'}://{route.address}",
                 Protocol.V2_GRPC,
                 name,
-                access=await access_to(self._api, key.namespace, route, tls),
+                access=await read_access(self._api, key.namespace, route, tls),
                 behind_mesh=True,
                 replies_as=concrete_id(service),
             )
@@ -171,6 +171,12 @@ class ModelMeshProber:
 def _as_loaded(record: Record) -> ModelDeployment:
     """Put the staged or admitted tensors in place of the declared ones, as an agent does to probe."""
     staged = record.mesh_state.staged
-    terms = served_terms(record) or (staged and served_terms(record.replace(result=staged.result)))
-    spec = record.spec.replace(contract=terms.contract, batching=terms.batching) if terms else record.spec
+    interface = verified_interface(record) or (
+        staged and verified_interface(record.replace(result=staged.result))
+    )
+    spec = (
+        record.spec.replace(contract=interface.contract, batching=interface.batching)
+        if interface
+        else record.spec
+    )
     return record.resource.replace(spec=spec)

@@ -7,8 +7,8 @@ from modelpact.agentapi.record import MAX_LOAD_ERRORS, Record, SourceDigest, Sta
 from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.status import Result
 from modelpact.contract.diagnosis import shape_at_load
-from modelpact.contract.findings import ARTIFACT, LOAD, Finding, cause, judge, with_violations
-from modelpact.controller.remote.inference_services import Published
+from modelpact.contract.findings import ARTIFACT, LOAD, Finding, build_report, cause_key, with_violations
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.targets.modelmesh.objects import MeshObjects, sweep_job
 from modelpact.controller.targets.modelmesh.probing import MeshProbe, Purpose
 from modelpact.controller.targets.modelmesh.stages import (
@@ -23,7 +23,7 @@ from modelpact.controller.targets.modelmesh.stages import (
 from modelpact.controller.targets.modelmesh.states import job_condition, load_error, violation_of
 from modelpact.kube.conditions import timestamp
 from modelpact.probes.results import verification_result, with_config
-from modelpact.probes.verification import Conclusion, refused
+from modelpact.probes.verification import VerificationOutcome, refusal_report
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of
 from modelpact.revisions.history import RECORDS_KEPT, History
@@ -40,7 +40,7 @@ def with_progress(observed: Observed, live: MeshObjects) -> History:
     history, owner = observed.history, observed.owner
     stable, served = history.stable, live.services.get(owner.name)
     # A model on standby is not probed, so nothing else would clear a missed check.
-    asleep = served and Published.of(served).is_standby
+    asleep = served and InferenceServiceStatus.of(served).is_standby
     if asleep and stable and is_confirmed(stable) and not stable.needs_verification:
         history = with_state(history, stable.revision, unreachable=None)
     sweep = sweep_job(owner, history, live)
@@ -60,7 +60,7 @@ def with_progress(observed: Observed, live: MeshObjects) -> History:
     return history
 
 
-def with_answer(history: History, probe: MeshProbe, answer: Conclusion | str) -> History:
+def with_answer(history: History, probe: MeshProbe, answer: VerificationOutcome | str) -> History:
     """Note whether the model answered, and what a light probe found. A verdict goes by way of a replica."""
     record = history[probe.revision]
     if isinstance(answer, str):
@@ -75,7 +75,7 @@ def with_answer(history: History, probe: MeshProbe, answer: Conclusion | str) ->
         return with_state(history, record.revision, unreachable=why)
     found, known = answer.report.violations, record.mesh_state.findings
     # Messages hold values that vary, which are no reason to write.
-    findings = known if set(map(cause, found)) == set(map(cause, known)) else found
+    findings = known if set(map(cause_key, found)) == set(map(cause_key, known)) else found
     return with_state(history, record.revision, unreachable=None, findings=findings, confirmed=record.served)
 
 
@@ -89,11 +89,13 @@ def with_switch(history: History, before: History, now: datetime) -> History:
 
 
 def with_replicas(
-    observed: Observed, live: MeshObjects, verdicts: dict[str, Conclusion], now: datetime
+    observed: Observed, live: MeshObjects, verdicts: dict[str, VerificationOutcome], now: datetime
 ) -> Observed:
     """Add a replica for each revision in use, and for a staging Job's pod. `verdicts` is by revision."""
     history, name = observed.history, observed.owner.name
-    published = Published.of(live.services[name]) if name in live.services else Published()
+    published = (
+        InferenceServiceStatus.of(live.services[name]) if name in live.services else InferenceServiceStatus()
+    )
     # While ModelMesh loads another copy, it holds requests rather than refusing them.
     serving = last_confirmed(history) if published.answers or published.active == "Loading" else None
     replicas = [
@@ -110,7 +112,7 @@ def with_replicas(
     ]
     if (newest := history.newest) and needs_job(newest):
         for pod in live.job_pods.get(stage_job_name(newest), ()):
-            # A Job can refuse a revision, but only a probe can admit one. So its agent's level does not matter.
+            # A Job can refuse a revision, but only a probe can admit one. Its level is irrelevant.
             result = pod.report.result if pod.report and newest.state is State.UNDECIDED else None
             report = pod.report and pod.report.replace(
                 level=PROTOCOL_LEVEL, result=result and result.replace(contract=None)
@@ -121,10 +123,10 @@ def with_replicas(
     return replace(observed.with_replicas(*replicas), retained=retained)
 
 
-def _report(record: Record, live: MeshObjects, conclusion: Conclusion | None) -> AgentReport:
+def _report(record: Record, live: MeshObjects, conclusion: VerificationOutcome | None) -> AgentReport:
     """Report as an agent would."""
     if record.state is State.UNDECIDED and (error := _load_error(record, live)):
-        conclusion = Conclusion(refused(record.resource, violation_of(error)))
+        conclusion = VerificationOutcome(refusal_report(record.resource, violation_of(error)))
     return AgentReport(
         level=PROTOCOL_LEVEL,
         result=_result(record, conclusion) if conclusion else None,
@@ -145,12 +147,12 @@ def _reveals_shape(record: Record, error: str) -> bool:
     return bool(state.staged and is_new and shape_at_load(error))
 
 
-def _result(record: Record, conclusion: Conclusion) -> VerificationResult:
+def _result(record: Record, conclusion: VerificationOutcome) -> VerificationResult:
     """Join what the Job found in the files with what the probes found."""
     staged, report = record.mesh_state.staged, conclusion.report
     unread = "without spec.modelMesh.staging, only ModelMesh reads the files"
-    files = staged.result.report if staged else judge([Finding.skipped(ARTIFACT, unread)])
-    loaded = [Finding.of(LOAD, (), "ModelMesh loaded the model").check] if conclusion.terms else []
+    files = staged.result.report if staged else build_report([Finding.skipped(ARTIFACT, unread)])
+    loaded = [Finding.of(LOAD, (), "ModelMesh loaded the model").check] if conclusion.interface else []
     checks = {check.name: check for check in (*files.checks, *loaded)}
     for check in report.checks:
         if check.name not in checks or check.result is Result.FAILED:

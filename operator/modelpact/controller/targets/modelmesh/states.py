@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
-from modelpact.contract.diagnosis import diagnose_load, gist
+from modelpact.contract.diagnosis import diagnose_load, summarize_error
 from modelpact.contract.runtimes import SettingsPath
 from modelpact.controller.pods import condition_in
-from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.kube.blockers import Blocker
 from modelpact.render.mesh.storage import concrete_id
 
@@ -26,7 +26,7 @@ _FIXES = {
 
 def load_error(service: Json) -> str | None:
     """Return why the current spec failed to load. Just after a change, status still speaks of the last."""
-    found = Published.of(service)
+    found = InferenceServiceStatus.of(service)
     failed = "FailedToLoad" in (found.active, found.target) and found.reason == "ModelLoadFailed"
     if failed and found.failed in ("", concrete_id(service)):
         return found.message or "no reason was given"
@@ -36,7 +36,7 @@ def load_error(service: Json) -> str | None:
 def violation_of(error: str) -> Violation:
     if _NOT_PULLED.search(error):
         return codes.ARTIFACT_UNAVAILABLE.at(
-            f"ModelMesh cannot fetch the model: {gist(error)}",
+            f"ModelMesh cannot fetch the model: {summarize_error(error)}",
             fix="check the address, and the entry of the storage-config Secret that storageKey names; then "
             "change the modelpact.dev/verify-at annotation",
         )
@@ -51,7 +51,7 @@ def job_condition(job: Json, type: str) -> Json | None:
 
 def is_settled(service: Json) -> bool:
     """Whether its status says that it is loaded. That may be stale: only a reply's hash is proof."""
-    found = Published.of(service)
+    found = InferenceServiceStatus.of(service)
     return found.answers and found.transition == "UpToDate"
 
 
@@ -61,7 +61,7 @@ def service_blocker(
     """Say why an InferenceService cannot be probed yet."""
     if service is None:
         return Blocker("AwaitingModelMesh", "its InferenceService is being created", since)
-    found, name = Published.of(service), f"the InferenceService {service['metadata']['name']}"
+    found, name = InferenceServiceStatus.of(service), f"the InferenceService {service['metadata']['name']}"
     if is_settled(service):
         return None
     if not (found.active or found.transition):

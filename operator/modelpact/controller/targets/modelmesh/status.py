@@ -6,7 +6,7 @@ from modelpact.agentapi.record import Record, State
 from modelpact.api.schema import Json
 from modelpact.api.status import Endpoints, Violation
 from modelpact.contract import catalogue as codes
-from modelpact.controller.remote.inference_services import Published
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.targets.modelmesh.objects import MeshObjects
 from modelpact.controller.targets.modelmesh.stages import is_confirmed, needs_job
 from modelpact.controller.targets.modelmesh.states import job_condition, service_blocker
@@ -20,7 +20,7 @@ from modelpact.revisions.state import Observed, Plan
 
 def mesh_details(observed: Observed, plan: Plan, live: MeshObjects, now: datetime) -> StatusDetails:
     served, record = live.services.get(observed.owner.name), plan.attempted
-    published = Published.of(served) if served else Published()
+    published = InferenceServiceStatus.of(served) if served else InferenceServiceStatus()
     serving = next((replica.revision for replica in observed.replicas if replica.ready), None)
     available = ConditionValue(False, "NotServing", "no verified revision is serving")
     if serving:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO
 
 
-class Warden:
+class Reaper:
     """The owner's end of the pipe to the reaper process."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
@@ -37,7 +37,7 @@ class Warden:
 
 
 @contextmanager
-def warden(locks: Sequence[int] = ()) -> Iterator[Warden]:
+def start_reaper(locks: Sequence[int] = ()) -> Iterator[Reaper]:
     """Start a reaper, which holds `locks` until it has cleaned up. Leaving the block waits for that."""
     command = [sys.executable, "-I", "-S", __file__]
     with subprocess.Popen(
@@ -51,7 +51,7 @@ def warden(locks: Sequence[int] = ()) -> Iterator[Warden]:
     ) as process:
         assert process.stdin is not None
         try:
-            yield Warden(process.stdin)
+            yield Reaper(process.stdin)
         finally:
             # Popen itself does not wait once Ctrl-C has been pressed.
             process.stdin.close()

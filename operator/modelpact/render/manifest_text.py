@@ -24,7 +24,7 @@ def resource_name(name: str) -> str:
     return (words if words[:1].isalpha() else f"model-{words}")[:MAX_NAME].rstrip("-")
 
 
-def outline(name: str, spec: Json, notes: Mapping[str, str], namespace: str | None = None) -> str:
+def manifest_yaml(name: str, spec: Json, notes: Mapping[str, str], namespace: str | None = None) -> str:
     """Print the manifest. `notes` are comments, by the key that each stands above."""
     lines = [
         f"apiVersion: {API_VERSION}",

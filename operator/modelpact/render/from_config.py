@@ -68,7 +68,7 @@ def gpu_of(configs: Iterable[ModelConfig]) -> Json:
     return {"gpu": {"count": int(count)}} if count else {}
 
 
-def as_written(served: ModelConfig) -> ModelConfig:
+def without_server_defaults(served: ModelConfig) -> ModelConfig:
     """Return a config that a server reports, without what the server filled in."""
     config = ModelConfig()
     config.CopyFrom(served)
@@ -107,7 +107,7 @@ def _take_contract(rest: ModelConfig) -> Json | None:
         contract = contract_of(signature_of(rest))
     except (ViolationError, ValidationError):
         return None
-    fields = contract.essentials()
+    fields = contract.dump_non_default()
     for entries, tensors in ((rest.input, fields["inputs"]), (rest.output, fields["outputs"])):
         for entry, tensor in zip(entries, tensors, strict=True):
             flattened = entry.HasField("reshape") and not entry.reshape.shape
@@ -134,7 +134,7 @@ def _take_batching(rest: ModelConfig) -> Json | None:
             settings.ClearField("preferred_batch_size")
         if not settings.ByteSize():
             rest.ClearField("dynamic_batching")
-    return batching.essentials()
+    return batching.dump_non_default()
 
 
 def _take_instances(rest: ModelConfig) -> Json:

@@ -7,7 +7,7 @@ from modelpact.controller.targets.dedicated.polling import FAST_POLL, poll_perio
 from modelpact.kube.blockers import Blocker
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.summary import RETRY, requeue_after
-from tests.unit.controller.world import NOW, World
+from tests.unit.revisions.world import NOW, World
 
 
 def pace(world, now=NOW):

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from modelpact.agentapi.report import AgentReport
 from modelpact.controller import metrics
 from modelpact.controller.pods import Pod
-from modelpact.controller.polls import Polls
+from modelpact.controller.poller import ReportPoller
 from modelpact.kube.workqueue import Key
 
 KEY = Key("ModelDeployment", "ns", "polled")
@@ -28,7 +28,7 @@ def pod(report):
 
 async def test_a_resource_is_queued_by_the_first_report_that_differs_in_more_than_its_timings():
     agents, queued = Agents(serving(1), serving(2), None, serving(3)), asyncio.Queue()
-    Polls(agents, queued.put_nowait).start(KEY, [pod(serving(0))], 0.001)
+    ReportPoller(agents, queued.put_nowait).start(KEY, [pod(serving(0))], 0.001)
     assert await asyncio.wait_for(queued.get(), 30) == KEY
     await asyncio.sleep(0.02)
     assert agents.reports == [serving(3)]
@@ -37,7 +37,7 @@ async def test_a_resource_is_queued_by_the_first_report_that_differs_in_more_tha
 
 async def test_a_poll_that_is_stopped_asks_no_more():
     agents = Agents(None)
-    polls = Polls(agents, print)
+    polls = ReportPoller(agents, print)
     polls.start(KEY, [pod(serving(0))], 0.001)
     polls.stop(KEY)
     await asyncio.sleep(0.02)
@@ -45,7 +45,7 @@ async def test_a_poll_that_is_stopped_asks_no_more():
 
 
 async def test_closing_stops_every_poll():
-    before, polls = asyncio.all_tasks(), Polls(Agents(), print)
+    before, polls = asyncio.all_tasks(), ReportPoller(Agents(), print)
     for name in "ab":
         polls.start(Key("ModelDeployment", "ns", name), [pod(serving(0))], 3600)
     tasks = asyncio.all_tasks() - before

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from modelpact.agentapi.report import AgentReport
 from modelpact.controller import metrics
-from modelpact.controller.agents import Agents
+from modelpact.controller.agents import AgentClient
 from modelpact.controller.pods import Pod
 from modelpact.kube.workqueue import Key
 
@@ -22,10 +22,10 @@ class _PolledPod:
     report_hash: int
 
 
-class Polls:
+class ReportPoller:
     """Runs one polling task for each resource, within a shared rate limit."""
 
-    def __init__(self, agents: Agents, enqueue: Callable[[Key], None]) -> None:
+    def __init__(self, agents: AgentClient, enqueue: Callable[[Key], None]) -> None:
         self._agents, self._enqueue = agents, enqueue
         self._tasks: dict[Key, asyncio.Task[None]] = {}
         # The reads a second that each resource asks for, and their sum.
@@ -63,7 +63,7 @@ class Polls:
     async def _unchanged(self, key: Key, pods: list[_PolledPod]) -> bool:
         reports = await asyncio.gather(*(self._agents.report(pod.address) for pod in pods))
         pairs = list(zip(pods, reports, strict=True))
-        metrics.note_timings(key, {pod.name: report.timings if report else None for pod, report in pairs})
+        metrics.update_timings(key, {pod.name: report.timings if report else None for pod, report in pairs})
         return all(pod.report_hash == _hash(report) for pod, report in pairs)
 
 

@@ -9,7 +9,7 @@ from modelpact.api.deployment import Format, Spec
 from modelpact.api.scalars import seconds
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
-from modelpact.contract.terms import Terms, sizes, spell
+from modelpact.contract.interface import ModelInterface, format_shape, triton_shape
 from modelpact.formats.table import FORMATS
 from modelpact.render.pbtxt import ENSEMBLE, PLATFORMS, backend_of, dtype_of, parse_config
 
@@ -48,9 +48,9 @@ def extra_config(spec: Spec) -> ModelConfig:
     if not (spec.pool or spec.model_mesh):
         reject_conflicts(_device_conflicts(extra, spec.triton or Triton()))
     if spec.contract:
-        terms = Terms.of(spec.contract, spec.batching)
+        interface = ModelInterface.of(spec.contract, spec.batching)
         reject_conflicts(
-            tensor_conflicts(extra, terms, dims=bool(spec.batching) or not _has_stored_config(spec))
+            tensor_conflicts(extra, interface, dims=bool(spec.batching) or not _has_stored_config(spec))
         )
     return extra
 
@@ -91,7 +91,8 @@ def identity_conflicts(extra: ModelConfig, name: str | None, format: Format | No
 def _version_conflicts(extra: ModelConfig, spec: Spec) -> Iterator[str]:
     policy, version = extra.version_policy, spec.model.version
     if policy.HasField("specific") and version is not None and version not in policy.specific.versions:
-        yield f"serves the versions {spell(policy.specific.versions)}, but spec.model.version is {version}"
+        listed = format_shape(policy.specific.versions)
+        yield f"serves the versions {listed}, but spec.model.version is {version}"
 
 
 def _batching_conflicts(extra: ModelConfig, spec: Spec) -> Iterator[str]:
@@ -120,8 +121,8 @@ def _batching_conflicts(extra: ModelConfig, spec: Spec) -> Iterator[str]:
         )
     if set(settings.preferred_batch_size) not in (set(), set(dynamic.preferred_batch_sizes)):
         yield (
-            f"prefers the batch sizes {spell(settings.preferred_batch_size)}, "
-            f"but spec.batching.dynamic.preferredBatchSizes is {spell(dynamic.preferred_batch_sizes)}"
+            f"prefers the batch sizes {format_shape(settings.preferred_batch_size)}, "
+            f"but spec.batching.dynamic.preferredBatchSizes is {format_shape(dynamic.preferred_batch_sizes)}"
         )
 
 
@@ -145,12 +146,12 @@ def _device_conflicts(extra: ModelConfig, target: Triton) -> Iterator[str]:
         yield "puts every instance on the CPU, but spec.triton asks for a GPU"
 
 
-def tensor_conflicts(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> Iterator[str]:
+def tensor_conflicts(extra: ModelConfig, interface: ModelInterface, *, dims: bool = True) -> Iterator[str]:
     """Yield conflicts with the contract's tensors.
 
     Without `dims`, sizes are not compared, since whether they include the batch axis is not known.
     """
-    for side, tensors in (("input", terms.inputs), ("output", terms.outputs)):
+    for side, tensors in (("input", interface.inputs), ("output", interface.outputs)):
         declared = {tensor.name: tensor for tensor in tensors}
         for entry in getattr(extra, side):
             if not (tensor := declared.get(entry.name)):
@@ -161,11 +162,11 @@ def tensor_conflicts(extra: ModelConfig, terms: Terms, *, dims: bool = True) -> 
                 continue
             if dtype_of(entry) not in (None, tensor.dtype):
                 yield f"says {entry.name} is {dtype_of(entry)}, but the contract says {tensor.dtype}"
-            expected = sizes(terms.wire_shape(tensor))[bool(terms.batching) :]
+            expected = triton_shape(interface.wire_shape(tensor))[bool(interface.batching) :]
             if dims and list(entry.dims) not in ([], expected):
                 yield (
-                    f"gives {entry.name} the dims {spell(entry.dims)}, but the contract makes them "
-                    f"{spell(expected)}"
+                    f"gives {entry.name} the dims {format_shape(entry.dims)}, but the contract makes them "
+                    f"{format_shape(expected)}"
                 )
             if side == "input" and entry.optional and not tensor.optional:
                 yield f"makes {entry.name} optional, but the contract does not"

@@ -8,7 +8,7 @@ from modelpact.agentapi.record import SourceDigest, State
 from modelpact.agentapi.report import AgentReport
 from modelpact.agentapi.source import SourceVersion
 from tests.models import contract
-from tests.unit.controller.world import FAIL, PASS, World, digest
+from tests.unit.revisions.world import FAIL, PASS, World, digest
 
 COMMIT = SourceVersion(revision="a" * 40)
 OTHER_IMAGE = {"triton": {"image": "other"}}

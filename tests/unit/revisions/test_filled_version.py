@@ -5,7 +5,7 @@ from pathlib import Path
 
 from modelpact.agentapi.record import State, VersionRule
 from modelpact.render.record import read_config_map
-from tests.unit.controller.world import FAIL, PASS, World
+from tests.unit.revisions.world import FAIL, PASS, World
 
 ONE = {"version": 1}
 

@@ -26,17 +26,17 @@ def is_free(axis: Axis) -> bool:
     return isinstance(axis, str) or axis == FREE
 
 
-def sizes(shape: Shape) -> list[int]:
+def triton_shape(shape: Shape) -> list[int]:
     """Return the shape as Triton writes it, with -1 for every free axis."""
     return [FREE if isinstance(axis, str) else axis for axis in shape]
 
 
-def spell(shape: Shape) -> str:
+def format_shape(shape: Shape) -> str:
     """Format a shape for a message, as in [batch, 3]."""
     return f"[{', '.join(map(str, shape))}]"
 
 
-def travelling(shape: Shape, batched: bool) -> list[Axis]:
+def shape_on_wire(shape: Shape, batched: bool) -> list[Axis]:
     """Return the shape on the wire.
 
     Triton wants one axis besides the batch, so [batch] is sent as [batch, 1] and a scalar as [1].
@@ -52,7 +52,7 @@ def can_carry(encoding: Encoding, tensor: Tensor, *, is_input: bool) -> bool:
 
 
 @dataclass(frozen=True)
-class Terms:
+class ModelInterface:
     """A contract together with its batching, which bounds the batch axis and changes shapes on the wire."""
 
     contract: Contract
@@ -109,7 +109,7 @@ class Terms:
         ]
 
     def wire_shape(self, tensor: Tensor) -> list[Axis]:
-        return travelling(tensor.shape, self.batching is not None)
+        return shape_on_wire(tensor.shape, self.batching is not None)
 
     def bounds(self, axis: Axis) -> Dimension:
         """Return the sizes that an axis allows. A bound of None is one that the contract does not state."""
@@ -148,7 +148,7 @@ class Terms:
             return WireTensor(
                 name=tensor.name,
                 dtype=str(tensor.dtype),
-                shape=sizes(self.wire_shape(tensor)),
+                shape=triton_shape(self.wire_shape(tensor)),
                 optional=tensor.optional or None,
                 contents_field=contents_field,
             )

@@ -17,7 +17,7 @@ from modelpact.storage import archives, digests, downloading, encodings, file, l
 from modelpact.storage.downloading import Download, FetchResult
 from modelpact.storage.errors import ChangedError, CorruptError, NotFoundError, StorageError, TransientError
 from modelpact.storage.limits import Budget, prepare_file, safe_path
-from modelpact.storage.redaction import redacted, scrubbed
+from modelpact.storage.redaction import redact_text, redact_uri
 from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import Bundle, Tree
 from modelpact.storage.tasks import in_thread
@@ -30,7 +30,7 @@ Environ = Mapping[str, str]
 RESTARTS = 2
 
 
-class Outage(Exception):
+class StorageUnavailableError(Exception):
     """A fetch failed in a way that may be temporary, so the caller should try again later."""
 
     def __init__(self, violation: Violation) -> None:
@@ -65,7 +65,7 @@ async def fetch(
 
         return await _run(attempt, uri, work, environ)
 
-    with report_errors(f"fetch {redacted(uri)}", environ):
+    with report_errors(f"fetch {redact_uri(uri)}", environ):
         if version is None or (version.revision is None and version.files is None):
             return await download(None)
         transient: StorageError | None = None
@@ -130,7 +130,7 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Environ) ->
         await in_thread(_clear, work)
         return path
 
-    with report_errors(f"fetch {relative} beside {redacted(uri)}", environ):
+    with report_errors(f"fetch {relative} beside {redact_uri(uri)}", environ):
         try:
             name = safe_path(relative)
         except CorruptError as failure:
@@ -140,7 +140,7 @@ async def fetch_beside(uri: str, relative: str, into: Path, environ: Environ) ->
         return await _run(attempt, uri, work, environ)
 
 
-def local(path: Path, scratch: Path) -> FetchResult:
+def read_local(path: Path, scratch: Path) -> FetchResult:
     """Compute the digest of files on this machine, in place.
 
     Only what is packed is unpacked, into `scratch`.
@@ -228,10 +228,12 @@ def report_errors(action: str, environ: Environ, field: str = "spec.model") -> I
         code = ARTIFACT_CORRUPT if isinstance(failure, CorruptError) else ARTIFACT_UNAVAILABLE
         # A long address must leave room for the cause.
         brief = action if len(action) <= 400 else f"{action[:200]}...{action[-200:]}"
-        message = f"cannot {scrubbed(brief, environ)}: {scrubbed(str(failure), environ)}"
-        violation = code.at(message, fix=scrubbed(failure.fix, environ).replace("spec.model.", f"{field}."))
+        message = f"cannot {redact_text(brief, environ)}: {redact_text(str(failure), environ)}"
+        violation = code.at(
+            message, fix=redact_text(failure.fix, environ).replace("spec.model.", f"{field}.")
+        )
         is_temporary = isinstance(failure, TransientError | ChangedError)
-        raise (Outage if is_temporary else ViolationError)(violation) from None
+        raise (StorageUnavailableError if is_temporary else ViolationError)(violation) from None
 
 
 def _storage_error(error: Exception) -> StorageError:

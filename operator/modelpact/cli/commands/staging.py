@@ -34,10 +34,10 @@ def sweep(
 ) -> None:
     """Remove the stages that ModelMesh no longer reads."""
     from modelpact.artifacts import staging
-    from modelpact.artifacts.fetching import Outage
     from modelpact.contract.catalogue import ViolationError
+    from modelpact.storage.fetching import StorageUnavailableError
 
     try:
-        asyncio.run(staging.sweep(folder, keep or (), os.environ))
-    except (ViolationError, Outage) as error:
+        asyncio.run(staging.remove_unused_stages(folder, keep or (), os.environ))
+    except (ViolationError, StorageUnavailableError) as error:
         fail(error.violation.message, Exit.UNCHECKED)

@@ -20,7 +20,7 @@ def previous_status(manifest: Json) -> Status:
         return Status()
 
 
-async def report(api: Api, kind: Kind, manifest: Json, new_status: Schema) -> None:
+async def write_status(api: Api, kind: Kind, manifest: Json, new_status: Schema) -> None:
     """Write the status if it differs. Fails with a 409 if the resource has changed since it was read.
 
     Events and metrics use the fields that this kind's status shares with a ModelDeployment's.
@@ -38,7 +38,7 @@ async def report(api: Api, kind: Kind, manifest: Json, new_status: Schema) -> No
             {"op": "add", "path": "/status", "value": fields},
         ]
         await api.patch(f"{kind.path(metadata['namespace'], metadata['name'])}/status", patch, JSON_PATCH)
-    metrics.note_status(Key(kind.name, metadata["namespace"], metadata["name"]), previous, status)
+    metrics.update_status(Key(kind.name, metadata["namespace"], metadata["name"]), previous, status)
 
 
 def _notable_changes(previous: Status, status: Status) -> Iterator[Condition]:

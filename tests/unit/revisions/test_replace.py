@@ -13,7 +13,7 @@ from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pool_revision
-from tests.unit.controller.world import NOW, PASS, World
+from tests.unit.revisions.world import NOW, PASS, World
 
 REPLACE = {"triton": {"updateStrategy": "Replace"}}
 NO_NODE = Blocker("Unschedulable", "no node has 2 GPUs", NOW)

@@ -14,7 +14,7 @@ from modelpact.render.record import read_config_map, spec_hash
 from modelpact.revisions.history import RECORDS_KEPT
 from modelpact.revisions.replica import Crashes
 from tests.models import resource
-from tests.unit.controller.world import CONTRACT, FAIL, NOW, PASS, World
+from tests.unit.revisions.world import CONTRACT, FAIL, NOW, PASS, World
 
 
 def test_a_revision_is_what_shapes_a_pod_and_its_hash_never_changes():

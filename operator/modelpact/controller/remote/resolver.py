@@ -14,7 +14,7 @@ from modelpact.protocols.server import UnreachableError
 
 
 @dataclass(frozen=True)
-class Route:
+class ResolvedAddress:
     """Where to connect, and what the server there is called."""
 
     # HOST:PORT.
@@ -27,13 +27,13 @@ class Route:
     description: str
 
 
-class Router:
+class AddressResolver:
     """Resolves addresses. Raises BlockedError for a forbidden one, and UnreachableError for a missing one."""
 
     def __init__(self, api: Api, allowed: AllowedHosts) -> None:
         self._api, self._allowed = api, allowed
 
-    async def to_url(self, namespace: str, url: str, *, published: bool = False) -> Route:
+    async def resolve_url(self, namespace: str, url: str, *, published: bool = False) -> ResolvedAddress:
         """Resolve a URL. A `published` one, from a status, may name a Service of this namespace unlisted."""
         try:
             parts = urlsplit(url)
@@ -45,12 +45,12 @@ class Router:
         if not (published and service):
             self._require_allowed(host, port, f"the host {host}")
         if service:
-            return await self.to_service(namespace, service, port, host)
-        return Route(_host_port(host, port), None, host, _host_port(host, port))
+            return await self.resolve_service(namespace, service, port, host)
+        return ResolvedAddress(_host_port(host, port), None, host, _host_port(host, port))
 
-    async def to_service(
+    async def resolve_service(
         self, namespace: str, name: str, port: int | str | None, server_name: str | None = None
-    ) -> Route:
+    ) -> ResolvedAddress:
         """Resolve a Service to its newest ready pod. One that selects no pods must be an allowed host."""
         service = await self._api.find(SERVICE.path(namespace, name))
         if service is None:
@@ -60,13 +60,15 @@ class Router:
             host = spec["externalName"]
             number = port if isinstance(port, int) else _select_port(service, port)["port"]
             self._require_allowed(host, number, f"the Service {name} is an alias of {host}, which")
-            return Route(_host_port(host, number), server_name, host, f"{host}, by way of the Service {name}")
+            return ResolvedAddress(
+                _host_port(host, number), server_name, host, f"{host}, by way of the Service {name}"
+            )
         chosen = _select_port(service, port)
         if not spec.get("selector"):
             # Its endpoints are whatever addresses somebody has written down.
             host = f"{name}.{namespace}.svc"
             self._require_allowed(host, chosen["port"], f"the Service {name} has no selector, and {host}")
-            return Route(_host_port(host, chosen["port"]), server_name, host, f"the Service {name}")
+            return ResolvedAddress(_host_port(host, chosen["port"]), server_name, host, f"the Service {name}")
         pods = await self._api.select(POD.path(namespace), spec["selector"])
         return _newest_ready_pod(name, chosen, list(filter(is_alive, pods)), server_name)
 
@@ -91,7 +93,7 @@ def _select_port(service: Json, wanted: int | str | None) -> Json:
     return found[0]
 
 
-def _newest_ready_pod(service: str, port: Json, pods: list[Json], server_name: str) -> Route:
+def _newest_ready_pod(service: str, port: Json, pods: list[Json], server_name: str) -> ResolvedAddress:
     """Choose one pod for a whole run, or statistics would prove nothing. The newest has the latest model."""
     target = port.get("targetPort", port["port"])
     for manifest in sorted(pods, key=_creation_order, reverse=True):
@@ -102,7 +104,9 @@ def _newest_ready_pod(service: str, port: Json, pods: list[Json], server_name: s
         number = target if isinstance(target, int) else named.get(target)
         if pod.ready and pod.address and number:
             description = f"the pod {pod.name} of the Service {service}"
-            return Route(_host_port(pod.address, number), server_name, f"service/{service}", description)
+            return ResolvedAddress(
+                _host_port(pod.address, number), server_name, f"service/{service}", description
+            )
     raise UnreachableError(
         f"the Service {service} has no ready pod with the port {target} on the pod network"
     )

@@ -6,27 +6,27 @@ from modelpact.api.deployment import Spec
 from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import INVALID_SPEC, ViolationError
-from modelpact.contract.consistency import check_terms, check_verification, check_waived_tensors
+from modelpact.contract.consistency import check_interface, check_verification, check_waived_tensors
 from modelpact.contract.findings import Finding
-from modelpact.contract.terms import Terms
+from modelpact.contract.interface import ModelInterface
 from modelpact.render.credentials import credentials_in_pod, credentials_in_spec
 from modelpact.render.quantities import amounts_in_pod, amounts_in_spec, unlikely_size
 
 SPEC = "Spec"
 
 
-def declared_terms(spec: Spec) -> Terms | None:
+def declared_interface(spec: Spec) -> ModelInterface | None:
     """Return the contract with its batching, if the spec declares one."""
-    return Terms.of(spec.contract, spec.batching) if spec.contract else None
+    return ModelInterface.of(spec.contract, spec.batching) if spec.contract else None
 
 
-def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
+def check_spec(spec: Spec, inferred: ModelInterface | None = None) -> Finding:
     """Run the Spec check. `inferred` stands in for a contract that the spec leaves out."""
-    terms = declared_terms(spec) or inferred
+    interface = declared_interface(spec) or inferred
     violations = [
-        *(check_terms(terms) if terms else ()),
+        *(check_interface(interface) if interface else ()),
         *check_verification(spec.verification),
-        *(check_waived_tensors(terms, spec) if terms else ()),
+        *(check_waived_tensors(interface, spec) if interface else ()),
         *_config(spec),
         *_mesh(spec),
         *credentials_in_spec(spec),
@@ -35,7 +35,7 @@ def review_spec(spec: Spec, inferred: Terms | None = None) -> Finding:
     return Finding.of(SPEC, violations, "its fields agree with each other")
 
 
-def review_pool(pool: PoolSpec) -> Finding:
+def check_pool_spec(pool: PoolSpec) -> Finding:
     """Run the Spec check of a ModelPool."""
     violations = [
         *credentials_in_pod(pool.pod, "spec.pod"),
@@ -45,7 +45,7 @@ def review_pool(pool: PoolSpec) -> Finding:
     return Finding.of(SPEC, violations, "its fields are valid")
 
 
-def membership_fault(spec: Spec, pool: PoolSpec) -> Violation | None:
+def membership_violation(spec: Spec, pool: PoolSpec) -> Violation | None:
     """Report storage that a member needs and its pool does not list.
 
     A pod cannot mount more without a restart.
@@ -75,7 +75,7 @@ def _mesh(spec: Spec) -> Iterator[Violation]:
 def _config(spec: Spec) -> Iterator[Violation]:
     if spec.model.config:
         # This loads protobuf, and most specs have no config.
-        from modelpact.render.extras import extra_config
+        from modelpact.render.user_config import extra_config
 
         try:
             extra_config(spec)

@@ -17,7 +17,7 @@ from modelpact.artifacts.selection import describe_selection
 from modelpact.formats.errors import corrupt_error
 from modelpact.formats.folders import list_folder, version_number
 from modelpact.formats.table import FORMATS, read_model
-from modelpact.render.adoption import contract_of, gpu_of, spec_of
+from modelpact.render.from_config import contract_of, gpu_of, spec_of
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 
 # An image that is not known, and a GPU: whether the model suits its target is for `lint` to say.
@@ -25,7 +25,7 @@ _ANYWHERE = {"model": {"uri": "file:///"}, "triton": {"image": "unknown", "gpu":
 
 
 @dataclass(frozen=True)
-class Draft:
+class InitialSpec:
     """A spec to start from, with the comments to print above its fields."""
 
     # All but model.uri and model.name.
@@ -44,7 +44,7 @@ def is_config(name: str) -> bool:
     return name.lower().endswith((".pbtxt", ".pbtxt.txt"))
 
 
-def draft_files(root: Path, format: Format | None, model_name: str | None) -> Draft:
+def spec_from_files(root: Path, format: Format | None, model_name: str | None) -> InitialSpec:
     """Work out a spec from a model's folder or file. Raises ViolationError, as inspection does."""
     query = ModelQuery(model_name or "", bool(model_name), format, None, ModelConfig())
     inside = list_folder(root) if root.is_dir() else [root]
@@ -53,7 +53,7 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
         if not config.ByteSize():
             raise corrupt_error(inside[0], "has no settings", "give the path of the model's folder")
         has_members = backend_of(config) == ENSEMBLE
-        return draft_config(config, format, levels_up=root.is_file() + has_members)
+        return spec_from_config(config, format, levels_up=root.is_file() + has_members)
     spec = Spec.model_validate(_ANYWHERE)
     layout = locate(root, query)
     if layout.format is Format.TRITON:
@@ -63,7 +63,7 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     fields: Json = {"model": {"format": str(layout.format)}}
     notes = {}
     if artifact.signature:
-        fields["contract"] = contract_of(artifact.signature).essentials()
+        fields["contract"] = contract_of(artifact.signature).dump_non_default()
     elif artifact.stated_at_load:
         notes["model"] = "The model states its tensors when it loads, and status.signature then shows them."
     if format_spec.needs_gpu:
@@ -81,10 +81,10 @@ def draft_files(root: Path, format: Format | None, model_name: str | None) -> Dr
     # TensorFlow Serving does not name a model after its folder.
     version_folder = None if layout.format is Format.TENSORFLOW else layout.version.folder
     name = _folder_name(version_folder.parent, root) if version_folder else None
-    return Draft(fields, name, int(needs_folder), artifact.description if silent else None, notes)
+    return InitialSpec(fields, name, int(needs_folder), artifact.description if silent else None, notes)
 
 
-def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0) -> Draft:
+def spec_from_config(config: ModelConfig, format: Format | None, levels_up: int = 0) -> InitialSpec:
     """Work out a spec from a Triton config alone."""
     spec, notes = spec_of(config, format), {}
     policy = config.version_policy
@@ -97,10 +97,10 @@ def draft_config(config: ModelConfig, format: Format | None, levels_up: int = 0)
         notes["model"] = (
             "The config asks for no device, so this is on the CPU. Add `triton: {gpu: {}}` for a GPU."
         )
-    return Draft(spec, config.name or None, levels_up, notes=notes)
+    return InitialSpec(spec, config.name or None, levels_up, notes=notes)
 
 
-def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> Draft:
+def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> InitialSpec:
     home, version = layout.path, layout.version
     written = triton_repository.entry_config(home, query)
     name = home.name if layout.models else written.name or _folder_name(home, root)
@@ -114,7 +114,7 @@ def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) 
         fields["model"]["version"] = version.number
     if gpu := gpu_of(stored.configs.values()):
         fields["triton"] = gpu
-    return Draft(fields, name, notes=_selection_note(root, layout, stored.used))
+    return InitialSpec(fields, name, notes=_selection_note(root, layout, stored.used))
 
 
 def _folder_name(home: Path, root: Path) -> str | None:
