@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from modelpact.api.contract import parse_dtype
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.dtypes import parse_dtype
 
 node = helper.make_node
 

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
     from modelpact.api.deployment import ModelDeployment
     from modelpact.api.endpoint import EndpointContract
     from modelpact.api.pool import ModelPool
-    from modelpact.api.report import Report
-    from modelpact.api.status import Violation
+    from modelpact.api.status import Report, Violation
     from modelpact.library.errors import ModelpactError
     from modelpact.library.public import diff, lint, load, verify
 else:

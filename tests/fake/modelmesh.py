@@ -7,7 +7,7 @@ import time
 from contextlib import contextmanager
 from unittest import mock
 
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.contract.interface import ModelInterface
 from modelpact.controller.remote import prober
 from modelpact.probes.verification import VerificationOutcome

@@ -4,8 +4,7 @@ from enum import Enum, auto
 
 from modelpact.agent.volume import RevisionProgress
 from modelpact.agentapi.record import Record, State
-from modelpact.api.report import Report
-from modelpact.api.status import Result, Violation
+from modelpact.api.status import Report, Result, Violation
 from modelpact.api.verification import Policy
 from modelpact.contract.findings import is_fatal
 from modelpact.probes.suite import Suite

@@ -11,9 +11,8 @@ from modelpact.agentapi.replacement import Replacement
 from modelpact.agentapi.source import SourceVersion
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
 from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
-from modelpact.api.report import Report
 from modelpact.api.schema import Json, fingerprint
-from modelpact.api.status import MAX_VIOLATIONS, Violation
+from modelpact.api.status import MAX_VIOLATIONS, Report, Violation
 
 RECORD_KEY = "record.json"
 CONFIG_KEY = "config.pbtxt"

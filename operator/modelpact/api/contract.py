@@ -1,25 +1,21 @@
-"""`spec.contract` and `spec.batching`: what a model takes and gives."""
+"""`spec.contract` and `spec.batching`: what a model takes and gives, and the element types of its tensors."""
 
 import re
+import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
-from modelpact.api.dtypes import SpelledDType
-from modelpact.api.scalars import (
-    INT32_MAX,
-    QUOTE_IT,
-    Count,
-    Duration,
-    Flag,
-    NameOrNumber,
-    Natural,
-    Number,
-    matching,
-)
+from modelpact.api import scalars
 from modelpact.api.schema import KEYED, UNIQUE, Keywords, Rule, Schema, ordered
 
+_GREATEST_FLOAT = {
+    "FP16": 65504.0,
+    "BF16": 3.3895313892515355e38,
+    "FP32": 3.4028235e38,
+    "FP64": sys.float_info.max,
+}
 BATCH = "batch"
 FREE = -1
 MAX_TENSORS = 256
@@ -28,10 +24,107 @@ AXIS_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _AXIS = "an axis is a size of 1 or more, -1, or a name of letters, digits and underscores"
 
 
+class DType(StrEnum):
+    """An element type, named as in the inference protocol."""
+
+    BOOL = "BOOL"
+    UINT8 = "UINT8"
+    UINT16 = "UINT16"
+    UINT32 = "UINT32"
+    UINT64 = "UINT64"
+    INT8 = "INT8"
+    INT16 = "INT16"
+    INT32 = "INT32"
+    INT64 = "INT64"
+    FP16 = "FP16"
+    BF16 = "BF16"
+    FP32 = "FP32"
+    FP64 = "FP64"
+    BYTES = "BYTES"
+
+    @property
+    def config_name(self) -> str:
+        """The name in a config.pbtxt."""
+        return "TYPE_STRING" if self is DType.BYTES else f"TYPE_{self}"
+
+    @property
+    def numpy_name(self) -> str:
+        if self is DType.BYTES:
+            return "object"
+        return self.replace("FP", "float").replace("BF", "bfloat").lower()
+
+    @property
+    def contents_field(self) -> str | None:
+        """Where a gRPC client puts typed values. The 16-bit floats have no such field."""
+        if self in (DType.FP16, DType.BF16):
+            return None
+        if self.is_integer and self.size < 8:
+            return "uint_contents" if self.startswith("U") else "int_contents"
+        return f"{self.lower()}_contents"
+
+    @property
+    def is_float(self) -> bool:
+        return self[:2] in ("FP", "BF")
+
+    @property
+    def is_integer(self) -> bool:
+        return "INT" in self
+
+    @property
+    def size(self) -> int:
+        """Bytes in one element. For BYTES that is the length prefix, the least an element can take."""
+        return {"BOOL": 1, "BYTES": 4}.get(self) or int(self.lstrip("UINTFPB")) // 8
+
+    @property
+    def limits(self) -> tuple[int | float, int | float]:
+        """The least and the greatest finite value of a numeric type."""
+        if self.is_float:
+            greatest = _GREATEST_FLOAT[self]
+            return -greatest, greatest
+        bits = 1 if self is DType.BOOL else 8 * self.size
+        return (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1) if self.startswith("INT") else (0, 2**bits - 1)
+
+
+def _spellings() -> dict[str, DType]:
+    python = {dtype.numpy_name: dtype for dtype in DType}
+    python |= {"half": DType.FP16, "float": DType.FP32, "double": DType.FP64, "bool_": DType.BOOL}
+    python |= {"short": DType.INT16, "long": DType.INT64}
+    python |= dict.fromkeys(("object_", "str", "str_", "string", "bytes_"), DType.BYTES)
+    spellings = {spelling.lower(): dtype for dtype in DType for spelling in (dtype, dtype.config_name)}
+    for prefix in ("", "np.", "numpy.", "torch."):
+        spellings |= {prefix + name: dtype for name, dtype in python.items()}
+    # NumPy's float and int are 64 bits wide and PyTorch's are 32, so only the sure spellings are taken.
+    del spellings["np.float"], spellings["numpy.float"], spellings["float"]
+    return spellings | {"torch.int": DType.INT32, "type_bytes": DType.BYTES}
+
+
+SPELLINGS = _spellings()
+_KNOWN = f"use one of {', '.join(DType)}, or its Triton, NumPy or PyTorch spelling"
+
+
+def parse_dtype(value: Any) -> DType:
+    """Parse any known spelling. Raises ValueError, with a suggestion."""
+    spelling = str(value).lower()
+    if spelling in SPELLINGS:
+        return SPELLINGS[spelling]
+    meant = scalars.closest_match({"float": "fp32", "int": "int64"}.get(spelling, spelling), list(SPELLINGS))
+    hint = f"did you mean {SPELLINGS[meant]}?" if meant else _KNOWN
+    raise ValueError(f"{str(value)[:40]} is not a dtype: {hint}")
+
+
+_RULE = {"rule": f"self.lowerAscii() in {sorted(SPELLINGS)}", "message": f"unknown dtype: {_KNOWN}"}
+SpelledDType = Annotated[
+    DType,
+    PlainValidator(parse_dtype),
+    PlainSerializer(str),
+    WithJsonSchema({"type": "string", "maxLength": 32, "x-kubernetes-validations": [_RULE]}),
+]
+
+
 def _axis(value: Any) -> int | str:
     if isinstance(value, bool):
-        raise ValueError(QUOTE_IT)
-    if isinstance(value, int) and (1 <= value <= INT32_MAX or value == FREE):
+        raise ValueError(scalars.QUOTE_IT)
+    if isinstance(value, int) and (1 <= value <= scalars.INT32_MAX or value == FREE):
         return value
     if isinstance(value, str) and len(value) <= 64 and re.fullmatch(AXIS_NAME, value):
         return value
@@ -49,7 +142,7 @@ _AXIS_SCHEMA = {
     "pattern": f"^{AXIS_NAME}$",
     "maxLength": 64,
     "minimum": FREE,
-    "maximum": INT32_MAX,
+    "maximum": scalars.INT32_MAX,
     # Kubernetes 1.30 cannot bound the cost of comparing types, and would refuse the CRD.
     "x-kubernetes-validations": [{"rule": "self != 0", "message": _AXIS}],
 }
@@ -91,15 +184,15 @@ class Values(Schema):
         ),
     )
 
-    min: Number | None = Field(None, description="The least value of an element.")
-    max: Number | None = Field(None, description="The greatest value of an element.")
+    min: scalars.Number | None = Field(None, description="The least value of an element.")
+    max: scalars.Number | None = Field(None, description="The greatest value of an element.")
     role: Role | None = Field(None, description="Mask: each element is 0 or 1, and no row is all 0.")
 
 
 class Tensor(Schema):
     """An input or an output of a contract."""
 
-    name: NameOrNumber = Field(description="The tensor's name on the wire.")
+    name: scalars.NameOrNumber = Field(description="The tensor's name on the wire.")
     dtype: SpelledDType = Field(
         description="The element type, as Triton (INT64, TYPE_STRING), NumPy (float32) or PyTorch "
         "(torch.long) spells it, in any letter case."
@@ -109,11 +202,11 @@ class Tensor(Schema):
         description="The whole shape, as a client sends it. The batch axis is named batch. Another name, or "
         "-1, is a free axis, and a name used twice is one size.",
     )
-    optional: Flag = Field(False, description="An input may be left out; an output may be absent.")
+    optional: scalars.Flag = Field(False, description="An input may be left out; an output may be absent.")
     values: Values | None = Field(
         None, description="The values that an input may hold, or that an output must stay within."
     )
-    labels: list[NameOrNumber] | None = Field(
+    labels: list[scalars.NameOrNumber] | None = Field(
         None, min_length=1, max_length=32768, description="The class names along an output's last axis."
     )
 
@@ -123,12 +216,12 @@ class Dimension(Schema):
 
     rules = (ordered("min", "max"),)
 
-    name: Annotated[str, *matching(AXIS_NAME, "a name of letters, digits and underscores", 64)] = Field(
-        description="The name of an axis, as the shapes use it."
+    name: Annotated[str, *scalars.matching(AXIS_NAME, "a name of letters, digits and underscores", 64)] = (
+        Field(description="The name of an axis, as the shapes use it.")
     )
-    min: Natural | None = Field(None, description="The least size.")
-    max: Count | None = Field(None, description="The greatest size.")
-    multiple_of: Count = Field(1, description="Every size is a multiple of this.")
+    min: scalars.Natural | None = Field(None, description="The least size.")
+    max: scalars.Count | None = Field(None, description="The greatest size.")
+    multiple_of: scalars.Count = Field(1, description="Every size is a multiple of this.")
 
 
 Tensors = Annotated[list[Tensor], Field(max_length=MAX_TENSORS), KEYED, UNIQUE]
@@ -144,7 +237,7 @@ class Contract(Schema):
     dimensions: Annotated[list[Dimension], Field(max_length=64), KEYED, UNIQUE] = Field(
         [], description="Bounds on named axes. Each bound is tried."
     )
-    max_elements: Count | None = Field(
+    max_elements: scalars.Count | None = Field(
         None, description="A cap on the elements of one input, where the maxima cannot all hold at once."
     )
     encodings: Encodings | None = Field(
@@ -155,8 +248,10 @@ class Contract(Schema):
 class DynamicBatching(Schema):
     """`spec.batching.dynamic`."""
 
-    max_queue_delay: Duration = Field("0s", description="How long a request may wait for others to join it.")
-    preferred_batch_sizes: list[Count] = Field(
+    max_queue_delay: scalars.Duration = Field(
+        "0s", description="How long a request may wait for others to join it."
+    )
+    preferred_batch_sizes: list[scalars.Count] = Field(
         [], max_length=32, description="Sizes at which a batch leaves without waiting any longer."
     )
 
@@ -177,7 +272,7 @@ class Batching(Schema):
         ),
     )
 
-    max_batch_size: Count = Field(description="The most rows in one request, and in one execution.")
+    max_batch_size: scalars.Count = Field(description="The most rows in one request, and in one execution.")
     dynamic: DynamicBatching | None = Field(
         None, description="Merge concurrent requests into batches. `{}` turns it on with no delay."
     )

@@ -8,12 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, PrivateAttr
 
 from modelpact.api.contract import Batching, Contract
-from modelpact.api.mesh import ModelMesh
-from modelpact.api.operation import Routes
+from modelpact.api.pods import Reference
 from modelpact.api.scalars import Count, Flag, Natural, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
-from modelpact.api.targets import PoolMembership, Reference, Triton
+from modelpact.api.targets import ModelMesh, PoolMembership, Routes, Triton
 from modelpact.api.verification import Verification
 
 SCHEMES = ("s3", "gs", "az", "hf", "oci", "pvc", "https", "http", "file")

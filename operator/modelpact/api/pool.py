@@ -6,11 +6,11 @@ from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from modelpact.api.deployment import VALID_SERVICE_NAME, Resource
-from modelpact.api.operation import DisruptionBudget, UpdateStrategy
+from modelpact.api.pods import Reference
 from modelpact.api.scalars import Count, Flag, PositiveDuration, Quantity, parse_quantity, seconds
 from modelpact.api.schema import KEYED, UNIQUE, Rule, Schema
 from modelpact.api.status import Conditions, ShortText
-from modelpact.api.targets import PodSettings, Reference
+from modelpact.api.targets import DisruptionBudget, PodSettings, UpdateStrategy
 
 MAX_PODS = 256
 DEFAULT_MEMORY = 4 * 2**30

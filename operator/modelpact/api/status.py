@@ -152,3 +152,24 @@ class Status(Schema):
 
     def condition(self, type: str) -> Condition | None:
         return next((found for found in self.conditions or () if found.type == type), None)
+
+
+class Verdict(StrEnum):
+    """The outcome of all checks. Inconclusive means that something could not be checked or proved."""
+
+    PASS = "Pass"
+    FAIL = "Fail"
+    INCONCLUSIVE = "Inconclusive"
+
+
+class Report(Schema):
+    """The verdict on one resource, with each check and violation."""
+
+    verdict: Verdict
+    checks: list[Check] = Field([], max_length=MAX_CHECKS)
+    violations: list[Violation] = Field([], max_length=MAX_VIOLATIONS)
+
+    @property
+    def errors(self) -> list[Violation]:
+        """The violations that are not warnings."""
+        return [violation for violation in self.violations if violation.severity is Severity.ERROR]

@@ -5,21 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import Field, WithJsonSchema
 
+from modelpact.api import scalars
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Encoding
-from modelpact.api.scalars import (
-    Flag,
-    NameOrNumber,
-    Natural,
-    Number,
-    ObjectName,
-    PositiveDuration,
-    Text,
-    matching,
-)
 from modelpact.api.schema import KEYED, UNIQUE, Keywords, Rule, Schema, at_most_one
 
 Nested = Annotated[Any, WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})]
-Margin = Annotated[Number, Keywords({"minimum": 0})]
+Margin = Annotated[scalars.Number, Keywords({"minimum": 0})]
 Blob = Annotated[str, Field(max_length=512 * 1024)]
 
 
@@ -44,7 +35,7 @@ class Tolerance(Schema):
 class Latency(Schema):
     """How fast a model must answer."""
 
-    p95: PositiveDuration = Field(
+    p95: scalars.PositiveDuration = Field(
         description="95% of requests for one row, sent one at a time, take at most this."
     )
 
@@ -61,20 +52,20 @@ class SampleTensor(Schema):
         ),
     )
 
-    name: NameOrNumber = Field(description="The name of a tensor in the contract.")
+    name: scalars.NameOrNumber = Field(description="The name of a tensor in the contract.")
     data: Nested = Field(None, description="The values, as nested lists.")
     base64: Blob | Annotated[list[Blob], Field(max_length=1024)] | None = Field(
         None,
         description="Base64 of the tensor's little-endian bytes. For BYTES, one element or a list of them.",
         json_schema_extra={"x-kubernetes-preserve-unknown-fields": True},
     )
-    files: list[Text] | None = Field(
+    files: list[scalars.Text] | None = Field(
         None,
         min_length=1,
         max_length=1024,
         description="Files beside the model. Each is one element of a BYTES tensor, or one row of another.",
     )
-    shape: list[Natural] | None = Field(
+    shape: list[scalars.Natural] | None = Field(
         None, max_length=MAX_RANK, description="The shape, where the values and the contract leave it open."
     )
 
@@ -85,8 +76,8 @@ SampleTensors = Annotated[list[SampleTensor], Field(min_length=1, max_length=MAX
 class ConfigMapKey(Schema):
     """A file in a ConfigMap."""
 
-    name: ObjectName = Field(description="A ConfigMap in the resource's namespace.")
-    key: Annotated[str, *matching(r"[-._a-zA-Z0-9]+", "a ConfigMap key", 253)] | None = Field(
+    name: scalars.ObjectName = Field(description="A ConfigMap in the resource's namespace.")
+    key: Annotated[str, *scalars.matching(r"[-._a-zA-Z0-9]+", "a ConfigMap key", 253)] | None = Field(
         None, description="The key that holds the file. It may be left out if there is only one."
     )
 
@@ -104,10 +95,10 @@ class Sample(Schema):
         ),
     )
 
-    name: NameOrNumber = Field(description="What reports call this sample.")
+    name: scalars.NameOrNumber = Field(description="What reports call this sample.")
     inputs: SampleTensors | None = Field(None, description="One request.")
     outputs: SampleTensors | None = Field(None, description="The answer that it must get, whole or in part.")
-    file: Text | None = Field(
+    file: scalars.Text | None = Field(
         None, description="An .npz file beside the model, with one array for each input and known output."
     )
     config_map_ref: ConfigMapKey | None = Field(None, description="Such an .npz file, in a ConfigMap.")
@@ -116,7 +107,7 @@ class Sample(Schema):
 class RecordedRequest(Schema):
     """A request as a real client sends it."""
 
-    name: NameOrNumber = Field(description="What reports call this client.")
+    name: scalars.NameOrNumber = Field(description="What reports call this client.")
     encoding: Encoding = Field(description="How the client sends it.")
     body: str = Field(
         min_length=1,
@@ -128,11 +119,11 @@ class RecordedRequest(Schema):
 class Waiver(Schema):
     """A violation code that is accepted, and why."""
 
-    code: Annotated[str, *matching(r"[A-Za-z]+", "a violation code such as BatchCrosstalk", 64)] = Field(
-        description="The violation code that becomes a warning."
+    code: Annotated[str, *scalars.matching(r"[A-Za-z]+", "a violation code such as BatchCrosstalk", 64)] = (
+        Field(description="The violation code that becomes a warning.")
     )
-    tensor: NameOrNumber | None = Field(None, description="Waive it for this tensor only.")
-    reason: Text = Field(description="Why it is acceptable. Status repeats this.")
+    tensor: scalars.NameOrNumber | None = Field(None, description="Waive it for this tensor only.")
+    reason: scalars.Text = Field(description="Why it is acceptable. Status repeats this.")
 
 
 class Verification(Schema):
@@ -143,14 +134,16 @@ class Verification(Schema):
         description="Enforce: a model with an Error violation gets no traffic. Warn: a model that loads is "
         "served, and violations are only reported.",
     )
-    interval: PositiveDuration = Field("10m", description="The time between light checks of a serving model.")
-    timeout: PositiveDuration = Field("30s", description="How long one request may take.")
-    deterministic: Flag = Field(
+    interval: scalars.PositiveDuration = Field(
+        "10m", description="The time between light checks of a serving model."
+    )
+    timeout: scalars.PositiveDuration = Field("30s", description="How long one request may take.")
+    deterministic: scalars.Flag = Field(
         True,
         description="False lets one request get different answers. Samples and merged rows are then compared "
         "against the noise that repeated requests show.",
     )
-    synthetic: Flag = Field(
+    synthetic: scalars.Flag = Field(
         True, description="False probes with the samples only, for inputs such as encoded images or audio."
     )
     tolerance: Tolerance | None = Field(

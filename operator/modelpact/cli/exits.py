@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import typer
 
-from modelpact.api.report import Verdict
+from modelpact.api.status import Verdict
 
 
 class Exit(IntEnum):

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from modelpact.api.report import Verdict
-from modelpact.api.status import Result, Violation
+from modelpact.api.status import Result, Verdict, Violation
 from modelpact.cli.output import NamedReport, printable
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}

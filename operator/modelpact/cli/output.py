@@ -12,8 +12,7 @@ from typing import TYPE_CHECKING, NoReturn, Self
 
 import typer
 
-from modelpact.api.report import Report, Verdict
-from modelpact.api.status import Check, Result, Severity, Violation
+from modelpact.api.status import Check, Report, Result, Severity, Verdict, Violation
 from modelpact.cli.exits import Exit, fail
 
 if TYPE_CHECKING:

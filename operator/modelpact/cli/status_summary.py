@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import GROUP
 from modelpact.api.pool import PoolStatus
-from modelpact.api.report import Report, Verdict
 from modelpact.api.schema import Json
-from modelpact.api.status import Condition, Status
+from modelpact.api.status import Condition, Report, Status, Verdict
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.output import printable
 from modelpact.cli.progress import TerminalProgress

@@ -9,8 +9,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from modelpact.api.contract import MAX_RANK
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import MAX_RANK, DType
 from modelpact.contract.interface import format_shape
 
 Array = NDArray[Any]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modelpact.api.contract import BATCH, FREE, Tensor
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import BATCH, FREE, DType, Tensor
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, dtype_of, numpy_type

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from modelpact.api.contract import BATCH, Tensor
+from modelpact.api.contract import BATCH, DType, Tensor
 from modelpact.api.deployment import Format, Spec
-from modelpact.api.dtypes import DType
 from modelpact.api.status import Violation
 from modelpact.api.verification import Verification
 from modelpact.contract import catalogue as codes

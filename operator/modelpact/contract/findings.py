@@ -4,8 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from modelpact.api.report import Report, Verdict
-from modelpact.api.status import MAX_VIOLATIONS, Check, Result, Severity, Stage, Violation
+from modelpact.api.status import MAX_VIOLATIONS, Check, Report, Result, Severity, Stage, Verdict, Violation
 from modelpact.api.verification import Policy, Verification, Waiver
 from modelpact.contract.catalogue import BREAKING_CHANGE, CODES, OWN_ANSWER
 

@@ -8,8 +8,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_snake
 
-from modelpact.api.contract import Encoding
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Encoding
 from modelpact.api.schema import Json
 from modelpact.api.status import Stage, Violation
 from modelpact.api.verification import RecordedRequest, Verification

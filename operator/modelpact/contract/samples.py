@@ -11,8 +11,7 @@ from tokenize import TokenError
 
 import numpy as np
 
-from modelpact.api.contract import Tensor
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Tensor
 from modelpact.api.status import Stage, Violation
 from modelpact.api.verification import Sample, SampleTensor, Verification
 from modelpact.contract import catalogue as codes

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from modelpact.api.contract import BATCH, Tensor
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import BATCH, DType, Tensor
 from modelpact.api.scalars import closest_match
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes

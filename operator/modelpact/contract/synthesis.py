@@ -7,8 +7,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from modelpact.api.contract import Tensor, Values
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Tensor, Values
 from modelpact.contract.arrays import Array, Arrays, from_values, numpy_type
 from modelpact.contract.interface import ModelInterface, is_free
 from modelpact.contract.sizing import Sizes, shape_at

@@ -7,7 +7,7 @@ from enum import Enum
 
 import numpy as np
 
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType
 from modelpact.api.verification import Tolerance
 from modelpact.contract.arrays import Array, dtype_of
 from modelpact.contract.interface import format_shape

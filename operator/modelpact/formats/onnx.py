@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelpact.api.contract import FREE
+from modelpact.api.contract import FREE, DType
 from modelpact.api.deployment import Format, Spec
-from modelpact.api.dtypes import DType
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
 from modelpact.contract.interface import Axis

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
-from modelpact.api.contract import FREE
+from modelpact.api.contract import FREE, DType
 from modelpact.api.deployment import Format, Spec
-from modelpact.api.dtypes import DType
 from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
 from modelpact.formats.contents import read_head, require_weights

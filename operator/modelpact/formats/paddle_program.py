@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from modelpact.api.contract import FREE
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import FREE, DType
 from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats import wire
 from modelpact.formats.errors import MalformedFileError

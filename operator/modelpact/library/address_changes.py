@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.operation import ParentReference, Route
 from modelpact.api.status import Severity, Violation
+from modelpact.api.targets import ParentReference, Route
 from modelpact.contract.catalogue import BREAKING_CHANGE
 
 _MOVE_CLIENTS = "deploy the new resource beside the old one, and move the clients before you delete that"

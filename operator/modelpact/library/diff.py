@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.contract.catalogue import BREAKING_CHANGE
 from modelpact.contract.compatibility import (
     COMPATIBILITY,

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ARTIFACT, Finding, build_report, is_fatal
 from modelpact.contract.interface import ModelInterface

@@ -13,10 +13,9 @@ from modelpact.api.deployment import Metadata, ModelDeployment, Origin
 from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
 from modelpact.api.pool import ModelPool
-from modelpact.api.report import Report
 from modelpact.api.scalars import closest_match
 from modelpact.api.schema import Json
-from modelpact.api.status import Violation
+from modelpact.api.status import Report, Violation
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import Finding, build_report, is_fatal, with_violations
 from modelpact.contract.validation import violations_in

@@ -10,7 +10,7 @@ from typing import TypeVar
 from modelpact.api.deployment import ModelDeployment as ModelDeployment
 from modelpact.api.endpoint import Depth, EndpointContract, Protocol
 from modelpact.api.pool import ModelPool
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.api.status import Violation as Violation
 from modelpact.library.diff import diff_manifests
 from modelpact.library.errors import ModelpactError

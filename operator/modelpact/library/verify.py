@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelpact.api.deployment import Spec
 from modelpact.api.endpoint import Depth
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import with_copies_for_python
 from modelpact.contract import catalogue as codes

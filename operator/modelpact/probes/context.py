@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from modelpact.api.contract import Encoding
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Encoding
 from modelpact.api.scalars import seconds
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.api.verification import Verification

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from modelpact.api.contract import BATCH
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import BATCH, DType
 from modelpact.api.status import Severity
 from modelpact.contract import sizing
 from modelpact.contract.catalogue import ViolationError

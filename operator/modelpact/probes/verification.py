@@ -8,8 +8,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.report import Report
-from modelpact.api.status import Stage, Violation
+from modelpact.api.status import Report, Stage, Violation
 from modelpact.api.verification import Verification
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract.catalogue import ViolationError

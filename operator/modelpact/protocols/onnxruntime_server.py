@@ -7,8 +7,7 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 from onnx import TensorProto, helper, numpy_helper
 
-from modelpact.api.contract import Encoding
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Encoding
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, from_bytes, from_values, numpy_type
 from modelpact.contract.diagnosis import diagnose_inference

@@ -7,8 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from modelpact.api.contract import Encoding, Tensor
-from modelpact.api.dtypes import DType, parse_dtype
+from modelpact.api.contract import DType, Encoding, Tensor, parse_dtype
 from modelpact.api.schema import Json
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_values, is_text, to_values

@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays
 from modelpact.contract.signature import Signature, TensorMetadata

@@ -11,8 +11,7 @@ from google.protobuf.json_format import MessageToDict
 from tritonclient.grpc import service_pb2 as messages
 from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub
 
-from modelpact.api.contract import Encoding
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Encoding
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature
 from modelpact.protocols import disconnects, v2

@@ -9,8 +9,7 @@ from urllib.parse import quote
 from google.protobuf.json_format import ParseDict, ParseError
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from modelpact.api.contract import Encoding
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Encoding
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature

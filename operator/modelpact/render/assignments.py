@@ -15,9 +15,8 @@ from modelpact.agentapi.assignments import (
 )
 from modelpact.agentapi.record import VerificationResult
 from modelpact.api.deployment import Metadata
-from modelpact.api.report import Report
 from modelpact.api.schema import Json, fingerprint
-from modelpact.api.status import Result
+from modelpact.api.status import Report, Result
 from modelpact.render.metadata import pool_child
 from modelpact.render.record import StoredRecord, samples_by_name
 

@@ -6,9 +6,8 @@ from string import Template
 import numpy as np
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from modelpact.api.contract import Encoding, Tensor
+from modelpact.api.contract import DType, Encoding, Tensor
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.dtypes import DType
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
 from modelpact.contract.arrays import Array, to_values
 from modelpact.contract.interface import ModelInterface, format_shape

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 
 from modelpact.api.deployment import Metadata, Spec
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
-from modelpact.api.operation import Route, Routes
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
+from modelpact.api.targets import Route, Routes
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.render.metadata import child_of, without_empty
 

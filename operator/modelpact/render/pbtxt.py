@@ -6,8 +6,7 @@ from typing import Any
 from google.protobuf import text_format
 from tritonclient.grpc.model_config_pb2 import DataType, ModelConfig
 
-from modelpact.api.contract import BATCH, FREE, Batching, DynamicBatching
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import BATCH, FREE, Batching, DType, DynamicBatching
 from modelpact.api.scalars import closest_match
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError

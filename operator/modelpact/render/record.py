@@ -8,11 +8,10 @@ from typing import Self
 
 from modelpact.agentapi.record import CONFIG_KEY, RECORD_KEY, ModelMeshState, Record, sample_key
 from modelpact.api.deployment import Metadata, ModelDeployment, Spec
-from modelpact.api.mesh import ModelMesh
 from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
 from modelpact.api.pods import Reference
 from modelpact.api.schema import Json, fingerprint
-from modelpact.api.targets import Triton
+from modelpact.api.targets import ModelMesh, Triton
 from modelpact.api.verification import ConfigMapKey
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.jobs import job_template

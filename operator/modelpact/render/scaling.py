@@ -5,9 +5,9 @@ import math
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import API_VERSION
-from modelpact.api.operation import Autoscaling, DisruptionBudget, Keda
 from modelpact.api.scalars import INT32_MAX, seconds
 from modelpact.api.schema import Json
+from modelpact.api.targets import Autoscaling, DisruptionBudget, Keda
 from modelpact.render.metadata import child_of
 
 KEDA_API = "keda.sh/v1alpha1"

@@ -2,10 +2,10 @@
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
-from modelpact.api.operation import UpdateStrategy
 from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
 from modelpact.api.status import Endpoints
+from modelpact.api.targets import UpdateStrategy
 from modelpact.render.metadata import child_of, selector
 
 _STEPS = {

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from modelpact.agentapi.record import Record, State
 from modelpact.agentapi.replacement import Replacement
-from modelpact.api.operation import UpdateStrategy
+from modelpact.api.targets import UpdateStrategy
 from modelpact.revisions.location import Location
 from modelpact.revisions.replacement import advance_replacement
 from modelpact.revisions.state import Observed

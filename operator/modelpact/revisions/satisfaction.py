@@ -1,7 +1,6 @@
 """The ContractSatisfied condition of a report, for every kind that is verified."""
 
-from modelpact.api.report import Report, Verdict
-from modelpact.api.status import Result, Violation
+from modelpact.api.status import Report, Result, Verdict, Violation
 from modelpact.kube.conditions import ConditionValue
 
 

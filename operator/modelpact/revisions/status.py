@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from modelpact.agentapi.record import Record
-from modelpact.api.report import Report
-from modelpact.api.status import Severity, Status, Violation
+from modelpact.api.status import Report, Severity, Status, Violation
 from modelpact.contract.findings import Finding, build_report, sort_violations, with_violations
 from modelpact.kube import conditions
 from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue

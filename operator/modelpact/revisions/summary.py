@@ -8,7 +8,7 @@ from modelpact.agentapi.record import Record, State
 from modelpact.agentapi.replacement import ReplacementPhase
 from modelpact.agentapi.report import Phase
 from modelpact.api.names import VERIFY_AT_ANNOTATION
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
 from modelpact.kube.conditions import ConditionValue, ReconcileState, Summary, summarize_blocker
 from modelpact.revisions.details import StatusDetails

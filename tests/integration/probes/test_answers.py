@@ -4,7 +4,7 @@ import base64
 
 import pytest
 
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType
 from modelpact.contract.samples import SampleFiles
 from tests.integration.probes.lab import BATCHED, X, Y
 from tests.models import contract, node

@@ -4,7 +4,7 @@ from modelpact.agent.actions import Action, gate_violations, may_serve, next_act
 from modelpact.agent.volume import RevisionProgress
 from modelpact.agentapi.record import MAX_REPORT, State, VerificationResult
 from modelpact.agentapi.report import AgentReport
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.contract import catalogue as codes
 from modelpact.probes.results import verification_result

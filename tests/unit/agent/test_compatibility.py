@@ -6,7 +6,7 @@ from modelpact.agentapi.compatibility import speaks_of, unsupported_by
 from modelpact.agentapi.record import State, VerificationResult
 from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.contract import Batching
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
 from tests.models import resource

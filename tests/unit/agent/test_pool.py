@@ -30,8 +30,8 @@ from modelpact.agentapi.assignments import (
 from modelpact.agentapi.record import MAX_REPORT, State, VerificationResult
 from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.deployment import Metadata, Model
-from modelpact.api.report import Report
 from modelpact.api.schema import fingerprint
+from modelpact.api.status import Report
 from modelpact.api.targets import Triton
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError

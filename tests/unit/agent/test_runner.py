@@ -14,7 +14,7 @@ from modelpact.agent.runner import ModelRunner
 from modelpact.agentapi.compatibility import unsupported_by
 from modelpact.agentapi.record import RECORD_KEY, State
 from modelpact.agentapi.report import PROTOCOL_LEVEL, Phase
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError

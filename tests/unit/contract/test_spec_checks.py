@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modelpact.api.dtypes import DType, parse_dtype
+from modelpact.api.contract import DType, parse_dtype
 from modelpact.contract.recordings import read_recordings
 from modelpact.contract.samples import SampleFiles, read_samples
 from modelpact.render.spec_checks import check_spec, declared_interface

@@ -9,8 +9,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from tritonclient.grpc import service_pb2
 
-from modelpact.api.contract import Encoding
-from modelpact.api.dtypes import DType
+from modelpact.api.contract import DType, Encoding
 from modelpact.contract import sizing
 from modelpact.contract.arrays import to_bytes
 from modelpact.contract.conformance import check_request, form_of, out_of_range

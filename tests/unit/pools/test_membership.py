@@ -10,7 +10,7 @@ from unittest.mock import AsyncMock
 from modelpact.agentapi.record import VerificationResult
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.pool import PoolSpec
-from modelpact.api.report import Report
+from modelpact.api.status import Report
 from modelpact.contract.catalogue import BATCH_CROSSTALK
 from modelpact.controller.modelpool.cache import PlacementCache, PoolState
 from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus

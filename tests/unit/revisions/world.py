@@ -7,8 +7,7 @@ from pathlib import Path
 
 from modelpact.agentapi.record import VerificationResult
 from modelpact.agentapi.report import AgentReport
-from modelpact.api.report import Report
-from modelpact.api.status import Status
+from modelpact.api.status import Report, Status
 from modelpact.contract import catalogue as codes
 from modelpact.controller.pods import Pod
 from modelpact.controller.targets.dedicated.target import with_workload

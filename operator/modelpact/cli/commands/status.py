@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from modelpact.api.report import Report, Verdict
+from modelpact.api.status import Report, Verdict
 from modelpact.cli.exits import Exit, fail
 from modelpact.cli.options import OutputOption, VerboseOption, parse_duration
 from modelpact.cli.output import NamedReport, OutputFormat, as_text, print_and_exit, printable

@@ -5,8 +5,8 @@ import re
 from pydantic import ValidationError
 
 from modelpact.api.addresses import split_model_route
+from modelpact.api.contract import parse_dtype
 from modelpact.api.deployment import Format, ModelDeployment
-from modelpact.api.dtypes import parse_dtype
 from modelpact.api.schema import Json
 from modelpact.artifacts.initial_spec import InitialSpec, is_config
 from modelpact.cli.exits import Exit, fail

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from modelpact.api.dtypes import SPELLINGS
+from modelpact.api.contract import SPELLINGS
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import Code

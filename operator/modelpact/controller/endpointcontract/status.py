@@ -4,12 +4,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
-from modelpact.api.contract import Contract, Tensor
+from modelpact.api.contract import Contract, Tensor, parse_dtype
 from modelpact.api.deployment import Metadata
-from modelpact.api.dtypes import parse_dtype
 from modelpact.api.endpoint import Depth
-from modelpact.api.report import Report, Verdict
-from modelpact.api.status import Result, Status, WireSignature, WireTensor
+from modelpact.api.status import Report, Result, Status, Verdict, WireSignature, WireTensor
 from modelpact.api.verification import Policy
 from modelpact.contract.findings import cause_key, is_fatal, with_violations
 from modelpact.controller.endpointcontract.probing import EndpointProbeResult

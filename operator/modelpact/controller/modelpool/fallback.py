@@ -7,9 +7,9 @@ from datetime import datetime
 from modelpact.agentapi.assignments import PoolFallback
 from modelpact.agentapi.replacement import ReplacementPhase
 from modelpact.api.deployment import Metadata
-from modelpact.api.operation import UpdateStrategy
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
+from modelpact.api.targets import UpdateStrategy
 from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.assignments import pool_config_map

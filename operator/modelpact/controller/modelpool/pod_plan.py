@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from modelpact.api.operation import UpdateStrategy
 from modelpact.api.pool import PoolSpec
 from modelpact.api.scalars import seconds
+from modelpact.api.targets import UpdateStrategy
 from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.render.pool import pool_revision
 

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 
 from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Metadata, Spec
-from modelpact.api.mesh import Staging
 from modelpact.api.names import MANAGED_BY_LABEL, MANAGER, STAGING_DIR, STAGING_PREFIX
 from modelpact.api.pods import PodOptions
 from modelpact.api.schema import Json, fingerprint
-from modelpact.api.targets import Triton
+from modelpact.api.targets import Staging, Triton
 from modelpact.render.defaults import Defaults
 from modelpact.render.metadata import child_of, without_empty
 from modelpact.render.pod import AGENT, pod_template

@@ -2,12 +2,11 @@
 
 from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Format, Metadata
-from modelpact.api.mesh import ModelMesh, Runtime
 from modelpact.api.names import DEPLOYMENT_MODE_ANNOTATION, GRPC_PORT, HTTP_PORT, MODEL_MESH, REVISION_LABEL
 from modelpact.api.pods import PodOptions, Resources
 from modelpact.api.scalars import parse_quantity
 from modelpact.api.schema import Json, fingerprint
-from modelpact.api.targets import PodSettings
+from modelpact.api.targets import ModelMesh, PodSettings, Runtime
 from modelpact.formats.table import FORMATS, SPECS
 from modelpact.render import scheduling
 from modelpact.render.mesh.spec_checks import evident_format

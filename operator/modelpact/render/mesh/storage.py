@@ -5,8 +5,8 @@ import json
 import re
 from urllib.parse import unquote, urlsplit
 
-from modelpact.api.mesh import AZURE_BLOB
 from modelpact.api.schema import Json
+from modelpact.api.targets import AZURE_BLOB
 
 SECRET_KEY, SCHEMA_PATH, SERVING_RUNTIME = (
     f"serving.kserve.io/{name}" for name in ("secretKey", "schemaPath", "servingRuntime")

@@ -3,9 +3,8 @@
 import re
 from datetime import datetime, timedelta
 
-from modelpact.api.operation import UpdateStrategy
 from modelpact.api.scalars import seconds
-from modelpact.api.targets import Triton
+from modelpact.api.targets import Triton, UpdateStrategy
 from modelpact.controller.pods import CLAIMS, Pod, creation_blocker
 from modelpact.controller.targets.dedicated.workload import Workload
 from modelpact.kube.blockers import Blocker

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from modelpact.agentapi.record import Record, State
 from modelpact.agentapi.replacement import ReplacementPhase
-from modelpact.api.operation import UpdateStrategy
 from modelpact.api.schema import Json
+from modelpact.api.targets import UpdateStrategy
 from modelpact.controller.pods import Pod
 from modelpact.render import workload
 from modelpact.render.defaults import Defaults
