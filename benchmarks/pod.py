@@ -20,7 +20,7 @@ from modelpact.render.record import StoredRecord, new_record
 from modelpact.revisions.location import Location
 from modelpact.revisions.replica import Replica
 from modelpact.revisions.verdicts import apply_reports
-from modelpact.sandbox import addresses, layout
+from modelpact.sandbox import host, layout
 from modelpact.sandbox.node.translation import Translation, expand
 from modelpact.sandbox.reaper import start_reaper
 from tests.scenarios.cluster import eventually, fetch
@@ -56,7 +56,7 @@ def serving_pod(folder: Path, interval: str) -> Iterator[Pod]:
     mount(stored, volumes["record"])
 
     with ExitStack() as stack:
-        address = stack.enter_context(addresses.reserve_loopback_address())
+        address = stack.enter_context(host.reserve_loopback_address())
         regions = f"modelpact-{address}-"  # A killed Triton leaves its shared memory behind.
         stack.enter_context(start_reaper()).watch(Path("/dev/shm", f"{regions}*"))
 

@@ -19,7 +19,7 @@ from modelpact.api.schema import Json
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.render.pbtxt import config_text
 from modelpact.sandbox.cluster import controlplane
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from tests.e2e import helm
 from tests.e2e.__main__ import values
 from tests.e2e.node import images, machine, namespaces, programs

@@ -20,4 +20,4 @@ def report(*arguments, **options):
 
 
 def errors(report):
-    return [each["code"] for each in report["violations"] if each["severity"] == "Error"]
+    return [violation["code"] for violation in report["violations"] if violation["severity"] == "Error"]

@@ -24,9 +24,9 @@ def kstatus(resource):
         return "Terminating"
     if status.get("observedGeneration", metadata["generation"]) != metadata["generation"]:
         return "InProgress"
-    conditions = [(each["type"], each["status"]) for each in status.get("conditions", ())]
-    for each in conditions:
-        if verdict := {("Reconciling", "True"): "InProgress", ("Stalled", "True"): "Failed"}.get(each):
+    conditions = [(condition["type"], condition["status"]) for condition in status.get("conditions", ())]
+    for pair in conditions:
+        if verdict := {("Reconciling", "True"): "InProgress", ("Stalled", "True"): "Failed"}.get(pair):
             return verdict
     return "Current" if dict(conditions).get("Ready", "True") == "True" else "InProgress"
 
@@ -44,7 +44,7 @@ def argocd(resource):
 
 def _lua(value):
     if isinstance(value, dict):
-        return "{" + ", ".join(f"[{_lua(key)}] = {_lua(each)}" for key, each in value.items()) + "}"
+        return "{" + ", ".join(f"[{_lua(key)}] = {_lua(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "{" + ", ".join(map(_lua, value)) + "}"
     if isinstance(value, str):

@@ -28,8 +28,8 @@ def contract(inputs, outputs, **fields):
         return {"name": name, "dtype": dtype, "shape": shape, **(more or {})}
 
     return {
-        "inputs": [tensor(*each) for each in inputs],
-        "outputs": [tensor(*each) for each in outputs],
+        "inputs": [tensor(*declared) for declared in inputs],
+        "outputs": [tensor(*declared) for declared in outputs],
         **fields,
     }
 
@@ -70,7 +70,7 @@ def onnx_model(
         numpy_helper.from_array(np.asarray(array), name) for name, array in (initializers or {}).items()
     ]
     graph = helper.make_graph(nodes, "graph", map(value, inputs), map(value, outputs), weights)
-    imports = [helper.make_opsetid(*each) for each in {"": opset, **(opsets or {})}.items()]
+    imports = [helper.make_opsetid(*entry) for entry in {"": opset, **(opsets or {})}.items()]
     model = helper.make_model(graph, opset_imports=imports, ir_version=ir_version)
     path.parent.mkdir(parents=True, exist_ok=True)
     options = {"save_as_external_data": True, "location": external_data, "size_threshold": 0}

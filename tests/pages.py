@@ -62,7 +62,7 @@ def _sections(path, schema, seen):
 
 def _type(field):
     if "enum" in field:
-        return ", ".join(f"`{each}`" for each in field["enum"])
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
     if "items" in field:
         return f"list of {_type(field['items'])}"
     return "integer or string" if field.get("x-kubernetes-int-or-string") else field.get("type", "any")

@@ -15,13 +15,13 @@ import aiohttp
 import yaml
 
 from modelpact.kube.kinds import LEASE, MODEL_DEPLOYMENT
-from modelpact.sandbox.cluster import bootstrap, controlplane
+from modelpact.sandbox.cluster import controlplane
 from tests.servers.processes import free_port, running
 
 EXAMPLE = Path(__file__).parents[2] / "examples/minilm/good.yaml"
 NAMESPACE = "default"
 RESOURCES = MODEL_DEPLOYMENT.path(NAMESPACE)
-OPERATOR = f"system:serviceaccount:{bootstrap.NAMESPACE}:{bootstrap.ACCOUNT}"
+OPERATOR = f"system:serviceaccount:{controlplane.NAMESPACE}:{controlplane.ACCOUNT}"
 RECONCILES = "modelpact_reconciles_total"
 QUIET = {"modelpact_queue_depth 0.0", "modelpact_busy_workers 0.0"}
 AUDIT = {
@@ -51,7 +51,7 @@ class Plane:
 
     def start_operator(self):
         command = [sys.executable, "-m", "modelpact", "operator", f"--health-address={self._address}"]
-        command.append(f"--lease={bootstrap.NAMESPACE}/{bootstrap.ACCOUNT}")
+        command.append(f"--lease={controlplane.NAMESPACE}/{controlplane.ACCOUNT}")
         environment = os.environ | {"KUBECONFIG": str(self.folder / "operator")}
         return self._stack.enter_context(running(command, self.folder / "log", environment, lambda: True))
 
@@ -100,8 +100,8 @@ async def plane_with(count, *, audited=False):
             stack.enter_context(running(command, folder, {}, lambda: True))
         api = await stack.enter_async_context(plane.connect())
         async with asyncio.timeout(120):
-            await bootstrap.wait_until(api, "/readyz")
-            await bootstrap.install_crds(api)
+            await controlplane.wait_until(api, "/readyz")
+            await controlplane.install_crds(api)
         plane.authority.kubeconfig(folder / "admin", plane.server, plane.admin.credentials)
         plane.authority.kubeconfig(folder / "operator", plane.server, {"token": await _token(api)})
         example = yaml.safe_load(EXAMPLE.read_text())
@@ -112,8 +112,8 @@ async def plane_with(count, *, audited=False):
 
 async def _token(api):
     """Of the operator's account, which may also hold a Lease."""
-    token, roles = await bootstrap.operator_token(api), f"/apis/{bootstrap.RBAC}/v1/clusterroles"
+    token, roles = await controlplane.operator_token(api), f"/apis/{controlplane.RBAC}/v1/clusterroles"
     rule = {"apiGroups": ["coordination.k8s.io"], "resources": [LEASE.plural], "verbs": ["*"]}
-    role = await api.get(f"{roles}/{bootstrap.ACCOUNT}")
-    await api.patch(f"{roles}/{bootstrap.ACCOUNT}", {"rules": [*role["rules"], rule]})
+    role = await api.get(f"{roles}/{controlplane.ACCOUNT}")
+    await api.patch(f"{roles}/{controlplane.ACCOUNT}", {"rules": [*role["rules"], rule]})
     return token

@@ -20,7 +20,7 @@ from modelpact.api.names import AGENT_PORT
 from modelpact.kube.client import MERGE
 from modelpact.kube.kinds import CONFIG_MAP, DEPLOYMENT, POD
 from modelpact.render.record import read_config_map
-from modelpact.sandbox.addresses import reserve_loopback_address
+from modelpact.sandbox.host import reserve_loopback_address
 
 DIGEST = "sha256:" + "0" * 64
 

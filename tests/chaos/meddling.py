@@ -15,9 +15,9 @@ OURS = "app.kubernetes.io/managed-by=modelpact"
 def children(team):
     """By kind and name."""
     return {
-        (plural, each["metadata"]["name"]): each
+        (plural, child["metadata"]["name"]): child
         for plural, root in KINDS.items()
-        for each in team.list(plural, root, OURS)
+        for child in team.list(plural, root, OURS)
     }
 
 

@@ -58,7 +58,7 @@ class Subject:
         return self.team.backends(service["spec"]["selector"])
 
     def verdicts(self):
-        reasons = (each["reason"] for each in self.team.events(self.name))
+        reasons = (event["reason"] for event in self.team.events(self.name))
         return sorted(reason for reason in reasons if reason in ("Verified", "BatchCrosstalk"))
 
     def wait(self, condition, what):
@@ -77,8 +77,10 @@ class Subject:
         resource = self.wait(self._truth, "status to converge to the truth")
         self.clients.resume()
         self.require_promises()
-        warnings = [each for each in self.team.events(self.name) if each["type"] == "Warning"]
-        false = {each["reason"]: each["message"] for each in warnings if each["reason"] not in self.alarms}
+        warnings = [event for event in self.team.events(self.name) if event["type"] == "Warning"]
+        false = {
+            event["reason"]: event["message"] for event in warnings if event["reason"] not in self.alarms
+        }
         self.alarms |= false.keys()  # The next test is not to blame for them.
         assert not false, f"status raised a false alarm: {false}"
         return resource

@@ -18,7 +18,7 @@ def test_an_api_server_that_restarts_in_a_rollout_changes_no_verdict(model, chan
         model.settle()
 
 
-@pytest.mark.parametrize("status", [403, *(pytest.param(each, marks=long_only) for each in (429, 500, 503))])
+@pytest.mark.parametrize("status", [403, *(pytest.param(code, marks=long_only) for code in (429, 500, 503))])
 def test_refusals_by_an_api_server_that_is_not_ready_raise_no_alarm(model, operator, status):
     relay = operator.relay
     for service in (model.name, f"{model.name}-headless"):
@@ -26,7 +26,7 @@ def test_refusals_by_an_api_server_that_is_not_ready_raise_no_alarm(model, opera
             written = len(relay.writes)
             model.team.kubectl("delete", "service", service)
             model.wait(
-                lambda written=written: [each.status for each in relay.writes[written:]].count(status) > 1,
+                lambda written=written: [write.status for write in relay.writes[written:]].count(status) > 1,
                 "two refusals",
             )
         model.wait(lambda service=service: model.team.find("services", service), f"{service} to be put back")
@@ -111,11 +111,11 @@ def test_a_resource_made_again_under_its_name_inherits_no_verdict(model, operato
 
     assert refused["status"]["attemptedRevision"] == before["status"]["servingRevision"]
     own = [
-        each
-        for each in team.events(model.name)
-        if each["involvedObject"]["uid"] == refused["metadata"]["uid"]
+        event
+        for event in team.events(model.name)
+        if event["involvedObject"]["uid"] == refused["metadata"]["uid"]
     ]
-    assert {each["reason"] for each in own} == {"SampleMismatch"}
+    assert {event["reason"] for event in own} == {"SampleMismatch"}
     model.revert(verification=None)
     model.settle()
 

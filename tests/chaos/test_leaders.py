@@ -90,7 +90,7 @@ def require_takeover(model, old, new):
     # Between the poll that sees the last renewal and the one before the claim, a slow call delays nothing.
     polls = [call for call in new.relay.lease_calls if renewal.began <= call.ended <= claim.began]
     waits = ((renewal.ended, polls[0].ended), (polls[-2].began, first.began))
-    excused = new.starved() - starved + sum(new.relay.waited(*each) for each in waits)
+    excused = new.starved() - starved + sum(new.relay.waited(*span) for span in waits)
     took = first.began - renewal.ended
     print(f"The takeover took {took:.1f} s, of which the machine caused {excused:.1f}")
     assert took - excused < TAKEOVER
@@ -103,7 +103,7 @@ def landing(team, old, new):
     for write in [*old.held, *old.writes]:
         if REFRESH_ANNOTATION.encode() in write.body and write.resource == "pods":
             continue  # Any change of it makes the kubelet read the record again, and nothing reads its value.
-        rewritten = write.status or any(each.path == write.path and each.had_effect for each in new.writes)
+        rewritten = write.status or any(other.path == write.path and other.had_effect for other in new.writes)
         if rewritten and team.cluster.get(write.path) and (late := old.deliver(write)).had_effect:
             landed.append(late.kind)
     old.held.clear()

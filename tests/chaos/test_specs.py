@@ -60,27 +60,35 @@ def spec_of(fields):
 def changed(fields, choices, chance):
     """With one field set, altered or taken out."""
     path = chance.choice(sorted(fields if fields and chance.random() < 0.3 else choices))
-    value = chance.choice([each for each in [*choices[path], None] if each != fields.get(path)])
-    return {key: each for key, each in (fields | {path: value}).items() if each is not None}
+    value = chance.choice([choice for choice in [*choices[path], None] if choice != fields.get(path)])
+    return {key: setting for key, setting in (fields | {path: value}).items() if setting is not None}
 
 
 def outcome(team, name):
     """All that came of the current spec, without its history and without what was measured."""
     status = team.resource(name)["status"]
     current = (name, f"{name}-{status['attemptedRevision']}")
-    found = {plural: content(child) for (plural, each), child in children(team).items() if each in current}
+    found = {
+        plural: content(child)
+        for (plural, child_name), child in children(team).items()
+        if child_name in current
+    }
     record = json.loads(found["configmaps"]["data"].pop("record.json"))
     record.pop("examination", None)
     found["record"] = {key: value for key, value in record.items() if key not in HISTORY}
-    checks = {each["name"] for each in status.get("checks", ()) if each["result"] != "Skipped"}
-    conditions = {each["type"]: (each["status"], each["reason"]) for each in status["conditions"]}
+    checks = {check["name"] for check in status.get("checks", ()) if check["result"] != "Skipped"}
+    conditions = {
+        condition["type"]: (condition["status"], condition["reason"]) for condition in status["conditions"]
+    }
     found["status"] = status | {
         "observedGeneration": None,
         # The HPA's controller looks every 15 s.
         "conditions": conditions | {"AutoscalerReady": "AutoscalerReady" in conditions},
         # The comparison with the revision before is the one thing that is meant to depend on the way.
         "checks": sorted(checks - {"Compatibility"}),
-        "violations": [each for each in status.get("violations", ()) if each["code"] != "BreakingChange"],
+        "violations": [
+            violation for violation in status.get("violations", ()) if violation["code"] != "BreakingChange"
+        ],
     }
     found["record"]["tolerated"] = sorted({*record.get("tolerated", ())} - {"BreakingChange"})
     return json.loads(re.sub("team-[0-9a-f]{8}", "team", json.dumps(found)))

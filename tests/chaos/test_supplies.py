@@ -71,7 +71,7 @@ def on_small_volume(model, volume, ask):
     with_secret(team, secret)
 
 
-@pytest.mark.parametrize("pages", [0, *(pytest.param(each, marks=long_only) for each in (2, 3))])
+@pytest.mark.parametrize("pages", [0, *(pytest.param(count, marks=long_only) for count in (2, 3))])
 def test_a_revision_that_finds_its_volume_full_is_refused_and_says_so(model, pages):
     team, reason = model.team, "LoadFailed" if pages > 1 else "ArtifactUnavailable"
     with small_volume(team.folder) as volume:

@@ -11,7 +11,7 @@ import sys
 from urllib.parse import urlsplit
 
 from modelpact.sandbox.cluster import controlplane
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from tests.e2e import helm
 from tests.e2e.helm import NAMESPACE, RELEASE, HelmError, Release
 from tests.e2e.node import images, namespaces

@@ -6,7 +6,7 @@ from modelpact.api.crd import definitions
 from modelpact.kube.conditions import ReconcileState, Summary, kstatus_conditions
 from tests.gitops import argocd, kstatus
 
-KINDS = [each["spec"]["names"]["kind"] for each in definitions()]
+KINDS = [definition["spec"]["names"]["kind"] for definition in definitions()]
 
 
 def resource(kind, progress=None, generation=2, **spec):

@@ -17,15 +17,15 @@ DIGEST = "sha256:" + "ab" * 32
 
 def render(release="modelpact", **values):
     text = helm("template", release, CHART, "--namespace=ops", values=values)
-    return [each for each in yaml.load_all(text, yaml.CSafeLoader) if each]
+    return [document for document in yaml.load_all(text, yaml.CSafeLoader) if document]
 
 
 def of_kind(objects, kind):
-    return [each for each in objects if each["kind"] == kind]
+    return [manifest for manifest in objects if manifest["kind"] == kind]
 
 
 def named(objects, kind, name="modelpact"):
-    [found] = [each for each in of_kind(objects, kind) if each["metadata"]["name"] == name]
+    [found] = [manifest for manifest in of_kind(objects, kind) if manifest["metadata"]["name"] == name]
     return found
 
 
@@ -39,7 +39,7 @@ def container(objects):
 
 
 def flag(objects, name):
-    options = (each.partition("=") for each in container(objects)["args"])
+    options = (argument.partition("=") for argument in container(objects)["args"])
     return [value for option, _, value in options if option == name]
 
 
@@ -50,7 +50,7 @@ def grants(objects):
         account = pod(objects)["spec"]["serviceAccountName"]
         assert binding["subjects"] == [{"kind": "ServiceAccount", "name": account, "namespace": "ops"}]
         namespace, reference = binding["metadata"].get("namespace"), binding["roleRef"]
-        here = [each for each in objects if each["metadata"].get("namespace") == namespace]
+        here = [manifest for manifest in objects if manifest["metadata"].get("namespace") == namespace]
         found.setdefault(namespace, []).extend(named(here, reference["kind"], reference["name"])["rules"])
     return found
 
@@ -77,14 +77,20 @@ def test_the_chart_has_the_version_and_the_default_images_of_the_code(default):
 
 def test_crds_come_through_unchanged_and_survive_uninstalling(default):
     rendered = of_kind(default, "CustomResourceDefinition")
-    assert {each["metadata"]["name"]: each["spec"] for each in rendered} == {
-        each["metadata"]["name"]: json.loads(json.dumps(each["spec"])) for each in crd.definitions()
+    assert {manifest["metadata"]["name"]: manifest["spec"] for manifest in rendered} == {
+        definition["metadata"]["name"]: json.loads(json.dumps(definition["spec"]))
+        for definition in crd.definitions()
     }
-    assert {each["metadata"]["annotations"]["helm.sh/resource-policy"] for each in rendered} == {"keep"}
+    assert {manifest["metadata"]["annotations"]["helm.sh/resource-policy"] for manifest in rendered} == {
+        "keep"
+    }
 
 
 def test_each_crd_fits_in_the_annotation_of_client_side_apply(default):
-    assert max(len(json.dumps(each)) for each in of_kind(default, "CustomResourceDefinition")) < 256 * 1024
+    assert (
+        max(len(json.dumps(definition)) for definition in of_kind(default, "CustomResourceDefinition"))
+        < 256 * 1024
+    )
 
 
 def test_the_operator_gets_its_rules_everywhere_and_its_lease_at_home(default):
@@ -101,7 +107,7 @@ def test_the_operator_gets_its_rules_everywhere_and_its_lease_at_home(default):
 
 def test_chosen_namespaces_need_nothing_cluster_wide():
     objects = render(namespaces=["ml", "2024"], crds={"install": False}, userRoles={"create": False})
-    assert {each["metadata"].get("namespace") for each in objects} == {"ops", "ml", "2024"}
+    assert {manifest["metadata"].get("namespace") for manifest in objects} == {"ops", "ml", "2024"}
     assert grants(objects)["ml"] == grants(objects)["2024"] == RULES
     assert flag(objects, "--namespace") == ["ml", "2024"]
 
@@ -109,7 +115,7 @@ def test_chosen_namespaces_need_nothing_cluster_wide():
 def test_two_releases_share_no_name():
     def identities(release):
         objects = render(release, crds={"install": False})
-        return {(each["kind"], each["metadata"]["name"]) for each in objects}
+        return {(manifest["kind"], manifest["metadata"]["name"]) for manifest in objects}
 
     assert identities("red").isdisjoint(identities("blue"))
 
@@ -118,7 +124,7 @@ def test_viewers_read_and_editors_also_scale_but_nobody_writes_status(default):
     view, edit = (named(default, "ClusterRole", f"modelpact-{role}") for role in ("view", "edit"))
     assert view["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-view"] == "true"
     assert edit["metadata"]["labels"]["rbac.authorization.k8s.io/aggregate-to-edit"] == "true"
-    for plural in (each["spec"]["names"]["plural"] for each in crd.definitions()):
+    for plural in (definition["spec"]["names"]["plural"] for definition in crd.definitions()):
         assert verbs(view["rules"], plural) == {"get", "list", "watch"}
         assert verbs(edit["rules"], plural) >= {"create", "patch", "delete"}
         assert not verbs(edit["rules"], f"{plural}/status")
@@ -131,7 +137,7 @@ def test_two_replicas_are_spread_and_leave_one_at_a_time(default):
     assert (deployment["replicas"], budget["maxUnavailable"]) == (2, 1)
     assert budget["selector"] == deployment["selector"]
     spread = pod(default)["spec"]["topologySpreadConstraints"]
-    assert [each["labelSelector"] for each in spread] == [deployment["selector"]] * 2
+    assert [constraint["labelSelector"] for constraint in spread] == [deployment["selector"]] * 2
 
 
 def test_the_replica_count_and_the_budget_can_be_changed():
@@ -169,7 +175,7 @@ def test_defaults_and_logging_become_flags():
 
 def test_agents_are_upgraded_only_on_request(default):
     def flags(objects):
-        return [each for each in container(objects)["args"] if each.startswith("--upgrade")]
+        return [argument for argument in container(objects)["args"] if argument.startswith("--upgrade")]
 
     assert flags(default) == []
     assert flags(render(agentUpgrade={"enabled": True, "atOnce": 5, "pause": "30s"})) == [
@@ -182,11 +188,11 @@ def test_agents_are_upgraded_only_on_request(default):
 
 def test_no_host_is_allowed_unless_listed(default):
     def allowed(objects):
-        return [each for each in container(objects)["args"] if each.startswith("--allow-host")]
+        return [argument for argument in container(objects)["args"] if argument.startswith("--allow-host")]
 
     hosts = ["*.ml.example:443", "fd00::/8"]
     assert allowed(default) == []
-    assert allowed(render(endpoints={"allowedHosts": hosts})) == [f"--allow-host={each}" for each in hosts]
+    assert allowed(render(endpoints={"allowedHosts": hosts})) == [f"--allow-host={host}" for host in hosts]
 
 
 def test_pod_settings_reach_the_pod():
@@ -212,7 +218,7 @@ def test_pod_settings_reach_the_pod():
     assert "runAsUser" not in spec["securityContext"]
     assert (metadata["labels"]["team"], metadata["labels"]["app.kubernetes.io/name"]) == ("ml", "modelpact")
     assert metadata["annotations"] == {"note": "yes"}
-    assert [each["name"] for each in operator["env"]] == ["POD_NAME", "TZ"]
+    assert [variable["name"] for variable in operator["env"]] == ["POD_NAME", "TZ"]
     assert (operator["imagePullPolicy"], operator["resources"]["limits"]) == ("Always", {"memory": "1Gi"})
 
 

@@ -18,9 +18,9 @@ ON = {"enabled": True, "labels": {"release": "monitoring"}}
 def render(**values):
     text = helm("template", "modelpact", CHART, "--namespace=ops", values=values)
     return {
-        (each["kind"], each["metadata"]["name"]): each
-        for each in yaml.load_all(text, yaml.CSafeLoader)
-        if each
+        (document["kind"], document["metadata"]["name"]): document
+        for document in yaml.load_all(text, yaml.CSafeLoader)
+        if document
     }
 
 
@@ -37,7 +37,7 @@ def objects():
 def test_monitoring_is_off_until_asked_for_and_then_carries_the_labels(objects):
     added = objects.keys() - render().keys()
     assert sorted(kind for kind, _ in added) == ["ConfigMap", "PodMonitor", "PodMonitor", "PrometheusRule"]
-    assert {objects[each]["metadata"]["labels"]["release"] for each in added} == {"monitoring"}
+    assert {objects[key]["metadata"]["labels"]["release"] for key in added} == {"monitoring"}
     assert objects["ConfigMap", "modelpact-dashboard"]["data"]["modelpact.json"] == dashboard()
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from modelpact.sandbox.frameworks import FRAMEWORKS
+from modelpact.sandbox.layout import FRAMEWORKS
 from modelpact.sandbox.packages import environment
 from tests.command import errors, modelpact, report
 from tests.generated import ROOT

@@ -83,6 +83,6 @@ def test_only_the_explicit_upgrade_moves_pods_and_it_keeps_its_rate_and_loses_no
     assert made[2] - made[1] >= PAUSE - 1
     assert "tritonserver:next" not in {pod["spec"]["containers"][0]["image"] for pod in pods}
     for name, factor in factors.items():
-        settled = team.wait("Ready", name=name, also=lambda each: not condition(each, "AgentCurrent"))
+        settled = team.wait("Ready", name=name, also=lambda resource: not condition(resource, "AgentCurrent"))
         assert settled["status"]["servingRevision"] == revisions[name]
         assert set(outcomes[name]) == {factor}

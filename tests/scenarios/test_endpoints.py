@@ -70,7 +70,7 @@ def by_service(port, protocol):
 
 
 def results(resource):
-    return {each["name"]: each["result"] for each in resource["status"]["checks"]}
+    return {check["name"]: check["result"] for check in resource["status"]["checks"]}
 
 
 def v2(outputs):
@@ -162,7 +162,7 @@ def test_only_an_allowed_host_is_dialled_by_url_by_alias_or_by_a_service_without
             assert condition(refused, "ContractSatisfied")["status"] == "Unknown"
         holds(team, "e", "Reconciling", reason="Suspended")
         assert other.requests == []
-        assert {each.headers["Host"] for each in allowed.requests} == {f"alias.{team.namespace}.svc"}
+        assert {request.headers["Host"] for request in allowed.requests} == {f"alias.{team.namespace}.svc"}
 
 
 def test_a_secret_is_used_only_once_it_is_lent_and_names_the_server(team):
@@ -193,7 +193,7 @@ def test_a_secret_is_used_only_once_it_is_lent_and_names_the_server(team):
                 team.cluster.kubectl(*shlex.split(command))
 
         assert "sesame" not in json.dumps(holds(team, "guarded", "Ready"))
-        assert {each.headers["Authorization"] for each in server.requests} == {"Bearer sesame"}
+        assert {request.headers["Authorization"] for request in server.requests} == {"Bearer sesame"}
 
 
 def test_a_server_that_changes_its_tensors_breaks_the_contract_that_it_first_stated(team):
@@ -236,7 +236,7 @@ def test_silent_and_endless_servers_hold_up_no_other_resource(team):
         spec = {"endpoint": {"url": silent.url}, "contract": CONTRACT, "verification": {"timeout": "1h"}}
         kind = ("modelpact.dev/v1alpha1", "EndpointContract")
         team.cluster.apply(*(team.manifest(*kind, f"silent-{index}", spec=spec) for index in range(20)))
-        eventually(lambda: sum(each.method == "POST" for each in silent.requests) == 20)
+        eventually(lambda: sum(request.method == "POST" for request in silent.requests) == 20)
         for name, server in (("flooding", flooding), ("healthy", healthy)):
             contract(team, name, {"url": server.url})
         contract(team, "imaging", {"url": imaging.url}, contract=large)

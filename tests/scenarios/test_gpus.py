@@ -35,7 +35,7 @@ def test_an_update_says_that_it_waits_for_a_gpu_and_replace_frees_one_and_surviv
     refused = team.wait("Stalled", reason="GpuUnavailable")
     assert refused["status"]["attemptedRevision"] == waiting["status"]["attemptedRevision"]
     assert (kstatus(refused), argocd(refused)[0]) == ("Failed", "Degraded")
-    team.wait("Available", also=lambda each: each["status"]["servingRevision"] == old)
+    team.wait("Available", also=lambda resource: resource["status"]["servingRevision"] == old)
     team.answers(2)
 
     team.deploy(uri, triton=holding | {"updateStrategy": "Replace"})
@@ -76,7 +76,7 @@ def a100(cluster, team):
     cluster.kubectl("label", "node", node, "nvidia.com/gpu.product=A100", "nvidia.com/gpu.memory=40960")
     yield name
     cluster.kubectl("label", "node", node, "nvidia.com/gpu.product-", "nvidia.com/gpu.memory-")
-    cluster.kubectl("delete", *(f"{each['kind']}/{name}" for each in objects), "--wait=false")
+    cluster.kubectl("delete", *(f"{manifest['kind']}/{name}" for manifest in objects), "--wait=false")
 
 
 def test_the_scheduler_follows_product_memory_spread_and_claims(team, one_gpu, a100):

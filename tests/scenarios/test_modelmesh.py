@@ -92,12 +92,12 @@ def stages(team):
         secret_access_key=team.s3.secret,
         client_options={"allow_http": True},
     )
-    paths = [each["path"] for each in store.list("staged").collect()]
+    paths = [entry["path"] for entry in store.list("staged").collect()]
     return {"/".join(path.split("/")[:4]) for path in paths}
 
 
 def services(team):
-    return {each["metadata"]["name"]: each for each in team.list("inferenceservices", SERVICES)}
+    return {service["metadata"]["name"]: service for service in team.list("inferenceservices", SERVICES)}
 
 
 def served_from(team):
@@ -111,7 +111,7 @@ def factor(mesh, name="model"):
 
 
 def checks(resource):
-    return {each["name"]: each for each in resource["status"]["checks"]}
+    return {check["name"]: check for check in resource["status"]["checks"]}
 
 
 def theirs(team, name, uri):

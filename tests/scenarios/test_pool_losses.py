@@ -102,5 +102,5 @@ def test_a_revision_that_fails_only_under_its_served_name_is_refused_and_unloade
     assert (condition(refused, "ContractSatisfied")["status"], set(left)) == ("False", {5})
     assert codes(refused) == [code]
     assert "under its served name" in condition(refused, "Stalled")["message"]
-    team.wait("Available", also=lambda each: each["status"]["servingRevision"] == old)
+    team.wait("Available", also=lambda resource: resource["status"]["servingRevision"] == old)
     team.answers(2)

@@ -37,10 +37,11 @@ def test_fifty_models_run_on_a_pool_that_names_only_its_two_pods(team, published
 
     def ready():
         return sum(
-            condition(each, "Ready").get("status") == "True" for each in team.list("modeldeployments", GROUP)
+            condition(resource, "Ready").get("status") == "True"
+            for resource in team.list("modeldeployments", GROUP)
         )
 
-    team.cluster.apply(*(member(*each) for each in FACTORS.items()))
+    team.cluster.apply(*(member(*entry) for entry in FACTORS.items()))
     eventually(lambda: pool.wait()["models"]["serving"] == 50, "fifty models to serve", patience=480)
     eventually(lambda: ready() == 50, "all to be Ready")
 

@@ -12,10 +12,10 @@ def versions(team):
     objects = [
         team.resource(),
         *team.list("deployments", APPS),
-        *(each for plural in ("services", "configmaps", "pods") for each in team.list(plural)),
+        *(child for plural in ("services", "configmaps", "pods") for child in team.list(plural)),
         *team.events(),
     ]
-    return {each["metadata"]["uid"]: each["metadata"]["resourceVersion"] for each in objects}
+    return {child["metadata"]["uid"]: child["metadata"]["resourceVersion"] for child in objects}
 
 
 @pytest.mark.alone
@@ -114,7 +114,7 @@ def test_deleting_the_resource_removes_everything_and_its_name_can_be_used_again
     ours = "app.kubernetes.io/managed-by=modelpact"
     for plural, root in (
         ("deployments", APPS),
-        *((each, "/api/v1") for each in ("services", "configmaps", "pods")),
+        *((plural, "/api/v1") for plural in ("services", "configmaps", "pods")),
     ):
         eventually(lambda plural=plural, root=root: not team.list(plural, root, ours), f"no {plural}")
 

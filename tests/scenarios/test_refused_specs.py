@@ -109,7 +109,7 @@ def test_an_empty_gpu_under_client_side_apply_starts_no_pod_and_stops_none(team)
     uri = team.multiplier(2)
     team.deploy(uri, triton={"gpu": None})
     stalled = team.wait("Stalled", reason="InvalidSpec")
-    assert ([each["field"] for each in stalled["status"]["violations"]], team.pods()) == (
+    assert ([violation["field"] for violation in stalled["status"]["violations"]], team.pods()) == (
         ["spec.triton.gpu"],
         [],
     )

@@ -31,7 +31,9 @@ def test_good_bad_good_loses_no_request_and_the_bad_model_answers_none(team):
     assert refused["status"]["violations"][0]["tensor"] == "scores"
     assert "turn batching off" in condition(refused, "Stalled")["message"]
     assert codes(recovered) == []
-    verdicts = sorted((each["type"], each["reason"]) for each in team.events() if each["reason"] != "Serving")
+    verdicts = sorted(
+        (event["type"], event["reason"]) for event in team.events() if event["reason"] != "Serving"
+    )
     assert verdicts == [("Normal", "Verified"), ("Normal", "Verified"), ("Warning", "BatchCrosstalk")]
 
 
@@ -49,7 +51,7 @@ def test_a_refused_first_revision_keeps_no_pod_and_a_waiver_admits_it(team):
     team.deploy(uri, verification={"waive": [{"code": "BatchCrosstalk", "reason": "known"}]}, replicas=1)
     status = team.wait("Ready")["status"]
     assert status["servingRevision"] == refused["status"]["attemptedRevision"]
-    assert [(each["code"], each["severity"]) for each in status["violations"]] == [
+    assert [(violation["code"], violation["severity"]) for violation in status["violations"]] == [
         ("BatchCrosstalk", "Warning")
     ]
 

@@ -58,7 +58,7 @@ def test_an_hpa_and_kubectl_scale_are_followed_git_keeps_out_of_it_and_suspend_h
 
     # The real HPA controller raises spec.replicas to its minimum, though no adapter serves its metric.
     sync(triton=scaling)
-    scaled = team.wait("Ready", also=lambda each: each["status"]["readyReplicas"] == 2)
+    scaled = team.wait("Ready", also=lambda resource: resource["status"]["readyReplicas"] == 2)
     assert (scaled["spec"]["replicas"], scaled["status"]["servingRevision"]) == (2, revision)
     assert inferences(first) == probed
     assert all(restarts(pod) == {"agent": 0, "triton": 0} for pod in team.pods())
@@ -73,10 +73,10 @@ def test_an_hpa_and_kubectl_scale_are_followed_git_keeps_out_of_it_and_suspend_h
             lambda: (
                 {pod["status"]["podIP"] for pod in team.pods()}
                 == {
-                    each["addresses"][0]
+                    endpoint["addresses"][0]
                     for part in team.list("endpointslices", "/apis/discovery.k8s.io/v1", label)
-                    for each in part["endpoints"]
-                    if each["conditions"]["ready"]
+                    for endpoint in part["endpoints"]
+                    if endpoint["conditions"]["ready"]
                 }
             )
         )
@@ -95,7 +95,7 @@ def test_an_hpa_and_kubectl_scale_are_followed_git_keeps_out_of_it_and_suspend_h
     assert team.find("horizontalpodautoscalers", "model", "/apis/autoscaling/v2")
 
     sync()
-    resumed = team.wait("Ready", also=lambda each: each["status"]["replicas"] == 1)
+    resumed = team.wait("Ready", also=lambda resource: resource["status"]["replicas"] == 1)
     assert not condition(resumed, "AutoscalerReady")
     assert team.find("services", "model-headless")
     assert not team.find("horizontalpodautoscalers", "model", "/apis/autoscaling/v2")
@@ -127,7 +127,7 @@ def install(cluster):
         pytest.skip("../shared/upstream/crds is absent")
     if cluster.get(GATEWAY) or cluster.get(KEDA) or cluster.get("/apis/monitoring.coreos.com/v1"):
         pytest.skip("the cluster has Gateway API, KEDA or the Prometheus operator already")
-    files = [f"--filename={UPSTREAM / each}" for each in ("gateway-api", "keda", "prometheus-operator")]
+    files = [f"--filename={UPSTREAM / project}" for project in ("gateway-api", "keda", "prometheus-operator")]
     yield lambda: cluster.kubectl("create", *files)
     cluster.kubectl("delete", "--ignore-not-found", *files)
 
@@ -145,7 +145,7 @@ def test_absent_crds_are_conditions_on_a_serving_model_and_work_once_installed(t
         assert kind in condition(ready, type)["message"]
     assert argocd(ready)[0] == "Healthy"
     assert "RoutesReady is false" in argocd(ready)[1]
-    assert ("Warning", "CrdMissing") in {(each["type"], each["reason"]) for each in team.events()}
+    assert ("Warning", "CrdMissing") in {(event["type"], event["reason"]) for event in team.events()}
     team.answers(2)
 
     install()
@@ -181,7 +181,7 @@ def test_absent_crds_are_conditions_on_a_serving_model_and_work_once_installed(t
         def grant(rules):
             team.kubectl("patch", "clusterrole/modelpact", "--type=merge", "-p", json.dumps({"rules": rules}))
 
-        grant([each for each in rules if each["apiGroups"] != ["keda.sh"]])
+        grant([rule for rule in rules if rule["apiGroups"] != ["keda.sh"]])
         try:
             patch(team, triton={"autoscaling": {"maxReplicas": 4}})
             assert kstatus(team.wait("AutoscalerReady", "False", "Forbidden")) == "Current"
@@ -233,7 +233,7 @@ def test_prometheus_answers_the_autoscalers_and_the_dashboard_and_no_drain_is_bl
     [pod] = team.pods()
     labels = {"namespace": team.namespace, "pod": pod["metadata"]["name"], "modelpact_dev_model": "model"}
     targets = {f"{pod['status']['podIP']}:8002": labels} | {
-        each: {} for each in operator_addresses(team.cluster)
+        address: {} for address in operator_addresses(team.cluster)
     }
     ours = f'namespace="{team.namespace}"'
 
@@ -245,7 +245,7 @@ def test_prometheus_answers_the_autoscalers_and_the_dashboard_and_no_drain_is_bl
         assert team.find("poddisruptionbudgets", "model", POLICY)["status"]["disruptionsAllowed"] == 0
         patch(team, triton={"disruptionBudget": {"patience": "1s"}})
         eventually(lambda: team.find("poddisruptionbudgets", "model", POLICY)["status"]["disruptionsAllowed"])
-        assert all(evicts(team, each) for each in team.pods())
+        assert all(evicts(team, pod) for pod in team.pods())
         patch(team, triton={"disruptionBudget": {"enabled": False}})
         eventually(lambda: not team.find("poddisruptionbudgets", "model", POLICY))
 
@@ -262,7 +262,7 @@ def test_prometheus_answers_the_autoscalers_and_the_dashboard_and_no_drain_is_bl
         [(violation, count)] = query(f"modelpact_violations{{{ours}}}")
         assert (violation["name"], violation["code"], count) == ("bad", "InvalidSpec", 1)
         runs = query(f"modelpact_last_probe_duration_seconds{{{ours}}} > 0")
-        assert {each["run"] for each, _ in runs} == {"Load", "Full", "Gate"}
+        assert {labels["run"] for labels, _ in runs} == {"Load", "Full", "Gate"}
         for title, text, _, _ in (panel for row in dashboard.ROWS.values() for panel in row):
             chosen = text.replace("$namespace", team.namespace).replace("$name", ".+")
             eventually(lambda chosen=chosen: query(chosen.replace("$__rate_interval", "1m")), title)

@@ -22,7 +22,7 @@ def summing(team):
 
 def makes_clients_reconnect(team):
     arguments = (pod["spec"]["containers"][0]["args"] for pod in team.pods())
-    return [any("max-connection-age" in argument for argument in each) for each in arguments]
+    return [any("max-connection-age" in argument for argument in command) for command in arguments]
 
 
 def test_a_stored_config_with_sequences_gets_lasting_connections_and_a_service_that_keeps_clients(team):
@@ -42,7 +42,9 @@ def test_a_stored_config_with_sequences_gets_lasting_connections_and_a_service_t
 def test_a_pool_gives_a_model_with_sequences_one_copy_and_says_so(team):
     pool, uri = Pool(team, replicas=2), summing(team)
     pool.deploy(uri, replicas=2, **STATED_BY_THE_FILES)
-    team.wait("Stalled", reason="SequenceNeedsOnePod", also=lambda each: each["status"]["readyReplicas"])
+    team.wait(
+        "Stalled", reason="SequenceNeedsOnePod", also=lambda resource: resource["status"]["readyReplicas"]
+    )
     assert pool.wait()["models"]["copies"] == 1
 
     pool.deploy(uri, replicas=1, **STATED_BY_THE_FILES)

@@ -58,7 +58,7 @@ def test_samples_come_from_a_config_map_and_from_beside_the_model(team):
 
     store(2)
     team.verify_again()
-    checks = {each["name"]: each["message"] for each in team.wait("Ready")["status"]["checks"]}
+    checks = {check["name"]: check["message"] for check in team.wait("Ready")["status"]["checks"]}
     assert checks["Samples"] == "2 answered, 2 against a known answer"
 
 

@@ -11,7 +11,7 @@ from modelpact.api.pods import Reference
 from modelpact.api.scalars import INT_OR_STRING, Flag, NameOrNumber, ObjectName, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
 from modelpact.api.status import Status
-from modelpact.api.tls import Tls
+from modelpact.api.targets import Tls
 from modelpact.api.verification import Verification
 
 Url = Annotated[

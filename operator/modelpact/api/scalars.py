@@ -42,7 +42,7 @@ def seconds(duration: str) -> float:
 def parse_quantity(quantity: int | str) -> int:
     """Parse a Kubernetes quantity, rounded down. Raises ValueError."""
     number, scale = _split_quantity(quantity)
-    # Pod templates hold this float's rounding, so `exact_amount` cannot take its place.
+    # Pod templates hold this float's rounding, so `parse_exact_quantity` cannot replace it.
     return int(float(number) * scale)
 
 

@@ -20,7 +20,6 @@ from modelpact.api.scalars import (
     matching,
 )
 from modelpact.api.schema import Rule, Schema, ordered
-from modelpact.api.tls import Tls
 
 Hostname = Annotated[
     str, *matching(r"([*][.])?[a-z0-9]([-a-z0-9.]*[a-z0-9])?", "a host name such as models.example.com", 253)
@@ -43,6 +42,20 @@ StagingUri = Annotated[
         512,
     ),
 ]
+
+
+class Tls(Schema):
+    """TLS to a server that modelpact does not run: the authorities to trust, and a certificate to present."""
+
+    ca_bundle: Annotated[str, Field(min_length=1, max_length=64 * 1024)] | None = Field(
+        None, description="PEM certificates of the authorities to trust, in place of the system's."
+    )
+    secret_ref: Reference | None = Field(
+        None, description="A Secret with tls.crt and tls.key to present, ca.crt to trust, or all three."
+    )
+    server_name: ObjectName | None = Field(
+        None, description="The name in the server's certificate. By default its host, or NAME.NAMESPACE.svc."
+    )
 
 
 class UpdateStrategy(StrEnum):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
+from modelpact.cli.output import Exit, fail
 from modelpact.daemon.logs import add_log_context
 
 
@@ -45,8 +46,11 @@ def configure(format: LogFormat, level: LogLevel) -> None:
     logging.getLogger("modelpact").setLevel(level.upper())
 
 
-def run_until_signalled(job: Coroutine[Any, Any, None]) -> None:
-    """Run a job until it ends, or SIGTERM cancels it. As pid 1, a process must ask for that signal."""
+def run_until_signalled(job: Coroutine[Any, Any, None], *expected: type[Exception]) -> None:
+    """Run a job until it ends, or SIGTERM cancels it. As pid 1, a process must ask for that signal.
+
+    An OSError, or one of the `expected` errors, ends the command with its message.
+    """
 
     async def main() -> None:
         task = asyncio.create_task(job)
@@ -54,4 +58,8 @@ def run_until_signalled(job: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(main())
+    reported: tuple[type[Exception], ...] = (OSError, *expected)
+    try:
+        asyncio.run(main())
+    except reported as error:
+        fail(str(error), Exit.UNCHECKED)

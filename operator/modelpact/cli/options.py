@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 from modelpact.api.scalars import DURATION, seconds
-from modelpact.cli.exits import fail
-from modelpact.cli.output import OutputFormat
+from modelpact.cli.output import OutputFormat, fail
 
 
 def _require_replaceable(path: Path | None) -> Path | None:

@@ -1,22 +1,48 @@
-"""Printing reports as text, JSON or JUnit XML."""
+"""What a command ends with: reports as text, JSON or JUnit XML, or an error, and its exit status."""
 
 import json
 import re
 import shutil
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import typer
 
 from modelpact.api.status import Check, Report, Result, Severity, Verdict, Violation
-from modelpact.cli.exits import Exit, fail
 
 if TYPE_CHECKING:
     from modelpact.library.manifests import Manifest
+
+_COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+class Exit(IntEnum):
+    """The exit statuses that docs/cli.md lists."""
+
+    OK = 0
+    VIOLATION = 1
+    USAGE = 2
+    UNCHECKED = 3
+
+    @classmethod
+    def of(cls, verdicts: Collection[Verdict]) -> "Exit":
+        """Return the status for the worst of some verdicts."""
+        if Verdict.FAIL in verdicts:
+            return cls.VIOLATION
+        return cls.UNCHECKED if Verdict.INCONCLUSIVE in verdicts else cls.OK
+
+
+def fail(message: str, code: int = Exit.USAGE) -> NoReturn:
+    """Print an error and exit."""
+    # The message may quote a file, whose text must not get to control the terminal.
+    shown = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
+    typer.echo(f"error: {shown}", err=True)
+    raise typer.Exit(code)
 
 
 class OutputFormat(StrEnum):
@@ -126,7 +152,6 @@ def _wrapped(text: str, indent: int) -> str:
 
 
 def _write_junit(results: Sequence[NamedReport], path: Path | None, output: OutputFormat) -> None:
-    from modelpact.cli.junit import as_junit
 
     document = as_junit(results)
     if output is OutputFormat.JUNIT:
@@ -137,3 +162,45 @@ def _write_junit(results: Sequence[NamedReport], path: Path | None, output: Outp
             path.write_text(f"{document}\n", encoding="utf-8")
     except OSError as error:
         fail(f"cannot write {path}: {error.strerror}")
+
+
+def as_junit(results: Sequence[NamedReport]) -> str:
+    """Format results as JUnit XML: a suite for each resource, and a case for each check and the verdict."""
+    root = Element("testsuites", name="modelpact")
+    root.extend([_junit_suite(result) for result in results])
+    for element in (root, *root):
+        element.attrib |= {name: str(len(element.findall(f".//{tag}"))) for name, tag in _COUNTED.items()}
+    indent(root)
+    return str(tostring(root, "UTF-8", xml_declaration=True), "utf-8")
+
+
+def _junit_suite(result: NamedReport) -> Element:
+    name, report = printable(result.name), result.report
+    suite = Element("testsuite", name=name)
+    for check in report.checks:
+        case = SubElement(suite, "testcase", classname=name, name=check.name)
+        message = printable(check.message)
+        if check.result is Result.FAILED and report.errors:
+            SubElement(case, "failure", message=message)
+        elif check.result is Result.PASSED:
+            SubElement(case, "system-out").text = message
+        else:
+            outcome = "Failed, and waived" if check.result is Result.FAILED else check.result
+            SubElement(case, "skipped", message=f"{outcome}: {message}")
+    case = SubElement(suite, "testcase", classname=name, name="Verdict")
+    details = "\n".join(_junit_line(result, violation) for violation in report.violations)
+    if report.verdict is Verdict.FAIL:
+        first = report.errors[0]
+        SubElement(case, "failure", type=first.code, message=printable(first.message)).text = details
+    elif report.verdict is Verdict.INCONCLUSIVE:
+        why = printable(report.errors[0].message) if report.errors else "the model could not be checked"
+        SubElement(case, "error", type=str(report.verdict), message=why).text = details or None
+    else:
+        SubElement(case, "system-out").text = details
+    return suite
+
+
+def _junit_line(result: NamedReport, violation: Violation) -> str:
+    place = f"{location}: " if (location := result.locate(violation)) else ""
+    text = f"{violation.severity} {violation.code}: {violation.message}. Fix: {violation.fix}"
+    return printable(place + text)

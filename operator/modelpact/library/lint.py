@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from modelpact.api.deployment import ModelDeployment
-from modelpact.api.status import Report
-from modelpact.contract.catalogue import ViolationError
+from modelpact.api.deployment import ModelDeployment, Spec
+from modelpact.api.pool import PoolSpec
+from modelpact.api.scalars import format_bytes, parse_quantity
+from modelpact.api.status import Report, Violation
+from modelpact.contract.catalogue import INVALID_SPEC, ViolationError
 from modelpact.contract.findings import ARTIFACT, Finding, build_report, is_fatal
 from modelpact.contract.interface import ModelInterface
 from modelpact.library.errors import CannotCheckError
-from modelpact.library.manifests import Manifest
-from modelpact.library.pools import check_membership
-from modelpact.render.spec_checks import check_pool_spec, check_spec, declared_interface
+from modelpact.library.manifests import Index, Manifest
+from modelpact.render.exposure import shared_grpc_route_violation
+from modelpact.render.spec_checks import check_pool_spec, check_spec, declared_interface, membership_violation
 
 _NO_TERMS = "spec.contract is left out, and there is no model to read it from"
+POOL = "Pool"
 
 
 def lint_manifest(manifest: Manifest, model: Path | None) -> Report:
@@ -30,7 +33,7 @@ def lint_manifest(manifest: Manifest, model: Path | None) -> Report:
         else:
             findings.append(Finding.skipped(ARTIFACT, "give --model PATH to check the model's files too"))
             findings += _check_examples(manifest, declared_interface(resource.spec), {})
-        findings += check_membership(resource, manifest.index)
+        findings += _check_membership(resource, manifest.index)
     return manifest.with_file_warnings(build_report(findings, resource.spec.verification.waive))
 
 
@@ -75,3 +78,36 @@ def _check_examples(
             fault for request in read_recordings(interface, verification) for fault in request.violations
         ]
         yield Finding.of("Clients", faults, "the requests conform to the contract; `verify` replays them")
+
+
+def _check_membership(resource: ModelDeployment, index: Index) -> list[Finding]:
+    """Check a member against the pool and the members that were read with it. Others get no finding."""
+    spec, faults = resource.spec, []
+    if spec.pool is None:
+        return []
+    owner = index.name_owners.get((resource.metadata.namespace, spec.pool.name, resource.model_name))
+    if owner not in (None, resource.metadata.name):
+        message = f"the ModelDeployment {owner} is served as {resource.model_name} in the same pool"
+        fix = "give each model of a pool a name of its own"
+        faults.append(INVALID_SPEC.at(message, field="spec.model.name", fix=fix))
+    if pool := index.pool_of(resource):
+        faults += filter(None, [membership_violation(spec, pool.spec)])
+        faults += filter(None, [shared_grpc_route_violation(spec, spec.pool.name, pool.spec)])
+        faults += _capacity_faults(spec, pool.spec)
+    elif not faults:
+        return [Finding.skipped(POOL, f"the ModelPool {spec.pool.name} is not among the files")]
+    return [Finding.of(POOL, faults, "its pool has its storage, and a pod for each copy")]
+
+
+def _capacity_faults(spec: Spec, pool: PoolSpec) -> Iterator[Violation]:
+    if spec.replicas > pool.replicas:
+        counts = f"spec.replicas is {spec.replicas} where the pool's is {pool.replicas}"
+        message = f"each copy needs a pod of its own, and {counts}"
+        yield INVALID_SPEC.at(message, field="spec.replicas", fix="raise the pool's, or lower this one")
+    needed, offered = parse_quantity(spec.pool.memory or 0) if spec.pool else 0, pool.offered
+    if 2 * needed > offered:
+        yield INVALID_SPEC.at(
+            f"an update needs {format_bytes(needed)} twice over, and a pod offers {format_bytes(offered)}",
+            field="spec.pool.memory",
+            fix="raise the pool's spec.memory, or use spec.triton",
+        )

@@ -1,4 +1,4 @@
-"""Finding our resources among the documents of some files, and validating them."""
+"""Finding our resources among the documents of some files, and validating them as they were written."""
 
 import re
 import sys
@@ -14,13 +14,13 @@ from modelpact.api.endpoint import EndpointContract, EndpointSpec
 from modelpact.api.names import GROUP
 from modelpact.api.pool import ModelPool
 from modelpact.api.scalars import closest_match
-from modelpact.api.schema import Json
+from modelpact.api.schema import Json, Schema
 from modelpact.api.status import Report, Violation
-from modelpact.contract.catalogue import INVALID_SPEC
+from modelpact.api.switches import SWITCHES, switch_fix
+from modelpact.contract.catalogue import INVALID_SPEC, SETTING_IGNORED
 from modelpact.contract.findings import Finding, build_report, is_fatal, with_violations
 from modelpact.contract.validation import violations_in
 from modelpact.library.documents import MAX_BYTES, UnreadableError, YamlNode, read_documents
-from modelpact.library.empty_fields import empty_field_errors, null_switch_warnings
 from modelpact.library.errors import ModelpactError
 from modelpact.render.credentials import plaintext_violation
 from modelpact.render.spec_checks import SPEC, check_pool_spec, check_spec
@@ -29,6 +29,21 @@ AnyResource = ModelDeployment | ModelPool | EndpointContract
 _KINDS: dict[str, type[AnyResource]] = {kind.__name__: kind for kind in get_args(AnyResource)}
 _METADATA = ("name", "namespace", "annotations")
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+# Lists that drop a check, a restriction or a GPU when they are empty.
+_SIGNIFICANT_LISTS = re.compile(r".*\.(verification\.(samples|requests)|dimensions|hostnames|resourceClaims)")
+# Optional fields that lose nothing when empty. Templates often leave a pod's settings so.
+_HARMLESS = re.compile(
+    r"spec\.(triton|model\.format|(triton\.)?pod\..*"
+    r"|modelMesh\.(runtime\.(resources|nodeSelector|tolerations|imagePullSecrets)"
+    r"|staging\.(serviceAccountName|fsGroup)))"
+)
+_OUTCOMES = SWITCHES | {
+    "spec.pool": "the model does not join a pool",
+    "spec.batching": "no batching is asked for",
+    "spec.contract": "the model is held only to the tensors that it states",
+    "spec.model.digest": "any files are accepted",
+    "spec.verification.samples": "no known answer is checked",
+}
 
 
 @dataclass(frozen=True)
@@ -115,7 +130,7 @@ class Manifest:
 
     def with_file_warnings(self, report: Report) -> Report:
         """Add to a report the warnings that only the file's text can give."""
-        return with_violations(report, [*report.violations, *null_switch_warnings(self.node)])
+        return with_violations(report, [*report.violations, *_null_switch_warnings(self.node)])
 
     def config_map_samples(self) -> dict[str, bytes]:
         """Read the samples whose ConfigMap came with the resource, by the sample's name."""
@@ -240,7 +255,7 @@ def _validate(file: str, node: YamlNode, kind: type[AnyResource], index: Index, 
         return Manifest(file, node, index, None, list(violations_in(error, kind)))
     faults = list(_metadata_faults(resource.metadata))
     if file and not deployed:
-        faults += empty_field_errors(node, resource.spec)
+        faults += _empty_field_errors(node, resource.spec)
     if isinstance(resource, EndpointContract) and (plaintext := plaintext_violation(resource.spec.endpoint)):
         faults.append(plaintext)
     return Manifest(file, node, index, resource, faults)
@@ -258,3 +273,48 @@ def _metadata_faults(metadata: Metadata) -> Iterator[Violation]:
                 field=f"metadata.{key}",
                 fix=f"use up to {longest} lower-case letters, {allowed}, with a letter or digit at each end",
             )
+
+
+def _empty_field_errors(document: YamlNode, spec: Schema) -> Iterator[Violation]:
+    """Report as an Error each empty field that turns a setting or a check off.
+
+    `kubectl apply` drops such a field, so only the file shows the mistake.
+    """
+    for path, node, is_optional in _null_fields(document.children["spec"], spec, "spec"):
+        matters = _SIGNIFICANT_LISTS.fullmatch(path) or (is_optional and not _HARMLESS.fullmatch(path))
+        if node.is_empty and matters:
+            outcome = f", so {_OUTCOMES[path]}" if path in _OUTCOMES else ""
+            yield INVALID_SPEC.at(
+                f"{path} is empty, which counts as left out{outcome}",
+                field=path,
+                fix=switch_fix(path) if path in SWITCHES else "give it a value, or remove the line",
+            )
+
+
+def _null_switch_warnings(document: YamlNode) -> Iterator[Violation]:
+    """Warn of a switch that is set to null. That may be meant, but only client-side apply accepts it."""
+    for path, outcome in SWITCHES.items():
+        node: YamlNode | None = document
+        for name in path.split("."):
+            node = node.children.get(name) if node else None
+        if node and node.value is None and not node.is_empty:
+            yield SETTING_IGNORED.at(
+                f"{path} is null, so {outcome}; `kubectl create` and server-side apply refuse that",
+                field=path,
+                fix=switch_fix(path),
+            )
+
+
+def _null_fields(node: YamlNode, value: object, path: str) -> Iterator[tuple[str, YamlNode, bool]]:
+    """Yield the path and node of each null field under a validated value, and whether it has no default."""
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            if isinstance(item, Schema):
+                yield from _null_fields(node.children[index], item, f"{path}[{index}]")
+    elif isinstance(value, Schema):
+        for name, declared in type(value).model_fields.items():
+            child = node.children.get(key := declared.alias or name)
+            if child and child.value is None:
+                yield f"{path}.{key}", child, declared.default is None
+            elif child:
+                yield from _null_fields(child, getattr(value, name), f"{path}.{key}")

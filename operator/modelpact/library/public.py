@@ -59,8 +59,7 @@ def verify(
     """
     # gRPC reads this as it starts. It would otherwise print each failed handshake.
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    from modelpact.library.endpoint import EndpointOptions
-    from modelpact.library.verify import verify_manifest
+    from modelpact.library.verify import EndpointOptions, verify_manifest
 
     if not isinstance(headers, Mapping | None) or not all(
         isinstance(text, str | None) for text in (endpoint, model_name)

@@ -2,14 +2,20 @@
 
 import asyncio
 import os
+import re
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
+from ipaddress import ip_address
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from modelpact.api.addresses import has_password, split_model_route
 from modelpact.api.deployment import Spec
-from modelpact.api.endpoint import Depth
+from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.status import Report
+from modelpact.api.targets import Tls
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import with_copies_for_python
 from modelpact.contract import catalogue as codes
@@ -18,7 +24,6 @@ from modelpact.contract.diagnosis import summarize_error
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, is_fatal
 from modelpact.contract.samples import SampleFiles
 from modelpact.formats.table import SPECS, format_by_backend
-from modelpact.library.endpoint import EndpointOptions
 from modelpact.library.errors import CannotCheckError, ModelpactError
 from modelpact.library.event_loop import run_blocking
 from modelpact.library.manifests import Manifest
@@ -27,13 +32,7 @@ from modelpact.library.progress import SILENT, ProgressListener
 from modelpact.probes import verification
 from modelpact.probes.external import verify_external
 from modelpact.probes.loading import ModelLoader, on_cpu
-from modelpact.probes.verification import (
-    LoadedModel,
-    VerificationInput,
-    partial_report,
-    static_checks,
-    verify_model,
-)
+from modelpact.protocols.access import Access
 from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import BadAddressError, connect
 from modelpact.protocols.external import ExternalServer
@@ -42,13 +41,114 @@ from modelpact.render.pbtxt import ENSEMBLE, backend_of
 from modelpact.render.pod import triton_flags
 from modelpact.render.spec_checks import check_spec
 from modelpact.sandbox.environment import resolve_pod_variables
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from modelpact.sandbox.triton import installation, local_triton
 from modelpact.storage.fetching import StorageUnavailableError
 
+_MAX_PEM = 2**20
+_CREDENTIAL_HEADER = re.compile(
+    r"auth(?!ority)|cookie|credential|jwt|key|pass|secret|session|signature|token"
+)
 LOCAL_BACKENDS = (*(spec.backend for spec in SPECS if spec.runs_locally), ENSEMBLE)
 # One crash may be chance. The operator allows as many.
 ATTEMPTS = 2
+
+
+@dataclass(frozen=True)
+class EndpointOptions:
+    """The options that name a running server. Each overrides what an EndpointContract says."""
+
+    url: str | None = None
+    protocol: Protocol | None = None
+    model_name: str | None = None
+    suite: Depth | None = None
+    headers: Sequence[str] = ()
+    ca_file: Path | None = None
+    cert_file: Path | None = None
+    key_file: Path | None = None
+
+    def depth(self, manifest: Manifest) -> Depth:
+        """Return how much of the suite to run."""
+        return self.suite or (manifest.endpoint.suite if manifest.endpoint else Depth.FULL)
+
+    def server(self, manifest: Manifest) -> ExternalServer | None:
+        """Return the server to probe, or None for a local Triton. Raises ModelpactError."""
+        resource = manifest.deployment()
+        declared = manifest.endpoint.endpoint if manifest.endpoint else Endpoint.model_construct()
+        url, model_name = split_model_route(self.url or "", self.model_name)
+        if not (url := url or declared.url or ""):
+            if manifest.endpoint:
+                fix = "forward its port, and give --endpoint URL"
+                raise ModelpactError(f"the server of {manifest.name} is in a cluster: {fix}")
+            if self.protocol or self.model_name or self.suite:
+                raise ModelpactError("--protocol, --model-name and --suite go with --endpoint")
+            return None
+        protocol = self.protocol or declared.protocol or Protocol.of(url)
+        if not self.protocol and protocol.has_metadata:
+            protocol = Protocol.of(url)  # The address says which of V2's two transports it is.
+        if not (protocol.has_metadata or resource.spec.contract):
+            raise ModelpactError(
+                f"{protocol} has no metadata call, so {manifest.name} must declare spec.contract"
+            )
+        model = resource.spec.model
+        version = declared.version or str(model.version or "")
+        name, access = model_name or resource.model_name, self._access(declared.tls or Tls())
+        self._refuse_plaintext_credentials(url, declared)
+        behind_mesh = bool(resource.spec.model_mesh)
+        return ExternalServer(url, protocol, name, version, access, behind_mesh=behind_mesh)
+
+    def _refuse_plaintext_credentials(self, url: str, declared: Endpoint) -> None:
+        """Raise ModelpactError if a credential would be sent in plain text."""
+        if has_password(url):
+            raise ModelpactError(
+                "--endpoint must have no user name or password: give --header 'Authorization: Basic ...'"
+            )
+        if not url.lower().startswith(("http://", "grpc://")) or declared.allow_plaintext_credentials:
+            return
+        # Without a sign that TLS is meant, a header may go to this machine, as for `kubectl port-forward`.
+        tls_is_meant = declared.secret_ref or declared.tls or self.ca_file or self.cert_file
+        for name, _ in map(_parse_header, self.headers):
+            is_credential = declared.secret_ref or _CREDENTIAL_HEADER.search(name.lower())
+            if is_credential and (tls_is_meant or not _is_loopback(url)):
+                raise ModelpactError(
+                    f"the header {name} would be sent in plain text. Use https:// or grpcs://, or verify an "
+                    "EndpointContract that sets spec.endpoint.allowPlaintextCredentials: true"
+                )
+
+    def _access(self, tls: Tls) -> Access:
+        authority, certificate, key = map(_read_pem, (self.ca_file, self.cert_file, self.key_file))
+        headers = dict(map(_parse_header, self.headers))
+        access = Access(headers, authority or tls.ca_bundle, certificate, key, tls.server_name)
+        try:
+            if access.authority or certificate or key:
+                access.tls_context()
+        except ValueError as error:
+            raise ModelpactError(str(error)) from None
+        return access
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        host = urlsplit(url).hostname or ""
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def _parse_header(text: str) -> tuple[str, str]:
+    if not (parts := re.fullmatch(r"([-\w.]+): *([ -~]*)", text, re.ASCII)) or parts[1].endswith("-bin"):
+        raise ModelpactError("--header must be NAME: VALUE, in one line of ASCII")
+    return parts[1], parts[2]
+
+
+def _read_pem(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    try:
+        with path.open(errors="replace") as file:
+            return file.read(_MAX_PEM)
+    except OSError as error:
+        raise ModelpactError(f"cannot read {path}: {error.strerror}") from None
 
 
 def verify_manifest(
@@ -65,7 +165,7 @@ def _verify(
     resource, server = manifest.deployment(), options.server(manifest)
     spec, review = resource.spec, check_spec(resource.spec)
     if any(map(is_fatal, review.violations)):
-        return partial_report([review], spec.verification)
+        return verification.partial_report([review], spec.verification)
     with scratch_folder() as scratch:
         try:
             needs_files = model or not server
@@ -74,9 +174,11 @@ def _verify(
         except ViolationError as error:
             return verification.refusal_report(resource, error.violation)
         except StorageUnavailableError as error:
-            return partial_report([review, Finding.inconclusive(ARTIFACT, str(error))], spec.verification)
+            return verification.partial_report(
+                [review, Finding.inconclusive(ARTIFACT, str(error))], spec.verification
+            )
         files, gpu = SampleFiles(beside, manifest.config_map_samples()), _needs_gpu(spec, is_local=not server)
-        case = VerificationInput(resource, inspection, files, gpu, quotes_samples=True)
+        case = verification.VerificationInput(resource, inspection, files, gpu, quotes_samples=True)
         run = _Run(manifest, case, progress)
         try:
             if server:
@@ -84,8 +186,8 @@ def _verify(
             assert inspection
             return run.on_local_triton(inspection, scratch / "repository")
         except (CannotCheckError, SandboxError) as error:
-            findings = [*static_checks(case, inspection), Finding.inconclusive(LOAD, str(error))]
-            return partial_report(findings, spec.verification)
+            findings = [*verification.static_checks(case, inspection), Finding.inconclusive(LOAD, str(error))]
+            return verification.partial_report(findings, spec.verification)
 
 
 def _needs_gpu(spec: Spec, *, is_local: bool) -> bool | str:
@@ -101,7 +203,7 @@ class _Run:
     """One run of the suite. `check` is the name of the check that started last."""
 
     manifest: Manifest
-    case: VerificationInput
+    case: verification.VerificationInput
     progress: ProgressListener
     check: str = LOAD
 
@@ -130,19 +232,21 @@ class _Run:
         code = codes.LOAD_FAILED if self.check == LOAD else codes.INFERENCE_FAILED
         fix = "fix what crashes the server, or narrow the contract to what the model can take"
         crashed = Finding.failed(self.check, code.at(crash, fix=fix))
-        findings = [*static_checks(self.case, inspection), crashed]
-        report = partial_report(findings, self.case.resource.spec.verification)
+        findings = [*verification.static_checks(self.case, inspection), crashed]
+        report = verification.partial_report(findings, self.case.resource.spec.verification)
         return verification.name_unserved_files(report, inspection)
 
     async def _attempt(self, inspection: Inspection, repository: Path) -> Report:
         async with AsyncExitStack() as stack:
             try:
                 load = partial(self._load, inspection, repository, stack)
-                return (await verify_model(self.case, load, self._on_check)).report
+                return (await verification.verify_model(self.case, load, self._on_check)).report
             except UnreachableError as error:
                 raise UnreachableError(_crash_reason(self._log)) from error
 
-    async def _load(self, inspection: Inspection, repository: Path, stack: AsyncExitStack) -> LoadedModel:
+    async def _load(
+        self, inspection: Inspection, repository: Path, stack: AsyncExitStack
+    ) -> verification.LoadedModel:
         """Start a Triton that lasts as long as `stack`, and load the model on it."""
         resource = self.case.resource
         await asyncio.to_thread(installation, _formats_to_install(inspection), self.progress.message)

@@ -1,18 +1,27 @@
-"""What the sandbox needs from the machine it runs on."""
+"""What the sandbox needs from its machine: a platform, folders and loopback addresses, or else an error."""
 
+import errno
 import importlib.util
 import os
 import platform
+import random
 import re
+import socket
 import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from packaging.version import Version
 
-from modelpact.sandbox.errors import SandboxError
-
 # NVIDIA builds its wheel on Ubuntu 22.04.
 GLIBC = "2.35"
+# Seeding the global generator must not make two processes walk the same addresses.
+_random = random.SystemRandom()
+
+
+class SandboxError(Exception):
+    """The sandbox cannot do what was asked. The message tells the user what happened and what to do."""
 
 
 def unsupported_platform(system: str, machine: str, libc: tuple[str, str]) -> str | None:
@@ -67,3 +76,25 @@ def make_scratch_folder() -> Path:
     """Make a private temporary folder whose path needs no quoting."""
     base = Path(tempfile.gettempdir())
     return Path(tempfile.mkdtemp(prefix="modelpact-", dir=base if is_shell_safe(base) else "/tmp"))
+
+
+@contextmanager
+def reserve_loopback_address() -> Iterator[str]:
+    """Reserve an address in 127.0.0.0/8, by an abstract socket that closes with its process."""
+    with socket.socket(socket.AF_UNIX) as reservation:
+        while True:
+            address = ".".join(["127", *(str(_random.randint(1, 254)) for _ in range(3))])
+            try:
+                reservation.bind(f"\0modelpact/{address}")
+                break
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+        yield address
+
+
+def free_ports(address: str, count: int) -> list[int]:
+    """Return that many distinct ports that are free at an address."""
+    with ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server((address, 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]

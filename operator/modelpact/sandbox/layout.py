@@ -2,17 +2,25 @@
 
 The folder is also a virtual environment over the conda prefix: Triton's Python ignores PYTHONPATH, and takes
 its packages from the first `python3` on PATH.
+
+`python -m modelpact.sandbox.layout FORMAT` installs a framework; the import hook in that Python runs it.
 """
 
 import json
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.formats import paddle
+from modelpact.formats.table import SPECS
 from modelpact.sandbox import host, packages
-from modelpact.sandbox.frameworks import BASE, FRAMEWORKS, PYTHON, SITE_PACKAGES
+from modelpact.sandbox.host import SandboxError
 from modelpact.sandbox.packages import Reporter, print_progress
 
+# Triton's Python imports from each framework's prefix, so they all share its versions.
+PYTHON = "3.11"
+BASE = (f"python={PYTHON}", "numpy<2", "pip")
+SITE_PACKAGES = f"lib/python{PYTHON}/site-packages"
 # ONNX Runtime is the version in NVIDIA's 25.10 image. Neither needs its requirements here.
 WHEELS = ("--no-deps", "nvidia-pytriton==0.7.0", "onnxruntime==1.23.1")
 
@@ -28,6 +36,33 @@ SOURCES = {
     "backends/pytorch/model.py": "pytorch.py",
     f"{SITE_PACKAGES}/modelpact/sandbox/backends/batch.py": "batch.py",
     f"{SITE_PACKAGES}/sitecustomize.py": "imports.py",
+}
+
+
+@dataclass(frozen=True)
+class Framework:
+    """A framework that is too large to install before a model needs it.
+
+    It has an import name, and the conda specs, wheels and preloaded libraries of its prefix.
+    """
+
+    module: str
+    specs: tuple[str, ...]
+    pip: tuple[str, ...]
+    preload: tuple[str, ...]
+
+    @property
+    def prefix(self) -> Path:
+        return packages.environment_path(self.module, self.specs, self.pip)
+
+    def install(self, report: Reporter = print_progress) -> None:
+        packages.environment(self.module, self.specs, self.pip, report)
+
+
+FRAMEWORKS = {
+    str(spec.format): Framework(local.module, (*BASE, *local.conda), local.pip, local.preload)
+    for spec in SPECS
+    if (local := spec.local_framework)
 }
 
 
@@ -108,7 +143,14 @@ def _manifest() -> dict[str, object]:
             "path": str(framework.prefix / SITE_PACKAGES),
             "complete": str(framework.prefix / packages.COMPLETE),
             "preload": [str(framework.prefix / "lib" / library) for library in framework.preload],
-            "install": [*installer, "modelpact.sandbox.frameworks", name],
+            "install": [*installer, "modelpact.sandbox.layout", name],
         }
         for name, framework in FRAMEWORKS.items()
     }
+
+
+if __name__ == "__main__":
+    try:
+        FRAMEWORKS[sys.argv[1]].install()
+    except SandboxError as error:
+        sys.exit(str(error))

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from modelpact.sandbox import host
 from modelpact.sandbox.environment import installer_variables
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 
 # Written last, so a folder without it is what an interrupted build left.
 COMPLETE = ".complete"

@@ -9,11 +9,10 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from modelpact.sandbox import addresses, host, layout
+from modelpact.sandbox import host, layout
 from modelpact.sandbox.environment import SYSTEM_PATH, triton_variables
-from modelpact.sandbox.errors import SandboxError
-from modelpact.sandbox.frameworks import FRAMEWORKS
-from modelpact.sandbox.layout import Installation
+from modelpact.sandbox.host import SandboxError
+from modelpact.sandbox.layout import FRAMEWORKS, Installation
 from modelpact.sandbox.packages import Reporter, print_progress
 from modelpact.sandbox.reaper import start_reaper
 
@@ -24,11 +23,10 @@ STOP_SECONDS = 3
 
 @dataclass(frozen=True)
 class LocalTriton:
-    """A running Triton. `grpc` is HOST:PORT, and `http` and `metrics` are URLs."""
+    """A running Triton. `grpc` is HOST:PORT, and `http` is a URL."""
 
     grpc: str
     http: str
-    metrics: str
     log: Path
     process: subprocess.Popen[bytes]
 
@@ -59,7 +57,7 @@ def local_triton(
     if not repository.is_dir():
         raise SandboxError(f"the model repository {repository} is not a folder")
     server = installation(formats).tritonserver
-    with addresses.reserve_loopback_address() as address, ExitStack() as cleanup, start_reaper() as reaper:
+    with host.reserve_loopback_address() as address, ExitStack() as cleanup, start_reaper() as reaper:
         scratch = host.make_scratch_folder()
         reaper.watch(scratch)
         reaper.watch(Path("/dev/shm", f"{scratch.name}-*"))
@@ -67,7 +65,7 @@ def local_triton(
             (scratch / "repository").symlink_to(repository)
             repository = scratch / "repository"
 
-        ports = dict(zip(("http", "grpc", "metrics"), addresses.free_ports(address, 3), strict=True))
+        ports = dict(zip(("http", "grpc", "metrics"), host.free_ports(address, 3), strict=True))
         command = [
             str(server),
             f"--model-repository={repository}",
@@ -101,10 +99,7 @@ def local_triton(
         reaper.watch(process.pid)
         cleanup.callback(process.wait)
 
-        hosts = {service: f"{address}:{port}" for service, port in ports.items()}
-        triton = LocalTriton(
-            hosts["grpc"], f"http://{hosts['http']}", f"http://{hosts['metrics']}", log, process
-        )
+        triton = LocalTriton(f"{address}:{ports['grpc']}", f"http://{address}:{ports['http']}", log, process)
         _await_start(triton)
         try:
             yield triton

@@ -2,7 +2,7 @@
 
 import sys
 
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from tests.e2e.node import namespaces
 
 try:

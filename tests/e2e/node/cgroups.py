@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from tests.e2e.node.programs import ELSEWHERE, run
 
 ROOT = Path("/sys/fs/cgroup")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelpact import __version__
 from modelpact.sandbox import host, layout, packages
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from tests.e2e.node import programs
 from tests.e2e.node.programs import run, say
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelpact.sandbox import processes
 from modelpact.sandbox.cluster import controlplane
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from tests.e2e.node import daemons, machine, programs
 
 START_SECONDS = 180

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from modelpact.sandbox import host, packages
 from modelpact.sandbox.cluster import controlplane
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 
 # The kubelet of 1.35 refuses cgroup v1.
 KUBELET = ("kubernetes-node=1.34", "coredns=1.8")

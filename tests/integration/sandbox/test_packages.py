@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from modelpact.sandbox import packages
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 
 
 async def test_an_environment_can_be_asked_for_from_a_running_loop():

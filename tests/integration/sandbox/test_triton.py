@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from modelpact.sandbox.triton import local_triton
 from tests.integration.sandbox.server import Server, floats, tensor
 from tests.integration.sandbox.system import alive, eventually, family, is_loopback, listening, shared_memory

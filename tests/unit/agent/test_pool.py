@@ -39,7 +39,7 @@ from modelpact.protocols.server import UnreachableError
 from modelpact.render.assignments import manifest_file, pages
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
-from modelpact.sandbox.node.volumes import project
+from modelpact.sandbox.node.pod_spec import project
 from modelpact.storage.fetching import StorageUnavailableError
 from tests import models
 from tests.unit.agent.fakes import FakeTriton, running, until

@@ -22,7 +22,7 @@ from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
-from modelpact.sandbox.node.volumes import project
+from modelpact.sandbox.node.pod_spec import project
 from modelpact.storage.fetching import read_local
 from tests import models
 from tests.unit.agent.fakes import running, until

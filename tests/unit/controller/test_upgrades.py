@@ -137,7 +137,7 @@ def test_a_model_that_is_unwell_or_changing_is_left_alone():
     model.step(granted=True)
     model.manifest["spec"]["model"]["uri"] = "s3://m/b"
     assert model.step()[0] is None
-    assert [each.record.upgrade for each in model.records.values()] == [None, None]
+    assert [stored.record.upgrade for stored in model.records.values()] == [None, None]
 
 
 def test_a_pool_replaces_one_pod_a_turn_and_only_after_its_successor_is_ready():

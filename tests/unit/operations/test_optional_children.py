@@ -15,11 +15,11 @@ def children_of(**spec):
 
 
 def specs(**spec):
-    return {each["kind"]: each["spec"] for each in children_of(replicas=2, **spec)}
+    return {child["kind"]: child["spec"] for child in children_of(replicas=2, **spec)}
 
 
 def test_a_plain_resource_has_a_deployment_two_services_and_a_budget():
-    found = [(each["kind"], each["metadata"]["name"]) for each in children_of()]
+    found = [(child["kind"], child["metadata"]["name"]) for child in children_of()]
     assert found == [
         ("Deployment", "model"),
         ("Service", "model"),
@@ -77,9 +77,9 @@ def test_the_http_route_keeps_a_name_for_as_long_as_a_pod_serves_it():
     renamed = resource(routes={"http": {"parentRefs": parents, "hostnames": ["a.example.com"]}, "grpc": EDGE})
     http, grpc = (route["spec"] for route in routes_of(renamed, None, served_as=["old"]))
     assert (http["parentRefs"], http["hostnames"]) == (parents, ["a.example.com"])
-    paths = [each["path"]["value"] for each in http["rules"][0]["matches"]]
+    paths = [match["path"]["value"] for match in http["rules"][0]["matches"]]
     assert paths == ["/v2/models/model", "/v2/models/old", "/v2/health", "/v2"]
-    assert [each["rules"][0]["backendRefs"][0]["port"] for each in (http, grpc)] == [8000, 8001]
+    assert [route["rules"][0]["backendRefs"][0]["port"] for route in (http, grpc)] == [8000, 8001]
 
 
 def said(type, status, **more):

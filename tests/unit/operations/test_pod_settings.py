@@ -15,7 +15,7 @@ CLAIM = {"name": "gpu", "resourceClaimName": "shared"}
 
 
 def variables(container):
-    return {each["name"]: each.get("value") for each in container["env"]}
+    return {variable["name"]: variable.get("value") for variable in container["env"]}
 
 
 @pytest.mark.parametrize(("spec", "words"), REFUSED)
@@ -27,7 +27,7 @@ def test_what_would_clash_or_leave_the_restricted_profile_is_refused(spec, words
 
 def test_every_variable_volume_and_mount_of_ours_is_kept_from_users():
     spec = pod_template("model", "r", resource(model={"uri": "pvc://claim/a"}).spec, Defaults())["spec"]
-    assert {each["name"] for each in spec["volumes"]} <= set(OUR_VOLUMES)
+    assert {volume["name"] for volume in spec["volumes"]} <= set(OUR_VOLUMES)
     for container in spec["containers"]:
         assert set(variables(container)) <= set(OUR_VARIABLES)
         for mount in container["volumeMounts"]:
@@ -49,13 +49,16 @@ def test_a_count_or_a_claim_puts_the_model_on_the_gpu_and_any_other_pod_sees_non
     assert (group.kind == ModelInstanceGroup.KIND_GPU, group.count) == (on_gpu, 3)
     spec = template(**triton)["spec"]
     assert variables(spec["containers"][0]).get("NVIDIA_VISIBLE_DEVICES") == (None if on_gpu else "void")
-    assert [each["key"] for each in spec.get("tolerations", ())] == ["nvidia.com/gpu"] * on_gpu
+    assert [toleration["key"] for toleration in spec.get("tolerations", ())] == ["nvidia.com/gpu"] * on_gpu
 
 
 def test_only_triton_gets_the_claims():
     spec = template(pod={"resourceClaims": [CLAIM]})["spec"]
     assert spec["resourceClaims"] == [CLAIM]
-    assert [each["resources"].get("claims") for each in spec["containers"]] == [[{"name": "gpu"}], None]
+    assert [container["resources"].get("claims") for container in spec["containers"]] == [
+        [{"name": "gpu"}],
+        None,
+    ]
 
 
 @pytest.mark.parametrize("name", ["nvidia.com/mig-1g.5gb", "nvidia.com/gpu.shared"])
@@ -69,7 +72,7 @@ def test_a_slice_is_asked_for_by_name_and_tolerates_the_nodes_taint(name):
         "requests": {"cpu": 2},
         "limits": {"memory": "8Gi", name: 2},
     }
-    assert [each["key"] for each in spec["tolerations"]] == ["team", name, "nvidia.com/gpu"]
+    assert [toleration["key"] for toleration in spec["tolerations"]] == ["team", name, "nvidia.com/gpu"]
 
 
 def test_the_gpus_needs_go_into_every_term_of_the_users_affinity():
@@ -78,7 +81,7 @@ def test_the_gpus_needs_go_into_every_term_of_the_users_affinity():
     pod = {"affinity": {"nodeAffinity": {required: {"nodeSelectorTerms": terms}}}, "nodeSelector": {"c": "d"}}
     spec = template(gpu={"product": "L4"}, pod=pod)["spec"]
     merged = spec["affinity"]["nodeAffinity"][required]["nodeSelectorTerms"]
-    assert [[each["key"] for each in term["matchExpressions"]] for term in merged] == [
+    assert [[expression["key"] for expression in term["matchExpressions"]] for term in merged] == [
         ["a", "nvidia.com/gpu.product"],
         ["b", "nvidia.com/gpu.product"],
     ]
@@ -88,7 +91,7 @@ def test_the_gpus_needs_go_into_every_term_of_the_users_affinity():
 def test_a_spread_is_of_the_models_pods_unless_it_says_otherwise():
     spreads = [{"topologyKey": "zone"}, {"topologyKey": "rack", "labelSelector": {}}]
     found = template(pod={"topologySpreadConstraints": spreads})["spec"]["topologySpreadConstraints"]
-    assert [each["labelSelector"] for each in found] == [
+    assert [constraint["labelSelector"] for constraint in found] == [
         {"matchLabels": {"modelpact.dev/model": "model"}},
         {},
     ]
@@ -154,7 +157,9 @@ def test_the_agents_default_memory_gives_way_to_the_users(given, expected):
     ],
 )
 def test_operating_settings_are_no_part_of_a_revision_or_its_record(spec):
-    plain, changed = (new_record(each, "r", 1, {}, Defaults()) for each in (resource(), resource(**spec)))
+    plain, changed = (
+        new_record(deployment, "r", 1, {}, Defaults()) for deployment in (resource(), resource(**spec))
+    )
     assert changed.text == plain.text
 
 

@@ -24,7 +24,7 @@ from modelpact.render.assignments import PAGES, SLOT_BYTES, ManifestFile, manife
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import connection_age, pool_budget, pool_pod, pool_revision
 from modelpact.render.record import new_record, spec_hash
-from modelpact.sandbox.node.volumes import project
+from modelpact.sandbox.node.pod_spec import project
 from tests.models import resource
 
 POOL = Metadata(name="shared", namespace="ml", uid="u")

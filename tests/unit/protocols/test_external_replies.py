@@ -121,7 +121,7 @@ def test_any_reply_is_an_answer_or_a_named_failure(reply):
         lambda: onnxruntime_server.decode(reply, binary=False),
     ):
         with suppress(MalformedReplyError, RequestRejectedError):
-            assert all(isinstance(each, np.ndarray) for each in decode().values())
+            assert all(isinstance(array, np.ndarray) for array in decode().values())
 
 
 async def test_a_fault_in_an_answer_larger_than_the_budget_is_still_confirmed():

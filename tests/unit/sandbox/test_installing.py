@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from modelpact.cli.commands.sandbox import app
 from modelpact.sandbox import host, packages
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 
 from modelpact.sandbox.environment import network_variables
-from modelpact.sandbox.node import context, sources, volumes
+from modelpact.sandbox.node import context, pod_spec
 
 POD = {
     "metadata": {"name": "p", "labels": {"a.io/b": "c"}},
@@ -19,7 +19,7 @@ POD = {
     [("status.podIP", "127.9.9.9"), ("metadata.labels['a.io/b']", "c"), ("metadata.labels", 'a.io/b="c"')],
 )
 def test_a_field_reference_reads_the_pod(path, expected):
-    assert sources.downward(POD, {"fieldRef": {"fieldPath": path}}) == expected
+    assert pod_spec.downward(POD, {"fieldRef": {"fieldPath": path}}) == expected
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_a_field_reference_reads_the_pod(path, expected):
 )
 def test_a_resource_is_rounded_up_and_a_missing_limit_is_the_nodes(resource, divisor, expected):
     assert (
-        sources.downward(POD, {"resourceFieldRef": {"resource": resource, "divisor": divisor}}, "main")
+        pod_spec.downward(POD, {"resourceFieldRef": {"resource": resource, "divisor": divisor}}, "main")
         == expected
     )
 
@@ -60,13 +60,13 @@ def test_only_network_and_trust_settings_reach_containers():
 
 
 def test_a_projected_folder_is_swapped_whole_and_only_when_it_differs(tmp_path):
-    volumes.project(tmp_path, {"a": b"1", "gone": b"1"})
+    pod_spec.project(tmp_path, {"a": b"1", "gone": b"1"})
     first = (tmp_path / "..data").resolve()
 
-    volumes.project(tmp_path, {"a": b"1", "gone": b"1"})
+    pod_spec.project(tmp_path, {"a": b"1", "gone": b"1"})
     assert (tmp_path / "..data").resolve() == first
 
-    volumes.project(tmp_path, {"a": b"2", "sub/b": b"3"})
+    pod_spec.project(tmp_path, {"a": b"2", "sub/b": b"3"})
     assert not first.exists()
     assert sorted(path.name for path in tmp_path.glob("[!.]*")) == ["a", "sub"]
     assert [(tmp_path / name).read_bytes() for name in ("a", "sub/b")] == [b"2", b"3"]

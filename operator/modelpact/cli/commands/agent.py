@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
-from modelpact.cli.exits import Exit, fail
+from modelpact.cli.output import fail
 from modelpact.cli.startup import importing
 from modelpact.daemon.allocator import tune_allocator
 
@@ -53,10 +53,7 @@ def agent(
         # A gRPC channel belongs to the event loop that it was made in.
         await run_agent(triton.PodTriton(pod, volume, key_file, triton_grpc, triton_http), record, listen)
 
-    try:
-        run_until_signalled(run())
-    except OSError as error:
-        fail(str(error), Exit.UNCHECKED)
+    run_until_signalled(run())
 
 
 def _paths_by_name(options: list[str] | None) -> dict[str, Path]:

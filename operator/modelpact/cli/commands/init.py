@@ -34,7 +34,7 @@ def init(
     ] = None,
 ) -> None:
     """Print a ModelDeployment for a model, a Triton config, a live endpoint or an InferenceService."""
-    from modelpact.cli.scaffold.resources import parse_tensor, scaffold
+    from modelpact.cli.scaffold import parse_tensor, scaffold
 
     tensors = {"inputs": [*map(parse_tensor, inputs or ())], "outputs": [*map(parse_tensor, outputs or ())]}
     typer.echo(scaffold(source, name, model_name, uri, format, tensors), nl=False)

@@ -7,8 +7,8 @@ import typer
 
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
-from modelpact.cli.exits import Exit, fail
 from modelpact.cli.options import parse_duration
+from modelpact.cli.output import fail
 from modelpact.cli.startup import importing
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 
@@ -80,7 +80,4 @@ def operator(
         defaults=Defaults(agent_image, triton_image, registry_mirror, tuple(image_pull_secret or ())),
         agent_upgrade=policy if upgrade_agents else None,
     )
-    try:
-        run_until_signalled(process.run(settings))
-    except (process.StartupError, LoginError, LeaseLostError, OSError) as error:
-        fail(str(error), Exit.UNCHECKED)
+    run_until_signalled(process.run(settings), process.StartupError, LoginError, LeaseLostError)

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from modelpact.cli.exits import Exit, fail
+from modelpact.cli.output import Exit, fail
 from modelpact.sandbox import host
 from modelpact.sandbox.cluster.directory import SandboxDirectory
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 
 app = typer.Typer(help="Run a local cluster, with no root and no containers.", no_args_is_help=True)
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
-from modelpact.cli.exits import Exit, fail
+from modelpact.cli.output import Exit, fail
 
 
 def stage(
@@ -22,10 +22,7 @@ def stage(
     configure(LogFormat.JSON, LogLevel.INFO)
     from modelpact.agent import staging
 
-    try:
-        run_until_signalled(staging.run(record, volume, listen, into, staging_hash))
-    except OSError as error:
-        fail(str(error), Exit.UNCHECKED)
+    run_until_signalled(staging.run(record, volume, listen, into, staging_hash))
 
 
 def sweep(

@@ -9,9 +9,8 @@ import typer
 
 from modelpact.api.endpoint import Depth, EndpointContract, Protocol
 from modelpact.api.pool import ModelPool
-from modelpact.cli.exits import fail
 from modelpact.cli.options import FileArgument, JunitOption, ModelOption, OutputOption, VerboseOption
-from modelpact.cli.output import NamedReport, OutputFormat, print_and_exit
+from modelpact.cli.output import NamedReport, OutputFormat, fail, print_and_exit
 from modelpact.library.manifests import Manifest, read_manifests
 
 
@@ -46,8 +45,7 @@ def verify(
     # SIGTERM must unwind as Ctrl-C does, so that the fetched files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from modelpact.cli.progress import TerminalProgress
-    from modelpact.library.endpoint import EndpointOptions
-    from modelpact.library.verify import verify_manifest
+    from modelpact.library.verify import EndpointOptions, verify_manifest
 
     options = EndpointOptions(
         endpoint, protocol, model_name, suite, header or (), ca_file, cert_file, key_file

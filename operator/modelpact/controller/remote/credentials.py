@@ -10,7 +10,7 @@ import shlex
 from modelpact.api.names import GROUP
 from modelpact.api.pods import Reference
 from modelpact.api.schema import Json
-from modelpact.api.tls import Tls
+from modelpact.api.targets import Tls
 from modelpact.controller.remote.resolver import ResolvedAddress
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.children import BlockedError

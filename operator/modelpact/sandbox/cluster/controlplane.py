@@ -1,16 +1,23 @@
-"""The command line of each control plane program. They run in the state folder, which is private."""
+"""Setting up a control plane: its programs' command lines, then the CRDs and the operator's account.
 
+The programs run in the state folder, which is private.
+"""
+
+import asyncio
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
 import aiohttp
 
-from modelpact.kube.client import Api
-from modelpact.sandbox import addresses, packages
-from modelpact.sandbox.cluster.pki import CertificateAuthority
+from modelpact.api import crd
+from modelpact.api.schema import Json
+from modelpact.controller.permissions import RULES
+from modelpact.kube.client import Api, ApiError
+from modelpact.sandbox import host, packages
+from modelpact.sandbox.cluster.pki import LIFETIME, CertificateAuthority
 
 SPECS = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd=3.4")
 
@@ -24,6 +31,10 @@ SERVICES = ip_network("10.96.0.0/16")
 # The sandbox's node sends no heartbeats.
 CONTROLLERS = "*,-node-lifecycle-controller"
 NO_ENDPOINTS = ",-endpoints-controller,-endpointslice-controller"
+NAMESPACE, ACCOUNT = "modelpact-system", "modelpact"
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+RBAC = "rbac.authorization.k8s.io"
 
 
 def programs() -> Path:
@@ -40,7 +51,7 @@ class ControlPlane:
         self._address = address
         # Endpoints may not hold a loopback address.
         self._has_endpoints = not ip_address(address).is_loopback
-        [self._port] = addresses.free_ports(address, 1)
+        [self._port] = host.free_ports(address, 1)
         self.server = f"https://{address}:{self._port}"
         self.authority = CertificateAuthority(state)
         self.admin = self.authority.client("admin", "CN=admin,O=system:masters")
@@ -119,3 +130,40 @@ class ControlPlane:
             "--kube-api-qps=200",
             "--kube-api-burst=400",
         ]
+
+
+async def wait_until(api: Api, path: str, holds: Callable[[Json], bool] = lambda _: True) -> None:
+    """Wait until `path` can be read, and `holds` is true of the object."""
+    while True:
+        with suppress(ApiError):
+            if holds(await api.get(path)):
+                return
+        await asyncio.sleep(0.1)
+
+
+async def install_crds(api: Api) -> None:
+    """Create the CRDs, and wait until each is established."""
+    for definition in crd.definitions():
+        await api.create(CRDS, definition)
+        await wait_until(api, f"{CRDS}/{definition['metadata']['name']}", _established)
+
+
+async def operator_token(api: Api) -> str:
+    """Create the operator's ServiceAccount and role, and return a token for it."""
+    accounts = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts"
+    named: Json = {"metadata": {"name": ACCOUNT}}
+    binding = {
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": ACCOUNT},
+        "subjects": [{"kind": "ServiceAccount", "name": ACCOUNT, "namespace": NAMESPACE}],
+    }
+    await api.create("/api/v1/namespaces", {"metadata": {"name": NAMESPACE}})
+    await api.create(accounts, named)
+    await api.create(f"/apis/{RBAC}/v1/clusterroles", named | {"rules": RULES})
+    await api.create(f"/apis/{RBAC}/v1/clusterrolebindings", named | binding)
+    request = {"spec": {"expirationSeconds": int(LIFETIME.total_seconds())}}
+    return str((await api.create(f"{accounts}/{ACCOUNT}/token", request))["status"]["token"])
+
+
+def _established(definition: Json) -> bool:
+    conditions = definition["status"].get("conditions") or []
+    return any(item["type"] == "Established" and item["status"] == "True" for item in conditions)

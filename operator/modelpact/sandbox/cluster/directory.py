@@ -1,20 +1,98 @@
 """A sandbox's folder. It may hold the user's files too, so everything of ours is named here."""
 
+import hashlib
+import itertools
+import json
 import re
 import shutil
 import ssl
 from base64 import b64decode
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
-from modelpact.sandbox.errors import SandboxError
-from modelpact.sandbox.owned_logs import OwnedLogs, is_present
+from modelpact.sandbox.host import SandboxError
 
 # The name of a sandbox's certificate authority, by which its kubeconfigs are known.
 AUTHORITY = "modelpact-sandbox"
 # Those that have a log in every sandbox.
 _PROGRAMS = ("node", "etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
+
+
+@dataclass(frozen=True)
+class OwnedLogs:
+    """Tracks the logs that a sandbox writes among the user's files, so that it removes only those.
+
+    `file` has JSON lines, each with a path under `root` and, once the sandbox has stopped, its digest.
+    """
+
+    root: Path
+    file: Path
+
+    def add(self, paths: Iterable[Path]) -> None:
+        """List files before they are written."""
+        with self.file.open("a") as listing:
+            listing.writelines(self._line(path, None) for path in paths)
+
+    def reserve(self, path: Path) -> None:
+        """List a file that must be written now. Another's file of that name gets a number added to it."""
+        if path in self._entries():
+            return
+        if _is_present(path):
+            names = (path.with_name(f"{path.name}.{number}") for number in itertools.count(1))
+            path.rename(next(name for name in names if not _is_present(name)))
+        self.add([path])
+
+    def seal(self) -> None:
+        """Record each file's digest. One that changes after this is no longer the sandbox's."""
+        entries = self._entries()
+        lines = [self._line(path, _digest(path)) for path in entries if _is_unchanged(path, entries)]
+        self.file.write_text("".join(lines))
+
+    def owns(self, path: Path) -> bool:
+        """Whether the file is listed, and has not changed since the list was sealed."""
+        return _is_unchanged(path, self._entries())
+
+    def clear(self) -> None:
+        """Remove the sandbox's files, and the folders that this leaves empty."""
+        entries = self._entries()
+        for path in entries:
+            if _is_unchanged(path, entries):
+                path.unlink()
+                with suppress(OSError):
+                    path.parent.rmdir()
+        self.file.write_text("")
+
+    def _line(self, path: Path, digest: str | None) -> str:
+        return json.dumps([str(path.relative_to(self.root)), digest]) + "\n"
+
+    def _entries(self) -> dict[Path, str | None]:
+        entries: dict[Path, str | None] = {}
+        for line in self.file.read_bytes().splitlines() if self.file.exists() else ():
+            # A crash may have cut the last line short.
+            with suppress(ValueError, TypeError):
+                name, digest = json.loads(line)
+                entries[self.root / name] = digest
+        return entries
+
+
+def _is_present(path: Path) -> bool:
+    """Whether the name is taken, even by a link that leads nowhere."""
+    return path.is_symlink() or path.exists()
+
+
+def _is_unchanged(path: Path, entries: dict[Path, str | None]) -> bool:
+    if path not in entries or path.is_symlink() or not path.is_file():
+        return False
+    return entries[path] is None or entries[path] == _digest(path)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class SandboxDirectory:
@@ -43,7 +121,7 @@ class SandboxDirectory:
         if self.lock.exists():
             return
         for path in (*self._kubeconfigs, self.kubectl, self.logs, self.pods, self.state):
-            if is_present(path):
+            if _is_present(path):
                 raise _name_taken_error(path)
         self.lock.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
 
@@ -59,7 +137,7 @@ class SandboxDirectory:
             (logs, self.owned_logs.owns),
         ):
             for path in paths:
-                if is_present(path) and not is_ours(path):
+                if _is_present(path) and not is_ours(path):
                     raise _name_taken_error(path)
         self.remove_kubeconfigs()
         self.kubectl.unlink(missing_ok=True)

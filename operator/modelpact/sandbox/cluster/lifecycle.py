@@ -14,7 +14,7 @@ from typing import IO
 from modelpact.sandbox import triton
 from modelpact.sandbox.cluster import controlplane
 from modelpact.sandbox.cluster.directory import SandboxDirectory
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 
 READY = b"\0"
 STOP_SECONDS = 20

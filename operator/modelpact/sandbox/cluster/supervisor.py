@@ -7,26 +7,79 @@ or why it failed. It goes on only if `up` answers, so an `up` that was killed le
 """
 
 import asyncio
+import itertools
 import logging
 import os
 import signal
 import socket
 import ssl
 import sys
+import textwrap
+from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import aiohttp
 
 from modelpact.kube.client import Api, ApiError
-from modelpact.sandbox import addresses, triton
-from modelpact.sandbox.cluster import bootstrap, controlplane
-from modelpact.sandbox.cluster.daemons import Daemons
+from modelpact.sandbox import host, processes, triton
+from modelpact.sandbox.cluster import controlplane
 from modelpact.sandbox.cluster.directory import SandboxDirectory
 from modelpact.sandbox.cluster.lifecycle import READY
-from modelpact.sandbox.errors import SandboxError
+from modelpact.sandbox.host import SandboxError
 from modelpact.sandbox.node import context, kubelet
 from modelpact.sandbox.reaper import Reaper, start_reaper
+
+logger = logging.getLogger(__name__)
+
+# How often a program may exit before the sandbox is ready.
+ATTEMPTS = 2
+START_SECONDS = 120
+Env = Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Daemons:
+    """Runs programs in the sandbox's state folder, each with a log of its name, and restarts them."""
+
+    directory: SandboxDirectory
+    reaper: Reaper
+    tasks: asyncio.TaskGroup
+
+    def start(self, name: str, command: Sequence[str], env: Env = None, sockets: Sequence[str] = ()) -> None:
+        """Keep a program running. `sockets` are files that a killed run leaves in the next one's way."""
+        self.directory.log(name).write_bytes(b"")
+        self.tasks.create_task(self._keep_running(name, command, env, sockets))
+
+    async def wait_until_ready(self, name: str, readiness: Awaitable[None]) -> None:
+        """Await `readiness`. If it takes too long, raise SandboxError with the end of that program's log."""
+        try:
+            await asyncio.wait_for(readiness, START_SECONDS)
+        except TimeoutError:
+            raise self._error(name, f"was not ready after {START_SECONDS} s") from None
+
+    def _error(self, name: str, what: str) -> SandboxError:
+        log = self.directory.log(name)
+        ending = textwrap.indent(processes.tail(log, lines=8).rstrip(), "  ")
+        return SandboxError(f"{name} {what}. The end of {log}:\n{ending}")
+
+    async def _keep_running(
+        self, name: str, command: Sequence[str], env: Env, sockets: Sequence[str]
+    ) -> None:
+        folder, log = self.directory.state, self.directory.log(name)
+        for attempt in itertools.count(1):
+            for socket_name in sockets:
+                (folder / socket_name).unlink(missing_ok=True)
+            try:
+                async with processes.run_in_session(self.reaper, command, env or {}, folder, log) as process:
+                    status = await process.wait()
+            except OSError as error:
+                raise SandboxError(f"cannot start {name}: {error}") from error
+            if attempt >= ATTEMPTS and not self.directory.ready.exists():
+                raise self._error(name, f"exited with status {status}")
+            logger.warning("%s exited with status %d; starting it again", name, status)
+            await asyncio.sleep(1)
 
 
 async def _run_sandbox(
@@ -48,30 +101,32 @@ async def _run_sandbox(
 async def _start_cluster(plane: controlplane.ControlPlane, api: Api, daemons: Daemons) -> None:
     daemons.start("etcd", plane.etcd(), sockets=controlplane.ETCD_SOCKETS)
     daemons.start("kube-apiserver", plane.api_server())
-    await daemons.wait_until_ready("kube-apiserver", bootstrap.wait_until(api, "/readyz"))
+    await daemons.wait_until_ready("kube-apiserver", controlplane.wait_until(api, "/readyz"))
     daemons.start("kube-scheduler", plane.scheduler())
 
     # The garbage collector looks for new kinds only every 30 s, so it must find ours at its start.
-    await daemons.wait_until_ready("kube-apiserver", bootstrap.install_crds(api))
+    await daemons.wait_until_ready("kube-apiserver", controlplane.install_crds(api))
     daemons.start("kube-controller-manager", plane.controller_manager())
-    token = await bootstrap.operator_token(api)
+    token = await controlplane.operator_token(api)
     plane.authority.kubeconfig(daemons.directory.operator_kubeconfig, plane.server, {"token": token})
 
     node = context.prepare_node(api, daemons.reaper, triton.installation(), daemons.directory)
     serving = plane.authority.tls(plane.authority.server("node"), ssl.Purpose.CLIENT_AUTH)
     daemons.tasks.create_task(kubelet.run(node, serving))
-    await daemons.wait_until_ready("node", bootstrap.wait_until(api, kubelet.NODE))
+    await daemons.wait_until_ready("node", controlplane.wait_until(api, kubelet.NODE))
     for name in ("serviceaccounts/default", "configmaps/kube-root-ca.crt"):
         path = f"/api/v1/namespaces/default/{name}"
-        await daemons.wait_until_ready("kube-controller-manager", bootstrap.wait_until(api, path))
+        await daemons.wait_until_ready("kube-controller-manager", controlplane.wait_until(api, path))
 
 
 async def _start_operator(daemons: Daemons) -> None:
-    address = f"127.0.0.1:{addresses.free_ports('127.0.0.1', 1)[0]}"
+    address = f"127.0.0.1:{host.free_ports('127.0.0.1', 1)[0]}"
     command = [sys.executable, "-m", "modelpact", "operator", "--health-address", address]
     variables = {"KUBECONFIG": str(daemons.directory.operator_kubeconfig), "PYTHONUNBUFFERED": "1"}
     daemons.start("operator", command, os.environ | variables)
-    await daemons.wait_until_ready("operator", _wait_until_healthy(f"http://{address}/readyz"))
+    async with aiohttp.ClientSession() as session:
+        health = Api(session, f"http://{address}")
+        await daemons.wait_until_ready("operator", controlplane.wait_until(health, "/readyz"))
 
 
 async def _require_acknowledgement(channel: socket.socket) -> None:
@@ -80,15 +135,6 @@ async def _require_acknowledgement(channel: socket.socket) -> None:
         if await asyncio.get_running_loop().sock_recv(channel, len(READY)):
             return
     raise SandboxError("`sandbox up` ended before the sandbox was ready")
-
-
-async def _wait_until_healthy(url: str) -> None:
-    async with aiohttp.ClientSession(raise_for_status=True) as session:
-        while True:
-            with suppress(aiohttp.ClientError):
-                async with session.get(url):
-                    return
-            await asyncio.sleep(0.1)
 
 
 async def _supervise(

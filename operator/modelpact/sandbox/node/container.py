@@ -4,14 +4,13 @@ import asyncio
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from modelpact.api.schema import Json
 from modelpact.sandbox import processes
-from modelpact.sandbox.node import process_spec, status, volumes
+from modelpact.sandbox.node import pod_spec, status
 from modelpact.sandbox.node.container_run import ContainerRun
 from modelpact.sandbox.node.context import NodeContext
-from modelpact.sandbox.node.sources import SourceError
+from modelpact.sandbox.node.pod_spec import SourceError
 from modelpact.sandbox.node.translation import Translation
 
 RETRY_SECONDS = 2
@@ -45,7 +44,8 @@ class Container:
         self.previous_log = self.log.with_suffix(".previous.log")
         self._volumes = node.volumes / metadata["uid"]
         # A volume's name has no dot.
-        self._folder: Path = self._volumes / f"{spec['name']}.container"
+        self._folder = self._volumes / f"{spec['name']}.container"
+        self._termination_log = self._folder / "termination-log"
 
         reason = "PodInitializing" if pod()["spec"].get("initContainers") else "ContainerCreating"
         self._state: Json = {"waiting": {"reason": reason}}
@@ -129,10 +129,10 @@ class Container:
             try:
                 shutil.rmtree(self._folder, ignore_errors=True)
                 self._folder.mkdir()
-                mounts = volumes.paths(self.spec, self._volumes)
+                mounts = pod_spec.mount_paths(self.spec, self._volumes)
                 mounts[self.spec["terminationMessagePath"]] = str(self._termination_log)
                 translate = Translation(pod["status"]["podIP"], mounts)
-                process = await process_spec.resolve(self._node.api, pod, self.spec, image, translate)
+                process = await pod_spec.resolve_process(self._node.api, pod, self.spec, image, translate)
             except (SourceError, OSError) as error:
                 await self._wait("CreateContainerConfigError", str(error), RETRY_SECONDS)
             else:
@@ -181,10 +181,6 @@ class Container:
         if self._current_run and self._current_run.started:
             self.started.set()
         self._changed()
-
-    @property
-    def _termination_log(self) -> Path:
-        return self._folder / "termination-log"
 
     def _termination_message(self, code: int) -> str:
         message = processes.tail(self._termination_log, lines=4096, size=4096)

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import aiohttp
+
 from modelpact.api.schema import Json
 from modelpact.sandbox import layout, processes
 from modelpact.sandbox.node.context import NodeContext
-from modelpact.sandbox.node.probes import ContainerProber
-from modelpact.sandbox.node.process_spec import ProcessSpec
+from modelpact.sandbox.node.pod_spec import ProcessSpec
 from modelpact.sandbox.node.translation import Translation
 from modelpact.sandbox.reaper import remove_matching
 
@@ -39,9 +40,7 @@ class ContainerRun:
 
     def __post_init__(self) -> None:
         self._shm = f"modelpact-{secrets.token_hex(6)}-"
-        self._prober = ContainerProber(
-            self.translate.address, self.spec.get("ports", []), self._execute, _clock()
-        )
+        self._created_at = _clock()
         self._tasks: list[asyncio.Task[None]] = []
         self._terminating = False
 
@@ -76,7 +75,7 @@ class ContainerRun:
         deadline = _clock() + grace
         if hook and grace and (pre_stop := self.spec.get("lifecycle", {}).get("preStop")):
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._prober.run_handler(pre_stop), grace)
+                await asyncio.wait_for(self._run_handler(pre_stop), grace)
         with suppress(ProcessLookupError, FileNotFoundError):
             if _handles_signal(self._process.pid, signal.SIGTERM):
                 self._process.terminate()
@@ -85,10 +84,10 @@ class ContainerRun:
 
     async def _probe(self) -> None:
         post_start = self.spec.get("lifecycle", {}).get("postStart")
-        if post_start and (failure := await self._prober.run_handler(post_start)):
+        if post_start and (failure := await self._run_handler(post_start)):
             return await self._kill_unhealthy("FailedPostStartHook", failure, {})
         if probe := self.spec.get("startupProbe"):
-            failure = await anext(self._prober.results(probe))
+            failure = await anext(self._probe_results(probe))
             if failure:
                 return await self._kill_unhealthy("Unhealthy", f"Startup probe failed: {failure}", probe)
         self.started, self.ready = True, "readinessProbe" not in self.spec
@@ -96,12 +95,12 @@ class ContainerRun:
         if not self.ready:
             self._spawn(self._probe_readiness(self.spec["readinessProbe"]))
         if probe := self.spec.get("livenessProbe"):
-            async for failure in self._prober.results(probe):
+            async for failure in self._probe_results(probe):
                 if failure:
                     return await self._kill_unhealthy("Unhealthy", f"Liveness probe failed: {failure}", probe)
 
     async def _probe_readiness(self, probe: Json) -> None:
-        async for failure in self._prober.results(probe):
+        async for failure in self._probe_results(probe):
             if self.ready != (failure is None):
                 self.ready = failure is None
                 self.changed()
@@ -111,6 +110,57 @@ class ContainerRun:
             field = "terminationGracePeriodSeconds"
             await self.node.warn(self.pod, reason, message)
             self.terminate(probe.get(field, self.pod["spec"][field]))
+
+    async def _run_handler(self, handler: Json) -> str | None:
+        """Run a probe's or a hook's action, and say why it failed if it did."""
+        try:
+            if "httpGet" in handler:
+                return await self._http_get(handler["httpGet"])
+            if "exec" in handler:
+                code = await self._execute(handler["exec"]["command"])
+                return f"command exited with {code}" if code else None
+            if "tcpSocket" in handler:
+                port = self._port(handler["tcpSocket"])
+                _, writer = await asyncio.open_connection(self.translate.address, port)
+                writer.close()
+            elif "sleep" in handler:
+                await asyncio.sleep(handler["sleep"]["seconds"])
+            else:
+                return "the sandbox's node has no gRPC probes"
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            return str(error) or type(error).__name__
+        return None
+
+    async def _probe_results(self, probe: Json) -> AsyncIterator[str | None]:
+        """Probe for ever. Yield None after enough passes in a row, and why after enough failures."""
+        await asyncio.sleep(self._created_at + probe.get("initialDelaySeconds", 0) - _clock())
+        streak, passed = 0, False
+        while True:
+            due = _clock() + probe["periodSeconds"]
+            try:
+                async with asyncio.timeout(probe["timeoutSeconds"]):
+                    failure = await self._run_handler(probe)
+            except TimeoutError:
+                failure = "context deadline exceeded"
+            streak, passed = (streak + 1 if passed == (failure is None) else 1), failure is None
+            if streak >= probe["successThreshold" if passed else "failureThreshold"]:
+                yield failure
+            await asyncio.sleep(due - _clock())
+
+    async def _http_get(self, action: Json) -> str | None:
+        # `host` is not followed: the node dials nothing but its pods.
+        address = f"{self.translate.address}:{self._port(action)}"
+        url = f"{action['scheme'].lower()}://{address}/{action['path'].lstrip('/')}"
+        headers = [(header["name"], header["value"]) for header in action.get("httpHeaders", [])]
+        async with (
+            aiohttp.ClientSession() as session,
+            session.get(url, headers=headers, ssl=False, allow_redirects=False) as response,
+        ):
+            return None if response.ok else f"HTTP probe failed with statuscode: {response.status}"
+
+    def _port(self, action: Json) -> int:
+        named = {port.get("name"): port["containerPort"] for port in self.spec.get("ports", [])}
+        return int(named.get(action["port"]) or action["port"])
 
     async def _execute(self, command: Sequence[str]) -> int:
         async with self._run_process([*map(self.translate, command)], Path("/dev/null")) as process:

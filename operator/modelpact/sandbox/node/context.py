@@ -13,11 +13,10 @@ from pathlib import Path
 from modelpact.api.schema import Json
 from modelpact.kube.client import Api, ApiError
 from modelpact.sandbox import host
-from modelpact.sandbox.cluster.directory import SandboxDirectory
+from modelpact.sandbox.cluster.directory import OwnedLogs, SandboxDirectory
 from modelpact.sandbox.environment import SYSTEM_PATH, network_variables, triton_variables
 from modelpact.sandbox.layout import Installation
 from modelpact.sandbox.node import status
-from modelpact.sandbox.owned_logs import OwnedLogs
 from modelpact.sandbox.reaper import Reaper
 
 logger = logging.getLogger(__name__)

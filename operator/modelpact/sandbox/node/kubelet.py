@@ -1,16 +1,19 @@
-"""Registers the node, and runs each pod that the scheduler binds to it."""
+"""Registers the node, runs each pod that the scheduler binds to it, and serves their logs."""
 
 import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
 
 from modelpact import __version__
 from modelpact.api.schema import Json
 from modelpact.backoff import Backoff
 from modelpact.kube.client import Api, ApiError
-from modelpact.sandbox.node import logs, status
+from modelpact.sandbox.node import status
+from modelpact.sandbox.node.container import Container
 from modelpact.sandbox.node.context import CAPACITY, NAME, NodeContext
 from modelpact.sandbox.node.pod_worker import PodWorker
 
@@ -24,7 +27,7 @@ _WATCH_BACKOFF = Backoff(0.5, 2)
 async def run(node: NodeContext, tls: ssl.SSLContext) -> None:
     """Run the node until cancelled. `tls` is for the server of logs."""
     pods: dict[str, PodWorker] = {}
-    async with logs.serve(pods.values(), tls) as port, asyncio.TaskGroup() as tasks:
+    async with _serve_logs(pods.values(), tls) as port, asyncio.TaskGroup() as tasks:
         await node.api.create(NODES, _node_manifest(port))
         tasks.create_task(_sync_allocatable(node.api))
         await _run_pods(node, pods)
@@ -113,3 +116,48 @@ async def _watch(api: Api, path: str, selector: str) -> AsyncIterator[dict[str, 
         except ApiError as error:
             logger.warning("lost the watch on %s: %s", path, error)
             await asyncio.sleep(_WATCH_BACKOFF.delay(failures := failures + 1))
+
+
+@asynccontextmanager
+async def _serve_logs(pods: Collection[PodWorker], tls: ssl.SSLContext) -> AsyncIterator[int]:
+    """Serve the one route of the kubelet's API that `kubectl logs` needs, and yield its loopback port."""
+
+    async def logs(request: web.Request) -> web.StreamResponse:
+        namespace, name, container = (request.match_info[key] for key in ("namespace", "pod", "container"))
+        for pod in reversed(list(pods)):
+            if (pod.namespace, pod.name) == (namespace, name) and container in pod.containers:
+                return await _send_log(request, pod.containers[container], f'"{container}" in pod "{name}"')
+        raise web.HTTPNotFound(text=f'pod "{name}" does not exist')
+
+    app = web.Application()
+    app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", logs)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
+        yield runner.addresses[0][1]
+    finally:
+        await runner.cleanup()
+
+
+async def _send_log(request: web.Request, container: Container, which: str) -> web.StreamResponse:
+    current, previous = container.status(), request.query.get("previous") == "true"
+    waiting = current["state"].get("waiting")
+    if previous and not current["lastState"]:
+        raise web.HTTPBadRequest(text=f"previous terminated container {which} not found")
+    if waiting and not current["lastState"]:
+        raise web.HTTPBadRequest(text=f"container {which} is waiting to start: {waiting['reason']}")
+    # While a container waits to run again, its latest run is also its previous one.
+    path = container.previous_log if previous and not waiting else container.log
+    follow = request.query.get("follow") == "true" and not previous
+
+    response = web.StreamResponse()
+    await response.prepare(request)
+    with suppress(OSError), path.open("rb") as log:
+        lines = log.readlines()
+        wanted = int(request.query.get("tailLines", len(lines)))
+        await response.write(b"".join(lines[max(len(lines) - wanted, 0) :]))
+        while follow and container.running and container.status()["restartCount"] == current["restartCount"]:
+            await asyncio.sleep(0.2)
+            await response.write(log.read())
+    return response

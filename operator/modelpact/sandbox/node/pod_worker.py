@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from modelpact.api.schema import Json
 from modelpact.kube.client import ApiError
-from modelpact.sandbox import addresses
-from modelpact.sandbox.node import status, volumes
+from modelpact.sandbox import host
+from modelpact.sandbox.node import pod_spec, status
 from modelpact.sandbox.node.container import RETRY_SECONDS, Container
 from modelpact.sandbox.node.context import NodeContext
-from modelpact.sandbox.node.sources import SourceError
+from modelpact.sandbox.node.pod_spec import SourceError
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class PodWorker:
 
     async def run(self) -> None:
         """Run the pod until it has been stopped."""
-        with addresses.reserve_loopback_address() as address:
+        with host.reserve_loopback_address() as address:
             self._placement = {"podIP": address, "hostIP": "127.0.0.1", "startTime": status.now()}
             self._folder.mkdir()
             try:
@@ -109,7 +109,7 @@ class PodWorker:
         while True:
             self._edited.clear()
             try:
-                await volumes.mount(self._node.api, self._current(), self._folder)
+                await pod_spec.mount_volumes(self._node.api, self._current(), self._folder)
                 self._mounted.set()
             except SourceError as error:
                 await self._node.warn(self._manifest, "FailedMount", str(error))

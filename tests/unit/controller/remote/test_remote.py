@@ -7,7 +7,7 @@ import pytest
 
 from modelpact.api.endpoint import Depth, Endpoint, Protocol
 from modelpact.api.pods import Reference
-from modelpact.api.tls import Tls
+from modelpact.api.targets import Tls
 from modelpact.contract.findings import build_report
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
 from modelpact.controller.remote.credentials import read_access

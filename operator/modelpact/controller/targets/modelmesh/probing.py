@@ -12,7 +12,7 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth, Protocol
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json
-from modelpact.api.tls import Tls
+from modelpact.api.targets import Tls
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.controller.remote.credentials import read_access

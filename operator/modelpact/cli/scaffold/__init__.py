@@ -1,1 +1,0 @@
-"""How `modelpact init` writes a resource for a model that exists already."""
