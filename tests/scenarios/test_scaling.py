@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from modelpact.api.deployment import Metadata
-from modelpact.render.scaling import queue_query
+from modelpact.render.children import queue_query
 from tests import dashboard
 from tests.e2e.helm import CHART, helm
 from tests.generated import ROOT

@@ -22,9 +22,8 @@ from modelpact.contract.signature import Signature
 from modelpact.formats.base import Artifact, FileContent
 from modelpact.formats.folders import list_names
 from modelpact.formats.table import FORMATS, read_model
-from modelpact.render.config import label_files, triton_config
+from modelpact.render.config import extra_config, label_files, reject_tensor_conflicts, triton_config
 from modelpact.render.pbtxt import batching_of, signature_of
-from modelpact.render.user_config import extra_config, reject_conflicts, tensor_conflicts
 
 
 @dataclass(frozen=True)
@@ -166,7 +165,7 @@ def _inspection(
         )
     check = check_signature(spec.contract, spec.batching, signature)
     if check.interface and not spec.contract:
-        reject_conflicts(tensor_conflicts(extra, check.interface))
+        reject_tensor_conflicts(extra, check.interface)
     config = triton_config(resource, check.served, layout.format, signature, layout.version.number)
     config.platform = config.platform or artifact.platform
     if FORMATS[layout.format].needs_runner:

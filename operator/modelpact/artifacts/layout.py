@@ -1,22 +1,25 @@
 """Find which of the fetched files is the model, of what format, and of which version."""
 
 import filecmp
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts import candidates, model_versions, triton_repository
+from modelpact.artifacts import model_versions, triton_repository
 from modelpact.artifacts.model_versions import ModelVersion, number_of, version_folders
 from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import describe_selection
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
-from modelpact.formats.errors import layout_error
+from modelpact.formats.base import layout_error
 from modelpact.formats.folders import files_under, list_folder, list_paths, skip_wrappers
-from modelpact.formats.table import FORMATS
+from modelpact.formats.table import FORMATS, format_by_content, format_by_name
 from modelpact.formats.triton import CONFIG
 from modelpact.render.pbtxt import backend_of
+
+MAX_SNIFFED = 64
+_WEIGHTS_ONLY = {suffix for spec in FORMATS.values() for suffix in spec.weights_only}
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def locate(root: Path, query: ModelQuery) -> Layout:
             return _stored_layout(root.parent, root.parent, {}, query)
         if query.format is Format.TRITON:
             return Layout(Format.TRITON, root.parent, root.parent, plain)
-        return Layout(query.format or candidates.format_of(root), root.parent, root, plain)
+        return Layout(query.format or format_of(root), root.parent, root, plain)
     folder = skip_wrappers(root)
     files = list(files_under(folder).values())
     if not files:
@@ -70,7 +73,7 @@ def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path
         return []
     reads_configs = query.format in (None, Format.TRITON)
     configs = [path for path in files if path.name == CONFIG and reads_configs]
-    found = candidates.only_exports(candidates.find_candidates(files, None))
+    found = only_exports(find_candidates(files, None))
     is_repository = bool(configs) or any(_version_above(path, top, found[path]) for path in found)
 
     def holds_model(folder: Path) -> bool:
@@ -80,10 +83,10 @@ def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path
         if any(owner.parent in folder.parents for owner in owners):
             return False
         inside = _under(files, [folder])
-        own = candidates.only_exports(candidates.find_candidates(inside, None))
+        own = only_exports(find_candidates(inside, None))
         # A folder of another format counts only in a repository: elsewhere it is another export.
         usable = [path for path in own if reads_configs or own[path] is query.format]
-        is_attempt = is_repository and (has_versions or candidates.has_weights_or_archive(inside))
+        is_attempt = is_repository and (has_versions or has_weights_or_archive(inside))
         return bool(usable or _under(configs, [folder]) or is_attempt)
 
     return [folder for folder in named if holds_model(folder)]
@@ -114,7 +117,7 @@ def _find_unconfigured(
 ) -> Layout:
     """Find the layout of format triton where the model has no stored config."""
     if not backend_of(query.extra) and all(map(contents.packing_of, files)):
-        raise candidates.no_model_error(files, folder, None)
+        raise no_model_error(files, folder, None)
     home = named[0] if named else folder
     if not version_folders(home):
         if above := _version_above(home / CONFIG, root, Format.TRITON):
@@ -179,12 +182,12 @@ def _models_in(files: list[Path], folder: Path, query: ModelQuery) -> dict[Path,
     """Return the files that could be the model that is asked for. Raises ViolationError if there are none."""
     files = _under(files, _named_folders(files, folder, query))
     if len(files) == 1:
-        return {files[0]: query.format or candidates.format_of(files[0])}
+        return {files[0]: query.format or format_of(files[0])}
     files = [path for path in files if _has_wanted_filename(path, folder, query)] or files
-    found = candidates.find_candidates(files, query.format)
+    found = find_candidates(files, query.format)
     if not found:
-        raise candidates.no_model_error(files, folder, query.format)
-    return (len(found) > 1 and candidates.only_exports(found)) or found
+        raise no_model_error(files, folder, query.format)
+    return (len(found) > 1 and only_exports(found)) or found
 
 
 def _has_wanted_filename(path: Path, folder: Path, query: ModelQuery) -> bool:
@@ -193,19 +196,19 @@ def _has_wanted_filename(path: Path, folder: Path, query: ModelQuery) -> bool:
 
 
 def _choose_file(found: Mapping[Path, Format], folder: Path, query: ModelQuery) -> Path:
-    nearest = {path: found[path] for path in candidates.shallowest(found)}
+    nearest = {path: found[path] for path in shallowest(found)}
     # Where the config names a file that is not there, the file called `model` is not the one asked for.
     unmatched = bool(query.extra.default_model_filename) and not any(
         _has_wanted_filename(path, folder, query) for path in nearest
     )
-    return candidates.choose_model(nearest, folder, by_usual_name=not unmatched)
+    return choose_model(nearest, folder, by_usual_name=not unmatched)
 
 
 def _model_folder(found: Mapping[Path, Format], root: Path, query: ModelQuery) -> Path | None:
     """Return the folder that holds the model's version folders, or None if the model is in none of them."""
     homes = {path: above.parent for path in found if (above := _version_above(path, root, found[path]))}
-    nearest = candidates.shallowest(found)
-    leading = candidates.shallowest({homes[path] for path in nearest if path in homes})
+    nearest = shallowest(found)
+    leading = shallowest({homes[path] for path in nearest if path in homes})
     if not leading:
         beside = _versions_beside(nearest, found, root)
         return next(iter(beside.values())).parent if beside and query.version is not None else None
@@ -249,3 +252,81 @@ def _version_above(path: Path, root: Path, format: Format) -> Path | None:
     padded = FORMATS[format].padded_versions
     above = (root / parent for parent in path.relative_to(root).parents[:-1])
     return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)
+
+
+def format_of(path: Path) -> Format:
+    """Return the format of a file that stands alone. Raises ViolationError if it has none."""
+    contents.reject_placeholder(path)
+    named = format_by_name(path)
+    if named and FORMATS[named].matches_content(contents.read_head(path)):
+        return named
+    if format := format_by_content(path) or named:
+        return format
+    raise no_model_error([path], path.parent, None)
+
+
+def find_candidates(files: list[Path], format: Format | None) -> dict[Path, Format]:
+    """Return the files that are named as models are, or else those whose content looks like one."""
+    formats = [format] if format else list(FORMATS)
+    named = {path: known for known in formats for path in files if FORMATS[known].matches_name(path)}
+    if named:
+        return named
+    sniffed = {path: format_by_content(path) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
+    return {path: known for path, known in sniffed.items() if known and known in formats}
+
+
+def only_exports(found: Mapping[Path, Format]) -> dict[Path, Format]:
+    """Leave out the checkpoints and training scripts that often lie beside an export."""
+    return {path: format for path, format in found.items() if FORMATS[format].is_export(path)}
+
+
+def has_weights_or_archive(files: list[Path]) -> bool:
+    """Return whether the files were meant as a model, though no reader takes them."""
+    return any(path.suffix in _WEIGHTS_ONLY or contents.packing_of(path) for path in files[:MAX_SNIFFED])
+
+
+def shallowest(paths: Iterable[Path]) -> list[Path]:
+    paths = list(paths)
+    depth = min((len(path.parts) for path in paths), default=0)
+    return [path for path in paths if len(path.parts) == depth]
+
+
+def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
+    """Choose one model: a Python model first, then the file called `model`.
+
+    Raises ViolationError if several are left.
+    """
+    # A Python model may well load the files beside it.
+    paths = [path for path in found if FORMATS[found[path]].owns_folder] or list(found)
+    one_format = len({found[path] for path in paths}) == 1
+    if one_format and by_usual_name:
+        paths = [path for path in paths if path.stem == "model"] or paths
+    if len(paths) > 1:
+        by_name = "name it as default_model_filename in spec.model.config"
+        raise layout_error(
+            f"there are {len(paths)} models at the address: {list_paths(paths, folder)}",
+            f"point spec.model.uri at one of them, or {by_name if one_format else 'set spec.model.format'}",
+        )
+    return paths[0]
+
+
+def no_model_error(files: list[Path], folder: Path, format: Format | None) -> ViolationError:
+    """Build the error for files that hold no model. It says what they are, where that can be told."""
+    names = list_paths(files, folder)
+    message = f"there is no {f'{format} model' if format else 'model of a known format'} in {names}"
+    weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
+    try:
+        for path in files[:MAX_SNIFFED]:
+            contents.reject_packed(path)
+        if len(files) == 1 and not weights:
+            contents.reject_other_type(files[0], "a model")
+            contents.reject_text_or_zeros(files[0], "a model")
+    except ViolationError as cause:
+        return layout_error(f"{message}: {cause.violation.message}", cause.violation.fix)
+    if format and (others := only_exports(find_candidates(files, None))):
+        path, other = next(iter(others.items()))
+        return layout_error(
+            f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
+        )
+    fix = f"no Triton backend reads {weights} by itself: export the model to ONNX, or add a model.py"
+    return layout_error(message, fix if weights else None)

@@ -14,7 +14,7 @@ from modelpact.api.names import STAGING_DIR, STAGING_PREFIX
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import write_repository
 from modelpact.contract import catalogue as codes
-from modelpact.storage import digests, file, schemes
+from modelpact.storage import digests, schemes
 from modelpact.storage.buckets import Bucket
 from modelpact.storage.errors import ChangedError, DeniedError, NotFoundError, StorageError
 from modelpact.storage.fetching import report_errors
@@ -49,19 +49,17 @@ async def upload_stage(source: Path, folder: str, environ: Mapping[str, str]) ->
     """
     environ = _for_staging(environ)
     with report_errors(f"stage the model in {folder}", environ, "spec.modelMesh.staging"):
-        paths = {path.relative_to(source).as_posix(): path for path in file.walk_files(source)}
-        hashes = {name: await in_thread(digests.sha256, path) for name, path in paths.items()}
+        hashes = await in_thread(digests.hash_files, source)
         uri = f"{folder}/{digests.of_folder(hashes).removeprefix('sha256:')[:32]}"
         if uri.startswith("pvc://"):
             await in_thread(_copy, source, hashes, _on_disk(uri, environ))
             return uri
         bucket = _bucket(uri, environ)
         present = {entry.key: entry for entry in await retry(lambda: bucket.walk(bucket.path))}
-        for name, path in paths.items():
-            entry = present.pop(key := f"{bucket.path}/{name}", None)
-            if not (
-                entry and entry.size == path.stat().st_size and await _hash(bucket, entry) == hashes[name]
-            ):
+        for name, sha256 in hashes.items():
+            path, key = source / name, f"{bucket.path}/{name}"
+            entry = present.pop(key, None)
+            if not (entry and entry.size == path.stat().st_size and await _hash(bucket, entry) == sha256):
                 await bucket.write(key, path)
         # ModelMesh reads the whole folder, and Triton would serve a stray version in it.
         for key in present:
@@ -141,12 +139,8 @@ def _copy(source: Path, hashes: Mapping[str, str], target: Path) -> None:
 
     A wrong one is replaced.
     """
-    if target.is_dir():
-        found = {
-            path.relative_to(target).as_posix(): digests.sha256(path) for path in file.walk_files(target)
-        }
-        if found == hashes:
-            return
+    if target.is_dir() and digests.hash_files(target) == hashes:
+        return
     partial = target.with_suffix(".partial")
     if partial.is_dir():
         shutil.rmtree(partial)

@@ -13,15 +13,12 @@ from modelpact.artifacts.model_versions import ModelVersion, served_by_policy
 from modelpact.artifacts.query import ModelQuery
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
-from modelpact.formats.base import Artifact, FileContent
-from modelpact.formats.contents import read_head
-from modelpact.formats.errors import corrupt_error, layout_error
+from modelpact.formats.base import Artifact, FileContent, corrupt_error, layout_error
 from modelpact.formats.folders import files_under, list_folder, list_names, list_paths, version_number
 from modelpact.formats.python import MAX_SOURCE_BYTES
 from modelpact.formats.table import FORMATS, format_by_backend, format_by_default_file, read_model
 from modelpact.formats.triton import CONFIG
-from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, parse_config
-from modelpact.render.user_config import overlay
+from modelpact.render.pbtxt import MAX_CONFIG_BYTES, PLATFORMS, backend_of, overlay, parse_config
 
 MAX_MODELS = 256
 # Object stores and git keep no empty folder, and Triton loads no model without a version folder.
@@ -54,7 +51,7 @@ class _ModelFiles:
 
 def read_config(path: Path, query: ModelQuery) -> ModelConfig:
     """Parse a stored config.pbtxt. Raises ViolationError."""
-    if read_head(path):
+    if contents.read_head(path):
         contents.reject_stand_in(path)
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise corrupt_error(path, f"is over {MAX_CONFIG_BYTES:,} bytes long", "upload the model's own config")

@@ -15,14 +15,15 @@ from modelpact.api.addresses import has_password, split_model_route
 from modelpact.api.contract import parse_dtype
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.schema import Json
+from modelpact.artifacts import initial_spec
 from modelpact.artifacts.initial_spec import InitialSpec, is_config, spec_from_config, spec_from_files
 from modelpact.cli.output import Exit, fail
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
 from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import read_objects
+from modelpact.render.config import extra_config
 from modelpact.render.manifest_text import manifest_yaml, resource_name
 from modelpact.render.mesh.migration import KINDS, Conversion, ConversionError, ConversionNames, convert
-from modelpact.render.user_config import extra_config
 from modelpact.storage import fetching
 from modelpact.storage.redaction import redact_text, redact_uri
 
@@ -165,13 +166,12 @@ def _draft_of(source: str, format: Format | None, model_name: str | None) -> Ini
 async def _draft_from_server(url: str, format: Format | None, model_name: str) -> InitialSpec:
     from modelpact.protocols.endpoints import BadAddressError, connect
     from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, UnreachableError
-    from modelpact.render.from_config import contract_of, without_server_defaults
 
     try:
         async with connect(url, model=model_name) as server:
             if config := await server.config():
-                return spec_from_config(without_server_defaults(config), format)
-            contract = contract_of(await server.metadata()).dump_non_default()
+                return spec_from_config(initial_spec.without_server_defaults(config), format)
+            contract = initial_spec.contract_of(await server.metadata()).dump_non_default()
     except BadAddressError as error:
         fail(str(error))
     except (UnreachableError, RequestRejectedError, MalformedReplyError) as error:

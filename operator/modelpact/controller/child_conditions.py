@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from modelpact.api.schema import Json
 from modelpact.controller.pods import condition_in
 from modelpact.kube.conditions import ConditionValue
-from modelpact.render.scaling import QUEUE_METRIC
+from modelpact.render.children import QUEUE_METRIC
 
 
 def worst(values: Iterable[ConditionValue]) -> ConditionValue:

@@ -29,7 +29,7 @@ from modelpact.kube.kinds import (
     SERVICE,
     Kind,
 )
-from modelpact.render.exposure import HEADLESS
+from modelpact.render.children import HEADLESS
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.summary import RETRY
 

@@ -1,4 +1,4 @@
-"""FormatSpec, which describes a format, and Artifact, which is what its reader returns."""
+"""FormatSpec, which describes a format, and what its reader returns or raises."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -7,10 +7,14 @@ from typing import Any
 
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.status import Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature
 
 # Triton's protobuf message of that name. It is not imported, since that loads gRPC.
 ModelConfig = Any
+
+_UPLOAD_AGAIN = "compare the file's size and checksum with the original's, and upload the whole file again"
 
 
 @dataclass(frozen=True)
@@ -124,3 +128,17 @@ class FormatSpec:
     def matches_name(self, path: Path) -> bool:
         """Return whether the file is named as this format's models are."""
         return self.name_test(path) if self.name_test else path.suffix.lower() in self.suffixes
+
+
+class MalformedFileError(Exception):
+    """A file cannot be parsed. The message is written to follow the file's name."""
+
+
+def corrupt_error(path: Path, problem: str, fix: str = _UPLOAD_AGAIN) -> ViolationError:
+    """Build an ArtifactCorrupt error. `problem` follows the file's name."""
+    return codes.ARTIFACT_CORRUPT.error(f"{path.name} {problem}", fix=fix)
+
+
+def layout_error(message: str, fix: str | None = None) -> ViolationError:
+    """Build an ArtifactLayout error about the files at spec.model.uri."""
+    return codes.ARTIFACT_LAYOUT.error(message, field="spec.model.uri", fix=fix)

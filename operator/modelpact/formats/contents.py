@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from modelpact.formats import compression
+from modelpact.formats.base import corrupt_error, layout_error
 from modelpact.formats.compression import DamagedArchiveError
-from modelpact.formats.errors import corrupt_error, layout_error
 
 HEAD_BYTES = 4096
 # The archives that a fetch unpacks, if the model's address is the archive itself.

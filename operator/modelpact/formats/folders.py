@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from modelpact.formats.errors import layout_error
+from modelpact.formats.base import layout_error
 
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 32

@@ -11,10 +11,9 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
 from modelpact.contract.interface import Axis
 from modelpact.contract.signature import Signature, TensorMetadata
-from modelpact.formats import wire
-from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig, Patched
+from modelpact.formats import base, wire
+from modelpact.formats.base import Artifact, FormatSpec, MalformedFileError, ModelConfig, corrupt_error
 from modelpact.formats.contents import read_head, require_weights
-from modelpact.formats.errors import MalformedFileError, corrupt_error
 from modelpact.formats.wire import WireMessage
 
 MAX_NESTING = 32
@@ -73,8 +72,8 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         signature, dropped = _signature(graph, ir, spec)
         ends = _external_ends(model, graph)
     # NVIDIA's backend refuses a graph with an output that is no tensor, even one that its config leaves out.
-    source = Patched(path, dict.fromkeys(dropped, _RETIRED_TAG)) if dropped else path
-    files: dict[str, FileContent] = {"model.onnx": source}
+    source = base.Patched(path, dict.fromkeys(dropped, _RETIRED_TAG)) if dropped else path
+    files: dict[str, base.FileContent] = {"model.onnx": source}
     files |= {location: _external_file(path, location, end) for location, end in ends.items()}
     versions = ", ".join(f"{domain} {version}" for domain, version in list(opsets.items())[:4])
     return Artifact(f"an ONNX graph (IR {ir}; {versions})", files, signature)
@@ -124,9 +123,8 @@ def _signature(graph: WireMessage, ir: int, spec: Spec) -> tuple[Signature, list
             dropped.append(value_info.tag)
         else:
             outputs.append(_require_supported(value_info, "output"))
-    for side in (inputs, outputs):
-        if not all(tensor.name for tensor in side):
-            raise MalformedFileError("has an input or an output with no name")
+    if not all(tensor.name for tensor in (*inputs, *outputs)):
+        raise MalformedFileError("has an input or an output with no name")
     distinct = {tensor.name: tensor for tensor in inputs}, {tensor.name: tensor for tensor in outputs}
     return Signature(tuple(distinct[0].values()), tuple(distinct[1].values())), dropped
 

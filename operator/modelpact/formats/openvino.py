@@ -8,9 +8,8 @@ from xml.parsers import expat
 from modelpact.api.contract import FREE, DType
 from modelpact.api.deployment import Format, Spec
 from modelpact.contract.signature import Signature, TensorMetadata
-from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
+from modelpact.formats.base import Artifact, FormatSpec, MalformedFileError, ModelConfig, corrupt_error
 from modelpact.formats.contents import read_head, require_weights
-from modelpact.formats.errors import MalformedFileError, corrupt_error
 
 MAX_XML_BYTES = 64 * 1024 * 1024
 MAX_NESTING = 64
@@ -89,7 +88,7 @@ def _matches_content(head: bytes) -> bool:
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     graph, outputs = _parse(path)
-    files: dict[str, FileContent] = {"model.xml": path}
+    files = {"model.xml": path}
     weights = path.with_suffix(".bin")
     if weights == path and graph.weights_end:
         raise corrupt_error(path, "is a graph under the name of its own weights", "rename it to end in .xml")

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from modelpact.api.deployment import Format, Spec
 from modelpact.contract import runtimes
-from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
+from modelpact.formats.base import Artifact, FormatSpec, ModelConfig, corrupt_error, layout_error
 from modelpact.formats.contents import read_head, reject_other_type
-from modelpact.formats.errors import corrupt_error, layout_error
 from modelpact.formats.folders import files_under
 
 MAX_SOURCE_BYTES = 1024 * 1024
@@ -48,7 +47,7 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         raise layout_error(
             f"{CLASS} in {path.name} has no execute method", "add `def execute(self, requests)` to the class"
         )
-    files: dict[str, FileContent] = {"model.py": path}
+    files = {"model.py": path}
     files |= {name: beside for name, beside in files_under(path.parent).items() if name != "model.py"}
     return Artifact(description, files, stated_at_load=methods is None or "auto_complete_config" in methods)
 

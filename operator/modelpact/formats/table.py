@@ -5,9 +5,8 @@ from pathlib import Path, PurePosixPath
 from modelpact.api.deployment import Format, Model, Spec
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ViolationError
 from modelpact.formats import onnx, openvino, paddle, python, tensorflow, tensorrt, torchscript, triton
-from modelpact.formats.base import Artifact, FormatSpec, ModelConfig
+from modelpact.formats.base import Artifact, FormatSpec, MalformedFileError, ModelConfig, corrupt_error
 from modelpact.formats.contents import read_head, reject_other_type, reject_stand_in, reject_text_or_zeros
-from modelpact.formats.errors import MalformedFileError, corrupt_error
 
 # Where several formats match a file, the first wins.
 SPECS: tuple[FormatSpec, ...] = (

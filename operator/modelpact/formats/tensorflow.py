@@ -6,9 +6,8 @@ from pathlib import Path
 
 from modelpact.api.deployment import Format, Spec
 from modelpact.formats import wire
-from modelpact.formats.base import Artifact, FileContent, FormatSpec, ModelConfig
+from modelpact.formats.base import Artifact, FormatSpec, MalformedFileError, ModelConfig, corrupt_error
 from modelpact.formats.contents import read_head, reject_packed, reject_placeholder
-from modelpact.formats.errors import MalformedFileError, corrupt_error
 from modelpact.formats.folders import files_under
 
 _SAVED_MODEL = b"\x08\x01\x12"
@@ -38,7 +37,7 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
             raise MalformedFileError("holds no TensorFlow graph")
     if not saved:
         return Artifact("a TensorFlow GraphDef", {"model.graphdef": path}, platform="tensorflow_graphdef")
-    files: dict[str, FileContent] = {"model.savedmodel/saved_model.pb": path}
+    files = {"model.savedmodel/saved_model.pb": path}
     for part in ("variables", "assets", "assets.extra"):
         if (path.parent / part).is_dir():
             files |= {

@@ -13,10 +13,9 @@ from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract import runtimes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.formats.base import Artifact, FormatSpec, LocalFramework, ModelConfig
+from modelpact.formats.base import Artifact, FormatSpec, LocalFramework, ModelConfig, corrupt_error
 from modelpact.formats.compression import READ_ERRORS, ZIP_MAGIC
 from modelpact.formats.contents import read_head
-from modelpact.formats.errors import corrupt_error
 from modelpact.formats.triton import server_fed_inputs
 
 MAX_CODE_BYTES = 16 * 1024 * 1024

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from modelpact.formats.errors import MalformedFileError
+from modelpact.formats.base import MalformedFileError
 
 MAX_FIELDS = 5_000_000
 MAX_TEXT_BYTES = 64 * 1024

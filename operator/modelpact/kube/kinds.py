@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from modelpact.api.names import API_VERSION
-from modelpact.render.exposure import GATEWAY_API
-from modelpact.render.scaling import KEDA_API
+from modelpact.render.children import GATEWAY_API, KEDA_API
 
 
 @dataclass(frozen=True)

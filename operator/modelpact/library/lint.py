@@ -12,7 +12,7 @@ from modelpact.contract.findings import ARTIFACT, Finding, build_report, is_fata
 from modelpact.contract.interface import ModelInterface
 from modelpact.library.errors import CannotCheckError
 from modelpact.library.manifests import Index, Manifest
-from modelpact.render.exposure import shared_grpc_route_violation
+from modelpact.render.children import shared_grpc_route_violation
 from modelpact.render.spec_checks import check_pool_spec, check_spec, declared_interface, membership_violation
 
 _NO_TERMS = "spec.contract is left out, and there is no model to read it from"

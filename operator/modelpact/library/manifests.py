@@ -22,8 +22,7 @@ from modelpact.contract.findings import Finding, build_report, is_fatal, with_vi
 from modelpact.contract.validation import violations_in
 from modelpact.library.documents import MAX_BYTES, UnreadableError, YamlNode, read_documents
 from modelpact.library.errors import ModelpactError
-from modelpact.render.credentials import plaintext_violation
-from modelpact.render.spec_checks import SPEC, check_pool_spec, check_spec
+from modelpact.render.spec_checks import SPEC, check_pool_spec, check_spec, plaintext_violation
 
 AnyResource = ModelDeployment | ModelPool | EndpointContract
 _KINDS: dict[str, type[AnyResource]] = {kind.__name__: kind for kind in get_args(AnyResource)}

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from modelpact.formats import wire
-from modelpact.formats.errors import MalformedFileError
+from modelpact.formats.base import MalformedFileError
 from modelpact.protocols.server import MAX_REPLY, ReplyTooLargeError
 
 _MAX_FIELDS = 8192

@@ -17,7 +17,7 @@ from modelpact.agentapi.record import VerificationResult
 from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.status import Report, Result
-from modelpact.render.metadata import pool_child
+from modelpact.render.metadata import config_map_of, pool_child
 from modelpact.render.record import StoredRecord, samples_by_name
 
 # A ConfigMap holds 1 MiB, so a pod mounts several as one folder. First fit leaves a page at least half full,
@@ -85,7 +85,7 @@ def pages(pool: Metadata, pod: str, assignments: PodAssignments, files: Mapping[
 
 def pool_config_map(pool: Metadata, name: str, data: Mapping[str, str]) -> Json:
     """Render a ConfigMap that the pool owns."""
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": pool_child(pool, name), "data": data}
+    return config_map_of(pool_child(pool, name), data)
 
 
 def read_assignments(text: str, config_hash: str) -> PodAssignments | None:

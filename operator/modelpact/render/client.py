@@ -14,8 +14,8 @@ from modelpact.contract.interface import ModelInterface, format_shape
 from modelpact.contract.samples import DecodedSample
 from modelpact.contract.sizing import Sizes, ordinary_sizes, shape_at
 from modelpact.contract.synthesis import plain_value
+from modelpact.render.config import extra_config
 from modelpact.render.pbtxt import has_text_sequence_ids
-from modelpact.render.user_config import extra_config
 
 # A sample larger than this would bury the code.
 MAX_LISTED = 256

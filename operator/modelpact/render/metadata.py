@@ -1,5 +1,7 @@
 """The labels and the owner of everything that the operator makes."""
 
+from collections.abc import Mapping
+
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import API_VERSION, MANAGED_BY_LABEL, MANAGER, MODEL_LABEL, POOL_LABEL, SERVES_PREFIX
 from modelpact.api.schema import Json
@@ -37,6 +39,15 @@ def _child(kind: str, owner: Metadata, name: str, ours: dict[str, str]) -> Json:
         reference = {"apiVersion": API_VERSION, "kind": kind, "name": owner.name, "uid": owner.uid}
         metadata["ownerReferences"] = [reference | {"controller": True, "blockOwnerDeletion": True}]
     return metadata
+
+
+def manifest_of(api_version: str, kind: str, metadata: Json, spec: Json) -> Json:
+    """Render an object of a kind that has a spec."""
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def config_map_of(metadata: Json, data: Mapping[str, str]) -> Json:
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
 
 
 def without_empty(fields: Json) -> Json:

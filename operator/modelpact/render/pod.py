@@ -4,19 +4,13 @@ import copy
 from collections.abc import Iterable
 
 from modelpact.agentapi.record import config_sets, has_sequences
+from modelpact.api import names
 from modelpact.api.deployment import Format, Spec
-from modelpact.api.names import (
-    AGENT_ANNOTATION,
-    AGENT_PORT,
-    GRPC_PORT,
-    HTTP_PORT,
-    METRICS_PORT,
-    REVISION_LABEL,
-)
+from modelpact.api.pods import Mount, PodOptions, Variable
+from modelpact.api.scalars import parse_exact_quantity
 from modelpact.api.schema import Json
 from modelpact.api.targets import PodSettings, Triton
 from modelpact.render import scheduling
-from modelpact.render.additions import with_additions
 from modelpact.render.defaults import Defaults
 from modelpact.render.metadata import labels, selector, without_empty
 
@@ -45,6 +39,7 @@ exec tritonserver "$@" \\
   "--grpc-restricted-protocol={_RESTRICTED_APIS}:key=$key" \\
   "--http-restricted-api={_RESTRICTED_APIS}:key=$key"
 """
+_AGENT_REQUESTS, _AGENT_LIMITS = {"cpu": "50m", "memory": "128Mi"}, {"memory": "2Gi"}
 _SECURITY_CONTEXT = {
     "allowPrivilegeEscalation": False,
     "readOnlyRootFilesystem": True,
@@ -68,7 +63,7 @@ def pod_template(
         flags.append(_CONNECTION_AGE_FLAG)
     record = {"configMap": {"name": record_name(name, revision)}}
     template = bare_template(target, defaults, peers=selector(name), record=record, flags=flags)
-    template["metadata"]["labels"] = labels(name) | {REVISION_LABEL: revision}
+    template["metadata"]["labels"] = labels(name) | {names.REVISION_LABEL: revision}
     pod, agent = template["spec"], template["spec"]["containers"][1]
     # Only this container gets the storage's credentials. A Python model runs in the other.
     if secret:
@@ -85,7 +80,7 @@ def pod_template(
 def bare_template(
     target: PodSettings, defaults: Defaults, *, peers: dict[str, str], record: Json, flags: list[str]
 ) -> Json:
-    """Return a template with no labels, no storage and none of the user's additions.
+    """Return a template with no labels, no storage and nothing that `with_additions` adds.
 
     `record` is the volume that the agent reads, and `peers` selects the pod and its replicas.
     """
@@ -93,7 +88,7 @@ def bare_template(
         [*(secret.name for secret in target.pod.image_pull_secrets), *defaults.image_pull_secrets]
     )
     pod: Json = {
-        "containers": [_triton(target, defaults, flags), _agent(defaults)],
+        "containers": [_triton(target, defaults, flags), _agent(target, defaults)],
         "volumes": [
             {"name": "record", **record},
             {"name": "models", "emptyDir": {}},
@@ -132,7 +127,7 @@ def with_agent(template: Json, image: str, pull_secrets: Iterable[str]) -> Json:
     """Return the template with another agent image. Every agent takes the arguments of earlier ones."""
     template = copy.deepcopy(template)
     pod = template["spec"]
-    pod["containers"][1]["image"] = template["metadata"]["annotations"][AGENT_ANNOTATION] = image
+    pod["containers"][1]["image"] = template["metadata"]["annotations"][names.AGENT_ANNOTATION] = image
     for secret in ({"name": name} for name in pull_secrets):
         if secret not in pod.setdefault("imagePullSecrets", []):
             pod["imagePullSecrets"].append(secret)
@@ -145,7 +140,7 @@ def triton_flags(spec: Spec) -> list[str]:
 
 
 def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> Json:
-    ports = {"http": HTTP_PORT, "grpc": GRPC_PORT, "metrics": METRICS_PORT}
+    ports = {"http": names.HTTP_PORT, "grpc": names.GRPC_PORT, "metrics": names.METRICS_PORT}
     flags = [
         f"--model-repository={_MODELS}",
         "--model-control-mode=explicit",
@@ -162,7 +157,7 @@ def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> J
     if not target.has_gpu:
         # NVIDIA's image asks for every GPU of its node, whatever the scheduler gave it.
         environment["NVIDIA_VISIBLE_DEVICES"] = "void"
-    live = {"httpGet": {"path": "/v2/health/live", "port": HTTP_PORT}, "timeoutSeconds": 5}
+    live = {"httpGet": {"path": "/v2/health/live", "port": names.HTTP_PORT}, "timeoutSeconds": 5}
     return without_empty(
         {
             "name": TRITON,
@@ -177,7 +172,7 @@ def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> J
             "livenessProbe": live | {"periodSeconds": 10, "failureThreshold": 6},
             # It is on this container so that the kubelet resets it whenever Triton restarts.
             "readinessProbe": {
-                "httpGet": {"path": "/ready", "port": AGENT_PORT},
+                "httpGet": {"path": "/ready", "port": names.AGENT_PORT},
                 "periodSeconds": 1,
                 "timeoutSeconds": 5,
                 "failureThreshold": 3,
@@ -195,46 +190,87 @@ def _triton(target: PodSettings, defaults: Defaults, more_flags: list[str]) -> J
     )
 
 
-def _agent(defaults: Defaults) -> Json:
-    return without_empty(
-        {
-            "name": AGENT,
-            "image": defaults.agent_image,
-            "args": [
-                "agent",
-                f"--record={_RECORD}",
-                f"--volume={_MODELS}",
-                f"--key-file={_RUN}/key",
-                f"--listen=0.0.0.0:{AGENT_PORT}",
-                f"--triton-grpc=127.0.0.1:{GRPC_PORT}",
-                f"--triton-http=127.0.0.1:{HTTP_PORT}",
-            ],
-            "env": [
-                {
-                    "name": "POD_NAME",
-                    "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}},
-                },
-                *_variables({"HOME": "/tmp", "TMPDIR": "/tmp"}),
-            ],
-            "ports": [{"name": "agent", "containerPort": AGENT_PORT}],
-            "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"memory": "2Gi"}},
-            "livenessProbe": {
-                "httpGet": {"path": "/live", "port": AGENT_PORT},
-                "timeoutSeconds": 5,
-                "periodSeconds": 10,
-                "failureThreshold": 12,
+def _agent(target: PodSettings, defaults: Defaults) -> Json:
+    return {
+        "name": AGENT,
+        "image": defaults.agent_image,
+        "args": [
+            "agent",
+            f"--record={_RECORD}",
+            f"--volume={_MODELS}",
+            f"--key-file={_RUN}/key",
+            f"--listen=0.0.0.0:{names.AGENT_PORT}",
+            f"--triton-grpc=127.0.0.1:{names.GRPC_PORT}",
+            f"--triton-http=127.0.0.1:{names.HTTP_PORT}",
+        ],
+        "env": [
+            {
+                "name": "POD_NAME",
+                "valueFrom": {"fieldRef": {"apiVersion": "v1", "fieldPath": "metadata.name"}},
             },
-            "volumeMounts": [
-                {"name": "record", "mountPath": _RECORD, "readOnly": True},
-                {"name": "models", "mountPath": _MODELS},
-                {"name": "run", "mountPath": _RUN, "readOnly": True},
-                {"name": "agent-tmp", "mountPath": "/tmp"},
-            ],
-            "securityContext": _SECURITY_CONTEXT,
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        }
-    )
+            *_variables({"HOME": "/tmp", "TMPDIR": "/tmp"}),
+        ],
+        "ports": [{"name": "agent", "containerPort": names.AGENT_PORT}],
+        "resources": agent_resources(target.pod),
+        "livenessProbe": {
+            "httpGet": {"path": "/live", "port": names.AGENT_PORT},
+            "timeoutSeconds": 5,
+            "periodSeconds": 10,
+            "failureThreshold": 12,
+        },
+        "volumeMounts": [
+            {"name": "record", "mountPath": _RECORD, "readOnly": True},
+            {"name": "models", "mountPath": _MODELS},
+            {"name": "run", "mountPath": _RUN, "readOnly": True},
+            {"name": "agent-tmp", "mountPath": "/tmp"},
+        ],
+        "securityContext": _SECURITY_CONTEXT,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
 
 
 def _variables(environment: dict[str, str]) -> list[Json]:
     return [{"name": name, "value": value} for name, value in environment.items()]
+
+
+def with_additions(template: Json, pod: PodOptions) -> Json:
+    """Return the template with the user's labels, volumes and variables.
+
+    The schema has refused anything that conflicts with ours.
+    Its containers must be Triton and then the agent, and its /dev/shm the volume `shm`.
+    """
+    template = copy.deepcopy(template)
+    metadata, spec = template["metadata"], template["spec"]
+    metadata["labels"] = pod.labels | metadata["labels"]
+    metadata["annotations"] = metadata.get("annotations", {}) | pod.annotations
+    if pod.shared_memory:
+        shared = next(volume for volume in spec["volumes"] if volume["name"] == "shm")
+        shared["emptyDir"]["sizeLimit"] = pod.shared_memory
+    if pod.fs_group:
+        spec["securityContext"] |= {"fsGroup": pod.fs_group, "fsGroupChangePolicy": "OnRootMismatch"}
+    spec["volumes"] += [volume.dump() for volume in pod.volumes]
+    triton, agent = spec["containers"]
+    _extend(triton, pod.env, pod.volume_mounts)
+    _extend(agent, pod.agent.env, pod.agent.volume_mounts)
+    return template
+
+
+def _extend(container: Json, variables: list[Variable], mounts: list[Mount]) -> None:
+    container["env"] += [variable.dump() for variable in variables]
+    container["volumeMounts"] += [mount.dump_non_default() for mount in mounts]
+
+
+def agent_resources(pod: PodOptions) -> Json:
+    """Merge the user's resources for the agent with the defaults.
+
+    A default that contradicts the user's gives way, or the API server would refuse the pod.
+    """
+    given = pod.agent.resources
+    requests, limits = _AGENT_REQUESTS | given.requests, _AGENT_LIMITS | given.limits
+    for name in _AGENT_REQUESTS.keys() & limits.keys():
+        if parse_exact_quantity(requests[name]) > parse_exact_quantity(limits[name]):
+            if name not in given.limits:
+                limits[name] = requests[name]
+            elif name not in given.requests:
+                requests[name] = limits[name]
+    return {"requests": requests, "limits": limits}

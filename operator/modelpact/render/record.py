@@ -15,7 +15,7 @@ from modelpact.api.targets import ModelMesh, Triton
 from modelpact.api.verification import ConfigMapKey
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.jobs import job_template
-from modelpact.render.metadata import child_of, without_empty
+from modelpact.render.metadata import child_of, config_map_of, without_empty
 from modelpact.render.pod import pod_template, record_name
 
 CHECKSUM_ANNOTATION = f"{GROUP}/checksum"
@@ -130,15 +130,9 @@ def config_map(owner: Metadata, stored: StoredRecord) -> Json:
     record, text = stored.record, stored.text
     metadata = child_of(owner, record_name(owner.name, record.revision), {REVISION_LABEL: record.revision})
     config = record.result.config if record.result else ""
-    return without_empty(
-        {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": metadata | {"annotations": {CHECKSUM_ANNOTATION: fingerprint(text)}},
-            "data": {RECORD_KEY: text} | ({CONFIG_KEY: config} if config else {}),
-            "binaryData": _encoded(stored.samples),
-        }
-    )
+    metadata["annotations"] = {CHECKSUM_ANNOTATION: fingerprint(text)}
+    data = {RECORD_KEY: text} | ({CONFIG_KEY: config} if config else {})
+    return config_map_of(metadata, data) | without_empty({"binaryData": _encoded(stored.samples)})
 
 
 def read_config_map(manifest: Json) -> StoredRecord | None:

@@ -1,18 +1,51 @@
-"""Every check of a spec that needs neither the model nor a server."""
+"""Every check of a spec that needs neither the model nor a server.
 
-from collections.abc import Iterator
+No message repeats a credential that it finds. An amount that the API server would refuse in a pod is an
+Error, and one whose unit is probably wrong is a Warning.
+"""
 
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from modelpact.api.addresses import has_password, has_signature
 from modelpact.api.deployment import Spec
+from modelpact.api.endpoint import Endpoint
+from modelpact.api.pods import PodOptions, Resources, Variable
 from modelpact.api.pool import PoolSpec
+from modelpact.api.scalars import closest_match, parse_exact_quantity
 from modelpact.api.status import Violation
-from modelpact.contract.catalogue import INVALID_SPEC, ViolationError
+from modelpact.api.targets import Gpu, PodSettings
+from modelpact.contract.catalogue import ADDRESS_SIGNED, AMOUNT_UNLIKELY, INVALID_SPEC, ViolationError
 from modelpact.contract.consistency import check_interface, check_verification, check_waived_tensors
 from modelpact.contract.findings import Finding
 from modelpact.contract.interface import ModelInterface
-from modelpact.render.credentials import credentials_in_pod, credentials_in_spec
-from modelpact.render.quantities import amounts_in_pod, amounts_in_spec, unlikely_size
+from modelpact.render.pod import agent_resources
 
 SPEC = "Spec"
+
+_READABLE = "which anyone who may read the resource can see"
+# The keys of a Secret that stand for an address's user and password, by its scheme.
+_SECRET_KEYS = {
+    "s3": "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
+    "gs": "GOOGLE_SERVICE_ACCOUNT_KEY",
+    "az": "AZURE_STORAGE_ACCOUNT_KEY",
+    "hf": "HF_TOKEN",
+    "oci": "OCI_USERNAME and OCI_PASSWORD",
+}
+_HTTP_KEY = "HTTP_AUTHORIZATION (`Basic ` and the base64 of USER:PASSWORD)"
+
+Amounts = Mapping[str, int | str]
+
+_STANDARD = ["cpu", "memory", "ephemeral-storage"]
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_QUALIFIED = re.compile(rf"{_LABEL}(\.{_LABEL})*/[A-Za-z0-9]([-A-Za-z0-9_.]{{0,61}}[A-Za-z0-9])?")
+_HUGE_PAGES = "hugepages-"
+_MANY_CORES = 200
+_FEW_MILLICORES = 10
+_LEAST_CONTAINER_MEMORY = 16 * 2**20
+_LEAST_BYTES = 2**20
+_MOST_BYTES = 64 * 2**40
 
 
 def declared_interface(spec: Spec) -> ModelInterface | None:
@@ -75,9 +108,199 @@ def _mesh(spec: Spec) -> Iterator[Violation]:
 def _config(spec: Spec) -> Iterator[Violation]:
     if spec.model.config:
         # This loads protobuf, and most specs have no config.
-        from modelpact.render.user_config import extra_config
+        from modelpact.render.config import extra_config
 
         try:
             extra_config(spec)
         except ViolationError as error:
             yield error.violation
+
+
+def credentials_in_spec(spec: Spec) -> Iterator[Violation]:
+    """Report each address that holds a password as an Error, and a signed address as a Warning."""
+    yield from _in_model_address(spec)
+    if spec.triton is None:
+        return
+    keda = spec.triton.autoscaling and spec.triton.autoscaling.keda
+    if keda and has_password(keda.prometheus_url):
+        yield _password(
+            "spec.triton.autoscaling.keda.prometheusUrl",
+            "put the user and password in a Secret, name that in a TriggerAuthentication's secretTargetRef, "
+            "and set authenticationRef and `authModes: basic`",
+        )
+    yield from credentials_in_pod(spec.triton.pod, "spec.triton.pod")
+
+
+def credentials_in_pod(pod: PodOptions, path: str) -> Iterator[Violation]:
+    """Report each variable, such as HTTPS_PROXY, whose value is an address with a password."""
+    yield from _in_variables(pod.env, f"{path}.env")
+    yield from _in_variables(pod.agent.env, f"{path}.agent.env")
+
+
+def plaintext_violation(endpoint: Endpoint, *, published_tls: bool | None = None) -> Violation | None:
+    """Report a Secret that would be sent without TLS, unless the endpoint allows that.
+
+    `published_tls` is whether an InferenceService's status asks for TLS, where that is known.
+    """
+    if endpoint.secret_ref is None or endpoint.allow_plaintext_credentials or endpoint.tls:
+        return None
+    if endpoint.url and endpoint.url.startswith(("https:", "grpcs:")):
+        return None
+    if endpoint.inference_service_ref and published_tls is not False:
+        return None
+    secure = (
+        "start spec.endpoint.url with https:// or grpcs://" if endpoint.url else "set spec.endpoint.tls: {}"
+    )
+    return INVALID_SPEC.at(
+        f"the Secret {endpoint.secret_ref.name} would be sent in plain text, since TLS is not turned on",
+        field="spec.endpoint.secretRef",
+        fix=f"{secure} if the server has TLS; if something else protects the connection, such as a service "
+        "mesh, set spec.endpoint.allowPlaintextCredentials: true",
+    )
+
+
+def _in_model_address(spec: Spec) -> Iterator[Violation]:
+    uri = spec.model.uri
+    # Without staging, ModelMesh fetches the files itself, with credentials of its own.
+    read_by_mesh = spec.model_mesh is not None and spec.model_mesh.staging is None
+    secret = "a Secret that spec.model.secretRef names" + ", with spec.modelMesh.staging" * read_by_mesh
+    if has_password(uri):
+        keys = _SECRET_KEYS.get(uri.partition("://")[0], _HTTP_KEY)
+        yield _password("spec.model.uri", f"set {keys} in {secret}")
+    elif has_signature(uri):
+        yield ADDRESS_SIGNED.at(
+            f"spec.model.uri has a signature or token in its query, {_READABLE}; "
+            "once that expires, no new pod can fetch the model",
+            field="spec.model.uri",
+            fix="use an address without it, and set the storage's keys, AZURE_STORAGE_SAS_TOKEN or "
+            f"HTTP_SECRET_QUERY in {secret}",
+        )
+
+
+def _in_variables(variables: Sequence[Variable], path: str) -> Iterator[Violation]:
+    for index, variable in enumerate(variables):
+        # Kubernetes fills $(NAME) in from another variable, which may come from a Secret.
+        value = re.sub(r"\$\(\w+\)", "", variable.value or "")
+        if re.fullmatch(r"[A-Za-z][-+.\w]*://\S+", value) and has_password(value):
+            yield _password(
+                f"{path}[{index}].value", "put the whole value in a Secret, and use valueFrom.secretKeyRef"
+            )
+
+
+def _password(field: str, fix: str) -> Violation:
+    return INVALID_SPEC.at(
+        f"{field} holds a password, {_READABLE}", field=field, fix=f"take it out of the address; {fix}"
+    )
+
+
+def amounts_in_spec(spec: Spec) -> Iterator[Violation]:
+    """Check every amount in a ModelDeployment's spec."""
+    if spec.triton:
+        yield from amounts_in_pod(spec.triton, "spec.triton")
+    if spec.pool:
+        yield from unlikely_size(spec.pool.memory, "spec.pool.memory")
+    if runtime := spec.model_mesh and spec.model_mesh.own_runtime:
+        yield from _triton_amounts(runtime.resources or Resources(), runtime.gpu, "spec.modelMesh.runtime")
+        yield from unlikely_size(runtime.capacity, "spec.modelMesh.runtime.capacity")
+
+
+def amounts_in_pod(settings: PodSettings, path: str) -> Iterator[Violation]:
+    """Check the amounts in the pod settings at the field `path`."""
+    yield from _triton_amounts(settings.resources, settings.gpu, path)
+    yield from unlikely_size(settings.pod.shared_memory, f"{path}.pod.sharedMemory")
+    given = settings.pod.agent.resources
+    if given.requests or given.limits:
+        # The agent has defaults, which the given amounts may contradict.
+        agent = agent_resources(settings.pod)
+        yield from _invalid_amounts(agent["requests"], agent["limits"], f"{path}.pod.agent.resources")
+        yield from _unlikely_amounts(given, f"{path}.pod.agent.resources")
+
+
+def unlikely_size(size: int | str | None, field: str, least: int = _LEAST_BYTES) -> Iterator[Violation]:
+    """Warn of a number of bytes that no machine would have. Zero is taken as meant."""
+    if size is None or not (count := parse_exact_quantity(size)) or least <= count <= _MOST_BYTES:
+        return
+    if count > _MOST_BYTES:
+        why = "more than a node has"
+    elif str(size).endswith("m"):
+        why = "and m means thousandths of a byte"
+    else:
+        why = f"which is only {math.ceil(count)} byte{'s' * (count > 1)}"
+    yield AMOUNT_UNLIKELY.at(
+        f"{field} is {size}, {why}", field=field, fix="write a size with its unit, such as 512Mi or 4Gi"
+    )
+
+
+def _triton_amounts(resources: Resources, gpu: Gpu | None, path: str) -> Iterator[Violation]:
+    gpus = {gpu.resource_name: gpu.count} if gpu else {}
+    yield from _invalid_amounts(resources.requests, resources.limits | gpus, f"{path}.resources")
+    yield from _unlikely_amounts(resources, f"{path}.resources")
+    if gpu:
+        yield from unlikely_size(gpu.min_memory, f"{path}.gpu.minMemory")
+
+
+def _invalid_amounts(requests: Amounts, limits: Amounts, path: str) -> Iterator[Violation]:
+    """Apply the rules of Kubernetes' ValidateContainerResourceRequirements."""
+    for side, amounts in (("requests", requests), ("limits", limits)):
+        for name, size in amounts.items():
+            field = f"{path}.{side}.{name}"
+            problem = _bad_entry(name, size)
+            if not problem and side == "requests":
+                problem = _bad_request(name, size, limits.get(name))
+            if problem:
+                yield INVALID_SPEC.at(f"{field} {problem[0]}", field=field, fix=problem[1])
+
+
+def _bad_entry(name: str, size: int | str) -> tuple[str, str] | None:
+    """Return what is wrong with one name and amount, and the fix."""
+    if not (name in _STANDARD or name.startswith(_HUGE_PAGES) or _QUALIFIED.fullmatch(name)):
+        meant = "the gpu field" if "gpu" in name.lower() else closest_match(name, _STANDARD)
+        return "is not a resource of a container", f"use {meant or 'cpu, memory, or a name with a domain'}"
+    if _is_extended(name) and _thousandths(size) % 1000:
+        return f"is {size}, and must be a whole number", "ask for whole devices"
+    return None
+
+
+def _bad_request(name: str, request: int | str, limit: int | str | None) -> tuple[str, str] | None:
+    """Return how a request disagrees with its limit, and the fix."""
+    if _is_extended(name) or name.startswith(_HUGE_PAGES):
+        if limit is None or _thousandths(request) != _thousandths(limit):
+            found = "no limit" if limit is None else f"a limit of {limit}"
+            return f"is {request} with {found}, and the two must be equal", "set it in limits only"
+    elif limit is not None and _thousandths(request) > _thousandths(limit):
+        return f"is {request}, which is above its limit of {limit}", "lower the request, or raise the limit"
+    return None
+
+
+def _unlikely_amounts(resources: Resources, path: str) -> Iterator[Violation]:
+    for side, amounts in (("requests", resources.requests), ("limits", resources.limits)):
+        is_limit = side == "limits"
+        if "cpu" in amounts:
+            yield from _unlikely_cpu(amounts["cpu"], f"{path}.{side}.cpu", is_limit=is_limit)
+        least = _LEAST_CONTAINER_MEMORY if is_limit else _LEAST_BYTES
+        yield from unlikely_size(amounts.get("memory"), f"{path}.{side}.memory", least)
+        yield from unlikely_size(amounts.get("ephemeral-storage"), f"{path}.{side}.ephemeral-storage")
+
+
+def _unlikely_cpu(size: int | str, field: str, *, is_limit: bool) -> Iterator[Violation]:
+    millicores = _thousandths(size)
+    if millicores >= _MANY_CORES * 1000:
+        why = f"which is {millicores // 1000} cores"
+    elif is_limit and 0 < millicores < _FEW_MILLICORES:
+        why = "which is less than a hundredth of a core"
+    else:
+        return
+    yield AMOUNT_UNLIKELY.at(
+        f"{field} is {size}, {why}",
+        field=field,
+        fix="write cores or thousandths of one, such as 2 or 500m; are cpu and memory swapped?",
+    )
+
+
+def _is_extended(name: str) -> bool:
+    return "/" in name and "kubernetes.io/" not in name
+
+
+def _thousandths(size: int | str) -> int:
+    """Round up, as the API server does before it compares."""
+    return math.ceil(parse_exact_quantity(size) * 1000)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from modelpact.agentapi.record import Record, State
-from modelpact.render.credentials import credentials_in_spec
 from modelpact.render.record import StoredRecord
+from modelpact.render.spec_checks import credentials_in_spec
 
 RECORDS_KEPT = 10
 

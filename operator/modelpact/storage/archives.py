@@ -1,4 +1,7 @@
-"""Unpack untrusted tar and zip archives, within limits and never outside the target folder."""
+"""Take a model out of whatever it is packed in: compression, a tar or zip archive, or several of them.
+
+Archives are untrusted, so they are unpacked within limits and never outside the target folder.
+"""
 
 import io
 import posixpath
@@ -20,6 +23,7 @@ from modelpact.formats.compression import BLOCK, ZIP_MAGIC, DamagedArchiveError,
 from modelpact.formats.contents import reject_placeholder
 from modelpact.formats.table import SPECS, format_by_content
 from modelpact.storage.errors import CorruptError, StorageError
+from modelpact.storage.file import walk_files
 from modelpact.storage.limits import Budget, prepare_file, safe_path
 from modelpact.storage.tasks import raise_if_cancelled
 
@@ -30,6 +34,8 @@ _MODEL_SUFFIXES = {".ckpt", ".keras", ".npz", ".mar", ".nemo", ".skops"}.union(
 _ZIP_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 _REPACK = "pack the model's files as .tar.gz or .zip, or upload them as they are"
 _MACOS_METADATA = re.compile(r"(^|/)(__MACOSX(/|$)|\._)")
+
+MAX_LAYERS = 4
 
 
 class MemberType(Enum):
@@ -102,6 +108,62 @@ def placeholder_error(path: Path) -> CorruptError | None:
     except ViolationError as error:
         return CorruptError(error.violation.message, error.violation.fix)
     return None
+
+
+def decompress_file(path: Path, scratch: Path, budget: Budget) -> Path:
+    """Decompress a file into a folder of its own under `scratch`, or else return `path` itself.
+
+    A compressed tar stays as it is, since it is unpacked in one pass.
+    """
+    original = path
+    for layer in range(MAX_LAYERS):
+        method = compression.method_of(compression.head(path))
+        if method is None or compression.is_compressed_tar(path):
+            return path
+        name = path.stem if path.suffix.lower() in method.suffixes else path.name
+        target = scratch / f"decompressed-{layer}" / (name if name.strip(".") else "model")
+        decompress(path, method, target, budget)
+        if path != original:
+            path.unlink()
+        path = target
+    raise _too_deep_error()
+
+
+def unpack_nested(path: Path, scratch: Path, budget: Budget) -> Path:
+    """Unpack a file under `scratch`, and return its folder. A lone archive in it is unpacked in turn."""
+    for layer in range(MAX_LAYERS):
+        plain = decompress_file(path, scratch / str(layer), budget)
+        if not is_archive(plain):
+            return plain.parent
+        folder = unpack(plain, scratch / str(layer) / "unpacked", budget)
+        for used in {plain, path} if layer else {plain} - {path}:
+            used.unlink()
+        if (inner := find_lone_archive(folder)) is None:
+            return folder
+        path = inner
+    raise _too_deep_error()
+
+
+def find_lone_archive(folder: Path) -> Path | None:
+    """Return the packed file that is all that a folder holds, apart from empty and hidden files."""
+    found = []
+    for path in walk_files(folder):
+        parts = path.relative_to(folder).parts
+        if path.stat().st_size and not any(part.startswith(".") for part in parts):
+            found.append(path)
+        if len(found) > 1:
+            return None
+    # What lies in a version folder is for the backend to read as it is.
+    if not found or any(part.isdigit() for part in found[0].relative_to(folder).parts[:-1]):
+        return None
+    return found[0] if compression.is_packed(compression.head(found[0])) and is_archive(found[0]) else None
+
+
+def _too_deep_error() -> CorruptError:
+    return CorruptError(
+        f"it is archives or compressed files inside one another, {MAX_LAYERS} or more deep",
+        "pack the model's files once, and upload that",
+    )
 
 
 def decompress(path: Path, method: compression.Compression, target: Path, budget: Budget) -> None:

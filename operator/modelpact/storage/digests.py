@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from modelpact.storage.file import walk_files
 from modelpact.storage.tasks import raise_if_cancelled
 
 
@@ -16,6 +17,11 @@ def sha256(path: Path) -> str:
             raise_if_cancelled()
             state.update(block)
     return state.hexdigest()
+
+
+def hash_files(folder: Path) -> dict[str, str]:
+    """Return the hash of each file under a folder, by its relative path."""
+    return {path.relative_to(folder).as_posix(): sha256(path) for path in walk_files(folder)}
 
 
 def of_folder(hashes: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 from modelpact.agentapi.source import SourceVersion
 from modelpact.formats import compression, onnx
 from modelpact.formats.table import is_model
-from modelpact.storage import archives, digests, encodings, lookup, unpacking
+from modelpact.storage import archives, digests, encodings, lookup
 from modelpact.storage.errors import CorruptError, DeniedError, NotFoundError
 from modelpact.storage.file import walk_files
 from modelpact.storage.limits import Budget, safe_path
@@ -126,17 +126,17 @@ class Download:
         """Give the downloaded file its best name, and decompress it."""
         if offered_name and not is_model(path):
             path = path.replace(path.with_name(offered_name))
-        plain = unpacking.decompress_file(path, self._work, self._budget)
+        plain = archives.decompress_file(path, self._work, self._budget)
         if plain != path:
             path.unlink()
         return plain
 
     def _unpack(self, path: Path | None = None) -> Path:
         """Unpack that file, or else an archive that was downloaded alone. Return the model's folder."""
-        path = path or unpacking.find_lone_archive(self._files)
+        path = path or archives.find_lone_archive(self._files)
         if not (path and archives.is_archive(path)):
             return self._files
-        folder = unpacking.unpack_nested(path, self._work / "unpacked", self._budget)
+        folder = archives.unpack_nested(path, self._work / "unpacked", self._budget)
         path.unlink()
         shutil.rmtree(self._files)
         return folder

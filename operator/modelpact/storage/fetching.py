@@ -4,7 +4,7 @@ import errno
 import posixpath
 import shutil
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +13,7 @@ from modelpact.api.schema import fingerprint
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, ViolationError
 from modelpact.formats.compression import DamagedArchiveError
-from modelpact.storage import archives, digests, downloading, encodings, file, lookup, schemes, unpacking
+from modelpact.storage import archives, digests, downloading, encodings, file, lookup, schemes
 from modelpact.storage.downloading import Download, FetchResult
 from modelpact.storage.errors import ChangedError, CorruptError, NotFoundError, StorageError, TransientError
 from modelpact.storage.limits import Budget, prepare_file, safe_path
@@ -95,18 +95,14 @@ async def listing_hash(uri: str, environ: Environ, version: SourceVersion | None
     async def describe(wanted: SourceVersion | None) -> str | None:
         # Whatever goes wrong here, a fetch reports it.
         with suppress(Exception):
-            source = schemes.connect(uri, StorageSettings(environ))
-            try:
+            async with aclosing(schemes.connect(uri, StorageSettings(environ))) as source:
                 if wanted and wanted.revision:
                     source.use_revision(wanted.revision)
                 if isinstance(source, Tree):
                     found = await lookup.find(source, wanted)
                     entries = found if isinstance(found, dict) else {"": found}
                     if source.revision or all(entry.etag or entry.size == 0 for entry in entries.values()):
-                        states = {path: (entry.size, entry.etag) for path, entry in entries.items()}
-                        return fingerprint(source.revision, states)
-            finally:
-                await source.close()
+                        return fingerprint(source.revision, lookup.states(entries))
         return None
 
     current = await describe(None)
@@ -156,7 +152,7 @@ def read_local(path: Path, scratch: Path) -> FetchResult:
 def needs_unpacking(path: Path) -> bool:
     """Return whether a local file is packed, or a folder holds only such a file. Raises ViolationError."""
     with report_errors(f"read {path}", {}):
-        return archives.is_archive(path) if path.is_file() else unpacking.find_lone_archive(path) is not None
+        return archives.is_archive(path) if path.is_file() else archives.find_lone_archive(path) is not None
 
 
 def _local_folder(folder: Path, scratch: Path) -> FetchResult:
@@ -167,9 +163,9 @@ def _local_folder(folder: Path, scratch: Path) -> FetchResult:
     if not names:
         raise NotFoundError("the folder holds no files", "give the path of the model")
     digest = digests.of_folder({name: digests.sha256(folder / name) for name in names})
-    if archive := unpacking.find_lone_archive(folder):
+    if archive := archives.find_lone_archive(folder):
         _clear(scratch)
-        folder = unpacking.unpack_nested(archive, scratch, Budget(StorageSettings({})))
+        folder = archives.unpack_nested(archive, scratch, Budget(StorageSettings({})))
     return FetchResult.of_folder(folder, digest)
 
 
@@ -177,9 +173,9 @@ def _local_file(path: Path, scratch: Path) -> FetchResult:
     budget, hashes = Budget(StorageSettings({})), {path.name: digests.sha256(path)}
     if archives.is_archive(path):
         _clear(scratch)
-    plain = unpacking.decompress_file(path, scratch, budget)
+    plain = archives.decompress_file(path, scratch, budget)
     if archives.is_archive(plain):
-        return FetchResult.of_folder(unpacking.unpack_nested(plain, scratch, budget), digests.of_file(hashes))
+        return FetchResult.of_folder(archives.unpack_nested(plain, scratch, budget), digests.of_file(hashes))
     size = plain.stat().st_size
     for name in downloading.external_data(plain):
         weights = path.parent / name
@@ -210,7 +206,7 @@ async def _run(
                 raise
             restarts -= 1
         finally:
-            await source.close()
+            await source.aclose()
 
 
 def _clear(folder: Path) -> None:

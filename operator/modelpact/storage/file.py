@@ -9,8 +9,7 @@ from urllib.parse import unquote
 
 from modelpact.formats.table import SPECS
 from modelpact.formats.triton import CONFIG
-from modelpact.storage import errors
-from modelpact.storage.errors import NotFoundError, StorageError
+from modelpact.storage.errors import NotFoundError, StorageError, source_changed
 from modelpact.storage.limits import Budget, safe_path
 from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import Chunks, StoredFile, Tree
@@ -57,9 +56,9 @@ class DiskSource(Tree):
                 data = os.pread(file.fileno(), size, offset)
                 unchanged = _etag(os.fstat(file.fileno())) == entry.etag
         except FileNotFoundError:
-            raise errors.source_changed() from None
+            raise source_changed() from None
         if not unchanged:
-            raise errors.source_changed()
+            raise source_changed()
         return data
 
     def _stat(self, key: str) -> StoredFile:

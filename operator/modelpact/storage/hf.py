@@ -68,7 +68,7 @@ class HubSource(Tree):
             async for chunk in web.body(response, entry, start, end):
                 yield chunk
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         await self._client.close()
 
     async def _commit(self) -> str:

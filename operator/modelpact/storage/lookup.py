@@ -54,21 +54,22 @@ async def folder_of(source: Tree) -> str:
 
 
 async def require_unchanged_folder(source: Tree, entries: Mapping[str, StoredFile]) -> None:
-    """Raise SourceChangedError if the folder was written to since it was listed.
+    """Raise ChangedError if the folder was written to since it was listed.
 
     Its files may then be of two uploads.
     """
-    if _states(await _list(source)) != _states(entries):
+    if states(await _list(source)) != states(entries):
         raise errors.source_changed()
 
 
 async def require_unchanged_file(source: Tree, entry: StoredFile) -> None:
-    """Raise Changed if a file was replaced since it was found, where the storage can tell."""
+    """Raise ChangedError if a file was replaced since it was found, where the storage can tell."""
     if entry.etag and not entry.version_id and (await stat(source, entry.key)).etag != entry.etag:
         raise errors.source_changed()
 
 
-def _states(entries: Mapping[str, StoredFile]) -> dict[str, tuple[int | None, str | None]]:
+def states(entries: Mapping[str, StoredFile]) -> dict[str, tuple[int | None, str | None]]:
+    """Return what tells each file's version from the next."""
     return {path: (entry.size, entry.etag) for path, entry in entries.items()}
 
 
@@ -86,10 +87,8 @@ async def _find_current(source: Tree) -> StoredFile | dict[str, StoredFile]:
         return entry
     try:
         files = await _list(source)
-    except (NotFoundError, DeniedError):
-        if entry is None:
-            raise
-        return entry
+    except (NotFoundError, DeniedError) as error:
+        files, failure = {}, error
     if files:
         return files
     if entry is None:

@@ -1,22 +1,36 @@
 """oci://REGISTRY/REPOSITORY[:TAG][@DIGEST]: an ORAS artifact, or an image with files under /models."""
 
+import base64
+import hashlib
+import json
 import platform
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from modelpact.storage import archives, digests, file
+from aiohttp import ClientResponse
+
+from modelpact.storage import archives, digests, errors, web
 from modelpact.storage.archives import ArchiveMember, MemberType
 from modelpact.storage.errors import CorruptError, NotFoundError, StorageError
 from modelpact.storage.limits import Budget, safe_path
-from modelpact.storage.registry import DOCKER_HUB, Registry, canonical_host
 from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import Bundle, Chunks, StoredFile
 from modelpact.storage.tasks import in_thread, retry
 from modelpact.storage.transfer import Transfer
+
+CREDENTIALS = "the repository's name, and .dockerconfigjson or OCI_USERNAME and OCI_PASSWORD"
+DOCKER_HUB = "registry-1.docker.io"
+_MANIFESTS = (
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
 
 Descriptor = dict[str, Any]
 
@@ -32,6 +46,105 @@ _TITLE, _UNPACK = "org.opencontainers.image.title", "io.deis.oras.content.unpack
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
+
+
+class Registry:
+    """A client of one repository in a registry, which logs in when it is challenged."""
+
+    def __init__(self, host: str, repository: str, settings: StorageSettings) -> None:
+        self._host, self._repository = host, repository
+        self._scheme = "http" if settings.flag("OCI_PLAIN_HTTP") else "https"
+        self._login = _login(self._host, repository, settings)
+        self.client = web.HttpClient(settings)
+        self._authorization: str | None = None
+
+    async def manifest(self, reference: str) -> tuple[dict[str, Any], str]:
+        """Return the manifest that a tag or a digest names, and its digest."""
+        async with self._get(f"manifests/{reference}", {"Accept": ", ".join(_MANIFESTS)}) as response:
+            data = await web.read_bounded(response)
+        digest = f"sha256:{hashlib.sha256(data).hexdigest()}"
+        if ":" in reference and reference != digest:
+            raise CorruptError(
+                f"the manifest does not have the digest {reference}", "check the registry or its mirror"
+            )
+        return web.parse_json(data), digest
+
+    async def blob(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
+        async with self._get(f"blobs/{entry.key}", web.range_header(entry, start, end)) as response:
+            async for chunk in web.body(response, entry, start, end):
+                yield chunk
+
+    @asynccontextmanager
+    async def _get(self, path: str, headers: Mapping[str, str]) -> AsyncIterator[ClientResponse]:
+        url = web.parse_url(f"{self._scheme}://{self._host}/v2/{self._repository}/{path}")
+        # A token lasts minutes, so any request may be the one that has to log in again.
+        for fresh in (False, True):
+            async with self.client.get(url, self._authorization, headers) as response:
+                if response.status in (200, 206):
+                    yield response
+                    return
+                # Storage that a blob redirects to has no say in where the password goes.
+                if response.status != 401 or fresh or not web.same_server(url, response.url):
+                    raise errors.from_status(response.status, CREDENTIALS)
+                challenge = response.headers.get("WWW-Authenticate", "")
+            self._authorization = await self._authorize(challenge, response.url.scheme)
+
+    async def _authorize(self, challenge: str, scheme: str) -> str | None:
+        """Answer a WWW-Authenticate challenge with an Authorization header."""
+        if not challenge.lower().startswith("bearer "):
+            return self._login
+        fields = {name.lower(): value for name, value in re.findall(r'(\w+)="([^"]*)"', challenge)}
+        realm = web.parse_url(fields.get("realm", ""))
+        if realm.scheme not in ("https", scheme):
+            raise StorageError(
+                "the registry asks for a login over plain HTTP", "serve its token service over HTTPS"
+            )
+        query = {"service": fields.get("service", self._host), "scope": f"repository:{self._repository}:pull"}
+        async with self.client.get(realm.with_user(None).update_query(query), self._login) as response:
+            if response.status != 200:
+                raise errors.from_status(response.status, CREDENTIALS, "to the login")
+            grant = web.parse_json(await web.read_bounded(response))
+        return f"Bearer {grant.get('token') or grant['access_token']}"
+
+
+def _canonical_host(host: str) -> str:
+    return DOCKER_HUB if host in ("docker.io", "index.docker.io") else host
+
+
+def _login(host: str, repository: str, settings: StorageSettings) -> str | None:
+    if password := settings.text("OCI_PASSWORD"):
+        return web.basic_auth(settings.text("OCI_USERNAME") or "", password)
+    try:
+        logins = {
+            _scope(name): login for name, login in json.loads(_config(settings)).get("auths", {}).items()
+        }
+        # As for the kubelet, an entry may cover part of a registry, and the longest wins.
+        covering = [scope for scope in logins if f"{host}/{repository}/".startswith(f"{scope}/")]
+        if not covering:
+            return None
+        login = logins[max(covering, key=len)]
+        user, _, password = base64.b64decode(login.get("auth", "")).decode().strip().partition(":")
+        user, password = user or login.get("username", ""), password or login.get("password", "")
+    except (ValueError, AttributeError, TypeError):
+        raise errors.access_denied("the Docker config cannot be read", ".dockerconfigjson") from None
+    return web.basic_auth(user, password) if password else None
+
+
+def _config(settings: StorageSettings) -> str:
+    if text := settings.text(".dockerconfigjson", "DOCKER_AUTH_CONFIG"):
+        return text
+    home = settings.text("HOME")
+    folder = settings.text("DOCKER_CONFIG") or (home and f"{home}/.docker")
+    try:
+        return Path(folder, "config.json").read_text() if folder else "{}"
+    except OSError:
+        return "{}"
+
+
+def _scope(name: str) -> str:
+    """Normalise a key of a Docker config. `docker login` writes Docker Hub as https://index.docker.io/v1/."""
+    host, slash, path = re.sub(r"^https?://|/v[12]/?$|/$", "", name).partition("/")
+    return f"{_canonical_host(host)}{slash}{path}"
 
 
 class OciSource(Bundle):
@@ -62,8 +175,8 @@ class OciSource(Bundle):
             )
         return hashes
 
-    async def close(self) -> None:
-        await self._registry.close()
+    async def aclose(self) -> None:
+        await self._registry.client.close()
 
     async def _manifest(self, reference: str, depth: int) -> Descriptor:
         manifest, digest = await retry(lambda: self._registry.manifest(reference))
@@ -76,11 +189,13 @@ class OciSource(Bundle):
         return await self._manifest(_digest(min(manifest["manifests"], key=_platform_rank)), depth - 1)
 
     def _unpack(self, count: int, top: str, scratch: Path, folder: Path) -> dict[str, str]:
+        """Lay what each layer has under `top` over what the layers below left in `folder`."""
         budget = Budget(self._settings)
         for layer in (scratch / str(number) for number in range(count)):
-            _apply_layer(layer, top, folder, budget)
+            members = _under(archives.tar_members(layer, verified=True), top, budget)
+            archives.extract(_apply_whiteouts(members, folder), folder, budget)
             layer.unlink()
-        return {path.relative_to(folder).as_posix(): digests.sha256(path) for path in file.walk_files(folder)}
+        return digests.hash_files(folder)
 
 
 def _contents(manifest: Descriptor) -> tuple[dict[str, StoredFile], list[StoredFile], str]:
@@ -130,17 +245,11 @@ def connect(uri: str, settings: StorageSettings) -> OciSource:
         raise StorageError(
             "the address names no image", "write it as oci://REGISTRY/REPOSITORY:TAG, or with @sha256:HEX"
         )
-    host, repository = canonical_host(address["host"] or DOCKER_HUB), address["repository"]
+    host, repository = _canonical_host(address["host"] or DOCKER_HUB), address["repository"]
     if host == DOCKER_HUB and "/" not in repository:
         repository = f"library/{repository}"
     reference = address["digest"] or address["tag"] or "latest"
     return OciSource(Registry(host, repository, settings), reference, settings)
-
-
-def _apply_layer(layer: Path, top: str, folder: Path, budget: Budget) -> None:
-    """Lay what the layer has under `top` over what the layers below left in `folder`."""
-    members = _under(archives.tar_members(layer, verified=True), top, budget)
-    archives.extract(_apply_whiteouts(members, folder), folder, budget)
 
 
 def _under(members: Iterable[ArchiveMember], top: str, budget: Budget) -> Iterator[ArchiveMember]:

@@ -10,13 +10,6 @@ from modelpact.storage.settings import StorageSettings
 CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or the pod's role"
 
 
-class S3Bucket(buckets.Bucket):
-    """A bucket on S3."""
-
-    # What an object from before versioning was turned on is called afterwards.
-    default_version_id = "null"
-
-
 def connect(uri: str, settings: StorageSettings) -> buckets.Bucket:
     """Open the bucket that the address names, with the first credentials that are set."""
     name, key = buckets.split_uri(uri, "s3://BUCKET/KEY")
@@ -29,9 +22,11 @@ def connect(uri: str, settings: StorageSettings) -> buckets.Bucket:
         "virtual_hosted_style_request": settings.flag("AWS_VIRTUAL_HOSTED_STYLE_REQUEST"),
         **_credentials(settings),
     }
-    return S3Bucket(
-        buckets.open_store(S3Store, name, config, endpoint, settings, CREDENTIALS), key, settings, CREDENTIALS
-    )
+    store = buckets.open_store(S3Store, name, config, endpoint, settings, CREDENTIALS)
+    bucket = buckets.Bucket(store, key, settings, CREDENTIALS)
+    # What an object from before versioning was turned on is called afterwards.
+    bucket.default_version_id = "null"
+    return bucket
 
 
 def _credentials(settings: StorageSettings) -> dict[str, Any]:

@@ -27,6 +27,5 @@ def connect(uri: str, settings: StorageSettings) -> Tree | Bundle:
         if re.match(pattern, uri):
             source: Tree | Bundle = import_module(f"{__package__}.{module}").connect(uri, settings)
             return source
-    raise StorageError(
-        "the address has no known scheme", f"start it with {', '.join(f'{s}://' for s in SCHEMES)}"
-    )
+    known = ", ".join(f"{scheme}://" for scheme in SCHEMES)
+    raise StorageError("the address has no known scheme", f"start it with {known}")

@@ -4,13 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modelpact.storage.errors import NotFoundError, StorageError
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     from modelpact.storage.transfer import Transfer
 
 Chunks = AsyncGenerator[bytes | memoryview, None]
@@ -52,13 +51,13 @@ class Source(ABC):
 
     @abstractmethod
     def read(self, entry: StoredFile, start: int, end: int | None) -> Chunks:
-        """Yield the bytes from `start` up to `end`. Raises SourceChangedError if this version is gone."""
+        """Yield the bytes from `start` up to `end`. Raises ChangedError if this version is gone."""
 
     def use_revision(self, revision: str) -> None:
         """Read an earlier fetch's `revision` in place of the address's. Raises NotFoundError."""
         raise NotFoundError("the storage has no revisions")
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         return
 
 
@@ -87,5 +86,5 @@ class Bundle(Source):
     is_file = False
 
     @abstractmethod
-    async def extract(self, transfer: "Transfer", folder: "Path", scratch: "Path") -> dict[str, str]:
+    async def extract(self, transfer: "Transfer", folder: Path, scratch: Path) -> dict[str, str]:
         """Put the files in `folder`, and return the hash of each by its path."""

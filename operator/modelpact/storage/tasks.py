@@ -4,6 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
@@ -17,7 +18,7 @@ MAX_RETRIES = 3
 # Attempts that each wait out a timeout must not add up to minutes.
 MAX_RETRY_SECONDS = 20
 
-_cancelled: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+_cancelled: ContextVar[threading.Event | None] = ContextVar("cancelled", default=None)
 
 
 async def in_thread(work: Callable[..., T], *arguments: object) -> T:
@@ -30,10 +31,8 @@ async def in_thread(work: Callable[..., T], *arguments: object) -> T:
     except asyncio.CancelledError:
         cancelled.set()
         while not future.done():
-            try:
+            with suppress(asyncio.CancelledError):
                 await asyncio.wait([future])
-            except asyncio.CancelledError:
-                continue
         future.exception()
         raise
     return future.result()

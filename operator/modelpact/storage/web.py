@@ -8,6 +8,7 @@ import ssl
 import string
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import quote
@@ -18,7 +19,6 @@ from yarl import URL
 from modelpact import __version__
 from modelpact.storage import errors
 from modelpact.storage.errors import NoRangesError, StorageError, TransientError
-from modelpact.storage.permalinks import Hop
 from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import StoredFile
 from modelpact.storage.tasks import in_thread
@@ -26,6 +26,14 @@ from modelpact.storage.tasks import in_thread
 MAX_REDIRECTS = 10
 MAX_DOCUMENT = 16 * 2**20
 _REDIRECTS = (301, 302, 303, 307, 308)
+
+
+@dataclass(frozen=True)
+class Hop:
+    """One request in a chain of redirects, with the headers of its answer."""
+
+    url: URL
+    headers: Mapping[str, str]
 
 
 class HttpClient:

@@ -3,7 +3,7 @@
 import pytest
 
 from modelpact.api.deployment import Metadata
-from modelpact.render.scaling import queue_query
+from modelpact.render.children import queue_query
 from tests.unit.cli.running import MODEL, linted, resource, run
 
 KEDA = "triton: {autoscaling: {maxReplicas: 2, keda: {prometheusUrl: 'http://prometheus:9090'}}}"

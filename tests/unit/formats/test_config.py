@@ -3,10 +3,9 @@ import pytest
 from modelpact.api.deployment import Format
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, TensorMetadata
-from modelpact.render.config import triton_config, unbatched_config
+from modelpact.render.config import extra_config, triton_config, unbatched_config
 from modelpact.render.pbtxt import batching_of, config_text, parse_config, signature_of
 from modelpact.render.spec_checks import declared_interface
-from modelpact.render.user_config import extra_config
 from tests.models import contract, resource
 
 X, Y = ("x", "FP32", ["batch", "seq", 4]), ("y", "INT64", ["batch", 3])

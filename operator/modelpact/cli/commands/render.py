@@ -52,7 +52,7 @@ def _children(manifest: Manifest, defaults: Defaults) -> list[Json]:
     samples = {sample_key(names.index(name)): content for name, content in by_name.items()}
     stored = record.new_record(resource, record.spec_hash(spec), 1, samples, defaults)
     if spec.model_mesh:
-        from modelpact.render.mesh.children import first_objects
+        from modelpact.render.mesh.objects import first_objects
 
         return first_objects(owner, stored)
     pool = manifest.index.pool_of(resource)

@@ -20,7 +20,7 @@ from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.endpoints import BadAddressError
 from modelpact.protocols.external import ExternalServer
 from modelpact.protocols.server import MalformedReplyError, UnreachableError
-from modelpact.render.credentials import plaintext_violation
+from modelpact.render.spec_checks import plaintext_violation
 
 
 @dataclass(frozen=True)

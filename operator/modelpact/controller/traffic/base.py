@@ -3,7 +3,7 @@
 from modelpact.agentapi.record import Record
 from modelpact.api.schema import Json
 from modelpact.controller.component import Component
-from modelpact.render import workload
+from modelpact.render import children
 from modelpact.revisions.state import Observed, Plan
 
 
@@ -24,4 +24,4 @@ def serves_sequences(observed: Observed, plan: Plan) -> bool:
 
 def service_for(observed: Observed, plan: Plan) -> Json:
     """Render the Service that selects the plan's location."""
-    return workload.service(observed.owner, plan.traffic.pool, sequential=serves_sequences(observed, plan))
+    return children.service(observed.owner, plan.traffic.pool, sequential=serves_sequences(observed, plan))

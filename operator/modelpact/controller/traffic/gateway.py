@@ -7,8 +7,7 @@ from modelpact.api.schema import Json
 from modelpact.controller.optional_children import ROUTES, ROUTES_READY, OptionalChild
 from modelpact.controller.traffic.base import Traffic, running_records, serves_sequences
 from modelpact.kube.conditions import ConditionValue
-from modelpact.render import exposure
-from modelpact.render.children import routes_of
+from modelpact.render.children import routes_of, withheld_routes
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.satisfaction import advice
 from modelpact.revisions.state import Observed, Plan
@@ -40,7 +39,7 @@ class GatewayTraffic(Traffic):
         # A route goes before a move into a pool, and comes back only after a move out of it.
         names = (plan.traffic.pool, plan.goal.location.pool if plan.goal else None)
         pools = {name: placements.pool_spec(self.context.key.namespace, name) for name in names if name}
-        withheld = exposure.withheld_routes(resource.spec, pools, sequential=serves_sequences(observed, plan))
+        withheld = withheld_routes(resource.spec, pools, sequential=serves_sequences(observed, plan))
         return {
             kind: ConditionValue(False, reason, advice([fault])) for kind, (reason, fault) in withheld.items()
         }

@@ -9,7 +9,7 @@ from modelpact.api.schema import Json
 from modelpact.controller.optional_children import HEADLESS_SERVICE, OptionalChild
 from modelpact.controller.traffic.base import Traffic, service_for
 from modelpact.kube.kinds import SERVICE
-from modelpact.render import exposure, workload
+from modelpact.render import children
 from modelpact.render.metadata import selector
 from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.location import POOL, Location
@@ -39,10 +39,10 @@ class ServiceTraffic(Traffic):
     ) -> Mapping[OptionalChild, Json | None]:
         if plan.frozen or observed.request.written is None:
             return {}
-        return {HEADLESS_SERVICE: exposure.headless(service_for(observed, plan))}
+        return {HEADLESS_SERVICE: children.headless(service_for(observed, plan))}
 
     def details(self, observed: Observed, plan: Plan, now: datetime) -> StatusDetails:
         labels = selector(observed.owner.name, observed.request.location.pool)
         return StatusDetails(
-            endpoints=workload.endpoints(observed.owner), selector=",".join(map("=".join, labels.items()))
+            endpoints=children.endpoints(observed.owner), selector=",".join(map("=".join, labels.items()))
         )

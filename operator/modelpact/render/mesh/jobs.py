@@ -10,7 +10,7 @@ from modelpact.api.pods import PodOptions
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import Staging, Triton
 from modelpact.render.defaults import Defaults
-from modelpact.render.metadata import child_of, without_empty
+from modelpact.render.metadata import child_of, manifest_of, without_empty
 from modelpact.render.pod import AGENT, pod_template
 
 _STAGING = "/staging"
@@ -81,20 +81,13 @@ def last_sweep_job(owner: Metadata, record: Record, staging: Staging) -> Json:
 
 
 def _job(metadata: Json, template: Json) -> Json:
-    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template}}
+    return manifest_of("batch/v1", "Job", metadata, {"template": template})
 
 
 def _mount_claim(pod: Json, agent: Json, claim: str) -> None:
     """Mount the stages' claim, once: a pod that lists the source's claim again may never start."""
-    volume = next(
-        (
-            known
-            for known in pod["volumes"]
-            if known.get("persistentVolumeClaim", {}).get("claimName") == claim
-        ),
-        None,
-    )
-    if volume is None:
+    by_claim = {known.get("persistentVolumeClaim", {}).get("claimName"): known for known in pod["volumes"]}
+    if (volume := by_claim.get(claim)) is None:
         pod["volumes"].append(volume := {"name": "staging"})
     volume["persistentVolumeClaim"] = {"claimName": claim}
     agent["volumeMounts"].append({"name": volume["name"], "mountPath": _STAGING})

@@ -1,4 +1,4 @@
-"""The InferenceServices and the ServingRuntime of a revision."""
+"""The objects of a revision on ModelMesh: its InferenceServices and its ServingRuntime."""
 
 from modelpact.agentapi.record import Record
 from modelpact.api.deployment import Format, Metadata
@@ -9,12 +9,26 @@ from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import ModelMesh, PodSettings, Runtime
 from modelpact.formats.table import FORMATS, SPECS
 from modelpact.render import scheduling
+from modelpact.render.mesh.jobs import stage_job
 from modelpact.render.mesh.spec_checks import evident_format
-from modelpact.render.metadata import child_of, without_empty
+from modelpact.render.metadata import child_of, manifest_of, without_empty
+from modelpact.render.record import StoredRecord, config_map
 
 _REPOSITORY = "/models/_triton_models"
 # The adapter runs as another user, and links each model into this folder.
 _START = f'mkdir -p {_REPOSITORY} && chmod 777 {_REPOSITORY} && exec tritonserver "$@"'
+
+
+def first_objects(owner: Metadata, stored: StoredRecord) -> list[Json]:
+    """Render all that can be known beforehand. The address of a stage comes from its files."""
+    record, mesh = stored.record, mesh_of(stored.record)
+    runtimes = [serving_runtime(owner, record, mesh.own_runtime)] if mesh.own_runtime else []
+    last = (
+        stage_job(owner, record, mesh.staging)
+        if mesh.staging
+        else inference_service(owner, record, owner.name)
+    )
+    return [config_map(owner, stored), *runtimes, last]
 
 
 def mesh_of(record: Record) -> ModelMesh:
@@ -48,12 +62,9 @@ def candidate_name(record: Record) -> str:
 
 def inference_service(owner: Metadata, record: Record, name: str) -> Json:
     metadata = child_of(owner, name, {REVISION_LABEL: record.revision})
-    return {
-        "apiVersion": "serving.kserve.io/v1beta1",
-        "kind": "InferenceService",
-        "metadata": metadata | {"annotations": {DEPLOYMENT_MODE_ANNOTATION: MODEL_MESH}},
-        "spec": {"predictor": {"model": predictor(record)}},
-    }
+    metadata |= {"annotations": {DEPLOYMENT_MODE_ANNOTATION: MODEL_MESH}}
+    spec = {"predictor": {"model": predictor(record)}}
+    return manifest_of("serving.kserve.io/v1beta1", "InferenceService", metadata, spec)
 
 
 def runtime_name(record: Record) -> str | None:
@@ -100,12 +111,8 @@ def serving_runtime(owner: Metadata, record: Record, runtime: Runtime) -> Json:
         "imagePullSecrets": [secret.dump() for secret in runtime.image_pull_secrets or ()],
         **scheduling.placement(settings),
     }
-    return {
-        "apiVersion": "serving.kserve.io/v1alpha1",
-        "kind": "ServingRuntime",
-        "metadata": child_of(owner, runtime_name(record)),
-        "spec": without_empty(spec),
-    }
+    metadata = child_of(owner, runtime_name(record))
+    return manifest_of("serving.kserve.io/v1alpha1", "ServingRuntime", metadata, without_empty(spec))
 
 
 def _with_memory(runtime: Runtime) -> Resources:

@@ -7,7 +7,7 @@ from modelpact.agentapi.replacement import ReplacementPhase
 from modelpact.api.schema import Json
 from modelpact.api.targets import UpdateStrategy
 from modelpact.controller.pods import Pod
-from modelpact.render import workload
+from modelpact.render import children
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import with_agent
 from modelpact.revisions.location import Location
@@ -36,12 +36,12 @@ def desired_deployment(observed: Observed, plan: Plan, defaults: Defaults) -> Js
         if record.upgrade and record.upgrade.on_trial:
             # No pod is stopped for an agent that has yet to become ready once.
             template = with_agent(record.template, record.upgrade.image, defaults.image_pull_secrets)
-            return workload.deployment(owner, template, desired.replicas, UpdateStrategy.SURGE)
-        return workload.deployment(owner, record.template, desired.replicas, _strategy(observed, record))
+            return children.deployment(owner, template, desired.replicas, UpdateStrategy.SURGE)
+        return children.deployment(owner, record.template, desired.replicas, _strategy(observed, record))
     # Nothing is fit to run, so the GPUs are given back. Pods that serve without a record are left alone.
     newest, serves = plan.history.newest, any(replica.ready for replica in observed.replicas)
     if newest and Location.of(newest.spec) == OWN_PODS and not plan.desired and not serves:
-        return workload.deployment(owner, newest.template, 0)
+        return children.deployment(owner, newest.template, 0)
     return None
 
 
