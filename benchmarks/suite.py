@@ -13,8 +13,8 @@ from modelpact.api.deployment import ModelDeployment
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.probes.loading import ModelLoader
 from modelpact.probes.verification import VerificationInput, verify_model
-from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
+from modelpact.protocols.v2_grpc import ModelControl
 from modelpact.sandbox.triton import LocalTriton, local_triton
 
 ROUNDS = 9

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from modelpact.agent.actions import RunnerBlockedError
 from modelpact.agent.volume import RevisionProgress, load_state, save_state
-from modelpact.agentapi.record import Record, SourceDigest, State
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import Record, SourceDigest, SourceVersion, State
 from modelpact.api.deployment import Model
 from modelpact.api.status import Violation
 from modelpact.artifacts.inspection import Inspection, inspect_model
@@ -22,8 +21,7 @@ from modelpact.artifacts.samples import sample_files
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
-from modelpact.probes.results import verification_result
-from modelpact.probes.verification import VerificationOutcome
+from modelpact.probes.verification import VerificationOutcome, verification_result
 from modelpact.storage.downloading import FetchResult
 from modelpact.storage.fetching import StorageUnavailableError, fetch, listing_hash
 

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from aiohttp import web
 
-from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles
 from modelpact.agent.records import RecordMount
-from modelpact.agent.runner import BUSY_POLL, ModelRunner
+from modelpact.agent.runner import BUSY_POLL, Activity, ModelRunner
 from modelpact.agent.triton import PodTriton, TritonRepository
 from modelpact.agent.volume import AGENT_FOLDER
 from modelpact.agentapi.report import AgentIdentity
@@ -24,9 +23,8 @@ HOLD_SECONDS = 1.0
 async def run(triton: PodTriton, record_folder: Path, listen: str) -> None:
     """Run one revision in a Triton of its own, until cancelled."""
     mount, files, activity = RecordMount(record_folder), ModelFiles(triton.folder / AGENT_FOLDER), Activity()
-    repository = TritonRepository(
-        triton, files, activity, ModelLoader(triton.control, triton.folder, triton.urls)
-    )
+    loader = ModelLoader(triton.control, triton.folder, triton.urls)
+    repository = TritonRepository(triton, files, activity, loader)
     runner = ModelRunner(triton.pod, mount, repository, files, activity, triton.key)
 
     async def is_ready() -> bool:

@@ -1,5 +1,9 @@
-"""Reading a revision's record, which may come from a newer operator than this agent."""
+"""Reading what to run from mounted ConfigMaps: a revision's record, or a pool's assignments and manifests.
 
+Any of them may come from a newer operator than this agent.
+"""
+
+import base64
 import json
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,9 +12,12 @@ from typing import Protocol
 
 from pydantic import ValidationError
 
+from modelpact.agentapi.assignments import ASSIGNMENTS_KEY, CONFIG_HASH_KEY, Assignment, checksum_of
 from modelpact.agentapi.record import RECORD_KEY, Record, sample_key
 from modelpact.api.deployment import Spec
-from modelpact.api.schema import Json
+from modelpact.api.schema import Json, fingerprint
+from modelpact.api.targets import Triton
+from modelpact.render.assignments import read_assignments
 
 _KNOWN_FORMAT = Record.model_fields["format"].default
 
@@ -63,11 +70,8 @@ def parse_record(document: Json) -> tuple[Record, str | None, bool]:
         if not newer and (first := error.errors()[0])["type"] == "missing":
             raise
         raise UnsupportedRecordError(newer or _describe(first["loc"])) from None
-    return (
-        record,
-        newer or (_describe(paths[0]) if paths else None),
-        not newer and len(settings) == len(paths),
-    )
+    unsupported = newer or (_describe(paths[0]) if paths else None)
+    return record, unsupported, not newer and len(settings) == len(paths)
 
 
 def _describe(path: tuple[int | str, ...]) -> str:
@@ -108,3 +112,45 @@ class RecordMount:
         }
         if self._staging_hash in (None, record.staging_hash):
             self._latest, self.unsupported = AssignedRevision(record, samples, is_loadable), unsupported
+
+
+class AssignmentReader:
+    """Holds the last assignments that could be read. Damage to a ConfigMap must not take a model down."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.config_hash = ""
+        self.assignments: dict[str, Assignment] = {}
+
+    def refresh(self) -> None:
+        with suppress(OSError, ValueError):
+            # The kubelet swaps a link to a new folder, so reading through one resolved path is consistent.
+            path = (self._folder / CONFIG_HASH_KEY).resolve()
+            if (config_hash := path.read_text()) != self.config_hash and (
+                found := read_assignments(path.with_name(ASSIGNMENTS_KEY).read_text(), config_hash)
+            ):
+                self.config_hash, self.assignments = config_hash, found.assignments
+
+    def manifest(self, file: str) -> str | None:
+        """Return a manifest's text, or None while its ConfigMap has not arrived intact."""
+        try:
+            text = (self._folder / file).read_text()
+        except (OSError, ValueError):
+            return None
+        return text if fingerprint(text) == checksum_of(file) else None
+
+
+def parse_manifest(text: str, settings: Triton) -> tuple[AssignedRevision, str | None]:
+    """Return the revision as it runs on this pod, and what this agent does not know of it.
+
+    Raises UnsupportedRecordError as `parse_record` does, and ValueError if this is no manifest.
+    """
+    try:
+        manifest = json.loads(text)
+        record, unsupported, is_loadable = parse_record(manifest["record"])
+        samples = {name: base64.b64decode(data) for name, data in manifest.get("samples", {}).items()}
+    except (LookupError, TypeError, AttributeError) as error:
+        raise ValueError("it is not a model's manifest") from error
+    # The image and the device are this pod's, which may be older or newer than the pool's spec.
+    record = record.replace(spec=record.spec.replace(pool=None, triton=settings))
+    return AssignedRevision(record, samples, is_loadable), unsupported

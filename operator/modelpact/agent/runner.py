@@ -1,19 +1,19 @@
-"""The agent's loop for one revision: choose an action, perform it, and retry what fails."""
+"""The agent's loop for one revision: choose an action, perform it, retry what fails, and report."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from modelpact import __version__
 from modelpact.agent.actions import Action, RunnerBlockedError, without_verdict
-from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles
 from modelpact.agent.records import AssignedRevision, RecordSource
 from modelpact.agentapi.record import State
-from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport, Phase
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport, Phase, Run, Timing
 from modelpact.api.status import Violation
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
@@ -28,6 +28,29 @@ logger = logging.getLogger(__name__)
 
 BUSY_POLL, IDLE_POLL = 0.05, 0.5
 BACKOFF = Backoff(first=1, limit=300)
+
+
+@dataclass
+class Activity:
+    """What a runner is doing and has found, in memory only. Its repository writes this as it works."""
+
+    phase: Phase = Phase.STARTING
+    # The latest check to have begun.
+    check: str | None = None
+    # From the latest periodic check, and from the latest check of the source.
+    findings: list[Violation] = field(default_factory=list)
+    source_findings: list[Violation] = field(default_factory=list)
+    timings: dict[Run, Timing] = field(default_factory=dict)
+    _timed_seconds: float = 0
+
+    @contextmanager
+    def timed(self, run: Run) -> Iterator[None]:
+        """Time a run. What an inner run takes, as a load does inside the full suite, is left out."""
+        began, timed_before = time.monotonic(), self._timed_seconds
+        yield
+        seconds = max(time.monotonic() - began - (self._timed_seconds - timed_before), 0)
+        self._timed_seconds += seconds
+        self.timings[run] = Timing(ended=time.time(), seconds=seconds)
 
 
 class ModelRepository(Protocol):
@@ -61,6 +84,7 @@ class ModelRunner:
     def report(self) -> AgentReport:
         assigned, progress, activity = self.source.read(), self.files.progress, self.activity
         record, unsupported = assigned.record if assigned else None, self.source.unsupported
+        tells_source = record and (progress.staged or record.source != progress.source)
         return AgentReport(
             release=__version__,
             level=PROTOCOL_LEVEL,
@@ -71,9 +95,7 @@ class ModelRunner:
             interrupted=self._interrupted,
             phase=activity.phase,
             size=progress.size,
-            source=progress.source
-            if record and (progress.staged or record.source != progress.source)
-            else None,
+            source=progress.source if tells_source else None,
             result=None if unsupported else progress.result,
             source_digest=progress.source_digest,
             staged=progress.staged,
@@ -121,9 +143,8 @@ class ModelRunner:
         except ViolationError as error:
             if record.state is State.ADMITTED and action is not Action.VERIFY:
                 raise
-            self.files.save_result(
-                record, VerificationOutcome(refusal_report(record.resource, error.violation))
-            )
+            report = refusal_report(record.resource, error.violation)
+            self.files.save_result(record, VerificationOutcome(report))
         return action
 
     def _as_blockers(self, error: Exception) -> list[Violation]:

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.agent.actions import Action, next_action
-from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles
 from modelpact.agent.main import report_routes
 from modelpact.agent.records import AssignedRevision, RecordMount, RecordSource
-from modelpact.agent.runner import ModelRunner
+from modelpact.agent.runner import Activity, ModelRunner
 from modelpact.agentapi.record import Record, StagedModel, State
 from modelpact.artifacts import staging
 from modelpact.artifacts.inspection import amend_from_load_error
@@ -19,13 +18,8 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import admits, build_report
 from modelpact.daemon.http import serve_http
 from modelpact.formats.table import format_by_backend
-from modelpact.probes.results import verification_result
-from modelpact.probes.verification import (
-    VerificationInput,
-    VerificationOutcome,
-    partial_report,
-    static_checks,
-)
+from modelpact.probes import verification
+from modelpact.probes.verification import VerificationInput, VerificationOutcome
 from modelpact.render.pbtxt import backend_of
 
 logger = logging.getLogger(__name__)
@@ -58,13 +52,14 @@ class StageRepository:
 
     async def _stage(self, record: Record) -> None:
         """Write the stage, unless the files alone are enough to refuse the revision."""
-        verification, digest = record.spec.verification, self.files.progress.digest
+        settings, digest = record.spec.verification, self.files.progress.digest
         inspection = await self.files.inspect(record)
         for error in record.mesh_state.load_errors:
             inspection = amend_from_load_error(inspection, error) or inspection
-        findings = static_checks(VerificationInput(record.resource), inspection)
-        if not admits(report := build_report(findings, verification.waive), verification):
-            self.files.save_result(record, VerificationOutcome(partial_report(findings, verification)))
+        findings = verification.static_checks(VerificationInput(record.resource), inspection)
+        if not admits(report := build_report(findings, settings.waive), settings):
+            report = verification.partial_report(findings, settings)
+            self.files.save_result(record, VerificationOutcome(report))
             return
         folder = await asyncio.to_thread(
             staging.write_model_folder, inspection, self.files.folder / "repository"
@@ -73,7 +68,7 @@ class StageRepository:
         logger.info("staged %s at %s", digest, uri)
         # ModelMesh picks a runtime by the format, so a stored config goes by its backend.
         format = format_by_backend(backend_of(next(iter(inspection.configs.values())))) or inspection.format
-        result = verification_result(
+        result = verification.verification_result(
             record.attempt, VerificationOutcome(report, inspection.served), digest, inspection
         )
         self.files.update(staged=StagedModel(uri=uri, format=format, result=result))

@@ -8,18 +8,11 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modelpact.agent.actions import (
-    Action,
-    RunnerBlockedError,
-    gate_violations,
-    may_serve,
-    next_action,
-    safe_checks,
-)
-from modelpact.agent.activity import Activity
+from modelpact.agent import actions
+from modelpact.agent.actions import Action, RunnerBlockedError
 from modelpact.agent.files import ModelFiles, drift_violation
 from modelpact.agent.records import AssignedRevision
-from modelpact.agent.runner import BUSY_POLL
+from modelpact.agent.runner import BUSY_POLL, Activity
 from modelpact.agentapi.record import Record
 from modelpact.agentapi.report import Phase, Run
 from modelpact.api.scalars import seconds
@@ -30,22 +23,15 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import LOAD, ROW_SEARCH, Finding
 from modelpact.contract.samples import SampleFiles
 from modelpact.daemon.allocator import release_free_memory
+from modelpact.probes import verification
 from modelpact.probes.loading import ModelLoader
 from modelpact.probes.serving import read_serving_config
 from modelpact.probes.suite import FULL, GATE, LIGHT
 from modelpact.probes.traffic import TrafficMonitor
-from modelpact.probes.verification import (
-    CHECKS,
-    LoadedModel,
-    VerificationInput,
-    VerificationOutcome,
-    partial_report,
-    recheck,
-    verify_model,
-)
-from modelpact.protocols.control import ModelControl
+from modelpact.probes.verification import LoadedModel, VerificationInput, VerificationOutcome
 from modelpact.protocols.endpoints import connect
 from modelpact.protocols.server import RequestRejectedError, RequestTimeoutError, Server, UnreachableError
+from modelpact.protocols.v2_grpc import ModelControl
 from modelpact.storage.fetching import StorageUnavailableError
 
 logger = logging.getLogger(__name__)
@@ -84,7 +70,6 @@ class TritonRepository:
     loader: ModelLoader
     # The model's name in Triton, if that is not the served name.
     private_name: str | None = None
-    pooled: bool = False
     # Wraps each load, and may fail it with ViolationError.
     around_load: Callable[[Server], AbstractAsyncContextManager[object]] = nullcontext
     on_check: Callable[[str], None] = lambda _: None
@@ -96,7 +81,7 @@ class TritonRepository:
     _crashes: int = field(default=0, init=False)
 
     async def next_action(self, assigned: AssignedRevision) -> Action:
-        return next_action(assigned.record, self.files.progress, self.triton.pod, self.triton.key())
+        return actions.next_action(assigned.record, self.files.progress, self.triton.pod, self.triton.key())
 
     async def perform(self, action: Action, assigned: AssignedRevision) -> None:
         steps: dict[Action, Callable[[AssignedRevision], Awaitable[None]]] = {
@@ -109,7 +94,7 @@ class TritonRepository:
 
     async def is_ready(self, record: Record) -> bool:
         """Whether the model may get traffic. One that Triton has lost is marked to be loaded again."""
-        if not may_serve(record, self.files.progress, self.triton.key()):
+        if not actions.may_serve(record, self.files.progress, self.triton.key()):
             return False
         try:
             is_loaded = await self.triton.control.holds(record.resource.model_name, timeout=2)
@@ -124,30 +109,28 @@ class TritonRepository:
     async def verify(self, assigned: AssignedRevision) -> None:
         """Run the full suite, and save its result."""
         record, self._traffic = assigned.record, None
-        serving = may_serve(record, self.files.progress, self.triton.key())
+        serving = actions.may_serve(record, self.files.progress, self.triton.key())
         inputs = await self._inputs(assigned, lenient=False)
 
         async def load() -> LoadedModel:
             inspection = await self._load(record, server)
-            return (
-                LoadedModel(server, inspection)
-                if serving
-                else self.loader.with_unbatched_copy(server, inspection)
-            )
+            if serving:
+                return LoadedModel(server, inspection)
+            return self.loader.with_unbatched_copy(server, inspection)
 
         try:
             async with self._connect(record) as server:
                 with self.activity.timed(Run.FULL):
-                    conclusion = await verify_model(inputs, load, self._begin_check)
+                    conclusion = await verification.verify_model(inputs, load, self._begin_check)
             if self.files.progress.loaded_in not in (None, self.triton.key()) and conclusion.interface:
                 raise UnreachableError("Triton restarted")
         except UnreachableError:
             if not serving or (self.activity.check == ROW_SEARCH and inputs.may_guess):
                 raise
             # On a pod that has clients, what may have crashed Triton is not tried a second time.
-            check = self.activity.check if self.activity.check in CHECKS else "Inference"
+            check = self.activity.check if self.activity.check in verification.CHECKS else "Inference"
             crash = Finding.failed(check, _crash_violation(check))
-            conclusion = VerificationOutcome(partial_report([crash], record.spec.verification))
+            conclusion = VerificationOutcome(verification.partial_report([crash], record.spec.verification))
         self.files.save_result(record, conclusion)
 
     async def load_and_check(self, assigned: AssignedRevision, *, with_samples: bool = False) -> None:
@@ -162,8 +145,8 @@ class TritonRepository:
             with self.activity.timed(Run.GATE):
                 inputs = await self._inputs(assigned)
                 for suite in (GATE, {"Samples": FULL["Samples"]}) if with_samples else (GATE,):
-                    report = await recheck(inputs, loaded, safe_checks(suite, record))
-                    if violations := gate_violations(record, report):
+                    report = await verification.recheck(inputs, loaded, actions.safe_checks(suite, record))
+                    if violations := actions.gate_violations(record, report):
                         self.files.update(loaded_in=None)
                         raise RunnerBlockedError(*violations)
         self.files.update(checked_in=key, guessed_in=None)
@@ -209,8 +192,8 @@ class TritonRepository:
         inputs, self._monitored = await self._inputs(assigned), (record.attempt, time.monotonic())
         try:
             with self.activity.timed(Run.PERIODIC):
-                report = await recheck(
-                    inputs, LoadedModel(server, inputs.inspection), safe_checks(LIGHT, record)
+                report = await verification.recheck(
+                    inputs, LoadedModel(server, inputs.inspection), actions.safe_checks(LIGHT, record)
                 )
         except UnreachableError:
             self._crashes += 1
@@ -251,7 +234,7 @@ class TritonRepository:
             SampleFiles(await self.files.samples(record, lenient=lenient), assigned.samples),
             gpu=bool(record.spec.triton and record.spec.triton.has_gpu),
             may_guess=self.files.progress.guessed_in in (None, self.triton.key()),
-            pooled=self.pooled,
+            pooled=self.loader.pooled,
         )
 
     def _connect(self, record: Record) -> AbstractAsyncContextManager[Server]:

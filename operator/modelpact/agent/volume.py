@@ -7,8 +7,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from modelpact.agentapi.message import Message
-from modelpact.agentapi.record import SourceDigest, StagedModel, VerificationResult
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import SourceDigest, SourceVersion, StagedModel, VerificationResult
 
 # The volume is Triton's repository. The agent's files are in a hidden folder of it, so that hard links work.
 AGENT_FOLDER = ".modelpact"

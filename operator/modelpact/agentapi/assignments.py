@@ -4,9 +4,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from modelpact.agentapi.message import Message
-from modelpact.agentapi.record import Record, Token, Violations
-from modelpact.agentapi.replacement import Replacement
+from modelpact.agentapi.message import Message, Token, Violations
+from modelpact.agentapi.record import Record, Replacement
 from modelpact.agentapi.report import AgentIdentity, AgentReport
 from modelpact.api.schema import Json
 

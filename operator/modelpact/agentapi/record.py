@@ -1,18 +1,22 @@
 """What the operator and an agent tell each other. Records are stored, so fields may only be added."""
 
+import json
 import re
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
-from modelpact.agentapi.message import Message
-from modelpact.agentapi.replacement import Replacement
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.message import Message, Token, Violations
 from modelpact.api.contract import MAX_RANK, MAX_TENSORS, Batching, Contract
 from modelpact.api.deployment import Digest, Format, Metadata, ModelDeployment, Spec
 from modelpact.api.schema import Json, fingerprint
-from modelpact.api.status import MAX_VIOLATIONS, Report, Violation
+from modelpact.api.status import LongText, Report, ShortText
+
+MAX_SOURCE_BYTES = 32 * 2**10
+MAX_SOURCE_TEXT = 1024
+
+_Text = Annotated[str, Field(max_length=MAX_SOURCE_TEXT)]
 
 RECORD_KEY = "record.json"
 CONFIG_KEY = "config.pbtxt"
@@ -22,8 +26,48 @@ MAX_REPORT = 384 * 1024
 # The rest of a report is for what the pod finds later.
 MAX_RESULT = MAX_REPORT - 64 * 1024
 
-Token = Annotated[str, Field(max_length=256)]
-Violations = Annotated[list[Violation], Field(max_length=MAX_VIOLATIONS)]
+
+class SourceVersion(Message):
+    """Enough to fetch the same files again after the address has come to mean others."""
+
+    # The digest that the files had.
+    digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")] | None = Field(None, alias="digest")
+    # A hub's commit, or an image manifest's digest.
+    revision: Annotated[str, Field(max_length=256)] | None = Field(None, alias="revision")
+    # Whether the address named a folder. Paths below start in that folder, or in the one that held the file.
+    is_folder: bool | None = Field(None, alias="isFolder")
+    # By path, the storage's name for the file's version, or "" if it has none.
+    files: dict[_Text, _Text] | None = Field(None, alias="files")
+    empty_files: list[_Text] | None = Field(None, alias="emptyFiles")
+    # Set if not every file fits above. The others are the folder's files that are no newer than this.
+    others_until: AwareDatetime | None = Field(None, alias="othersUntil")
+
+    @model_validator(mode="after")
+    def _fit_in_a_record(self) -> Self:
+        if len(json.dumps(self.dump())) > MAX_SOURCE_BYTES:
+            raise ValueError(f"a source version may take at most {MAX_SOURCE_BYTES:,} bytes as JSON")
+        return self
+
+
+class ReplacementPhase(StrEnum):
+    """How far a blocked `Replace` update has been undone."""
+
+    # An old pod has stopped, and something blocks the new one.
+    BLOCKED = "Blocked"
+    # That lasted too long, and the old pods are being brought back.
+    RESTORING = "Restoring"
+    # They are back. The new pod now waits beside them, as under Surge.
+    RESTORED = "Restored"
+
+
+class Replacement(Message):
+    """A `Replace` update whose new pod is blocked."""
+
+    phase: ReplacementPhase = Field(alias="phase")
+    blocked_since: AwareDatetime = Field(alias="blockedSince")
+    # What blocked the new pod.
+    reason: ShortText = Field(alias="reason")
+    message: LongText = Field(alias="message")
 
 
 def sample_key(index: int) -> str:

@@ -4,9 +4,8 @@ from enum import StrEnum
 
 from pydantic import Field
 
-from modelpact.agentapi.message import Message
-from modelpact.agentapi.record import SourceDigest, StagedModel, Token, VerificationResult, Violations
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.message import Message, Token, Violations
+from modelpact.agentapi.record import SourceDigest, SourceVersion, StagedModel, VerificationResult
 from modelpact.api.status import LongText
 
 # What this release's agent can do and check. `compatibility.py` lists what each level added.

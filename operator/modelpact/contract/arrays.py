@@ -39,7 +39,7 @@ def to_bytes(array: Array) -> bytes:
 def from_bytes(raw: bytes, dtype: DType, shape: Sequence[int]) -> Array:
     """Read a raw tensor. Raises ValueError where the bytes and the shape disagree."""
     if dtype is DType.BYTES:
-        return _shaped(_objects(_split(raw)), shape)
+        return _shaped(np.array(_split(raw), object), shape)
     needed = _count(shape) * dtype.size
     if len(raw) != needed:
         raise ValueError(f"{dtype} {format_shape(shape)} takes {needed} bytes, but there are {len(raw)}")
@@ -48,9 +48,8 @@ def from_bytes(raw: bytes, dtype: DType, shape: Sequence[int]) -> Array:
 
 def to_values(array: Array) -> list[Any]:
     """Return the elements, flat, as Python's own types."""
-    values: list[Any] = (
-        (array.astype(np.float32) if dtype_of(array) is DType.BF16 else array).ravel().tolist()
-    )
+    array = array.astype(np.float32) if dtype_of(array) is DType.BF16 else array
+    values: list[Any] = array.ravel().tolist()
     return values
 
 
@@ -58,7 +57,7 @@ def from_values(values: Any, dtype: DType, shape: Sequence[int] | None = None) -
     """Build an array from nested or flat lists. Raises ValueError rather than round, wrap or pad a value."""
     flat, nesting = _flatten(values)
     if dtype is DType.BYTES:
-        array = _objects([_text(value) for value in flat])
+        array = np.array([_text(value) for value in flat], object)
     else:
         _check_numbers(flat, dtype)
         array = np.array(flat, numpy_type(dtype))
@@ -85,12 +84,6 @@ def _shaped(flat: Array, shape: Sequence[int]) -> Array:
     if flat.size != _count(shape):
         raise ValueError(f"{format_shape(shape)} holds {_count(shape)} elements, but there are {flat.size}")
     return flat.reshape(shape)
-
-
-def _objects(elements: list[bytes]) -> Array:
-    array = np.empty(len(elements), object)
-    array[:] = elements
-    return array
 
 
 def _split(raw: bytes) -> list[bytes]:

@@ -147,10 +147,8 @@ def _check_values(interface: ModelInterface, tensor: Tensor) -> Iterator[Violati
             fix = f"keep the range within {least:g} to {greatest:g}, or use a wider dtype"
             yield _invalid(f"{tensor.name} is {dtype}, which cannot hold {bound}", field=field, fix=fix)
             return
-    if (
-        not (dtype.is_float or values.min is None or values.max is None)
-        and math.ceil(values.min) > values.max
-    ):
+    is_whole = not dtype.is_float
+    if is_whole and values.min is not None and values.max is not None and math.ceil(values.min) > values.max:
         yield _invalid(f"{tensor.name} is {dtype}, and no whole number is in its range", field=field)
 
 

@@ -129,10 +129,8 @@ def _check_shape(
     elif len(ours) != len(theirs):
         code, fix = codes.RANK_MISMATCH, f"write its whole shape, {format_shape(stated.shape)}"
     elif not all(_fits(interface, *pair, verb == "takes") for pair in zip(ours, theirs, strict=True)):
-        code, fix = (
-            codes.SHAPE_MISMATCH,
-            f"set its shape to {format_shape(stated.shape)}, or export the model again",
-        )
+        code = codes.SHAPE_MISMATCH
+        fix = f"set its shape to {format_shape(stated.shape)}, or export the model again"
     else:
         return
     yield code.at(

@@ -57,10 +57,8 @@ def _message_and_fix(error: ErrorDetails, kind: type[Schema]) -> tuple[str, str 
     if type_ in ("enum", "literal_error"):
         choices = error["ctx"]["expected"].replace(" or ", ", ").replace("'", "").split(", ")
         advice = suggest(str(given), choices, f"set it to {' or '.join(choices)}")
-        return (
-            "this field is required" if given is None else f"{_describe_value(given)} is not allowed",
-            advice,
-        )
+        message = "this field is required" if given is None else f"{_describe_value(given)} is not allowed"
+        return message, advice
     if type_ in _EXPECTED:
         message = f"must be {_EXPECTED[type_]}, not {_describe_value(given)}"
         if type_ != "string_type" or isinstance(given, list | dict):

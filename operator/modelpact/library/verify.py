@@ -30,13 +30,10 @@ from modelpact.library.manifests import Manifest
 from modelpact.library.model_files import fetch_and_inspect, read_sample_files, scratch_folder
 from modelpact.library.progress import SILENT, ProgressListener
 from modelpact.probes import verification
-from modelpact.probes.external import verify_external
 from modelpact.probes.loading import ModelLoader, on_cpu
-from modelpact.protocols.access import Access
-from modelpact.protocols.control import ModelControl
-from modelpact.protocols.endpoints import BadAddressError, connect
-from modelpact.protocols.external import ExternalServer
-from modelpact.protocols.server import MalformedReplyError, UnreachableError
+from modelpact.protocols.endpoints import BadAddressError, ExternalServer, connect
+from modelpact.protocols.server import Access, MalformedReplyError, UnreachableError
+from modelpact.protocols.v2_grpc import ModelControl
 from modelpact.render.pbtxt import ENSEMBLE, backend_of
 from modelpact.render.pod import triton_flags
 from modelpact.render.spec_checks import check_spec
@@ -210,7 +207,9 @@ class _Run:
     async def on_server(self, server: ExternalServer, depth: Depth) -> Report:
         is_contract = bool(self.manifest.endpoint)
         try:
-            result = await verify_external(self.case, server, depth, self._on_check, any_batching=is_contract)
+            result = await verification.verify_external(
+                self.case, server, depth, self._on_check, any_batching=is_contract
+            )
         except BadAddressError as error:
             raise ModelpactError(str(error)) from None
         except (UnreachableError, MalformedReplyError) as error:

@@ -1,16 +1,26 @@
-"""The probes of the batch limit and of dynamic batching, and the bursts of requests that show merging."""
+"""The probes of the batching that a resource promises: BatchLimit, DynamicBatching and RowsKept.
+
+The bursts of requests that show merging are here too, and the violation for merging that is not proven safe.
+"""
 
 import asyncio
-from collections.abc import Awaitable, Iterable, Sequence
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import TypeVar
 
+from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
+from modelpact.contract.attribution import NOISE_MARGIN, noise_width
 from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.synthesis import unbounded_inputs
+from modelpact.contract.tolerance import Rounding, distance
 from modelpact.probes import rows
+from modelpact.probes.comparison import answers_alone, require_proof
 from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
+from modelpact.probes.state import RowSet
 from modelpact.protocols.server import QUEUE_REJECTION, REQUEST_ERRORS, RequestRejectedError, Statistics
 
 BURSTS = 3
@@ -19,6 +29,8 @@ MIN_BURST, MAX_BURST = 8, 32
 T = TypeVar("T")
 # By the name of a member or a callee. None is the model itself.
 StatisticsByModel = dict[str | None, Statistics]
+
+_LOST_ROW = "a lost row"
 
 
 async def batch_limit(context: ProbeContext) -> str:
@@ -104,11 +116,9 @@ class Burst:
 
 def burst_size(context: ProbeContext, row: Arrays) -> int:
     """Choose how many requests of such rows to send at once: two full batches, if the limits allow."""
-    count, sizes = (
-        min(max(2 * context.interface.max_batch, MIN_BURST), MAX_BURST),
-        rows.sizes_of(context, row),
-    )
-    count = min(count, context.model.options.concurrency or count)
+    sizes = rows.sizes_of(context, row)
+    count = min(max(2 * context.interface.max_batch, MIN_BURST), MAX_BURST)
+    count = min(count, context.options.concurrency or count)
     while count > 2 and not context.fits(sizes, 2 * count):
         count //= 2
     return count
@@ -153,3 +163,130 @@ async def gather_all(calls: Iterable[Awaitable[T]]) -> list[T]:
 
 async def _read_totals(context: ProbeContext, mergers: Sequence[str | None]) -> StatisticsByModel:
     return {name: totals for name in mergers or [None] if (totals := await context.server.statistics(name))}
+
+
+async def rows_kept(context: ProbeContext) -> str:
+    """Check that each row of a request gets its own row of each output.
+
+    Triton drops rows when an output's first axis is not the batch, and the shape is valid all the same.
+    """
+    rows.require_batches(context, 1, split=True)
+    row_sets = rows.row_sets(context)
+    if rows.max_rows(context, row_sets[0].rows[0]) < 2:
+        return await _against_unbatched(context, row_sets)
+    proven: set[str] = set()
+    for row_set in row_sets:
+        if row_set.rows[1:] and rows.max_rows(context, row_set.rows[0]) > 1:
+            with context.guessing(row_set.guessed):
+                proven |= await _in_pairs(context, row_set)
+    require_proof(context, proven, _LOST_ROW)
+    return "row 2 of each output follows row 2 of the request"
+
+
+async def _in_pairs(context: ProbeContext, row_set: RowSet) -> set[str]:
+    """Hold row 1 still and vary row 2. Return the outputs on which that proves something."""
+    repeated = await answers_alone(context, row_set)
+    names = context.comparable(*(answer for answers in repeated for answer in answers))
+    margin = {
+        name: NOISE_MARGIN * max(noise_width([answer[name] for answer in answers]) for answers in repeated)
+        for name in names
+        if row_set.outputs is None or name in row_set.outputs
+    }
+    alone = [answers[0] for answers in repeated]
+    # Alone they must differ by far more than counts as the same in a batch, or noise could decide.
+    varying = {name for name in margin if _vary(context, name, alone, Rounding.OTHER_SIZE, 2 * margin[name])}
+    # A detector may find exactly one thing in the first row, which would hide the fault.
+    for anchor in row_set.rows[:2] if varying else ():
+        pairs = [await rows.send_rows(context, [anchor, row]) for row in row_set.rows]
+        sides = list(zip(*pairs, strict=True))  # The answers to row 1, and those to row 2.
+        varying &= set(context.comparable(*sides[1]))
+        for name in sorted(varying):
+            if not any(_vary(context, name, side, Rounding.SAME_SHAPE, margin[name]) for side in sides):
+                why = f"row 2 of {name} stays the same whatever row 2 of the request is, so rows are lost"
+                _report_lost(context, name, why)
+    return varying
+
+
+async def _against_unbatched(context: ProbeContext, row_sets: Sequence[RowSet]) -> str:
+    """Count the rows that an unbatched copy gives, where no batch of two is allowed."""
+    proven: set[str] = set()
+    async with (context.load_unbatched or nullcontext)() as unbatched:
+        if unbatched is None:
+            raise SkippedError("no batch of two is allowed, and no unbatched copy could be loaded to compare")
+        answers: list[Arrays] = []
+        for row in (row for row_set in row_sets for row in row_set.rows):
+            try:
+                answers += await unbatched.infer(context.request(row))
+            except REQUEST_ERRORS as error:
+                why = f"loaded unbatched to compare, the model gave no answer: {context.quote(error)}"
+                raise InconclusiveError(why) from None
+            for name, array in answers[-1].items():
+                if array.ndim and len(array) > 1:
+                    why = f"for one row the model gives {len(array)} rows of {name}, and Triton keeps one"
+                    _report_lost(context, name, why)
+            names = context.comparable(*answers)
+            proven.update(name for name in names if _vary(context, name, answers, Rounding.OTHER_RUN))
+            del answers[1:]
+    require_proof(context, proven, _LOST_ROW)
+    return "loaded unbatched, the model gives one row of each output for one row of input"
+
+
+def _vary(
+    context: ProbeContext, name: str, answers: Sequence[Arrays], rounding: Rounding, least: float = 0.0
+) -> bool:
+    """Whether an answer differs from the first by more than rounding, and by more than `least` as a whole."""
+    first, *others = (answer[name] for answer in answers)
+    differs = context.comparator.strict.compare_rows
+    return any(differs(name, first, other, rounding) and distance(first, other) >= least for other in others)
+
+
+def _report_lost(context: ProbeContext, name: str, why: str) -> None:
+    # Where requests are merged, the rows that one request loses go to the others.
+    expected = codes.OWN_ANSWER if context.merges else None
+    violation = codes.BATCH_ROWS_LOST.at(why, tensor=name, field="spec.batching", expected=expected)
+    context.violations.append(violation)
+
+
+def unproven_batching(context: ProbeContext, check_message: str) -> Iterator[Violation]:
+    """Yield BatchingUnproven for each output in which no merged request was seen to get its own answer.
+
+    `check_message` is that of the check of concurrent requests.
+    """
+    state = context.state
+    for name in (name for name in context.interface.output_names if name not in state.recognised):
+        severity = Severity.ERROR
+        if name in state.unrecognised:
+            why = f"merged answers in {name} are too far from those alone to tell whose they are"
+        elif name in codes.BATCH_CROSSTALK.tensors_in(context.confirmed):
+            continue  # Its answers depend on nothing but their neighbours, and that has been reported.
+        elif name in state.unproven:
+            beyond = " by more than its noise" if context.is_noisy(name) else ""
+            limit = f" ({state.search_limit})" if state.search_limit else ""
+            why = f"no two rows were found whose {name} differs{beyond}{limit}"
+            # It may well be a constant, and another output shows that responses reach the right requests.
+            severity = Severity.WARNING if state.recognised else Severity.ERROR
+        else:
+            why = f"{name} could not be compared ({check_message})"
+        yield codes.BATCHING_UNPROVEN.at(
+            f"requests are merged, and {why}, so a client that got another's {name} would go unnoticed",
+            tensor=name,
+            field="spec.batching.dynamic",
+            fix="; or ".join(_ways_to_prove(context, name)),
+            severity=severity,
+        )
+
+
+def _ways_to_prove(context: ProbeContext, name: str) -> Iterator[str]:
+    if not context.base.synthetic:
+        yield f"add samples of one shape that get different answers in {name}"
+    else:
+        yield f"add a sample whose {name} differs from that of synthetic input, such as one with a detection"
+        if names := [tensor.name for tensor in unbounded_inputs(context.interface)]:
+            yield f"declare the values that {', '.join(names)} may take"
+    if context.serving.merges_sequences:
+        yield "set the model's batch limit to 1"
+    elif members := [member for member in context.serving.all_mergers if member]:
+        yield f"remove dynamic_batching from the config of {', '.join(members)}"
+    else:
+        yield "remove spec.batching.dynamic, and dynamic_batching if the model has its own config"
+    yield "waive BatchingUnproven"

@@ -1,4 +1,4 @@
-"""Compare the answers that rows get together with those that they get alone.
+"""Compare answers, allowing for noise: with known answers, or with those that the same rows get alone.
 
 RowIndependence, MergedRows and Sequences differ only in how they send rows together. A row is named by its
 index in a set. A sequence counts as one row, with an answer for each step.
@@ -6,6 +6,7 @@ index in a set. A sequence counts as one row, with an answer for each step.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import cycle, islice
 
 import numpy as np
@@ -13,8 +14,8 @@ import numpy as np
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays, dtype_of
-from modelpact.contract.attribution import Attribution
-from modelpact.contract.tolerance import Difference, Rounding
+from modelpact.contract.attribution import Attribution, difference_beyond_noise, noise_width
+from modelpact.contract.tolerance import Comparator, Difference, Rounding
 from modelpact.probes import rows
 from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
 from modelpact.probes.state import RowSet
@@ -30,6 +31,9 @@ _MIXUP_FIX = (
 
 # What one row got: an answer, or for a sequence, one for each step.
 Steps = Sequence[Arrays]
+
+# A noisy output is blamed only after this many answers, since the expected one may be a rare draw.
+MAX_REPEATS = 3 * REPEATS
 
 
 def repeats(context: ProbeContext) -> int:
@@ -231,3 +235,45 @@ def mixup(name: str, message: str, fix: str | None = None) -> Violation:
         observed="another request's answer",
         fix=fix or _MIXUP_FIX,
     )
+
+
+@dataclass(frozen=True)
+class Match:
+    """How an answer compares with the expected one, by output."""
+
+    diffs: dict[str, Difference]
+    # For the outputs that matched only thanks to their noise: how wide it is.
+    noise: dict[str, float] = field(default_factory=dict)
+    # The noisy outputs that differ, and whose noise a response cache hides.
+    unmeasured: list[str] = field(default_factory=list)
+
+
+async def match_answer(
+    context: ProbeContext,
+    comparator: Comparator,
+    expected: Arrays,
+    answer: Arrays,
+    send_again: Callable[[], Awaitable[Arrays]],
+) -> Match:
+    """Compare the outputs that both hold. The request is repeated only while a noisy output differs."""
+    draws = {name: [answer[name]] for name in expected if name in answer}
+
+    def diffs() -> dict[str, Difference]:
+        found = {
+            name: difference_beyond_noise(comparator, name, expected[name], draws[name]) for name in draws
+        }
+        return {name: diff for name, diff in found.items() if diff}
+
+    differing = diffs()
+    noisy = list(filter(context.is_noisy, differing))
+    if context.serving.cached:
+        return Match({name: diff for name, diff in differing.items() if name not in noisy}, unmeasured=noisy)
+    for _ in range(MAX_REPEATS // REPEATS):
+        if not differing.keys() & noisy:
+            break
+        for _ in range(REPEATS):
+            again = await send_again()
+            for name in again.keys() & noisy:
+                draws[name].append(again[name])
+        differing = diffs()
+    return Match(differing, {name: noise_width(draws[name]) for name in noisy if name not in differing})

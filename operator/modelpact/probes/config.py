@@ -96,12 +96,12 @@ def _check_dynamic(dynamic: DynamicBatching, config: Any) -> Iterator[Violation]
 
 async def device(context: ProbeContext) -> str:
     """Check that a model which should be on a GPU has an instance there, itself or in a member or callee."""
-    wanted = context.model.gpu
+    wanted = context.gpu
     if wanted is not True:
         raise SkippedError(wanted or "no GPU is asked for")
     if not context.serving.members:
         raise SkippedError(_NO_CONFIG)
-    callees = [await context.server.config(name) for name in context.model.callees]
+    callees = [await context.server.config(name) for name in context.callees]
     configs = filter(None, (*context.serving.members.values(), *callees))
     groups = [(config.name, group) for config in configs for group in config.instance_group]
     if on_gpu := sorted({name for name, group in groups if group.kind == group.KIND_GPU}):
@@ -110,7 +110,7 @@ async def device(context: ProbeContext) -> str:
         raise SkippedError("with KIND_MODEL the model picks its own devices, and Triton does not say which")
     raise codes.GPU_UNAVAILABLE.error(
         f"a GPU is asked for, but Triton runs {', '.join(sorted(dict(groups)))} on the CPU",
-        field="spec.pool" if context.model.options.pooled else "spec.triton.gpu",
+        field="spec.pool" if context.options.pooled else "spec.triton.gpu",
         expected="KIND_GPU",
         observed="KIND_CPU",
         fix="set kind: KIND_GPU in the model's own config, and check the node's driver and device plugin",

@@ -31,15 +31,8 @@ from modelpact.contract.synthesis import Synthesizer
 from modelpact.contract.tolerance import Comparator
 from modelpact.probes.serving import ServingConfig
 from modelpact.probes.state import ComparisonState, RowCounts
-from modelpact.protocols.server import (
-    QUEUE_REJECTION,
-    REQUEST_ERRORS,
-    InferRequest,
-    MalformedReplyError,
-    RequestTimeoutError,
-    Server,
-    UnreachableError,
-)
+from modelpact.protocols import server
+from modelpact.protocols.server import InferRequest, Server
 
 # Loads a second copy of the model without batching. It yields None if that fails.
 LoadUnbatched = Callable[[], AbstractAsyncContextManager[Server | None]]
@@ -78,10 +71,21 @@ class ProbeOptions:
 
 
 @dataclass(frozen=True)
-class ModelUnderTest:
-    """A loaded model, with all that it is checked against."""
+class Baseline:
+    """The first request that was answered, on which the later probes build."""
+
+    sizes: Sizes
+    inputs: Arrays
+    answer: Arrays
+    synthetic: bool
+
+
+@dataclass(eq=False)
+class ProbeContext:
+    """A loaded model, all that it is checked against, and one run of a suite on it. All probes share it."""
 
     server: Server
+    serving: ServingConfig
     interface: ModelInterface
     verification: Verification
     options: ProbeOptions
@@ -95,26 +99,10 @@ class ModelUnderTest:
     # Whether the server may have clients, whom a crash would hurt.
     shared: bool
 
-
-@dataclass(frozen=True)
-class Baseline:
-    """The first request that was answered, on which the later probes build."""
-
-    sizes: Sizes
-    inputs: Arrays
-    answer: Arrays
-    synthetic: bool
-
-
-class ProbeContext:
-    """One run of a suite on one model. Every probe is given the same context."""
-
-    def __init__(self, model: ModelUnderTest, serving: ServingConfig) -> None:
-        self.model, self.serving = model, serving
-        self.server, self.interface, self.verification = model.server, model.interface, model.verification
+    def __post_init__(self) -> None:
         has_text = any(tensor.dtype is DType.BYTES for tensor in self.interface.tensors)
         # Any answer may hold a sample's text, since a faulty model gives one request what was another's.
-        is_private = self.verification.has_stored_samples and not model.options.quotes_samples
+        is_private = self.verification.has_stored_samples and not self.options.quotes_samples
         self._hides_text = has_text and is_private
         # Errors may quote a request, so they are redacted once a hidden sample has been sent.
         self._redacts_errors = False
@@ -122,6 +110,7 @@ class ProbeContext:
         self.comparator = Comparator(self.verification.tolerance, quotes_text=not self._hides_text)
         self.state = ComparisonState()
         self.baseline: Baseline | None = None
+        # Whether any inference was checked. Without one, nothing may pass.
         self.has_answered = False
         self.last_round_trip = 0.0
         # What the current attempt of the current probe has found, and what earlier probes have confirmed.
@@ -137,6 +126,12 @@ class ProbeContext:
         if self.baseline is None:
             raise SkippedError("no ordinary request was answered")
         return self.baseline
+
+    @property
+    def answer_shapes(self) -> dict[str, list[int]]:
+        """The shape of each output in the first answer."""
+        answer = self.baseline.answer if self.baseline else {}
+        return {name: list(answer[name].shape) for name in self.interface.output_names if name in answer}
 
     @cached_property
     def encoding(self) -> Encoding:
@@ -191,7 +186,7 @@ class ProbeContext:
                 factor = math.prod(sizes[axis] / base.sizes[axis] for axis in named if base.sizes.get(axis))
                 unknown = -1 in tensor.shape or any(axis not in sizes for axis in named)
                 size += int(base.answer[tensor.name].nbytes * (max(factor, growth) if unknown else factor))
-        return size * requests <= self.model.options.budget
+        return size * requests <= self.options.budget
 
     def new_sequence(self) -> dict[str, Any]:
         """Return the request parameter that names a sequence which has not been used."""
@@ -221,12 +216,12 @@ class ProbeContext:
         """
         request, started = self.request(inputs, encoding, parameters), time.perf_counter()
         if self._hides_text:
-            self._redacts_errors |= any(inputs is sample.inputs for sample in self.model.samples.usable)
+            self._redacts_errors |= any(inputs is sample.inputs for sample in self.samples.usable)
         try:
             responses = await self._infer(request)
-        except REQUEST_ERRORS as error:
+        except server.REQUEST_ERRORS as error:
             violation = self._diagnose(error, what)
-            if self._guessing and not QUEUE_REJECTION.search(violation.message):
+            if self._guessing and not server.QUEUE_REJECTION.search(violation.message):
                 raise GuessFailedError(violation) from None
             raise ViolationError(violation) from None
         self.last_round_trip = time.perf_counter() - started
@@ -254,27 +249,28 @@ class ProbeContext:
         """Return as much of a server's error as a message may repeat."""
         if not self._redacts_errors:
             return summarize_error(str(error))
-        rejection = QUEUE_REJECTION.search(str(error))
+        rejection = server.QUEUE_REJECTION.search(str(error))
         return rejection[0] if rejection else redact_error(str(error))
 
     async def _infer(self, request: InferRequest) -> list[Arrays]:
         """Call the server. A gateway's error may quote the request too, so it is redacted likewise."""
         try:
             return await self.server.infer(request)
-        except (UnreachableError, ViolationError) as error:
+        except (server.UnreachableError, ViolationError) as error:
             if not self._redacts_errors:
                 raise
-            if isinstance(error, UnreachableError):
-                raise UnreachableError(f"a request did not reach the model: {self.quote(error)}") from None
+            if isinstance(error, server.UnreachableError):
+                message = f"a request did not reach the model: {self.quote(error)}"
+                raise server.UnreachableError(message) from None
             code = codes.CODES[error.violation.code]
             raise code.error(f"the server rejected a request: {self.quote(error)}") from None
 
     def _diagnose(self, error: Exception, what: str) -> Violation:
-        if isinstance(error, RequestTimeoutError):
+        if isinstance(error, server.RequestTimeoutError):
             limit = self.verification.timeout
             return codes.INFERENCE_TIMEOUT.at(f"{what} got no answer in {limit}", expected=limit)
         reason = self.quote(error)
-        if isinstance(error, MalformedReplyError):
+        if isinstance(error, server.MalformedReplyError):
             why = f"the answer cannot be read: {reason}" if self._redacts_errors else error
             return codes.MALFORMED_RESPONSE.at(f"for {what}, {why}", tensor=self._safe_name(error.tensor))
         if known := diagnose_inference(str(error)):

@@ -1,7 +1,12 @@
-"""The Inference probe: one ordinary request, which is the baseline of the later probes."""
+"""The probes of one ordinary request: Inference, that it is answered, and Latency, how soon.
 
+That request is the baseline of the later probes.
+"""
+
+import math
 from dataclasses import replace
 
+from modelpact.api.scalars import seconds
 from modelpact.contract import catalogue as codes
 from modelpact.contract import sizing
 from modelpact.contract.catalogue import ViolationError
@@ -15,10 +20,13 @@ _OR_SAMPLES = (
     "values; if it needs real data, give samples and set spec.verification.synthetic to false"
 )
 
+REQUESTS = 40
+ALLOWED_SLOW = REQUESTS - math.ceil(0.95 * REQUESTS)
+
 
 async def inference(context: ProbeContext) -> str:
     """Check that an ordinary request is answered. If it fails, a sample becomes the baseline."""
-    samples = context.model.samples.usable
+    samples = context.samples.usable
     if not context.verification.synthetic:
         if not samples:
             raise SkippedError("spec.verification.synthetic is false, and there is no sample")
@@ -39,7 +47,7 @@ async def _find_working_sizes(context: ProbeContext) -> sizing.Sizes:
     """Try likely sizes until the model answers, and make that request the baseline."""
     candidates = sizing.ordinary_sizes(context.interface)
     if len(candidates) > 1:  # The contract leaves a size open, so a sample's is the best guess.
-        for sample in context.model.samples.usable[:1]:
+        for sample in context.samples.usable[:1]:
             candidates.insert(0, candidates[0] | sizing.sizes_of(context.interface, sample.inputs))
     # An answer too large for the budget must not keep its fault from being confirmed.
     context.baseline = None
@@ -71,3 +79,26 @@ def _set_baseline(context: ProbeContext, baseline: Baseline) -> None:
     context.baseline = baseline
     scales = {name: magnitude(array) for name, array in baseline.answer.items()}
     context.comparator = replace(context.comparator, scales=scales)
+
+
+async def latency(context: ProbeContext) -> str:
+    """Check the 95th percentile of requests, sent one at a time, against spec.verification.latency."""
+    if not context.verification.latency:
+        raise SkippedError("no latency is promised")
+    promised, base = context.verification.latency.p95, context.base
+    fresh = context.synthesizer("latency") if context.serving.cached else None
+    times: list[float] = []
+    # Once too many are slow the outcome is settled, and a slow model need not be kept busy.
+    while len(times) < REQUESTS and sum(taken > seconds(promised) for taken in times) <= ALLOWED_SLOW:
+        inputs = fresh.request(base.sizes) if fresh else base.inputs
+        await context.send(inputs, "a timed request")
+        times.append(context.last_round_trip)
+    p95 = sorted(times)[-ALLOWED_SLOW - 1]
+    if p95 > seconds(promised):
+        raise codes.LATENCY_EXCEEDED.error(
+            f"p95 latency is at least {p95 * 1000:.1f}ms, and {promised} is promised",
+            field="spec.verification.latency.p95",
+            expected=promised,
+            observed=f"{p95 * 1000:.1f}ms",
+        )
+    return f"p95 of {REQUESTS} requests is {p95 * 1000:.1f}ms, within {promised}"

@@ -4,7 +4,7 @@ import asyncio
 import copy
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,31 +15,24 @@ from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.diagnosis import diagnose_load
 from modelpact.contract.runtimes import SettingsPath
 from modelpact.probes.verification import LoadedModel
-from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
 from modelpact.protocols.server import RequestRejectedError, Server
+from modelpact.protocols.v2_grpc import ModelControl
 
 
+@dataclass(frozen=True)
 class ModelLoader:
     """Stages a model's files in Triton's repository, and loads it."""
 
-    def __init__(
-        self,
-        control: ModelControl,
-        repository: Path,
-        urls: tuple[str, ...],
-        *,
-        adapted: Callable[[Inspection], Inspection] = lambda inspection: inspection,
-        in_place: bool = False,
-        pooled: bool = False,
-    ) -> None:
-        """`adapted` changes each inspection before it is staged, as a pool does to rename its models.
-
-        With `in_place`, the model that Triton holds answers until the load is done, and the caller must check
-        that it was replaced. With `pooled`, fixes name the ModelPool's fields.
-        """
-        self._adapted, self._in_place, self._pooled = adapted, in_place, pooled
-        self._control, self._repository, self._urls = control, repository, urls
+    control: ModelControl
+    repository: Path
+    urls: tuple[str, ...]
+    # Changes each inspection before it is staged, as a pool does to rename its models.
+    adapted: Callable[[Inspection], Inspection] = lambda inspection: inspection
+    # The model that Triton holds answers until the load is done, and the caller checks that it was replaced.
+    in_place: bool = False
+    # The Triton is a pool's, so fixes name the ModelPool's fields.
+    pooled: bool = False
 
     async def load(self, inspection: Inspection) -> Inspection:
         """Load a model, and again with a corrected config if the error gives a shape that the file left open.
@@ -47,25 +40,22 @@ class ModelLoader:
         Returns the inspection as it was loaded. Raises ViolationError, with the cause.
         """
         # Triton may take a load of what it already holds for no change, and keep the old model.
-        if not self._in_place:
+        if not self.in_place:
             with suppress(RequestRejectedError):
-                await self._control.unload(_entry_model(self._adapted(inspection)))
+                await self.control.unload(_entry_model(self.adapted(inspection)))
         while True:
             try:
-                await asyncio.to_thread(
-                    write_repository, staged := self._adapted(inspection), self._repository
-                )
+                staged = self.adapted(inspection)
+                await asyncio.to_thread(write_repository, staged, self.repository)
                 # Triton loads an ensemble's members by itself, but not what a Python model calls.
                 for name in reversed(list(staged.configs)):
-                    await self._control.load(name)
+                    await self.control.load(name)
             except OSError as error:
                 message = f"the model cannot be written to Triton's repository: {error.strerror}"
                 raise codes.LOAD_FAILED.error(message, fix="make room on the disk") from error
             except RequestRejectedError as error:
                 if (amended := amend_from_load_error(inspection, str(error))) is None:
-                    settings = (
-                        SettingsPath.POOL if self._pooled else SettingsPath.of(inspection.resource.spec)
-                    )
+                    settings = SettingsPath.POOL if self.pooled else SettingsPath.of(inspection.resource.spec)
                     raise ViolationError(diagnose_load(str(error), settings)) from error
                 inspection = amended
             else:
@@ -77,18 +67,18 @@ class ModelLoader:
 
     @asynccontextmanager
     async def _load_unbatched(self, inspection: Inspection) -> AsyncIterator[Server | None]:
-        staged = self._adapted(inspection)
+        staged = self.adapted(inspection)
         name, loaded = f"{_entry_model(staged)}.unbatched", False
         try:
             with suppress(RequestRejectedError, OSError):
-                if await asyncio.to_thread(write_unbatched_copy, staged, self._repository, name):
-                    await self._control.load(name)
+                if await asyncio.to_thread(write_unbatched_copy, staged, self.repository, name):
+                    await self.control.load(name)
                     loaded = True
-            async with connect(*self._urls, model=name) as server:
+            async with connect(*self.urls, model=name) as server:
                 yield server if loaded else None
         finally:
             with suppress(RequestRejectedError):
-                await self._control.unload(name)
+                await self.control.unload(name)
 
 
 def on_cpu(inspection: Inspection) -> Inspection:

@@ -1,20 +1,31 @@
-"""The Repeatability probe, and the choice of requests on which a difference between two runs would show."""
+"""The Repeatability and Encodings probes: a request gets the same answer again, and in every encoding.
+
+Both send requests on which a difference between two runs would show.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 
+from modelpact.api.contract import Encoding
 from modelpact.contract import catalogue as codes
-from modelpact.contract.arrays import Array, Arrays
+from modelpact.contract.arrays import Array, Arrays, is_text
 from modelpact.contract.attribution import NOISE_MARGIN, noise_width
+from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.synthesis import InputKind
 from modelpact.contract.tolerance import Comparator, Rounding, distance, max_difference
-from modelpact.probes.comparison import repeats
+from modelpact.probes.comparison import match_answer, repeats
 from modelpact.probes.context import GuessFailedError, InconclusiveError, ProbeContext, SkippedError
 from modelpact.probes.state import VariedRequests
 
 RUNS = 4
 MAX_SAMPLES = 32
+
+# As JSON, more than this passes Triton's limit on a request; as Python objects, it fills our memory.
+MAX_LISTED_ELEMENTS = 3_000_000
+# These failures keep their own code, whichever encoding met them.
+_OWN_CAUSES = (codes.INFERENCE_TIMEOUT.name, codes.MALFORMED_RESPONSE.name)
 
 
 async def repeatability(context: ProbeContext) -> str:
@@ -26,12 +37,12 @@ async def repeatability(context: ProbeContext) -> str:
     context.state.noisy = set()
     noise: dict[str, float] = {}
     await _repeat(context, context.base.inputs, noise)
-    varied = await varied_requests(context)
+    varied = await _varied_requests(context)
     for inputs in varied.requests[1:]:
         await _repeat(context, inputs, noise)
     if not context.violations:
         context.comparator = replace(context.comparator, noise=noise)
-    require_variation(varied, message := f"{RUNS} answers to one request agree")
+    _require_variation(varied, message := f"{RUNS} answers to one request agree")
     return message
 
 
@@ -61,7 +72,7 @@ def _first_difference(comparator: Comparator, name: str, arrays: list[Array]) ->
     return next((diff.description for diff in diffs if diff), None)
 
 
-async def varied_requests(context: ProbeContext) -> VariedRequests:
+async def _varied_requests(context: ProbeContext) -> VariedRequests:
     """Choose the ordinary request, and others where its answer may be blank, as a detector's is on noise."""
     if context.state.varied is None:
         context.state.varied = await _find_varied_requests(context)
@@ -98,7 +109,7 @@ def _other_requests(context: ProbeContext) -> Iterator[Arrays]:
         synthesizer = context.synthesizer("witnesses")  # Another seed would change the requests sent.
         for kind in (InputKind.ORDINARY, InputKind.LARGE, InputKind.SMALL):
             yield synthesizer.request(context.base.sizes, kind)
-    samples = (sample.inputs for sample in context.model.samples.usable)
+    samples = (sample.inputs for sample in context.samples.usable)
     yield from islice((inputs for inputs in samples if inputs is not context.base.inputs), MAX_SAMPLES)
     yield from (row for row_set in context.state.searched for row in row_set.rows)
 
@@ -108,10 +119,79 @@ def _differs(context: ProbeContext, name: str, known: list[Array], answer: Array
     return bool(diff) and distance(known[0], answer[name]) >= NOISE_MARGIN * noise_width(known)
 
 
-def require_variation(varied: VariedRequests, message: str) -> None:
+def _require_variation(varied: VariedRequests, message: str) -> None:
     """Raise InconclusiveError if an output never changed. `message` is what the probe would pass with."""
     if varied.constant:
         raise InconclusiveError(
             f"{message}, but no input was found that changes {', '.join(varied.constant)}, so that proves "
             "little; add a sample that does"
         )
+
+
+async def encodings(context: ProbeContext) -> str:
+    """Check each encoding against the default one, on requests whose answers vary."""
+    varied = await _varied_requests(context)
+    untried: dict[Encoding, str] = {}
+    for inputs in varied.requests:
+        untried |= await _in_each_encoding(context, inputs)
+    tried = [encoding for encoding in _promised_encodings(context) if encoding not in untried]
+    outcome = f"the same answer as {', '.join(tried)}"
+    if untried:
+        reasons = ", ".join(f"{encoding} ({why})" for encoding, why in untried.items())
+        raise InconclusiveError(f"{f'{outcome}; ' if tried else ''}not tried: {reasons}")
+    if tried != [context.encoding]:
+        _require_variation(varied, outcome)
+    return outcome
+
+
+async def _in_each_encoding(context: ProbeContext, inputs: Arrays) -> dict[Encoding, str]:
+    """Compare the answers to one request. Return, for each encoding that was left out, the reason."""
+    reference, untried = await _send_as(context, inputs, context.encoding), {}
+    for encoding in _promised_encodings(context):
+        if why := _why_unusable(context, encoding, [*inputs.values(), *reference.values()]):
+            untried[encoding] = why
+        elif encoding is not context.encoding:
+            send = partial(_send_as, context, inputs, encoding)
+            answer = await send()
+            expected = {name: reference[name] for name in context.comparable(reference, answer)}
+            outcome = await match_answer(context, context.comparator, expected, answer, send)
+            for name, diff in outcome.diffs.items():
+                got = f"as {encoding}, a request got {diff.description} in {name}, against {context.encoding}"
+                context.violations.append(codes.ENCODING_MISMATCH.at(got, tensor=name, observed=encoding))
+            if outcome.unmeasured:
+                untried[encoding] = "the response cache hides how noisy the answers are"
+    return untried
+
+
+async def _send_as(context: ProbeContext, inputs: Arrays, encoding: Encoding) -> Arrays:
+    """Send a request, and blame the encoding if it fails twice where the default one works."""
+    send = partial(context.send, inputs, f"a request as {encoding}", encoding)
+    try:
+        return await send()
+    except ViolationError as error:
+        if encoding is context.encoding or error.violation.code in _OWN_CAUSES:
+            raise
+        first = error
+    # If it works the second time, the model is flaky and the encoding is not to blame.
+    try:
+        await send()
+    except ViolationError:
+        message = f"{first.violation.message}, although it works as {context.encoding}"
+        raise codes.ENCODING_MISMATCH.error(message, observed=encoding) from first
+    raise first
+
+
+def _promised_encodings(context: ProbeContext) -> list[Encoding]:
+    """List the contract's encodings. Triton serves no decoupled model over HTTP, so that is no default."""
+    by_default = context.serving.decoupled and not context.interface.contract.encodings
+    return [encoding for encoding in context.interface.encodings if encoding.is_grpc or not by_default]
+
+
+def _why_unusable(context: ProbeContext, encoding: Encoding, arrays: list[Array]) -> str | None:
+    if encoding not in context.server.encodings:
+        return "this address does not speak it"
+    if not encoding.is_binary and sum(array.size for array in arrays) > MAX_LISTED_ELEMENTS:
+        return "the tensors are too large to list"
+    if encoding is Encoding.HTTP_JSON and not all(map(is_text, arrays)):
+        return "the bytes are not UTF-8"
+    return None

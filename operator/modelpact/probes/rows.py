@@ -1,22 +1,34 @@
-"""Choose rows to build batches from, and send them. A row is a request with a batch of one."""
+"""Choose rows to build batches from, search for ones whose answers differ, and send them.
+
+A row is a request with a batch of one.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 import numpy as np
 
 from modelpact.api.contract import BATCH
 from modelpact.contract import sizing
 from modelpact.contract.arrays import Arrays, to_bytes
+from modelpact.contract.attribution import NOISE_MARGIN
 from modelpact.contract.sizing import Sizes
-from modelpact.contract.synthesis import InputKind
-from modelpact.probes.context import ProbeContext, SkippedError
+from modelpact.contract.synthesis import InputKind, Synthesizer, unbounded_inputs, widened_interfaces
+from modelpact.contract.tolerance import Rounding, distance
+from modelpact.probes.context import GuessFailedError, ProbeContext, SkippedError
 from modelpact.probes.state import RowSet
 
 ROWS = 6
 # Of each shape, no more of the samples' rows than this are looked at.
 MAX_SAMPLE_ROWS = 256
 ONE_ROW_ONLY = "a request to a sequence model holds one row"
+
+# How many rows the search generates within the contract's ranges, and the kinds of those in each wider range.
+MORE_ROWS = 24
+_KINDS = (InputKind.LARGE, *[InputKind.ORDINARY] * 3)
+MAX_SHAPES = 32
+# A set takes this many rows, and more only for an output that they leave alike.
+ENOUGH_ROWS = 4
 
 
 def require_batches(context: ProbeContext, rows: int = 2, *, split: bool = False) -> None:
@@ -50,7 +62,7 @@ def first_rows(context: ProbeContext, seed: str, count: int = ROWS) -> list[Arra
 
 def sample_rows(context: ProbeContext) -> list[list[Arrays]]:
     """Group the samples' distinct rows by shape. All first rows come before any sample's second."""
-    samples = (_rows_of(context, sample.inputs) for sample in context.model.samples.usable)
+    samples = (_rows_of(context, sample.inputs) for sample in context.samples.usable)
     by_shape: dict[object, list[Arrays]] = {}
     for row in (row for turn in zip_longest(*samples) for row in turn if row is not None):
         by_shape.setdefault(frozenset((name, array.shape) for name, array in row.items()), []).append(row)
@@ -127,3 +139,94 @@ async def send_rows(context: ProbeContext, rows: Sequence[Arrays], what: str | N
 def distinct(rows: Iterable[Arrays]) -> list[Arrays]:
     """Drop repeated rows, keeping the order."""
     return list({tuple(to_bytes(row[name]) for name in sorted(row)): row for row in rows}.values())
+
+
+async def search_rows(context: ProbeContext) -> list[RowSet]:
+    """Find rows that vary the unproven outputs. Raises GuessFailedError if the model hangs and stays busy."""
+    wanted = context.state.unproven.intersection(context.comparable())
+    found = []
+    for candidates, guessed in _candidates(context):
+        if not wanted:
+            break
+        try:
+            picked, outputs = await _pick(context, candidates, wanted)
+        except GuessFailedError:
+            with context.guessing():
+                await context.send(context.base.inputs, "an ordinary request after one that timed out")
+            break
+        if outputs:
+            found.append(RowSet(picked, frozenset(outputs), guessed=guessed))
+            wanted -= outputs
+    return found
+
+
+def _candidates(context: ProbeContext) -> Iterator[tuple[Sequence[Arrays], bool]]:
+    """Yield lists of rows of one shape, likeliest and safest first, and whether their values are guessed."""
+    synthetic, state = context.base.synthetic, context.state
+    for given in islice(sample_rows(context), MAX_SHAPES):
+        # Only rows of one shape are merged, so a lone sample gets synthetic neighbours of its own.
+        sizes = sizes_of(context, given[0])
+        neighbours = synthetic_rows(context, "neighbours", 3, sizes) if synthetic else []
+        yield [*neighbours[-1:], *given], False
+    if not synthetic:
+        return
+    sizes, synthesizer = row_sizes(context), context.synthesizer("search")
+    ordinary = synthesizer.request(sizes)
+    if context.fits(sizes, MORE_ROWS):
+        kinds = [InputKind.GREATEST, InputKind.LEAST, *[InputKind.ORDINARY] * MORE_ROWS]
+        yield distinct([ordinary, *(synthesizer.request(sizes, kind) for kind in kinds)]), False
+    if not context.options.may_guess:
+        state.search_limit = "no value is guessed, since Triton stopped during an earlier search"
+        return
+    risky = not context.shared and context.gpu is False
+    if not risky and unbounded_inputs(context.interface):
+        state.search_limit = (
+            "on a GPU, or on a server that may have clients, no integer is guessed and no number beyond 255"
+        )
+    for turn, interface in enumerate(widened_interfaces(context.interface, risky=risky)):
+        synthesizer = Synthesizer(interface, f"guess {turn}")
+        yield distinct([ordinary, *(synthesizer.request(sizes, kind) for kind in _KINDS)]), True
+
+
+async def _pick(
+    context: ProbeContext, candidates: Sequence[Arrays], wanted: set[str]
+) -> tuple[list[Arrays], set[str]]:
+    """Pick the first row that is answered, and rows whose answers differ from its. Also return where."""
+    picked: list[Arrays] = []
+    varied: set[str] = set()
+    first: Arrays = {}
+    for row in candidates if candidates[1:] else ():
+        if (answer := await _try_row(context, row)) is None:
+            continue
+        if not picked:
+            picked, first = [row], answer
+            continue
+        names = _differing(context, wanted, first, answer)
+        if any(map(context.is_noisy, names)):  # Noise seldom makes such a difference twice.
+            names = _differing(context, names, first, await _try_row(context, row) or {})
+        if names - varied or (names and len(picked) < ENOUGH_ROWS):
+            picked.append(row)
+            varied |= names
+        if varied == wanted and len(picked) >= ENOUGH_ROWS:
+            break
+    return picked, varied
+
+
+async def _try_row(context: ProbeContext, row: Arrays) -> Arrays | None:
+    try:
+        with context.guessing():
+            return (await send_rows(context, [row]))[0]
+    except GuessFailedError as error:
+        if error.timed_out:
+            raise
+        return None
+
+
+def _differing(context: ProbeContext, names: set[str], one: Arrays, other: Arrays) -> set[str]:
+    """Find the outputs that differ by more than rounding, and by far more than the first rows did."""
+    return {
+        name
+        for name in names & one.keys() & other.keys()
+        if context.comparator.strict.compare(name, one[name], other[name], Rounding.OTHER_SIZE)
+        and distance(one[name], other[name]) > NOISE_MARGIN * context.state.widest.get(name, 0.0)
+    }

@@ -12,8 +12,8 @@ from modelpact.contract.attribution import NOISE_MARGIN, Attribution
 from modelpact.contract.conformance import form_of
 from modelpact.contract.samples import DecodedSample
 from modelpact.contract.tolerance import Comparator, Rounding, distance
+from modelpact.probes.comparison import match_answer
 from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
-from modelpact.probes.known_answers import match_answer
 
 # Of each output, so many known rows are checked for having got each other's answers.
 MAX_ATTRIBUTED = 16
@@ -24,7 +24,7 @@ KnownRows = dict[tuple[str, tuple[int, ...]], list[tuple[Array, Array]]]
 
 async def samples(context: ProbeContext) -> str:
     """Check that each sample is answered, and gets its known answer if it has one."""
-    usable, unavailable = context.model.samples.usable, context.model.samples.unavailable
+    usable, unavailable = context.samples.usable, context.samples.unavailable
     absent = f"the files of {', '.join(unavailable)} are not available here"
     if not usable:
         raise SkippedError(absent if unavailable else "there are no samples")
@@ -108,10 +108,10 @@ def _reshape_like(expected: Array, observed: Array) -> Array:
 
 async def clients(context: ProbeContext) -> str:
     """Replay the recorded requests, and report those that do not conform."""
-    if not context.model.recordings:
+    if not context.recordings:
         raise SkippedError("no request is recorded")
     replayed, left_out = [], []
-    for recording in context.model.recordings:
+    for recording in context.recordings:
         if recording.violations:
             context.violations += recording.violations
         elif recording.inputs is None:

@@ -9,23 +9,11 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ROW_SEARCH, Finding, cause_key, is_mixup, sort_violations
 from modelpact.probes import batching, config, extremes, samples
-from modelpact.probes.context import (
-    GuessFailedError,
-    InconclusiveError,
-    ModelUnderTest,
-    ProbeContext,
-    SkippedError,
-)
-from modelpact.probes.crosstalk import row_independence
-from modelpact.probes.encodings import encodings
-from modelpact.probes.inference import inference
-from modelpact.probes.latency import latency
-from modelpact.probes.lost_rows import rows_kept
-from modelpact.probes.merged_rows import merged_rows
-from modelpact.probes.repeatability import repeatability
-from modelpact.probes.search import search_rows, unproven_batching
-from modelpact.probes.sequences import sequences
-from modelpact.probes.serving import read_serving_config
+from modelpact.probes.context import GuessFailedError, InconclusiveError, ProbeContext, SkippedError
+from modelpact.probes.crosstalk import merged_rows, row_independence, sequences
+from modelpact.probes.inference import inference, latency
+from modelpact.probes.repeatability import encodings, repeatability
+from modelpact.probes.rows import search_rows
 from modelpact.protocols.server import ReplyTooLargeError, UnreachableError
 
 ATTEMPTS = 3
@@ -65,7 +53,7 @@ FULL: Suite = {
     "Encodings": Probe(encodings, compares=True),
     "Sequences": Probe(sequences, compares=True),
     "BatchLimit": Probe(batching.batch_limit),
-    "RowsKept": Probe(rows_kept, compares=True),
+    "RowsKept": Probe(batching.rows_kept, compares=True),
     "RowIndependence": Probe(row_independence, compares=True),
     "DynamicBatching": Probe(batching.dynamic_batching, triton_only="whether requests are merged"),
     "MergedRows": Probe(merged_rows, compares=True),
@@ -78,21 +66,10 @@ LIGHT: Suite = {name: FULL[name] for name in ("Metadata", "Device", "Inference",
 GATE: Suite = {name: FULL[name] for name in ("Device", "Inference")}
 
 
-@dataclass(frozen=True)
-class SuiteResult:
-    """The finding of each probe, and the shape of each output in the first answer."""
-
-    findings: list[Finding]
-    # Whether any inference was checked. Without one, nothing may pass.
-    conclusive: bool
-    answer_shapes: dict[str, list[int]]
-
-
 async def run_suite(
-    model: ModelUnderTest, suite: Suite, starting: Callable[[str], None] = lambda _: None
-) -> SuiteResult:
+    context: ProbeContext, suite: Suite, starting: Callable[[str], None] = lambda _: None
+) -> list[Finding]:
     """Run the probes in order, and then the row search. Raises UnreachableError if the server goes away."""
-    context = ProbeContext(model, await read_serving_config(model.server, model.callees))
     times_seen: Counter[object] = Counter()
     findings: dict[str, Finding] = {}
     for name, probe in suite.items():
@@ -108,10 +85,9 @@ async def run_suite(
     name = "Sequences" if context.serving.sequential else "MergedRows"
     if suite.get(name) is FULL[name] and context.merges and context.baseline and not context.errors:
         check, violations = findings[name].check, findings[name].violations
-        findings[name] = Finding(check, (*violations, *unproven_batching(context, check.message)))
-    answer = context.baseline.answer if context.baseline else {}
-    shapes = {name: list(answer[name].shape) for name in model.interface.output_names if name in answer}
-    return SuiteResult(list(map(context.row_counts.explain, findings.values())), context.has_answered, shapes)
+        unproven = batching.unproven_batching(context, check.message)
+        findings[name] = Finding(check, (*violations, *unproven))
+    return list(map(context.row_counts.explain, findings.values()))
 
 
 async def _search_and_repeat(

@@ -1,29 +1,39 @@
-"""Verify one model, from its files to a report.
+"""Verify one model, from its files to a report and the result that a record stores.
 
 This module is the only caller of `run_suite`. `verify_model` is a whole verification, and `recheck` runs some
 of the probes on a model that has had one.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from modelpact.agentapi.record import MAX_CONFIG, MAX_RESULT, VerificationResult
+from modelpact.api.contract import Contract
 from modelpact.api.deployment import ModelDeployment
-from modelpact.api.status import Report, Stage, Violation
+from modelpact.api.endpoint import Depth
+from modelpact.api.status import Report, Severity, Stage, Violation
 from modelpact.api.verification import Verification
 from modelpact.artifacts.inspection import Inspection
+from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.consistency import check_interface
+from modelpact.contract.diagnosis import diagnose
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, build_report
 from modelpact.contract.inference import contract_required, infer_interface
 from modelpact.contract.interface import ModelInterface
 from modelpact.contract.recordings import read_recordings
 from modelpact.contract.samples import SampleFiles, read_samples
-from modelpact.probes.context import LoadUnbatched, ModelUnderTest, ProbeOptions
-from modelpact.probes.suite import FULL, Suite, run_suite
+from modelpact.probes.context import LoadUnbatched, ProbeContext, ProbeOptions
+from modelpact.probes.serving import read_serving_config
+from modelpact.probes.suite import FULL, Probe, Suite, run_suite
+from modelpact.protocols.endpoints import ExternalServer, connect_external
 from modelpact.protocols.server import MalformedReplyError, RequestRejectedError, Server
-from modelpact.render.pbtxt import batching_of, signature_of
+from modelpact.render.pbtxt import batching_of, config_text, signature_of
 from modelpact.render.spec_checks import SPEC, check_spec, declared_interface
 
 CHECKS = (SPEC, ARTIFACT, "Signature", LOAD, *FULL)
+
+_HIDDEN_BY_MESH = "ModelMesh passes on only ModelInfer and ModelMetadata, so {} cannot be seen"
 
 
 @dataclass(frozen=True)
@@ -75,26 +85,24 @@ async def verify_model(
     try:
         starting(LOAD)
         loaded = await load()
-        model = await _model_under_test(params, loaded)
+        context = await _probe_context(params, loaded)
     except ViolationError as error:
         report = partial_report([*findings, Finding.failed(LOAD, error.violation)], verification)
         return VerificationOutcome(name_unserved_files(report, params.inspection))
-    findings = static_checks(params, loaded.inspection, model.interface)
+    findings = static_checks(params, loaded.inspection, context.interface)
     if loaded.inspection:
         findings.append(Finding.of(LOAD, (), "Triton loaded the model"))
-    result = await run_suite(model, suite, starting)
-    report = build_report([*findings, *result.findings], verification.waive, conclusive=result.conclusive)
-    return VerificationOutcome(
-        name_unserved_files(report, params.inspection), model.interface, result.answer_shapes
-    )
+    findings += await run_suite(context, suite, starting)
+    report = build_report(findings, verification.waive, conclusive=context.has_answered)
+    report = name_unserved_files(report, params.inspection)
+    return VerificationOutcome(report, context.interface, context.answer_shapes)
 
 
 async def recheck(params: VerificationInput, loaded: LoadedModel, suite: Suite) -> Report:
     """Run some probes on a model that has been verified, with no static checks and no load."""
-    result = await run_suite(await _model_under_test(params, loaded), suite)
-    return build_report(
-        result.findings, params.resource.spec.verification.waive, conclusive=result.conclusive
-    )
+    context = await _probe_context(params, loaded)
+    findings = await run_suite(context, suite)
+    return build_report(findings, context.verification.waive, conclusive=context.has_answered)
 
 
 def static_checks(
@@ -134,19 +142,21 @@ def partial_report(findings: Sequence[Finding], verification: Verification) -> R
     return build_report(every, verification.waive, conclusive=False)
 
 
-async def _model_under_test(params: VerificationInput, loaded: LoadedModel) -> ModelUnderTest:
+async def _probe_context(params: VerificationInput, loaded: LoadedModel) -> ProbeContext:
     spec = params.resource.spec
     known = loaded.inspection.served if loaded.inspection else declared_interface(spec)
     interface = known or await _interface_from_server(loaded.server, params.resource)
-    return ModelUnderTest(
+    callees = loaded.inspection.called if loaded.inspection else ()
+    return ProbeContext(
         server=loaded.server,
+        serving=await read_serving_config(loaded.server, callees),
         interface=interface,
         verification=spec.verification,
         options=params,
         samples=read_samples(interface, spec.verification, params.files),
         recordings=read_recordings(interface, spec.verification),
         gpu=params.gpu,
-        callees=loaded.inspection.called if loaded.inspection else (),
+        callees=callees,
         load_unbatched=loaded.load_unbatched,
         # An unbatched copy is offered only where the model has no clients. In a pool, the other members have.
         shared=loaded.load_unbatched is None or params.pooled or spec.pool is not None,
@@ -162,3 +172,97 @@ async def _interface_from_server(server: Server, resource: ModelDeployment) -> M
     except (RequestRejectedError, MalformedReplyError) as error:
         message = f"spec.contract is left out, and the server does not state the model's tensors: {error}"
         raise contract_required(message) from error
+
+
+def verification_result(
+    attempt: str, conclusion: VerificationOutcome, digest: str | None, inspection: Inspection | None = None
+) -> VerificationResult:
+    """Turn a conclusion into a result, within what the operator can read and store."""
+    interface, configs = conclusion.interface, list(inspection.configs.values()) if inspection else []
+    whole = VerificationResult(
+        attempt=attempt,
+        report=conclusion.report,
+        digest=digest,
+        contract=_without_labels(interface.contract) if interface else None,
+        batching=interface.batching if interface else None,
+        answer_shapes=conclusion.answer_shapes,
+        version=inspection.version if inspection else None,
+        sequential=any(config.HasField("sequence_batching") for config in configs) or None,
+    )
+    if (size := whole.json_size()) <= MAX_RESULT:
+        return with_config(whole, config_text(configs[0])) if configs else whole
+    violation = codes.INVALID_SPEC.at(
+        f"the model's tensors and its report take {size // 1024} KiB, "
+        f"and a revision's record has room for {MAX_RESULT // 1024} KiB",
+        field="spec.contract",
+        fix="give the model fewer tensors, or its tensors and axes shorter names",
+    )
+    report = build_report([Finding.failed(SPEC, violation)], conclusive=False)
+    return VerificationResult(attempt=attempt, report=report, digest=digest)
+
+
+def with_config(result: VerificationResult, config: str) -> VerificationResult:
+    """Add the config's text if there is room. It is only there for people to read."""
+    whole = result.replace(config=config)
+    return whole if len(config) <= MAX_CONFIG and whole.json_size() <= MAX_RESULT else result
+
+
+def _without_labels(contract: Contract) -> Contract:
+    """Drop the labels, which are in the record's spec already, and may be most of it."""
+    return contract.replace(outputs=[tensor.replace(labels=None) for tensor in contract.outputs])
+
+
+async def verify_external(
+    params: VerificationInput,
+    external: ExternalServer,
+    depth: Depth,
+    starting: Callable[[str], None] = lambda _: None,
+    *,
+    any_batching: bool = False,
+) -> VerificationOutcome:
+    """Run the checks that the server and `depth` allow. Raises UnreachableError.
+
+    With `any_batching`, a resource that states no batching takes the server's.
+    """
+    contract = params.resource.spec.contract
+    outputs = {tensor.name: tensor for tensor in contract.outputs} if contract else {}
+    suite = {name: _skip_if_unsuitable(probe, external, depth) for name, probe in FULL.items()}
+    async with connect_external(external, outputs) as server:
+        if external.behind_mesh:
+            params = replace(params, gpu=_HIDDEN_BY_MESH.format("the device"))
+        if any_batching and not params.resource.spec.batching:
+            params, probe = await _with_served_batching(params, server), suite["ServedConfig"]
+            suite["ServedConfig"] = replace(probe, skip=probe.skip or "the resource promises no batching")
+
+        async def load() -> LoadedModel:
+            return LoadedModel(server)
+
+        outcome = await verify_model(params, load, starting, suite)
+    violations = list(map(_with_likely_cause, outcome.report.violations))
+    return replace(outcome, report=outcome.report.replace(violations=violations))
+
+
+def _skip_if_unsuitable(probe: Probe, external: ExternalServer, depth: Depth) -> Probe:
+    if depth is Depth.LIGHT and not probe.light:
+        return replace(probe, skip="only the full suite runs this, and the server may carry live traffic")
+    if external.behind_mesh and probe.triton_only:
+        return replace(probe, skip=_HIDDEN_BY_MESH.format(probe.triton_only))
+    return probe
+
+
+async def _with_served_batching(params: VerificationInput, server: Server) -> VerificationInput:
+    """Put the server's batching into the resource. It is no fault, but it can still lose or mix rows."""
+    spec, config = params.resource.spec, await server.config()
+    batching = batching_of(config) if config else None
+    faults = check_interface(ModelInterface.of(spec.contract, batching)) if spec.contract else ()
+    if any(fault.severity is Severity.ERROR for fault in faults):
+        return params
+    return replace(params, resource=params.resource.replace(spec=spec.replace(batching=batching)))
+
+
+def _with_likely_cause(violation: Violation) -> Violation:
+    """Explain an InferenceFailed from its text, which with no file is the only sign of an old runtime."""
+    guess = diagnose(violation.observed or "") if violation.code == codes.INFERENCE_FAILED.name else None
+    if guess and guess.code == violation.code and guess.fix != codes.INFERENCE_FAILED.fix:
+        return violation.with_message(guess.message).replace(fix=guess.fix)
+    return violation

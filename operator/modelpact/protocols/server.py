@@ -1,6 +1,11 @@
-"""The interface that the probes use to call a server, whatever its protocol, and the errors of a call."""
+"""Calling a server, whatever its protocol: the interface, a connection's options, and a call's errors."""
 
+import os
 import re
+import ssl
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -8,11 +13,15 @@ from modelpact.api.contract import Encoding
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.recordings import Parameters
 from modelpact.contract.signature import Signature
+from modelpact.formats import wire
+from modelpact.formats.base import MalformedFileError
 
 # No reply is read past this, so a server cannot fill the caller's memory.
 MAX_REPLY = 256 * 2**20
 # A queue policy in the config rejects requests on purpose.
 QUEUE_REJECTION = re.compile(r"Exceeds maximum queue size|Request timeout expired")
+
+_MAX_FIELDS = 8192
 
 
 class UnreachableError(Exception):
@@ -107,3 +116,57 @@ class Server(Protocol):
         """Read the running totals of the model, or of a member. None if they are not reported."""
 
     async def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Access:
+    """What a client trusts and presents, and how much it reads."""
+
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # As PEM. With no authority, the system's are trusted.
+    authority: str | None = None
+    certificate: str | None = None
+    key: str | None = field(default=None, repr=False)
+    # What the server is called, where that is not the address dialled. Its certificate must bear this name.
+    host: str | None = None
+    max_reply: int = MAX_REPLY
+
+    def check_json_size(self, length: int) -> None:
+        """Raise ReplyTooLargeError for JSON that may not fit once parsed, at up to 25 times its length."""
+        if length > self.max_reply // 4:
+            raise ReplyTooLargeError
+
+    def check_protobuf_size(self, reply: bytes, raw_path: tuple[int, ...]) -> None:
+        """Raise ReplyTooLargeError for a message that may not fit once parsed.
+
+        Only the raw tensors, at the field numbers `raw_path`, keep their size. The rest can grow 50 times.
+        """
+        if len(reply) <= (limit := self.max_reply // 8):
+            return
+        with suppress(MalformedFileError):
+            if len(reply) - wire.count_field_bytes(reply, raw_path, _MAX_FIELDS) <= limit:
+                return
+        raise ReplyTooLargeError
+
+    def tls_context(self) -> ssl.SSLContext:
+        """Build the TLS context. Raises ValueError if the PEM text is not what it should be."""
+        try:
+            context = ssl.create_default_context(cadata=self.authority)
+        except (ssl.SSLError, TypeError) as error:
+            raise ValueError("the certificate authority is not a PEM certificate") from error
+        if self.certificate or self.key:
+            try:
+                _load_identity(context, f"{self.certificate or ''}\n{self.key or ''}".encode())
+            except ssl.SSLError as error:
+                message = "the client certificate and its key are not an unencrypted PEM pair"
+                raise ValueError(message) from error
+        return context
+
+
+def _load_identity(context: ssl.SSLContext, pem: bytes) -> None:
+    """Load a certificate and its key through a file in memory: Python needs a file, and there is no disk."""
+    in_memory = hasattr(os, "memfd_create")
+    with os.fdopen(os.memfd_create("key"), "wb") if in_memory else tempfile.TemporaryFile() as file:
+        file.write(pem)
+        file.seek(0)
+        context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")

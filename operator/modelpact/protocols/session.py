@@ -9,15 +9,8 @@ from urllib.parse import quote
 import aiohttp
 
 from modelpact.contract.signature import Signature
-from modelpact.protocols import disconnects
-from modelpact.protocols.access import Access
-from modelpact.protocols.server import (
-    GatewayError,
-    ReplyTooLargeError,
-    RequestRejectedError,
-    RequestTimeoutError,
-    UnreachableError,
-)
+from modelpact.protocols import disconnects, server
+from modelpact.protocols.server import Access
 
 # These come from a gateway or an authenticating proxy, and not from the model. So does any redirect.
 _GATEWAY_STATUSES = (401, 403, 407, 429, 502, 503, 504)
@@ -56,15 +49,17 @@ class HttpSession:
             ) as response:
                 reply = await read_bounded(response, self.access.max_reply)
         except TimeoutError as error:
-            raise RequestTimeoutError from error
+            raise server.RequestTimeoutError from error
         except aiohttp.ClientError as error:
-            raise UnreachableError(f"{self.url} cannot be reached: {disconnects.over_http(error)}") from error
+            why = disconnects.over_http(error)
+            raise server.UnreachableError(f"{self.url} cannot be reached: {why}") from error
         status = f"HTTP {response.status} {response.reason}"
         if 300 <= response.status < 400:
-            raise GatewayError(f"{status}, and redirects are not followed")
+            raise server.GatewayError(f"{status}, and redirects are not followed")
+        if response.status in _GATEWAY_STATUSES:
+            raise server.GatewayError(_error_in(reply) or status)
         if response.status != 200:
-            kind = GatewayError if response.status in _GATEWAY_STATUSES else RequestRejectedError
-            raise kind(_error_in(reply) or status)
+            raise server.RequestRejectedError(_error_in(reply) or status)
         return reply, response.headers
 
     async def close(self) -> None:
@@ -79,7 +74,8 @@ class InferenceOnlyServer:
         self._path = path.format(*(quote(part, safe="") for part in parts))
 
     async def metadata(self) -> Signature:
-        raise RequestRejectedError("its protocol has no such call, so only inference can check the tensors")
+        why = "its protocol has no such call, so only inference can check the tensors"
+        raise server.RequestRejectedError(why)
 
     async def config(self, member: str | None = None) -> None:
         return None
@@ -97,7 +93,7 @@ async def read_bounded(response: aiohttp.ClientResponse, limit: int) -> bytes:
     async for chunk in response.content.iter_any():
         reply += chunk
         if len(reply) > limit:
-            raise ReplyTooLargeError
+            raise server.ReplyTooLargeError
     return bytes(reply)
 
 

@@ -12,13 +12,8 @@ from modelpact.api.contract import DType
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays
 from modelpact.contract.signature import Signature, TensorMetadata
-from modelpact.protocols.server import (
-    MalformedReplyError,
-    ReplyTooLargeError,
-    RequestTimeoutError,
-    Statistics,
-    UnreachableError,
-)
+from modelpact.protocols import server
+from modelpact.protocols.server import Statistics
 
 _COMPUTE_STEPS = ("compute_input", "compute_infer", "compute_output")
 _SHORT_REPLY = 64 * 1024
@@ -32,17 +27,17 @@ async def run_decoder(decode: Callable[[], Arrays], length: int) -> Arrays:
     if length <= _SHORT_REPLY:
         return decode()
     outcome = await asyncio.get_running_loop().run_in_executor(_DECODER, _without_traceback, decode)
-    if isinstance(outcome, MalformedReplyError):
+    if isinstance(outcome, server.MalformedReplyError):
         raise outcome
     return outcome
 
 
-def _without_traceback(decode: Callable[[], Arrays]) -> Arrays | MalformedReplyError:
+def _without_traceback(decode: Callable[[], Arrays]) -> Arrays | server.MalformedReplyError:
     """Decode, and return an error without its traceback, which would keep all that was parsed alive."""
     try:
         return decode()
-    except MalformedReplyError as error:
-        return MalformedReplyError(str(error), error.tensor)
+    except server.MalformedReplyError as error:
+        return server.MalformedReplyError(str(error), error.tensor)
 
 
 @contextmanager
@@ -51,9 +46,9 @@ def parsing(what: str, tensor: str | None = None) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
-        raise MalformedReplyError(f"{what}: {error}", tensor) from error
+        raise server.MalformedReplyError(f"{what}: {error}", tensor) from error
     except (TypeError, LookupError, AttributeError, OverflowError, RecursionError, DecodeError) as error:
-        raise MalformedReplyError(f"{what} does not follow the protocol", tensor) from error
+        raise server.MalformedReplyError(f"{what} does not follow the protocol", tensor) from error
 
 
 def decode_outputs(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays:
@@ -61,7 +56,7 @@ def decode_outputs(outputs: Iterable[tuple[str, Callable[[], Array]]]) -> Arrays
     arrays: dict[str, Array] = {}
     for name, decode in outputs:
         if name in arrays:
-            raise MalformedReplyError(f"the output {name} came twice", name)
+            raise server.MalformedReplyError(f"the output {name} came twice", name)
         with parsing(f"the output {name}", name):
             arrays[name] = decode()
     return arrays
@@ -71,9 +66,9 @@ async def read_description(call: Awaitable[bytes], address: str, what: str) -> b
     """Await a call for metadata, a config or statistics. After a slow or huge reply, give the server up."""
     try:
         if len(reply := await call) > MAX_DESCRIPTION:
-            raise ReplyTooLargeError
-    except (RequestTimeoutError, ReplyTooLargeError) as error:
-        raise UnreachableError(f"{address} gave no usable answer to {what}") from error
+            raise server.ReplyTooLargeError
+    except (server.RequestTimeoutError, server.ReplyTooLargeError) as error:
+        raise server.UnreachableError(f"{address} gave no usable answer to {what}") from error
     return reply
 
 

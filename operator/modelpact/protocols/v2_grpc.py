@@ -1,6 +1,7 @@
-"""The V2 inference protocol over gRPC."""
+"""The V2 inference protocol over gRPC, with Triton's extension for model control."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -14,18 +15,8 @@ from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub
 from modelpact.api.contract import DType, Encoding
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature
-from modelpact.protocols import disconnects, v2
-from modelpact.protocols.access import Access
-from modelpact.protocols.server import (
-    GatewayError,
-    InferRequest,
-    MalformedReplyError,
-    ReplyTooLargeError,
-    RequestRejectedError,
-    RequestTimeoutError,
-    Statistics,
-    UnreachableError,
-)
+from modelpact.protocols import disconnects, server, v2
+from modelpact.protocols.server import Access, InferRequest, Statistics
 
 MAX_RESPONSES = 100_000
 _SERVICE = "/inference.GRPCInferenceService"
@@ -46,6 +37,8 @@ _GATEWAY_CODES = (
     grpc.StatusCode.UNAVAILABLE,
 )
 _PARAMETER_FIELDS = {bool: "bool_param", int: "int64_param", float: "double_param", str: "string_param"}
+
+_UNLOAD_POLL = 0.1
 
 
 class GrpcConnection:
@@ -83,14 +76,15 @@ class GrpcConnection:
         except grpc.aio.AioRpcError as error:
             code, details = error.code(), error.details() or error.code().name
             if code is grpc.StatusCode.DEADLINE_EXCEEDED:
-                raise RequestTimeoutError from error
+                raise server.RequestTimeoutError from error
             if code is grpc.StatusCode.RESOURCE_EXHAUSTED and f"vs. {self.access.max_reply}" in details:
-                raise ReplyTooLargeError from error
+                raise server.ReplyTooLargeError from error
             # Triton also says UNAVAILABLE of a model that is not ready, or whose queue is full.
             if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and not await self.is_live():
                 why = disconnects.over_grpc(details, tls=self._tls)
-                raise UnreachableError(f"{self.address} cannot be reached: {why}") from error
-            raise (GatewayError if code in _GATEWAY_CODES else RequestRejectedError)(details) from error
+                raise server.UnreachableError(f"{self.address} cannot be reached: {why}") from error
+            kind = server.GatewayError if code in _GATEWAY_CODES else server.RequestRejectedError
+            raise kind(details) from error
 
     async def call(self, method: str, message: Any, timeout: float) -> bytes:
         """Make a unary call. The reply stays bytes, so that the caller chooses where to parse it."""
@@ -135,13 +129,13 @@ class V2Grpc:
     async def config(self, member: str | None = None) -> Any:
         try:
             return (await self._describe("ModelConfig", member)).config
-        except RequestRejectedError:
+        except server.RequestRejectedError:
             return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
         try:
             return v2.statistics_from(_as_json(await self._describe("ModelStatistics", member)))
-        except RequestRejectedError:
+        except server.RequestRejectedError:
             return None
 
     async def close(self) -> None:
@@ -164,7 +158,7 @@ class V2Grpc:
     def _require_name(self, name: str) -> None:
         if self._replies_as not in (None, name):
             sender = name[:200] or "no model"
-            raise UnreachableError(f"the reply came from {sender}, and not from {self._replies_as}")
+            raise server.UnreachableError(f"the reply came from {sender}, and not from {self._replies_as}")
 
 
 def encode(request: InferRequest, model: str, version: str = "") -> Any:
@@ -207,16 +201,16 @@ async def _stream(connection: GrpcConnection, message: Any, timeout: float) -> l
             with v2.parsing("the response"):
                 reply = messages.ModelStreamInferResponse.FromString(raw)
             if reply.error_message:
-                raise RequestRejectedError(reply.error_message)
+                raise server.RequestRejectedError(reply.error_message)
             if reply.infer_response.outputs:
                 responses.append(decode(reply.infer_response))
             if reply.infer_response.parameters["triton_final_response"].bool_param:
                 break
             size += max(len(raw), 1024)  # However short, a response is several objects.
             if size > connection.access.max_reply:
-                raise ReplyTooLargeError
+                raise server.ReplyTooLargeError
             if len(responses) > MAX_RESPONSES:
-                raise MalformedReplyError(f"the stream had not ended after {MAX_RESPONSES} responses")
+                raise server.MalformedReplyError(f"the stream had not ended after {MAX_RESPONSES} responses")
     finally:
         call.cancel()
     return responses
@@ -224,3 +218,47 @@ async def _stream(connection: GrpcConnection, message: Any, timeout: float) -> l
 
 def _as_json(message: Any) -> dict[str, Any]:
     return MessageToDict(message, preserving_proto_field_name=True)
+
+
+class ModelControl(GrpcConnection):
+    """Loads and unloads models, which in a pod only the holder of the key may do.
+
+    `key` is called for each request, since it changes when Triton restarts.
+    """
+
+    def __init__(self, address: str, key: Callable[[], str | None] = lambda: None) -> None:
+        super().__init__(f"grpc://{address}")
+        self._key = key
+
+    async def holds(self, model: str, timeout: float) -> bool:
+        """Whether the model is loaded and ready."""
+        async with self.calling() as stub:
+            reply = await stub.ModelReady(messages.ModelReadyRequest(name=model), timeout=timeout)
+        return bool(reply.ready)
+
+    async def load(self, model: str) -> None:
+        """Load a model, however long that takes. Raises RequestRejectedError, with Triton's reason."""
+        async with self.calling() as stub:
+            request = messages.RepositoryModelLoadRequest(model_name=model)
+            await stub.RepositoryModelLoad(request, metadata=self._credentials())
+
+    async def unload(self, model: str) -> None:
+        """Start to unload a model and its ensemble's members."""
+        async with self.calling() as stub:
+            request = messages.RepositoryModelUnloadRequest(model_name=model)
+            request.parameters["unload_dependents"].bool_param = True
+            await stub.RepositoryModelUnload(request, metadata=self._credentials())
+
+    async def finish_unloading(self, timeout: float = 30) -> None:
+        """Wait until no model is unloading. Its memory is free only when its last request has ended."""
+        for _ in range(round(timeout / _UNLOAD_POLL)):
+            async with self.calling() as stub:
+                request = messages.RepositoryIndexRequest()
+                index = await stub.RepositoryIndex(request, metadata=self._credentials(), timeout=timeout)
+            if not any(model.state == "UNLOADING" for model in index.models):
+                return
+            await asyncio.sleep(_UNLOAD_POLL)
+
+    def _credentials(self) -> list[tuple[str, str]]:
+        key = self._key()
+        return [("triton-grpc-protocol-key", key)] if key else []

@@ -13,9 +13,8 @@ from modelpact.api.contract import DType, Encoding
 from modelpact.api.schema import Json
 from modelpact.contract.arrays import Array, Arrays, dtype_of, from_bytes, from_values, to_bytes, to_values
 from modelpact.contract.signature import Signature
-from modelpact.protocols import v2
-from modelpact.protocols.access import Access
-from modelpact.protocols.server import InferRequest, MalformedReplyError, RequestRejectedError, Statistics
+from modelpact.protocols import server, v2
+from modelpact.protocols.server import Access, InferRequest, Statistics
 from modelpact.protocols.session import HttpSession
 
 HEADER_LENGTH = "Inference-Header-Content-Length"
@@ -33,7 +32,7 @@ class V2Http:
         """Drop HttpBinary unless the server lists that extension, which is Triton's own."""
         try:
             extensions = str((await self._describe("v2")).get("extensions"))
-        except (RequestRejectedError, MalformedReplyError):
+        except (server.RequestRejectedError, server.MalformedReplyError):
             extensions = ""
         if "binary_tensor_data" not in extensions:
             self.encodings = frozenset({Encoding.HTTP_JSON})
@@ -54,13 +53,13 @@ class V2Http:
         try:
             reply = await self._describe(f"{self._path(member)}/config")
             return ParseDict(reply, ModelConfig(), ignore_unknown_fields=True)
-        except (RequestRejectedError, ParseError):
+        except (server.RequestRejectedError, ParseError):
             return None
 
     async def statistics(self, member: str | None = None) -> Statistics | None:
         try:
             return v2.statistics_from(await self._describe(f"{self._path(member)}/stats"))
-        except RequestRejectedError:
+        except server.RequestRejectedError:
             return None
 
     async def close(self) -> None:

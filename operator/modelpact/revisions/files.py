@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from modelpact.agentapi.record import Record, State
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import Record, SourceVersion, State
 from modelpact.api.deployment import ModelDeployment, Spec
 from modelpact.api.schema import fingerprint
 from modelpact.render.record import REVISION_LENGTH, StoredRecord, spec_hash, verify_at

@@ -3,7 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
-from modelpact.agentapi.replacement import Replacement, ReplacementPhase
+from modelpact.agentapi.record import Replacement, ReplacementPhase
 from modelpact.api.scalars import parse_quantity
 from modelpact.contract.catalogue import ARTIFACT_DRIFT
 from modelpact.kube.blockers import STALL_TIMEOUT, Blocker

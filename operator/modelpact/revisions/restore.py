@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from modelpact.agentapi.record import Record, State
-from modelpact.agentapi.replacement import Replacement
+from modelpact.agentapi.record import Record, Replacement, State
 from modelpact.api.targets import UpdateStrategy
 from modelpact.revisions.location import Location
 from modelpact.revisions.replacement import advance_replacement

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
-from modelpact.agentapi.record import Record, State
-from modelpact.agentapi.replacement import ReplacementPhase
+from modelpact.agentapi.record import Record, ReplacementPhase, State
 from modelpact.render.defaults import Defaults
 from modelpact.revisions.attempt import with_attempt
 from modelpact.revisions.filled_version import record_of

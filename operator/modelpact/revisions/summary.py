@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterable
 from datetime import datetime
 
-from modelpact.agentapi.record import Record, State
-from modelpact.agentapi.replacement import ReplacementPhase
+from modelpact.agentapi.record import Record, ReplacementPhase, State
 from modelpact.agentapi.report import Phase
 from modelpact.api.names import VERIFY_AT_ANNOTATION
 from modelpact.api.status import Report

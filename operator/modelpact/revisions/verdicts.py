@@ -2,9 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from modelpact.agentapi.record import Record, SourceDigest, State, VerificationResult
+from modelpact.agentapi.record import Record, SourceDigest, SourceVersion, State, VerificationResult
 from modelpact.agentapi.report import AgentReport
-from modelpact.agentapi.source import SourceVersion
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout

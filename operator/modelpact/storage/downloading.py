@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import SourceVersion
 from modelpact.formats import compression, onnx
 from modelpact.formats.table import is_model
 from modelpact.storage import archives, digests, encodings, lookup

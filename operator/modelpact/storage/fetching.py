@@ -8,7 +8,7 @@ from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import SourceVersion
 from modelpact.api.schema import fingerprint
 from modelpact.api.status import Violation
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ARTIFACT_UNAVAILABLE, ViolationError

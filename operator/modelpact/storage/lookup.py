@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 
-from modelpact.agentapi.source import MAX_JSON_BYTES, MAX_TEXT_LENGTH, SourceVersion
+from modelpact.agentapi.record import MAX_SOURCE_BYTES, MAX_SOURCE_TEXT, SourceVersion
 from modelpact.storage import errors
 from modelpact.storage.errors import DeniedError, NotFoundError, StorageError, TransientError
 from modelpact.storage.limits import safe_path
@@ -15,7 +15,7 @@ from modelpact.storage.tasks import retry, run_all
 from modelpact.storage.transfer import STREAMS
 
 # The rest is for the digest, the time and the names of the fields.
-_MAX_FILE_LIST_BYTES = MAX_JSON_BYTES - 512
+_MAX_FILE_LIST_BYTES = MAX_SOURCE_BYTES - 512
 
 
 async def find(source: Tree, version: SourceVersion | None = None) -> StoredFile | dict[str, StoredFile]:
@@ -171,4 +171,4 @@ def _by_importance(entries: Mapping[str, StoredFile]) -> list[str]:
 
 def _is_storable(text: str) -> bool:
     # A name on a disk may hold bytes that are not UTF-8, which JSON cannot carry.
-    return len(text) <= MAX_TEXT_LENGTH and not any("\ud800" <= letter <= "\udfff" for letter in text)
+    return len(text) <= MAX_SOURCE_TEXT and not any("\ud800" <= letter <= "\udfff" for letter in text)

@@ -6,8 +6,8 @@ import textwrap
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.probes.loading import ModelLoader
 from modelpact.probes.verification import VerificationInput, verify_model
-from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
+from modelpact.protocols.v2_grpc import ModelControl
 from tests import models
 
 X, Y = ("x", "FP32", ["batch", 4]), ("y", "FP32", ["batch", 4])

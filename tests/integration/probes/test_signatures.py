@@ -5,8 +5,8 @@ import json
 import pytest
 
 from modelpact.probes.verification import LoadedModel, VerificationInput, verify_model
-from modelpact.protocols.control import ModelControl
 from modelpact.protocols.endpoints import connect
+from modelpact.protocols.v2_grpc import ModelControl
 from tests import models
 from tests.integration.probes.lab import Outcome, X, Y
 from tests.servers import web

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import SourceVersion
 from modelpact.contract.catalogue import ViolationError
 from modelpact.storage.fetching import StorageUnavailableError
 from tests.servers.azurite import azurite_server

@@ -7,8 +7,7 @@ from modelpact.agentapi.report import AgentReport
 from modelpact.api.status import Report
 from modelpact.artifacts.inspection import inspect_model
 from modelpact.contract import catalogue as codes
-from modelpact.probes.results import verification_result
-from modelpact.probes.verification import VerificationOutcome
+from modelpact.probes.verification import VerificationOutcome, verification_result
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record
 from modelpact.render.spec_checks import declared_interface

@@ -12,11 +12,9 @@ from modelpact import __version__
 from modelpact.agent.actions import Action
 from modelpact.agent.pool.context import PodContext, StorageMounts
 from modelpact.agent.pool.load_lock import LoadEntry, LoadLock
-from modelpact.agent.pool.main import PoolAgent
-from modelpact.agent.pool.manifests import AssignmentReader
-from modelpact.agent.pool.reports import limit_size
-from modelpact.agent.pool.repository import SharedRepository
-from modelpact.agent.pool.revision import PooledRevision
+from modelpact.agent.pool.main import PoolAgent, limit_size
+from modelpact.agent.pool.repository import PooledRevision, SharedRepository
+from modelpact.agent.records import AssignmentReader
 from modelpact.agentapi.assignments import (
     ASSIGNMENTS_KEY,
     CONFIG_HASH_KEY,

@@ -7,10 +7,9 @@ import pytest
 from modelpact import __version__
 from modelpact.agent import runner as runner_module
 from modelpact.agent.actions import Action, RunnerBlockedError, next_action
-from modelpact.agent.activity import Activity
 from modelpact.agent.files import ModelFiles
 from modelpact.agent.records import RecordMount
-from modelpact.agent.runner import ModelRunner
+from modelpact.agent.runner import Activity, ModelRunner
 from modelpact.agentapi.compatibility import unsupported_by
 from modelpact.agentapi.record import RECORD_KEY, State
 from modelpact.agentapi.report import PROTOCOL_LEVEL, Phase

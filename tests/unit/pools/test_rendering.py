@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from modelpact.agent.actions import gate_violations, safe_checks
-from modelpact.agent.pool.manifests import AssignmentReader
+from modelpact.agent.records import AssignmentReader
 from modelpact.agentapi.assignments import (
     SLOTS,
     Assignment,

@@ -12,12 +12,10 @@ from modelpact.api.contract import Tensor
 from modelpact.api.endpoint import Depth, Protocol
 from modelpact.contract.arrays import dtype_of
 from modelpact.contract.catalogue import ViolationError
-from modelpact.probes.external import verify_external
-from modelpact.probes.verification import VerificationInput
+from modelpact.probes.verification import VerificationInput, verify_external
 from modelpact.protocols import onnxruntime_server, paddle_serving
-from modelpact.protocols.access import Access
-from modelpact.protocols.external import ExternalServer
-from modelpact.protocols.server import MalformedReplyError, ReplyTooLargeError, RequestRejectedError
+from modelpact.protocols.endpoints import ExternalServer
+from modelpact.protocols.server import Access, MalformedReplyError, ReplyTooLargeError, RequestRejectedError
 from tests import models
 from tests.scenarios.tenant import CONTRACT
 from tests.servers import web

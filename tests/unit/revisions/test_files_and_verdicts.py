@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from modelpact.agentapi.record import SourceDigest, State
+from modelpact.agentapi.record import SourceDigest, SourceVersion, State
 from modelpact.agentapi.report import AgentReport
-from modelpact.agentapi.source import SourceVersion
 from tests.models import contract
 from tests.unit.revisions.world import FAIL, PASS, World, digest
 

@@ -4,7 +4,7 @@ import os
 import pytest
 from pydantic import ValidationError
 
-from modelpact.agentapi.source import SourceVersion
+from modelpact.agentapi.record import SourceVersion
 from modelpact.contract.catalogue import ViolationError
 from modelpact.storage.fetching import fetch, read_local
 from tests.unit.storage.trees import MODEL, digest, onnx_model, onnx_weights, read, write

@@ -49,9 +49,8 @@ class LoadCrash(Message):
 
     @property
     def quarantine_seconds(self) -> int:
-        return int(
-            min(FIRST_QUARANTINE * QUARANTINE_FACTOR ** max(self.quarantines - 1, 0), LONGEST_QUARANTINE)
-        )
+        seconds = FIRST_QUARANTINE * QUARANTINE_FACTOR ** max(self.quarantines - 1, 0)
+        return int(min(seconds, LONGEST_QUARANTINE))
 
 
 class LoadJournal(Message):

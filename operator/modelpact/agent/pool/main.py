@@ -1,4 +1,4 @@
-"""The agent of a pool's pod. Like any agent, it has only routes that read."""
+"""The agent of a pool's pod, and its report on all the models. Its routes only read."""
 
 import asyncio
 from pathlib import Path
@@ -6,16 +6,19 @@ from pathlib import Path
 from modelpact import __version__
 from modelpact.agent.main import readiness_route, report_routes
 from modelpact.agent.pool.context import PodContext, StorageMounts
-from modelpact.agent.pool.manifests import AssignmentReader
 from modelpact.agent.pool.member import PoolMember
-from modelpact.agent.pool.reports import limit_size
+from modelpact.agent.records import AssignmentReader
 from modelpact.agent.triton import PodTriton
-from modelpact.agentapi.assignments import PoolReport
-from modelpact.agentapi.report import PROTOCOL_LEVEL
+from modelpact.agentapi.assignments import AssignmentReport, PoolReport
+from modelpact.agentapi.record import MAX_REPORT
+from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
+from modelpact.api.status import Violation
 from modelpact.api.targets import Triton
 from modelpact.daemon.http import serve_http
 
 POLL = 0.1
+
+_BRIEF_LENGTH = 160
 
 
 class PoolAgent:
@@ -85,3 +88,45 @@ async def run(triton: PodTriton, folder: Path, listen: str, settings: Triton, st
     agent = PoolAgent(PodContext(triton, settings, storage), AssignmentReader(folder))
     async with serve_http(listen, [*report_routes(agent.report), readiness_route(agent.is_ready)]):
         await agent.run()
+
+
+def limit_size(report: PoolReport) -> PoolReport:
+    """Keep a report on hundreds of models within what the operator will read.
+
+    It is cut down to the essentials, and then details are put back while there is room: results first.
+    A result that is left out is reported later, once the operator has taken those before it.
+    """
+    if report.json_size() <= MAX_REPORT:
+        return report
+    kept = {name: _essentials(assignment) for name, assignment in report.assignments.items()}
+    room = MAX_REPORT - report.replace(assignments=kept).json_size()
+    details = [(name, *item) for name, full in report.assignments.items() for item in full.revisions.items()]
+
+    def put_back(name: str, **changes: object) -> None:
+        nonlocal room
+        larger = kept[name].replace(**changes)
+        if (more := larger.json_size() - kept[name].json_size()) <= room:
+            kept[name], room = larger, room - more
+
+    for name, revision, full in sorted(details, key=lambda detail: detail[2].result is None):
+        brief = full.replace(blockers=_brief(full.blockers), findings=_brief(full.findings))
+        put_back(name, revisions=kept[name].revisions | {revision: brief})
+    for name, assignment in report.assignments.items():
+        if assignment.errors:
+            put_back(name, errors=_brief(assignment.errors))
+    return report.replace(assignments=kept)
+
+
+def _essentials(assignment: AssignmentReport) -> AssignmentReport:
+    revisions = {
+        name: AgentReport(level=full.level, config_hash=full.config_hash, phase=full.phase, size=full.size)
+        for name, full in assignment.revisions.items()
+    }
+    return assignment.replace(revisions=revisions, errors=[])
+
+
+def _brief(violations: list[Violation]) -> list[Violation]:
+    return [
+        first.replace(message=first.message[:_BRIEF_LENGTH], fix=first.fix[:_BRIEF_LENGTH])
+        for first in violations[:1]
+    ]

@@ -8,10 +8,8 @@ from pathlib import Path
 
 from modelpact.agent.actions import may_serve
 from modelpact.agent.pool.context import PodContext
-from modelpact.agent.pool.manifests import AssignmentReader
-from modelpact.agent.pool.repository import SharedRepository
-from modelpact.agent.pool.revision import MANIFEST_FILE, PooledRevision
-from modelpact.agent.records import UnsupportedRecordError
+from modelpact.agent.pool.repository import MANIFEST_FILE, PooledRevision, SharedRepository
+from modelpact.agent.records import AssignmentReader, UnsupportedRecordError
 from modelpact.agent.runner import ModelRunner
 from modelpact.agentapi.assignments import Assignment, AssignmentReport, revision_of
 from modelpact.agentapi.record import State
@@ -81,10 +79,8 @@ class PoolMember:
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
 
     def report(self, key: str | None) -> AssignmentReport:
-        active, errors = (
-            self._repository.active,
-            {file: error for file, error in self._manifests.items() if error},
-        )
+        active = self._repository.active
+        errors = {file: error for file, error in self._manifests.items() if error}
         # A revision whose manifest was never understood has no runner to speak for it.
         reports = {
             revision_of(file): AgentReport(
@@ -96,9 +92,8 @@ class PoolMember:
         for revision in filter(None, [active, *self._repository.assigned]):
             report = self._runners[revision.name].report()
             # A result is large, and counts only once Triton has survived all of the verification.
-            omit = not revision.record.needs_verification or self._context.load_lock.is_unfinished(
-                revision.tag
-            )
+            is_unfinished = self._context.load_lock.is_unfinished(revision.tag)
+            omit = is_unfinished or not revision.record.needs_verification
             reports[revision.name] = report.replace(result=None) if omit else report
         return AssignmentReport(
             uid=self._repository.uid,
@@ -123,9 +118,8 @@ class PoolMember:
                 known.update(text)
             else:
                 self._add_revision(name, text)
-                self._repository.set_active(
-                    self._repository.active
-                )  # Saves the uid, now that it has a folder.
+                # Saves the uid, now that it has a folder.
+                self._repository.set_active(self._repository.active)
         except (OSError, ValueError) as error:
             if known and isinstance(error, UnsupportedRecordError):
                 known.unsupported = str(error)

@@ -6,30 +6,98 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
 from modelpact.agent.actions import Action, RunnerBlockedError
+from modelpact.agent.files import ModelFiles
 from modelpact.agent.pool.context import PodContext
 from modelpact.agent.pool.load_lock import LoadCrash, LoadEntry
-from modelpact.agent.pool.revision import PooledRevision
-from modelpact.agent.records import AssignedRevision
+from modelpact.agent.pool.naming import TAG_PARAMETER, private_name, rename_models
+from modelpact.agent.records import AssignedRevision, parse_manifest
+from modelpact.agent.runner import Activity
+from modelpact.agent.triton import TritonRepository
 from modelpact.agent.volume import load_state, save_state
 from modelpact.agentapi.assignments import Assignment
 from modelpact.agentapi.message import Message
-from modelpact.agentapi.record import State
+from modelpact.agentapi.record import Record, State
 from modelpact.agentapi.report import Phase
+from modelpact.api.schema import fingerprint
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import LOAD
-from modelpact.protocols.server import UnreachableError
+from modelpact.probes.loading import ModelLoader
+from modelpact.protocols.server import Server, UnreachableError
+
+# A copy on the volume, so that the revision comes back after a restart even if the mount cannot be read.
+MANIFEST_FILE = "order.json"
+# Triton cannot cancel a load, but the other models' updates need not wait for it for ever.
+LOAD_DEADLINE = 20 * 60
 
 logger = logging.getLogger(__name__)
 
 # Seconds between asking Triton whether it still has a model.
 READINESS_INTERVAL = 5.0
+
+
+class PooledRevision:
+    """A revision that is assigned to this pod. It is the `RecordSource` of its runner."""
+
+    def __init__(self, context: PodContext, uid: str, folder: Path, manifest: str) -> None:
+        """Raises ValueError if the manifest cannot be read, and OSError if the folder cannot be made."""
+        self._assigned, self.unsupported = parse_manifest(manifest, context.settings)
+        self.files = ModelFiles(folder, context.storage.environ, context.downloads)
+        save_state(folder / MANIFEST_FILE, manifest)
+        self._context, self.name, self.activity = context, folder.name, Activity()
+        # Tells it from every other revision in this Triton.
+        self.tag = fingerprint(uid, self.name, length=8)
+        self.served_name = self.record.resource.model_name
+        self.served, self.private = self._in_triton(public=True), self._in_triton(public=False)
+        # The attempt on which it failed the gate in another revision's place, and how.
+        self.withdrawn: tuple[str, list[Violation]] | None = None
+
+    @property
+    def record(self) -> Record:
+        return self._assigned.record
+
+    def read(self) -> AssignedRevision:
+        return self._assigned
+
+    def update(self, manifest: str) -> None:
+        """Take a newer manifest. If it cannot be read, this raises ValueError and keeps the last one."""
+        self._assigned, self.unsupported = parse_manifest(manifest, self._context.settings)
+        save_state(self.files.folder / MANIFEST_FILE, manifest)
+
+    def _in_triton(self, *, public: bool) -> TritonRepository:
+        triton, rename = self._context.triton, partial(rename_models, tag=self.tag, public=public)
+        return TritonRepository(
+            triton,
+            self.files,
+            self.activity,
+            ModelLoader(
+                triton.control, triton.folder, triton.urls, adapted=rename, in_place=public, pooled=True
+            ),
+            private_name=None if public else private_name(self.served_name, self.tag),
+            around_load=self._confirmed_load,
+            on_check=(lambda _: None) if public else self._context.load_lock.begin_check,
+        )
+
+    @asynccontextmanager
+    async def _confirmed_load(self, server: Server) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(LOAD_DEADLINE):
+                yield
+        except TimeoutError:
+            message = f"Triton had not loaded the model after {LOAD_DEADLINE // 60} minutes"
+            raise ViolationError(codes.LOAD_FAILED.at(message)) from None
+        # Triton may report success and keep the model that it had.
+        config = await server.config()
+        if config is None or config.parameters[TAG_PARAMETER].string_value != self.tag:
+            message = f"Triton reported that it loaded revision {self.name}, but serves another"
+            raise ViolationError(codes.LOAD_FAILED.at(message, fix="see the log of the pod's Triton"))
 
 
 class ActiveRevision(Message):
@@ -128,9 +196,8 @@ class SharedRepository:
     async def _serve(self, revision: PooledRevision, assigned: AssignedRevision) -> None:
         record = assigned.record
         if revision.withdrawn and revision.withdrawn[0] == record.attempt:
-            raise RunnerBlockedError(
-                *revision.withdrawn[1]
-            )  # Each try would put it before clients for a moment.
+            # Each try would put it before clients for a moment.
+            raise RunnerBlockedError(*revision.withdrawn[1])
         # Storage may be slow, and no other model should wait for it.
         await revision.files.samples(record, lenient=True)
         await self._activate(revision, assigned)
@@ -197,9 +264,8 @@ class SharedRepository:
                 yield False
                 return
             revision.files.update(loaded_in=None)
-            async with lock.journaled(
-                LoadEntry(tag=revision.tag, attempt=attempt, key=key, restoring=restoring)
-            ):
+            load = LoadEntry(tag=revision.tag, attempt=attempt, key=key, restoring=restoring)
+            async with lock.journaled(load):
                 yield True
 
     def _is_wanted(self, revision: PooledRevision) -> bool:
@@ -223,11 +289,8 @@ class SharedRepository:
 def _quarantine_violation(crash: LoadCrash, *, admitted: bool) -> Violation:
     check, who = crash.load.check, "Triton" if crash.of_triton else "the agent"
     code, when = (codes.LOAD_FAILED, "load") if check == LOAD else (codes.INFERENCE_FAILED, f"{check} check")
-    retry = (
-        f". It is tried again after {timedelta(seconds=crash.quarantine_seconds)} (h:mm:ss)"
-        if admitted
-        else ""
-    )
+    wait = timedelta(seconds=crash.quarantine_seconds)
+    retry = f". It is tried again after {wait} (h:mm:ss)" if admitted else ""
     return code.at(
         f"{who} stopped during this model's {when}, so it is quarantined on this pod to protect the other "
         f"models{retry}",

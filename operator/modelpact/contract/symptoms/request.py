@@ -1,16 +1,9 @@
 """Errors from a request."""
 
 from modelpact.contract import catalogue as codes
-from modelpact.contract.symptoms.symptom import (
-    MODEL,
-    NEWER_PADDLE,
-    SET_DTYPE,
-    SHAPE,
-    TENSOR,
-    WRONG_DTYPE,
-    N,
-    Symptom,
-)
+from modelpact.contract.symptoms.symptom import NEWER_PADDLE, SHAPE, TENSOR, N, Symptom, wrong_dtype
+
+MODEL = r"'[^']{0,256}'"
 
 REQUEST = (
     Symptom(
@@ -42,12 +35,9 @@ REQUEST = (
         "{tensor} was sent as {observed}, but the model takes {expected}",
         "send it as {expected}",
     ),
-    Symptom(
-        codes.DTYPE_MISMATCH,
+    wrong_dtype(
         rf"expects datatype (?P<expected>\w{{1,20}}) for output {TENSOR}, model provides "
         rf"(?P<observed>\w{{1,20}})",
-        WRONG_DTYPE,
-        SET_DTYPE,
     ),
     Symptom(
         codes.DTYPE_MISMATCH,

@@ -56,11 +56,13 @@ _SIDES = ("expected", "observed")
 _ABOUT_DTYPES = (codes.DTYPE_MISMATCH, codes.WRONG_CONTENTS_FIELD, codes.ENCODING_UNSUPPORTED)
 _ABOUT_INPUTS = (codes.INPUT_MISSING, codes.INPUT_UNDECLARED)
 TENSOR = r"'(?P<tensor>[^']{1,256})'"
-MODEL = r"'[^']{0,256}'"
 SHAPE = r"\[[-\d, ]{0,200}\]"
 N = r"\d{1,20}"
-GAP = r"[\s\S]{0,400}?"
-NAMES = r"(?P<observed>[^;\n]{0,400})"
-WRONG_DTYPE = "the config says {tensor} is {expected}, but the model has {observed}"
-SET_DTYPE = "set its dtype to {observed}, or export the model with {expected}"
 NEWER_PADDLE = "serve it with the Paddle release that exported it, or export it with the server's release"
+
+
+def wrong_dtype(*patterns: str) -> Symptom:
+    """Build the symptom of a tensor whose dtype in the config is not the model's."""
+    message = "the config says {tensor} is {expected}, but the model has {observed}"
+    fix = "set its dtype to {observed}, or export the model with {expected}"
+    return Symptom(codes.DTYPE_MISMATCH, patterns, message, fix)

@@ -17,8 +17,7 @@ from modelpact.kube.discovery import OptionalKinds
 from modelpact.kube.kinds import INFERENCE_SERVICE
 from modelpact.kube.workqueue import Key
 from modelpact.probes.verification import VerificationOutcome
-from modelpact.protocols.endpoints import BadAddressError
-from modelpact.protocols.external import ExternalServer
+from modelpact.protocols.endpoints import BadAddressError, ExternalServer
 from modelpact.protocols.server import MalformedReplyError, UnreachableError
 from modelpact.render.spec_checks import plaintext_violation
 

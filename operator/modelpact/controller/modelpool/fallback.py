@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from modelpact.agentapi.assignments import PoolFallback
-from modelpact.agentapi.replacement import ReplacementPhase
+from modelpact.agentapi.record import ReplacementPhase
 from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json

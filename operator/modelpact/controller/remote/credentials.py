@@ -16,7 +16,7 @@ from modelpact.kube.blockers import Blocker
 from modelpact.kube.children import BlockedError
 from modelpact.kube.client import Api, ApiError
 from modelpact.kube.kinds import SECRET
-from modelpact.protocols.access import Access
+from modelpact.protocols.server import Access
 
 SEND_TO_ANNOTATION = f"{GROUP}/send-to"
 MAX_HEADERS = 16 * 1024

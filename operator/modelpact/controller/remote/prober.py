@@ -17,9 +17,9 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.samples import SampleFiles
 from modelpact.controller import metrics
 from modelpact.kube.workqueue import Key
-from modelpact.probes.external import verify_external
-from modelpact.probes.verification import VerificationInput, VerificationOutcome, refusal_report
-from modelpact.protocols.external import BudgetExceededError, ExternalServer
+from modelpact.probes import verification
+from modelpact.probes.verification import VerificationInput, VerificationOutcome
+from modelpact.protocols.endpoints import BudgetExceededError, ExternalServer
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.record import samples_by_name
 
@@ -112,7 +112,7 @@ class Prober:
         if sum(map(_unpacked_size, samples.values())) > MAX_SAMPLES:
             message = f"the samples unpack to more than the {MAX_SAMPLES // MIB} MiB that the operator reads"
             fault = codes.INVALID_SPEC.at(message, field="spec.verification.samples", fix="use smaller ones")
-            return VerificationOutcome(refusal_report(resource, fault))
+            return VerificationOutcome(verification.refusal_report(resource, fault))
         files = samples_by_name(resource.spec, samples)
         inputs = VerificationInput(
             resource, None, SampleFiles({}, files), budget=LARGE, concurrency=IN_FLIGHT[depth]
@@ -123,7 +123,9 @@ class Prober:
             async with self._memory.reserve(key.namespace, limit * IN_FLIGHT[depth]):
                 try:
                     async with asyncio.timeout(DEADLINES[depth]):
-                        return await verify_external(inputs, bounded, depth, any_batching=any_batching)
+                        return await verification.verify_external(
+                            inputs, bounded, depth, any_batching=any_batching
+                        )
                 except TimeoutError:
                     raise UnreachableError(
                         f"the probes did not end within {DEADLINES[depth]:.0f} s"

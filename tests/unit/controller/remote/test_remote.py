@@ -18,7 +18,7 @@ from modelpact.controller.targets.modelmesh.probing import ModelMeshProber, Purp
 from modelpact.kube.children import BlockedError
 from modelpact.kube.workqueue import Key
 from modelpact.probes.verification import VerificationOutcome
-from modelpact.protocols.external import ExternalServer
+from modelpact.protocols.endpoints import ExternalServer
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from modelpact.agentapi.record import Record, State
-from modelpact.agentapi.replacement import ReplacementPhase
+from modelpact.agentapi.record import Record, ReplacementPhase, State
 from modelpact.api.schema import Json
 from modelpact.api.targets import UpdateStrategy
 from modelpact.controller.pods import Pod

@@ -25,8 +25,7 @@ from modelpact.kube.children import BlockedError
 from modelpact.kube.client import Api
 from modelpact.kube.workqueue import Key
 from modelpact.probes.verification import VerificationOutcome
-from modelpact.protocols.endpoints import BadAddressError
-from modelpact.protocols.external import ExternalServer
+from modelpact.protocols.endpoints import BadAddressError, ExternalServer
 from modelpact.protocols.server import MalformedReplyError, UnreachableError
 from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
 from modelpact.render.mesh.storage import concrete_id, model_in

@@ -22,8 +22,8 @@ from modelpact.controller.targets.modelmesh.stages import (
 )
 from modelpact.controller.targets.modelmesh.states import job_condition, load_error, violation_of
 from modelpact.kube.conditions import timestamp
-from modelpact.probes.results import verification_result, with_config
-from modelpact.probes.verification import VerificationOutcome, refusal_report
+from modelpact.probes import verification
+from modelpact.probes.verification import VerificationOutcome, verification_result
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of
 from modelpact.revisions.history import RECORDS_KEPT, History
@@ -126,7 +126,7 @@ def with_replicas(
 def _report(record: Record, live: MeshObjects, conclusion: VerificationOutcome | None) -> AgentReport:
     """Report as an agent would."""
     if record.state is State.UNDECIDED and (error := _load_error(record, live)):
-        conclusion = VerificationOutcome(refusal_report(record.resource, violation_of(error)))
+        conclusion = VerificationOutcome(verification.refusal_report(record.resource, violation_of(error)))
     return AgentReport(
         level=PROTOCOL_LEVEL,
         result=_result(record, conclusion) if conclusion else None,
@@ -164,4 +164,4 @@ def _result(record: Record, conclusion: VerificationOutcome) -> VerificationResu
     if staged is None:
         return verification_result(record.attempt, joined, None)
     result = verification_result(record.attempt, joined, staged.result.digest)
-    return with_config(result.replace(version=staged.result.version), staged.result.config)
+    return verification.with_config(result.replace(version=staged.result.version), staged.result.config)
