@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from benchmarks.figures import Figure, Under
 from modelpact.api.pool import PoolSpec
 from modelpact.controller.modelpool.assignment_plan import plan_assignments
+from modelpact.controller.modelpool.membership import PlacementRequest, RequestedRevision
 from modelpact.controller.modelpool.observation import PoolPod
 from modelpact.controller.modelpool.placement import Demand, Footprint, PodUsage, place
 from modelpact.controller.modelpool.pod_plan import plan_pods
-from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
 from modelpact.controller.pods import Pod
 from modelpact.render.pool import pool_revision
 

@@ -3,8 +3,8 @@
 import asyncio
 
 from modelpact.controller.agents import AgentClient
+from modelpact.controller.kopf_operator import enqueue_resource
 from modelpact.controller.process import controller_jobs
-from modelpact.controller.watches import enqueue_resource
 from modelpact.kube.client import Api
 from modelpact.kube.workqueue import WorkQueue
 from tests.fake.apiserver import GROUPS

@@ -7,8 +7,8 @@ from modelpact.agentapi.message import Message
 from modelpact.api.deployment import Metadata, ModelDeployment
 from modelpact.api.endpoint import EndpointContract
 from modelpact.api.pool import ModelPool
-from modelpact.controller.modelpool.fallback import fallback_config_map, read_fallback
 from modelpact.controller.modelpool.names import owner_config_maps, read_owners
+from modelpact.controller.modelpool.pod_plan import fallback_config_map, read_fallback
 from modelpact.render.assignments import manifest_file, pages, read_assignments
 from modelpact.render.record import config_map, read_config_map
 from tests.golden.files import GOLDEN, golden, keys_of, load, stored_types, type_with

@@ -2,7 +2,7 @@
 
 import pytest
 
-from modelpact.controller.upgrades.progress import UpgradePolicy
+from modelpact.controller.upgrades import UpgradePolicy
 from modelpact.render.defaults import Defaults
 from tests.fake.storage import model_uri
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from modelpact.controller.upgrades.progress import UpgradePolicy
+from modelpact.controller.upgrades import UpgradePolicy
 from modelpact.render.defaults import Defaults
 from tests.fake.cluster import POOL
 from tests.fake.storage import model_uri

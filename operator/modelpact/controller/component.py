@@ -1,4 +1,4 @@
-"""What a target and a way of routing traffic have in common."""
+"""The interfaces through which a plan is carried out: a Target runs revisions, and Traffic reaches them."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -7,8 +7,7 @@ from datetime import datetime
 from modelpact.api.schema import Json
 from modelpact.controller.context import ResourceContext
 from modelpact.controller.optional_children import OptionalChild
-from modelpact.revisions.details import StatusDetails
-from modelpact.revisions.state import Observed, Plan
+from modelpact.revisions.state import Observed, Plan, StatusDetails
 
 
 class NotObservedError(Exception):
@@ -41,3 +40,22 @@ class Component(ABC):
     @abstractmethod
     def details(self, observed: Observed, plan: Plan, now: datetime) -> StatusDetails:
         """Return what it adds to the status."""
+
+
+class Target(Component):
+    """Runs the plan's revisions in one kind of location, and reports them as replicas.
+
+    What each one cannot do is declared in `revisions.location.CAPABILITIES`.
+    """
+
+    @abstractmethod
+    def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
+        """Add its own state to the records before they are written. It changes no verdict and no role."""
+
+    @abstractmethod
+    async def cleanup(self) -> bool:
+        """Release what the garbage collector will not, once the resource is gone. False if it must wait."""
+
+
+class Traffic(Component):
+    """Sends clients to `plan.traffic`. Within that location, readiness decides which replicas answer."""

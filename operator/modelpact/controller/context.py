@@ -1,27 +1,28 @@
-"""What a ModelDeployment's reconciler, its targets and its traffic work with."""
+"""What a ModelDeployment's reconciler, its targets and its traffic work with: its children and records."""
 
 import asyncio
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
-from modelpact.controller.agents import AgentClient
+from modelpact.controller.agents import AgentClient, ReportPoller
 from modelpact.controller.modelpool.cache import PlacementCache
 from modelpact.controller.pod_patches import MountRefresher
-from modelpact.controller.poller import ReportPoller
-from modelpact.controller.records import RecordStore
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber
-from modelpact.controller.upgrades.limiter import UpgradeLimiter
-from modelpact.kube.blockers import Blocker
-from modelpact.kube.children import BlockedError, Children
+from modelpact.controller.upgrades import UpgradeLimiter
+from modelpact.kube.children import Children
 from modelpact.kube.client import Api
 from modelpact.kube.discovery import OptionalKinds
-from modelpact.kube.inventory import Inventory
-from modelpact.kube.kinds import Kind
+from modelpact.kube.informer import Inventory
+from modelpact.kube.kinds import CONFIG_MAP, Kind
 from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
 from modelpact.render.metadata import labels
+from modelpact.render.pod import record_name
+from modelpact.render.record import config_map, read_config_map
+from modelpact.revisions.state import History, Plan
 
 # For more objects of one kind than this, one list is cheaper.
 MAX_SINGLE_READS = 12
@@ -29,7 +30,7 @@ MAX_SINGLE_READS = 12
 
 @dataclass(frozen=True)
 class Dependencies:
-    """What all ModelDeployments share."""
+    """What the reconcilers of all ModelDeployments and ModelPools share."""
 
     api: Api
     agents: AgentClient
@@ -81,10 +82,35 @@ class ResourceContext:
         """List the objects that have the resource's labels, where a watch that lags would mislead."""
         return await self.shared.api.select(kind.path(self.key.namespace), labels(self.key.name))
 
-    def name_conflict(self, kind: Kind, live: Json | None) -> Blocker | None:
-        """Say why this object cannot be written, if it belongs to somebody else."""
-        try:
-            self.children.require_owned(kind, live)
-        except BlockedError as error:
-            return error.blocker
-        return None
+
+class RecordStore:
+    """Reads and writes the ConfigMaps that hold one resource's records.
+
+    It keeps a copy of the records in use, to put one back if somebody deletes or edits it.
+    """
+
+    def __init__(self, owner: Metadata, children: Children) -> None:
+        self._owner, self._children = owner, children
+        # ConfigMaps by revision. As JSON they take a tenth of the room.
+        self._copies: dict[str, str] = {}
+
+    def read(self, live: Iterable[Json] = ()) -> History:
+        """Return the records in these ConfigMaps, and the copies of those that they lack."""
+        found = {stored.record.revision: stored for stored in map(read_config_map, live) if stored}
+        lost = (
+            read_config_map(json.loads(self._copies[name])) for name in self._copies.keys() - found.keys()
+        )
+        return History(found | {stored.record.revision: stored for stored in lost if stored})
+
+    async def write(self, plan: Plan, live: Mapping[str, Json]) -> None:
+        """Write the plan's records, unless it is frozen, and keep copies. `live` has ConfigMaps by name."""
+        manifests = {name: config_map(self._owner, stored) for name, stored in plan.history.stored.items()}
+        for manifest in () if plan.frozen else manifests.values():
+            await self._children.apply(CONFIG_MAP, manifest, live.get(manifest["metadata"]["name"]))
+        self._copies = {name: json.dumps(manifests[name]) for name in plan.needed & manifests.keys()}
+
+    async def delete_unused(self, plan: Plan, live: Mapping[str, Json]) -> None:
+        """Delete the pruned records. A pod may still mount one that cannot be read, so that stays."""
+        kept = {record_name(self._owner.name, revision) for revision in (*plan.history.stored, *plan.needed)}
+        for name in () if plan.frozen else live.keys() - kept:
+            await self._children.delete(CONFIG_MAP, live[name])

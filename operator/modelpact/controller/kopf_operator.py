@@ -14,10 +14,9 @@ import kopf
 from modelpact.api.names import GROUP, MANAGER, VERSION
 from modelpact.api.schema import Json
 from modelpact.backoff import Backoff
-from modelpact.controller.watches import enqueue_resource
 from modelpact.kube.auth import Login
 from modelpact.kube.kinds import OUR_KINDS
-from modelpact.kube.workqueue import WorkQueue
+from modelpact.kube.workqueue import Key, WorkQueue
 
 # Runs until it is cancelled, or fails.
 Job = Coroutine[Any, Any, None]
@@ -73,6 +72,14 @@ async def run_kopf(login: Login, namespaces: Sequence[str], queue: WorkQueue, jo
     for task in tasks:
         if not task.cancelled():
             task.result()
+
+
+def enqueue_resource(queue: WorkQueue, event: Json) -> None:
+    """Queue the resource of a watch event. An event's type is None if it comes from a listing."""
+    resource = event["object"]
+    metadata, status = resource["metadata"], resource.get("status") or {}
+    listed, up_to_date = event["type"] is None, status.get("observedGeneration") == metadata["generation"]
+    queue.add(Key(resource["kind"], metadata["namespace"], metadata["name"]), routine=listed and up_to_date)
 
 
 class _NoDiffs(kopf.DiffBaseStorage):

@@ -4,16 +4,9 @@ from collections import Counter as Tally
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+import prometheus_client
 from aiohttp import web
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-    generate_latest,
-)
+from prometheus_client import Counter, Gauge, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -22,9 +15,9 @@ from modelpact.api.status import Status, Violation
 from modelpact.contract.catalogue import CODES
 from modelpact.kube.workqueue import Key
 
-disable_created_metrics()  # type: ignore[no-untyped-call]
-REGISTRY = CollectorRegistry()
-ProcessCollector(registry=REGISTRY)
+prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+REGISTRY = prometheus_client.CollectorRegistry()
+prometheus_client.ProcessCollector(registry=REGISTRY)
 
 LEADER = Gauge("modelpact_leader", "1 on the replica that reconciles.", registry=REGISTRY)
 RECONCILES = Counter("modelpact_reconciles", "Reconciles, by result.", ["kind", "result"], registry=REGISTRY)

@@ -52,6 +52,7 @@ class Pod:
         spec, readiness = manifest["spec"], condition_in(status, "Ready")
         ready, scheduled = readiness.get("status") == "True", condition_in(status, "PodScheduled")
         problem = None if ready else next(_problems(status), None)
+        crashes = filter(None, map(_crash, status.get("containerStatuses") or ()))
         return cls(
             name=metadata["name"],
             revision=(metadata.get("labels") or {}).get(REVISION_LABEL, ""),
@@ -60,7 +61,7 @@ class Pod:
             address=None if spec.get("hostNetwork") else status.get("podIP"),
             ready=ready,
             blocker=problem and Blocker(problem[0], f"the pod {metadata['name']} {problem[1]}", created),
-            crashes=max(_crashes(status), key=lambda crashes: crashes.count, default=None),
+            crashes=max(crashes, key=lambda crash: crash.count, default=None),
             unready_since=None if ready else _since(readiness, created),
             node=spec.get("nodeName"),
             placed=_since(scheduled, created) if spec.get("nodeName") else None,
@@ -123,14 +124,10 @@ def condition_in(status: Json, type: str) -> Json:
     return next((found for found in status.get("conditions") or () if found["type"] == type), {})
 
 
-def _containers(status: Json) -> list[Json]:
-    return [*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())]
-
-
 def _problems(status: Json) -> Iterator[tuple[str, str]]:
     if (scheduled := condition_in(status, "PodScheduled")).get("status") == "False":
         yield "Unschedulable", f"cannot be scheduled: {scheduled.get('message') or scheduled.get('reason')}"
-    for container in _containers(status):
+    for container in (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ())):
         waiting = container.get("state", {}).get("waiting", {})
         reason, detail = waiting.get("reason"), waiting.get("message", "")
         if reason in _NOT_PULLED:
@@ -140,10 +137,6 @@ def _problems(status: Json) -> Iterator[tuple[str, str]]:
             yield "CrashLoopBackOff", f"keeps restarting its container {crash.container} ({crash.how}){why}"
         elif reason and reason not in _STARTING:
             yield reason, f"cannot start its container {container['name']}: {detail}"
-
-
-def _crashes(status: Json) -> Iterator[Crashes]:
-    return filter(None, map(_crash, status.get("containerStatuses") or ()))
 
 
 def _crash(container: Json) -> Crashes | None:

@@ -13,7 +13,7 @@ from itertools import product
 from aiohttp import web
 
 from modelpact.controller import metrics
-from modelpact.controller.agents import AgentClient, open_agent_client
+from modelpact.controller.agents import AgentClient, ReportPoller, open_agent_client
 from modelpact.controller.context import Dependencies
 from modelpact.controller.endpointcontract.probing import EndpointProber
 from modelpact.controller.endpointcontract.reconciler import EndpointContractReconciler
@@ -21,20 +21,16 @@ from modelpact.controller.kopf_operator import Job, run_kopf
 from modelpact.controller.modeldeployment.reconciler import WATCHES, ModelDeploymentReconciler
 from modelpact.controller.modelpool import reconciler as pools
 from modelpact.controller.modelpool.cache import PlacementCache
-from modelpact.controller.poller import ReportPoller
-from modelpact.controller.remote.hosts import AllowedHosts
+from modelpact.controller.remote.connection import AddressResolver, AllowedHosts
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.remote.resolver import AddressResolver
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber
-from modelpact.controller.upgrades.limiter import UpgradeLimiter, run_upgrade_scheduler
-from modelpact.controller.upgrades.progress import UpgradePolicy
-from modelpact.controller.watches import watch_children
+from modelpact.controller.upgrades import UpgradeLimiter, UpgradePolicy, run_upgrade_scheduler
 from modelpact.daemon.http import serve_http
 from modelpact.daemon.logs import set_log_context
 from modelpact.kube.auth import log_in
 from modelpact.kube.client import Api, ApiError
 from modelpact.kube.discovery import OptionalKinds
-from modelpact.kube.inventory import Inventory
+from modelpact.kube.informer import Inventory, watch_children
 from modelpact.kube.kinds import ENDPOINT_CONTRACT, MODEL_DEPLOYMENT, MODEL_POOL, OUR_KINDS
 from modelpact.kube.lease import Lease
 from modelpact.kube.workqueue import Key, WorkQueue
@@ -96,11 +92,8 @@ def controller_jobs(api: Api, reader: AgentClient, queue: WorkQueue, settings: O
     """
     prober, kinds = Prober(queue.add), OptionalKinds(api)
     resolver = AddressResolver(api, settings.allowed_hosts)
-    inventory, polls, placements = (
-        Inventory(queue.add),
-        ReportPoller(reader, queue.add),
-        PlacementCache(queue.add),
-    )
+    inventory, placements = Inventory(queue.add), PlacementCache(queue.add)
+    polls = ReportPoller(reader, queue.add)
     limiter = UpgradeLimiter(settings.agent_upgrade, asyncio.get_running_loop().time)
     mesh_prober = ModelMeshProber(api, resolver, prober)
     endpoints = EndpointProber(api, kinds, resolver, prober)
@@ -109,7 +102,7 @@ def controller_jobs(api: Api, reader: AgentClient, queue: WorkQueue, settings: O
     )
     reconcilers = {
         MODEL_DEPLOYMENT.name: ModelDeploymentReconciler(shared).reconcile,
-        MODEL_POOL.name: pools.PoolReconciler(api, reader, settings.defaults, placements, limiter).reconcile,
+        MODEL_POOL.name: pools.PoolReconciler(shared).reconcile,
         ENDPOINT_CONTRACT.name: EndpointContractReconciler(api, endpoints, prober).reconcile,
     }
     return [

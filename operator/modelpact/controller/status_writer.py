@@ -1,15 +1,19 @@
 """Writes a resource's status when it changes, with the Events and metrics that go with it."""
 
+import logging
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
+from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json, Schema, fingerprint
 from modelpact.api.status import Condition, Status
 from modelpact.controller import metrics
-from modelpact.kube.client import JSON_PATCH, Api
-from modelpact.kube.conditions import READY, SATISFIED, STALLED
-from modelpact.kube.events import emit_event
-from modelpact.kube.kinds import Kind
+from modelpact.kube.client import JSON_PATCH, Api, ApiError
+from modelpact.kube.conditions import READY, SATISFIED, STALLED, timestamp
+from modelpact.kube.kinds import EVENT, Kind
 from modelpact.kube.workqueue import Key
+
+logger = logging.getLogger(__name__)
 
 
 def previous_status(manifest: Json) -> Status:
@@ -31,8 +35,7 @@ async def write_status(api: Api, kind: Kind, manifest: Json, new_status: Schema)
         # Events go first, with ids that depend on the change, so a crash here neither loses nor repeats one.
         for condition in _notable_changes(previous, status):
             event_id = fingerprint(metadata["uid"], previous.dump(), condition.reason)
-            bad = condition.status != "True" or condition.type == STALLED
-            await emit_event(api, kind, metadata, event_id, condition.reason, condition.message, warning=bad)
+            await _emit_event(api, kind, metadata, event_id, condition)
         patch = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": metadata["resourceVersion"]},
             {"op": "add", "path": "/status", "value": fields},
@@ -58,3 +61,31 @@ def _notable_changes(previous: Status, status: Status) -> Iterator[Condition]:
             same = before and (before.status, before.reason) == (now.status, now.reason)
             if not same or previous.attempted_revision != status.attempted_revision:
                 yield now
+
+
+async def _emit_event(api: Api, kind: Kind, metadata: Json, event_id: str, condition: Condition) -> None:
+    """Create and log an Event about the object with this metadata, unless it has one with this id already.
+
+    A failure is only logged: an Event is not worth failing a reconcile for.
+    """
+    namespace, name, now = metadata["namespace"], metadata["name"], timestamp(datetime.now(UTC))
+    reason, message = condition.reason, condition.message
+    subject = {"namespace": namespace, "name": name, "uid": metadata["uid"]}
+    event = {
+        "metadata": {"name": f"{name}.{event_id}"},
+        "involvedObject": {"apiVersion": kind.api_version, "kind": kind.name, **subject},
+        "type": "Warning" if condition.status != "True" or condition.type == STALLED else "Normal",
+        "reason": reason[:128],
+        "message": message,
+        "source": {"component": MANAGER},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+    try:
+        await api.create(EVENT.path(namespace), event)
+    except ApiError as error:
+        if error.status != 409:
+            logger.warning("cannot record an Event: %s", error)
+    else:
+        logger.info("%s %s/%s: %s: %s", kind.name, namespace, name, reason, message, extra={"reason": reason})

@@ -1,1 +1,1 @@
-"""Kubernetes plumbing: a client, watches, a work queue, leader election, conditions, Events and children."""
+"""Kubernetes plumbing: a client, watches, a work queue, leader election, conditions and children."""

@@ -20,3 +20,11 @@ class Blocker:
 
     def is_stalling(self, now: datetime) -> bool:
         return self.stalls or (self.since is not None and now - self.since > STALL_TIMEOUT)
+
+
+class BlockedError(Exception):
+    """A step of a reconcile cannot go on. Its blocker belongs in the resource's status."""
+
+    def __init__(self, blocker: Blocker) -> None:
+        super().__init__(blocker.message)
+        self.blocker = blocker

@@ -6,21 +6,13 @@ from datetime import UTC, datetime
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import GROUP
 from modelpact.api.schema import Json, fingerprint
-from modelpact.kube.blockers import Blocker
+from modelpact.kube.blockers import BlockedError, Blocker
 from modelpact.kube.client import MERGE, Api, ApiError
 from modelpact.kube.kinds import Kind
 from modelpact.kube.ownership import adopt_foreign_fields, controller_of, is_owned
 
 # No live object has this version, so an apply that carries it can create and cannot take over.
 _ABSENT = "1"
-
-
-class BlockedError(Exception):
-    """A step of a reconcile cannot go on. Its blocker belongs in the resource's status."""
-
-    def __init__(self, blocker: Blocker) -> None:
-        super().__init__(blocker.message)
-        self.blocker = blocker
 
 
 class Children:
@@ -52,18 +44,16 @@ class Children:
             self._server_error = earlier or Blocker("ApplyFailed", message, datetime.now(UTC))
         return self._server_error
 
-    def require_owned(self, kind: Kind, live: Json | None) -> None:
-        """Raise BlockedError if the object exists and has another owner, or none."""
+    def name_conflict(self, kind: Kind, live: Json | None) -> Blocker | None:
+        """Say why this object cannot be written, if it exists and has another owner, or none."""
         if live is None or is_owned(live, self._owner.uid):
-            return
+            return None
         name, owner = live["metadata"]["name"], controller_of(live) or {}
         if owner.get("apiVersion", "").startswith(f"{GROUP}/") and owner["name"] == self._owner.name:
-            message = (
-                f"the {kind.name} {name} of an earlier {owner['kind']} of this name is still being deleted"
-            )
-            raise BlockedError(Blocker("AwaitingCleanup", message))
+            earlier = f"an earlier {owner['kind']} of this name"
+            return Blocker("AwaitingCleanup", f"the {kind.name} {name} of {earlier} is still being deleted")
         message = f"a {kind.name} named {name} exists and is not owned by this resource"
-        raise BlockedError(Blocker("NameTaken", f"{message}; delete it, or use another name", stalls=True))
+        return Blocker("NameTaken", f"{message}; delete it, or use another name", stalls=True)
 
     def known_names(self, kind: Kind) -> set[str]:
         """Return the children that were applied or found here, which a watch may not have reported yet."""
@@ -82,7 +72,8 @@ class Children:
             if live or error.status != 409:
                 raise
             live = await self._api.find(kind.path(metadata["namespace"], metadata["name"]))
-            self.require_owned(kind, live)
+            if conflict := self.name_conflict(kind, live):
+                raise BlockedError(conflict) from error
             if live is None or metadata["labels"].items() <= (live["metadata"].get("labels") or {}).items():
                 # This reconcile decided without the object. Remember its name, so the next one reads it.
                 self._applied[kind, metadata["name"]] = ""
@@ -92,7 +83,8 @@ class Children:
     async def _apply(self, kind: Kind, desired: Json, live: Json | None) -> None:
         metadata = desired["metadata"]
         path, child = kind.path(metadata["namespace"], metadata["name"]), (kind, metadata["name"])
-        self.require_owned(kind, live)
+        if conflict := self.name_conflict(kind, live):
+            raise BlockedError(conflict)
         if live and self._applied.get(child) == fingerprint(desired, _content(live)):
             return
         version = live["metadata"]["resourceVersion"] if live else _ABSENT

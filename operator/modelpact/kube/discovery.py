@@ -3,8 +3,7 @@
 import time
 
 from modelpact.api.schema import Json
-from modelpact.kube.blockers import Blocker
-from modelpact.kube.children import BlockedError
+from modelpact.kube.blockers import BlockedError, Blocker
 from modelpact.kube.client import Api, ApiError
 from modelpact.kube.kinds import Kind
 

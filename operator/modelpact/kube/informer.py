@@ -1,4 +1,6 @@
-"""Keeps the inventory of one kind of child up to date: lists its metadata, watches it, and repeats.
+"""Watches the metadata of the operator's children, indexes it by owner, and queues an owner on any change.
+
+An event is only a hint: it queues a key, and the reconcile reads the truth.
 
 kopf is not used for children. It reads whole objects, reports no deletion that an expired watch missed,
 overlooks a CRD that is installed later, and exits on a 403.
@@ -7,14 +9,22 @@ overlooks a CRD that is installed later, and exits on a 403.
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from modelpact.api.names import MANAGED_BY_LABEL, MANAGER
 from modelpact.api.schema import Json
 from modelpact.backoff import Backoff
 from modelpact.kube.client import Api, ApiError
-from modelpact.kube.inventory import Inventory, NamespacedName, Scope, TrackedObject
+from modelpact.kube.kinds import Kind
 from modelpact.kube.workqueue import Key, WorkQueue
+
+# A kind, and the namespace that it is watched in, or None for all.
+Scope = tuple[Kind, str | None]
+# An object's namespace and name.
+NamespacedName = tuple[str, str]
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +33,89 @@ BACKOFF = Backoff(first=1, limit=8)
 # For a kind that could never be listed, because the cluster lacks it or denies it to us.
 ABSENT_BACKOFF = Backoff(first=1, limit=30)
 _OURS = {MANAGED_BY_LABEL: MANAGER}
+
+
+@dataclass(frozen=True, slots=True)
+class TrackedObject:
+    """An object's resourceVersion, and the resources to reconcile when it changes."""
+
+    version: str
+    owners: tuple[Key, ...]
+
+
+class Inventory:
+    """Holds names and versions only. A reconcile learns here what to read, and then reads it live."""
+
+    def __init__(self, enqueue: Callable[[Key], None]) -> None:
+        self._enqueue = enqueue
+        self._objects: dict[Scope, dict[NamespacedName, TrackedObject]] = defaultdict(dict)
+        self._names: dict[tuple[Kind, Key], frozenset[str]] = {}
+        self._synced: set[Scope] = set()
+
+    def names(self, kind: Kind, key: Key) -> frozenset[str] | None:
+        """Return the names of a resource's objects of this kind, or None while the kind is not watched."""
+        if (kind, None) in self._synced or (kind, key.namespace) in self._synced:
+            return self._names.get((kind, key), frozenset())
+        return None
+
+    def update(self, scope: Scope, name: NamespacedName, tracked: TrackedObject | None) -> None:
+        """Store one change, where None is a deletion, and queue the object's old and new owners."""
+        for key in self._put(scope, name, tracked):
+            self._enqueue(key)
+
+    def replace(self, scope: Scope, listing: Mapping[NamespacedName, TrackedObject]) -> set[Key]:
+        """Store a full listing, and return the owners of whatever was added, changed or deleted."""
+        names = [*(self._objects[scope].keys() - listing.keys()), *listing]
+        self._synced.add(scope)
+        return {key for name in names for key in self._put(scope, name, listing.get(name))}
+
+    def mark_unsynced(self, scope: Scope) -> None:
+        """Stop answering for a scope whose watch ended. Its objects stay, to compare with the next list."""
+        self._synced.discard(scope)
+
+    def _put(self, scope: Scope, full_name: NamespacedName, tracked: TrackedObject | None) -> Iterable[Key]:
+        objects, (kind, _), (_, name) = self._objects[scope], scope, full_name
+        if (before := objects.get(full_name)) == tracked:
+            return ()
+        old, new = before.owners if before else (), tracked.owners if tracked else ()
+        for key in old:
+            if rest := self._names.pop((kind, key)) - {name}:
+                self._names[kind, key] = rest
+        for key in new:
+            self._names[kind, key] = self._names.get((kind, key), frozenset()) | {name}
+        if tracked:
+            objects[full_name] = tracked
+        else:
+            del objects[full_name]
+        return {*old, *new}
+
+
+@dataclass(frozen=True)
+class Watch:
+    """A change to an object of `kind` queues the resource of kind `owner` that its `label` names."""
+
+    kind: Kind
+    label: str
+    owner: Kind
+
+
+async def watch_children(
+    api: Api, watches: Sequence[Watch], namespaces: Sequence[str], inventory: Inventory, queue: WorkQueue
+) -> None:
+    """Run one informer for each watched kind and namespace, until cancelled."""
+
+    def owners(kind: Kind, body: Json) -> Iterator[Key]:
+        labels = body["metadata"].get("labels") or {}
+        for watch in watches:
+            if watch.kind == kind and (name := labels.get(watch.label)):
+                yield Key(watch.owner.name, body["metadata"]["namespace"], name)
+
+    async with asyncio.TaskGroup() as tasks:
+        for kind in dict.fromkeys(watch.kind for watch in watches):
+            for namespace in namespaces or (None,):
+                tasks.create_task(
+                    run_informer(api, (kind, namespace), partial(owners, kind), inventory, queue)
+                )
 
 
 async def run_informer(

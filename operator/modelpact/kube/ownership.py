@@ -1,5 +1,7 @@
 """Owner references and managed fields. No I/O."""
 
+from collections.abc import Iterable
+
 from modelpact.api.names import MANAGER
 from modelpact.api.schema import Json
 
@@ -16,6 +18,11 @@ def controller_of(manifest: Json) -> Json | None:
 
 def is_owned(manifest: Json, uid: str) -> bool:
     return (controller_of(manifest) or {}).get("uid") == uid
+
+
+def owned_by_name(manifests: Iterable[Json], uid: str) -> dict[str, Json]:
+    """Return the objects that this resource controls, by name."""
+    return {manifest["metadata"]["name"]: manifest for manifest in manifests if is_owned(manifest, uid)}
 
 
 def adopt_foreign_fields(manifest: Json) -> list[Json] | None:

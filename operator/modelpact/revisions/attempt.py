@@ -1,17 +1,25 @@
-"""The record of the current spec: a new one, one under way, or one that returns."""
+"""The record of the current spec: which revision it means, and if that is new, under way or returning.
 
-from modelpact.agentapi.record import Record, SourceDigest, State
-from modelpact.api.deployment import ModelDeployment
+While `model` and `contract` stay, so do the admitted bytes.
+
+The CRD of format 1 *filled* `version: 1` into every resource that left the field out, and the operator then
+served the latest folder. A 1 that was asked for looks the same in the resource, so the records remember which
+it is until the field changes.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+from modelpact.agentapi.record import Record, SourceDigest, SourceVersion, State
+from modelpact.api.deployment import ModelDeployment, Spec
 from modelpact.api.schema import fingerprint
 from modelpact.contract.findings import admits
+from modelpact.render import record as records
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import ages_connections
-from modelpact.render.record import REVISION_LENGTH, StoredRecord, new_record, with_live_settings
-from modelpact.revisions.files import Files, choose_revision
-from modelpact.revisions.filled_version import as_meant, is_filled, with_version_noted
-from modelpact.revisions.history import History
+from modelpact.render.record import REVISION_LENGTH, StoredRecord, new_record, spec_hash
 from modelpact.revisions.location import Location
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import History, Observed
 from modelpact.revisions.verdicts import apply_reports, without_comparison
 
 
@@ -26,7 +34,7 @@ def with_attempt(observed: Observed, defaults: Defaults) -> tuple[History, str |
     stored = apply_reports(before, observed.replicas_of(before.record.revision), history.stable)
     if _needs_lasting_connections(before.record, stored.record, observed):
         record = before.record
-        revision = _derived_revision(record, "sequential")
+        revision = _derived_revision(record.revision, "sequential")
         variant = new_record(
             resource, revision, record.requested + 1, stored.samples, defaults, sequential=True
         )
@@ -47,11 +55,11 @@ def _record_for(
     record = stored.record
     returning = record.requested < clock
     if record.is_superseded and record.source_digest and not returning:
-        revision = _derived_revision(record, record.source_digest.digest)
+        revision = _derived_revision(record.revision, record.source_digest.digest)
         return new_record(resource, revision, clock + 1, samples, defaults)
     if record.state is not State.ADMITTED and record.has_filled_version and not filled:
         # Its pods chose the version folder by another rule.
-        revision, returning = _derived_revision(record, "unambiguous"), True
+        revision, returning = _derived_revision(record.revision, "unambiguous"), True
 
     retry = choice.files.required_of(
         new_record(resource, revision, clock + returning, samples, defaults, sequential=record.is_sequential)
@@ -74,9 +82,9 @@ def _record_for(
     return _returned(current, rereads=choice.rereads, keeps_verdict=keeps_verdict) if returning else current
 
 
-def _derived_revision(record: Record, difference: str | None) -> str:
+def _derived_revision(revision: str, difference: str | None) -> str:
     """Name a revision of the same spec, whose replicas must be told from this one's."""
-    return fingerprint(record.revision, difference, length=REVISION_LENGTH)
+    return fingerprint(revision, difference, length=REVISION_LENGTH)
 
 
 def _updated(stored: StoredRecord, fresh: StoredRecord) -> StoredRecord:
@@ -84,7 +92,7 @@ def _updated(stored: StoredRecord, fresh: StoredRecord) -> StoredRecord:
     old, new = stored.record, fresh.record
     is_same_attempt = (old.attempt, old.requested) == (new.attempt, new.requested)
     return StoredRecord(old, fresh.samples).changed(
-        spec=with_live_settings(old.spec, new.spec),
+        spec=records.with_live_settings(old.spec, new.spec),
         attempt=new.attempt,
         verify_at=new.verify_at,
         requested=new.requested,
@@ -133,3 +141,97 @@ def _needs_lasting_connections(before: Record, after: Record, observed: Observed
         and ages_connections(before.template)
         and not observed.ready_count(before.revision)
     )
+
+
+@dataclass(frozen=True)
+class Files:
+    """The files to fetch. With no digest, whatever the address holds when the revision is first fetched."""
+
+    digest: str | None = None
+    source: SourceVersion | None = None
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls(record.digest, record.source)
+
+    def required_of(self, stored: StoredRecord) -> StoredRecord:
+        return stored.changed(digest=self.digest, source=self.source)
+
+
+@dataclass(frozen=True)
+class RevisionChoice:
+    """The revision that the current spec means, and the files that it must have if it is verified anew."""
+
+    revision: str
+    files: Files
+    # verify-at asks for the address to be read again.
+    rereads: bool
+
+
+def choose_revision(resource: ModelDeployment, history: History) -> RevisionChoice:
+    """Find the current spec's revision. One spec has several if the bytes at its address have changed."""
+    spec, hashed, newest = resource.spec, spec_hash(resource.spec), history.newest
+    if newest is None:
+        return RevisionChoice(hashed, Files(), rereads=False)
+    rereads = newest.verify_at != records.verify_at(resource.metadata)
+    if newest.spec_hash == hashed:
+        return RevisionChoice(newest.revision, Files() if rereads else Files.of(newest), rereads)
+
+    rereads = rereads or (_has_same_model(newest, spec) and _awaits_new_files(newest))
+    alike = [record for record in history if record.spec_hash == hashed]
+    under_way = None if newest.state is State.REFUSED else newest
+    earlier = [] if rereads else [under_way, history.stable, *alike[:1]]
+    pinned = (record for record in earlier if record and record.digest and _has_same_model(record, spec))
+    files = next(map(Files.of, pinned), Files())
+    unused = _derived_revision(hashed, files.digest) if alike else hashed
+    revision = next((record.revision for record in alike if _may_have(record, files)), unused)
+    return RevisionChoice(revision, files, rereads)
+
+
+def _has_same_model(record: Record, spec: Spec) -> bool:
+    """Compare `model` and `contract`. Other keys open the same files, and a version of 1 may be filled in."""
+    model = record.spec.model.replace(secret_ref=spec.model.secret_ref)
+    if record.format == 1 and model.version == 1:
+        model = model.replace(version=None)
+    return model == spec.model and record.spec.contract == spec.contract
+
+
+def _awaits_new_files(record: Record) -> bool:
+    unpinned = record.state is State.UNDECIDED and record.digest is None
+    return unpinned or record.needs_source_check or record.is_superseded
+
+
+def _may_have(record: Record, files: Files) -> bool:
+    digest = record.digest or (record.result and record.result.digest)
+    return None in (digest, files.digest) or digest == files.digest
+
+
+def is_filled(resource: ModelDeployment, history: History, serving: str | None = None) -> bool:
+    """Whether its version was filled in. If the records are lost, the status's `serving` revision tells."""
+    if resource.spec.model.version != 1:
+        return False
+    if history.newest is None:
+        return serving == spec_hash(as_meant(resource, filled=True).spec)
+    return any(record.has_filled_version for record in (history.newest, history.stable) if record)
+
+
+def as_meant(resource: ModelDeployment, *, filled: bool) -> ModelDeployment:
+    """Return the resource without a filled-in version, so that its revision keeps its hash."""
+    spec = resource.spec
+    return resource.replace(spec=spec.replace(model=spec.model.replace(version=None))) if filled else resource
+
+
+def record_of(resource: ModelDeployment | None, history: History) -> Record | None:
+    """Find the latest record of the resource's spec, without making one."""
+    if resource is None:
+        return None
+    hashed = spec_hash(as_meant(resource, filled=is_filled(resource, history)).spec)
+    return next((record for record in history if record.spec_hash == hashed), None)
+
+
+def with_version_noted(history: History, attempted: str, *, filled: bool) -> History:
+    """Note a filled-in version on the attempted revision. Once the field has changed, forget it on all."""
+    for record in history:
+        if record.has_filled_version != filled and (record.revision == attempted or not filled):
+            history = history.changed(record.revision, version_filled=filled)
+    return history

@@ -1,7 +1,7 @@
 """What a resource asks for, or why it cannot be acted on."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
@@ -9,17 +9,20 @@ from pydantic import ValidationError
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
+from modelpact.api.switches import SWITCHES, switch_fix
 from modelpact.api.targets import Triton
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import is_fatal, sort_violations
 from modelpact.contract.validation import violations_in
 from modelpact.kube.blockers import Blocker
 from modelpact.render.spec_checks import check_spec
-from modelpact.revisions.empty_fields import empty_switches
 from modelpact.revisions.location import Location
 
 # A ConfigMap holds 1 MiB, and the record must have room left for an agent's report.
 MAX_SPEC_BYTES = 600 * 1024
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_ABSENT = object()
 
 
 @dataclass(frozen=True)
@@ -76,3 +79,28 @@ def with_samples(request: SpecRequest, samples: Mapping[str, bytes]) -> SpecRequ
         fix="keep large samples in .npz files beside the model",
     )
     return replace(request, resource=None, faults=(fault,))
+
+
+def empty_switches(manifest: Json) -> Iterator[Violation]:
+    """Report each switch that was applied as null, and that nothing has set since.
+
+    Client-side `kubectl apply` removes an empty `gpu:` and its like before the CRD's rule can refuse it. Its
+    annotation still shows the null.
+    """
+    try:
+        applied = json.loads((manifest["metadata"].get("annotations") or {}).get(LAST_APPLIED, "{}"))
+    except (ValueError, RecursionError):
+        return
+    for path, outcome in SWITCHES.items():
+        if _value_at(applied, path) is None and _value_at(manifest, path) is _ABSENT:
+            yield INVALID_SPEC.at(
+                f"{path} was empty in the last `kubectl apply`, which counts as left out, so {outcome}",
+                field=path,
+                fix=f"{switch_fix(path)}, and apply it again",
+            )
+
+
+def _value_at(document: object, path: str) -> object:
+    for key in path.split("."):
+        document = document.get(key, _ABSENT) if isinstance(document, dict) else _ABSENT
+    return document

@@ -4,15 +4,13 @@ from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 
-from modelpact.agentapi.record import Record, ReplacementPhase, State
+from modelpact.agentapi.record import Record, Replacement, ReplacementPhase, State
+from modelpact.api.targets import UpdateStrategy
 from modelpact.render.defaults import Defaults
-from modelpact.revisions.attempt import with_attempt
-from modelpact.revisions.filled_version import record_of
-from modelpact.revisions.history import History, last_served
+from modelpact.revisions.attempt import record_of, with_attempt
 from modelpact.revisions.location import Location
-from modelpact.revisions.replacement import is_in
-from modelpact.revisions.restore import next_replacement
-from modelpact.revisions.state import Desired, Observed, Plan, RolloutRole
+from modelpact.revisions.replacement import advance_replacement, is_in
+from modelpact.revisions.state import Desired, History, Observed, Plan, RolloutRole, last_served
 from modelpact.revisions.verdicts import apply_later_findings
 
 
@@ -111,3 +109,26 @@ def _serving_in(location: Location, observed: Observed, history: History) -> Rec
         return stable
     running = {replica.revision for replica in observed.replicas if replica.location == location}
     return last_served(record for record in history if record.revision in running)
+
+
+def next_replacement(
+    observed: Observed, attempted: Record, stable: Record | None, now: datetime
+) -> Replacement | None:
+    """Return how the update from the stable revision to the attempted one stands, if it is held up.
+
+    The stable revision is brought back when `Replace` has stopped its pod for one that cannot start.
+    """
+    if (
+        stable is None
+        or observed.request.triton.update_strategy is not UpdateStrategy.REPLACE
+        or attempted.state is State.REFUSED
+        or attempted.revision == stable.revision
+        or not all(Location.of(record.spec).capabilities.replace_strategy for record in (attempted, stable))
+    ):
+        return None
+    silences = (replica.silence(now) for replica in observed.replicas_of(attempted.revision))
+    blockers = (*observed.blockers_of(attempted), *filter(None, silences))
+    # Waiting for the old pod to stop is what Replace does.
+    blocker = next((blocker for blocker in blockers if blocker.reason != "RollingOut"), None)
+    is_restored = observed.ready_count(stable.revision) >= observed.request.replicas
+    return advance_replacement(attempted.replacement, blocker, is_restored, now)

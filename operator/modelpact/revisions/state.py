@@ -1,18 +1,80 @@
-"""What goes into the state machine, and what comes out."""
+"""What goes into the state machine, what comes out, and what targets and traffic add to the status."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Self
 
-from modelpact.agentapi.record import Record
+from modelpact.agentapi.record import Record, State
 from modelpact.api.deployment import Metadata
-from modelpact.api.status import Status
+from modelpact.api.status import Endpoints, Status, Violation
 from modelpact.kube.blockers import Blocker
-from modelpact.revisions.history import History
+from modelpact.kube.conditions import ConditionValue
+from modelpact.render.record import StoredRecord
+from modelpact.render.spec_checks import credentials_in_spec
 from modelpact.revisions.location import Location
 from modelpact.revisions.replica import Replica
 from modelpact.revisions.request import SpecRequest
+
+RECORDS_KEPT = 10
+
+
+@dataclass(frozen=True)
+class History:
+    """The records of one resource, by revision. Iterating gives the most recently requested first."""
+
+    stored: Mapping[str, StoredRecord] = field(default_factory=dict)
+
+    def __getitem__(self, revision: str) -> Record:
+        return self.stored[revision].record
+
+    def __contains__(self, revision: str) -> bool:
+        return revision in self.stored
+
+    def __iter__(self) -> Iterator[Record]:
+        records = (stored.record for stored in self.stored.values())
+        return iter(sorted(records, key=lambda record: record.requested, reverse=True))
+
+    def get(self, revision: str | None) -> Record | None:
+        return self[revision] if revision and revision in self else None
+
+    @property
+    def newest(self) -> Record | None:
+        """The record that was requested last."""
+        return next(iter(self), None)
+
+    @property
+    def stable(self) -> Record | None:
+        """The admitted revision that served last. It is a stored fact, so it stays when pods flicker."""
+        return last_served(self)
+
+    def with_record(self, stored: StoredRecord) -> Self:
+        return type(self)({**self.stored, stored.record.revision: stored})
+
+    def changed(self, revision: str, **changes: object) -> Self:
+        return self.with_record(self.stored[revision].changed(**changes))
+
+    def pruned(self, needed: Collection[str]) -> Self:
+        """Keep the needed records, and the newest others up to RECORDS_KEPT.
+
+        A record that holds a password or a signed address is kept only while it is needed.
+        """
+        eligible = [
+            record.revision
+            for record in self
+            if record.revision in needed or not any(credentials_in_spec(record.spec))
+        ]
+        kept = {*eligible[:1], *(revision for revision in needed if revision in self)}
+        others = [revision for revision in eligible if revision not in kept]
+        kept.update(others[: max(RECORDS_KEPT - len(kept), 0)])
+        return type(self)({revision: self.stored[revision] for revision in eligible if revision in kept})
+
+
+def last_served(records: Iterable[Record]) -> Record | None:
+    """Return the admitted one of these that served last."""
+    admitted = (record for record in records if record.state is State.ADMITTED)
+    return max(admitted, key=lambda record: (record.served, record.requested), default=None)
 
 
 @dataclass(frozen=True)
@@ -100,3 +162,32 @@ class Plan:
 
     def changed(self, revision: str, **changes: object) -> Self:
         return replace(self, history=self.history.changed(revision, **changes))
+
+
+@dataclass(frozen=True)
+class StatusDetails:
+    """What targets and traffic add to a status, beyond their replicas."""
+
+    # Why the plan could not be carried out. The resource is then not Ready, whatever serves.
+    failure: Blocker | None = None
+    # Why the attempted revision has less than it asks for.
+    blocker: Blocker | None = None
+    # Further conditions, or more exact values of the usual ones.
+    conditions: Mapping[str, ConditionValue] = field(default_factory=dict)
+    endpoints: Endpoints | None = None
+    selector: str | None = None
+    # The rest is for a target that runs no agent and no pods of ours: its number of copies, what follows
+    # "is serving on", what routine checks have found, and why the last of them got no answer.
+    copies: int | None = None
+    serving_on: str | None = None
+    findings: tuple[Violation, ...] = ()
+    unreachable: str | None = None
+    # Seconds until any of this may change without an event.
+    requeue_after: float = math.inf
+
+    def merged(self, other: Self) -> Self:
+        """Add the other's details to these. Where both give one value, the other's wins."""
+        given = {name: value for name, value in vars(other).items() if value not in (None, ())}
+        given["conditions"] = {**self.conditions, **other.conditions}
+        given["requeue_after"] = min(self.requeue_after, other.requeue_after)
+        return replace(self, **given)

@@ -1,20 +1,28 @@
-"""A ModelDeployment's status, derived from the plan, the replicas, and what its target adds."""
+"""A ModelDeployment's status, from the plan, the replicas and its target, and when time may change it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from modelpact.agentapi.record import Record
+from modelpact.agentapi.record import Record, ReplacementPhase, State
+from modelpact.agentapi.report import Phase
+from modelpact.api.names import VERIFY_AT_ANNOTATION
 from modelpact.api.status import Report, Severity, Status, Violation
 from modelpact.contract.findings import Finding, build_report, sort_violations, with_violations
 from modelpact.kube import conditions
-from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue
+from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
+from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue, ReconcileState, Summary
 from modelpact.render.spec_checks import SPEC
-from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.location import Location
+from modelpact.revisions.replacement import explain_replacement, is_in
+from modelpact.revisions.replica import START_TIMEOUT
 from modelpact.revisions.satisfaction import satisfaction
-from modelpact.revisions.state import Observed, Plan
-from modelpact.revisions.summary import summarize
-from modelpact.revisions.verdicts import verified_interface
+from modelpact.revisions.state import Observed, Plan, StatusDetails
+from modelpact.revisions.verdicts import SERVED_NAME, verified_interface
+
+# Seconds until the next reconcile, where no event will tell of a change.
+SOON, RETRY, RESYNC = 0.5, 5.0, 300.0
+_SUSPENDED = Blocker("Suspended", "spec.suspend is true, so the current spec is not being rolled out")
 
 
 def status_of(observed: Observed, plan: Plan, details: StatusDetails, now: datetime) -> Status:
@@ -101,3 +109,109 @@ def _replica_warnings(observed: Observed) -> Iterator[Violation]:
         for violation in replica.report.blockers if replica.report else ():
             message = f"in the pod {replica.name}, {violation.message}"
             yield violation.with_message(message).replace(severity=Severity.WARNING)
+
+
+def summarize(
+    observed: Observed,
+    attempted: Record | None,
+    serving: Record | None,
+    report: Report | None,
+    details: StatusDetails,
+    now: datetime,
+) -> Summary:
+    """Sum up the current spec's progress. `report` is the verdict on it, and `serving` answers clients."""
+    request = observed.request
+    if request.faults or (attempted and attempted.state is State.REFUSED):
+        return _refused(attempted, serving, report)
+    if blocker := details.failure or observed.blocker or request.blocker:
+        return conditions.summarize_blocker(blocker, now)
+    blocker = details.blocker or (next(observed.blockers_of(attempted), None) if attempted else None)
+    if attempted and _is_rolled_out(observed, attempted):
+        return _ready(observed, attempted, report, details, blocker)
+    if request.suspended:
+        return conditions.summarize_blocker(_SUSPENDED, now)
+    assert attempted, "a request with no resource has faults or a blocker"
+    blocker = explain_replacement(
+        attempted.replacement, blocker, f"change the annotation {VERIFY_AT_ANNOTATION}"
+    )
+    return conditions.summarize_blocker(blocker or _activity(observed, attempted, now), now)
+
+
+def requeue_after(observed: Observed, plan: Plan, details: StatusDetails, now: datetime) -> float:
+    """Return the seconds until the next reconcile. At rest that is infinite: events and polls tell of all."""
+    request, attempted = observed.request, plan.attempted
+    is_replacing = attempted and is_in(attempted.replacement, ReplacementPhase.BLOCKED)
+    if request.suspended:
+        return details.requeue_after
+    waits = [details.requeue_after]
+    if details.failure or observed.blocker or is_replacing:
+        waits.append(RETRY)
+    if request.blocker:
+        waits.append(RESYNC if request.blocker.stalls else RETRY)
+    # The user's ConfigMaps lack our label, so they are not watched.
+    if request.written and any(sample.config_map_ref for sample in request.written.spec.verification.samples):
+        waits.append(RESYNC)
+    starts = [blocker.since for blocker in (details.blocker, observed.creation_blocker) if blocker]
+    for replica in observed.replicas:
+        if not replica.ready:
+            starts += [replica.started, replica.blocker.since if replica.blocker else None]
+            starts += [] if replica.report else [replica.last_seen]
+    deadlines = (start + timeout for start in starts if start for timeout in (START_TIMEOUT, STALL_TIMEOUT))
+    return min(*waits, seconds_until(deadlines, now))
+
+
+def seconds_until(deadlines: Iterable[datetime], now: datetime) -> float:
+    """Return the wait until just after the next of these, or infinity if all have passed."""
+    waits = ((deadline - now).total_seconds() + SOON for deadline in deadlines if deadline >= now)
+    return min(waits, default=math.inf)
+
+
+def _refused(attempted: Record | None, serving: Record | None, report: Report | None) -> Summary:
+    what = "the spec is invalid"
+    if attempted:
+        # A digest is that of earlier files, unless it was admitted itself and then failed under its name.
+        kept_files = attempted.digest and not (
+            report and SERVED_NAME in (check.name for check in report.checks)
+        )
+        files = " on the files admitted before (verify-at takes new ones)" if kept_files else ""
+        what = f"revision {attempted.revision} is refused{files}"
+    still = f", and {serving.revision} keeps serving" if serving else ""
+    why = satisfaction(report) if report else ConditionValue(None, "Refused", "its record holds no report")
+    return Summary(ReconcileState.STALLED, why.reason, f"{what}{still}: {why.message}")
+
+
+def _is_rolled_out(observed: Observed, record: Record) -> bool:
+    if record.state is not State.ADMITTED:
+        return False
+    if not observed.request.replicas:
+        return all(replica.revision == record.revision for replica in observed.replicas)
+    return record.rolled_out and observed.ready_count(record.revision) > 0
+
+
+def _ready(
+    observed: Observed, record: Record, report: Report | None, details: StatusDetails, blocker: Blocker | None
+) -> Summary:
+    revision, wanted = f"revision {record.revision}", observed.request.replicas
+    if not wanted:
+        return Summary(ReconcileState.READY, "ScaledToZero", f"{revision} is admitted, and has no pods")
+    ready = sum(replica.ready for replica in observed.replicas)
+    message = f"{revision} is serving on {details.serving_on or f'{ready} of {wanted} pods'}"
+    reason = "ServingWithViolations" if report and report.errors else "Serving"
+    return Summary(ReconcileState.READY, reason, f"{message}; {blocker.message}" if blocker else message)
+
+
+def _activity(observed: Observed, record: Record, now: datetime) -> Blocker:
+    """Say what a revision that nothing holds up is doing."""
+    replicas, revision = observed.replicas_of(record.revision), f"revision {record.revision}"
+    if record.state is State.ADMITTED:
+        count = f"{observed.ready_count(record.revision)} of {observed.request.replicas}"
+        return Blocker("RollingOut", f"{revision} is admitted; {count} pods are ready")
+    if not observed.request.replicas:
+        return Blocker("ScaledToZero", f"{revision} has no pod to be verified in; set spec.replicas")
+    phases = (report.phase for replica in replicas if (report := replica.report_on(record)))
+    phase = max(phases, key=list(Phase).index, default=Phase.STARTING)
+    if phase is Phase.STARTING:
+        silences = filter(None, (replica.silence(now) for replica in replicas))
+        return next(silences, Blocker("Starting", f"{revision} is waiting for its pod to start"))
+    doing = {Phase.FETCHING: "being fetched", Phase.LOADING: "being loaded"}.get(phase)
+    return Blocker(phase if doing else "Probing", f"{revision} is {doing or 'being probed'}")

@@ -1,18 +1,20 @@
-"""From what a revision's replicas report to the verdict in its record."""
+"""From what a revision's replicas report, or from their crashes, to the verdict in its record."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from modelpact.agentapi.record import Record, SourceDigest, SourceVersion, State, VerificationResult
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.compatibility import COMPATIBILITY, addressing_changes, changes_in_rollout
-from modelpact.contract.findings import Finding, admits, replace_check, with_violations
+from modelpact.contract.diagnosis import diagnose_load, summarize_error
+from modelpact.contract.findings import LOAD, Finding, admits, build_report, replace_check, with_violations
 from modelpact.contract.interface import ModelInterface
+from modelpact.render.pod import TRITON
 from modelpact.render.record import StoredRecord
-from modelpact.revisions.crashes import crash_result
 from modelpact.revisions.location import Location
-from modelpact.revisions.replica import Replica
+from modelpact.revisions.replica import Crashes, Replica
 
 SERVED_NAME = "ServedName"
 _SERVED_NAME_FIX = (
@@ -20,6 +22,8 @@ _SERVED_NAME_FIX = (
     "to the next, then change the modelpact.dev/verify-at annotation"
 )
 _STAGES_BEFORE_ANSWERS = (Stage.SPEC, Stage.ARTIFACT, Stage.LOAD)
+
+CRASHES_ALLOWED = 1
 
 
 def apply_reports(stored: StoredRecord, replicas: Sequence[Replica], stable: Record | None) -> StoredRecord:
@@ -164,3 +168,36 @@ def _compared(record: Record, result: VerificationResult, stable: Record) -> Ver
     return result.replace(
         report=replace_check(result.report, COMPATIBILITY, finding, record.spec.verification.waive)
     )
+
+
+def crash_result(record: Record, replicas: Iterable[Replica]) -> VerificationResult | None:
+    """Return a failed verification if one of the replicas has crashed too often to give a verdict."""
+    for replica in replicas:
+        # A ready pod's crashes are from an earlier life, before its record was lost.
+        if replica.crashes and replica.crashes.count > CRASHES_ALLOWED and not replica.ready:
+            report = replica.report_on(record)
+            check = (report and report.interrupted) or LOAD
+            # Triton's log may quote the request, and so a sample that is not for status to show.
+            hidden = check != LOAD and record.spec.verification.has_stored_samples
+            violation = _crash_violation(
+                replace(replica.crashes, log="") if hidden else replica.crashes, check
+            )
+            failure = build_report([Finding.failed(check, violation)], conclusive=False)
+            return VerificationResult(attempt=record.attempt, report=failure)
+    return None
+
+
+def _crash_violation(crash: Crashes, check: str) -> Violation:
+    probing = crash.container == TRITON and check != LOAD
+    who = "Triton" if crash.container == TRITON else f"the container {crash.container}"
+    when = f"during the {check} check" if probing else "before the model was verified"
+    message = f"{who} stopped twice {when} ({crash.how})"
+    if "OOMKilled" in crash.how and crash.container == TRITON:
+        fix = "raise spec.triton.resources.limits.memory, or lower the contract's bounds"
+    else:
+        fix = "`modelpact verify` reproduces the run on your machine, with Triton's log"
+        message += f": {summarize_error(crash.log.strip().splitlines()[-1])}" if crash.log.strip() else ""
+    if probing:
+        return codes.INFERENCE_FAILED.at(message, fix=fix)
+    known = diagnose_load(crash.log)
+    return codes.LOAD_FAILED.at(message, fix=fix) if known.code == codes.LOAD_FAILED.name else known

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 from modelpact.agentapi.report import AgentReport
 from modelpact.controller import metrics
+from modelpact.controller.agents import ReportPoller
 from modelpact.controller.pods import Pod
-from modelpact.controller.poller import ReportPoller
 from modelpact.kube.workqueue import Key
 
 KEY = Key("ModelDeployment", "ns", "polled")

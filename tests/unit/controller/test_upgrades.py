@@ -10,24 +10,21 @@ from modelpact.agentapi.report import AgentReport
 from modelpact.api.pool import PoolSpec
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE
 from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
-from modelpact.controller.modelpool.pool_plan import plan_pool
-from modelpact.controller.modelpool.upgrade import plan_upgrade
+from modelpact.controller.modelpool.pool_plan import plan_pool, plan_upgrade
 from modelpact.controller.pods import Pod
+from modelpact.controller.targets.dedicated.agents import upgrade_step, with_upgrade
 from modelpact.controller.targets.dedicated.target import with_workload
-from modelpact.controller.targets.dedicated.upgrade import upgrade_step, with_upgrade
 from modelpact.controller.targets.dedicated.workload import Workload, desired_deployment
-from modelpact.controller.upgrades.limiter import UpgradeLimiter
-from modelpact.controller.upgrades.progress import UpgradeNeed, UpgradePolicy
+from modelpact.controller.upgrades import UpgradeLimiter, UpgradeNeed, UpgradePolicy
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
 from modelpact.render.pod import agent_image
 from modelpact.render.pool import pool_revision
 from modelpact.render.record import config_map, read_config_map
-from modelpact.revisions.history import History
 from modelpact.revisions.request import read_request
 from modelpact.revisions.rollout import plan_rollout
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import History, Observed
 from tests.unit.revisions.test_rollout import World
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

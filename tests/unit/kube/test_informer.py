@@ -5,7 +5,7 @@ import pytest
 from modelpact.backoff import Backoff
 from modelpact.kube import informer
 from modelpact.kube.client import ApiError
-from modelpact.kube.inventory import Inventory, TrackedObject
+from modelpact.kube.informer import Inventory, TrackedObject
 from modelpact.kube.kinds import CONFIG_MAP, POD
 from modelpact.kube.workqueue import Key, WorkQueue
 

@@ -15,19 +15,17 @@ from modelpact.controller.targets.modelmesh.objects import (
     desired_services,
     name_conflict,
     storage_uri,
+    with_state,
 )
 from modelpact.controller.targets.modelmesh.probing import Purpose, next_probe
 from modelpact.controller.targets.modelmesh.reports import with_answer, with_replicas, with_switch
-from modelpact.controller.targets.modelmesh.stages import with_state
-from modelpact.controller.targets.modelmesh.states import service_blocker
-from modelpact.controller.targets.modelmesh.status import mesh_details
+from modelpact.controller.targets.modelmesh.status import mesh_details, service_blocker
 from modelpact.probes.verification import VerificationOutcome
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.storage import concrete_id
-from modelpact.revisions.history import History
 from modelpact.revisions.request import SpecRequest
 from modelpact.revisions.rollout import plan_rollout
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import History, Observed
 from modelpact.revisions.status import status_of
 from tests import models
 

@@ -6,15 +6,13 @@ import pytest
 from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.deployment import Metadata
 from modelpact.controller.pods import Pod
-from modelpact.controller.targets.dedicated.capacity import gpu_wait, stuck_pods
 from modelpact.controller.targets.dedicated.target import with_workload
-from modelpact.controller.targets.dedicated.workload import Workload
+from modelpact.controller.targets.dedicated.workload import Workload, gpu_wait, stuck_pods
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import spec_hash
-from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.request import read_request
 from modelpact.revisions.rollout import plan_rollout
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import Observed, StatusDetails
 from modelpact.revisions.status import status_of
 from tests.unit.operations.specs import manifest, resource, template
 

@@ -1,6 +1,6 @@
 import pytest
 
-from modelpact.controller.child_conditions import hpa_condition, route_condition, scaled_object_condition
+from modelpact.controller.optional_children import hpa_condition, route_condition, scaled_object_condition
 from modelpact.render.children import children, routes_of
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import new_record

@@ -13,20 +13,19 @@ from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Report
 from modelpact.contract.catalogue import BATCH_CROSSTALK
 from modelpact.controller.modelpool.cache import PlacementCache, PoolState
-from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus
+from modelpact.controller.modelpool.membership import PlacementRequest, PlacementStatus
 from modelpact.controller.pods import Pod
 from modelpact.controller.targets.dedicated.workload import desired_deployment
 from modelpact.controller.targets.pool import PoolTarget
-from modelpact.controller.traffic.gateway import GatewayTraffic
+from modelpact.controller.traffic import GatewayTraffic
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.workqueue import Key
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pool_revision
-from modelpact.revisions.history import History
 from modelpact.revisions.location import Location
 from modelpact.revisions.request import read_request
 from modelpact.revisions.rollout import plan_rollout
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import History, Observed
 from modelpact.revisions.status import status_of
 from tests.models import contract
 

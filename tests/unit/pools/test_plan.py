@@ -10,11 +10,11 @@ from modelpact.agentapi.assignments import SLOTS, AssignmentReport, PoolReport, 
 from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
 from modelpact.api.status import Status
+from modelpact.controller.modelpool.membership import PlacementRequest, RequestedRevision
 from modelpact.controller.modelpool.names import NAMES_PER_CONFIG_MAP, owner_config_maps, read_owners
 from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
 from modelpact.controller.modelpool.pod_plan import stuck_pods
 from modelpact.controller.modelpool.pool_plan import plan_pool
-from modelpact.controller.modelpool.requests import PlacementRequest, RequestedRevision
 from modelpact.controller.modelpool.status import pool_status
 from modelpact.controller.modelpool.writer import label_changes
 from modelpact.controller.pods import Pod

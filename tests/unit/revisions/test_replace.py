@@ -7,8 +7,8 @@ import pytest
 
 from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.pool import PoolSpec
-from modelpact.controller.modelpool.fallback import defaults_for, next_fallback, spec_to_run
 from modelpact.controller.modelpool.observation import PoolPod
+from modelpact.controller.modelpool.pod_plan import defaults_for, next_fallback, spec_to_run
 from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults

@@ -3,10 +3,10 @@ from dataclasses import replace
 from datetime import timedelta
 
 from modelpact.agentapi.report import AgentReport
-from modelpact.controller.targets.dedicated.polling import FAST_POLL, poll_period, stale_mounts
+from modelpact.controller.targets.dedicated.agents import FAST_POLL, poll_period, stale_mounts
 from modelpact.kube.blockers import Blocker
-from modelpact.revisions.details import StatusDetails
-from modelpact.revisions.summary import RETRY, requeue_after
+from modelpact.revisions.state import StatusDetails
+from modelpact.revisions.status import RETRY, requeue_after
 from tests.unit.revisions.world import NOW, World
 
 

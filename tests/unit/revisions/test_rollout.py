@@ -11,8 +11,8 @@ from modelpact.controller.pods import Pod
 from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import read_config_map, spec_hash
-from modelpact.revisions.history import RECORDS_KEPT
 from modelpact.revisions.replica import Crashes
+from modelpact.revisions.state import RECORDS_KEPT
 from tests.models import resource
 from tests.unit.revisions.world import CONTRACT, FAIL, NOW, PASS, World
 

@@ -14,11 +14,9 @@ from modelpact.controller.targets.dedicated.target import with_workload
 from modelpact.controller.targets.dedicated.workload import Workload, desired_deployment
 from modelpact.render.defaults import Defaults
 from modelpact.render.record import read_config_map
-from modelpact.revisions.details import StatusDetails
-from modelpact.revisions.history import History
 from modelpact.revisions.request import read_request
 from modelpact.revisions.rollout import plan_rollout
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import History, Observed, StatusDetails
 from modelpact.revisions.status import status_of
 from tests.models import contract
 from tests.scenarios.invariants import breaches

@@ -62,8 +62,8 @@ def operator(
     configure(log_format, log_level)
     with importing():
         from modelpact.controller import process
-        from modelpact.controller.remote.hosts import AllowedHosts
-        from modelpact.controller.upgrades.progress import UpgradePolicy
+        from modelpact.controller.remote.connection import AllowedHosts
+        from modelpact.controller.upgrades import UpgradePolicy
         from modelpact.kube.auth import LoginError
         from modelpact.kube.lease import LeaseLostError
 

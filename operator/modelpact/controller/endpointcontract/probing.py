@@ -6,12 +6,10 @@ from urllib.parse import urlsplit
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.endpoint import Depth, Endpoint, Protocol
-from modelpact.controller.remote.credentials import read_access
+from modelpact.controller.remote.connection import AddressResolver, ResolvedAddress, read_access
 from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.remote.resolver import AddressResolver, ResolvedAddress
-from modelpact.kube.blockers import Blocker
-from modelpact.kube.children import BlockedError
+from modelpact.kube.blockers import BlockedError, Blocker
 from modelpact.kube.client import Api
 from modelpact.kube.discovery import OptionalKinds
 from modelpact.kube.kinds import INFERENCE_SERVICE

@@ -13,14 +13,7 @@ from modelpact.contract.findings import cause_key, is_fatal, with_violations
 from modelpact.controller.endpointcontract.probing import EndpointProbeResult
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
-from modelpact.kube.conditions import (
-    AVAILABLE,
-    SATISFIED,
-    ConditionValue,
-    ReconcileState,
-    Summary,
-    summarize_blocker,
-)
+from modelpact.kube.conditions import AVAILABLE, SATISFIED, ConditionValue, ReconcileState, Summary
 from modelpact.render.record import verify_at
 from modelpact.revisions.satisfaction import satisfaction
 
@@ -112,7 +105,7 @@ def build_status(
         before = previous.condition(AVAILABLE)
         if available.holds is False and before and before.status == "False":
             blocker = replace(blocker, since=datetime.fromisoformat(before.last_transition_time))
-        summary = summarize_blocker(blocker, now)
+        summary = conditions.summarize_blocker(blocker, now)
     values = conditions.kstatus_conditions(summary) | {AVAILABLE: available, SATISFIED: satisfied}
     return Status(
         observed_generation=owner.generation,

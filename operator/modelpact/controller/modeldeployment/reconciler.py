@@ -9,37 +9,30 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.names import MODEL_LABEL
 from modelpact.api.schema import Json
 from modelpact.controller import optional_children
-from modelpact.controller.component import Component, NotObservedError
+from modelpact.controller.component import Component, NotObservedError, Target, Traffic
 from modelpact.controller.context import Dependencies, ResourceContext
-from modelpact.controller.modelpool.requests import is_request_name
-from modelpact.controller.optional_children import sync_optional_children
+from modelpact.controller.modelpool.membership import is_request_name
 from modelpact.controller.samples import with_stored_samples
 from modelpact.controller.status_writer import previous_status, write_status
-from modelpact.controller.targets.base import Target
 from modelpact.controller.targets.dedicated.target import DedicatedTarget
 from modelpact.controller.targets.modelmesh.target import ModelMeshTarget
 from modelpact.controller.targets.pool import PoolTarget
-from modelpact.controller.traffic.base import Traffic
-from modelpact.controller.traffic.gateway import GatewayTraffic
-from modelpact.controller.traffic.service import ServiceTraffic
-from modelpact.controller.upgrades.progress import UpgradeNeed
-from modelpact.controller.watches import Watch
+from modelpact.controller.traffic import GatewayTraffic, ServiceTraffic
+from modelpact.controller.upgrades import UpgradeNeed
 from modelpact.kube import kinds
 from modelpact.kube.client import ApiError
-from modelpact.kube.kinds import CONFIG_MAP, MODEL_DEPLOYMENT
-from modelpact.kube.ownership import is_owned
+from modelpact.kube.informer import Watch
+from modelpact.kube.ownership import owned_by_name
 from modelpact.kube.workqueue import Key
-from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.request import read_request
 from modelpact.revisions.rollout import frozen_plan, plan_rollout
-from modelpact.revisions.state import Observed, Plan
-from modelpact.revisions.status import status_of
-from modelpact.revisions.summary import RETRY, requeue_after
+from modelpact.revisions.state import Observed, Plan, StatusDetails
+from modelpact.revisions.status import RETRY, requeue_after, status_of
 
-_CHILDREN = (CONFIG_MAP, kinds.DEPLOYMENT, kinds.POD, kinds.SERVICE)
+_CHILDREN = (kinds.CONFIG_MAP, kinds.DEPLOYMENT, kinds.POD, kinds.SERVICE)
 _MODEL_MESH_CHILDREN = (kinds.INFERENCE_SERVICE, kinds.SERVING_RUNTIME, kinds.JOB)
 WATCHES = (
-    *(Watch(kind, MODEL_LABEL, MODEL_DEPLOYMENT) for kind in (*_CHILDREN, *_MODEL_MESH_CHILDREN)),
+    *(Watch(kind, MODEL_LABEL, kinds.MODEL_DEPLOYMENT) for kind in (*_CHILDREN, *_MODEL_MESH_CHILDREN)),
     *optional_children.WATCHES,
 )
 
@@ -51,7 +44,7 @@ class ModelDeploymentReconciler:
 
     async def reconcile(self, key: Key) -> float | None:
         """Return the seconds until the next reconcile, or None if the resource is gone."""
-        manifest = await self._shared.api.find(MODEL_DEPLOYMENT.path(key.namespace, key.name))
+        manifest = await self._shared.api.find(kinds.MODEL_DEPLOYMENT.path(key.namespace, key.name))
         if manifest is None or manifest["metadata"].get("deletionTimestamp"):
             return None if await self._clean_up(key) else RETRY
         owner = Metadata.model_validate(manifest["metadata"])
@@ -66,9 +59,8 @@ class ModelDeploymentReconciler:
         except NotObservedError:
             return RETRY
         except ApiError as error:
-            if (
-                not error.is_retryable
-            ):  # It may last, and other resources' agent upgrades must not wait for it.
+            # It may last, and other resources' agent upgrades must not wait for it.
+            if not error.is_retryable:
                 self._shared.limiter.note(key, UpgradeNeed.NONE)
             raise
 
@@ -99,12 +91,12 @@ async def _reconcile(context: ResourceContext, owner: Metadata, manifest: Json) 
         for component in components
         for child, desired in component.optional_children(observed, plan, now).items()
     }
-    parts = [await sync_optional_children(context, optional, observed.previous)]
+    parts = [await optional_children.sync_optional_children(context, optional, observed.previous)]
 
     parts += [component.details(observed, plan, now) for component in components]
     details = reduce(StatusDetails.merged, parts, StatusDetails(failure=failure))
     await write_status(
-        context.shared.api, MODEL_DEPLOYMENT, manifest, status_of(observed, plan, details, now)
+        context.shared.api, kinds.MODEL_DEPLOYMENT, manifest, status_of(observed, plan, details, now)
     )
     return requeue_after(observed, plan, details, now)
 
@@ -125,9 +117,9 @@ async def _observe(
     """Read the spec, the records, and what runs. Also return the records' ConfigMaps, by name."""
     request, labelled = await asyncio.gather(
         with_stored_samples(context.shared.api, owner.namespace, read_request(manifest)),
-        context.find_all(CONFIG_MAP, lambda name: not is_request_name(name)),
+        context.find_all(kinds.CONFIG_MAP, lambda name: not is_request_name(name)),
     )
-    config_maps = {live["metadata"]["name"]: live for live in labelled if is_owned(live, owner.uid)}
+    config_maps = owned_by_name(labelled, owner.uid)
     observed = Observed(owner, request, previous_status(manifest), context.records.read(config_maps.values()))
     for component in components:
         observed = await component.observe(observed)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from modelpact.api.pool import PoolSpec
-from modelpact.controller.modelpool.blockers import DOES_NOT_FIT
-from modelpact.controller.modelpool.requests import PlacementRequest, PlacementStatus
+from modelpact.controller.modelpool.assignment_plan import DOES_NOT_FIT
+from modelpact.controller.modelpool.membership import PlacementRequest, PlacementStatus
 from modelpact.kube.kinds import MODEL_DEPLOYMENT, MODEL_POOL
 from modelpact.kube.workqueue import Key
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from modelpact.agentapi.assignments import Assignment
 from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
-from modelpact.controller.modelpool.requests import PlacementRequest
+from modelpact.controller.modelpool.membership import PlacementRequest
 from modelpact.kube.blockers import Blocker
 from modelpact.render.assignments import pool_config_map
 

@@ -5,15 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from modelpact.agentapi.assignments import (
-    ASSIGNMENTS_KEY,
-    CONFIG_HASH_KEY,
-    Assignment,
-    AssignmentReport,
-    PodAssignments,
-    PoolReport,
-    checksum_of,
-)
+from modelpact.agentapi import assignments as agent_files
+from modelpact.agentapi.assignments import Assignment, AssignmentReport, PodAssignments, PoolReport
 from modelpact.agentapi.record import AgentUpgrade
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
@@ -24,7 +17,7 @@ from modelpact.controller.pods import Pod, is_alive
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.client import Api
 from modelpact.kube.kinds import CONFIG_MAP, POD
-from modelpact.kube.ownership import is_owned
+from modelpact.kube.ownership import owned_by_name
 from modelpact.render.assignments import page_name, read_assignments
 from modelpact.render.metadata import pool_labels
 from modelpact.render.pool import IMAGE_ANNOTATION, connection_age
@@ -117,7 +110,7 @@ class ObservedPool:
         return {
             name: text
             for name, text in files
-            if name.count(".") == 3 and fingerprint(text) == checksum_of(name)
+            if name.count(".") == 3 and fingerprint(text) == agent_files.checksum_of(name)
         }
 
 
@@ -131,14 +124,12 @@ async def observe(
 ) -> ObservedPool:
     """Read the pool's children. `last_written` stands in for assignments that somebody deleted or edited."""
     lists = (api.select(kind.path(pool.namespace), pool_labels(pool.name)) for kind in (POD, CONFIG_MAP))
-    manifests, config_maps = (
-        {child["metadata"]["name"]: child for child in children if is_owned(child, pool.uid)}
-        for children in await asyncio.gather(*lists)
-    )
+    manifests, config_maps = (owned_by_name(children, pool.uid) for children in await asyncio.gather(*lists))
 
     async def read(name: str) -> PoolPod:
         data = config_maps.get(page_name(name, 0), {}).get("data") or {}
-        stored = read_assignments(data.get(ASSIGNMENTS_KEY, ""), data.get(CONFIG_HASH_KEY, ""))
+        text = data.get(agent_files.ASSIGNMENTS_KEY, "")
+        stored = read_assignments(text, data.get(agent_files.CONFIG_HASH_KEY, ""))
         pod = _pool_pod(manifests[name], stored or last_written.get(name))
         if not (address := pod.pod.address):
             return pod

@@ -1,33 +1,26 @@
 """Everything that one reconcile of a pool decides. No I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from pydantic import ValidationError
 
 from modelpact.agentapi.assignments import PoolFallback
+from modelpact.agentapi.record import AgentUpgrade
 from modelpact.api.pool import ModelPool, PoolSpec
 from modelpact.api.schema import Json
 from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.validation import violations_in
-from modelpact.controller.modelpool.assignment_plan import (
-    AssignmentPlan,
-    current_assignments,
-    plan_assignments,
-)
-from modelpact.controller.modelpool.blockers import drain_blocker
-from modelpact.controller.modelpool.fallback import (
-    last_running_spec,
-    next_fallback,
-    read_fallback,
-    spec_to_run,
-)
-from modelpact.controller.modelpool.observation import ObservedPool
-from modelpact.controller.modelpool.pod_plan import PodPlan, plan_pods
-from modelpact.controller.modelpool.requests import PlacementRequest
+from modelpact.controller.modelpool import assignment_plan, pod_plan
+from modelpact.controller.modelpool.assignment_plan import AssignmentPlan
+from modelpact.controller.modelpool.membership import PlacementRequest
+from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
+from modelpact.controller.modelpool.pod_plan import PodPlan
+from modelpact.controller.upgrades import UpgradePolicy, UpgradeState, UpgradeStep, next_step
 from modelpact.kube.blockers import Blocker
-from modelpact.revisions.empty_fields import empty_switches
+from modelpact.render.pool import pool_revision
+from modelpact.revisions.request import empty_switches
 from modelpact.revisions.satisfaction import advice
 
 
@@ -54,20 +47,49 @@ def plan_pool(
     now: datetime,
 ) -> PoolPlan:
     """Plan the pool's pods, and then its models. `refusal` is why the API server refused the last plan."""
-    pods, fallback = observed.pods, read_fallback(manifest["metadata"]["name"], observed.config_maps)
+    pods, fallback = observed.pods, pod_plan.read_fallback(manifest["metadata"]["name"], observed.config_maps)
     spec: PoolSpec | None
     try:
         spec = ModelPool.model_validate(manifest | {"status": {}}).spec
         if faults := list(empty_switches(manifest)):
-            spec = last_running_spec(spec, pods, fallback)
+            spec = pod_plan.last_running_spec(spec, pods, fallback)
     except ValidationError as error:
         spec, faults = None, list(violations_in(error, ModelPool))
     invalid = Blocker(INVALID_SPEC.name, advice(faults), stalls=True) if faults else None
     if spec is None:
-        return PoolPlan(AssignmentPlan(current_assignments(pods, {}, now), {}, owners), spec_blocker=invalid)
-    fallback = next_fallback(fallback, spec, pods, refusal, now)
-    spec = spec_to_run(spec, fallback)
-    pod_plan = plan_pods(spec, pods, now, evicting=observed.evicting)
-    models = plan_assignments(spec, pods, pod_plan, requests, owners, now)
-    undrained = drain_blocker(pods, pod_plan, models.assignments, models.blockers, now)
-    return PoolPlan(models, spec, pod_plan, fallback, invalid, undrained)
+        current = assignment_plan.current_assignments(pods, {}, now)
+        return PoolPlan(AssignmentPlan(current, {}, owners), spec_blocker=invalid)
+    fallback = pod_plan.next_fallback(fallback, spec, pods, refusal, now)
+    spec = pod_plan.spec_to_run(spec, fallback)
+    planned_pods = pod_plan.plan_pods(spec, pods, now, evicting=observed.evicting)
+    models = assignment_plan.plan_assignments(spec, pods, planned_pods, requests, owners, now)
+    undrained = assignment_plan.drain_blocker(pods, planned_pods, models.assignments, models.blockers, now)
+    return PoolPlan(models, spec, planned_pods, fallback, invalid, undrained)
+
+
+def plan_upgrade(
+    pods: Sequence[PoolPod], plan: PoolPlan, policy: UpgradePolicy | None, granted: bool, now: datetime
+) -> tuple[UpgradeStep, dict[str, AgentUpgrade | None]]:
+    """Return the upgrade's next step, and the marks that must change, by pod.
+
+    Each turn of an agent upgrade marks one pod, which is then replaced like an outdated one. At most one pod
+    has a mark.
+    """
+    if (spec := plan.spec) is None:
+        return UpgradeStep(), {}
+    revision = pool_revision(spec)
+    current = [pod for pod in pods if pod.pod.revision == revision]
+    outdated = [pod for pod in current if policy and pod.pod.agent != policy.image]
+    marked = next((pod for pod in current if pod.upgrade), None)
+    state = UpgradeState(
+        marked.upgrade if marked else None,
+        [pod.pod for pod in pods],
+        outdated=bool(outdated),
+        settled=spec.replicas == sum(pod.pod.ready for pod in current) == len(pods),
+        proven=sum(pod.pod.ready for pod in current if pod is not marked) >= spec.replicas,
+        draining=bool(plan.pods.retiring),
+        drain_blocker=plan.drain_blocker,
+    )
+    step, chosen = next_step(state, policy, granted, now), marked or next(iter(outdated), None)
+    marks = ((pod, step.upgrade if pod is chosen else None) for pod in pods)
+    return step, {pod.name: mark for pod, mark in marks if mark != pod.upgrade}

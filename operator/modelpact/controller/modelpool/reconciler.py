@@ -5,24 +5,18 @@ from datetime import UTC, datetime
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import PLACEMENT_LABEL, POOL_LABEL
-from modelpact.controller.agents import AgentClient
-from modelpact.controller.modelpool.cache import PlacementCache
-from modelpact.controller.modelpool.members import placement_statuses
+from modelpact.controller.context import Dependencies
+from modelpact.controller.modelpool.membership import PlacementRequest, read_request_config_map
 from modelpact.controller.modelpool.names import read_owners
 from modelpact.controller.modelpool.observation import ObservedPool, observe
-from modelpact.controller.modelpool.pool_plan import plan_pool
-from modelpact.controller.modelpool.requests import PlacementRequest, read_request_config_map
-from modelpact.controller.modelpool.status import pool_status
-from modelpact.controller.modelpool.upgrade import plan_upgrade
+from modelpact.controller.modelpool.pool_plan import plan_pool, plan_upgrade
+from modelpact.controller.modelpool.status import placement_statuses, pool_status
 from modelpact.controller.modelpool.writer import PoolWriter
 from modelpact.controller.status_writer import previous_status, write_status
-from modelpact.controller.upgrades.limiter import UpgradeLimiter
-from modelpact.controller.upgrades.progress import UPGRADE_POLL, UpgradeNeed
-from modelpact.controller.watches import Watch
-from modelpact.kube.client import Api
+from modelpact.controller.upgrades import UPGRADE_POLL, UpgradeNeed
+from modelpact.kube.informer import Watch
 from modelpact.kube.kinds import CONFIG_MAP, MODEL_POOL, POD
 from modelpact.kube.workqueue import Key
-from modelpact.render.defaults import Defaults
 
 WATCHES = tuple(Watch(kind, POOL_LABEL, MODEL_POOL) for kind in (POD, CONFIG_MAP))
 # Seconds between reconciles. What an agent finds raises no event, so even an idle pool is polled.
@@ -34,16 +28,9 @@ POLL_SHARE = 0.05
 class PoolReconciler:
     """Reconciles every ModelPool."""
 
-    def __init__(
-        self,
-        api: Api,
-        agents: AgentClient,
-        defaults: Defaults,
-        cache: PlacementCache,
-        limiter: UpgradeLimiter,
-    ) -> None:
-        self._api, self._agents, self._defaults = api, agents, defaults
-        self._cache, self._limiter = cache, limiter
+    def __init__(self, shared: Dependencies) -> None:
+        self._api, self._agents, self._defaults = shared.api, shared.agents, shared.defaults
+        self._cache, self._limiter = shared.placements, shared.limiter
         self._writers: dict[Key, PoolWriter] = {}
 
     async def reconcile(self, key: Key) -> float | None:

@@ -1,21 +1,25 @@
-"""A pool's status. No I/O."""
+"""What a pool reports: its own status, and a placement status to each of its members. No I/O."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from modelpact.agentapi.assignments import Assignment
+from modelpact.agentapi.report import AgentReport, Phase
 from modelpact.api.deployment import Metadata
 from modelpact.api.names import POOL_LABEL
 from modelpact.api.pool import PoolMemory, PoolModels, PoolSpec, PoolStatus
 from modelpact.api.scalars import format_bytes
 from modelpact.api.status import Status
-from modelpact.controller.modelpool.assignment_plan import pod_usage
-from modelpact.controller.modelpool.blockers import drain_reason, most_serious
-from modelpact.controller.modelpool.observation import ObservedPool
+from modelpact.controller.modelpool import assignment_plan
+from modelpact.controller.modelpool.membership import PlacementRequest, PlacementStatus
+from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
 from modelpact.controller.modelpool.pool_plan import PoolPlan
 from modelpact.kube import conditions
 from modelpact.kube.blockers import Blocker
 from modelpact.kube.conditions import AVAILABLE, READY, ConditionValue, ReconcileState, Summary
+from modelpact.revisions.location import POOL, Location
+from modelpact.revisions.replica import Replica
 
 
 def pool_status(
@@ -37,7 +41,7 @@ def pool_status(
     }
     ready = sum(pod.pod.ready for pod in pods)
     count = "1 pod is ready" if ready == 1 else f"{ready} pods are ready"
-    blocker = blocker or most_serious(_blockers(observed, plan, previous), now)
+    blocker = blocker or assignment_plan.most_serious(_blockers(observed, plan, previous), now)
     at_rest = Summary(ReconcileState.READY, "Serving" if pods else "ScaledToZero", count)
     values = conditions.kstatus_conditions(conditions.summarize_blocker(blocker, now) if blocker else at_rest)
     values[AVAILABLE] = ConditionValue(ready > 0, "Serving" if ready else "NoPodReady", count)
@@ -58,7 +62,7 @@ def pool_status(
 
 
 def _memory(spec: PoolSpec, plan: PoolPlan) -> PoolMemory:
-    pods = pod_usage(spec, plan.pods, plan.models.assignments)
+    pods = assignment_plan.pod_usage(spec, plan.pods, plan.models.assignments)
     return PoolMemory(
         capacity=format_bytes(spec.offered * (len(pods) - len(plan.pods.draining))),
         used=format_bytes(sum(pod.used for pod in pods)),
@@ -92,7 +96,7 @@ def _blockers(observed: ObservedPool, plan: PoolPlan, previous: Status) -> Itera
             f"the pod {name} is being drained: {leaving.count(False)} of its models wait for a copy "
             f"elsewhere, and {leaving.count(True)} for their clients to reconnect"
         )
-        yield Blocker(drain_reason(plan.pods), message)
+        yield Blocker(assignment_plan.drain_reason(plan.pods), message)
     for pod in staying:
         if not pod.pod.ready:
             has_served = any(assignment.active_revision for assignment in pod.assignments.values())
@@ -100,3 +104,51 @@ def _blockers(observed: ObservedPool, plan: PoolPlan, previous: Status) -> Itera
             yield Blocker(starting, f"the pod {pod.name} {doing}", pod.pod.unready_since)
     if plan.pods.missing or rolling:
         yield Blocker(starting, "pods are being created")
+
+
+def placement_statuses(
+    pool: str,
+    pods: Sequence[PoolPod],
+    plan: assignment_plan.AssignmentPlan,
+    requests: Mapping[str, PlacementRequest | None],
+) -> dict[str, PlacementStatus]:
+    """Return a status for each member that has an assignment, wants one, or owns a served name."""
+    by_name, location = {pod.name: pod for pod in pods}, Location(POOL, pool)
+
+    def status(member: str) -> PlacementStatus:
+        request, by_pod = requests.get(member), sorted(plan.assignments.get(member, {}).items())
+        staying = [(by_name[pod], assignment) for pod, assignment in by_pod if not assignment.leaving]
+        verifying = bool(request and request.stable and request.stable.verifying)
+        replicas = (replica for copy in staying for replica in _replicas(member, *copy, location, verifying))
+        uid = request.uid if request else next((assignment.uid for _, assignment in staying), "")
+        copies = max((assignment.copies for _, assignment in staying), default=0)
+        return PlacementStatus(uid, request, tuple(replicas), plan.blockers.get(member), copies)
+
+    return {member: status(member) for member in {*plan.assignments, *plan.blockers, *plan.owners.values()}}
+
+
+def _replicas(
+    member: str, pod: PoolPod, assignment: Assignment, location: Location, verifying: bool
+) -> Iterator[Replica]:
+    """Yield a replica for each revision that the member has on this pod, or is to have."""
+    of_member = pod.report_on(member, assignment.uid)
+    for revision in filter(None, dict.fromkeys([assignment.active_revision, *assignment.revisions])):
+        report = of_member.revisions.get(revision) if of_member else None
+        if report is None and pod.report:
+            report = AgentReport(phase=Phase.FETCHING, level=pod.report.level)
+        if report and of_member and of_member.errors:
+            report = report.replace(blockers=[*of_member.errors, *report.blockers])
+        ready = revision == assignment.active_revision and pod.answers_for(member, assignment.uid)
+        yield Replica(
+            name=pod.name,
+            revision=revision,
+            location=location,
+            ready=ready,
+            started=max(filter(None, (assignment.since, pod.pod.created, pod.pod.placed))),
+            report=report,
+            # With a report it is always now, and that would wake every member at each reconcile.
+            last_seen=None if report else pod.pod.last_seen,
+            has_address=pod.pod.address is not None,
+            # A copy that serves, and waits for nothing, is not held up by an agent that has fallen behind.
+            blocker=pod.pod.blocker or (pod.unapplied if verifying or not ready else None),
+        )

@@ -10,14 +10,13 @@ from modelpact.api.deployment import Metadata
 from modelpact.api.names import SERVES_PREFIX
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
-from modelpact.controller.modelpool.fallback import defaults_for, fallback_config_map, update_blocker
+from modelpact.controller.modelpool import pod_plan
 from modelpact.controller.modelpool.names import owner_config_maps
 from modelpact.controller.modelpool.observation import ObservedPool, PoolPod
-from modelpact.controller.modelpool.pod_plan import stuck_pods
 from modelpact.controller.modelpool.pool_plan import PoolPlan
 from modelpact.controller.pod_patches import UPGRADE_ANNOTATION, MountRefresher, mark
-from modelpact.kube.blockers import Blocker
-from modelpact.kube.children import BlockedError, Children
+from modelpact.kube.blockers import BlockedError, Blocker
+from modelpact.kube.children import Children
 from modelpact.kube.client import Api
 from modelpact.kube.kinds import CONFIG_MAP, DISRUPTION_BUDGET, POD
 from modelpact.render.assignments import assignments_hash, pages
@@ -60,10 +59,10 @@ class PoolWriter:
         async def write(spec: PoolSpec) -> None:
             await self._write_config_maps(observed, plan, known, files, now)
             await self._write_pods(observed, plan, spec)
-            await self._write_budget(spec, stuck_pods(spec, observed.pods, now))
+            await self._write_budget(spec, pod_plan.stuck_pods(spec, observed.pods, now))
 
         self.refusal = await self._children.attempt(write(plan.spec))
-        return update_blocker(plan.fallback, observed.pods, self.refusal or plan.spec_blocker)
+        return pod_plan.update_blocker(plan.fallback, observed.pods, self.refusal or plan.spec_blocker)
 
     async def _write_config_maps(
         self, observed: ObservedPool, plan: PoolPlan, known: Set[str], files: Mapping[str, str], now: datetime
@@ -97,7 +96,7 @@ class PoolWriter:
             if pod.report:
                 await self.mounts.refresh(pod.name, assignments_hash(assignments), pod.report.config_hash)
         if plan.fallback:
-            await write(fallback_config_map(pool, plan.fallback))
+            await write(pod_plan.fallback_config_map(pool, plan.fallback))
         for config_map in unwanted.values():
             await self._children.delete(CONFIG_MAP, config_map)
 
@@ -108,7 +107,7 @@ class PoolWriter:
                 await self._children.delete(POD, observed.pod_manifests[pod.name], grace=1)
         for manifest in observed.expired:
             await self._children.delete(POD, manifest)
-        defaults = defaults_for(spec, observed.pods, plan.fallback, self._defaults)
+        defaults = pod_plan.defaults_for(spec, observed.pods, plan.fallback, self._defaults)
         for _ in range(plan.pods.missing - len(observed.rejected)):
             suffix, self._refused_suffix = self._refused_suffix or secrets.token_hex(3), None
             try:

@@ -1,1 +1,1 @@
-"""The places where a revision can run. Each implements `base.Target`."""
+"""The places where a revision can run. Each implements `component.Target`."""

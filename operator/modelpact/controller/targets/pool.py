@@ -1,6 +1,6 @@
 """Running revisions in ModelPools. This target only asks; each pool's reconciler places the copies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 
@@ -8,30 +8,20 @@ from modelpact.agentapi.record import Record, State
 from modelpact.api.deployment import Metadata
 from modelpact.api.pool import PoolSpec
 from modelpact.api.schema import Json
-from modelpact.controller.component import NotObservedError
+from modelpact.controller.component import NotObservedError, Target
+from modelpact.controller.modelpool import membership
 from modelpact.controller.modelpool.cache import PoolState
-from modelpact.controller.modelpool.requests import (
-    PlacementRequest,
-    PlacementStatus,
-    RequestedRevision,
-    is_request_name,
-    read_request_config_map,
-    request_config_map,
-    request_name,
-)
-from modelpact.controller.targets.base import Target
-from modelpact.kube.blockers import Blocker
-from modelpact.kube.children import BlockedError
+from modelpact.controller.modelpool.membership import PlacementRequest, PlacementStatus, RequestedRevision
+from modelpact.kube.blockers import BlockedError, Blocker
 from modelpact.kube.client import ApiError
 from modelpact.kube.kinds import CONFIG_MAP
-from modelpact.kube.ownership import is_owned
+from modelpact.kube.ownership import owned_by_name
 from modelpact.render.assignments import ManifestFile, manifest_file
 from modelpact.render.spec_checks import membership_violation
-from modelpact.revisions.details import StatusDetails
 from modelpact.revisions.location import POOL, Location
 from modelpact.revisions.rollout import allowed_replicas
 from modelpact.revisions.satisfaction import advice
-from modelpact.revisions.state import Observed, Plan, RolloutRole
+from modelpact.revisions.state import Observed, Plan, RolloutRole, StatusDetails
 
 
 class PoolTarget(Target):
@@ -40,13 +30,13 @@ class PoolTarget(Target):
     # Both by the pool's name: those that the resource asks for or may still be in, and what it has posted.
     _pools: Mapping[str, PoolState] = {}
     _requests: Mapping[str, PlacementRequest] | None = None
-    # The ConfigMaps of its stored requests.
-    _config_maps: Sequence[Json] = ()
+    # The ConfigMaps of its stored requests, by name.
+    _config_maps: Mapping[str, Json] = {}
 
     async def observe(self, observed: Observed) -> Observed:
         context, written = self.context, observed.request.written
-        config_maps = await context.find_all(CONFIG_MAP, is_request_name)
-        self._config_maps = [live for live in config_maps if is_owned(live, observed.owner.uid)]
+        config_maps = await context.find_all(CONFIG_MAP, membership.is_request_name)
+        self._config_maps = owned_by_name(config_maps, observed.owner.uid)
         named = (observed.request.location, observed.traffic or Location())
         names = {*(location.pool for location in named), *(record.pool for record in observed.history)}
         has_grpc_route = bool(written and written.spec.routes.grpc)
@@ -78,7 +68,7 @@ class PoolTarget(Target):
             if not plan.frozen or (isinstance(error, ApiError) and error.is_retryable):
                 raise
             # What serves must still be restored if its pod is lost. A request that is stored stands.
-            stored = map(read_request_config_map, self._config_maps)
+            stored = map(membership.read_request_config_map, self._config_maps.values())
             requests |= {pool: request for _, pool, request in stored if request}
         self._requests, texts = requests, {file.name: file.text for file in files.values()}
         self.context.shared.placements.post(self.context.key, observed.owner.uid, requests, texts)
@@ -106,11 +96,12 @@ class PoolTarget(Target):
         return True
 
     async def _store(self, owner: Metadata, requests: Mapping[str, PlacementRequest]) -> None:
-        unwanted = {live["metadata"]["name"]: live for live in self._config_maps}
+        unwanted = dict(self._config_maps)
         for pool, request in requests.items():
-            live = unwanted.pop(request_name(owner.name, pool), None)
-            if not live or read_request_config_map(live) != (owner.name, pool, request):
-                await self.context.children.apply(CONFIG_MAP, request_config_map(owner, pool, request), live)
+            live = unwanted.pop(membership.request_name(owner.name, pool), None)
+            if not live or membership.read_request_config_map(live) != (owner.name, pool, request):
+                desired = membership.request_config_map(owner, pool, request)
+                await self.context.children.apply(CONFIG_MAP, desired, live)
         for live in unwanted.values():
             await self.context.children.delete(CONFIG_MAP, live)
 

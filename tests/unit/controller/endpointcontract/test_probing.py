@@ -4,8 +4,7 @@ import pytest
 
 from modelpact.api.endpoint import Depth, Endpoint
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
-from modelpact.controller.remote.hosts import AllowedHosts
-from modelpact.controller.remote.resolver import AddressResolver
+from modelpact.controller.remote.connection import AddressResolver, AllowedHosts
 from modelpact.kube.workqueue import Key
 from tests.unit.controller.remote.test_remote import secret
 from tests.unit.operations.specs import resource

@@ -10,12 +10,10 @@ from modelpact.api.pods import Reference
 from modelpact.api.targets import Tls
 from modelpact.contract.findings import build_report
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
-from modelpact.controller.remote.credentials import read_access
-from modelpact.controller.remote.hosts import AllowedHosts
+from modelpact.controller.remote.connection import AddressResolver, AllowedHosts, ResolvedAddress, read_access
 from modelpact.controller.remote.prober import LARGE, SMALL, MemoryBudget, Prober
-from modelpact.controller.remote.resolver import AddressResolver, ResolvedAddress
 from modelpact.controller.targets.modelmesh.probing import ModelMeshProber, Purpose
-from modelpact.kube.children import BlockedError
+from modelpact.kube.blockers import BlockedError
 from modelpact.kube.workqueue import Key
 from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.endpoints import ExternalServer

@@ -7,20 +7,17 @@ from datetime import datetime
 
 from modelpact.api.schema import Json
 from modelpact.controller import metrics
+from modelpact.controller.component import Target
 from modelpact.controller.optional_children import SCALING, OptionalChild
 from modelpact.controller.pods import Pod, creation_blocker, is_alive
-from modelpact.controller.targets.base import Target
-from modelpact.controller.targets.dedicated.capacity import drain_deadlines, gpu_wait, stuck_pods
-from modelpact.controller.targets.dedicated.polling import poll_period, stale_mounts
-from modelpact.controller.targets.dedicated.upgrade import upgrade_step, with_upgrade
-from modelpact.controller.targets.dedicated.workload import OWN_PODS, Workload, desired_deployment
-from modelpact.controller.upgrades.progress import UPGRADE_POLL, UpgradeNeed, UpgradeStep
+from modelpact.controller.targets.dedicated import agents, workload
+from modelpact.controller.targets.dedicated.workload import Workload
+from modelpact.controller.upgrades import UPGRADE_POLL, UpgradeNeed, UpgradeStep
 from modelpact.kube.kinds import DEPLOYMENT, POD
 from modelpact.kube.ownership import controller_of
 from modelpact.render.children import scaling_of
-from modelpact.revisions.details import StatusDetails
-from modelpact.revisions.state import Observed, Plan
-from modelpact.revisions.summary import SOON, seconds_until
+from modelpact.revisions.state import Observed, Plan, StatusDetails
+from modelpact.revisions.status import SOON, seconds_until
 
 
 class DedicatedTarget(Target):
@@ -39,24 +36,22 @@ class DedicatedTarget(Target):
             pods = await asyncio.gather(*map(self._with_report, pods))
         terminating = (Pod.of(pod) for pod in manifests if pod["metadata"].get("deletionTimestamp"))
         self._live = Workload(deployment, tuple(pods), tuple(terminating))
-        blocker = context.name_conflict(DEPLOYMENT, deployment) or observed.blocker
+        blocker = context.children.name_conflict(DEPLOYMENT, deployment) or observed.blocker
         return replace(with_workload(observed, self._live), blocker=blocker)
 
     def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
         shared = self.context.shared
         granted = shared.limiter.is_granted(self.context.key)
-        self._upgrade = upgrade_step(observed, plan, self._live.pods, shared.limiter.policy, granted, now)
-        return with_upgrade(plan, self._upgrade, shared.defaults.image_pull_secrets)
+        self._upgrade = agents.upgrade_step(
+            observed, plan, self._live.pods, shared.limiter.policy, granted, now
+        )
+        return agents.with_upgrade(plan, self._upgrade, shared.defaults.image_pull_secrets)
 
     async def apply(self, observed: Observed, plan: Plan) -> None:
-        shared, key, pods, mounts = (
-            self.context.shared,
-            self.context.key,
-            self._live.pods,
-            self.context.mounts,
-        )
+        shared, key, mounts = self.context.shared, self.context.key, self.context.mounts
+        pods = self._live.pods
         if not plan.frozen:
-            stale = stale_mounts(pods, plan.history)
+            stale = agents.stale_mounts(pods, plan.history)
             mounts.keep_only({pod.name for pod in pods if pod in stale or not pod.report})
             for pod in stale:
                 assert pod.report
@@ -65,22 +60,22 @@ class DedicatedTarget(Target):
         shared.limiter.note(key, self._upgrade.need)
         metrics.update_timings(key, {pod.name: pod.report.timings if pod.report else None for pod in pods})
         if not observed.request.suspended:
-            shared.polls.start(key, pods, poll_period(pods, plan.history))
+            shared.polls.start(key, pods, agents.poll_period(pods, plan.history))
 
     def optional_children(
         self, observed: Observed, plan: Plan, now: datetime
     ) -> Mapping[OptionalChild, Json | None]:
         if plan.frozen or (resource := observed.request.written) is None:
             return {}
-        stuck = stuck_pods(self._live, observed.request, now)
+        stuck = workload.stuck_pods(self._live, observed.request, now)
         manifests = {manifest["kind"]: manifest for manifest in scaling_of(resource, stuck)}
         return {child: manifests.get(child.kind.name) for child in SCALING}
 
     def details(self, observed: Observed, plan: Plan, now: datetime) -> StatusDetails:
         if plan.frozen:
             return StatusDetails()
-        waits = [seconds_until(drain_deadlines(self._live, observed.request), now)]
-        mounts, stale = self.context.mounts, stale_mounts(self._live.pods, plan.history)
+        waits = [seconds_until(workload.drain_deadlines(self._live, observed.request), now)]
+        mounts, stale = self.context.mounts, agents.stale_mounts(self._live.pods, plan.history)
         waits += [max(mounts.seconds_until_due(pod.name, now), SOON) for pod in stale]
         blocker = next(filter(None, (mounts.blocker(pod.name, None, now) for pod in stale)), None)
         if self._upgrade.need is UpgradeNeed.UNDER_WAY:
@@ -94,22 +89,24 @@ class DedicatedTarget(Target):
 
     async def _apply_deployment(self, observed: Observed, plan: Plan) -> None:
         children, live = self.context.children, self._live.deployment
-        if desired := desired_deployment(observed, plan, self.context.shared.defaults):
+        if desired := workload.desired_deployment(observed, plan, self.context.shared.defaults):
             await children.apply(DEPLOYMENT, desired, live)
-        elif live and plan.traffic != OWN_PODS:
+        elif live and plan.traffic != workload.OWN_PODS:
             await children.delete(DEPLOYMENT, live)
 
     async def _with_report(self, pod: Pod) -> Pod:
-        agents = self.context.shared.agents
+        client = self.context.shared.agents
         if not pod.address:
             return pod
-        return replace(pod, report=await agents.report(pod.address), last_seen=agents.last_seen(pod.address))
+        return replace(pod, report=await client.report(pod.address), last_seen=client.last_seen(pod.address))
 
 
 def with_workload(observed: Observed, live: Workload) -> Observed:
     """Add the pods as replicas, and the reason why the Deployment cannot create more."""
     replicas = (
-        replace(pod.as_replica(), blocker=gpu_wait(pod, live, observed.request.triton) or pod.blocker)
+        replace(
+            pod.as_replica(), blocker=workload.gpu_wait(pod, live, observed.request.triton) or pod.blocker
+        )
         for pod in live.pods
     )
     return replace(observed.with_replicas(*replicas), creation_blocker=creation_blocker(live.deployment))

@@ -15,13 +15,12 @@ from modelpact.api.schema import Json
 from modelpact.api.targets import Tls
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
-from modelpact.controller.remote.credentials import read_access
+from modelpact.controller.remote.connection import AddressResolver, read_access
 from modelpact.controller.remote.inference_services import InferenceServiceStatus
 from modelpact.controller.remote.prober import Prober
-from modelpact.controller.remote.resolver import AddressResolver
-from modelpact.controller.targets.modelmesh.stages import is_confirmed, undecided
-from modelpact.controller.targets.modelmesh.states import is_settled
-from modelpact.kube.children import BlockedError
+from modelpact.controller.targets.modelmesh.objects import is_confirmed, undecided
+from modelpact.controller.targets.modelmesh.status import is_settled
+from modelpact.kube.blockers import BlockedError
 from modelpact.kube.client import Api
 from modelpact.kube.workqueue import Key
 from modelpact.probes.verification import VerificationOutcome
@@ -30,8 +29,8 @@ from modelpact.protocols.server import MalformedReplyError, UnreachableError
 from modelpact.render.mesh.objects import candidate_name, mesh_of, predictor
 from modelpact.render.mesh.storage import concrete_id, model_in
 from modelpact.render.record import StoredRecord
-from modelpact.revisions.history import History
-from modelpact.revisions.summary import RESYNC
+from modelpact.revisions.state import History
+from modelpact.revisions.status import RESYNC
 from modelpact.revisions.verdicts import verified_interface
 
 RETRIES = Backoff(first=0.5, limit=30.0)
@@ -173,9 +172,7 @@ def _as_loaded(record: Record) -> ModelDeployment:
     interface = verified_interface(record) or (
         staged and verified_interface(record.replace(result=staged.result))
     )
-    spec = (
-        record.spec.replace(contract=interface.contract, batching=interface.batching)
-        if interface
-        else record.spec
-    )
+    if not interface:
+        return record.resource
+    spec = record.spec.replace(contract=interface.contract, batching=interface.batching)
     return record.resource.replace(spec=spec)

@@ -8,28 +8,18 @@ from modelpact.agentapi.report import PROTOCOL_LEVEL, AgentReport
 from modelpact.api.status import Result
 from modelpact.contract.diagnosis import shape_at_load
 from modelpact.contract.findings import ARTIFACT, LOAD, Finding, build_report, cause_key, with_violations
-from modelpact.controller.remote.inference_services import InferenceServiceStatus
-from modelpact.controller.targets.modelmesh.objects import MeshObjects, sweep_job
+from modelpact.controller.targets.modelmesh import objects
+from modelpact.controller.targets.modelmesh.objects import MeshObjects, with_state
 from modelpact.controller.targets.modelmesh.probing import MeshProbe, Purpose
-from modelpact.controller.targets.modelmesh.stages import (
-    in_use,
-    is_confirmed,
-    last_confirmed,
-    needs_job,
-    undecided,
-    unswept,
-    with_state,
-)
-from modelpact.controller.targets.modelmesh.states import job_condition, load_error, violation_of
+from modelpact.controller.targets.modelmesh.status import job_condition, load_error, violation_of
 from modelpact.kube.conditions import timestamp
 from modelpact.probes import verification
 from modelpact.probes.verification import VerificationOutcome, verification_result
 from modelpact.render.mesh.jobs import folder_of, stage_job_name
 from modelpact.render.mesh.objects import candidate_name, mesh_of
-from modelpact.revisions.history import RECORDS_KEPT, History
 from modelpact.revisions.location import MODEL_MESH, Location
 from modelpact.revisions.replica import Replica
-from modelpact.revisions.state import Observed
+from modelpact.revisions.state import RECORDS_KEPT, History, Observed
 
 ON_MODEL_MESH = Location(MODEL_MESH)
 _MAX_ERROR = 4096
@@ -38,17 +28,17 @@ _MAX_ERROR = 4096
 def with_progress(observed: Observed, live: MeshObjects) -> History:
     """Note in the records what has been staged, has failed to load, or has been swept."""
     history, owner = observed.history, observed.owner
-    stable, served = history.stable, live.services.get(owner.name)
+    stable = history.stable
     # A model on standby is not probed, so nothing else would clear a missed check.
-    asleep = served and InferenceServiceStatus.of(served).is_standby
-    if asleep and stable and is_confirmed(stable) and not stable.needs_verification:
+    asleep = live.status_of(owner.name).is_standby
+    if asleep and stable and objects.is_confirmed(stable) and not stable.needs_verification:
         history = with_state(history, stable.revision, unreachable=None)
-    sweep = sweep_job(owner, history, live)
+    sweep = objects.sweep_job(owner, history, live)
     if sweep and job_condition(live.jobs.get(sweep["metadata"]["name"], {}), "Complete"):
-        history = with_state(history, unswept(history)[0].revision, swept=True)
-    if (record := undecided(history)) is None:
+        history = with_state(history, objects.unswept(history)[0].revision, swept=True)
+    if (record := objects.undecided(history)) is None:
         return history
-    if (staging := mesh_of(record).staging) and needs_job(record):
+    if (staging := mesh_of(record).staging) and objects.needs_job(record):
         for pod in live.job_pods.get(stage_job_name(record), ()):
             staged = pod.report.staged if pod.report else None
             if pod.report and staged and staged.uri.startswith(f"{folder_of(owner, staging)}/"):
@@ -85,7 +75,7 @@ def with_switch(history: History, before: History, now: datetime) -> History:
         return history
     if stable.served != before[stable.revision].served:
         history = with_state(history, stable.revision, since=timestamp(now))
-    return history.changed(stable.revision, rolled_out=is_confirmed(stable))
+    return history.changed(stable.revision, rolled_out=objects.is_confirmed(stable))
 
 
 def with_replicas(
@@ -93,11 +83,9 @@ def with_replicas(
 ) -> Observed:
     """Add a replica for each revision in use, and for a staging Job's pod. `verdicts` is by revision."""
     history, name = observed.history, observed.owner.name
-    published = (
-        InferenceServiceStatus.of(live.services[name]) if name in live.services else InferenceServiceStatus()
-    )
+    published = live.status_of(name)
     # While ModelMesh loads another copy, it holds requests rather than refusing them.
-    serving = last_confirmed(history) if published.answers or published.active == "Loading" else None
+    serving = objects.last_confirmed(history) if published.answers or published.active == "Loading" else None
     replicas = [
         Replica(
             name=candidate_name(record) if record.state is State.UNDECIDED else name,
@@ -108,9 +96,9 @@ def with_replicas(
             report=_report(record, live, verdicts.get(record.revision)),
             last_seen=now,
         )
-        for record in in_use(history)
+        for record in objects.in_use(history)
     ]
-    if (newest := history.newest) and needs_job(newest):
+    if (newest := history.newest) and objects.needs_job(newest):
         for pod in live.job_pods.get(stage_job_name(newest), ()):
             # A Job can refuse a revision, but only a probe can admit one. Its level is irrelevant.
             result = pod.report.result if pod.report and newest.state is State.UNDECIDED else None
@@ -119,7 +107,7 @@ def with_replicas(
             )
             job = replace(pod.as_replica(), revision=newest.revision, location=ON_MODEL_MESH)
             replicas.append(replace(job, ready=False, report=report))
-    retained = frozenset(record.revision for record in unswept(history)[:RECORDS_KEPT])
+    retained = frozenset(record.revision for record in objects.unswept(history)[:RECORDS_KEPT])
     return replace(observed.with_replicas(*replicas), retained=retained)
 
 

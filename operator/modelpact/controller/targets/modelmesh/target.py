@@ -1,74 +1,68 @@
 """Running revisions as InferenceServices: a Job stages the files, and the operator probes a candidate."""
 
+import asyncio
 import logging
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from modelpact.agentapi.record import State
+from modelpact.api.deployment import Metadata
 from modelpact.api.schema import Json
-from modelpact.controller.targets.base import Target
-from modelpact.controller.targets.modelmesh import objects
-from modelpact.controller.targets.modelmesh.objects import MeshObjects
-from modelpact.controller.targets.modelmesh.observation import read_objects
+from modelpact.controller.component import Target
+from modelpact.controller.context import ResourceContext
+from modelpact.controller.pods import Pod, is_alive
+from modelpact.controller.remote.inference_services import InferenceServiceStatus
+from modelpact.controller.targets.modelmesh import objects, reports
 from modelpact.controller.targets.modelmesh.probing import RETRIES
-from modelpact.controller.targets.modelmesh.reports import (
-    with_answer,
-    with_progress,
-    with_replicas,
-    with_switch,
-)
-from modelpact.controller.targets.modelmesh.stages import is_confirmed, needs_job, unswept
 from modelpact.controller.targets.modelmesh.status import mesh_details
-from modelpact.controller.upgrades.progress import UpgradeNeed
-from modelpact.kube.client import JSON_PATCH, ApiError
-from modelpact.kube.kinds import INFERENCE_SERVICE, JOB, SERVING_RUNTIME
-from modelpact.kube.ownership import is_owned
+from modelpact.controller.upgrades import UpgradeNeed
+from modelpact.kube.blockers import BlockedError, Blocker
+from modelpact.kube.client import JSON_PATCH, Api, ApiError
+from modelpact.kube.kinds import DEPLOYMENT, INFERENCE_SERVICE, JOB, POD, SECRET, SERVING_RUNTIME, Kind
+from modelpact.kube.ownership import controller_of, is_owned, owned_by_name
 from modelpact.render.mesh.storage import model_in
-from modelpact.revisions.details import StatusDetails
-from modelpact.revisions.state import Observed, Plan
-from modelpact.revisions.summary import RESYNC, SOON
+from modelpact.revisions.state import Observed, Plan, StatusDetails
+from modelpact.revisions.status import RESYNC, SOON
 
 logger = logging.getLogger(__name__)
 
 # Seconds between reconciles while ModelMesh or a Job is awaited.
 ROLLOUT_POLL = 3.0
 
+STORAGE_CONFIG, ENABLED_LABEL = "storage-config", "modelmesh-enabled"
+
 
 class ModelMeshTarget(Target):
-    _live = MeshObjects()
+    _live = objects.MeshObjects()
 
     async def observe(self, observed: Observed) -> Observed:
         key, prober = self.context.key, self.context.shared.mesh_prober
-        live = self._live = await read_objects(self.context)
+        live = self._live = await _read_objects(self.context)
         blocker = objects.name_conflict(observed, live) or live.blocker
         history, verdicts, now = observed.history, {}, datetime.now(UTC)
         if blocker or observed.request.suspended:
             prober.forget(key)
         else:
-            history = with_progress(observed, live)
-            ours = {
-                name: found for name, found in live.services.items() if is_owned(found, observed.owner.uid)
-            }
+            history = reports.with_progress(observed, live)
+            ours = owned_by_name(live.services.values(), observed.owner.uid)
             if answered := prober.poll(key, history, ours):
                 probe, answer = answered
-                history = with_answer(history, probe, answer)
+                history = reports.with_answer(history, probe, answer)
                 if probe.purpose.is_full and not isinstance(answer, str):
                     verdicts[probe.revision] = answer
-        observed = replace(observed, history=with_switch(history, history, now), blocker=blocker)
-        return with_replicas(observed, live, verdicts, now)
+        observed = replace(observed, history=reports.with_switch(history, history, now), blocker=blocker)
+        return reports.with_replicas(observed, live, verdicts, now)
 
     def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
-        return replace(plan, history=with_switch(plan.history, observed.history, now))
+        return replace(plan, history=reports.with_switch(plan.history, observed.history, now))
 
     async def apply(self, observed: Observed, plan: Plan) -> None:
         self.context.shared.limiter.note(self.context.key, UpgradeNeed.NONE)  # It has no agent to upgrade.
         if plan.frozen:
             return
         owner, children, live = observed.owner, self.context.children, self._live
-        runtimes, services = (
-            objects.desired_runtimes(owner, plan),
-            objects.desired_services(owner, plan, live),
-        )
+        runtimes = objects.desired_runtimes(owner, plan)
+        services = objects.desired_services(owner, plan, live)
         for runtime in runtimes:
             await children.apply(SERVING_RUNTIME, runtime, live.runtimes.get(_name(runtime)))
         for service in services:
@@ -122,18 +116,101 @@ class ModelMeshTarget(Target):
 
     def _requeue_after(self, plan: Plan, details: StatusDetails) -> float:
         attempted, stable = plan.attempted, plan.history.stable
-        if attempted and needs_job(attempted):
+        if attempted and objects.needs_job(attempted):
             is_running = any(not pod.blocker for pods in self._live.job_pods.values() for pod in pods)
             return SOON if is_running else ROLLOUT_POLL
         is_rolling_out = attempted and attempted.state is not State.REFUSED and details.blocker
-        if is_rolling_out or (stable and (stable.mesh_state.unreachable or not is_confirmed(stable))):
+        if is_rolling_out or (stable and (stable.mesh_state.unreachable or not objects.is_confirmed(stable))):
             return ROLLOUT_POLL
         due_in = self.context.shared.mesh_prober.seconds_until_due(self.context.key)
         # Past its time, a check is under way or the model is on standby, and either ends with an event.
         return min(
-            due_in if stable and due_in > 0 else RESYNC, RETRIES.limit if unswept(plan.history) else RESYNC
+            due_in if stable and due_in > 0 else RESYNC,
+            RETRIES.limit if objects.unswept(plan.history) else RESYNC,
         )
 
 
 def _name(manifest: Json) -> str:
     return str(manifest["metadata"]["name"])
+
+
+async def _read_objects(context: ResourceContext) -> objects.MeshObjects:
+    """Read the Jobs, InferenceServices and runtimes, and check that ModelMesh can work in the namespace."""
+    owner, api, kinds = context.owner, context.shared.api, context.shared.kinds
+    jobs = await _read_owned(context, JOB)
+    live = objects.MeshObjects(jobs=jobs, job_pods=await _job_pods(context, jobs))
+    try:
+        served = await kinds.find(INFERENCE_SERVICE, owner.namespace, owner.name)
+        await kinds.find(SERVING_RUNTIME, owner.namespace, owner.name)
+    except BlockedError as error:
+        return replace(live, blocker=error.blocker)
+    services, runtimes, blocker = await asyncio.gather(
+        _read_owned(context, INFERENCE_SERVICE),
+        _read_owned(context, SERVING_RUNTIME),
+        _namespace_blocker(api, context.key.namespace),
+    )
+    services |= {owner.name: served} if served else {}
+    runtime_problem = await _runtime_problem(api, owner, services)
+    return replace(
+        live, services=services, runtimes=runtimes, blocker=blocker, runtime_problem=runtime_problem
+    )
+
+
+async def _read_owned(context: ResourceContext, kind: Kind) -> dict[str, Json]:
+    return owned_by_name(await context.select(kind), context.owner.uid)
+
+
+async def _job_pods(context: ResourceContext, jobs: dict[str, Json]) -> dict[str, list[Pod]]:
+    found: dict[str, list[Pod]] = {}
+    for manifest in await context.select(POD):
+        job, pod = controller_of(manifest) or {}, Pod.of(manifest)
+        if job.get("kind") != "Job" or manifest.get("status", {}).get("phase") in ("Succeeded", "Failed"):
+            continue
+        # Anyone can copy our labels, and an earlier Job may have had this name.
+        uid = jobs.get(job["name"], {}).get("metadata", {}).get("uid")
+        is_current = uid == job["uid"] and is_alive(manifest)
+        if is_current and pod.address and manifest["spec"]["containers"][0].get("ports"):
+            pod = replace(pod, report=await context.shared.agents.report(pod.address))
+        found.setdefault(job["name"] if is_current else "", []).append(pod)
+    return found
+
+
+async def _namespace_blocker(api: Api, namespace: str) -> Blocker | None:
+    """Say why ModelMesh would do nothing here. What the operator may not read is taken to be in order."""
+    try:
+        metadata = (await api.get(f"/api/v1/namespaces/{namespace}"))["metadata"]
+        label = (metadata.get("labels") or {}).get(ENABLED_LABEL)
+        # ModelMesh's own namespace is on unless it says otherwise.
+        if label != "true" and (
+            label or not await api.find(DEPLOYMENT.path(namespace, "modelmesh-controller"))
+        ):
+            message = (
+                f"ModelMesh ignores this namespace: kubectl label namespace {namespace} {ENABLED_LABEL}=true"
+            )
+            return Blocker("NamespaceNotEnabled", message + " --overwrite" * bool(label), stalls=True)
+        if not await api.exists(SECRET.path(namespace, STORAGE_CONFIG)):
+            message = (
+                f"ModelMesh's pods cannot start without a Secret {STORAGE_CONFIG} in this namespace; "
+                "create it, with an entry for each storage or with none"
+            )
+            return Blocker("StorageConfigMissing", message, stalls=True)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+    return None
+
+
+async def _runtime_problem(api: Api, owner: Metadata, services: dict[str, Json]) -> str:
+    """Ask an unhealthy runtime's pods why they do not start, since a ServingRuntime has no status."""
+    for service in services.values():
+        runtime = model_in(service).get("runtime")
+        if (
+            runtime
+            and InferenceServiceStatus.of(service).reason == "RuntimeUnhealthy"
+            and is_owned(service, owner.uid)
+        ):
+            labels = {"name": f"modelmesh-serving-{runtime}"[:63].rstrip("-.")}
+            pods = map(Pod.of, await api.select(POD.path(owner.namespace), labels))
+            if blocker := next((pod.blocker for pod in pods if pod.blocker), None):
+                return blocker.message
+    return ""

@@ -1,1 +1,0 @@
-"""The ways in which clients reach a model. Each implements `base.Traffic`."""
