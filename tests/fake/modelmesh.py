@@ -9,7 +9,7 @@ from unittest import mock
 
 from modelpact.api.status import Report
 from modelpact.contract.interface import ModelInterface
-from modelpact.controller.remote import prober
+from modelpact.probes import verification
 from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.server import UnreachableError
 from tests.fake.apiserver import NAMESPACE
@@ -25,7 +25,7 @@ UNSTAGED = {"storageKey": "minio", "runtime": {"name": "triton-2.x"}}
 def fake_modelmesh(cluster):
     mesh = ModelMesh(cluster.server, cluster.storage)
     cluster.every_second.append(mesh.step)
-    with mock.patch.object(prober, "verify_external", mesh.verify):
+    with mock.patch.object(verification, "verify_external", mesh.verify):
         yield mesh
 
 
