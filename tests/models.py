@@ -102,7 +102,7 @@ class TritonPythonModel:
 {textwrap.indent(textwrap.dedent(predict), " " * 8)}
 
     def execute(self, requests):
-        answers = [self.predict({{each.name(): each.as_numpy() for each in r.inputs()}}) for r in requests]
+        answers = [self.predict({{item.name(): item.as_numpy() for item in r.inputs()}}) for r in requests]
         return [
             pb.InferenceResponse([pb.Tensor(k, np.ascontiguousarray(v)) for k, v in answer.items()])
             for answer in answers

@@ -33,17 +33,17 @@ class RunnerBlockedError(Exception):
 
 
 def next_action(record: Record, progress: RevisionProgress, pod: str | None, key: str | None) -> Action:
-    """Choose the next step for a revision on Triton. `key` is that of the Triton process that runs now."""
+    """Choose the next step for a revision on Triton. `key` identifies the Triton process that runs now."""
     verified = progress.result is not None and progress.result.attempt == record.attempt
     if record.state is State.REFUSED or (record.state is State.UNDECIDED and verified):
         return Action.WAIT
     if record.state is State.UNDECIDED:
         # A pod that serves keeps its files, even if its record was lost and is being made again.
-        current = progress.digest and (progress.fetched_for == record.attempt or progress.checked_in)
+        current = progress.digest and (progress.fetched_for == record.attempt or progress.gate_passed_in)
         return Action.VERIFY if current and record.digest in (None, progress.digest) else Action.FETCH
     if progress.digest != record.digest:
         return Action.FETCH
-    if key is None or progress.checked_in != key:
+    if key is None or progress.gate_passed_in != key:
         return Action.LOAD_AND_CHECK
     if record.verifier_pod == pod:
         if record.needs_source_check and not progress.has_checked_source(record.verify_at):
@@ -62,7 +62,7 @@ def without_verdict(action: Action, record: Record, *, is_loadable: bool) -> Act
 
 def may_serve(record: Record, progress: RevisionProgress, key: str | None) -> bool:
     """Whether the pod passed the gate in the Triton process that runs now, and may keep serving."""
-    return key is not None and progress.checked_in == key and record.state is not State.REFUSED
+    return key is not None and progress.gate_passed_in == key and record.state is not State.REFUSED
 
 
 def gate_violations(record: Record, report: Report) -> list[Violation]:

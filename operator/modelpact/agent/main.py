@@ -16,7 +16,7 @@ from modelpact.agentapi.report import AgentIdentity
 from modelpact.daemon.http import serve_http
 from modelpact.probes.loading import ModelLoader
 
-# The kubelet asks once a second. Until the first yes, a no is held back this long in case it becomes one.
+# The kubelet asks once a second. Until the pod is first ready, /ready waits this long before a 503.
 HOLD_SECONDS = 1.0
 
 

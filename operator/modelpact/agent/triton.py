@@ -103,7 +103,7 @@ class TritonRepository:
         except (UnreachableError, RequestRejectedError):
             return False
         if not is_loaded:  # As when a Python stub dies for good.
-            self.files.update(loaded_in=None, checked_in=None)
+            self.files.update(loaded_in=None, gate_passed_in=None)
         return is_loaded
 
     async def verify(self, assigned: AssignedRevision) -> None:
@@ -149,7 +149,7 @@ class TritonRepository:
                     if violations := actions.gate_violations(record, report):
                         self.files.update(loaded_in=None)
                         raise RunnerBlockedError(*violations)
-        self.files.update(checked_in=key, guessed_in=None)
+        self.files.update(gate_passed_in=key, guessed_in=None)
         logger.info("serving revision %s", record.revision)
 
     async def _check_source(self, assigned: AssignedRevision) -> None:
@@ -201,7 +201,7 @@ class TritonRepository:
                 self.activity.findings = [_crash_violation("periodic")]
             raise
         self._crashes = 0
-        if self.files.progress.checked_in == self.triton.key():
+        if self.files.progress.gate_passed_in == self.triton.key():
             await asyncio.sleep(BUSY_POLL)  # Triton counts a request after answering it.
             traffic.resume(await server.statistics())
             self.activity.findings = [*report.violations, *traffic.warnings]

@@ -27,7 +27,7 @@ class RevisionProgress(Message):
     fetched_for: str | None = Field(None, alias="fetchedFor")
     # The keys of the Triton processes in which the model was loaded, and in which it passed the gate.
     loaded_in: str | None = Field(None, alias="loadedIn")
-    checked_in: str | None = Field(None, alias="clearedIn")
+    gate_passed_in: str | None = Field(None, alias="clearedIn")
     # The key of the Triton process in which values were first guessed. If it is gone, one may have ended it.
     guessed_in: str | None = Field(None, alias="guessedIn")
     result: VerificationResult | None = Field(None, alias="examination")

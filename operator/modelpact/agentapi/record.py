@@ -182,7 +182,7 @@ class Record(Message):
     spec_hash: str = Field(alias="shape")
     spec: Spec = Field(alias="spec")
     template: Json = Field(alias="template")
-    # Clocks among one resource's records: when this was last asked for, and when it last began to serve.
+    # Its place among the resource's records, by when each was last asked for, and last began to serve.
     requested: int = Field(alias="requested")
     served: int = Field(0, alias="served")
     rolled_out: bool = Field(False, alias="rolledOut")
@@ -205,7 +205,7 @@ class Record(Message):
     source_digest: SourceDigest | None = Field(None, alias="reading")
     # The one pod that verifies an admitted revision again. The others are left to their traffic.
     verifier_pod: str | None = Field(None, alias="examiner")
-    # Changes when an agent must act. Agents repeat it, which shows whether their mount is up to date.
+    # Of the fields that an agent acts on. Agents repeat it, which shows whether their mount is up to date.
     config_hash: str = Field("", alias="edition")
     # The ModelMesh target's own state. The state machine only carries it along.
     mesh: ModelMeshState | None = Field(None, alias="mesh")

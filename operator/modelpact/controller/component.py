@@ -49,7 +49,7 @@ class Target(Component):
     """
 
     @abstractmethod
-    def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
+    def amend_plan(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
         """Add its own state to the records before they are written. It changes no verdict and no role."""
 
     @abstractmethod

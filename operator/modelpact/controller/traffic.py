@@ -41,7 +41,7 @@ class ServiceTraffic(Traffic):
     def optional_children(
         self, observed: Observed, plan: Plan, now: datetime
     ) -> Mapping[OptionalChild, Json | None]:
-        if plan.frozen or observed.request.written is None:
+        if plan.frozen or observed.request.parsed is None:
             return {}
         return {HEADLESS_SERVICE: children.headless(service_for(observed, plan))}
 
@@ -63,7 +63,7 @@ class GatewayTraffic(Traffic):
     ) -> Mapping[OptionalChild, Json | None]:
         # A route that may not exist is deleted even from a suspended resource.
         withheld = {child: None for child in ROUTES if child.kind.name in self._withheld(observed, plan)}
-        if plan.frozen or (resource := observed.request.written) is None:
+        if plan.frozen or (resource := observed.request.parsed) is None:
             return withheld
         served_as = [record.resource.model_name for record in running_records(observed, plan)]
         routes = {
@@ -77,7 +77,7 @@ class GatewayTraffic(Traffic):
 
     def _withheld(self, observed: Observed, plan: Plan) -> dict[str, ConditionValue]:
         """Return, by kind, the routes that must not exist, each with the condition that says why."""
-        resource, placements = observed.request.written, self.context.shared.placements
+        resource, placements = observed.request.parsed, self.context.shared.placements
         if resource is None or not (resource.spec.routes.http or resource.spec.routes.grpc):
             return {}
         # A route goes before a move into a pool, and comes back only after a move out of it.

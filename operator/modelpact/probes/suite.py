@@ -62,7 +62,7 @@ FULL: Suite = {
 }
 # What an agent runs periodically on a model that carries traffic.
 LIGHT: Suite = {name: FULL[name] for name in ("Metadata", "Device", "Inference", "Samples")}
-# What a later pod of an admitted revision must pass to become ready.
+# What every pod of an admitted revision must pass to become ready.
 GATE: Suite = {name: FULL[name] for name in ("Device", "Inference")}
 
 

@@ -1,6 +1,6 @@
 """The record of the current spec: which revision it means, and if that is new, under way or returning.
 
-While `model` and `contract` stay, so do the admitted bytes.
+A new revision reuses the admitted files, unless `model` or `contract` has changed.
 
 The CRD of format 1 *filled* `version: 1` into every resource that left the field out, and the operator then
 served the latest folder. A 1 that was asked for looks the same in the resource, so the records remember which
@@ -23,13 +23,13 @@ from modelpact.revisions.state import History, Observed
 from modelpact.revisions.verdicts import apply_reports, without_comparison
 
 
-def with_attempt(observed: Observed, defaults: Defaults) -> tuple[History, str | None]:
+def record_current_spec(observed: Observed, defaults: Defaults) -> tuple[History, str | None]:
     """Add the current spec's record, with what its replicas report. Return the history and its revision."""
     history, resource = observed.history, observed.request.resource
     if resource is None:
         return history, None
-    filled = is_filled(resource, history, observed.previous.serving_revision)
-    resource = as_meant(resource, filled=filled)
+    filled = is_version_filled(resource, history, observed.previous.serving_revision)
+    resource = without_filled_version(resource, filled=filled)
     before = _record_for(resource, observed, defaults, filled=filled)
     stored = apply_reports(before, observed.replicas_of(before.record.revision), history.stable)
     if _needs_lasting_connections(before.record, stored.record, observed):
@@ -38,7 +38,7 @@ def with_attempt(observed: Observed, defaults: Defaults) -> tuple[History, str |
         variant = new_record(
             resource, revision, record.requested + 1, stored.samples, defaults, sequential=True
         )
-        stored = Files.of(record).required_of(variant)
+        stored = Files.of(record).pin_on(variant)
     revision = stored.record.revision
     return with_version_noted(history.with_record(stored), revision, filled=filled), revision
 
@@ -50,7 +50,7 @@ def _record_for(
     history, samples = observed.history, observed.request.samples
     choice, clock = choose_revision(resource, history), max((old.requested for old in history), default=0)
     if choice.revision not in history:
-        return choice.files.required_of(new_record(resource, choice.revision, clock + 1, samples, defaults))
+        return choice.files.pin_on(new_record(resource, choice.revision, clock + 1, samples, defaults))
     stored, revision = history.stored[choice.revision], choice.revision
     record = stored.record
     returning = record.requested < clock
@@ -61,7 +61,7 @@ def _record_for(
         # Its pods chose the version folder by another rule.
         revision, returning = _derived_revision(record.revision, "unambiguous"), True
 
-    retry = choice.files.required_of(
+    retry = choice.files.pin_on(
         new_record(resource, revision, clock + returning, samples, defaults, sequential=record.is_sequential)
     ).changed(admitted_with=record.last_admitted_digest)
     is_same_attempt = (record.revision, record.attempt) == (revision, retry.record.attempt)
@@ -154,7 +154,7 @@ class Files:
     def of(cls, record: Record) -> Self:
         return cls(record.digest, record.source)
 
-    def required_of(self, stored: StoredRecord) -> StoredRecord:
+    def pin_on(self, stored: StoredRecord) -> StoredRecord:
         return stored.changed(digest=self.digest, source=self.source)
 
 
@@ -206,16 +206,16 @@ def _may_have(record: Record, files: Files) -> bool:
     return None in (digest, files.digest) or digest == files.digest
 
 
-def is_filled(resource: ModelDeployment, history: History, serving: str | None = None) -> bool:
+def is_version_filled(resource: ModelDeployment, history: History, serving: str | None = None) -> bool:
     """Whether its version was filled in. If the records are lost, the status's `serving` revision tells."""
     if resource.spec.model.version != 1:
         return False
     if history.newest is None:
-        return serving == spec_hash(as_meant(resource, filled=True).spec)
+        return serving == spec_hash(without_filled_version(resource, filled=True).spec)
     return any(record.has_filled_version for record in (history.newest, history.stable) if record)
 
 
-def as_meant(resource: ModelDeployment, *, filled: bool) -> ModelDeployment:
+def without_filled_version(resource: ModelDeployment, *, filled: bool) -> ModelDeployment:
     """Return the resource without a filled-in version, so that its revision keeps its hash."""
     spec = resource.spec
     return resource.replace(spec=spec.replace(model=spec.model.replace(version=None))) if filled else resource
@@ -225,7 +225,7 @@ def record_of(resource: ModelDeployment | None, history: History) -> Record | No
     """Find the latest record of the resource's spec, without making one."""
     if resource is None:
         return None
-    hashed = spec_hash(as_meant(resource, filled=is_filled(resource, history)).spec)
+    hashed = spec_hash(without_filled_version(resource, filled=is_version_filled(resource, history)).spec)
     return next((record for record in history if record.spec_hash == hashed), None)
 
 

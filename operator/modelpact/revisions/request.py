@@ -37,15 +37,15 @@ class SpecRequest:
     blocker: Blocker | None = None
     samples: Mapping[str, bytes] = field(default_factory=dict)
     # The resource even if it has faults. Scaling and routes do not wait for those to be fixed.
-    written: ModelDeployment | None = None
+    parsed: ModelDeployment | None = None
 
     @property
     def triton(self) -> Triton:
-        return (self.written and self.written.spec.triton) or Triton()
+        return (self.parsed and self.parsed.spec.triton) or Triton()
 
     @property
     def location(self) -> Location:
-        return Location.of(self.written.spec) if self.written else Location()
+        return Location.of(self.parsed.spec) if self.parsed else Location()
 
 
 def read_request(manifest: Json) -> SpecRequest:
@@ -56,7 +56,7 @@ def read_request(manifest: Json) -> SpecRequest:
         resource = ModelDeployment.model_validate(manifest | {"status": {}})
     except ValidationError as error:
         return replace(request, faults=tuple(sort_violations(violations_in(error, ModelDeployment))))
-    request = replace(request, written=resource)
+    request = replace(request, parsed=resource)
     if faults := [*empty_switches(manifest), *filter(is_fatal, check_spec(resource.spec).violations)]:
         return replace(request, faults=tuple(sort_violations(faults)))
     return replace(request, resource=resource)

@@ -7,7 +7,7 @@ from datetime import datetime
 from modelpact.agentapi.record import Record, Replacement, ReplacementPhase, State
 from modelpact.api.targets import UpdateStrategy
 from modelpact.render.defaults import Defaults
-from modelpact.revisions.attempt import record_of, with_attempt
+from modelpact.revisions.attempt import record_current_spec, record_of
 from modelpact.revisions.location import Location
 from modelpact.revisions.replacement import advance_replacement, is_in
 from modelpact.revisions.state import Desired, History, Observed, Plan, RolloutRole, last_served
@@ -18,7 +18,7 @@ def plan_rollout(observed: Observed, defaults: Defaults, now: datetime) -> Plan:
     """Record the current spec and the latest verdicts, and decide what should run."""
     if observed.request.suspended or observed.blocker:
         return frozen_plan(observed)
-    history, attempted = with_attempt(observed, defaults)
+    history, attempted = record_current_spec(observed, defaults)
     if (stable := history.stable) and stable.revision != attempted:
         replicas = observed.replicas_of(stable.revision)
         history = history.with_record(apply_later_findings(history.stored[stable.revision], replicas))

@@ -149,7 +149,7 @@ def requeue_after(observed: Observed, plan: Plan, details: StatusDetails, now: d
     if request.blocker:
         waits.append(RESYNC if request.blocker.stalls else RETRY)
     # The user's ConfigMaps lack our label, so they are not watched.
-    if request.written and any(sample.config_map_ref for sample in request.written.spec.verification.samples):
+    if request.parsed and any(sample.config_map_ref for sample in request.parsed.spec.verification.samples):
         waits.append(RESYNC)
     starts = [blocker.since for blocker in (details.blocker, observed.creation_blocker) if blocker]
     for replica in observed.replicas:

@@ -35,7 +35,7 @@ def test_a_pod_that_passed_the_suite_still_waits_for_the_verdict():
 def test_a_pod_serves_only_in_the_triton_process_that_it_checked():
     admitted, checked = (
         record(State.ADMITTED),
-        RevisionProgress(digest=DIGEST, loaded_in="key", checked_in="key"),
+        RevisionProgress(digest=DIGEST, loaded_in="key", gate_passed_in="key"),
     )
     assert may_serve(admitted, checked, "key")
     assert not may_serve(admitted, checked, "next key")

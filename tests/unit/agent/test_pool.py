@@ -149,14 +149,14 @@ async def test_a_load_that_triton_only_claims_to_have_done_is_a_failure(tmp_path
     revision, _ = admitted_revision(tmp_path, triton)
     with pytest.raises(ViolationError, match="reported that it loaded revision r, but serves another"):
         await revision.served.load_and_check(revision.read())
-    assert revision.files.progress.checked_in is None
+    assert revision.files.progress.gate_passed_in is None
 
 
 async def test_a_model_that_triton_has_lost_no_longer_counts_as_serving(tmp_path, triton):
     revision, repository = admitted_revision(tmp_path, triton)
-    revision.files.update(loaded_in="1", checked_in="1")
+    revision.files.update(loaded_in="1", gate_passed_in="1")
     await repository.perform(Action.MONITOR, revision.read())
-    assert revision.files.progress.checked_in is None
+    assert revision.files.progress.gate_passed_in is None
 
 
 @pytest.mark.parametrize("mount", ["intact", "damaged", "missing"])

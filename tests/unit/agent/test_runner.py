@@ -44,7 +44,7 @@ class FakeRepository:
         if action is Action.VERIFY:
             self.files.save_result(assigned.record, VerificationOutcome(Report(verdict="Pass")))
         elif action is Action.LOAD_AND_CHECK:
-            self.files.update(loaded_in=self.key, checked_in=self.key)
+            self.files.update(loaded_in=self.key, gate_passed_in=self.key)
         elif action is Action.CHECK_SOURCE:
             self.files.save_source_digest(assigned.record, assigned.record.digest)
         else:
@@ -180,7 +180,7 @@ async def test_a_serving_revision_outlasts_a_record_that_is_too_new_and_a_restar
         pod.repository.key, pod.repository.performed = "next key", []
         await until(lambda: Action.MONITOR in pod.repository.performed)
     assert named in pod.runner.report().unsupported
-    assert pod.runner.files.progress.checked_in == "next key"
+    assert pod.runner.files.progress.gate_passed_in == "next key"
     assert Action.VERIFY not in pod.repository.performed
 
 

@@ -51,7 +51,7 @@ def test_the_operator_reads_a_stored_resource_with_a_password_and_makes_no_revis
 
     request = read_request(manifest)
 
-    assert (request.resource, request.written) == (None, ModelDeployment.model_validate(manifest))
+    assert (request.resource, request.parsed) == (None, ModelDeployment.model_validate(manifest))
     assert [fault.field for fault in request.faults] == ["spec.model.uri"]
     assert "hunter2" not in repr(request.faults)
 

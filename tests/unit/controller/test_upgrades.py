@@ -42,7 +42,7 @@ class Model(World):
     def step(self, policy=POLICY, granted=False, now=NOW):
         """The reason of its condition, and the agent that the Deployment is given."""
         request = read_request(self.manifest)
-        observed = Observed(request.written.metadata, request, history=History(self.records))
+        observed = Observed(request.parsed.metadata, request, history=History(self.records))
         observed = with_workload(observed, Workload(pods=tuple(self.pods)))
         plan = plan_rollout(observed, DEFAULTS, now)
         self.last = upgrade_step(observed, plan, self.pods, policy, granted, now)

@@ -63,7 +63,7 @@ class World:
     def ask_for(self, name, **spec):
         mesh = {"staging": {"uri": "s3://staged"}}
         resource = models.resource(model={"uri": f"s3://b/{name}"}, modelMesh=mesh, **spec)
-        self.request = SpecRequest(resource, written=resource)
+        self.request = SpecRequest(resource, parsed=resource)
         record = self.reconcile().plan.attempted
         if not record.mesh_state.staged:
             files = VerificationResult(attempt="", report=build_report([]), digest=f"sha256:{name * 64}")
@@ -200,7 +200,7 @@ def test_a_refusal_stands_until_verification_changes_and_later_findings_take_not
     ],
 )
 def test_adopt_takes_nothing_that_has_an_owner_or_is_kserves(metadata, words):
-    request = SpecRequest(None, written=models.resource(modelMesh={"adopt": True}))
+    request = SpecRequest(None, parsed=models.resource(modelMesh={"adopt": True}))
     theirs = SERVICE | {"metadata": SERVICE["metadata"] | metadata}
 
     assert words in name_conflict(Observed(OWNER, request), MeshObjects({"model": theirs})).message

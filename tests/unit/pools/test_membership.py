@@ -70,7 +70,7 @@ class Member:
         )
         target, gateway = PoolTarget(context), GatewayTraffic(context)
         observed = Observed(
-            request.written.metadata,
+            request.parsed.metadata,
             request,
             history=History(self.records),
             replicas=tuple(self.replicas),
@@ -78,7 +78,7 @@ class Member:
         )
         observed = asyncio.run(target.observe(observed))
         plan = plan_rollout(observed, Defaults(), NOW)
-        self.plan = plan = plan if plan.frozen else target.annotate(observed, plan, NOW)
+        self.plan = plan = plan if plan.frozen else target.amend_plan(observed, plan, NOW)
         asyncio.run(target.apply(observed, plan))
         self.records, self.traffic, self.requests = (
             plan.history.stored,

@@ -58,7 +58,7 @@ class World:
 
     def reconcile(self, now=NOW):
         request, self.live = read_request(self.manifest), Workload(self.live_deployment, tuple(self.pods))
-        observed = Observed(request.written.metadata, request, self.status, History(self.records))
+        observed = Observed(request.parsed.metadata, request, self.status, History(self.records))
         self.observed = observed = with_workload(observed, self.live)
         self.plan = plan_rollout(observed, self.defaults, now)
         self.deployment = desired_deployment(observed, self.plan, self.defaults)

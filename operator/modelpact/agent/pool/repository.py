@@ -149,11 +149,11 @@ class SharedRepository:
     async def next_action(self, assigned: AssignedRevision) -> Action:
         revision = self.revisions[assigned.record.revision]
         is_active, progress = revision is self.active, revision.files.progress
-        if progress.checked_in and not is_active:
-            revision.files.update(checked_in=None)
+        if progress.gate_passed_in and not is_active:
+            revision.files.update(gate_passed_in=None)
         if (is_active or assigned.record.state is State.ADMITTED) and not self._is_wanted(revision):
             return Action.WAIT
-        if is_active and progress.checked_in and not progress.loaded_in:
+        if is_active and progress.gate_passed_in and not progress.loaded_in:
             await self._activate(revision, assigned)  # It gave way, and the agent may have stopped half way.
         return await revision.served.next_action(assigned)
 
@@ -168,7 +168,7 @@ class SharedRepository:
 
     async def unload(self, revision: PooledRevision, keeping: PooledRevision | None = None) -> None:
         """Take a revision out of Triton. Its served name stays loaded if `keeping` has that name too."""
-        revision.files.update(loaded_in=None, checked_in=None)
+        revision.files.update(loaded_in=None, gate_passed_in=None)
         name = revision.served_name
         if not (keeping and keeping.served_name == name) and self._context.owners.get(name) == self._name:
             await self._context.unload(name)
@@ -257,7 +257,7 @@ class SharedRepository:
             restoring, progress = revision is self.active, revision.files.progress
             if (
                 lock.quarantine(revision.tag, attempt, admitted=admitted)
-                or progress.loaded_in == progress.checked_in == key
+                or progress.loaded_in == progress.gate_passed_in == key
                 or not self._is_wanted(revision)
                 or not (restoring or self._context.restored_in == key)
             ):

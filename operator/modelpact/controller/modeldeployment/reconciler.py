@@ -38,6 +38,8 @@ WATCHES = (
 
 
 class ModelDeploymentReconciler:
+    """Reconciles every ModelDeployment."""
+
     def __init__(self, shared: Dependencies) -> None:
         self._shared = shared
         self._contexts: dict[Key, ResourceContext] = {}
@@ -73,6 +75,7 @@ class ModelDeploymentReconciler:
 
 
 async def _reconcile(context: ResourceContext, owner: Metadata, manifest: Json) -> float:
+    """Observe, plan, apply and report. Return the seconds until the next reconcile."""
     targets = _targets_of(context)
     components = [*_traffic_of(context), *targets]
     observed, config_maps = await _observe(context, components, owner, manifest)
@@ -80,11 +83,11 @@ async def _reconcile(context: ResourceContext, owner: Metadata, manifest: Json) 
     now = datetime.now(UTC)
     plan = plan_rollout(observed, context.shared.defaults, now)
     for target in () if plan.frozen else targets:
-        plan = target.annotate(observed, plan, now)
+        plan = target.amend_plan(observed, plan, now)
 
     failure = await context.children.attempt(_apply(context, components, observed, plan, config_maps))
     if failure:
-        # A pool hears only of what is written, so that no restart of the operator takes a verdict back.
+        # Go on from the stored state, so that no pool acts on a verdict that was not saved.
         await _apply(context, components, observed, frozen_plan(observed), config_maps)
     optional = {
         child: desired

@@ -34,7 +34,7 @@ class PoolTarget(Target):
     _config_maps: Mapping[str, Json] = {}
 
     async def observe(self, observed: Observed) -> Observed:
-        context, written = self.context, observed.request.written
+        context, written = self.context, observed.request.parsed
         config_maps = await context.find_all(CONFIG_MAP, membership.is_request_name)
         self._config_maps = owned_by_name(config_maps, observed.owner.uid)
         named = (observed.request.location, observed.traffic or Location())
@@ -48,7 +48,7 @@ class PoolTarget(Target):
             observed = observed.with_replicas(*_placement(observed, pool).replicas)
         return _with_size(observed)
 
-    def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
+    def amend_plan(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
         for desired in plan.desired:
             if desired.location.pool and desired.role is not RolloutRole.DRAINING:
                 plan = plan.changed(desired.revision, copies=observed.request.replicas)

@@ -39,7 +39,7 @@ class DedicatedTarget(Target):
         blocker = context.children.name_conflict(DEPLOYMENT, deployment) or observed.blocker
         return replace(with_workload(observed, self._live), blocker=blocker)
 
-    def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
+    def amend_plan(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
         shared = self.context.shared
         granted = shared.limiter.is_granted(self.context.key)
         self._upgrade = agents.upgrade_step(
@@ -65,7 +65,7 @@ class DedicatedTarget(Target):
     def optional_children(
         self, observed: Observed, plan: Plan, now: datetime
     ) -> Mapping[OptionalChild, Json | None]:
-        if plan.frozen or (resource := observed.request.written) is None:
+        if plan.frozen or (resource := observed.request.parsed) is None:
             return {}
         stuck = workload.stuck_pods(self._live, observed.request, now)
         manifests = {manifest["kind"]: manifest for manifest in scaling_of(resource, stuck)}

@@ -103,7 +103,7 @@ def storage_uri(service: Json) -> str:
 
 def name_conflict(observed: Observed, live: MeshObjects) -> Blocker | None:
     """Say why the InferenceService of this name cannot become ours, if so."""
-    served, resource = live.services.get(observed.owner.name), observed.request.written
+    served, resource = live.services.get(observed.owner.name), observed.request.parsed
     if served is None or is_owned(served, observed.owner.uid):
         return None
     name, owner = observed.owner.name, controller_of(served)

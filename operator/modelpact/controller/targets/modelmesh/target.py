@@ -53,7 +53,7 @@ class ModelMeshTarget(Target):
         observed = replace(observed, history=reports.with_switch(history, history, now), blocker=blocker)
         return reports.with_replicas(observed, live, verdicts, now)
 
-    def annotate(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
+    def amend_plan(self, observed: Observed, plan: Plan, now: datetime) -> Plan:
         return replace(plan, history=reports.with_switch(plan.history, observed.history, now))
 
     async def apply(self, observed: Observed, plan: Plan) -> None:
