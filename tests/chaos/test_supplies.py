@@ -78,7 +78,8 @@ def test_a_revision_that_finds_its_volume_full_is_refused_and_says_so(model, pag
         volume.fill(leaving=pages)
         uri = team.multiplier(model.number())
         on_small_volume(model, volume, lambda **spec: model.spoil(uri, reason, **spec))
-        assert "room" in condition(model.settle(), "Stalled")["message"]
+        words = "make room on the disk" if pages > 1 else "not enough disk space"
+        assert words in condition(model.settle(), "Stalled")["message"]
 
 
 @long_only
