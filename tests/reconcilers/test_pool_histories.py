@@ -186,7 +186,11 @@ def play(events, seed=0):
         pool.settle()
 
 
-@pytest.mark.parametrize("seed", [f"{SEED}-{number}" for number in range(100 if LONG else 3)])
+# Here a drain lacks room for a member whose next served name is taken too. The pool must name the room.
+KEPT_SEEDS = ["14096698-23"]
+
+
+@pytest.mark.parametrize("seed", [*KEPT_SEEDS, *(f"{SEED}-{number}" for number in range(100 if LONG else 3))])
 def test_a_pool_keeps_its_promises_whatever_happens(seed):
     events = random_events(random.Random(seed))
     print(f"play({pformat(events)}, {seed!r})")

@@ -234,3 +234,20 @@ def test_a_member_that_was_deleted_while_the_operator_was_down_is_unloaded(servi
     cluster.delete("old")
     cluster.restart_operator()
     cluster.wait(lambda: not cluster.models_on(*cluster.pods("shared", POOL)), minutes=1)
+
+
+def test_a_stored_request_is_not_assigned_until_its_manifest_is_known(serving_pool):
+    cluster = serving_pool
+    unwritten = cluster.fail(503, "shared-pool-", "PATCH")
+    join(cluster, "new")
+    cluster.wait(lambda: stored_request(cluster, "new"))
+    cluster.stop_operator()
+    unwritten.end()
+    unread = cluster.fail(503, "/modeldeployments/new")
+    with cluster.requests() as (_, writes):
+        cluster.restart_operator()
+        cluster.run(30)
+    assert not [request for request in writes if "/pods/" in request.path]
+
+    unread.end()
+    cluster.wait_for("new")

@@ -64,6 +64,8 @@ def test_a_revision_that_returns_is_held_to_the_samples_that_were_added_meanwhil
     deploy(good, verification=DOUBLES)
     second = team.wait("Ready")["status"]["servingRevision"]
     eventually(lambda: team.resource()["status"]["replicas"] == 1)
+    if target == "pods":  # A Service sends some connections to a pod for a moment after its deletion begins.
+        eventually(lambda: len(team.list("pods")) == 1, "the first revision's pod to stop")
     team.answers(2)
 
     with team.traffic() as outcomes:

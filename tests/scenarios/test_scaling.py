@@ -132,6 +132,7 @@ def install(cluster):
     cluster.kubectl("delete", "--ignore-not-found", *files)
 
 
+@pytest.mark.xdist_group("crds")
 def test_absent_crds_are_conditions_on_a_serving_model_and_work_once_installed(team, install):
     keda = {"prometheusUrl": "http://prometheus.monitoring:9090", "authenticationRef": {"name": "reader"}}
     routes = {
@@ -196,6 +197,7 @@ def test_absent_crds_are_conditions_on_a_serving_model_and_work_once_installed(t
     assert team.find("httproutes", "model", GATEWAY)
 
 
+@pytest.mark.xdist_group("crds")
 def test_a_member_has_a_grpc_route_only_while_its_pool_allows_it(team, install):
     install()
     pool, routes = Pool(team), {kind: {"parentRefs": [{"name": "edge"}]} for kind in ("http", "grpc")}

@@ -29,6 +29,6 @@ def test_a_crash_on_a_guessed_value_is_not_held_against_the_model(team, target):
 
     team.wait("Ready")
 
-    assert team.ask() == 0
+    team.answers(0)
     pods = team.list("pods")
     assert [status["restartCount"] for status in pods[0]["status"]["containerStatuses"]].count(1) == 1

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import reduce
 from operator import or_
@@ -38,6 +38,8 @@ class AssignmentPlan:
     blockers: Mapping[str, Blocker]
     # The owning member, by served name.
     owners: Mapping[str, str]
+    # By member: why its stable revision lacks a place. `blockers` may have its candidate's instead.
+    unplaced: Mapping[str, Blocker] = field(default_factory=dict)
 
     def by_pod(self) -> Assignments:
         """Return the assignments by pod, and then by member."""
@@ -66,7 +68,7 @@ def plan_assignments(
     candidates = place(stable.pods, planner.candidate_demands(moved, stable))
     usable = (pod for pod in candidates.pods if pod.rank is not None)
     most_room_first = sorted(usable, key=lambda pod: (-pod.largest_fit, pod.slots))
-    assignments, blockers = dict(current), dict(names.conflicts)
+    assignments, blockers, unplaced = dict(current), dict(names.conflicts), {}
     for member, request in names.granted.items():
         stable_pods, candidate_pods = stable.locations.get(member, []), candidates.locations.get(member, [])
         assignments[member] = planner.assign(member, stable_pods, candidate_pods)
@@ -74,13 +76,16 @@ def plan_assignments(
             (request.candidate, candidate_pods, 1),
             (request.stable, stable_pods, request.copies),
         ):
-            if revision and request.copies and len(found) < copies and member not in blockers:
+            if revision and request.copies and len(found) < copies:
                 best = next((pod for pod in most_room_first if pod.name not in found), None)
                 blocker = placement_blocker(spec, revision, copies, len(found), best)
                 is_final = planner.settled and blocker.reason == DOES_NOT_FIT
-                blockers[member] = replace(blocker, stalls=True) if is_final else blocker
+                blocker = replace(blocker, stalls=True) if is_final else blocker
+                blockers.setdefault(member, blocker)
+                if revision is request.stable:
+                    unplaced[member] = blocker
     return AssignmentPlan(
-        {member: by_pod for member, by_pod in assignments.items() if by_pod}, blockers, names.owners
+        {member: by_pod for member, by_pod in assignments.items() if by_pod}, blockers, names.owners, unplaced
     )
 
 

@@ -63,7 +63,8 @@ def plan_pool(
     spec = pod_plan.spec_to_run(spec, fallback)
     planned_pods = pod_plan.plan_pods(spec, pods, now, evicting=observed.evicting)
     models = assignment_plan.plan_assignments(spec, pods, planned_pods, requests, owners, now)
-    undrained = assignment_plan.drain_blocker(pods, planned_pods, models.assignments, models.blockers, now)
+    unplaced = {**models.blockers, **models.unplaced}
+    undrained = assignment_plan.drain_blocker(pods, planned_pods, models.assignments, unplaced, now)
     return PoolPlan(models, spec, planned_pods, fallback, invalid, undrained)
 
 

@@ -89,7 +89,7 @@ class PoolWriter:
             # Labels go first: no agent is told to unload a model that a Service still selects its pod for.
             if labels := label_changes(pool.name, pod, by_pod[pod.name], known):
                 await mark(self._api, observed.pod_manifests[pod.name], labels=labels)
-            assignments = PodAssignments(assignments=by_pod[pod.name])
+            assignments = _writable(by_pod[pod.name], pod, files)
             await write(*pages(pool, pod.name, assignments, files))
             if labels or assignments != self.assignments[pod.name]:
                 self.assignments[pod.name], self.changed_at = assignments, now
@@ -122,6 +122,15 @@ class PoolWriter:
             await self._children.apply(DISRUPTION_BUDGET, pool_budget(self.pool, spec, stuck), live)
         elif live:
             await self._children.delete(DISRUPTION_BUDGET, live)
+
+
+def _writable(planned: Mapping[str, Assignment], pod: PoolPod, files: Mapping[str, str]) -> PodAssignments:
+    """Hold back an assignment whose manifests its member has yet to post, as after a restart."""
+    held = {member for member, wanted in planned.items() if not files.keys() >= set(wanted.manifests)}
+    current = {
+        member: pod.assignments.get(member) if member in held else planned[member] for member in planned
+    }
+    return PodAssignments(assignments={member: kept for member, kept in current.items() if kept})
 
 
 def label_changes(
