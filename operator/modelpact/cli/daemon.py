@@ -8,7 +8,7 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Any
 
-from modelpact.cli.output import Exit, fail
+from modelpact.cli.exits import Exit, fail
 from modelpact.daemon.logs import add_log_context
 
 

@@ -46,7 +46,7 @@ class _LazyGroup(TyperGroup):
         try:
             return super().invoke(ctx)
         except ModelpactError as error:
-            from modelpact.cli.output import Exit, fail
+            from modelpact.cli.exits import Exit, fail
 
             code = Exit.VIOLATION if error.violations else Exit.USAGE
             fail(str(error), Exit.UNCHECKED if isinstance(error, CannotCheckError) else code)

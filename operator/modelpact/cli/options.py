@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from modelpact.api.scalars import DURATION, seconds
-from modelpact.cli.output import OutputFormat, fail
+from modelpact.cli.exits import fail
+from modelpact.cli.output import OutputFormat
 
 
 def _require_replaceable(path: Path | None) -> Path | None:

@@ -1,12 +1,12 @@
-"""What a command ends with: reports as text, JSON or JUnit XML, or an error, and its exit status."""
+"""Printing reports as text, JSON or JUnit XML."""
 
 import json
 import re
 import shutil
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import IntEnum, StrEnum
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, Self
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
@@ -14,35 +14,12 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 import typer
 
 from modelpact.api.status import Check, Report, Result, Severity, Verdict, Violation
+from modelpact.cli.exits import Exit, fail
 
 if TYPE_CHECKING:
     from modelpact.library.manifests import Manifest
 
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
-
-
-class Exit(IntEnum):
-    """The exit statuses that docs/cli.md lists."""
-
-    OK = 0
-    VIOLATION = 1
-    USAGE = 2
-    UNCHECKED = 3
-
-    @classmethod
-    def of(cls, verdicts: Collection[Verdict]) -> "Exit":
-        """Return the status for the worst of some verdicts."""
-        if Verdict.FAIL in verdicts:
-            return cls.VIOLATION
-        return cls.UNCHECKED if Verdict.INCONCLUSIVE in verdicts else cls.OK
-
-
-def fail(message: str, code: int = Exit.USAGE) -> NoReturn:
-    """Print an error and exit."""
-    # The message may quote a file, whose text must not get to control the terminal.
-    shown = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", message)
-    typer.echo(f"error: {shown}", err=True)
-    raise typer.Exit(code)
 
 
 class OutputFormat(StrEnum):
@@ -152,7 +129,6 @@ def _wrapped(text: str, indent: int) -> str:
 
 
 def _write_junit(results: Sequence[NamedReport], path: Path | None, output: OutputFormat) -> None:
-
     document = as_junit(results)
     if output is OutputFormat.JUNIT:
         typer.echo(document)

@@ -17,7 +17,7 @@ from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.schema import Json
 from modelpact.artifacts import initial_spec
 from modelpact.artifacts.initial_spec import InitialSpec, is_config, spec_from_config, spec_from_files
-from modelpact.cli.output import Exit, fail
+from modelpact.cli.exits import Exit, fail
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
 from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import read_objects

@@ -11,7 +11,8 @@ from modelpact.api.names import GROUP
 from modelpact.api.pool import PoolStatus
 from modelpact.api.schema import Json
 from modelpact.api.status import Condition, Report, Status, Verdict
-from modelpact.cli.output import Exit, fail, printable
+from modelpact.cli.exits import Exit, fail
+from modelpact.cli.output import printable
 from modelpact.cli.progress import TerminalProgress
 from modelpact.contract.findings import with_violations
 from modelpact.contract.interface import format_shape

@@ -5,6 +5,7 @@ against what every row gets alone, and belongs to the row that it is much the ne
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -84,7 +85,8 @@ class Attribution:
         for one, other in combinations(range(len(alone)), 2):
             self._apart[one, other] = self._apart[other, one] = self._are_apart(one, other)
         # Drift alone can carry an answer to a near neighbour's, so only distant rows are evidence.
-        typical = np.median(self.between[self._apart]) if self._apart.any() else 0.0
+        # np.median would import numpy.ma, which stays in every agent's memory.
+        typical = statistics.median(self.between[self._apart]) if self._apart.any() else 0.0
         self._distant = self._apart & (self.between >= typical / 2)
 
     @property

@@ -1,5 +1,6 @@
 """`modelpact agent`, which runs beside Triton in every model's pod and every pool's."""
 
+import gc
 import os
 import signal
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Annotated
 import typer
 
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
-from modelpact.cli.output import fail
+from modelpact.cli.exits import fail
 from modelpact.cli.startup import importing
 from modelpact.daemon.allocator import tune_allocator
 
@@ -37,6 +38,8 @@ def agent(
     with importing():
         from modelpact.agent import main, triton
         from modelpact.api.targets import Triton
+
+        gc.collect()  # Garbage from the imports would otherwise be kept for as long as the pod runs.
 
     run_agent = main.run
     if pool:

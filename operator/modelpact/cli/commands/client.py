@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from modelpact.api.contract import Encoding
+from modelpact.cli.exits import Exit, fail
 from modelpact.cli.options import FileArgument, ModelOption
-from modelpact.cli.output import Exit, fail
 from modelpact.library.manifests import read_manifests
 from modelpact.render.spec_checks import declared_interface
 

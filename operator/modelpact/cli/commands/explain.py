@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from modelpact.api.scalars import closest_match
-from modelpact.cli.output import Exit, fail, violation_lines
+from modelpact.cli.exits import Exit, fail
+from modelpact.cli.output import violation_lines
 from modelpact.contract.catalogue import CODES, Code
 
 MAX_TEXT = 2**20

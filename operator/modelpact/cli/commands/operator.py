@@ -7,8 +7,8 @@ import typer
 
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
+from modelpact.cli.exits import fail
 from modelpact.cli.options import parse_duration
-from modelpact.cli.output import fail
 from modelpact.cli.startup import importing
 from modelpact.render.defaults import DEFAULT_AGENT_IMAGE, Defaults
 

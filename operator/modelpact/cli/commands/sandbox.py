@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from modelpact.cli.output import Exit, fail
+from modelpact.cli.exits import Exit, fail
 from modelpact.sandbox import host
 from modelpact.sandbox.cluster.directory import SandboxDirectory
 from modelpact.sandbox.host import SandboxError

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
-from modelpact.cli.output import Exit, fail
+from modelpact.cli.exits import Exit, fail
 
 
 def stage(

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from modelpact.api.status import Report, Verdict
+from modelpact.cli.exits import Exit, fail
 from modelpact.cli.options import OutputOption, VerboseOption, parse_duration
-from modelpact.cli.output import Exit, NamedReport, OutputFormat, as_text, fail, print_and_exit, printable
+from modelpact.cli.output import NamedReport, OutputFormat, as_text, print_and_exit, printable
 
 
 def status(

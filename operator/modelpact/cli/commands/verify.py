@@ -9,8 +9,9 @@ import typer
 
 from modelpact.api.endpoint import Depth, EndpointContract, Protocol
 from modelpact.api.pool import ModelPool
+from modelpact.cli.exits import fail
 from modelpact.cli.options import FileArgument, JunitOption, ModelOption, OutputOption, VerboseOption
-from modelpact.cli.output import NamedReport, OutputFormat, fail, print_and_exit
+from modelpact.cli.output import NamedReport, OutputFormat, print_and_exit
 from modelpact.library.manifests import Manifest, read_manifests
 
 
