@@ -1,6 +1,5 @@
 """`modelpact agent`, which runs beside Triton in every model's pod and every pool's."""
 
-import gc
 import os
 import signal
 from functools import partial
@@ -38,8 +37,6 @@ def agent(
     with importing():
         from modelpact.agent import main, triton
         from modelpact.api.targets import Triton
-
-        gc.collect()  # Garbage from the imports would otherwise be kept for as long as the pod runs.
 
     run_agent = main.run
     if pool:
