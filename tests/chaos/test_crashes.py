@@ -58,14 +58,11 @@ def test_an_operator_killed_after_every_write_that_it_may_make_still_moves_a_mod
     model.settle()
     pool.change(replicas=0)
 
-    def only_what_outlasts_the_pods_is_left():
-        left = team.list("configmaps", label="modelpact.dev/pool=shared")
-        return {config_map["metadata"]["name"] for config_map in left} <= {
-            "shared.names-0",
-            "shared.fallback",
-        }
+    def config_maps():
+        found = team.list("configmaps", label="modelpact.dev/pool=shared")
+        return {config_map["metadata"]["name"] for config_map in found}
 
-    model.wait(only_what_outlasts_the_pods_is_left, "the pool to empty")
+    model.wait(lambda: config_maps() == {"shared.fallback"}, "the pool to empty")
     team.kubectl("delete", "modelpool", "shared")
 
     allowed = {
