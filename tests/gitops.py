@@ -31,13 +31,16 @@ def kstatus(resource):
     return "Current" if dict(conditions).get("Ready", "True") == "True" else "InProgress"
 
 
+def lua_program():
+    return packages.environment("lua", ["lua=5.1"]) / "bin/lua"
+
+
 def argocd(resource):
     """The status and message that the shipped script gives."""
     scripts = yaml.safe_load((ROOT / "integrations/argocd/argocd-cm.yaml").read_text())["data"]
     script = scripts[f"resource.customizations.health.modelpact.dev_{resource['kind']}"]
     program = _RUNNER.format(script=_lua(script), obj=_lua(resource))
-    lua = packages.environment("lua", ["lua=5.1"]) / "bin/lua"
-    result = subprocess.run([lua, "-"], input=program, capture_output=True, text=True)
+    result = subprocess.run([lua_program(), "-"], input=program, capture_output=True, text=True)
     assert not result.stderr, result.stderr
     return tuple(result.stdout.split("\n", 1))
 

@@ -12,11 +12,12 @@ from urllib.parse import urlsplit
 
 from modelpact.sandbox.cluster import controlplane
 from modelpact.sandbox.host import SandboxError
+from tests import gitops
 from tests.e2e import helm
 from tests.e2e.helm import NAMESPACE, RELEASE, HelmError, Release
 from tests.e2e.node import images, namespaces
 from tests.e2e.node.programs import run, say
-from tests.servers import s3
+from tests.servers import prometheus, s3
 
 PHASES = (["-m", "not alone", "--numprocesses=3", "--dist=loadgroup"], ["-m", "alone"])
 NO_TESTS = 5
@@ -26,6 +27,8 @@ def on_new_node(selection):
     # Nothing can be installed from inside.
     helm.program()
     s3.program()
+    prometheus.program()
+    gitops.lua_program()
     options = [f"--image={images.MODELPACT}", f"--triton-image={images.TRITON}"]
     again = ["sh", "-c", 'exec "$@" --kubeconfig="$KUBECONFIG"', "sh", sys.executable, "-m", "tests.e2e"]
     return namespaces.run([*again, *options, *selection])

@@ -14,6 +14,10 @@ from tests.scenarios.cluster import fetch
 from tests.servers.processes import free_port, running
 
 
+def program():
+    return packages.environment("prometheus", ["prometheus=2.34"]) / "bin/prometheus"
+
+
 def promtool_program():
     """conda-forge's Prometheus lacks it. So it is yours, or Debian's or Ubuntu's, unpacked without root."""
     if found := shutil.which("promtool"):
@@ -52,6 +56,5 @@ def prometheus(folder, targets):
         reply = json.loads(fetch(f"http://{address}/api/v1/query?{urlencode({'query': text})}"))
         return [(series["metric"], float(series["value"][1])) for series in reply["data"]["result"]]
 
-    program = packages.environment("prometheus", ["prometheus=2.34"]) / "bin/prometheus"
-    with running([program, f"--web.listen-address={address}"], folder, {}, ready):
+    with running([program(), f"--web.listen-address={address}"], folder, {}, ready):
         yield query
