@@ -111,7 +111,7 @@ format: $(READY) ## Format the code
 generate: $(READY) ## Write the CRDs and the other generated files
 	$(BIN)/python -m tests.generated
 
-# uv resolves for every platform and Python at once. It is not among the dependencies that it locks.
+# uv resolves for every platform and Python at once.
 lock: ## Write requirements.lock from pyproject.toml; LOCK_FLAGS=--upgrade takes newer versions
 	$(PYTHON) -m venv build/uv
 	build/uv/bin/pip install --quiet --upgrade uv

@@ -104,6 +104,11 @@
               - fieldPath: .replicas
                 message: ModelMesh chooses the number of copies, so replicas must be 1
                 rule: '!has(self.modelMesh) || !has(self.replicas) || self.replicas == 1'
+              - fieldPath: .model.requirements
+                message: 'ModelMesh''s pods have no agent to install packages: put them in the runtime''s image,
+                  or use triton or pool'
+                rule: '!has(self.modelMesh) || !has(self.model.requirements) || size(self.model.requirements) ==
+                  0'
               - fieldPath: .rollout
                 message: 'steps need pods of the model''s own, since a pool or ModelMesh cannot give two revisions
                   a share each: use spec.triton, or remove rollout'
@@ -131,6 +136,11 @@
                   required:
                   - uri
                   type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .requirements
+                    message: 'Triton runs this format without Python, so no package would be used: remove requirements'
+                    rule: '!has(self.requirements) || size(self.requirements) == 0 || !has(self.format) || !(self.format
+                      in [''onnx'', ''torchscript'', ''tensorrt'', ''tensorflow'', ''openvino'', ''xgboost'', ''lightgbm''])'
                   properties:
                     uri:
                       description: One file, a folder, or a tar or zip archive.
@@ -190,6 +200,18 @@
                       description: Extra config.pbtxt text. It may not contradict other fields.
                       maxLength: 65536
                       type: string
+                    requirements:
+                      description: Python packages to install for this model alone, such as `pandas>=2` or `-r requirements.txt`.
+                        Left out, a requirements.txt beside a scikit-learn, MLflow or Hugging Face model counts.
+                      maxItems: 200
+                      type: array
+                      items:
+                        maxLength: 256
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a package such as pandas>=2, or -r and a file beside the model; no address,
+                            path or other option
+                          rule: 'self.matches(r''^(-r +[^-/: ][^:\n]*|[A-Za-z0-9][^@/\\\n]*)$'')'
                 contract:
                   description: The model's tensors. Left out, they are read from the model, and later revisions
                     are held to them.

@@ -99,4 +99,5 @@ _FEATURES: list[tuple[int, str, _Needs]] = [
     (4, "check a contract's roles, listed values, lengths of text and sums", _declares_more_than_ranges),
     (5, "score a model on spec.verification.evaluation", _awaits_evaluation),
     (6, "hold a model on a new Triton to its answers on the old one", _changes_triton),
+    (7, "install spec.model.requirements", lambda record, _: bool(record.spec.model.requirements)),
 ]

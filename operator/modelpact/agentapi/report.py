@@ -11,7 +11,7 @@ from modelpact.agentapi.traffic import LiveTraffic
 from modelpact.api.status import LongText, Violation
 
 # What this release's agent can do and check. `compatibility.py` lists what each level added.
-PROTOCOL_LEVEL = 6
+PROTOCOL_LEVEL = 7
 # From this level on, an agent has Triton restarted, checks when asked, and tells of an overdue load.
 HEALING_LEVEL = 3
 # From this level on, an agent compares a candidate's answers with the serving revision's.

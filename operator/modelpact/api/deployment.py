@@ -22,6 +22,17 @@ MODEL_NAME = r"[A-Za-z0-9_][-A-Za-z0-9_.]*"
 _NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 
 ModelName = Annotated[str, *matching(MODEL_NAME, "a name of letters, digits, dots, - and _", 128)]
+MAX_REQUIREMENTS = 200
+# No address, path or option of pip's fits, so only the admin decides where packages come from.
+Requirement = Annotated[
+    str,
+    *matching(
+        r"-r +[^-/: ][^:\n]*|[A-Za-z0-9][^@/\\\n]*",
+        "a package such as pandas>=2, or -r and a file beside the model; no address, path or other option",
+        256,
+    ),
+]
+_WITHOUT_PYTHON = ["onnx", "torchscript", "tensorrt", "tensorflow", "openvino", "xgboost", "lightgbm"]
 
 
 class Format(StrEnum):
@@ -40,6 +51,16 @@ class Format(StrEnum):
 class Model(Schema):
     """`spec.model`."""
 
+    rules = (
+        Rule(
+            "Triton runs this format without Python, so no package would be used: remove requirements",
+            "!has(self.requirements) || size(self.requirements) == 0 || !has(self.format) || "
+            f"!(self.format in {_WITHOUT_PYTHON})",
+            lambda self: not (self.requirements and self.format in _WITHOUT_PYTHON),
+            field="requirements",
+        ),
+    )
+
     uri: Uri = Field(description="One file, a folder, or a tar or zip archive.")
     format: Format | None = Field(None, description="Detected from the files if left out.")
     name: ModelName | None = Field(None, description="What clients call it. By default, the resource's name.")
@@ -54,6 +75,13 @@ class Model(Schema):
     )
     config: str = Field(
         "", max_length=64 * 1024, description="Extra config.pbtxt text. It may not contradict other fields."
+    )
+    requirements: list[Requirement] | None = Field(
+        None,
+        max_length=MAX_REQUIREMENTS,
+        description="Python packages to install for this model alone, such as `pandas>=2` or "
+        "`-r requirements.txt`. Left out, a requirements.txt beside a scikit-learn, MLflow or Hugging Face "
+        "model counts.",
     )
 
     @property
@@ -78,6 +106,13 @@ class Spec(Schema):
             "!has(self.modelMesh) || !has(self.replicas) || self.replicas == 1",
             lambda self: not self.model_mesh or self.replicas == 1,
             field="replicas",
+        ),
+        Rule(
+            "ModelMesh's pods have no agent to install packages: put them in the runtime's image, or use "
+            "triton or pool",
+            "!has(self.modelMesh) || !has(self.model.requirements) || size(self.model.requirements) == 0",
+            lambda self: not (self.model_mesh and self.model.requirements),
+            field="model.requirements",
         ),
         Rule(
             "steps need pods of the model's own, since a pool or ModelMesh cannot give two revisions a share "

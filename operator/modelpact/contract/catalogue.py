@@ -267,6 +267,14 @@ SHAPE_MISMATCH = Code(
     "correct the shape in the contract, or export the model with that shape",
 )
 
+DEPENDENCY_UNAVAILABLE = Code(
+    "DependencyUnavailable",
+    Stage.LOAD,
+    "A Python package that the model needs cannot be installed. No such version, no wheel, a conflict or a "
+    "cluster that forbids installs refuses the revision. An index that is down or a full disk is retried.",
+    "correct spec.model.requirements, or use a Triton image that has the packages",
+    fatal=True,
+)
 LOAD_FAILED = Code(
     "LoadFailed",
     Stage.LOAD,

@@ -45,6 +45,14 @@ class Artifact:
     parameters: Mapping[str, str] = field(default_factory=dict)
     # The file states one row for an output that has one for each row, and Triton's copy says so.
     has_freed_rows: bool = False
+    # The packages that the runner cannot do without, such as "scikit-learn>=1.0". The image's own count.
+    requirements: tuple[str, ...] = ()
+    # Pins such as "scikit-learn==1.4.2", for the versions that the model was saved with. Each gives way to
+    # the user's requirements, and where it cannot be had.
+    preferred_versions: tuple[str, ...] = ()
+    # The lines that count if spec.model.requirements is left out. None stands for the requirements.txt
+    # beside the model, where the format has `reads_requirements`.
+    saved_requirements: tuple[str, ...] | None = None
 
     def used_files(self, model: Path) -> list[Path]:
         """Return the fetched files that Triton reads, given the model's own."""
@@ -122,6 +130,8 @@ class FormatSpec:
     # The backend refuses a size in an output's dims where the file leaves that axis free.
     exact_output_dims: bool = False
     needs_gpu: bool = False
+    # A requirements.txt beside the model counts if spec.model.requirements is left out.
+    reads_requirements: bool = False
     # Whether the backend adds dynamic_batching to a config that batches and names no scheduler. It is given
     # the config, and the names in the version folder where those are known.
     adds_batcher: Callable[[ModelConfig, Collection[str]], bool] = lambda config, names: False
