@@ -50,7 +50,7 @@ def locate(root: Path, query: ModelQuery) -> Layout:
     if len(files) == 1:
         return Layout(format or layout.format_of(files[0]), folder, files[0], ModelVersion(number))
     files = [path for path in files if path.name == query.extra.default_model_filename] or files
-    if not (found := layout.find_candidates(files, format)):
+    if not (found := layout.find_candidates(files, query.wanted)):
         raise layout.no_model_error(files, folder, format)
     paths = layout.shallowest(layout.only_exports(found) or found)
     stored = {path: _number_above(path, folder) for path in paths}

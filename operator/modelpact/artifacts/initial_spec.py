@@ -145,7 +145,7 @@ def _folder_name(home: Path, root: Path) -> str | None:
 
 
 def _selection_note(root: Path, layout: Layout, used: Collection[Path]) -> dict[str, str]:
-    selection = describe_selection(root, layout.chosen, used)
+    selection = describe_selection(root, layout.chosen, used, layout.format)
     if not selection.unserved:
         return {}
     served = f"Only version {layout.version.number} is served, from" if layout.version.folder else "It serves"

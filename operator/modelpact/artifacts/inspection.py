@@ -140,10 +140,11 @@ def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout, query
             return _stored_inspection(resource, root, layout, stored, selection)
         artifact = read_model(layout.format, layout.path, spec, query.extra)
         named = triton_repository.sidecar_files(layout.folder, query.extra).values()
-        selection = describe_selection(root, layout.chosen, [*artifact.used_files(layout.path), *named])
+        used = [*artifact.used_files(layout.path), *named]
+        selection = describe_selection(root, layout.chosen, used, layout.format)
         return _inspection(resource, layout, artifact, selection)
     except ViolationError as error:
-        selection = selection or describe_selection(root, layout.chosen)
+        selection = selection or describe_selection(root, layout.chosen, format=layout.format)
         raise ViolationError(selection.annotate(error.violation)) from None
 
 

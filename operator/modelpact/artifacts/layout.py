@@ -1,7 +1,8 @@
 """Find which of the fetched files is the model, of what format, and of which version."""
 
 import filecmp
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,9 +13,17 @@ from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import describe_selection
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
-from modelpact.formats.base import layout_error
+from modelpact.formats.base import FormatSpec, layout_error
 from modelpact.formats.folders import files_under, list_folder, list_paths, list_without_rows, skip_wrappers
-from modelpact.formats.table import FORMATS, format_by_content, format_by_name
+from modelpact.formats.table import (
+    FALLBACK,
+    FORMATS,
+    PRIMARY,
+    SPECS,
+    format_by_content,
+    format_by_name,
+    rivals_of,
+)
 from modelpact.formats.triton import CONFIG
 from modelpact.render.pbtxt import backend_of
 
@@ -41,15 +50,31 @@ class Layout:
         return (self.format is Format.TRITON and self.version.folder) or self.path
 
 
+class NoModelError(ViolationError):
+    """The files hold no model of the formats that were looked for."""
+
+
 def locate(root: Path, query: ModelQuery) -> Layout:
-    """Find the model under `root`, which is a folder or one file. Raises ViolationError."""
+    """Find the model under `root`, which is a folder or one file. Raises ViolationError.
+
+    A fallback format counts only where no primary one has a model that may load. Where neither has, a file
+    that cannot load is chosen, for its reader to say why.
+    """
+    if query.format is None:
+        for among, must_load in ((PRIMARY, True), (FALLBACK, True), (PRIMARY, False)):
+            with suppress(NoModelError):
+                return _search(root, replace(query, among=among, must_load=must_load))
+    return _search(root, replace(query, among=SPECS))
+
+
+def _search(root: Path, query: ModelQuery) -> Layout:
     plain = model_versions.without_folders(query.version, query.extra)
     if root.is_file():
         if root.name == CONFIG:
             return _stored_layout(root.parent, root.parent, {}, query)
         if query.format is Format.TRITON:
             return Layout(Format.TRITON, root.parent, root.parent, plain)
-        return Layout(query.format or format_of(root), root.parent, root, plain)
+        return Layout(_models_in([root], root.parent, query)[root], root.parent, root, plain)
     folder = skip_wrappers(root)
     files = list(files_under(folder).values())
     if not files:
@@ -73,7 +98,8 @@ def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path
         return []
     reads_configs = query.format in (None, Format.TRITON)
     configs = [path for path in files if path.name == CONFIG and reads_configs]
-    found = only_exports(find_candidates(files, None))
+    rivals = rivals_of(*query.wanted)
+    found = only_exports(find_candidates(files, rivals))
     is_repository = bool(configs) or any(_version_above(path, top, found[path]) for path in found)
 
     def holds_model(folder: Path) -> bool:
@@ -83,7 +109,7 @@ def _named_folders(files: list[Path], top: Path, query: ModelQuery) -> list[Path
         if any(owner.parent in folder.parents for owner in owners):
             return False
         inside = _under(files, [folder])
-        own = only_exports(find_candidates(inside, None))
+        own = only_exports(find_candidates(inside, rivals))
         # A folder of another format counts only in a repository: elsewhere it is another export.
         usable = [path for path in own if reads_configs or own[path] is query.format]
         is_attempt = is_repository and (has_versions or has_weights_or_archive(inside))
@@ -177,7 +203,7 @@ def _find_file(root: Path, folder: Path, files: list[Path], query: ModelQuery) -
         if len(folders) > 1:
             fix = f"{violation.fix}; or set {model_versions.FIELD} to another folder"
             violation = violation.replace(fix=fix)
-        raise ViolationError(violation) from None
+        raise type(error)(violation) from None
     return Layout(found[path], folder, path, version)
 
 
@@ -185,12 +211,17 @@ def _models_in(files: list[Path], folder: Path, query: ModelQuery) -> dict[Path,
     """Return the files that could be the model that is asked for. Raises ViolationError if there are none."""
     files = _under(files, _named_folders(files, folder, query))
     if len(files) == 1:
-        return {files[0]: query.format or format_of(files[0])}
-    files = [path for path in files if _has_wanted_filename(path, folder, query)] or files
-    found = find_candidates(files, query.format)
-    if not found:
+        found = {files[0]: query.format or format_of(files[0], query.among)}
+    else:
+        files = [path for path in files if _has_wanted_filename(path, folder, query)] or files
+        found = find_candidates(files, query.wanted)
+    if not found or (query.must_load and not any(_may_load(path, found[path]) for path in found)):
         raise no_model_error(files, folder, query.format)
     return (len(found) > 1 and only_exports(found)) or found
+
+
+def _may_load(path: Path, format: Format) -> bool:
+    return FORMATS[format].is_export(path) or FORMATS[format].may_load(path)
 
 
 def _has_wanted_filename(path: Path, folder: Path, query: ModelQuery) -> bool:
@@ -257,25 +288,24 @@ def _version_above(path: Path, root: Path, format: Format) -> Path | None:
     return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)
 
 
-def format_of(path: Path) -> Format:
+def format_of(path: Path, among: Collection[FormatSpec] = PRIMARY) -> Format:
     """Return the format of a file that stands alone. Raises ViolationError if it has none."""
     contents.reject_placeholder(path)
-    named = format_by_name(path)
+    named = format_by_name(path, among)
     if named and FORMATS[named].matches_content(contents.read_head(path)):
         return named
-    if format := format_by_content(path) or named:
+    if format := format_by_content(path, among) or named:
         return format
     raise no_model_error([path], path.parent, None)
 
 
-def find_candidates(files: list[Path], format: Format | None) -> dict[Path, Format]:
+def find_candidates(files: list[Path], among: Collection[FormatSpec]) -> dict[Path, Format]:
     """Return the files that are named as models are, or else those whose content looks like one."""
-    formats = [format] if format else list(FORMATS)
-    named = {path: known for known in formats for path in files if FORMATS[known].matches_name(path)}
+    named = {path: spec.format for spec in among for path in files if spec.matches_name(path)}
     if named:
         return named
-    sniffed = {path: format_by_content(path) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
-    return {path: known for path, known in sniffed.items() if known and known in formats}
+    sniffed = {path: format_by_content(path, SPECS) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
+    return {path: known for path, known in sniffed.items() if known and FORMATS[known] in among}
 
 
 def only_exports(found: Mapping[Path, Format]) -> dict[Path, Format]:
@@ -295,12 +325,12 @@ def shallowest(paths: Iterable[Path]) -> list[Path]:
 
 
 def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
-    """Choose one model: a Python model first, then the file called `model`.
+    """Choose one model: one that owns its folder first, then the file called `model`.
 
     Raises ViolationError if several are left.
     """
-    # A Python model may well load the files beside it.
-    paths = [path for path in found if FORMATS[found[path]].owns_folder] or list(found)
+    owner = next((spec.format for spec in SPECS if spec.owns_folder and spec.format in found.values()), None)
+    paths = [path for path in found if found[path] is owner] or list(found)
     one_format = len({found[path] for path in paths}) == 1
     if one_format and by_usual_name:
         paths = [path for path in paths if path.stem == "model"] or paths
@@ -313,8 +343,13 @@ def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: b
     return paths[0]
 
 
-def no_model_error(files: list[Path], folder: Path, format: Format | None) -> ViolationError:
+def no_model_error(files: list[Path], folder: Path, format: Format | None) -> NoModelError:
     """Build the error for files that hold no model. It says what they are, where that can be told."""
+    return NoModelError(layout_error(*_explain_no_model(files, folder, format)).violation)
+
+
+def _explain_no_model(files: list[Path], folder: Path, format: Format | None) -> tuple[str, str | None]:
+    """Return the message and the fix."""
     names = list_paths(files, folder)
     message = f"there is no {f'{format} model' if format else 'model of a known format'} in {names}"
     weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
@@ -325,11 +360,9 @@ def no_model_error(files: list[Path], folder: Path, format: Format | None) -> Vi
             contents.reject_other_type(files[0], "a model")
             contents.reject_text_or_zeros(files[0], "a model")
     except ViolationError as cause:
-        return layout_error(f"{message}: {cause.violation.message}", cause.violation.fix)
-    if format and (others := only_exports(find_candidates(files, None))):
-        path, other = next(iter(others.items()))
-        return layout_error(
-            f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
-        )
+        return f"{message}: {cause.violation.message}", cause.violation.fix
+    for among in (PRIMARY, FALLBACK) if format else ():
+        for path, other in only_exports(find_candidates(files, among)).items():
+            return f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
     fix = f"no Triton backend reads {weights} by itself: export the model to ONNX, or add a model.py"
-    return layout_error(message, fix if weights else None)
+    return message, fix if weights else None

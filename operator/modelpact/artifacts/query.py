@@ -7,6 +7,8 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.api.deployment import Format
+from modelpact.formats.base import FormatSpec
+from modelpact.formats.table import FORMATS, PRIMARY
 
 
 @dataclass(frozen=True)
@@ -23,3 +25,12 @@ class ModelQuery:
     extra: ModelConfig
     # How a stored config.pbtxt is decoded. Raises UnicodeDecodeError.
     read_text: Callable[[Path], str] = lambda path: path.read_text(encoding="utf-8-sig")
+    # The formats that are looked for where `format` is None, and whether checkpoints and training scripts
+    # alone count as no model. `locate` varies these from one search to the next.
+    among: tuple[FormatSpec, ...] = PRIMARY
+    must_load: bool = False
+
+    @property
+    def wanted(self) -> tuple[FormatSpec, ...]:
+        """The formats that the model may have."""
+        return (FORMATS[self.format],) if self.format else self.among

@@ -6,15 +6,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelpact.api.deployment import Format
 from modelpact.api.status import Severity, Stage, Violation
 from modelpact.artifacts.model_versions import VERSION_LIKE
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats.folders import files_under, is_named_as_rows, list_names
-from modelpact.formats.table import SPECS, format_by_name
+from modelpact.formats.table import FORMATS, PRIMARY, format_by_name, rivals_of
 from modelpact.formats.triton import CONFIG
 
 _MAX_NAME, _MAX_MESSAGE = 56, 1024
-_SUFFIXES = "|".join(re.escape(suffix) for spec in SPECS for suffix in spec.suffixes)
+_SUFFIXES = "|".join(re.escape(suffix) for spec in PRIMARY for suffix in spec.suffixes)
 # A model or a config, also with a further suffix such as .new, or an archive.
 _NOTABLE_NAME = re.compile(
     rf"({_SUFFIXES}|\.pbtx?t?|\.prototxt)(\.|$)|\.(tar|tgz|gz|bz2|xz|zst|zip|7z)$", re.IGNORECASE
@@ -46,7 +47,9 @@ class Selection:
         return [self.annotate(violation) if violation is first else violation for violation in violations]
 
 
-def describe_selection(root: Path, target: Path, used: Collection[Path] | None = None) -> Selection:
+def describe_selection(
+    root: Path, target: Path, used: Collection[Path] | None = None, format: Format = Format.TRITON
+) -> Selection:
     """Describe the choice of `target`, a file or folder. `used` are the files that Triton reads, if known."""
     if root.is_file():
         return Selection(root.name)
@@ -58,10 +61,10 @@ def describe_selection(root: Path, target: Path, used: Collection[Path] | None =
     if used is None:
         config = target.parent / CONFIG if target.is_dir() else None
         used = [path for path in files if path.is_relative_to(target) or path == config]
-    return Selection(chosen, _unserved(files, used, root))
+    return Selection(chosen, _unserved(files, used, root, format))
 
 
-def _unserved(files: Collection[Path], used: Collection[Path], top: Path) -> tuple[str, ...]:
+def _unserved(files: Collection[Path], used: Collection[Path], top: Path, format: Format) -> tuple[str, ...]:
     """List other models, versions, configs and archives among `files`, as paths from `top`.
 
     A folder with several of them, and with nothing that is used, is named as a whole.
@@ -73,7 +76,7 @@ def _unserved(files: Collection[Path], used: Collection[Path], top: Path) -> tup
         above = [top / parent for parent in reversed(path.relative_to(top).parents[:-1])]
         unused = [folder for folder in above if folder not in in_use]
         in_version = any(VERSION_LIKE.fullmatch(folder.name) for folder in unused)
-        if path not in used and (in_version or _is_notable(path)):
+        if path not in used and (in_version or _is_notable(path, format)):
             groups.setdefault(unused[0] if unused else path, []).append(path)
     return tuple(
         paths[0].relative_to(top).as_posix() if len(paths) == 1 else f"{group.relative_to(top).as_posix()}/"
@@ -87,7 +90,9 @@ def _shorten(text: str, longest: int = _MAX_NAME) -> str:
     return text if len(text) <= longest else f"{text[:half]}…{text[-half:]}"
 
 
-def _is_notable(path: Path) -> bool:
+def _is_notable(path: Path, served: Format) -> bool:
     with suppress(OSError):
-        return not is_named_as_rows(path) and bool(_NOTABLE_NAME.search(path.name) or format_by_name(path))
+        return not is_named_as_rows(path) and bool(
+            _NOTABLE_NAME.search(path.name) or format_by_name(path, rivals_of(FORMATS[served]))
+        )
     return False

@@ -91,6 +91,9 @@ class FormatSpec:
     format: Format
 
     # Recognising the files.
+    # The format is detected only where the others find nothing to serve. Its files are a library's own, and
+    # often lie beside an export of the same model, or beside a Python model that loads them.
+    is_fallback: bool = False
     suffixes: tuple[str, ...] = ()
     # Replaces the test of `suffixes`, where a suffix alone does not tell.
     name_test: Callable[[Path], bool] | None = None
@@ -98,6 +101,8 @@ class FormatSpec:
     matches_content: Callable[[bytes], bool] = lambda head: False
     # False for a checkpoint or a training script, which often lies beside an export.
     is_export: Callable[[Path], bool] = lambda path: True
+    # Whether a file that is no export may load all the same.
+    may_load: Callable[[Path], bool] = lambda path: False
     # The suffix that gives the format away in spec.model.uri, before any file is fetched.
     uri_suffix: str | None = None
     # Files that hold weights and no graph. Where only those are found, the error says to export the model.
@@ -122,7 +127,7 @@ class FormatSpec:
     # Serving them on Triton.
     backend: str = ""
     # The backend reads this format by itself, so a config that names the backend is of this format. At most
-    # one format is native to a backend. Any other is staged with a runner of modelpact's.
+    # one format is native to a backend. Any other on the Python backend is staged with a runner.
     is_native: bool = False
     platforms: tuple[str, ...] = ()
     # The model's names in a version folder, unless the config has a default_model_filename.
@@ -152,7 +157,7 @@ class FormatSpec:
 
     @property
     def needs_runner(self) -> bool:
-        return bool(self.backend) and not self.is_native
+        return self.backend == "python" and not self.is_native
 
     def matches_name(self, path: Path) -> bool:
         """Return whether the file is named as this format's models are."""

@@ -1,6 +1,7 @@
 """A model for Triton's Python backend. It is parsed, and never run."""
 
 import ast
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -29,6 +30,11 @@ def defines_model(path: Path) -> bool:
     """Tell a model from the training script that often lies beside another format's file."""
     with path.open("rb") as file:
         return CLASS.encode() in file.read(MAX_SOURCE_BYTES)
+
+
+def _may_import_model(path: Path) -> bool:
+    """Return whether a file that does not name the model's class may still come by it."""
+    return path.stat().st_size > MAX_SOURCE_BYTES or bool(re.search(rb"import[\s\\]*\*", path.read_bytes()))
 
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
@@ -117,6 +123,7 @@ SPEC = FormatSpec(
     name_test=_matches_name,
     matches_content=_matches_content,
     is_export=defines_model,
+    may_load=_may_import_model,
     uri_suffix=".py",
     weights_only=(".pkl", ".joblib", ".gguf"),
     owns_folder=True,

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from modelpact.formats import compression
 from modelpact.formats.compression import Compression, DamagedArchiveError
-from modelpact.formats.table import SPECS, format_by_content, format_by_name, is_model
+from modelpact.formats.table import PRIMARY, format_by_content, format_by_name, is_model
 from modelpact.formats.triton import CONFIG
 from modelpact.storage import archives, digests
 from modelpact.storage.errors import CorruptError
@@ -65,7 +65,7 @@ def decode_folder(
         for name in encoded:
             if Path(name).name == CONFIG:
                 decode_file(folder / name, headers[name], budget)
-        needed = {path for model in plain_models for spec in SPECS for path in spec.weight_files(model)}
+        needed = {path for model in plain_models for spec in PRIMARY for path in spec.weight_files(model)}
         needed.update(*(_labels_of(folder / name) for name in hashes if Path(name).name == CONFIG))
         for name in encoded:
             if folder / name in needed:

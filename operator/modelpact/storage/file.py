@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import unquote
 
-from modelpact.formats.table import SPECS
+from modelpact.formats.table import PRIMARY
 from modelpact.formats.triton import CONFIG
 from modelpact.storage.errors import NotFoundError, StorageError, source_changed
 from modelpact.storage.limits import Budget, safe_path
@@ -17,7 +17,7 @@ from modelpact.storage.tasks import in_thread, raise_if_cancelled
 
 BLOCK = 2**20
 # A config, or a model under the name that Triton gives it.
-_ESSENTIAL = {CONFIG, "saved_model.pb"}.union(*(spec.default_files for spec in SPECS))
+_ESSENTIAL = {CONFIG, "saved_model.pb"}.union(*(spec.default_files for spec in PRIMARY))
 
 
 class DiskSource(Tree):

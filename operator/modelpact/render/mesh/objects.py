@@ -7,7 +7,7 @@ from modelpact.api.pods import PodOptions, Resources
 from modelpact.api.scalars import parse_quantity
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.targets import ModelMesh, PodSettings, Runtime
-from modelpact.formats.table import FORMATS, SPECS
+from modelpact.formats.table import FORMATS, PRIMARY
 from modelpact.render import scheduling, threads
 from modelpact.render.defaults import Defaults
 from modelpact.render.mesh.jobs import stage_job
@@ -102,7 +102,7 @@ def serving_runtime(owner: Metadata, record: Record, runtime: Runtime, defaults:
     spec = {
         "multiModel": True,
         # Nothing lands here by auto-selection, since the runtime goes when its resource does.
-        "supportedModelFormats": [{"name": spec.mesh_name, "autoSelect": False} for spec in SPECS],
+        "supportedModelFormats": [{"name": spec.mesh_name, "autoSelect": False} for spec in PRIMARY],
         "protocolVersions": ["grpc-v2"],
         "grpcEndpoint": "port:8085",
         "grpcDataEndpoint": f"port:{GRPC_PORT}",
