@@ -140,6 +140,10 @@ spec:
                   message: 'Triton runs this format without Python, so no package would be used: remove requirements'
                   rule: '!has(self.requirements) || size(self.requirements) == 0 || !has(self.format) || !(self.format
                     in [''onnx'', ''torchscript'', ''tensorrt'', ''tensorflow'', ''openvino'', ''xgboost'', ''lightgbm''])'
+                - fieldPath: .format
+                  message: 'task and trustRemoteCode are for the format huggingface: remove them, or change the
+                    format'
+                  rule: '!has(self.format) || self.format == ''huggingface'' || !(has(self.task) || has(self.trustRemoteCode))'
                 properties:
                   uri:
                     description: One file, a folder, or a tar or zip archive.
@@ -158,6 +162,7 @@ spec:
                     - tensorflow
                     - openvino
                     - paddle
+                    - huggingface
                     - python
                     - triton
                     type: string
@@ -211,6 +216,20 @@ spec:
                       - message: must be a package such as pandas>=2, or -r and a file beside the model; no address,
                           path or other option
                         rule: 'self.matches(r''^(-r +[^-/: ][^:\n]*|[A-Za-z0-9][^@/\\\n]*)$'')'
+                  task:
+                    description: 'What a Hugging Face model is served for: embeddings, the classes of a text, the
+                      score of a query and a document, or the classes of an image. Left out, it is told from the
+                      files. It implies the format huggingface.'
+                    enum:
+                    - feature-extraction
+                    - text-classification
+                    - text-ranking
+                    - image-classification
+                    type: string
+                  trustRemoteCode:
+                    description: Let a Hugging Face model run the Python code among its files, and load pickled
+                      weights. If true, it implies the format huggingface.
+                    type: boolean
               contract:
                 description: The model's tensors. Left out, they are read from the model, and later revisions are
                   held to them.

@@ -44,8 +44,18 @@ class Format(StrEnum):
     TENSORFLOW = "tensorflow"
     OPENVINO = "openvino"
     PADDLE = "paddle"
+    HUGGINGFACE = "huggingface"
     PYTHON = "python"
     TRITON = "triton"
+
+
+class Task(StrEnum):
+    """What a Hugging Face model does, by the hub's name for it."""
+
+    EMBEDDING = "feature-extraction"
+    TEXT_CLASSIFICATION = "text-classification"
+    RERANKING = "text-ranking"
+    IMAGE_CLASSIFICATION = "image-classification"
 
 
 class Model(Schema):
@@ -58,6 +68,16 @@ class Model(Schema):
             f"!(self.format in {_WITHOUT_PYTHON})",
             lambda self: not (self.requirements and self.format in _WITHOUT_PYTHON),
             field="requirements",
+        ),
+        Rule(
+            "task and trustRemoteCode are for the format huggingface: remove them, or change the format",
+            "!has(self.format) || self.format == 'huggingface' || "
+            "!(has(self.task) || has(self.trustRemoteCode))",
+            lambda self: (
+                self.format in (None, Format.HUGGINGFACE)
+                or (self.task, self.trust_remote_code) == (None, None)
+            ),
+            field="format",
         ),
     )
 
@@ -83,6 +103,22 @@ class Model(Schema):
         "`-r requirements.txt`. Left out, a requirements.txt beside a scikit-learn, MLflow or Hugging Face "
         "model counts.",
     )
+    task: Task | None = Field(
+        None,
+        description="What a Hugging Face model is served for: embeddings, the classes of a text, the score "
+        "of a query and a document, or the classes of an image. Left out, it is told from the files. It "
+        "implies the format huggingface.",
+    )
+    trust_remote_code: Flag | None = Field(
+        None,
+        description="Let a Hugging Face model run the Python code among its files, and load pickled "
+        "weights. If true, it implies the format huggingface.",
+    )
+
+    @property
+    def stated_format(self) -> Format | None:
+        """The format that the resource names, or that one of its fields implies."""
+        return Format.HUGGINGFACE if self.task or self.trust_remote_code else self.format
 
     @property
     def claim(self) -> str | None:
