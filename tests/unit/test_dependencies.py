@@ -42,6 +42,8 @@ def imported_libraries(source):
 
 def undeclared(path, source):
     """The libraries that a file imports, and that an installation which runs it may lack."""
+    if "/formats/runners/" in path:
+        return set()  # A runner's libraries are installed for each model, in Triton's container.
     extras, exempt = ["sandbox", "dev"], IN_TRITON | IN_OTHER_ENVIRONMENTS
     if path.startswith("operator/"):
         extras, exempt = ["sandbox"] if re.search("/(sandbox|cli/html)/", path) else [], IN_TRITON

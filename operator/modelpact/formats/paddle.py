@@ -1,11 +1,10 @@
-"""Paddle: a program in either of its two forms, and its parameters. paddle_runner.py serves it on Triton."""
+"""Paddle: a program in either of its two forms, and its parameters. runners/paddle.py serves it."""
 
 import json
 import math
 import os
 import re
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats import base, wire
 from modelpact.formats.base import Artifact, FormatSpec, MalformedFileError, ModelConfig, corrupt_error
 from modelpact.formats.contents import read_head, reject_stand_in, require_weights
+from modelpact.formats.runners import runner_files
 from modelpact.formats.wire import WireMessage
 
 MAX_JSON_BYTES = 64 * 1024 * 1024
@@ -194,7 +194,7 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
             fix="export the model with a released Paddle",
         )
     files: dict[str, base.FileContent] = {
-        "model.py": resources.files(__package__).joinpath("paddle_runner.py").read_bytes(),
+        **runner_files("paddle"),
         "model.json" if is_json else "model.pdmodel": path,
     }
     if program.has_parameters:

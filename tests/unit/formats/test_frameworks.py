@@ -151,7 +151,8 @@ def test_a_paddle_program_states_its_signature_and_exporter(tmp_path, build, nam
     config = inspection.configs["model"]
     assert [finding.check.result for finding in inspection.findings] == ["Passed", "Passed"]
     assert (config.backend, config.parameters["paddle_exporter"].string_value) == ("python", exporter)
-    assert set(inspection.files) == {"model/1/model.py", f"model/1/{name}", "model/1/model.pdiparams"}
+    staged = {path.removeprefix("model/1/") for path in inspection.files}
+    assert staged == {"model.py", "shared.py", name, "model.pdiparams"}
 
 
 def test_a_paddle_output_that_is_gone_is_reported(tmp_path):

@@ -13,8 +13,7 @@ def test_every_format_has_exactly_one_spec():
 
 
 def test_every_module_with_a_spec_is_in_the_table_and_is_named_after_its_format():
-    # The runner imports what exists only inside Triton.
-    names = [module.name for module in iter_modules(formats.__path__) if not module.name.endswith("_runner")]
+    names = [module.name for module in iter_modules(formats.__path__)]
     specs = {name: getattr(import_module(f"modelpact.formats.{name}"), "SPEC", None) for name in names}
     assert {name: spec for name, spec in specs.items() if spec} == table.FORMATS
 
