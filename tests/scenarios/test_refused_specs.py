@@ -14,6 +14,7 @@ from tests.scenarios.pools import Pool
 from tests.scenarios.tenant import condition
 from tests.scenarios.test_endpoints import scores, v2
 from tests.servers import web
+from tests.unit.generation import specs as openai
 from tests.unit.operations.amounts import IMPOSSIBLE, SOUND, SUSPICIOUS
 
 MODEL = {"model": {"uri": "pvc://models/model.onnx"}, "suspend": True}
@@ -105,6 +106,16 @@ def test_the_api_server_refuses_an_axis_of_size_zero(team, axis, is_refused):
     answer = team.kubectl("create", "--dry-run=server", "-f", "-", input=manifest, check=False)
 
     assert (bool(answer.returncode), "a size of 1 or more" in answer.stderr) == (is_refused, is_refused)
+
+
+def test_the_api_server_refuses_the_fields_that_mean_nothing_with_the_protocol_openai(team):
+    def refusal_of(spec):
+        manifest = json.dumps(team.manifest("modelpact.dev/v1alpha1", "EndpointContract", "llm", spec=spec))
+        return team.kubectl("create", "--dry-run=server", "-f", "-", input=manifest, check=False).stderr
+
+    assert [refusal_of(spec) for spec in openai.SOUND] == [""] * len(openai.SOUND)
+    for field, spec in openai.REFUSED.items():
+        assert f"spec.{field}" in refusal_of(spec)
 
 
 def test_an_empty_gpu_under_client_side_apply_starts_no_pod_and_stops_none(team):

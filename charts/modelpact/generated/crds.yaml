@@ -3309,6 +3309,47 @@
               - fieldPath: .contract
                 message: this protocol has no metadata call, so contract must be declared
                 rule: has(self.contract) || !has(self.endpoint.protocol) || self.endpoint.protocol.startsWith('V2')
+                  || self.endpoint.protocol == 'OpenAI'
+              - fieldPath: .generation
+                message: 'only the protocol OpenAI generates text: set endpoint.protocol to OpenAI, or use contract'
+                rule: '!has(self.generation) || (has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'')'
+              - fieldPath: .contract
+                message: 'the protocol OpenAI has no tensors: use generation'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.contract)
+                  && true)'
+              - fieldPath: .batching
+                message: 'the protocol OpenAI does not show how a server batches: leave this out'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.batching)
+                  && true)'
+              - fieldPath: .endpoint.version
+                message: 'the protocol OpenAI has no versions: give the model''s whole name as model'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.endpoint)
+                  && has(self.endpoint.version) && true)'
+              - fieldPath: .verification.samples
+                message: 'samples are tensors, and the protocol OpenAI has none: use generation.prompts'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.verification)
+                  && has(self.verification.samples) && self.verification.samples.size() > 0)'
+              - fieldPath: .verification.requests
+                message: 'recorded requests are V2''s, and the protocol is OpenAI: use generation.prompts'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.verification)
+                  && has(self.verification.requests) && self.verification.requests.size() > 0)'
+              - fieldPath: .verification.tolerance
+                message: 'a tolerance is for numbers, and the protocol OpenAI answers in text: leave this out'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.verification)
+                  && has(self.verification.tolerance) && true)'
+              - fieldPath: .verification.latency
+                message: 'latency is not measured with the protocol OpenAI, where it depends on the answer''s length:
+                  leave this out'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.verification)
+                  && has(self.verification.latency) && true)'
+              - fieldPath: .verification.synthetic
+                message: 'the probes of the protocol OpenAI need prompts of their own: leave this out'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.verification)
+                  && has(self.verification.synthetic) && !self.verification.synthetic)'
+              - fieldPath: .verification.waive
+                message: 'the protocol OpenAI has no tensors, so a waiver cannot name one: leave tensor out'
+                rule: '!((has(self.endpoint.protocol) && self.endpoint.protocol == ''OpenAI'') && has(self.verification)
+                  && has(self.verification.waive) && self.verification.waive.exists(waiver, has(waiver.tensor)))'
               - fieldPath: .verification.selfHeal
                 message: 'modelpact does not run this server, so it cannot restart it: leave this out'
                 rule: '!has(self.verification) || !has(self.verification.selfHeal) || !self.verification.selfHeal'
@@ -3333,6 +3374,11 @@
                   - fieldPath: .tls
                     message: with tls, the url must start with grpcs:// or https://
                     rule: '!has(self.url) || !has(self.tls) || self.url.matches(''^(grpc|http)s:'')'
+                  - fieldPath: .model
+                    message: must be a name of up to 128 letters, digits, dots, - and _, unless the protocol is
+                      OpenAI
+                    rule: '!has(self.model) || (has(self.protocol) && self.protocol == ''OpenAI'') || (self.model.size()
+                      <= 128 && self.model.matches(''^[A-Za-z0-9_][-A-Za-z0-9_.]*$''))'
                   - rule: size(dyn(self)) == [has(self.serviceRef), has(self.inferenceServiceRef), has(self.url),
                       has(self.protocol), has(self.model), has(self.version), has(self.tls), has(self.secretRef),
                       has(self.allowPlaintextCredentials)].filter(given, given).size()
@@ -3386,14 +3432,15 @@
                       - V2Http
                       - OnnxRuntimeServer
                       - PaddleServing
+                      - OpenAI
                       type: string
                     model:
                       description: What the server calls it. By default, the InferenceService's name or the resource's.
-                      maxLength: 128
+                      maxLength: 256
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a name of letters, digits, dots, - and _
-                        rule: self.matches(r'^([A-Za-z0-9_][-A-Za-z0-9_.]*)$')
+                      - message: must be a name on one line
+                        rule: self.matches(r'^([^\x00-\x1f]+)$')
                     version:
                       description: The version to ask for. By default, the server chooses.
                       maxLength: 256
@@ -3792,6 +3839,86 @@
                         - HttpJson
                         - HttpBinary
                         type: string
+                generation:
+                  description: What the model's chats promise. It takes the place of contract with protocol OpenAI.
+                  type: object
+                  x-kubernetes-validations:
+                  - fieldPath: .maxTokens
+                    message: an answer must leave room for its prompt, so maxTokens must be less than contextLength
+                    rule: '!has(self.maxTokens) || !has(self.contextLength) || self.maxTokens < self.contextLength'
+                  properties:
+                    contextLength:
+                      description: The tokens that one request may have, prompt and answer together. The full suite
+                        sends a prompt that nearly fills them, and one that is too long.
+                      maximum: 1048576
+                      minimum: 256
+                      type: integer
+                    features:
+                      description: What clients rely on. Each is tried, and the others are not.
+                      maxItems: 4
+                      type: array
+                      x-kubernetes-list-type: set
+                      items:
+                        enum:
+                        - Streaming
+                        - JsonObject
+                        - JsonSchema
+                        - Tools
+                        type: string
+                    prompts:
+                      description: Chats of your own. Every run sends them.
+                      maxItems: 16
+                      type: array
+                      x-kubernetes-list-map-keys:
+                      - name
+                      x-kubernetes-list-type: map
+                      items:
+                        required:
+                        - name
+                        - messages
+                        type: object
+                        properties:
+                          name:
+                            description: What reports call this prompt.
+                            maxLength: 256
+                            pattern: ^[^\x00-\x1f]+$
+                            x-kubernetes-int-or-string: true
+                          messages:
+                            description: The chat so far.
+                            maxItems: 16
+                            minItems: 1
+                            type: array
+                            items:
+                              required:
+                              - role
+                              - content
+                              type: object
+                              properties:
+                                role:
+                                  description: Who says it.
+                                  enum:
+                                  - system
+                                  - developer
+                                  - user
+                                  - assistant
+                                  type: string
+                                content:
+                                  description: What is said.
+                                  maxLength: 8192
+                                  minLength: 1
+                                  type: string
+                          contains:
+                            description: Text that the answer must have, in the same case and outside its reasoning.
+                              Left out, any answer with text will do.
+                            maxLength: 256
+                            pattern: ^[^\x00-\x1f]+$
+                            x-kubernetes-int-or-string: true
+                    maxTokens:
+                      description: The most tokens that a probe lets one answer have, its reasoning included. By
+                        default 1024, or 2048 for a model that reasons.
+                      maximum: 16384
+                      minimum: 32
+                      type: integer
                 batching:
                   description: The batching that the server must have. Left out, none is promised.
                   required:

@@ -271,6 +271,16 @@ definitions:
                 - name
                 - name
                 items: {}
+          generation:
+            properties:
+              prompts:
+                type: array
+                x-kubernetes-patch-strategy: merge
+                x-kubernetes-patch-merge-key: name
+                x-kubernetes-list-map-keys:
+                - name
+                - name
+                items: {}
           verification:
             properties:
               samples:

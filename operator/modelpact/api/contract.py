@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
 from modelpact.api import scalars
-from modelpact.api.schema import KEYED, UNIQUE, Keywords, Rule, Schema, ordered
+from modelpact.api.schema import AS_SET, KEYED, UNIQUE, Rule, Schema, distinct, ordered
 
 _GREATEST_FLOAT = {
     "FP16": 65504.0,
@@ -135,12 +135,6 @@ def _axis(value: Any) -> int | str:
     raise ValueError(_AXIS)
 
 
-def _distinct(items: list[Any]) -> list[Any]:
-    if len(set(items)) < len(items):
-        raise ValueError("lists an entry twice")
-    return items
-
-
 _AXIS_SCHEMA = {
     "x-kubernetes-int-or-string": True,
     "pattern": f"^{AXIS_NAME}$",
@@ -206,7 +200,7 @@ def _choice(value: object) -> str | int | float:
 Choice = Annotated[
     str | int | float, PlainValidator(_choice), WithJsonSchema({"x-kubernetes-preserve-unknown-fields": True})
 ]
-Choices = Annotated[list[Choice], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(_distinct)]
+Choices = Annotated[list[Choice], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(distinct)]
 TextLength = Annotated[scalars.Natural, Field(le=MAX_TEXT_LENGTH)]
 
 
@@ -309,8 +303,7 @@ class Dimension(Schema):
 
 
 Tensors = Annotated[list[Tensor], Field(max_length=MAX_TENSORS), KEYED, UNIQUE]
-_AS_SET = Keywords({"x-kubernetes-list-type": "set"}), AfterValidator(_distinct)
-Encodings = Annotated[list[Encoding], Field(min_length=1, max_length=len(Encoding)), *_AS_SET]
+Encodings = Annotated[list[Encoding], Field(min_length=1, max_length=len(Encoding)), *AS_SET]
 
 
 class Contract(Schema):

@@ -1,12 +1,15 @@
 """The EndpointContract kind."""
 
+import re
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import Field, PlainValidator, WithJsonSchema
 
 from modelpact.api.contract import Batching, Contract
-from modelpact.api.deployment import Model, ModelDeployment, ModelName, Resource, Spec
+from modelpact.api.deployment import MODEL_NAME, Model, ModelDeployment, Resource, Spec
+from modelpact.api.generation import Generation
 from modelpact.api.pods import Reference
 from modelpact.api.scalars import INT_OR_STRING, Flag, NameOrNumber, ObjectName, matching
 from modelpact.api.schema import Rule, Schema, at_most_one
@@ -22,6 +25,8 @@ Url = Annotated[
         1024,
     ),
 ]
+# LLM servers call a model by its repository, its tag or its path.
+ServedName = Annotated[str, *matching(r"[^\x00-\x1f]+", "a name on one line", 256)]
 
 
 def _port(value: object) -> int | str:
@@ -42,6 +47,7 @@ class Protocol(StrEnum):
     V2_HTTP = "V2Http"
     ONNX_RUNTIME_SERVER = "OnnxRuntimeServer"
     PADDLE_SERVING = "PaddleServing"
+    OPENAI = "OpenAI"
 
     @classmethod
     def of(cls, url: str) -> "Protocol":
@@ -99,6 +105,17 @@ class Endpoint(Schema):
             lambda self: not (self.url and self.tls) or self.url.startswith(("grpcs:", "https:")),
             field="tls",
         ),
+        Rule(
+            "must be a name of up to 128 letters, digits, dots, - and _, unless the protocol is OpenAI",
+            "!has(self.model) || (has(self.protocol) && self.protocol == 'OpenAI') || "
+            f"(self.model.size() <= 128 && self.model.matches('^{MODEL_NAME}$'))",
+            lambda self: (
+                not self.model
+                or self.protocol is Protocol.OPENAI
+                or (len(self.model) <= 128 and bool(re.fullmatch(MODEL_NAME, self.model)))
+            ),
+            field="model",
+        ),
     )
 
     service_ref: ServiceReference | None = Field(
@@ -111,7 +128,7 @@ class Endpoint(Schema):
     protocol: Protocol | None = Field(
         None, description="What the server speaks. By default V2, over the transport that its address names."
     )
-    model: ModelName | None = Field(
+    model: ServedName | None = Field(
         None,
         description="What the server calls it. By default, the InferenceService's name or the resource's.",
     )
@@ -127,16 +144,97 @@ class Endpoint(Schema):
     )
 
 
+_IS_OPENAI = "(has(self.endpoint.protocol) && self.endpoint.protocol == 'OpenAI')"
+
+
+def _not_with_openai(
+    field: str, message: str, is_set: Callable[["EndpointSpec"], object], condition: str = "true"
+) -> Rule:
+    """Make a rule that refuses a field with the protocol OpenAI. `condition` narrows it, in CEL."""
+    steps = field.split(".")
+    present = " && ".join(f"has(self.{'.'.join(steps[: depth + 1])})" for depth in range(len(steps)))
+    return Rule(
+        message,
+        f"!({_IS_OPENAI} && {present} && {condition})",
+        lambda self: not (self.is_openai and is_set(self)),
+        field=field,
+    )
+
+
+_TENSOR_FIELDS = (
+    _not_with_openai(
+        "contract", "the protocol OpenAI has no tensors: use generation", lambda spec: spec.contract
+    ),
+    _not_with_openai(
+        "batching",
+        "the protocol OpenAI does not show how a server batches: leave this out",
+        lambda spec: spec.batching,
+    ),
+    _not_with_openai(
+        "endpoint.version",
+        "the protocol OpenAI has no versions: give the model's whole name as model",
+        lambda spec: spec.endpoint.version,
+    ),
+    _not_with_openai(
+        "verification.samples",
+        "samples are tensors, and the protocol OpenAI has none: use generation.prompts",
+        lambda spec: spec.verification.samples,
+        "self.verification.samples.size() > 0",
+    ),
+    _not_with_openai(
+        "verification.requests",
+        "recorded requests are V2's, and the protocol is OpenAI: use generation.prompts",
+        lambda spec: spec.verification.requests,
+        "self.verification.requests.size() > 0",
+    ),
+    _not_with_openai(
+        "verification.tolerance",
+        "a tolerance is for numbers, and the protocol OpenAI answers in text: leave this out",
+        lambda spec: spec.verification.tolerance,
+    ),
+    _not_with_openai(
+        "verification.latency",
+        "latency is not measured with the protocol OpenAI, where it depends on the answer's length: leave "
+        "this out",
+        lambda spec: spec.verification.latency,
+    ),
+    _not_with_openai(
+        "verification.synthetic",
+        "the probes of the protocol OpenAI need prompts of their own: leave this out",
+        lambda spec: not spec.verification.synthetic,
+        "!self.verification.synthetic",
+    ),
+    _not_with_openai(
+        "verification.waive",
+        "the protocol OpenAI has no tensors, so a waiver cannot name one: leave tensor out",
+        lambda spec: any(waiver.tensor for waiver in spec.verification.waive),
+        "self.verification.waive.exists(waiver, has(waiver.tensor))",
+    ),
+)
+
+
 class EndpointSpec(Schema):
     """The spec of an EndpointContract."""
 
     rules = (
         Rule(
             "this protocol has no metadata call, so contract must be declared",
-            "has(self.contract) || !has(self.endpoint.protocol) || self.endpoint.protocol.startsWith('V2')",
-            lambda self: bool(self.contract) or (self.endpoint.protocol or Protocol.V2_HTTP).has_metadata,
+            "has(self.contract) || !has(self.endpoint.protocol) || self.endpoint.protocol.startsWith('V2')"
+            " || self.endpoint.protocol == 'OpenAI'",
+            lambda self: (
+                bool(self.contract)
+                or self.is_openai
+                or (self.endpoint.protocol or Protocol.V2_HTTP).has_metadata
+            ),
             field="contract",
         ),
+        Rule(
+            "only the protocol OpenAI generates text: set endpoint.protocol to OpenAI, or use contract",
+            f"!has(self.generation) || {_IS_OPENAI}",
+            lambda self: self.is_openai or not self.generation,
+            field="generation",
+        ),
+        *_TENSOR_FIELDS,
         Rule(
             "there is no model for a file to lie beside: use data, base64 or configMapRef",
             None,
@@ -161,6 +259,10 @@ class EndpointSpec(Schema):
     contract: Contract | None = Field(
         None, description="The model's tensors. Left out, the server is held to those that it first states."
     )
+    generation: Generation | None = Field(
+        None,
+        description="What the model's chats promise. It takes the place of contract with protocol OpenAI.",
+    )
     batching: Batching | None = Field(
         None, description="The batching that the server must have. Left out, none is promised."
     )
@@ -171,6 +273,10 @@ class EndpointSpec(Schema):
         "largest inputs that the contract allows.",
     )
     suspend: Flag = Field(False, description="Send no probe until this is false again.")
+
+    @property
+    def is_openai(self) -> bool:
+        return self.endpoint.protocol is Protocol.OPENAI
 
 
 class EndpointContract(Resource):

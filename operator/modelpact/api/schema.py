@@ -120,8 +120,16 @@ def _names_differ(items: list[Any]) -> list[Any]:
     return items
 
 
+def distinct(items: list[Any]) -> list[Any]:
+    """Refuse a list that has an entry twice."""
+    if len(set(items)) < len(items):
+        raise ValueError("lists an entry twice")
+    return items
+
+
 KEYED = keyed_by("name")
 UNIQUE = AfterValidator(_names_differ)
+AS_SET = Keywords({"x-kubernetes-list-type": "set"}), AfterValidator(distinct)
 
 
 def fingerprint(*parts: Any, length: int = 16) -> str:

@@ -355,7 +355,7 @@ PADDING_LEAK = Code(
 SAMPLE_MISMATCH = Code(
     "SampleMismatch",
     Stage.INFERENCE,
-    "A sample did not get its known answer.",
+    "A sample did not get its known answer, or the answer to a prompt lacks what it must contain.",
     "check the export (order of inputs, preprocessing, weights), or update the sample if the change is "
     "meant. For a retrained or quantised model, whose answers differ by design, drop the known answers and "
     "score it with spec.verification.evaluation",
@@ -430,6 +430,71 @@ MEMORY_GROWTH = Code(
     "their gradients, and drop it or limit its size",
     Severity.WARNING,
 )
+GENERATION_NEVER_STOPS = Code(
+    "GenerationNeverStops",
+    Stage.INFERENCE,
+    "A language model does not end its answers to short questions, or its server goes on past max_tokens.",
+    "make the token that ends a turn in the chat template a stop token: eos_token_id in "
+    "generation_config.json (vLLM, SGLang, TGI), the GGUF's tokenizer.ggml.eos_token_id (llama.cpp), or "
+    "PARAMETER stop in the Modelfile (Ollama). A base model never ends a turn: serve its instruct version",
+)
+FINISH_REASON_WRONG = Code(
+    "FinishReasonWrong",
+    Stage.INFERENCE,
+    "An answer that max_tokens cut is called complete, a complete one is called cut, or no reason is given.",
+    "upgrade the server, or the gateway that rewrites its answers; no setting changes this. Some releases of "
+    "Triton's OpenAI frontend always say stop: use the backend's own server, such as `vllm serve`",
+)
+STREAM_MISMATCH = Code(
+    "StreamMismatch",
+    Stage.INFERENCE,
+    "A streamed answer loses, doubles or changes text of the plain answer, or does not end properly. Answers "
+    "that drift, streamed or not, are no fault.",
+    "try the server without its gateway, then without --reasoning-parser and --tool-call-parser (vLLM, "
+    "SGLang) or with --reasoning-format none (llama.cpp), and upgrade the part that changes the stream",
+)
+CONTEXT_TOO_SHORT = Code(
+    "ContextTooShort",
+    Stage.INFERENCE,
+    "A prompt that fits spec.generation.contextLength is refused, or any prompt is cut without an error.",
+    "lower spec.generation.contextLength, or raise the server's: --max-model-len (vLLM), --ctx-size, which "
+    "the --parallel slots may divide (llama.cpp), OLLAMA_CONTEXT_LENGTH or num_ctx (Ollama), "
+    "--max-input-tokens and --max-total-tokens (TGI), --context-length (SGLang), or max_model_len in "
+    "model.json (Triton)",
+)
+USAGE_MISMATCH = Code(
+    "UsageMismatch",
+    Stage.INFERENCE,
+    "An answer's counts of tokens are missing, do not add up, or do not fit its text and its max_tokens.",
+    "upgrade the server, or the gateway that rewrites usage; if nothing bills or limits by these counts, "
+    "waive UsageMismatch",
+)
+FORMAT_NOT_ENFORCED = Code(
+    "FormatNotEnforced",
+    Stage.INFERENCE,
+    "The server accepts a response_format that spec.generation.features declares, and answers outside it.",
+    "turn structured output on: --structured-outputs-config (vLLM), --grammar-backend (SGLang), no "
+    "--disable-grammar-support (TGI), and --reasoning-parser for a model that reasons. Some releases of "
+    "llama.cpp enforce only a schema, and Triton's OpenAI frontend neither format: there, remove the feature "
+    "from spec.generation.features",
+)
+TOOL_CALL_MISSING = Code(
+    "ToolCallMissing",
+    Stage.INFERENCE,
+    "A chat that forces a tool call gets text, a call of another tool, or arguments that cannot be used.",
+    "use a chat template that has tools, and the model's parser: --enable-auto-tool-choice and "
+    "--tool-call-parser (vLLM), --tool-call-parser (SGLang, Triton's OpenAI frontend), or --jinja "
+    "(llama.cpp). Ollama ignores tool_choice: there, remove Tools from spec.generation.features",
+)
+DEGENERATE_TEXT = Code(
+    "DegenerateText",
+    Stage.INFERENCE,
+    "Answers to simple questions are empty, garbage or one phrase repeated, or hold the chat template's own "
+    "tokens. It is a Warning if most answers are sound.",
+    "check that the weights, the tokenizer and the chat template are of one model; then try without "
+    "--quantization, --kv-cache-dtype and tensor parallelism (vLLM, SGLang), without --quantize (TGI), or "
+    "with a less quantised GGUF (llama.cpp, Ollama)",
+)
 
 BATCH_LIMIT_MISMATCH = Code(
     "BatchLimitMismatch",
@@ -450,7 +515,7 @@ BATCH_CROSSTALK = Code(
     Stage.BATCHING,
     "A row's answer depends on the rows that share its batch. Dynamic quantisation does this, and so does a "
     "softmax or a normalisation over the wrong axis. A tolerance or a waiver excuses such drift, and never "
-    "an answer that is another request's.",
+    "an answer that is another request's. On an LLM server, one caller's text is in another's answer.",
     "turn batching off, or export the model so that rows are independent (static quantisation, evaluation "
     "mode); if the difference is acceptable, set a tolerance or waive it",
 )

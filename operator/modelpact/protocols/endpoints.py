@@ -117,11 +117,7 @@ class ExternalServer:
 @asynccontextmanager
 async def connect_external(external: ExternalServer, outputs: Outputs) -> AsyncIterator[Server]:
     """Connect with the protocol's client. Raises BadAddressError and UnreachableError."""
-    check_address(external.url)
-    if external.url.startswith("grpc") != external.protocol.is_grpc:
-        schemes = "grpc:// or grpcs://" if external.protocol.is_grpc else "http:// or https://"
-        raise BadAddressError(f"the address of a {external.protocol} server starts with {schemes}")
-    await _check_tcp(external.url)
+    await check_reachable(external)
     client = _CLIENTS[external.protocol](external, outputs)
     try:
         if isinstance(client, V2Http):
@@ -129,6 +125,15 @@ async def connect_external(external: ExternalServer, outputs: Outputs) -> AsyncI
         yield _UntrustedServer(client, external)
     finally:
         await client.close()
+
+
+async def check_reachable(external: ExternalServer) -> None:
+    """Raise BadAddressError if the address does not suit the protocol, or UnreachableError."""
+    check_address(external.url)
+    if external.url.startswith("grpc") != external.protocol.is_grpc:
+        schemes = "grpc:// or grpcs://" if external.protocol.is_grpc else "http:// or https://"
+        raise BadAddressError(f"the address of a {external.protocol} server starts with {schemes}")
+    await _check_tcp(external.url)
 
 
 async def _check_tcp(url: str) -> None:
@@ -224,9 +229,9 @@ class _UntrustedServer:
                 raise BudgetExceededError from None
             raise
         except server.UnreachableError as error:
-            raise server.UnreachableError(self._without_credentials(str(error))) from None
+            raise server.UnreachableError(self._external.access.redact(str(error))) from None
         except server.RequestRejectedError as error:
-            text = self._without_credentials(str(error))
+            text = self._external.access.redact(str(error))
             absent = re.search(_NO_SUCH_MODEL.format(model=re.escape(self._external.model)), text)
             if absent or (inferring and text.startswith("HTTP 404")):
                 message = f"the server does not serve {self._external.model}: {summarize_error(text)}"
@@ -235,13 +240,6 @@ class _UntrustedServer:
                 message = f"the request did not reach the model: {summarize_error(text)}"
                 raise server.UnreachableError(message) from None
             raise server.RequestRejectedError(text) from None
-
-    def _without_credentials(self, text: str) -> str:
-        """Redact our headers from an error: a server may quote one that it refuses, and status is public."""
-        for value in self._external.access.headers.values():
-            for secret in (value, value.rpartition(" ")[2]):
-                text = text.replace(secret, "[redacted]") if len(secret) > 3 else text
-        return text
 
 
 def _check_tensor_count(tensors: int) -> None:

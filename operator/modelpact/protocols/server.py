@@ -25,6 +25,16 @@ class UnreachableError(Exception):
     """The server cannot be reached. That says nothing about the model."""
 
 
+class BusyError(UnreachableError):
+    """The server asks us to come back later: it limits our rate, or else is loading or overloaded."""
+
+    def __init__(self, why: str, *, limits_rate: bool, retry_after: float | None = None) -> None:
+        super().__init__(why)
+        self.limits_rate = limits_rate
+        # In seconds, if the server says.
+        self.retry_after = retry_after
+
+
 class RequestRejectedError(Exception):
     """The server answered with an error."""
 
@@ -134,6 +144,13 @@ class Access:
     # What the server is called, where that is not the address dialled. Its certificate must bear this name.
     host: str | None = None
     max_reply: int = MAX_REPLY
+
+    def redact(self, text: str) -> str:
+        """Remove our headers' values from a text: a server may quote one, and status is public."""
+        for value in self.headers.values():
+            for secret in (value, value.rpartition(" ")[2]):
+                text = text.replace(secret, "[redacted]") if len(secret) > 3 else text
+        return text
 
     def check_json_size(self, length: int) -> None:
         """Raise ReplyTooLargeError for JSON that may not fit once parsed, at up to 25 times its length."""

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import quote
 
@@ -14,7 +15,7 @@ from modelpact.protocols import disconnects, server
 from modelpact.protocols.server import Access
 
 # These come from a gateway or an authenticating proxy, and not from the model. So does any redirect.
-_GATEWAY_STATUSES = (401, 403, 407, 429, 502, 503, 504)
+GATEWAY_STATUSES = (401, 403, 407, 429, 502, 503, 504)
 _LONGEST_ERROR = 256 * 1024
 
 
@@ -38,6 +39,22 @@ class HttpSession:
         self, path: str, timeout: float, body: bytes | None = None, headers: Mapping[str, str] | None = None
     ) -> tuple[bytes, Mapping[str, str]]:
         """Send a GET, or with a body a POST. Return the body and the headers of an answer of 200."""
+        async with self.open(path, timeout, body, headers) as response:
+            reply = await read_bounded(response, self.access.max_reply, server.ReplyTooLargeError())
+        status = f"HTTP {response.status} {response.reason}"
+        if 300 <= response.status < 400:
+            raise server.GatewayError(f"{status}, and redirects are not followed")
+        if response.status in GATEWAY_STATUSES:
+            raise server.GatewayError(_error_in(reply) or status)
+        if response.status != 200:
+            raise server.RequestRejectedError(_error_in(reply) or status)
+        return reply, response.headers
+
+    @asynccontextmanager
+    async def open(
+        self, path: str, timeout: float, body: bytes | None = None, headers: Mapping[str, str] | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a request, and yield its response unread, whatever its status. `timeout` covers reading it."""
         try:
             async with self._session.request(
                 "GET" if body is None else "POST",
@@ -48,20 +65,12 @@ class HttpSession:
                 allow_redirects=False,
                 server_hostname=self._server_name,
             ) as response:
-                reply = await read_bounded(response, self.access.max_reply, server.ReplyTooLargeError())
+                yield response
         except TimeoutError as error:
             raise server.RequestTimeoutError from error
         except aiohttp.ClientError as error:
             why = disconnects.over_http(error)
             raise server.UnreachableError(f"{self.url} cannot be reached: {why}") from error
-        status = f"HTTP {response.status} {response.reason}"
-        if 300 <= response.status < 400:
-            raise server.GatewayError(f"{status}, and redirects are not followed")
-        if response.status in _GATEWAY_STATUSES:
-            raise server.GatewayError(_error_in(reply) or status)
-        if response.status != 200:
-            raise server.RequestRejectedError(_error_in(reply) or status)
-        return reply, response.headers
 
     async def close(self) -> None:
         await self._session.close()

@@ -1,0 +1,1 @@
+"""What the answers of a language model must be like. No I/O."""
