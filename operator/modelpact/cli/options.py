@@ -49,6 +49,12 @@ HtmlOption = Annotated[
 VerboseOption = Annotated[
     bool, typer.Option("--verbose", "-v", help="Say why each skipped check was skipped.")
 ]
+HeaderOption = Annotated[
+    list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="Sent to that server. Repeatable.")
+]
+CaFileOption = Annotated[Path | None, typer.Option(metavar="PEM", help="The authority to trust.")]
+CertFileOption = Annotated[Path | None, typer.Option(metavar="PEM", help="A certificate to present.")]
+KeyFileOption = Annotated[Path | None, typer.Option(metavar="PEM", help="Its key.")]
 DeploymentArgument = Annotated[str, typer.Argument(help="A ModelDeployment.")]
 NamespaceOption = Annotated[str | None, typer.Option("--namespace", "-n", help="By default, the context's.")]
 KubeconfigOption = Annotated[str | None, typer.Option(metavar="FILE", help="By default, $KUBECONFIG.")]

@@ -1,4 +1,4 @@
-"""The options of `verify` that name a running server, and how to reach it."""
+"""The options of `verify` and `init` that name a running server, and how to reach it."""
 
 import re
 from collections.abc import Sequence
@@ -63,6 +63,13 @@ class EndpointOptions:
         self._refuse_plaintext_credentials(url, declared)
         behind_mesh = bool(resource.spec.model_mesh)
         return ExternalServer(url, protocol, name, version, access, behind_mesh=behind_mesh)
+
+    def undeclared_server(self) -> ExternalServer:
+        """Return the server that these options alone name. Its model may be empty. Raises ModelpactError."""
+        url, model_name = split_model_route(self.url or "", self.model_name)
+        self._refuse_plaintext_credentials(url, Endpoint.model_construct())
+        protocol = self.protocol or Protocol.of(url)
+        return ExternalServer(url, protocol, model_name or "", access=self._access(Tls()))
 
     def _refuse_plaintext_credentials(self, url: str, declared: Endpoint) -> None:
         """Raise ModelpactError if a credential would be sent in plain text."""

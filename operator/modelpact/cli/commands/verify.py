@@ -14,9 +14,13 @@ from modelpact.cli.choosing import OnlyOption, SkipOption, choose, warn_of_share
 from modelpact.cli.exits import fail
 from modelpact.cli.options import (
     AllowEmptyOption,
+    CaFileOption,
+    CertFileOption,
     FilesArgument,
+    HeaderOption,
     HtmlOption,
     JunitOption,
+    KeyFileOption,
     ModelOption,
     OutputOption,
     VerboseOption,
@@ -54,12 +58,10 @@ def verify(
         Depth | None,
         typer.Option(case_sensitive=False, help="By default Full, or what an EndpointContract asks for."),
     ] = None,
-    header: Annotated[
-        list[str] | None, typer.Option(metavar="'NAME: VALUE'", help="Sent to that server. Repeatable.")
-    ] = None,
-    ca_file: Annotated[Path | None, typer.Option(metavar="PEM", help="The authority to trust.")] = None,
-    cert_file: Annotated[Path | None, typer.Option(metavar="PEM", help="A certificate to present.")] = None,
-    key_file: Annotated[Path | None, typer.Option(metavar="PEM", help="Its key.")] = None,
+    header: HeaderOption = None,
+    ca_file: CaFileOption = None,
+    cert_file: CertFileOption = None,
+    key_file: KeyFileOption = None,
     only: OnlyOption = None,
     skip: SkipOption = None,
     allow_empty: AllowEmptyOption = False,
