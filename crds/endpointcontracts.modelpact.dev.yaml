@@ -345,13 +345,15 @@ spec:
                               description: 'Mask: each element is 0 or 1, and no row is all 0. Padding: a Mask whose
                                 zeros mark padding, which changes no answer. Length: how many positions of `axis`
                                 are not padding. Probabilities: the last axis is not negative, and adds up to 1.
-                                UnitVector: the last axis has a Euclidean length of 1.'
+                                UnitVector: the last axis has a Euclidean length of 1. Image: each BYTES element
+                                is an image file, which HttpJson carries in base64.'
                               enum:
                               - Mask
                               - Padding
                               - Length
                               - Probabilities
                               - UnitVector
+                              - Image
                               type: string
                             axis:
                               description: The named axis whose positions a Length counts.
@@ -480,13 +482,15 @@ spec:
                               description: 'Mask: each element is 0 or 1, and no row is all 0. Padding: a Mask whose
                                 zeros mark padding, which changes no answer. Length: how many positions of `axis`
                                 are not padding. Probabilities: the last axis is not negative, and adds up to 1.
-                                UnitVector: the last axis has a Euclidean length of 1.'
+                                UnitVector: the last axis has a Euclidean length of 1. Image: each BYTES element
+                                is an image file, which HttpJson carries in base64.'
                               enum:
                               - Mask
                               - Padding
                               - Length
                               - Probabilities
                               - UnitVector
+                              - Image
                               type: string
                             axis:
                               description: The named axis whose positions a Length counts.

@@ -9,6 +9,7 @@ from functools import partial
 from modelpact.agentapi.record import Record, State, VerificationResult, VersionRule, config_sets
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.contract import Role
+from modelpact.api.deployment import Format
 
 # Whether a record needs a feature. The agent's result, once there is one, shows what only the files tell.
 _Needs = Callable[[Record, VerificationResult | None], bool]
@@ -79,6 +80,15 @@ def _declares_more_than_ranges(record: Record, _: VerificationResult | None) -> 
     )
 
 
+def _declares_images(record: Record, _: VerificationResult | None) -> bool:
+    inputs = record.spec.contract.inputs if record.spec.contract else ()
+    return any(tensor.values and tensor.values.role is Role.IMAGE for tensor in inputs)
+
+
+def _is_hugging_face(record: Record, _: VerificationResult | None) -> bool:
+    return record.spec.model.stated_format is Format.HUGGINGFACE
+
+
 def _awaits_evaluation(record: Record, _: VerificationResult | None) -> bool:
     return record.needs_verification and record.spec.verification.evaluation is not None
 
@@ -99,5 +109,7 @@ _FEATURES: list[tuple[int, str, _Needs]] = [
     (4, "check a contract's roles, listed values, lengths of text and sums", _declares_more_than_ranges),
     (5, "score a model on spec.verification.evaluation", _awaits_evaluation),
     (6, "hold a model on a new Triton to its answers on the old one", _changes_triton),
+    (7, "send images to an input of the role Image", _declares_images),
+    (7, "serve a Hugging Face model", _is_hugging_face),
     (7, "install spec.model.requirements", lambda record, _: bool(record.spec.model.requirements)),
 ]

@@ -183,6 +183,7 @@ class Role(StrEnum):
     LENGTH = "Length"
     PROBABILITIES = "Probabilities"
     UNIT_VECTOR = "UnitVector"
+    IMAGE = "Image"
 
 
 def _choice(value: object) -> str | int | float:
@@ -243,7 +244,8 @@ class Values(Schema):
         description="Mask: each element is 0 or 1, and no row is all 0. Padding: a Mask whose zeros mark "
         "padding, which changes no answer. Length: how many positions of `axis` are not padding. "
         "Probabilities: the last axis is not negative, and adds up to 1. UnitVector: the last axis has a "
-        "Euclidean length of 1.",
+        "Euclidean length of 1. Image: each BYTES element is an image file, which HttpJson carries in "
+        "base64.",
     )
     axis: AxisName | None = Field(None, description="The named axis whose positions a Length counts.")
     one_of: Choices | None = Field(

@@ -5,7 +5,7 @@ from typing import Any
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
-from modelpact.api.contract import BATCH, Batching, Contract
+from modelpact.api.contract import BATCH, Batching, Contract, DType, Role, Values
 from modelpact.api.deployment import Spec
 from modelpact.api.status import Stage, Violation
 from modelpact.contract import catalogue as codes
@@ -39,7 +39,7 @@ def check_signature(
         fixed = _without_batch_axis((*signature.inputs, *signature.outputs)) if batching else []
         interface = infer_interface(signature, None if fixed else batching)
         return SignatureCheck(signature, interface, interface, tuple(map(_cannot_batch, fixed)))
-    interface = ModelInterface.of(contract, batching)
+    interface = ModelInterface.of(_with_image_roles(contract, signature), batching)
     served = served_interface(interface, signature)
     names = {tensor.name for tensor in (*served.inputs, *served.outputs)}
     if batching and _without_batch_axis(
@@ -49,6 +49,19 @@ def check_signature(
     return SignatureCheck(
         signature, interface, served, tuple(compare_signature(interface, signature, Stage.ARTIFACT))
     )
+
+
+def _with_image_roles(contract: Contract, signature: Signature) -> Contract:
+    """Give the role Image to inputs that the model takes images in. The probes would send them text."""
+    image = Values(role=Role.IMAGE)
+    names = {stated.name for stated in signature.inputs if stated.values == image}
+    inputs = [
+        tensor.replace(values=image)
+        if tensor.name in names and tensor.dtype is DType.BYTES and not tensor.values
+        else tensor
+        for tensor in contract.inputs
+    ]
+    return contract.replace(inputs=inputs)
 
 
 def client_signature(signature: Signature, extra: ModelConfig, spec: Spec) -> Signature:

@@ -28,7 +28,7 @@ def check_values(interface: ModelInterface, tensor: Tensor) -> Iterator[Violatio
 
 
 def _text_fault(tensor: Tensor, values: Values) -> _Fault | None:
-    if values.bounds_numbers:
+    if values.bounds_numbers and values.role is not Role.IMAGE:
         return (
             f"{tensor.name} is BYTES, which has no range",
             "remove it, or use oneOf, minLength or maxLength",
@@ -61,6 +61,9 @@ def _number_fault(tensor: Tensor, values: Values) -> _Fault | None:
 def _role_fault(interface: ModelInterface, tensor: Tensor, values: Values) -> _Fault | None:
     role, shape = values.role, format_shape(tensor.shape)
     row = tensor.shape[1:] if interface.batching else tensor.shape
+    if role is Role.IMAGE:
+        message = f"{tensor.name} is {tensor.dtype}, but the role Image is for image files, which are BYTES"
+        return message, "for pixels, use min and max"
     if role in VECTORS and not tensor.dtype.is_float:
         return f"{tensor.name} is {tensor.dtype}, but the role {role} is for floats", "use min and max"
     if role in VECTORS and row[-1:] in ([], [1]):

@@ -63,7 +63,7 @@ def served_interface(interface: ModelInterface, signature: Signature) -> ModelIn
             elif tensor or (is_input and found.optional is False):
                 dtype = found.dtype or (tensor.dtype if tensor else None)
                 shape = tuple(tensor.shape) if tensor and found.shape is None else found.shape
-                whole = TensorMetadata(found.name, dtype, shape, found.optional)
+                whole = replace(found, dtype=dtype, shape=shape)
                 kept[found.name] = _tensor(whole, interface.batching is not None, is_input=is_input)
         return [kept[name] for name in declared | kept if name in kept]
 
@@ -91,7 +91,14 @@ def _tensor(stated: TensorMetadata, batch_first: bool, *, is_input: bool) -> Ten
     shape = [_axis(axis, keep_name=is_input) for axis in stated.shape]
     if batch_first and shape and is_free(shape[0]):
         shape = [BATCH, *(FREE if axis == BATCH else axis for axis in shape[1:])]
-    return Tensor(name=stated.name, dtype=stated.dtype, shape=shape, optional=bool(stated.optional))
+    return Tensor(
+        name=stated.name,
+        dtype=stated.dtype,
+        shape=shape,
+        optional=bool(stated.optional),
+        values=stated.values,
+        labels=list(stated.labels) or None,
+    )
 
 
 def _axis(axis: Axis, *, keep_name: bool) -> Axis:

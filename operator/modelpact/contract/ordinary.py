@@ -1,4 +1,4 @@
-"""Build the ordinary inputs that random ones never are: zeros, constants, empty and long text. No I/O."""
+"""Build the ordinary inputs that random ones never are: zeros, constants, odd texts and images. No I/O."""
 
 import math
 import re
@@ -10,10 +10,11 @@ import numpy as np
 
 from modelpact.api.contract import BATCH, DType, Tensor
 from modelpact.contract.arrays import Array, Arrays
+from modelpact.contract.images import made_up_image, plain_image
 from modelpact.contract.interface import ModelInterface, is_free
 from modelpact.contract.sizing import sizes_of
 from modelpact.contract.synthesis import plain_value
-from modelpact.contract.values import choices_of, role_of, stated_range, text_lengths
+from modelpact.contract.values import choices_of, is_free_text, is_image, role_of, stated_range, text_lengths
 
 # Integers of these types are pixels or sound. Wider ones may be ids, lengths or masks.
 _SIGNAL_INTEGERS = (DType.UINT8, DType.INT8, DType.INT16)
@@ -39,6 +40,8 @@ class Kind(Enum):
     CONSTANT = auto()
     SHORT_TEXT = auto()
     LONG_TEXT = auto()
+    BLACK_IMAGE = auto()
+    OTHER_CHANNELS = auto()
 
 
 @dataclass(frozen=True)
@@ -120,8 +123,7 @@ def _names(tensors: list[Tensor]) -> str:
 
 def text_cases(interface: ModelInterface, request: Arrays) -> Iterator[Case]:
     """Yield each input of free text at its shortest and at its longest."""
-    texts = [tensor for tensor in interface.inputs if tensor.dtype is DType.BYTES and not choices_of(tensor)]
-    for tensor in texts[:MAX_TEXT_INPUTS]:
+    for tensor in list(filter(is_free_text, interface.inputs))[:MAX_TEXT_INPUTS]:
         name, values = tensor.name, tensor.values
         least, greatest = (values.min_length, values.max_length) if values else (None, None)
         yield Case(
@@ -141,6 +143,20 @@ def text_cases(interface: ModelInterface, request: Arrays) -> Iterator[Case]:
                 fix="make the model cut a text to what it can take, as a tokenizer's truncation does; if no "
                 f"client sends so much, set values.maxLength of {name} to the most characters that it takes",
             )
+
+
+def image_cases(interface: ModelInterface, request: Arrays) -> Iterator[Case]:
+    """Yield the inputs of images as all black, in grey, and with an alpha channel."""
+    if not (tensors := list(filter(is_image, interface.inputs))):
+        return
+    random, to_rgb = np.random.default_rng(0), "convert each image to RGB before the model sees it"
+    for kind, what, file, fix in (
+        (Kind.BLACK_IMAGE, "a black image", plain_image(0), "make the model take an image of one colour"),
+        (Kind.OTHER_CHANNELS, "a grey image", made_up_image(random, channels=1), to_rgb),
+        (Kind.OTHER_CHANNELS, "an image with an alpha channel", made_up_image(random, channels=4), to_rgb),
+    ):
+        files = {tensor.name: np.full_like(request[tensor.name], file) for tensor in tensors}
+        yield Case(kind, f"{what} in {_names(tensors)}", files, promised=True, fix=fix)
 
 
 def shorter_texts(tensor: Tensor, texts: Array) -> Iterator[tuple[int, Array]]:

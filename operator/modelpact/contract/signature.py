@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from modelpact.api.contract import BATCH, FREE, DType, Tensor
+from modelpact.api.contract import BATCH, FREE, DType, Tensor, Values
 from modelpact.api.scalars import closest_match
 from modelpact.api.status import MAX_VIOLATIONS, Stage, Violation
 from modelpact.contract import catalogue as codes
@@ -28,6 +28,9 @@ class TensorMetadata:
     shape: tuple[Axis, ...] | None
     # None where the source cannot say, as a server's metadata cannot.
     optional: bool | None = False
+    # What the files say of its elements and its classes. An inferred contract repeats both.
+    values: Values | None = None
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from modelpact.api.contract import BATCH, DType, Tensor
 from modelpact.contract.interface import Axis, ModelInterface, Shape, is_free
-from modelpact.contract.values import choices_of, text_lengths
+from modelpact.contract.values import choices_of, is_image, text_lengths
 
 if TYPE_CHECKING:  # `modelpact lint` uses this module, and starts sooner without NumPy.
     from modelpact.contract.arrays import Arrays
@@ -17,7 +17,7 @@ Sizes = dict[str, int]
 # Tried in turn on an axis with no bounds: short sequences, then common images, then a second of sound.
 _ORDINARY = (16, 224, 32, 64, 1, 3, 128, 256, 384, 512, 640, 16000)
 # The bytes that one made-up element of a BYTES tensor may take.
-_TEXT_BYTES = 64
+_TEXT_BYTES, _IMAGE_BYTES = 64, 8192
 _CHARACTER_BYTES = 4
 # How many sizes of a sum are tried on each side of the nearest, for terms that have a multipleOf.
 _NEARBY_SUMS = 8
@@ -72,6 +72,8 @@ def input_bytes(interface: ModelInterface, sizes: Sizes) -> int:
 def _element_bytes(tensor: Tensor) -> int:
     if tensor.dtype is not DType.BYTES:
         return tensor.dtype.size
+    if is_image(tensor):
+        return _IMAGE_BYTES
     longest = max((len(str(choice)) for choice in choices_of(tensor)), default=text_lengths(tensor)[0])
     return max(_TEXT_BYTES, _CHARACTER_BYTES * longest)
 

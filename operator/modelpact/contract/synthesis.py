@@ -9,6 +9,7 @@ import numpy as np
 
 from modelpact.api.contract import FREE, DType, Role, Tensor, Values
 from modelpact.contract.arrays import Array, Arrays, from_values, numpy_type
+from modelpact.contract.images import made_up_image
 from modelpact.contract.interface import ModelInterface, is_free
 from modelpact.contract.sizing import Sizes, shape_at, size_at
 from modelpact.contract.values import (
@@ -16,6 +17,7 @@ from modelpact.contract.values import (
     VECTORS,
     choices_of,
     counted_axis,
+    is_image,
     is_padding,
     role_of,
     stated_range,
@@ -101,10 +103,11 @@ class Synthesizer:
         if choices_of(tensor):
             return self._choices(tensor, shape, kind)
         if tensor.dtype is DType.BYTES:
-            texts = [
-                _fit_text(tensor, self._text(kind, at)) for at in range(min(math.prod(shape), _MAX_TEXTS))
+            elements = [
+                made_up_image(self._random) if is_image(tensor) else _fit_text(tensor, self._text(kind, at))
+                for at in range(min(math.prod(shape), _MAX_TEXTS))
             ]
-            return np.resize(from_values(texts, DType.BYTES), shape)
+            return np.resize(from_values(elements, DType.BYTES), shape)
         if role_of(tensor) in MASKS:
             return self._mask(shape, kind).astype(numpy_type(tensor.dtype))
         if role_of(tensor) in VECTORS:

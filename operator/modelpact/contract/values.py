@@ -22,6 +22,7 @@ _RANGES: dict[Role, Range] = {
     Role.LENGTH: (0, None),  # Each request has its own greatest: the size of the axis.
     Role.PROBABILITIES: (0, 1),
     Role.UNIT_VECTOR: (-1, 1),
+    Role.IMAGE: (None, None),
 }
 
 
@@ -45,6 +46,15 @@ def is_padding(tensor: Tensor) -> bool:
 
 def is_mask(tensor: Tensor) -> bool:
     return role_of(tensor) in MASKS or is_padding(tensor)
+
+
+def is_image(tensor: Tensor) -> bool:
+    return role_of(tensor) is Role.IMAGE
+
+
+def is_free_text(tensor: Tensor) -> bool:
+    """Whether a tensor holds any text, and not images or only the texts that it lists."""
+    return tensor.dtype is DType.BYTES and not (choices_of(tensor) or is_image(tensor))
 
 
 def choices_of(tensor: Tensor) -> list[str | int | float]:

@@ -26,6 +26,7 @@ from modelpact.contract.conformance import check_responses
 from modelpact.contract.diagnosis import diagnose_inference, redact_error, summarize_error, suspected_poison
 from modelpact.contract.findings import QUEUE_REJECTION, apply_waivers
 from modelpact.contract.fixed_batch import RowCounts
+from modelpact.contract.images import images_as_base64
 from modelpact.contract.interface import ModelInterface
 from modelpact.contract.quality.figures import MetricFigures
 from modelpact.contract.recordings import Parameters, Recording
@@ -239,7 +240,11 @@ class ProbeContext:
         if self.serving.sequential and "sequence_id" not in parameters:
             parameters = {**parameters, **self.new_sequence(), "sequence_start": True, "sequence_end": True}
         timeout = seconds(self.verification.timeout) + self.interface.queue_delay + self._time_in_queue
-        return InferRequest(inputs, encoding or self.encoding, timeout, parameters, self.serving.decoupled)
+        encoding = encoding or self.encoding
+        sent = images_as_base64(self.interface, inputs) if encoding is Encoding.HTTP_JSON else inputs
+        # A hidden sample is known by its identity, which its copy in base64 lacks.
+        self._redacts_errors |= self._hides_text and sent is not inputs
+        return InferRequest(sent, encoding, timeout, parameters, self.serving.decoupled)
 
     async def send(
         self,

@@ -11,7 +11,7 @@ from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.noise import state_violation
 from modelpact.contract.synthesis import InputKind, stated_ends
-from modelpact.contract.values import choices_of, text_lengths
+from modelpact.contract.values import choices_of, is_free_text, is_image, text_lengths
 from modelpact.probes.choices import send_listed_values
 from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
 from modelpact.probes.noise import rounding_between_runs
@@ -157,7 +157,9 @@ def _without(context: ProbeContext, names: list[str]) -> Arrays:
 async def text(context: ProbeContext) -> str:
     """Check that a model with BYTES inputs answers text that is not ASCII."""
     texts = [tensor for tensor in context.interface.inputs if tensor.dtype is DType.BYTES]
-    names = [tensor.name for tensor in texts if not choices_of(tensor) and text_lengths(tensor)[1] != 0]
+    names = [tensor.name for tensor in texts if is_free_text(tensor) and text_lengths(tensor)[1] != 0]
+    if texts and all(map(is_image, texts)):
+        raise SkippedError("the BYTES inputs hold images")
     if not names:
         raise SkippedError("no input takes any text but what it lists" if texts else "no input is BYTES")
     kinds = dict.fromkeys(names, InputKind.NON_ASCII)

@@ -1,4 +1,4 @@
-"""The OrdinaryInputs probe: zeros, constant rows, and empty and long text, which random input never is."""
+"""The OrdinaryInputs probe: zeros, constant rows, and odd texts and images, which random input never is."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Arrays
 from modelpact.contract.catalogue import ViolationError
-from modelpact.contract.ordinary import Case, Kind, number_cases, shorter_texts, text_cases
+from modelpact.contract.ordinary import Case, Kind, image_cases, number_cases, shorter_texts, text_cases
 from modelpact.contract.tolerance import Rounding
 from modelpact.probes import guesses, rows
 from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
@@ -18,7 +18,8 @@ from modelpact.probes.shapes import is_answered
 async def ordinary_inputs(context: ProbeContext) -> str:
     """Check that such input is answered where the contract promises it, and is never answered wrongly."""
     request = context.synthesizer("ordinary").request(context.base.sizes)
-    cases = [*number_cases(context.interface, request), *text_cases(context.interface, request)]
+    makers = number_cases, text_cases, image_cases
+    cases = [case for make_cases in makers for case in make_cases(context.interface, request)]
     if not cases:
         raise SkippedError("no input holds measurements or free text")
     answered, doubts = [], []
@@ -35,7 +36,7 @@ async def ordinary_inputs(context: ProbeContext) -> str:
                 ]
         else:
             answered.append(case.what)
-            if case.kind in (Kind.ZEROS, Kind.SHORT_TEXT):
+            if case.kind in (Kind.ZEROS, Kind.SHORT_TEXT, Kind.BLACK_IMAGE):
                 await _compare_neighbours(context, case, request)
     message = f"answered {'; '.join(answered)}"
     if doubts:
@@ -44,7 +45,7 @@ async def ordinary_inputs(context: ProbeContext) -> str:
 
 
 async def _compare_neighbours(context: ProbeContext, case: Case, ordinary: Arrays) -> None:
-    """Send a row of zeros or of the shortest text beside itself, and beside an ordinary row.
+    """Send a row of zeros, the shortest text or a black image beside itself, and beside an ordinary row.
 
     A floor or a scale that is taken over the whole batch may change only a row that is far below the rest.
     A model that leaves out empty text gives its row the next one's answer.

@@ -14,6 +14,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.arrays import Array, Arrays, is_text
 from modelpact.contract.attribution import NOISE_MARGIN, noise_width
 from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.images import images_as_base64
 from modelpact.contract.noise import state_violation
 from modelpact.contract.synthesis import InputKind
 from modelpact.contract.tolerance import Comparator, Difference, Rounding, distance, max_difference
@@ -182,8 +183,9 @@ async def encodings(context: ProbeContext) -> str:
 async def _in_each_encoding(context: ProbeContext, inputs: Arrays) -> dict[Encoding, str]:
     """Compare the answers to one request. Return, for each encoding that was left out, the reason."""
     reference, untried = await _send_as(context, inputs, context.encoding), {}
+    arrays = [*images_as_base64(context.interface, inputs).values(), *reference.values()]
     for encoding in _promised_encodings(context):
-        if why := _why_unusable(context, encoding, [*inputs.values(), *reference.values()]):
+        if why := _why_unusable(context, encoding, arrays):
             untried[encoding] = why
         elif encoding is not context.encoding:
             send = partial(_send_as, context, inputs, encoding)

@@ -1,5 +1,6 @@
 """Render a Python program that calls a model. Whatever comes from a resource enters it through repr()."""
 
+import math
 from collections.abc import Sequence
 from string import Template
 
@@ -10,10 +11,12 @@ from modelpact.api.contract import DType, Encoding, Tensor
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.names import GRPC_PORT, HTTP_PORT
 from modelpact.contract.arrays import Array, to_values
+from modelpact.contract.images import plain_image
 from modelpact.contract.interface import ModelInterface, format_shape
 from modelpact.contract.samples import DecodedSample
 from modelpact.contract.sizing import Sizes, ordinary_sizes, shape_at
 from modelpact.contract.synthesis import plain_value
+from modelpact.contract.values import is_image
 from modelpact.render.config import extra_config
 from modelpact.render.pbtxt import has_text_sequence_ids
 
@@ -21,7 +24,7 @@ from modelpact.render.pbtxt import has_text_sequence_ids
 MAX_LISTED = 256
 
 _PROGRAM = Template('''\
-"""Calls a model as $encoding. Usage: python client.py [HOST:PORT]. Needs: pip install $needs"""
+"""Calls a model as $encoding. Usage: python client.py [HOST:PORT]$image. Needs: pip install $needs"""
 
 $imports
 
@@ -37,12 +40,18 @@ $infer
 
 if __name__ == "__main__":
     address = (sys.argv[1] if sys.argv[1:] else "localhost:$port").split("://")[-1].rstrip("/")
-    inputs = {
+$read_image    inputs = {
 $values
     }
     for name, array in $call:
         print(name, array.dtype, list(array.shape), np.array2string(array, threshold=32))
 ''')
+
+_READ_IMAGE = Template("""\
+    # An image file as it is stored. With none given, a grey square.
+    image = pathlib.Path(sys.argv[2]).read_bytes() if sys.argv[2:] else $example
+""")
+_TO_BASE64 = "    image = base64.b64encode(image)  # JSON carries only text.\n"
 
 _TO_BYTES = """
 
@@ -167,10 +176,12 @@ def client_program(
         (_POST, not encoding.is_grpc),
     ]
     fields = {str(tensor.dtype): tensor.dtype.contents_field for tensor in interface.inputs}
+    takes_images = any(map(is_image, interface.inputs))
     return _PROGRAM.substitute(
         encoding=encoding,
         needs=" ".join(needs),
-        imports=_imports(encoding, DType.BF16 in dtypes),
+        image=" [IMAGE]" * takes_images,
+        imports=_imports(encoding, DType.BF16 in dtypes, takes_images),
         model=repr(resource.model_name),
         inputs="\n".join(
             f"    {tensor.name!r}: {str(tensor.dtype)!r},  # {format_shape(interface.wire_shape(tensor))}"
@@ -184,16 +195,24 @@ def client_program(
         helpers="".join(text for text, needed in helpers if needed),
         infer=_infer(encoding, _sequence(configs), streams),
         port=GRPC_PORT if encoding.is_grpc else HTTP_PORT,
-        values=_values(interface, examples),
+        read_image=_read_image(encoding) if takes_images else "",
+        values=_values(interface, () if takes_images else examples),
         call=f"infer({'connect(address)' if encoding.is_grpc else 'address'}, inputs)",
     )
 
 
-def _imports(encoding: Encoding, bf16: bool) -> str:
+def _imports(encoding: Encoding, bf16: bool, images: bool) -> str:
     standard = ["sys"] if encoding.is_grpc else ["json", "sys", "urllib.error", "urllib.request"]
+    if images:
+        standard = sorted([*standard, "pathlib", *["base64"] * (encoding is Encoding.HTTP_JSON)])
     others = [*["grpc"] * encoding.is_grpc, *["ml_dtypes"] * bf16, "numpy as np"]
     text = "\n\n".join("\n".join(f"import {module}" for module in group) for group in (standard, others))
     return text + "\nfrom tritonclient.grpc import service_pb2, service_pb2_grpc" * encoding.is_grpc
+
+
+def _read_image(encoding: Encoding) -> str:
+    reading = _READ_IMAGE.substitute(example=repr(plain_image(128)))
+    return reading + _TO_BASE64 * (encoding is Encoding.HTTP_JSON)
 
 
 def _numpy_type(dtype: DType) -> str:
@@ -253,4 +272,6 @@ def _is_listable(arrays: list[Array]) -> bool:
 
 def _filled(interface: ModelInterface, tensor: Tensor, sizes: Sizes) -> str:
     shape = shape_at(interface, tensor, sizes)
+    if is_image(tensor):  # np.full would drop the zero bytes at a file's end.
+        return f"np.array([image] * {math.prod(shape)}, object).reshape({shape!r})"
     return f"np.full({shape!r}, {plain_value(interface, tensor, sizes)!r}, {_numpy_type(tensor.dtype)})"

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from modelpact.api.contract import BATCH, FREE
-from modelpact.api.deployment import MAX_NAME
+from modelpact.api.deployment import MAX_NAME, Format
 from modelpact.api.names import API_VERSION
 from modelpact.api.schema import Json
 
@@ -43,7 +43,8 @@ def manifest_yaml(name: str, spec: Json, notes: Mapping[str, str], namespace: st
         for key, value in fields.items():
             lines += [*_comment(notes.get(key), "    "), *_field(key, value, "    ")]
         if section == "contract":
-            lines += (f"    # {_printable(line)}" for line in _bounds(fields))
+            takes_text = spec["model"].get("format") == Format.HUGGINGFACE
+            lines += (f"    # {_printable(line)}" for line in _bounds(fields, takes_text=takes_text))
     if "batching" not in spec and "contract" in spec and _could_batch(spec):
         lines += [
             "  # To merge concurrent requests into batches:",
@@ -86,7 +87,7 @@ def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)
 
 
-def _bounds(contract: Json) -> Iterator[str]:
+def _bounds(contract: Json, *, takes_text: bool) -> Iterator[str]:
     inputs = contract["inputs"]
     axes = dict.fromkeys(axis for tensor in inputs for axis in tensor["shape"])
     sums = [dimension["name"] for dimension in contract.get("dimensions", ())]
@@ -105,8 +106,9 @@ def _bounds(contract: Json) -> Iterator[str]:
             f"Only 0 and 1 are sent in {', '.join(unbounded[:4])}, until given `values: "
             f"{{min: 0, max: ...}}`."
         )
-    if any(tensor["dtype"] == "BYTES" and "values" not in tensor for tensor in inputs):
-        yield "If an input is encoded (an image, audio), add verification.samples and set `synthetic: false`."
+    if not takes_text and any(tensor["dtype"] == "BYTES" and "values" not in tensor for tensor in inputs):
+        yield "If an input holds image files, give it `values: {role: Image}`."
+        yield "If it holds other files, such as audio, add verification.samples and set `synthetic: false`."
 
 
 def _could_batch(spec: Json) -> bool:

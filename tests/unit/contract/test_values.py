@@ -121,6 +121,7 @@ DECLARED = [
     holding("BYTES", oneOf=["de", "", "日本"]),
     holding("BYTES", maxLength=5),
     holding("BYTES", minLength=300, maxLength=301),
+    holding("BYTES", role="Image"),
 ]
 
 
