@@ -73,6 +73,12 @@ def spec_from_files(root: Path, format: Format | None, model_name: str | None) -
         notes |= {"contract": "\n".join(comments)} if comments else {}
     elif artifact.stated_at_load:
         notes["model"] = "The model states its tensors when it loads, and status.signature then shows them."
+    if contract and artifact.batching:
+        fields["batching"] = artifact.batching.dump_non_default()
+    if artifact.warnings:
+        notes["model"] = "\n".join(
+            f"Warning: {found.message}.\nFix: {found.fix}." for found in artifact.warnings
+        )
     if format_spec.needs_gpu:
         fields["triton"] = {"gpu": {"count": 1}}
         notes["gpu"] = "A plan runs only on the kind of GPU that built it: add `product`."
@@ -156,7 +162,7 @@ def _read(layout: Layout, spec: Spec) -> tuple[Artifact, Contract | None, list[s
     """Read a model's file, and infer its contract, with comments on it."""
     if layout.format is not Format.ONNX:
         artifact = read_model(layout.format, layout.path, spec, ModelConfig())
-        return artifact, contract_of(artifact.signature) if artifact.signature else None, []
+        return artifact, contract_of(artifact.signature) if artifact.signature else None, [*artifact.comments]
     try:
         read_model(layout.format, layout.path, spec, ModelConfig())
     except ViolationError as error:

@@ -269,6 +269,7 @@ def _conclude(
     warnings = (
         () if spec.model.version else model_versions.unserved_versions(version, repository.version_policy)
     )
+    warnings = (*warnings, *(artifact.warnings if artifact else ()))
     # The Spec check has done this for a format that is stated.
     unsupported = check_openvino(spec) if layout.format is Format.OPENVINO and not spec.model.format else ()
     faults = selection.annotate_first_error(

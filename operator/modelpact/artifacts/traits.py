@@ -1,6 +1,6 @@
 """Tell from a model's files how it may behave."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,7 +8,7 @@ from pathlib import Path
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import python_signs, torchscript
-from modelpact.formats.base import Patched
+from modelpact.formats.base import Artifact, Patched
 from modelpact.formats.onnx import open_graph
 from modelpact.formats.onnx_graph import Graph
 from modelpact.render.pbtxt import backend_of
@@ -35,12 +35,14 @@ class ModelTraits:
         return quantises or self._any_code(python_signs.names_low_precision)
 
     def has_trees(self) -> bool:
-        """True only for an ONNX model that is known to hold an ensemble of decision trees."""
-        return self._any_graph(Graph.has_trees, if_unreadable=False)
+        """True only for a model that is known to hold decision trees."""
+        return self._artifact.has_trees or self._any_graph(Graph.has_trees, if_unreadable=False)
 
     def has_radial_kernel(self) -> bool:
-        """True only for an ONNX model that is known to give one answer for every input far from its data."""
-        return self._any_graph(Graph.has_radial_kernel, if_unreadable=False)
+        """True only for a model that is known to give one answer for every input far from its data."""
+        return self._artifact.has_radial_kernel or self._any_graph(
+            Graph.has_radial_kernel, if_unreadable=False
+        )
 
     def may_have_radial_kernel(self) -> bool:
         """Whether its files leave that possible. Formats that are made only of networks or trees do not."""
@@ -48,10 +50,20 @@ class ModelTraits:
         own_modules = {part.removesuffix(".py") for name in names for part in name.split("/")}
         return (
             self.inspection is None
+            or self._artifact.has_radial_kernel
             or self._any_graph(Graph.may_have_radial_kernel, if_unreadable=True)
             or self._any_code(partial(python_signs.may_measure_distance, own_modules=own_modules))
             or ("pytorch" in self._backends and any(map(torchscript.calls_exp, self._files(".pt"))))
         )
+
+    @property
+    def typical_rows(self) -> Mapping[str, Sequence[Sequence[float | str]]]:
+        """By input, rows like those that the model was fitted on, where its files tell of any."""
+        return self._artifact.typical_rows
+
+    @property
+    def _artifact(self) -> Artifact:
+        return (self.inspection and self.inspection.artifact) or Artifact("", {})
 
     @property
     def _backends(self) -> set[str]:

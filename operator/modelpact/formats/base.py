@@ -1,10 +1,11 @@
 """FormatSpec, which describes a format, and what its reader returns or raises."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from modelpact.api.contract import Batching
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
@@ -53,6 +54,17 @@ class Artifact:
     # The lines that count if spec.model.requirements is left out. None stands for the requirements.txt
     # beside the model, where the format has `reads_requirements`.
     saved_requirements: tuple[str, ...] | None = None
+    # What may be wrong with the files, though they can be served. `init` prints these too.
+    warnings: tuple[Violation, ...] = ()
+    # What `init` says above the contract, and the batching that it writes.
+    comments: tuple[str, ...] = ()
+    batching: Batching | None = None
+    # By input, rows like those that the model was fitted on, each as a flat list. Probes use them where
+    # their own values all get one answer.
+    typical_rows: Mapping[str, Sequence[Sequence[float | str]]] = field(default_factory=dict)
+    # The model holds decision trees, or gives one answer for every input far from its data.
+    has_trees: bool = False
+    has_radial_kernel: bool = False
 
     def used_files(self, model: Path) -> list[Path]:
         """Return the fetched files that Triton reads, given the model's own."""
@@ -111,6 +123,8 @@ class FormatSpec:
     weight_files: Callable[[Path], Iterable[Path]] = lambda path: ()
     # The file is a zip archive that must not be unpacked.
     is_zip: bool = False
+    # Whether a file that is compressed is read as it is.
+    reads_packed: Callable[[Path], bool] = lambda path: False
     # The model may load anything beside it, so those files are its data and not other models.
     owns_folder: bool = False
     # A version folder may have leading zeros.

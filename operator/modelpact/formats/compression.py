@@ -89,12 +89,13 @@ def _open_zstd(path: Path) -> io.BufferedIOBase:
 
 
 GZIP = Compression("gzip", (".gz", ".gzip"), gzip.GzipFile)
+BZIP2 = Compression("bzip2", (".bz2",), bz2.BZ2File)
 ZSTD = Compression("zstd", (".zst", ".zstd"), _open_zstd)
 # Its first bytes are too common to tell it by, so only a Content-Encoding header can name it.
 DEFLATE = Compression("deflate", (), lambda path: io.BufferedReader(_ZlibFile(path)))
 _METHODS = {
     b"\x1f\x8b": GZIP,
-    b"BZh": Compression("bzip2", (".bz2",), bz2.BZ2File),
+    b"BZh": BZIP2,
     b"\xfd7zXZ\x00": Compression("xz", (".xz",), lzma.LZMAFile),
     b"\x28\xb5\x2f\xfd": ZSTD,
     # The frame that pzstd writes before each of its own.

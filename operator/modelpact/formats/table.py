@@ -63,7 +63,8 @@ def is_model(path: Path) -> bool:
 
 def read_model(format: Format, path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     """Read a model's file. Raises ViolationError, which says what the file is if it is something else."""
-    reject_stand_in(path)
+    if not FORMATS[format].reads_packed(path):
+        reject_stand_in(path)
     reader, head, expected = FORMATS[format], read_head(path), f"a model of the format {format}"
     if reader.matches_content(head):
         return _read(reader, path, spec, config)

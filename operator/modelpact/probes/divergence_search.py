@@ -80,6 +80,7 @@ class VariationSearch:
         context, interface = self.context, self.context.interface
         sizes, risky = rows.row_sizes(context), may_exceed(context)
         await self._try(self._batches(made_up.promised_requests(interface, sizes, seed=1)), wanted)
+        await self._try(self._each(rows.typical_rows(context)), wanted)
         if not (unbounded := unbounded_inputs(interface)):
             return Reach.WIDE
         promised_rows = self._rows

@@ -15,6 +15,7 @@ from modelpact.contract.attribution import NOISE_MARGIN
 from modelpact.contract.sizing import Sizes
 from modelpact.contract.synthesis import InputKind, Synthesizer, unbounded_inputs, widened_interfaces
 from modelpact.contract.tolerance import Rounding, distance
+from modelpact.contract.typical import with_values
 from modelpact.probes.context import GuessFailedError, ProbeContext, SkippedError
 from modelpact.probes.guesses import may_exceed
 from modelpact.probes.state import RowSet
@@ -86,6 +87,20 @@ def synthetic_rows(context: ProbeContext, seed: str, count: int, sizes: Sizes | 
     if len(rows) < count:  # Few rows are possible, as with one integer in 0..1.
         rows = distinct([*rows, *(synthesizer.request(sizes) for _ in range(4 * count))])
     return rows[:count]
+
+
+def typical_rows(context: ProbeContext) -> list[Arrays]:
+    """Generate rows like those that the model was fitted on, where its files tell of any."""
+    typical, interface = context.traits.typical_rows, context.interface
+    synthesizer, sizes = context.synthesizer("typical"), row_sizes(context)
+    rows = []
+    for index in range(max(map(len, typical.values()), default=0)):
+        row = synthesizer.request(sizes)
+        for tensor in interface.inputs:
+            if known := typical.get(tensor.name):
+                row[tensor.name] = with_values(tensor, row[tensor.name], known[index % len(known)])
+        rows.append(row)
+    return distinct(rows)
 
 
 def row_sizes(context: ProbeContext) -> Sizes:
@@ -176,6 +191,8 @@ def _candidates(context: ProbeContext) -> Iterator[tuple[Sequence[Arrays], bool]
     if context.fits(sizes, MORE_ROWS):
         kinds = [InputKind.GREATEST, InputKind.LEAST, *[InputKind.ORDINARY] * MORE_ROWS]
         yield distinct([ordinary, *(synthesizer.request(sizes, kind) for kind in kinds)]), False
+    if typical := typical_rows(context):
+        yield typical, True
     if not context.options.may_guess:
         state.search_limit = "no value is guessed, since Triton stopped during an earlier search"
         return
