@@ -3,12 +3,27 @@
 import re
 from typing import Annotated
 
+from pydantic import AfterValidator
+
 from modelpact.api.scalars import matching
 
 SCHEMES = ("s3", "gs", "az", "hf", "oci", "pvc", "https", "http", "file")
 
+
+def reject_mlflow_address(address: str) -> str:
+    """Raise ValueError for an address that only MLflow's server can resolve. The fix follows ": "."""
+    if scheme := re.match(r"(models|runs|mlflow-artifacts|dbfs):/", address):
+        raise ValueError(
+            f"a {scheme[0]} address is known only to MLflow's server: give the address of the folder with the "
+            "MLmodel file, which MLflow shows as the artifact location, or copy that folder to your storage "
+            "with `mlflow artifacts download --artifact-uri ADDRESS --dst-path FOLDER`"
+        )
+    return address
+
+
 Uri = Annotated[
     str,
+    AfterValidator(reject_mlflow_address),
     *matching(
         rf"({'|'.join(SCHEMES)})://[^\x00-\x1f]+",
         f"an address that starts with {', '.join(f'{scheme}://' for scheme in SCHEMES)}",

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 import typer
 from pydantic import ValidationError
 
-from modelpact.api.addresses import has_password, split_model_route
+from modelpact.api.addresses import has_password, reject_mlflow_address, split_model_route
 from modelpact.api.contract import parse_dtype
 from modelpact.api.deployment import Format, ModelDeployment
 from modelpact.api.schema import Json
@@ -37,6 +37,8 @@ _CREDENTIALS_NOTE = (
 _GENERIC_SEGMENT = (
     r"v?\d+|models?(_\w+)?|config|inference|saved_model|onnx|openvino(_model)?|resolve|main|__model__"
 )
+# The folders that MLflow makes above a logged model, and the file that describes one.
+_MLFLOW_STORE = r"(/mlruns|/mlartifacts)?(/\d+)?/(models/m-)?[0-9a-f]{32}(/artifacts)?(/|$)|/MLmodel$"
 # Query parameters that sign or authorise a request, as in S3's, Google's and Azure's signed addresses.
 _CREDENTIAL = re.compile(r"sig|token|key|secret|pass|pwd|credential|auth|jwt|session|^(code|sas|hmac)$", re.I)
 _WITH_QUERY = ("http", "https", "az")
@@ -51,7 +53,10 @@ def scaffold(
     tensors: Json,
 ) -> str:
     """Return the YAML that `init` prints. `tensors` has the inputs and outputs that were given as options."""
-    source, model_name = split_model_route(source, model_name)
+    try:
+        source, model_name = split_model_route(reject_mlflow_address(source), model_name)
+    except ValueError as error:
+        fail(str(error))
     if _is_manifest(source):
         return _from_manifests(source, name, {"uri": uri, "format": format, "name": model_name}, tensors)
     draft = _draft_of(source, format, model_name)
@@ -245,7 +250,7 @@ def _last_segment(address: str) -> str:
 
 def _guess_name(address: str) -> str:
     """Return the last part of an address that says which model it is."""
-    parts = unquote(urlsplit(address).path).split("/")
+    parts = re.sub(_MLFLOW_STORE, "/", unquote(urlsplit(address).path)).split("/")
     parts[-1] = re.sub(r"(\.tar)?\.[A-Za-z]\w*$", "", parts[-1])
     names = (part.partition("@")[0] for part in reversed(parts))
     return next((name for name in names if name and not re.fullmatch(_GENERIC_SEGMENT, name)), "model")
