@@ -82,7 +82,7 @@ def spec_from_files(root: Path, format: Format | None, model_name: str | None) -
     if format_spec.needs_gpu:
         fields["triton"] = {"gpu": {"count": 1}}
         notes["gpu"] = "A plan runs only on the kind of GPU that built it: add `product`."
-    fields = _with_backends_image(fields, [format_spec.backend], notes)
+    fields = with_backends_image(fields, [format_spec.backend], notes)
     silent = not (artifact.signature or artifact.stated_at_load)
     # One file's address brings only that file, and an ONNX model's external data.
     sources = [content for content in artifact.files.values() if isinstance(content, Path)]
@@ -111,7 +111,7 @@ def spec_from_config(config: ModelConfig, format: Format | None, levels_up: int 
         notes["model"] = (
             "The config asks for no device, so this is on the CPU. Add `triton: {gpu: {}}` for a GPU."
         )
-    spec = _with_backends_image(spec, [backend_of(config)], notes)
+    spec = with_backends_image(spec, [backend_of(config)], notes)
     return InitialSpec(spec, config.name or None, levels_up, notes=notes)
 
 
@@ -130,11 +130,11 @@ def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) 
     if gpu := gpu_of(stored.configs.values()):
         fields["triton"] = gpu
     notes = _selection_note(root, layout, stored.used)
-    fields = _with_backends_image(fields, map(backend_of, stored.configs.values()), notes)
+    fields = with_backends_image(fields, map(backend_of, stored.configs.values()), notes)
     return InitialSpec(fields, name, notes=notes)
 
 
-def _with_backends_image(spec: Json, backends: Iterable[str], notes: dict[str, str]) -> Json:
+def with_backends_image(spec: Json, backends: Iterable[str], notes: dict[str, str]) -> Json:
     """Name an image if the default one lacks a backend, and add the reason to `notes`."""
     default, needed = NvidiaImage.parse(DEFAULT_TRITON_IMAGE), KNOWN_BACKENDS.intersection(backends)
     image = default and default.nearest_with((), needed)
