@@ -14,9 +14,9 @@ def reject_mlflow_address(address: str) -> str:
     """Raise ValueError for an address that only MLflow's server can resolve. The fix follows ": "."""
     if scheme := re.match(r"(models|runs|mlflow-artifacts|dbfs):/", address):
         raise ValueError(
-            f"a {scheme[0]} address is known only to MLflow's server: give the address of the folder with the "
-            "MLmodel file, which MLflow shows as the artifact location, or copy that folder to your storage "
-            "with `mlflow artifacts download --artifact-uri ADDRESS --dst-path FOLDER`"
+            f"a {scheme[0]} address is known only to MLflow's server: give the address of the folder with "
+            "the MLmodel file, which MLflow shows as the artifact location, or copy that folder to your "
+            "storage with `mlflow artifacts download --artifact-uri ADDRESS --dst-path FOLDER`"
         )
     return address
 
