@@ -28,6 +28,11 @@ from modelpact.render.pbtxt import ENSEMBLE, backend_of, batching_of, config_tex
 
 # An image that is not known, and a GPU: whether the model suits its target is for `lint` to say.
 _ANYWHERE = {"model": {"uri": "file:///"}, "triton": {"image": "unknown", "gpu": {}}}
+_STATED_AT_LOAD = "The model states its tensors when it loads, and status.signature then shows them."
+_SAMPLES_ONLY = (
+    "Only the samples are sent, since the model may rightly refuse made-up values.\n"
+    "For more checks, give each input the `values` that it takes, and remove this."
+)
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,12 @@ def spec_from_files(root: Path, format: Format | None, model_name: str | None) -
         fields["contract"] = contract.dump_non_default()
         notes |= {"contract": "\n".join(comments)} if comments else {}
     elif artifact.stated_at_load:
-        notes["model"] = "The model states its tensors when it loads, and status.signature then shows them."
+        notes["model"] = "\n".join([_STATED_AT_LOAD, *comments])
     if contract and artifact.batching:
         fields["batching"] = artifact.batching.dump_non_default()
+    if artifact.verification:
+        fields["verification"] = artifact.verification.dump_non_default()
+        notes["synthetic"] = _SAMPLES_ONLY
     if artifact.warnings:
         notes["model"] = "\n".join(
             f"Warning: {found.message}.\nFix: {found.fix}." for found in artifact.warnings

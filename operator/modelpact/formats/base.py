@@ -8,6 +8,7 @@ from typing import Any
 from modelpact.api.contract import Batching
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.status import Violation
+from modelpact.api.verification import Verification
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature
@@ -59,6 +60,9 @@ class Artifact:
     # What `init` says above the contract, and the batching that it writes.
     comments: tuple[str, ...] = ()
     batching: Batching | None = None
+    # Samples that the files hold, and whether the model takes only such input. `init` writes this, and it
+    # counts for a resource that has neither a contract nor samples.
+    verification: Verification | None = None
     # By input, rows like those that the model was fitted on, each as a flat list. Probes use them where
     # their own values all get one answer.
     typical_rows: Mapping[str, Sequence[Sequence[float | str]]] = field(default_factory=dict)
@@ -129,6 +133,8 @@ class FormatSpec:
     owns_folder: bool = False
     # A version folder may have leading zeros.
     padded_versions: bool = False
+    # Whether a numbered folder is something else than a version, given the model's path from it.
+    is_no_version: Callable[[Path], bool] = lambda path: False
 
     # Reading them. The reader takes the model's file, the resource's spec and the Triton config that the
     # user wrote. It raises ViolationError, or MalformedFileError about the model's own file.

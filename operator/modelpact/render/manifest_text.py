@@ -55,12 +55,20 @@ def manifest_yaml(name: str, spec: Json, notes: Mapping[str, str], namespace: st
 
 def _field(key: str, value: Any, indent: str) -> list[str]:
     if isinstance(value, list):
-        return [f"{indent}{key}:", *(f"{indent}  - {_flow(item)}" for item in value)]
+        return [f"{indent}{key}:", *(line for item in value for line in _item(item, f"{indent}  "))]
     if isinstance(value, str) and value.endswith("\n") and value.replace("\n", "").isprintable():
         return [f"{indent}{key}: |", *(f"{indent}  {line}" for line in value.splitlines())]
     if isinstance(value, str) and re.fullmatch(_ADDRESS, value, re.ASCII):
         return [f"{indent}{key}: {value}"]
     return [f"{indent}{key}: {_flow(value)}"]
+
+
+def _item(item: Any, indent: str) -> list[str]:
+    """Write a list's item on one line, but a sample with a line for each tensor."""
+    if not (isinstance(item, dict) and "inputs" in item):
+        return [f"{indent}- {_flow(item)}"]
+    first, *rest = (line for key, value in item.items() for line in _field(key, value, f"{indent}  "))
+    return [f"{indent}- {first.lstrip()}", *rest]
 
 
 def _flow(value: Any) -> str:
