@@ -9,6 +9,7 @@ from modelpact.api.scalars import NameOrNumber
 from modelpact.api.schema import AS_SET, KEYED, UNIQUE, Rule, Schema
 
 MAX_PROMPTS = 16
+MIN_CONTEXT, MAX_CONTEXT = 256, 2**20
 
 
 class Feature(StrEnum):
@@ -62,7 +63,7 @@ class Generation(Schema):
         ),
     )
 
-    context_length: Annotated[int, Strict(), Field(ge=256, le=2**20)] | None = Field(
+    context_length: Annotated[int, Strict(), Field(ge=MIN_CONTEXT, le=MAX_CONTEXT)] | None = Field(
         None,
         description="The tokens that one request may have, prompt and answer together. The full suite sends "
         "a prompt that nearly fills them, and one that is too long.",

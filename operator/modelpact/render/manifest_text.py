@@ -1,4 +1,4 @@
-"""Print a ModelDeployment as the YAML that a person would write, with comments on what is worth adding."""
+"""Print a resource as the YAML that a person would write, with comments on what is worth adding."""
 
 import re
 import sys
@@ -24,11 +24,17 @@ def resource_name(name: str) -> str:
     return (words if words[:1].isalpha() else f"model-{words}")[:MAX_NAME].rstrip("-")
 
 
-def manifest_yaml(name: str, spec: Json, notes: Mapping[str, str], namespace: str | None = None) -> str:
+def manifest_yaml(
+    name: str,
+    spec: Json,
+    notes: Mapping[str, str],
+    namespace: str | None = None,
+    kind: str = "ModelDeployment",
+) -> str:
     """Print the manifest. `notes` are comments, by the key that each stands above."""
     lines = [
         f"apiVersion: {API_VERSION}",
-        "kind: ModelDeployment",
+        f"kind: {kind}",
         "metadata:",
         f"  name: {_flow(name)}",
         *([f"  namespace: {_flow(namespace)}"] if namespace else []),
@@ -43,9 +49,9 @@ def manifest_yaml(name: str, spec: Json, notes: Mapping[str, str], namespace: st
         for key, value in fields.items():
             lines += [*_comment(notes.get(key), "    "), *_field(key, value, "    ")]
         if section == "contract":
-            takes_text = spec["model"].get("format") == Format.HUGGINGFACE
+            takes_text = spec.get("model", {}).get("format") == Format.HUGGINGFACE
             lines += (f"    # {_printable(line)}" for line in _bounds(fields, takes_text=takes_text))
-    if "batching" not in spec and "contract" in spec and _could_batch(spec):
+    if "batching" not in spec and {"model", "contract"} <= spec.keys() and _could_batch(spec):
         lines += [
             "  # To merge concurrent requests into batches:",
             "  # batching: {maxBatchSize: 8, dynamic: {maxQueueDelay: 5ms}}",
