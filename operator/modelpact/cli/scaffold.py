@@ -150,7 +150,8 @@ def _draft_of(source: str, format: Format | None, model_name: str | None) -> Ini
         if _is_endpoint(source, model_name):
             if not model_name:
                 fail(
-                    "an endpoint may serve many models: say which with --model-name. To check the server where it runs, use init --endpoint"
+                    "an endpoint may serve many models: say which with --model-name. To check a server "
+                    "where it runs, use init --endpoint"
                 )
             return asyncio.run(_draft_from_server(source, format, model_name))
         with tempfile.TemporaryDirectory(prefix="modelpact-") as scratch:
