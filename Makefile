@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+DEMO_READY := .venv/.installed-for-demo
 
 # The tests start Python hundreds of times, and conda-forge's bytecode for NumPy and PyTorch is stale.
 unexport PYTHONDONTWRITEBYTECODE
@@ -10,7 +11,7 @@ unexport PYTHONDONTWRITEBYTECODE
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' $(MAKEFILE_LIST) | expand -t 12
 
-demo: $(READY) ## Refuse a worse model and a broken one, and admit a better one, on a local cluster
+demo: $(DEMO_READY) ## Refuse a worse model and a broken one, and admit a better one, on a local cluster
 	$(BIN)/python examples/demo.py
 
 UNIT := tests/unit tests/golden
@@ -121,9 +122,12 @@ lock: ## Write requirements.lock from pyproject.toml; LOCK_FLAGS=--upgrade takes
 clean: ## Remove the virtual environment
 	rm -rf .venv
 
-$(READY): pyproject.toml requirements.lock
+# The first install holds all of the second, so it marks both as done.
+$(READY): EXTRAS := sandbox,dev
+$(DEMO_READY): EXTRAS := demo
+$(READY) $(DEMO_READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' \
 		|| { echo 'modelpact needs Python 3.11 or newer: make PYTHON=python3.12 ...' >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[sandbox,dev]'
-	touch $@
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[$(EXTRAS)]'
+	touch $@ $(DEMO_READY)

@@ -4,19 +4,34 @@ import json
 import os
 import re
 import shutil
-import site
 import subprocess
 import sys
+import tempfile
 import urllib.request
 import venv
+from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
+from modelpact.sandbox import host, layout
+from modelpact.sandbox.cluster import controlplane
 from tests.generated import ROOT
 from tests.servers.processes import free_port
+from tests.unit.test_dependencies import EXTRAS, PROJECT
 
 INSTALL = "python3 -m venv .venv && .venv/bin/pip install --editable '.[sandbox]'"
+
+
+def needed(requirements, extras):
+    """Yield the distributions that pip would install for these requirements, some more than once."""
+    for requirement in map(Requirement, requirements):
+        marker = requirement.marker
+        if not marker or any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
+            yield (found := distribution(requirement.name))
+            yield from needed(found.requires or (), requirement.extras)
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +47,13 @@ def home(tmp_path_factory):
     subprocess.run([*pip, "wheel", "-q", "--no-deps", "-w", home, source], check=True)
     (wheel,) = home.glob("*.whl")
     subprocess.run([*pip, "--python", python, "install", "-q", "--no-deps", wheel], check=True)
-    # Its dependencies are borrowed. A plain path, unlike a site directory, brings no link to the checkout.
     (packages,) = (home / ".venv/lib").glob("python*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    # Of our own libraries, it borrows only those that `make demo` installs.
+    borrowed = needed([*PROJECT["dependencies"], *EXTRAS["demo"]], ())
+    for library in {library.name: library for library in borrowed}.values():
+        for name in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
+            if not (packages / name).exists():
+                (packages / name).symlink_to(library.locate_file(name))
     where = subprocess.check_output([python, "-c", "import modelpact; print(modelpact.__file__)"], cwd=home)
     assert where.decode().startswith(str(packages))
     return home
@@ -63,8 +82,22 @@ def test_the_first_run_in_the_readme_ends_with_the_real_models_answer(home):
     assert mean[:3] / np.linalg.norm(mean) == pytest.approx([-0.0345, 0.0310, 0.0067], abs=1e-3)
 
 
-def test_the_demo_runs_from_an_installed_wheel_with_the_hub_out_of_reach(home):
-    environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+@pytest.fixture
+def bare_cache():
+    """A cache with only Kubernetes and Triton. It lies in the real one, so that hard links work."""
+    prefixes = controlplane.programs().parent, layout.environment()
+    with tempfile.TemporaryDirectory(dir=host.cache()) as folder:
+        (environments := Path(folder, "environments")).mkdir()
+        for prefix in prefixes:
+            (environments / prefix.name).symlink_to(prefix)
+        yield Path(folder)
+
+
+def test_the_demo_runs_from_a_wheel_without_the_hub_and_installs_no_framework(home, bare_cache):
+    environment = os.environ | {
+        "HF_ENDPOINT": f"http://127.0.0.1:{free_port()}",
+        "MODELPACT_CACHE": str(bare_cache),
+    }
     command = [home / ".venv/bin/python", "examples/demo.py"]
 
     result = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
@@ -81,3 +114,5 @@ def test_the_demo_runs_from_an_installed_wheel_with_the_hub_out_of_reach(home):
         "Stopped the sandbox",
     ):
         assert words in result.stdout
+    installed = {path.name.rpartition("-")[0] for path in (bare_cache / "environments").iterdir()}
+    assert installed == {"kubernetes", "triton", "tritonserver"}

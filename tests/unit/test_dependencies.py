@@ -2,6 +2,7 @@
 
 import ast
 import re
+import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
@@ -19,10 +20,13 @@ STANDARD = {*sys.stdlib_module_names, "backports", "compression"}
 IN_TRITON = {"onnxruntime", "paddle", "torch", "triton_python_backend_utils"}
 IN_OTHER_ENVIRONMENTS = {
     "boto3",
+    "gguf",
     "kserve_storage",
     "mlserver",
     "paddle_serving_server",
+    "sentence_transformers",
     "skl2onnx",
+    "tokenizers",
     "transformers",
 }
 DISTRIBUTIONS = packages_distributions()
@@ -69,3 +73,14 @@ def test_neither_an_indirect_dependency_nor_another_extra_counts_as_declared():
 def test_every_declared_dependency_is_locked():
     locked = names(re.findall(r"^\w.*", (ROOT / "requirements.lock").read_text(), re.MULTILINE))
     assert names([*PROJECT["dependencies"], *EXTRAS["sandbox"], *EXTRAS["dev"]]) - locked == set()
+
+
+def test_the_demo_installs_only_libraries_that_it_imports():
+    plan = subprocess.check_output(["make", "--dry-run", "--always-make", "demo"], cwd=ROOT, text=True)
+    sandbox = ROOT / "operator/modelpact/sandbox"
+    run = [ROOT / "examples/demo.py", ROOT / "examples/worse-retrain/make_model.py", *sandbox.rglob("*.py")]
+    libraries = {library for path in run for library in imported_libraries(path.read_bytes())}
+    imported = names(name for library in libraries for name in DISTRIBUTIONS.get(library, ()))
+
+    assert re.findall(r"pip install .* (\S+)", plan) == ["'.[demo]'"]
+    assert names(EXTRAS["demo"]) <= imported
