@@ -325,8 +325,8 @@ spec:
                           - message: must be the name of a variable
                             rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                           - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME, MODELPACT_CLAIM_DIR,
-                              MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact sets
-                            rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                              MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET, which modelpact sets
+                            rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                         value:
                           description: As in a container.
                           maxLength: 32768
@@ -469,8 +469,9 @@ spec:
                               - message: must be the name of a variable
                                 rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                               - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME, MODELPACT_CLAIM_DIR,
-                                  MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact sets
-                                rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                                  MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET, which modelpact
+                                  sets
+                                rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                             value:
                               description: As in a container.
                               maxLength: 32768

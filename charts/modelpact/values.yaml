@@ -55,6 +55,17 @@ tritonUpgrade:
   # The least time from the start of any upgrade to that of a trial.
   pause: 1m
 
+# Where models' Python packages come from. A change restarts no pod: see docs/requirements.md.
+packages:
+  # With false, a model may use only the packages of its Triton image.
+  install: true
+  # A simple index, such as https://pypi.example.com/simple. Empty means PyPI.
+  index: ""
+  # A proxy to reach it through, such as http://proxy.example.com:3128.
+  proxy: ""
+  # A Secret in each namespace whose models install packages, with any of username, password, ca.crt and proxy.
+  secretName: ""
+
 endpoints:
   # Where an EndpointContract may point, besides the pods of its own namespace. Each is HOST or *.DOMAIN, with
   # or without :PORT, or a network such as 10.1.0.0/16. Every tenant can send requests to these.

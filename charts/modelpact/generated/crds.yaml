@@ -1380,9 +1380,9 @@
                                 - message: must be the name of a variable
                                   rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                                 - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME,
-                                    MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact
-                                    sets
-                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                                    MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET,
+                                    which modelpact sets
+                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                               value:
                                 description: As in a container.
                                 maxLength: 32768
@@ -1525,9 +1525,9 @@
                                     - message: must be the name of a variable
                                       rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                                     - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME,
-                                        MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact
-                                        sets
-                                      rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                                        MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET,
+                                        which modelpact sets
+                                      rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                                   value:
                                     description: As in a container.
                                     maxLength: 32768
@@ -1986,9 +1986,9 @@
                                 - message: must be the name of a variable
                                   rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                                 - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME,
-                                    MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact
-                                    sets
-                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                                    MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET,
+                                    which modelpact sets
+                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                               value:
                                 description: As in a container.
                                 maxLength: 32768
@@ -2797,8 +2797,9 @@
                             - message: must be the name of a variable
                               rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                             - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME, MODELPACT_CLAIM_DIR,
-                                MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact sets
-                              rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                                MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET, which modelpact
+                                sets
+                              rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                           value:
                             description: As in a container.
                             maxLength: 32768
@@ -2941,9 +2942,9 @@
                                 - message: must be the name of a variable
                                   rule: self.matches(r'^([-._A-Za-z][-._A-Za-z0-9]*)$')
                                 - message: must be none of HOME, TMPDIR, USER, NVIDIA_VISIBLE_DEVICES, POD_NAME,
-                                    MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, which modelpact
-                                    sets
-                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR)$'')'
+                                    MODELPACT_CLAIM_DIR, MODELPACT_POD_IP, MODELPACT_STAGING_DIR, MODELPACT_INDEX_SECRET,
+                                    which modelpact sets
+                                  rule: '!self.matches(r''^(HOME|TMPDIR|USER|NVIDIA_VISIBLE_DEVICES|POD_NAME|MODELPACT_CLAIM_DIR|MODELPACT_POD_IP|MODELPACT_STAGING_DIR|MODELPACT_INDEX_SECRET)$'')'
                               value:
                                 description: As in a container.
                                 maxLength: 32768

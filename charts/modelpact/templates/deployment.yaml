@@ -61,6 +61,20 @@ spec:
             - --triton-upgrade-pause={{ .pause | default "1m" }}
             {{- end }}
             {{- end }}
+            {{- with .Values.packages }}
+            {{- if eq (toString .install) "false" }}
+            - --no-package-installs
+            {{- end }}
+            {{- with .index }}
+            - {{ printf "--package-index=%s" . | quote }}
+            {{- end }}
+            {{- with .proxy }}
+            - {{ printf "--package-proxy=%s" . | quote }}
+            {{- end }}
+            {{- with .secretName }}
+            - --package-secret={{ . }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.propagateLabels }}
             - {{ printf "--propagate-label=%s" . | quote }}
             {{- end }}

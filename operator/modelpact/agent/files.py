@@ -25,6 +25,8 @@ from modelpact.artifacts.samples import sample_files
 from modelpact.backoff import Backoff
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
+from modelpact.packages.installer import folder_of
+from modelpact.packages.staging import with_packages
 from modelpact.probes.verification import VerificationOutcome, verification_result
 from modelpact.storage.downloading import FetchResult
 from modelpact.storage.fetching import SettingsRefusedError, StorageUnavailableError, fetch, listing_hash
@@ -60,7 +62,7 @@ class ModelFiles:
     ) -> None:
         """`environ` gives the storage's settings and credentials. `downloads` limits fetches at a time."""
         folder.mkdir(parents=True, exist_ok=True)
-        self.folder = folder
+        self.folder, self.package_store = folder, folder / "packages"
         self.progress = load_state(folder / "progress.json", RevisionProgress)
         self.inspection: Inspection | None = None
         self._environ, self._downloads = environ, downloads or asyncio.Semaphore()
@@ -121,7 +123,10 @@ class ModelFiles:
 
     async def inspect(self, record: Record) -> Inspection:
         if self.inspection is None:
-            self.inspection = await asyncio.to_thread(_inspect, record, Path(self.progress.root or ""))
+            inspection = await asyncio.to_thread(_inspect, record, Path(self.progress.root or ""))
+            if lock := self.progress.packages:
+                inspection = with_packages(inspection, lock, folder_of(lock, self.package_store))
+            self.inspection = inspection
         return self.inspection
 
     async def samples(self, record: Record, *, lenient: bool) -> dict[str, bytes]:
@@ -162,7 +167,7 @@ class ModelFiles:
         """Keep a verification's result for the report, and log it."""
         digest = self.progress.digest
         result = verification_result(record.attempt, conclusion, digest, self.inspection)
-        self.update(result=result.replace(compared_with=record.compared_with))
+        self.update(result=result.replace(compared_with=record.compared_with, lock=self.progress.packages))
         logger.info("revision %s: %s", record.revision, conclusion.report.verdict)
         for violation in conclusion.report.violations:
             logger.warning("%s: %s", violation.code, violation.message)
@@ -177,6 +182,7 @@ class ModelFiles:
             digest=None,
             size=None,
             source=None,
+            packages=None,
             loaded_in=None,
             gate_passed_in=None,
             guessed_in=None,
@@ -203,7 +209,7 @@ class ModelFiles:
             model.uri,
             self.folder / name,
             self._environ(model),
-            _disk_guard(self.folder),
+            disk_guard(self.folder),
             version,
             self._partial,
         )
@@ -214,7 +220,7 @@ class ModelFiles:
         model, scratch = record.spec.model, self.folder / "evaluation"
         environ = with_evaluation_claim(record, self._environ(model.replace(uri=data.uri or model.uri)))
         async with self._downloads:
-            return await fetch_evaluation_file(data, model.uri, scratch, environ, _disk_guard(self.folder))
+            return await fetch_evaluation_file(data, model.uri, scratch, environ, disk_guard(self.folder))
 
     async def _discard(self, name: str) -> None:
         await asyncio.to_thread(shutil.rmtree, self.folder / name, ignore_errors=True)
@@ -231,7 +237,7 @@ def drift_violation(record: Record, found: str) -> Violation:
     return codes.ARTIFACT_DRIFT.at(message, expected=record.digest, observed=found)
 
 
-def _disk_guard(folder: Path) -> Callable[[int, int | None], None] | None:
+def disk_guard(folder: Path) -> Callable[[int, int | None], None] | None:
     """Return a progress callback that stops a download before it makes the kubelet evict pods."""
     disk = shutil.disk_usage(folder)
     reserve = int(disk.total * EVICTION_THRESHOLD)

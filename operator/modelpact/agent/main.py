@@ -8,6 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from modelpact.agent.files import ModelFiles
+from modelpact.agent.packages import PodPackages
 from modelpact.agent.records import RecordMount
 from modelpact.agent.runner import BUSY_POLL, Activity, ModelRunner
 from modelpact.agent.secrets import PodSecrets
@@ -36,6 +37,7 @@ async def run(triton: PodTriton, record_folder: Path, listen: str) -> None:
         triton.key,
         restart=triton.restarter.report,
         secret_versions=lambda _: secrets.versions(),
+        install_packages=PodPackages(triton).install,
     )
 
     async def is_ready() -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -126,6 +126,8 @@ class ModelRunner:
     restart: Callable[[], Restart | None] = lambda: None
     # Gives the versions of the mounted Secrets that a model's fetches use.
     secret_versions: Callable[[Model], SecretVersions] = lambda _: ()
+    # Installs what the model needs, before each step that may load it. None where there is no Triton.
+    install_packages: Callable[[ModelFiles, Activity, Record], Awaitable[None]] | None = None
 
     # The key of the Triton process in which a step last failed.
     failed_in: str | None = field(default=None, init=False)
@@ -212,6 +214,9 @@ class ModelRunner:
         return action
 
     async def _perform(self, action: Action, assigned: AssignedRevision) -> None:
+        if self.install_packages and action in (Action.VERIFY, Action.LOAD_AND_CHECK):
+            await self.install_packages(self.files, self.activity, assigned.record)
+            self._clear_blockers(codes.DEPENDENCY_UNAVAILABLE)
         if action is Action.WAIT:
             self.activity.phase = Phase.WAITING
         elif action is Action.FETCH:
@@ -245,11 +250,14 @@ class ModelRunner:
         """Verify the revision, or start again later if the serving one is needed and cannot be asked."""
         try:
             assigned = await with_serving_revision(assigned, self.source)
-            self._blockers = [held for held in self._blockers if held.code != codes.SERVING_UNREACHABLE.name]
+            self._clear_blockers(codes.SERVING_UNREACHABLE)
             await self.repository.perform(Action.VERIFY, assigned)
         except ServingUnreachableError as error:
             self.activity.check = None
             raise RunnerBlockedError(error.violation) from None
+
+    def _clear_blockers(self, code: codes.Code) -> None:
+        self._blockers = [held for held in self._blockers if held.code != code.name]
 
     def _as_blockers(self, error: Exception) -> list[Violation]:
         if isinstance(error, RunnerBlockedError):

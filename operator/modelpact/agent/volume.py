@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import Field
 
 from modelpact.agentapi.message import Message
+from modelpact.agentapi.packages import PackageLock
 from modelpact.agentapi.record import SourceDigest, SourceVersion, StagedModel, VerificationResult
 
 # The volume is Triton's repository. The agent's files are in a hidden folder of it, so that hard links work.
@@ -25,6 +26,9 @@ class RevisionProgress(Message):
     source: SourceVersion | None = Field(None, alias="source")
     # The attempt that they were fetched for. A retry of a refused revision fetches again.
     fetched_for: str | None = Field(None, alias="fetchedFor")
+    # The packages that are installed for them, and a hash of the locks that the record had then.
+    packages: PackageLock | None = Field(None, alias="packages")
+    packages_for: str | None = Field(None, alias="packagesFor")
     # The keys of the Triton processes in which the model was loaded, and in which it passed the gate.
     loaded_in: str | None = Field(None, alias="loadedIn")
     gate_passed_in: str | None = Field(None, alias="clearedIn")

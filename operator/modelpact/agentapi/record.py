@@ -10,6 +10,7 @@ from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, model_
 
 from modelpact.agentapi.comparison import Comparison
 from modelpact.agentapi.message import Message, Token, Violations
+from modelpact.agentapi.packages import MAX_LOCKS, PackageIndex, PackageLock
 from modelpact.agentapi.steps import RolloutPhase, RolloutProgress, Share
 from modelpact.agentapi.trial import Predecessor, TritonTrial
 from modelpact.agentapi.triton_verdicts import TritonVerdict
@@ -134,6 +135,8 @@ class VerificationResult(Message):
     sequential: bool | None = Field(None, alias="sequential")
     # The serving revision that the record named for a comparison.
     compared_with: Token | None = Field(None, alias="comparedWith")
+    # The packages that the model ran with. On admission, the record's `packages` take this over.
+    lock: PackageLock | None = Field(None, alias="lock")
 
     @model_serializer(mode="wrap")
     def _split_checks(self, serialize: SerializerFunctionWrapHandler) -> Json:
@@ -246,6 +249,10 @@ class Record(Message):
     digest: Digest | None = Field(None, alias="digest")
     # What the address resolved to for those files.
     source: SourceVersion | None = Field(None, alias="source")
+    # The packages that were admitted with those files, the latest first: one lock for each kind of container.
+    packages: list[PackageLock] | None = Field(None, alias="packages", max_length=MAX_LOCKS)
+    # The admin's settings as they are today, if there are any and its pods may install something.
+    package_index: PackageIndex | None = Field(None, alias="packageIndex")
     # If it is being verified again: its digest when it was admitted before, or "" if it had none.
     admitted_with: str | None = Field(None, alias="admittedWith")
     # Of the files, in bytes. A pool estimates a model's memory from it.

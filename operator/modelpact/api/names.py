@@ -34,6 +34,8 @@ AT_START_PREFIX = "MODELPACT_AT_START_"
 EVALUATION_PREFIX = "EVALUATION_"
 # In an agent, as NAME=PATH: the claim that holds the evaluation data, and where it is mounted.
 EVALUATION_CLAIM = "MODELPACT_EVALUATION_CLAIM"
+# In an agent, as NAME=PATH: the Secret of the package index, and where it is mounted.
+INDEX_SECRET = "MODELPACT_INDEX_SECRET"
 # In both containers of a pod that runs Triton: the pod's first address.
 POD_IP = "MODELPACT_POD_IP"
 

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from modelpact.api.names import GROUP, MANAGED_BY_LABEL, POD_IP, STAGING_DIR
+from modelpact.api.names import GROUP, INDEX_SECRET, MANAGED_BY_LABEL, POD_IP, STAGING_DIR
 from modelpact.api.scalars import Count, Flag, ObjectName, Passthrough, Quantity, Text, matching
 from modelpact.api.schema import KEYED, UNIQUE, Keywords, Rule, Schema, at_most_one
 
 OUR_VARIABLES = (
     *("HOME", "TMPDIR", "USER", "NVIDIA_VISIBLE_DEVICES", "POD_NAME"),
-    *("MODELPACT_CLAIM_DIR", POD_IP, STAGING_DIR),
+    *("MODELPACT_CLAIM_DIR", POD_IP, STAGING_DIR, INDEX_SECRET),
 )
 OUR_VOLUMES = ("record", "models", "run", "shm", "triton-tmp", "agent-tmp", "claim")
 _OUR_PATHS = r"/((models|claim|etc/modelpact|(var/)?run/modelpact)(/.*)?|(var/)?run|etc|dev|dev/shm|tmp)/?"

@@ -16,12 +16,14 @@ from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.artifacts import triton_repository
 from modelpact.artifacts.initial_contract import contract_of, contract_of_onnx
 from modelpact.artifacts.layout import Layout, locate
+from modelpact.artifacts.package_needs import unread_file
 from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import describe_selection
 from modelpact.contract.catalogue import UNSUPPORTED_TENSOR, ViolationError
 from modelpact.contract.releases import KNOWN_BACKENDS, NvidiaImage
 from modelpact.formats.base import Artifact, corrupt_error
 from modelpact.formats.folders import list_folder, version_number
+from modelpact.formats.requirements import FILE
 from modelpact.formats.table import FORMATS, SPECS, format_by_backend, format_by_default_file, read_model
 from modelpact.render.config import name_scheduler
 from modelpact.render.pbtxt import ENSEMBLE, backend_of, batching_of, config_text, signature_of
@@ -100,6 +102,8 @@ def spec_from_files(root: Path, format: Format | None, model_name: str | None) -
         root.is_file() and len(sources) > 1 and not (is_lone_script or layout.format is Format.ONNX)
     )
     notes |= _selection_note(root, layout, artifact.used_files(layout.path))
+    if format_spec.backend == "python":
+        _note_requirements(unread_file(root, layout), notes)
     # TensorFlow Serving does not name a model after its folder.
     version_folder = None if layout.format is Format.TENSORFLOW else layout.version.folder
     name = _folder_name(version_folder.parent, root) if version_folder else None
@@ -138,6 +142,8 @@ def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) 
     if gpu := gpu_of(stored.configs.values()):
         fields["triton"] = gpu
     notes = _selection_note(root, layout, stored.used)
+    if "python" in map(backend_of, stored.configs.values()):
+        _note_requirements(unread_file(root, layout, stored.configs), notes)
     fields = with_backends_image(fields, map(backend_of, stored.configs.values()), notes)
     return InitialSpec(fields, name, notes=notes)
 
@@ -150,6 +156,12 @@ def with_backends_image(spec: Json, backends: Iterable[str], notes: dict[str, st
         return spec
     notes["image"] = "The default image lacks this model's backend."
     return spec | {"triton": {"image": str(image), **spec.get("triton", {})}}
+
+
+def _note_requirements(file: str | None, notes: dict[str, str]) -> None:
+    if file:
+        note = f"{file} is not used. To install it, add `requirements: [-r {FILE}]` to `model`."
+        notes["model"] = f"{notes.get('model', '')}\n{note}".strip()
 
 
 def _folder_name(home: Path, root: Path) -> str | None:

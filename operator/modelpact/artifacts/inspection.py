@@ -15,6 +15,7 @@ from modelpact.artifacts.configs.graph import name_the_odd_one
 from modelpact.artifacts.configs.model import RepositoryModel
 from modelpact.artifacts.configs.sources import as_entry, stored_models
 from modelpact.artifacts.layout import Layout, locate
+from modelpact.artifacts.package_needs import PackageNeeds, find_package_needs
 from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import Selection, describe_selection
 from modelpact.artifacts.signatures import SignatureCheck, check_signature, client_signature
@@ -61,6 +62,7 @@ class Inspection:
     possible_callees: Mapping[str, ModelConfig] = field(default_factory=dict)
     # Why each possible callee that could not be read or loaded is left out.
     unavailable: Mapping[str, str] = field(default_factory=dict)
+    package_needs: PackageNeeds = field(default_factory=PackageNeeds)
 
     @property
     def format(self) -> Format:
@@ -106,7 +108,7 @@ def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = Ver
             layout = format1.locate(root, query)
         else:
             layout = (_locate_either_way if rule is VersionRule.AMBIGUOUS else locate)(root, query)
-        return _inspect_layout(resource, root, layout, query)
+        return _with_package_needs(_inspect_layout(resource, root, layout, query), root)
     except OSError as error:
         name = Path(error.filename).name if error.filename else "the model"
         raise codes.ARTIFACT_UNAVAILABLE.error(
@@ -146,6 +148,14 @@ def _inspect_layout(resource: ModelDeployment, root: Path, layout: Layout, query
     except ViolationError as error:
         selection = selection or describe_selection(root, layout.chosen, format=layout.format)
         raise ViolationError(selection.annotate(error.violation)) from None
+
+
+def _with_package_needs(inspection: Inspection, root: Path) -> Inspection:
+    model, configs = inspection.resource.spec.model, {**inspection.configs, **inspection.possible_callees}
+    needs, finding = find_package_needs(
+        model, root, inspection.layout, inspection.artifact, configs, inspection.files
+    )
+    return replace(inspection, package_needs=needs, findings=(*inspection.findings, *filter(None, [finding])))
 
 
 def amend_from_load_error(inspection: Inspection, error: str) -> Inspection | None:

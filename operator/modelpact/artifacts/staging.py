@@ -15,6 +15,7 @@ from modelpact.api.names import STAGING_DIR, STAGING_PREFIX
 from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import PYTHON_STUB, write_repository
 from modelpact.contract import catalogue as codes
+from modelpact.formats.folders import list_names
 from modelpact.storage import digests, schemes
 from modelpact.storage.buckets import Bucket
 from modelpact.storage.errors import ChangedError, DeniedError, NotFoundError, StorageError
@@ -33,6 +34,11 @@ def write_model_folder(inspection: Inspection, repository: Path) -> Path:
     if what := _unservable(written):
         message = f"ModelMesh cannot serve {what}"
         raise codes.INVALID_SPEC.error(message, field="spec.modelMesh", fix="use spec.triton")
+    if names := inspection.package_needs.names:
+        message = (
+            f"the model needs {list_names(names)}, and ModelMesh's pods have no agent to install packages"
+        )
+        raise codes.INVALID_SPEC.error(message, field="spec.modelMesh", fix="use spec.triton or spec.pool")
     config = ModelConfig()
     config.CopyFrom(written)
     # The adapter removes the name only from a config that its old parser can read.

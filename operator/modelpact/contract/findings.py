@@ -11,7 +11,7 @@ from modelpact.contract import catalogue as codes
 
 # Checks that several layers name. The operator reads LOAD in the reports of earlier agents too.
 ARTIFACT, LOAD, QUALITY, SAMPLES = "Artifact", "Load", "Quality", "Samples"
-REFERENCES = "References"
+PACKAGES, REFERENCES = "Packages", "References"
 # The last steps of the suite, which may send input that the contract never promised. The first has no result.
 GUESSING = "RowSearch", "Divergence", "OrdinaryInputs", "FreeAxes"
 ROW_SEARCH, DIVERGENCE, ORDINARY_INPUTS, FREE_AXES = GUESSING

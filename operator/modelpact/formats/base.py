@@ -98,6 +98,8 @@ class LocalFramework:
     pip: tuple[str, ...] = ()
     # Libraries that the framework opens through links, from where they would not find the rest of its prefix.
     preload: tuple[str, ...] = ()
+    # Pins of the packages that this stands for. A model that asks for them has them, as in an image.
+    provides: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -233,5 +233,9 @@ SPEC = FormatSpec(
     default_files=("model.pdmodel",),
     converts_from_kserve=True,
     runs_locally=True,
-    local_framework=base.LocalFramework("paddle", pip=(f"paddlepaddle=={LOCAL_VERSION}", "numpy<2")),
+    local_framework=base.LocalFramework(
+        "paddle",
+        pip=(f"paddlepaddle=={LOCAL_VERSION}", "numpy<2"),
+        provides=(f"paddlepaddle=={LOCAL_VERSION}",),
+    ),
 )

@@ -259,7 +259,12 @@ SPEC = FormatSpec(
     converts_from_kserve=True,
     runs_locally=True,
     local_framework=LocalFramework(
-        "torch", conda=("pytorch-cpu=2.9",), preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so")
+        "torch",
+        conda=("pytorch-cpu=2.9",),
+        preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so"),
+        provides=("torch==2.9.1",),
     ),
-    gpu_framework=LocalFramework("torch", pip=("torch==2.9.1", *CUDA_WHEELS, "numpy<2")),
+    gpu_framework=LocalFramework(
+        "torch", pip=("torch==2.9.1", *CUDA_WHEELS, "numpy<2"), provides=("torch==2.9.1",)
+    ),
 )

@@ -15,6 +15,7 @@ from modelpact.formats.base import ModelConfig
 from modelpact.formats.table import SPECS, format_by_backend
 from modelpact.library.devices import LocalDevice, pod_settings
 from modelpact.library.errors import CannotCheckError
+from modelpact.library.local_packages import with_local_packages
 from modelpact.library.manifests import Manifest
 from modelpact.library.progress import ProgressListener
 from modelpact.probes.loading import ModelLoader
@@ -68,6 +69,7 @@ class LocalServer:
         server = await stack.enter_async_context(connect(*urls, model=resource.model_name))
         self.version = await control.version()
         loader = ModelLoader(control, self.repository, urls, self._adapted, read_log=triton.end_of_log)
+        inspection = await with_local_packages(inspection, control, self.repository, self.progress)
         with self.device.explaining_load():
             loaded = loader.with_unbatched_copy(server, await loader.load(inspection))
         return replace(loaded, read_memory=partial(session_memory, triton.process.pid))

@@ -20,7 +20,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.consistency import check_interface
 from modelpact.contract.diagnosis import diagnose
-from modelpact.contract.findings import ARTIFACT, LOAD, Finding, admits, apply_waivers, build_report
+from modelpact.contract.findings import ARTIFACT, LOAD, PACKAGES, Finding, admits, apply_waivers, build_report
 from modelpact.contract.inference import contract_required, infer_interface
 from modelpact.contract.interface import ModelInterface
 from modelpact.contract.quality.figures import MetricFigures
@@ -104,7 +104,7 @@ async def verify_model(
         loaded = await load()
         context = await _probe_context(params, loaded)
     except ViolationError as error:
-        report = partial_report([*findings, Finding.failed(LOAD, error.violation)], verification)
+        report = partial_report([*findings, _failed_load(error.violation)], verification)
         return VerificationOutcome(name_unserved_files(report, params.inspection))
     findings = static_checks(params, loaded.inspection, context.interface)
     if loaded.inspection:
@@ -142,6 +142,12 @@ def static_checks(
     return [review, *(inspection.findings if inspection else ())]
 
 
+def _failed_load(violation: Violation) -> Finding:
+    """Blame the Load check, or the Packages check if it never came to a load."""
+    is_install = violation.code == codes.DEPENDENCY_UNAVAILABLE.name
+    return Finding.failed(PACKAGES if is_install else LOAD, violation)
+
+
 def _dropped_batching(resource: ModelDeployment, inspection: Inspection) -> Iterator[Violation]:
     """Warn of a model that was loaded without its batching, as a waiver of BatchAxisFixed allows."""
     if resource.spec.batching and inspection.served and not inspection.served.batching:
@@ -166,7 +172,7 @@ def refusal_report(resource: ModelDeployment, violation: Violation) -> Report:
     if name == SPEC:
         findings = [Finding.of(SPEC, [*findings[0].violations, violation], "")]
     else:
-        findings.append(Finding.failed(name, violation))
+        findings.append(_failed_load(violation) if name == LOAD else Finding.failed(name, violation))
     return partial_report(findings, resource.spec.verification)
 
 
@@ -174,6 +180,8 @@ def partial_report(findings: Sequence[Finding], verification: Verification) -> R
     """Build a report that lists every check, with those that have no finding as skipped."""
     reached = {finding.check.name: finding for finding in findings}
     every = [reached.get(name) or Finding.skipped(name, "not reached") for name in CHECKS]
+    if PACKAGES in reached:  # Only a model that has to do with packages has this check.
+        every.insert(CHECKS.index(LOAD), reached[PACKAGES])
     return build_report(every, verification.waive, conclusive=False)
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from modelpact import __version__
+from modelpact.agentapi.packages import PackageIndex
 from modelpact.api.resources import DefaultResources
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 
@@ -22,6 +23,8 @@ class Defaults:
     resources: DefaultResources = field(default_factory=DefaultResources)
     # The keys of the labels that are copied from a resource to its children and pods.
     propagated_labels: tuple[str, ...] = ()
+    # None if the admin has set nothing about packages.
+    package_index: PackageIndex | None = None
 
     def is_default_triton(self, image: str) -> bool:
         """Whether this is the default Triton image, from its own registry or through the mirror."""

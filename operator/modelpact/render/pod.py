@@ -26,6 +26,7 @@ _CONNECTION_AGE_FLAG = f"--grpc-max-connection-age={CONNECTION_SECONDS * 1000}"
 
 _RECORD, _RUN, _CLAIM = "/etc/modelpact", "/run/modelpact", "/claim"
 _EVALUATION_VOLUME, _EVALUATION_CLAIM = "modelpact-evaluation", "/modelpact-evaluation"
+_INDEX_VOLUME = "modelpact-package-index"
 _SECURITY_CONTEXT = {
     "allowPrivilegeEscalation": False,
     "readOnlyRootFilesystem": True,
@@ -108,8 +109,18 @@ def bare_template(
         "imagePullSecrets": [{"name": secret} for secret in secrets],
         **scheduling.placement(target, peers),
     }
+    if defaults.package_index and defaults.package_index.secret:
+        _mount_index_secret(pod, defaults.package_index.secret)
     metadata = {"annotations": {"kubectl.kubernetes.io/default-container": TRITON}}
     return {"metadata": metadata, "spec": without_empty(pod)}
+
+
+def _mount_index_secret(pod: Json, secret: str) -> None:
+    """Mount the package index's Secret in the agent alone. A namespace that installs nothing may lack it."""
+    agent, path = pod["containers"][1], f"/run/{_INDEX_VOLUME}"
+    pod["volumes"].append({"name": _INDEX_VOLUME, "secret": {"secretName": secret, "optional": True}})
+    agent["volumeMounts"].append({"name": _INDEX_VOLUME, "mountPath": path, "readOnly": True})
+    agent["env"] += _variables({names.INDEX_SECRET: f"{secret}={path}"})
 
 
 def ages_connections(template: Json) -> bool:

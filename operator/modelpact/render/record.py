@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from modelpact.agentapi.record import CONFIG_KEY, RECORD_KEY, ModelMeshState, Record, sample_key
+from modelpact.agentapi.packages import PackageIndex
+from modelpact.agentapi.record import CONFIG_KEY, RECORD_KEY, ModelMeshState, Record, State, sample_key
 from modelpact.api.deployment import Metadata, ModelDeployment, Spec
 from modelpact.api.names import GROUP, REVISION_LABEL, VERIFY_AT_ANNOTATION
 from modelpact.api.pods import Reference
@@ -45,9 +46,9 @@ class StoredRecord:
         compared = (new.comparison.dump(),) if new.comparison else ()
         asked = (new.revision, new.asked_by) if new.asked_by else ()
         counted = (new.traffic_window,) if new.traffic_window else ()
-        config_hash = fingerprint(
-            new.state, new.attempt, new.digest, new.verifier_pod, *unhealed, *compared, *asked, *counted
-        )
+        index = (new.package_index.dump(),) if new.package_index else ()
+        optional = (*unhealed, *compared, *asked, *counted, *index)
+        config_hash = fingerprint(new.state, new.attempt, new.digest, new.verifier_pod, *optional)
         return type(self)(new.replace(config_hash=config_hash), self.samples)
 
 
@@ -115,7 +116,13 @@ def new_record(
         sequential=True if sequential and kept.triton else None,
         self_heal=self_heal_of(spec),
     )
-    return StoredRecord(record, samples).changed()
+    return StoredRecord(record, samples).changed(package_index=package_index_of(record, defaults))
+
+
+def package_index_of(record: Record, defaults: Defaults) -> PackageIndex | None:
+    """Return the admin's settings for a record, unless it is known that its pods install nothing."""
+    may_install = record.packages or (record.state is State.UNDECIDED and not record.spec.model_mesh)
+    return defaults.package_index if may_install else None
 
 
 def self_heal_of(spec: Spec) -> bool | None:

@@ -1,13 +1,19 @@
-"""How the agent of a dedicated pod or a staging Job gets the storage's Secrets.
+"""How the agent of a dedicated pod or a staging Job gets its Secrets.
 
 Variables are fixed when a container starts, so each Secret is mounted too, and the agent reads that at every
 fetch. The variables stay for earlier agents, and so that the kubelet names a Secret that is missing.
 """
 
 import copy
+from collections.abc import Iterator
 
+from modelpact.agentapi.packages import PackageIndex
+from modelpact.api.deployment import Resource
 from modelpact.api.names import AT_START_PREFIX, CREDENTIALS_DIR
+from modelpact.api.references import SECRET, references_in
 from modelpact.api.schema import Json
+from modelpact.api.status import Violation
+from modelpact.contract.catalogue import INVALID_SPEC
 
 
 def with_secret_mounts(template: Json) -> Json:
@@ -29,6 +35,17 @@ def with_secret_mounts(template: Json) -> Json:
         # The copies tell the agent which of its variables the mount replaces.
         agent["envFrom"].append(copy.deepcopy(source) | {"prefix": AT_START_PREFIX + prefix})
     return template
+
+
+def index_secret_uses(resource: Resource, index: PackageIndex | None) -> Iterator[Violation]:
+    """Refuse each field that names the package index's Secret, through which a model could read it."""
+    for reference in references_in(resource) if index and index.secret else ():
+        if index and reference.name == index.secret and SECRET in reference.names.kinds:
+            yield INVALID_SPEC.at(
+                f"{reference.field} names {reference.name}, the Secret that is only for installing packages",
+                field=reference.field,
+                fix="put what the model needs in a Secret of another name",
+            )
 
 
 def mounts_secrets(agent: Json) -> bool:

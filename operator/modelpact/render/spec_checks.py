@@ -65,6 +65,7 @@ def check_spec(spec: Spec, inferred: ModelInterface | None = None) -> Finding:
         *(check_waived_tensors(interface, spec) if interface else ()),
         *check_evaluation(spec.verification.evaluation, interface),
         *_config(spec),
+        *_requirements(spec),
         *(check_openvino(spec) if spec.model.format is Format.OPENVINO else ()),
         *_mesh(spec),
         *_split_sequences(spec),
@@ -119,6 +120,19 @@ def _split_sequences(spec: Spec) -> Iterator[Violation]:
             field="spec.rollout.steps",
             fix="give every step weight 0, or remove spec.rollout",
         )
+
+
+def _requirements(spec: Spec) -> Iterator[Violation]:
+    if not spec.model.requirements:
+        return
+    from modelpact.formats.requirements import FIELD, BadLineError, included_path, parse_line
+
+    for index, text in enumerate(spec.model.requirements):
+        try:
+            if not included_path(text):
+                parse_line(text)
+        except BadLineError as error:
+            yield INVALID_SPEC.at(f"{FIELD}[{index}] {error}", field=f"{FIELD}[{index}]", fix=error.fix)
 
 
 def _config(spec: Spec) -> Iterator[Violation]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
 
+from modelpact.agentapi.packages import PackageLock
 from modelpact.agentapi.record import Record, SourceDigest, SourceVersion, State
 from modelpact.api.deployment import Model, ModelDeployment, Spec
 from modelpact.api.schema import fingerprint
@@ -175,13 +176,15 @@ class Files:
 
     digest: str | None = None
     source: SourceVersion | None = None
+    # The packages that they were admitted with.
+    packages: list[PackageLock] | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
-        return cls(record.digest, record.source)
+        return cls(record.digest, record.source, record.packages)
 
     def pin_on(self, stored: StoredRecord) -> StoredRecord:
-        return stored.changed(digest=self.digest, source=self.source)
+        return stored.changed(digest=self.digest, source=self.source, packages=self.packages)
 
 
 @dataclass(frozen=True)
@@ -234,9 +237,11 @@ def _named_by_digest(spec: Spec, history: History) -> Record | None:
 def _files_with_digest(model: Model, history: History) -> Files:
     """Return the stored versions of the pinned files, if any revision had them from the same address."""
     sources = (record for record in history if record.source and record.spec.model.uri == model.uri)
-    return next(
-        (Files.of(record) for record in sources if model.digest and record.digest == model.digest), Files()
-    )
+    found = next((record for record in sources if model.digest and record.digest == model.digest), None)
+    if found is None:
+        return Files()
+    has_same_needs = found.spec.model.replace(digest=model.digest) == model
+    return Files.of(found) if has_same_needs else Files(found.digest, found.source)
 
 
 def _has_same_model(record: Record, spec: Spec) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
+from modelpact.agentapi.packages import PackageIndex
 from modelpact.api.deployment import ModelDeployment
 from modelpact.api.schema import Json
 from modelpact.api.status import Violation
@@ -15,6 +16,7 @@ from modelpact.contract.catalogue import INVALID_SPEC
 from modelpact.contract.findings import is_fatal, sort_violations
 from modelpact.contract.validation import violations_in
 from modelpact.kube.blockers import Blocker
+from modelpact.render.secrets import index_secret_uses
 from modelpact.render.spec_checks import check_spec
 from modelpact.revisions.location import Location
 
@@ -48,7 +50,7 @@ class SpecRequest:
         return Location.of(self.parsed.spec) if self.parsed else Location()
 
 
-def read_request(manifest: Json) -> SpecRequest:
+def read_request(manifest: Json, index: PackageIndex | None = None) -> SpecRequest:
     """Validate a ModelDeployment's manifest."""
     spec = manifest["spec"]
     request = SpecRequest(None, spec.get("replicas", 1), spec.get("suspend", False))
@@ -57,7 +59,8 @@ def read_request(manifest: Json) -> SpecRequest:
     except ValidationError as error:
         return replace(request, faults=tuple(sort_violations(violations_in(error, ModelDeployment))))
     request = replace(request, parsed=resource)
-    if faults := [*empty_switches(manifest), *filter(is_fatal, check_spec(resource.spec).violations)]:
+    fatal = filter(is_fatal, check_spec(resource.spec).violations)
+    if faults := [*empty_switches(manifest), *fatal, *index_secret_uses(resource, index)]:
         return replace(request, faults=tuple(sort_violations(faults)))
     return replace(request, resource=resource)
 

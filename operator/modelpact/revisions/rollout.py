@@ -8,7 +8,7 @@ from modelpact.agentapi.record import Record, Replacement, ReplacementPhase, Sta
 from modelpact.agentapi.trial import TrialPhase
 from modelpact.api.targets import UpdateStrategy
 from modelpact.render.defaults import Defaults
-from modelpact.render.record import self_heal_of
+from modelpact.render.record import package_index_of, self_heal_of
 from modelpact.revisions.analysis import with_traffic_windows
 from modelpact.revisions.attempt import record_current_spec, record_of
 from modelpact.revisions.candidates import advance_candidates, with_candidates, with_no_higher_weight
@@ -44,6 +44,8 @@ def _advanced_plan(observed: Observed, defaults: Defaults, now: datetime) -> Pla
     if attempted:
         replacement = next_replacement(observed, history[attempted], history.stable, now)
         history = history.changed(attempted, replacement=replacement)
+    for record in history:
+        history = history.changed(record.revision, package_index=package_index_of(record, defaults))
     history = advance_trial(history, attempted, observed, defaults, now)
     history = with_serving_told(_with_healing(history, attempted, observed, now), attempted)
     restoring = attempted and is_in(history[attempted].replacement, ReplacementPhase.RESTORING)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from modelpact.agentapi.packages import with_lock
 from modelpact.agentapi.record import Record, SourceDigest, SourceVersion, State, VerificationResult
 from modelpact.agentapi.report import AgentReport
 from modelpact.api.status import Severity, Stage, Violation
@@ -94,7 +95,8 @@ def admitted(stored: StoredRecord, result: VerificationResult) -> StoredRecord:
     """Admit a revision on the files of this result, and with its violations."""
     return stored.changed(
         state=State.ADMITTED,
-        result=result,
+        result=result.replace(lock=None),
+        packages=with_lock(stored.record.packages, result.lock),
         digest=result.digest,
         source_digest=SourceDigest(verify_at=stored.record.verify_at, digest=result.digest),
         tolerated=sorted({violation.code for violation in result.report.violations}),

@@ -55,10 +55,11 @@ class Framework:
     specs: tuple[str, ...]
     pip: tuple[str, ...]
     preload: tuple[str, ...]
+    provides: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, local: LocalFramework) -> "Framework":
-        return cls(local.module, (*BASE, *local.conda), local.pip, local.preload)
+        return cls(local.module, (*BASE, *local.conda), local.pip, local.preload, local.provides)
 
     @property
     def prefix(self) -> Path:
@@ -98,6 +99,10 @@ def install(report: Reporter = print_progress) -> Installation:
     }
     for device in _BY_DEVICE:
         texts[f"{SITE_PACKAGES}/frameworks-{device}.json"] = json.dumps(_manifest(device), indent=2)
+        for pin in (pin for framework in _BY_DEVICE[device].values() for pin in framework.provides):
+            name, _, version = pin.partition("==")
+            folder = f"{SITE_PACKAGES}/frameworks-{device}/{name.replace('-', '_')}-{version}.dist-info"
+            texts[f"{folder}/METADATA"] = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
     texts[f"{SITE_PACKAGES}/conda.pth"] = f"{prefix / SITE_PACKAGES}\n"
     texts["pyvenv.cfg"] = f"home = {prefix}/bin\ninclude-system-site-packages = false\n"
     texts["bin/tritonserver"] = _launcher(prefix)

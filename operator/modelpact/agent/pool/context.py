@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from modelpact.agent.packages import PodPackages
 from modelpact.agent.pool.load_lock import LoadLock
 from modelpact.agent.pool.naming import private_names_glob
 from modelpact.agent.pool.watchdog import Watchdog
@@ -66,7 +67,7 @@ class PodContext:
         self.folder = triton.folder / AGENT_FOLDER
         self.folder.mkdir(exist_ok=True)
         self.load_lock = LoadLock(self.folder / "turns.json", triton)
-        self.watchdog = Watchdog(triton)
+        self.watchdog, self.packages = Watchdog(triton), PodPackages(triton)
         self.downloads = asyncio.Semaphore(CONCURRENT_DOWNLOADS)
         # The key of the Triton process into which all that had served here has been brought back.
         self.restored_in: str | None = None

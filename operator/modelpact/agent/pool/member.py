@@ -152,6 +152,7 @@ class PoolMember:
             triton.key,
             survives_errors=True,
             secret_versions=self._context.storage.secret_versions,
+            install_packages=self._context.packages.install,
         )
 
     async def _run_revision(self, revision: PooledRevision) -> None:

@@ -7,6 +7,7 @@ import typer
 
 from modelpact.api.labels import why_not_propagated
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
+from modelpact.cli import package_options as packages
 from modelpact.cli.daemon import LogFormat, LogLevel, configure, run_until_signalled
 from modelpact.cli.default_resources import DefaultResourceOption, parse_default_resources
 from modelpact.cli.exits import fail
@@ -39,6 +40,10 @@ def operator(
         bool, typer.Option("--any-user-id", help="Let the cluster assign the user of new pods.")
     ] = False,
     default_resource: DefaultResourceOption = None,
+    package_index: packages.IndexOption = None,
+    package_proxy: packages.ProxyOption = None,
+    package_secret: packages.SecretOption = None,
+    no_package_installs: packages.NoInstallsOption = False,
     propagate_label: Annotated[
         list[str] | None,
         typer.Option(
@@ -90,6 +95,7 @@ def operator(
     if triton_upgrade_dry_run and not upgrade_triton:
         fail("--triton-upgrade-dry-run tries nothing without --upgrade-triton; give both")
     resources = parse_default_resources(default_resource)
+    index = packages.parse_package_index(package_index, package_proxy, package_secret, no_package_installs)
     for key in propagate_label or ():
         if why := why_not_propagated(key):
             fail(f"--propagate-label cannot be {key!r}: {why}")
@@ -124,6 +130,7 @@ def operator(
             any_user_id,
             resources,
             tuple(propagate_label or ()),
+            index,
         ),
         agent_upgrade=agent_policy if upgrade_agents else None,
         triton_upgrade=triton_policy if upgrade_triton else None,

@@ -10,8 +10,8 @@
   party: environment
   cause: The Python that runs the model lacks a package, or has another version of it. Triton uses its image's own
     Python, not the one that the model was written in. triton_python_backend_utils exists only inside Triton.
-  fix: install the package, at the version that the model was made with, in Triton's image or in the environment that
-    EXECUTION_ENV_PATH names, or put the module beside model.py
+  fix: name the package, at the version that the model was made with, in spec.model.requirements; or install it in
+    Triton's image or in the environment that EXECUTION_ENV_PATH names, or put the module beside model.py
 - says: |
     No module named 'encodings'
     Could not find platform independent libraries

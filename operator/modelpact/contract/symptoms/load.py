@@ -291,7 +291,8 @@ LOAD = (
         codes.LOAD_FAILED,
         r"No module named '(?P<module>[\w.]{1,200})'",
         "the model imports {module}, which Triton's Python does not have",
-        "install the package that provides {module} in {settings}.image, or put it beside the model",
+        "name the package that provides {module} in spec.model.requirements, where `-r requirements.txt` "
+        "takes the file beside the model; or install it in {settings}.image, or put it beside the model",
     ),
     Symptom(
         codes.LOAD_FAILED,

@@ -137,7 +137,7 @@ async def _observe(
 ) -> tuple[Observed, dict[str, Json]]:
     """Read the spec, the records, and what runs. Also return the records' ConfigMaps, by name."""
     size = json_size(manifest["spec"])
-    request = await compute(size, read_request, manifest)
+    request = await compute(size, read_request, manifest, context.shared.defaults.package_index)
     records = RecordReader(context, manifest)
     request, _ = await asyncio.gather(
         with_stored_samples(context.shared.api, owner.namespace, request, size), records.read()

@@ -46,6 +46,8 @@ class MemberTrials:
             verdicts, trial = plan.history[revision].triton_verdicts, self._begun(plan.history, revision)
             if trial and (verdict := trial.verdict(self.placement, self._retries, now)):
                 plan = plan.changed(revision, triton_verdicts=_with_verdict(verdicts or (), verdict))
+                if verdict.allows_traffic:
+                    plan = plan.changed(revision, packages=trial.locks(self.placement))
         return plan
 
     def completed(

@@ -26,6 +26,7 @@ from modelpact.controller.upgrades.agents import AgentUpgradePolicy, UpgradeStat
 from modelpact.kube.blockers import Blocker
 from modelpact.render.defaults import Defaults
 from modelpact.render.pool import pod_name, pool_revision
+from modelpact.render.secrets import index_secret_uses
 from modelpact.revisions.request import empty_switches
 from modelpact.revisions.satisfaction import advice
 
@@ -96,7 +97,7 @@ def plan_pool(
     """Plan the pool's pods, and then its models. `refusal` is why the API server refused the last plan."""
     name, pods = manifest["metadata"]["name"], observed.pods
     fallback = pod_plan.read_fallback(name, observed.config_maps)
-    spec, invalid = _read_spec(manifest, pods, fallback)
+    spec, invalid = _read_spec(manifest, pods, fallback, defaults)
     if spec is None:
         current = assignment_plan.current_assignments(pods, {}, now)
         return PoolPlan(AssignmentPlan(current, {}, owners), spec_blocker=invalid)
@@ -127,13 +128,14 @@ def plan_pool(
 
 
 def _read_spec(
-    manifest: Json, pods: Sequence[PoolPod], fallback: PoolFallback | None
+    manifest: Json, pods: Sequence[PoolPod], fallback: PoolFallback | None, defaults: Defaults
 ) -> tuple[PoolSpec | None, Blocker | None]:
     """Return the spec to act on, if there is one, and what is wrong with the resource's."""
     spec: PoolSpec | None
     try:
-        spec = ModelPool.model_validate(manifest | {"status": {}}).spec
-        if faults := list(empty_switches(manifest)):
+        pool = ModelPool.model_validate(manifest | {"status": {}})
+        spec = pool.spec
+        if faults := [*empty_switches(manifest), *index_secret_uses(pool, defaults.package_index)]:
             spec = pod_plan.last_running_spec(spec, pods, fallback)
     except ValidationError as error:
         spec, faults = None, list(violations_in(error, ModelPool))

@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Self
 
 from modelpact.agentapi.comparison import TritonChange
+from modelpact.agentapi.packages import PackageLock, with_lock
 from modelpact.agentapi.record import Record, State, VerificationResult, VersionRule
 from modelpact.agentapi.trial import TrialPhase
 from modelpact.agentapi.triton_verdicts import TrialOutcome, TritonVerdict
@@ -87,6 +88,11 @@ class Trial:
             retries=sorted(retries) or None,
             tries=(before.tries or 0) + 1 if before and before.is_void else 1,
         )
+
+    def locks(self, placement: PlacementStatus) -> list[PackageLock] | None:
+        """Return the revision's locks, with that of the packages that it was tried with."""
+        result = placement.trial and first_result(self.stored.record, [placement.trial], None)
+        return with_lock(self.admitted.packages, result.lock if result else None)
 
     def _judged(self, result: VerificationResult) -> tuple[TrialOutcome, str | None, str | None]:
         assert self.admitted.result, "an admitted revision has a result"

@@ -40,6 +40,8 @@ class TrialRecords:
             verify_at=old.verify_at,
             digest=old.digest,
             source=old.source,
+            packages=old.packages,
+            package_index=old.package_index,
             sequential=old.is_sequential or None,
             version_filled=old.has_filled_version or None,
             keeps_format_1_rule=old.version_rule is VersionRule.FORMAT_1 or None,
@@ -65,8 +67,9 @@ class TrialRecords:
         """Whether a trial that began now would be the same: the same files, checks, image and pod."""
         assert record.trial
         fresh = self.with_template(self.new(record.trial).changed(result=record.result)).record
-        return (record.revision, record.attempt, record.template) == (
+        return (record.revision, record.attempt, record.template, record.package_index) == (
             fresh.revision,
             fresh.attempt,
             fresh.template,
+            fresh.package_index,
         )

@@ -9,8 +9,10 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import Any
 
 INVALID_NAME_CHARACTERS = frozenset(";|&$`<>()[]{}\\\"'*?~#!")
 
@@ -37,11 +39,12 @@ class FrameworkFinder:
     """Finds the frameworks' builds for one device, each in a prefix of its own."""
 
     def __init__(self, manifest: Path) -> None:
-        self._frameworks = json.loads(manifest.read_text())
+        self._frameworks, self._listed = json.loads(manifest.read_text()), [str(manifest.with_suffix(""))]
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         framework = self._frameworks.get(name)
-        if framework is None:
+        # A model's own packages are first on the path.
+        if framework is None or PathFinder.find_spec(name, sys.path[:1]):
             return None
         if not Path(framework["complete"]).exists():
             _install(name, framework["install"])
@@ -49,6 +52,16 @@ class FrameworkFinder:
             ctypes.CDLL(library)
         sys.path.append(framework["path"])
         return PathFinder.find_spec(name, [framework["path"]])
+
+    def find_distributions(self, context: Any) -> Iterable[Any]:
+        """List the frameworks as installed, as they are in an image, whether or not one has been imported."""
+        from importlib import metadata
+
+        return metadata.MetadataPathFinder.find_distributions(
+            metadata.DistributionFinder.Context(
+                name=context.name, path=self._listed if context.path is sys.path else []
+            )
+        )
 
 
 def _install(name: str, command: list[str]) -> None:

@@ -1,0 +1,43 @@
+"""The operator's options that say where models' Python packages come from."""
+
+import re
+from typing import Annotated
+
+import typer
+
+from modelpact.agentapi.packages import PackageIndex
+from modelpact.cli.exits import fail
+
+IndexOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", envvar="MODELPACT_PACKAGE_INDEX", help="Install packages from here, not PyPI."
+    ),
+]
+ProxyOption = Annotated[str | None, typer.Option(metavar="URL", help="Reach the index through this proxy.")]
+SecretOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A Secret in each model's namespace, with the index's credentials."),
+]
+NoInstallsOption = Annotated[
+    bool, typer.Option("--no-package-installs", help="Let models use only the packages of Triton's image.")
+]
+
+
+def parse_package_index(
+    url: str | None, proxy: str | None, secret: str | None, no_installs: bool
+) -> PackageIndex | None:
+    """Check the options. None if none is given."""
+    for option, address in (("--package-index", url), ("--package-proxy", proxy)):
+        # Records hold it, and tenants can read those. The message does not repeat a password.
+        if address and not re.fullmatch(r"https?://[^\s@?#/][^\s@?#]*", address):
+            fail(
+                f"{option} must be an http:// or https:// address with no user or query; credentials go in "
+                "the Secret of --package-secret"
+            )
+    if secret and not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", secret):
+        fail(f"--package-secret must be the name of a Secret, not {secret}")
+    index = PackageIndex(
+        url=url or None, proxy=proxy or None, secret=secret or None, forbidden=no_installs or None
+    )
+    return index if index.dump() else None

@@ -1,0 +1,48 @@
+"""Installing a model's packages for the local Triton, in a cache that later runs share."""
+
+import os
+import shutil
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from modelpact.artifacts.inspection import Inspection
+from modelpact.formats.folders import list_names
+from modelpact.library.errors import CannotCheckError
+from modelpact.library.progress import ProgressListener
+from modelpact.packages.container import ask_container
+from modelpact.packages.failures import InstallDelayedError
+from modelpact.packages.index import users_access
+from modelpact.packages.installer import Installer, folder_of
+from modelpact.packages.staging import with_packages
+from modelpact.protocols.v2_grpc import ModelControl
+from modelpact.sandbox import host
+
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+async def with_local_packages(
+    inspection: Inspection, control: ModelControl, repository: Path, progress: ProgressListener
+) -> Inspection:
+    """Install what the model needs, if anything. Raises ViolationError, or CannotCheckError for an outage."""
+    if not (names := inspection.package_needs.names):
+        return inspection
+    progress.step("Installing packages", list_names(names))
+    store = host.cache() / "model-packages"
+    ask, scratch = partial(ask_container, control, repository), repository.with_name("uv")
+    installer = Installer(ask, users_access(os.environ), store, scratch)
+    try:
+        lock = await installer.install(inspection.package_needs)
+    except InstallDelayedError as error:
+        raise CannotCheckError.of(error.violation) from None
+    _remove_unused(store)
+    return with_packages(inspection, lock, folder_of(lock, store))
+
+
+def _remove_unused(store: Path) -> None:
+    for folder in store.glob("*"):
+        with suppress(OSError):
+            if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
+                # Another command must never find half a folder under the lock's name.
+                shutil.rmtree(folder.rename(folder.with_suffix(".old")))

@@ -1,0 +1,97 @@
+"""What to ask the resolver for, and what to ask for instead when it finds no solution. No I/O."""
+
+import copy
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from modelpact.artifacts.package_needs import PackageNeeds
+from modelpact.formats.requirements import Line
+from modelpact.packages.failures import UvError
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A requirement, and what may take its place."""
+
+    line: Line
+    can_yield: bool = False
+    # What it yields to. None drops it.
+    fallback: "Choice | None" = None
+    # It does not yield where it is simply wrong, as a version that does not exist is.
+    yields_only_to_container: bool = False
+
+
+def first_choices(needs: PackageNeeds, locked: Mapping[str, str], *, keeps_lock: bool) -> list[Choice]:
+    """List all that is asked for. `locked` are the versions of a lock that was made for another container."""
+    named = {line.name for line in (*needs.stated, *needs.saved)}
+    for_runner = {line.name for line in needs.runner}
+    pins = (Line(Requirement(f"{name}=={version}"), is_constraint=True) for name, version in locked.items())
+    return [
+        *(_without_build(line, Choice) for line in needs.stated),
+        *map(Choice, needs.runner),
+        *(_saved(line, is_runners=line.name in for_runner) for line in needs.saved),
+        *(_preferred(line) for line in needs.preferred if line.name not in named | locked.keys()),
+        *(Choice(line, can_yield=not keeps_lock) for line in pins),
+    ]
+
+
+def next_choices(choices: Sequence[Choice], error: UvError, *, is_forbidden: bool) -> list[Choice] | None:
+    """Replace each choice that the resolver blames and that can yield. None if there is none."""
+
+    def yields(choice: Choice) -> bool:
+        may = is_forbidden or error.is_about_container or not choice.yields_only_to_container
+        is_bare = not choice.line.requirement.specifier and f"require {choice.line.name}" in error.reason
+        return choice.can_yield and may and (is_bare or error.names_version_of(choice.line.name))
+
+    if not any(map(yields, choices)):
+        return None
+    return list(filter(None, (choice.fallback if yields(choice) else choice for choice in choices)))
+
+
+def unmet_pins(lines: Iterable[Line], versions: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield the pins that have yielded, each with the version that is used."""
+    for line in lines:
+        used, pinned = versions.get(line.name), _pinned_version(line)
+        if not (used and pinned) or line.requirement.marker:
+            continue
+        if not SpecifierSet(f"=={pinned.partition('+')[0]}").contains(used, prereleases=True):
+            yield f"{line.name}=={pinned}", used
+
+
+def _saved(line: Line, *, is_runners: bool) -> Choice:
+    """A pin that a tool wrote on another machine yields to this container, and to the runner's needs."""
+
+    def choice(line: Line) -> Choice:
+        if not _pinned_version(line):
+            return Choice(line)
+        return Choice(line, True, Choice(_with_version(line, None)), yields_only_to_container=not is_runners)
+
+    return _without_build(line, choice)
+
+
+def _preferred(line: Line) -> Choice:
+    return Choice(line, can_yield=True, fallback=Choice(_with_version(line, None), can_yield=True))
+
+
+def _without_build(line: Line, choice: Callable[[Line], Choice]) -> Choice:
+    """Let a pin such as torch==2.4.0+cpu yield to the plain version, since PyPI has no such builds."""
+    public, plus, _ = (_pinned_version(line) or "").partition("+")
+    return (
+        Choice(line, can_yield=True, fallback=choice(_with_version(line, public))) if plus else choice(line)
+    )
+
+
+def _pinned_version(line: Line) -> str | None:
+    match list(line.requirement.specifier):
+        case [only] if only.operator == "==" and "*" not in only.version:
+            return only.version
+    return None
+
+
+def _with_version(line: Line, version: str | None) -> Line:
+    requirement = copy.copy(line.requirement)
+    requirement.specifier = SpecifierSet(f"=={version}" if version else "")
+    return replace(line, requirement=requirement, hashes=())

@@ -1,0 +1,110 @@
+"""Tell from uv's words why an install failed, and whether trying again can help. No I/O."""
+
+import re
+
+from modelpact.api.status import Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.catalogue import ViolationError
+from modelpact.formats.requirements import FIELD
+from modelpact.packages.container import NUMPY, Container
+from modelpact.packages.index import IndexAccess
+
+OR_AN_IMAGE = "or use a Triton image that has the packages"
+MAKE_ROOM = "make room on the disk, or raise the limit of ephemeral-storage"
+
+_UNSOLVABLE = re.compile(r"No solution found")
+_DENIED = re.compile(r"\b40[137]\b (Unauthorized|Forbidden|Proxy)|lack of valid authentication")
+_DISK = re.compile(r"No space left|Disk quota exceeded")
+_BAD_WHEEL = re.compile(
+    r"Hash mismatch|[Tt]he wheel is invalid|invalid package format|Metadata field|URL dependenc"
+    r"|does not match (the )?(given|filename)|Failed to parse metadata|end of central directory"
+)
+_NO_WHEEL = re.compile(r"no usable wheels|no wheels with a matching|(depends on|requires?|satisfy) Python")
+_NOT_THERE = re.compile(r"there (is|are) no versions? of|was not found in the|only \S+ is available")
+_NOISE = re.compile(r"^(Using \w+ [\d.]+|warning:|hint: Wheels are required|Resolved |Download|Prepared )")
+_MAX_REASON = 700
+
+
+class InstallDelayedError(Exception):
+    """An install failed for a cause that may pass, which says nothing of the model."""
+
+    def __init__(self, message: str, fix: str) -> None:
+        super().__init__(message)
+        self.violation: Violation = codes.DEPENDENCY_UNAVAILABLE.at(message, fix=fix)
+
+
+class UvError(Exception):
+    """uv failed. `reason` is what it said, on one line and without credentials."""
+
+    def __init__(self, output: str, index: IndexAccess) -> None:
+        lines = (re.sub(r"^\s*(error|cause):", "", line).strip() for line in output.splitlines())
+        self.reason = index.redact(
+            " ".join(_sentence(line) for line in lines if line and not _NOISE.match(line))
+        )
+        super().__init__(self.reason)
+
+    @property
+    def is_unsolvable(self) -> bool:
+        """Whether no versions meet the requirements. An index that denies access only seems to have none."""
+        return bool(_UNSOLVABLE.search(self.reason)) and not _DENIED.search(self.reason)
+
+    @property
+    def is_about_container(self) -> bool:
+        """Whether what is asked for exists, and does not suit this Python, platform or NumPy."""
+        return bool(_NO_WHEEL.search(self.reason)) or self.names_version_of(NUMPY)
+
+    def names_version_of(self, name: str) -> bool:
+        return bool(re.search(rf"(?<![\w.-]){name}(\[.*?\]|\{{.*?\}})?==", self.reason))
+
+
+def explain(error: UvError, container: Container, index: IndexAccess) -> ViolationError | InstallDelayedError:
+    """Turn uv's failure into a refusal if its cause lasts, and otherwise into a delay."""
+    reason = _shorten(re.sub(r"^No solution found when resolving dependencies\. ", "", error.reason))
+    if _DISK.search(error.reason):
+        return InstallDelayedError(f"the model's packages do not fit on the disk: {reason}", MAKE_ROOM)
+    if error.is_unsolvable and index.is_forbidden:
+        return refusal(
+            f"installs are forbidden here, and Triton's image lacks what the model needs: {_lacking(reason)}",
+            "use a Triton image that has the packages, or ask the admin to set the chart's packages.install",
+        )
+    if error.is_unsolvable:
+        return refusal(f"no packages suit the model and {container}: {reason}", _fix_for(error, container))
+    if _BAD_WHEEL.search(error.reason):
+        fix = f"put the original wheel back on the index, or ask for another version in {FIELD}"
+        return refusal(f"a package cannot be installed: {reason}", fix)
+    if _DENIED.search(error.reason):
+        return InstallDelayedError(f"the package index denies access: {reason}", index.credentials_fix)
+    return InstallDelayedError(f"the package index cannot be read: {reason}", index.connection_fix)
+
+
+def refusal(message: str, fix: str) -> ViolationError:
+    return codes.DEPENDENCY_UNAVAILABLE.error(message, field=FIELD, fix=fix)
+
+
+def _fix_for(error: UvError, container: Container) -> str:
+    if f"{NUMPY}=={container.versions[NUMPY]}" in error.reason:
+        return (
+            f"NumPy is held to the container's {container.versions[NUMPY]}, since Triton's Python backend is "
+            f"built against it: in {FIELD}, ask for versions that accept it, or use another Triton image"
+        )
+    if _NO_WHEEL.search(error.reason):
+        wanted = f"a version that has a wheel for Python {container.minor_python}"
+        return f"nothing is built from source: ask for {wanted} in {FIELD}, {OR_AN_IMAGE}"
+    if _NOT_THERE.search(error.reason):
+        return f"ask for a name and a version that the index has in {FIELD}, {OR_AN_IMAGE}"
+    return f"ask for versions that agree with each other in {FIELD}, {OR_AN_IMAGE}"
+
+
+def _lacking(reason: str) -> str:
+    """Drop uv's advice to use options that nobody here can give."""
+    return reason.partition(" hint:")[0].replace("the provided package locations", "the image")
+
+
+def _sentence(line: str) -> str:
+    return line if line.endswith((".", ":", ",")) else f"{line}."
+
+
+def _shorten(reason: str) -> str:
+    """Keep the start, which names the first cause, and the end, which draws the conclusion."""
+    half = _MAX_REASON // 2
+    return reason if len(reason) <= _MAX_REASON else f"{reason[:half]} … {reason[-half:]}"
