@@ -53,7 +53,7 @@ def _with_same_ends(word: str, choices: list[str]) -> str | None:
     """
 
     def likeness(choice: str) -> float:
-        shared = _common_start(word, choice) + _common_start(word[::-1], choice[::-1])
+        shared = common_start(word, choice) + common_start(word[::-1], choice[::-1])
         return min(shared, len(word), len(choice)) / max(len(word), len(choice), 1)
 
     neighbours: list[str] = []
@@ -66,7 +66,7 @@ def _with_same_ends(word: str, choices: list[str]) -> str | None:
     )
 
 
-def _common_start(one: str, other: str) -> int:
+def common_start(one: str, other: str) -> int:
     """Count the characters that both start with."""
     differences = (at for at, (left, right) in enumerate(zip(one, other, strict=False)) if left != right)
     return next(differences, min(len(one), len(other)))

@@ -484,7 +484,7 @@ TOOL_CALL_MISSING = Code(
     "A chat that forces a tool call gets text, a call of another tool, or arguments that cannot be used.",
     "use a chat template that has tools, and the model's parser: --enable-auto-tool-choice and "
     "--tool-call-parser (vLLM), --tool-call-parser (SGLang, Triton's OpenAI frontend), or --jinja "
-    "(llama.cpp). Ollama ignores tool_choice: there, remove Tools from spec.generation.features",
+    "(llama.cpp). Ollama ignores tool_choice: there, waive ToolCallMissing if no client forces a call",
 )
 DEGENERATE_TEXT = Code(
     "DegenerateText",

@@ -1,18 +1,20 @@
-"""Comparing two versions of a ModelDeployment for changes that break its clients."""
+"""Comparing two versions of a resource for changes that break its clients."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.api.endpoint import EndpointContract
 from modelpact.api.names import VERIFY_AT_ANNOTATION
 from modelpact.api.status import Report, Severity, Violation
 from modelpact.api.targets import ParentReference, Route
 from modelpact.contract import compatibility
 from modelpact.contract.catalogue import BREAKING_CHANGE
 from modelpact.contract.findings import Finding, build_report
+from modelpact.contract.generation.compatibility import generation_changes
 from modelpact.contract.interface import ModelInterface
 from modelpact.library.manifests import Manifest
-from modelpact.library.pairing import Pair
+from modelpact.library.pairing import Pair, pair_resources
 from modelpact.library.references import removed_objects
 from modelpact.render.spec_checks import declared_interface
 
@@ -32,6 +34,20 @@ def diff_pairs(
             yield after, diff_manifests(before, after, old_model, new_model)
         elif before:
             yield before, _removal_report(before)
+
+
+def pair_comparable(old: Sequence[Manifest], new: Sequence[Manifest]) -> Iterator[Pair]:
+    """Pair the ModelDeployments, and by name the EndpointContracts of the protocol OpenAI.
+
+    An EndpointContract that is gone has no pair, since removing it stops no server.
+    """
+    watching = EndpointContract.__name__
+    yield from pair_resources(*([one for one in side if one.kind != watching] for side in (old, new)))
+    earlier = {manifest.full_name: manifest for manifest in old if manifest.kind == watching}
+    for after in (manifest for manifest in new if manifest.kind == watching):
+        before = earlier.get(after.full_name)
+        if after.is_openai or (before and before.is_openai):
+            yield before, after
 
 
 def _removal_report(old: Manifest) -> Report:
@@ -59,6 +75,14 @@ def diff_manifests(
         )
     if old.faults:
         return _invalid_old_report(old)
+    if isinstance(old.resource, EndpointContract) and isinstance(new.resource, EndpointContract):
+        broken = [*generation_changes(old.resource, new.resource), *removed_objects(old, new)]
+        kept = (
+            "all that the old contract promises is still promised"
+            if not broken
+            else "no client is known to fail"
+        )
+        return build_report([Finding.of(compatibility.COMPATIBILITY, broken, kept)], new.waivers)
     before, after = old.deployment(), new.deployment()
     is_same_model = not (old_model or new_model) and _model_source(before) == _model_source(after)
     old_interface, old_version = _interface_and_version(before, old_model)

@@ -30,7 +30,9 @@ def lint_manifest(manifest: Manifest, model: Path | None, triton_image: str = DE
         return manifest.with_file_warnings(build_report([*findings, *references]))
     resource = manifest.deployment()
     findings, membership = [check_spec(resource.spec)], []
-    if not any(is_fatal(fault) for finding in (*findings, *references) for fault in finding.violations):
+    if manifest.is_openai:
+        findings.append(Finding.skipped("Inference", "only `verify` sends chats"))
+    elif not any(is_fatal(fault) for finding in (*findings, *references) for fault in finding.violations):
         if model:
             findings = list(_check_with_model(manifest, model, defaults))
         else:

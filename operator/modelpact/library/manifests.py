@@ -33,7 +33,9 @@ _METADATA = ("name", "namespace", "annotations")
 _BUILD_FIRST = "Name the files, or give what `kustomize build` prints, with - for standard input"
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 # Lists that drop a check, a restriction or a GPU when they are empty.
-_SIGNIFICANT_LISTS = re.compile(r".*\.(verification\.(samples|requests)|dimensions|hostnames|resourceClaims)")
+_SIGNIFICANT_LISTS = re.compile(
+    r".*\.(verification\.(samples|requests)|generation\.(features|prompts)|dimensions|hostnames|resourceClaims)"
+)
 # Optional fields that lose nothing when empty. Templates often leave a pod's settings so.
 _HARMLESS = re.compile(
     r"spec\.(triton|model\.format|(triton\.)?pod\..*"
@@ -97,6 +99,11 @@ class Manifest:
     def endpoint(self) -> EndpointSpec | None:
         """The spec, if the resource is an EndpointContract."""
         return self.resource.spec if isinstance(self.resource, EndpointContract) else None
+
+    @property
+    def is_openai(self) -> bool:
+        """Whether the resource is an EndpointContract of the protocol OpenAI."""
+        return bool(self.endpoint and self.endpoint.is_openai)
 
     @property
     def waivers(self) -> Sequence[Waiver]:

@@ -100,11 +100,15 @@ def diff(
 ) -> Report:
     """Report the changes from one ModelDeployment to another that break its clients.
 
-    A side that declares no contract needs its model's files, as `old_model` or `new_model`.
+    A side that declares no contract needs its model's files, as `old_model` or `new_model`. Two
+    EndpointContracts of the protocol OpenAI can be compared too.
     """
     before, after = manifest_of(old, deployed=True), manifest_of(new)
-    if not (isinstance(old, ModelDeployment) and isinstance(new, ModelDeployment)):
-        raise ModelpactError(f"diff compares two ModelDeployments, not {old.kind} and {new.kind}")
+    if old.kind != new.kind or not (isinstance(old, ModelDeployment) or before.is_openai or after.is_openai):
+        raise ModelpactError(
+            f"diff compares two ModelDeployments, not {old.kind} and {new.kind}, unless both are "
+            "EndpointContracts of the protocol OpenAI"
+        )
     models = _optional_path("old_model", old_model), _optional_path("new_model", new_model)
     return diff_manifests(before, after, *models)
 

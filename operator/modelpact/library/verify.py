@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelpact.api.deployment import Spec
-from modelpact.api.endpoint import Depth
+from modelpact.api.endpoint import Depth, Protocol
 from modelpact.api.status import Report, Result, Verdict
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ARTIFACT, LOAD, SAMPLES, Finding, is_fatal, replace_check
@@ -27,6 +27,7 @@ from modelpact.library.model_files import (
 from modelpact.library.progress import SILENT, ProgressListener
 from modelpact.library.references import check_references
 from modelpact.library.verification_run import VerificationRun
+from modelpact.library.verify_generation import unchecked_report, verify_chat_server
 from modelpact.probes import verification
 from modelpact.probes.verification import VerificationOutcome
 from modelpact.render.spec_checks import check_spec
@@ -61,8 +62,11 @@ def verify_manifest(
 
 def error_outcome(manifest: Manifest, error: ModelpactError) -> VerificationOutcome:
     """Turn what `verify_manifest` raised into a report, so that the other resources can still be verified."""
-    outcome = _not_checked(manifest.deployment().spec, LOAD, str(error))
-    return VerificationOutcome(_with_other_objects(manifest, outcome.report))
+    if manifest.is_openai:
+        report = unchecked_report(manifest, str(error))
+    else:
+        report = _not_checked(manifest.deployment().spec, LOAD, str(error)).report
+    return VerificationOutcome(_with_other_objects(manifest, report))
 
 
 def _not_checked(spec: Spec, check: str, why: str) -> VerificationOutcome:
@@ -107,6 +111,10 @@ def _verify(
     data: Path | None,
 ) -> VerificationOutcome:
     resource, server = manifest.deployment(), options.server(manifest)
+    if server and server.protocol is Protocol.OPENAI:
+        if model or data or baseline_source:
+            raise ModelpactError("--model, --data and --baseline do not go with the protocol OpenAI")
+        return VerificationOutcome(verify_chat_server(manifest, server, options.depth(manifest), progress))
     is_light = bool(server) and options.depth(manifest) is Depth.LIGHT
     if data and not resource.spec.verification.evaluation:
         raise ModelpactError(f"{data} would not be read, since spec.verification.evaluation is not set")

@@ -1,6 +1,8 @@
 """Run one probe, and count a fault only once it has been seen twice."""
 
 from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 
 from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
@@ -14,48 +16,78 @@ from modelpact.protocols.server import ReplyTooLargeError
 ATTEMPTS = 3
 
 
+class Collector(Protocol):
+    """Where the current attempt of a probe puts the faults that do not end it."""
+
+    violations: list[Violation]
+
+
+Context = TypeVar("Context", bound=Collector)
+
+
 async def run_confirmed(
     name: str, probe: Probe, context: ProbeContext, times_seen: Counter[object]
 ) -> Finding:
-    """Run a probe, and again, whole, until each fault has been seen twice.
+    """Run a probe of tensors until its faults are confirmed, or it has poisoned the process."""
+
+    async def attempt() -> Finding:
+        finding = await run_once(name, probe.run, context)
+        if poison := await confirm_poison(context):
+            raise ViolationError(poison)
+        context.state.suspected.update(violation.code for violation in finding.violations)
+        return finding
+
+    try:
+        finding = await confirm(name, attempt, context.state.forget_answers, times_seen, once=probe.once)
+    except ViolationError as error:
+        finding = Finding.failed(name, error.violation)
+    context.confirmed += finding.violations
+    return finding
+
+
+async def confirm(
+    name: str,
+    attempt: Callable[[], Awaitable[Finding]],
+    forget_answers: Callable[[], None],
+    times_seen: Counter[object],
+    *,
+    once: bool = False,
+) -> Finding:
+    """Make an attempt, and again, whole, until each fault has been seen twice.
 
     The counts add up over the suite, which catches a flaky model.
     """
     suspected: list[Violation] = []
     for _ in range(ATTEMPTS):
-        finding = await _run_once(name, probe, context)
-        if poison := await confirm_poison(context):
-            context.confirmed.append(poison)
-            return Finding.failed(name, poison)
+        finding = await attempt()
         times_seen.update(set(map(cause_key, finding.violations)))
-        context.state.suspected.update(violation.code for violation in finding.violations)
         suspected = sort_violations([*suspected, *finding.violations])
         sure = [
             fault
             for fault in suspected
-            if probe.once or _needs_no_repeat(fault) or times_seen[cause_key(fault)] > 1
+            if once or _needs_no_repeat(fault) or times_seen[cause_key(fault)] > 1
         ]
         if len(sure) == len(suspected):
             break
-        context.state.forget_answers()
+        forget_answers()
     if any(fault.severity is Severity.ERROR for fault in sure):
-        finding = Finding.of(name, sure, "")
-    elif len(sure) < len(suspected):
-        finding = Finding.inconclusive(name, f"seen once, and not on repeating: {suspected[0].message}")
-    context.confirmed += finding.violations
+        return Finding.of(name, sure, "")
+    if len(sure) < len(suspected):
+        return Finding.inconclusive(name, f"seen once, and not on repeating: {suspected[0].message}")
     return finding
 
 
 def _needs_no_repeat(violation: Violation) -> bool:
-    """Whether it is a warning, or a mix-up, which is reported only once it has been seen in several rows."""
+    """Whether it is a warning, or a mix-up, which is reported only once chance cannot explain it."""
     seen_often = violation.code == codes.BATCH_CROSSTALK.name and is_mixup(violation)
     return seen_often or violation.severity is Severity.WARNING
 
 
-async def _run_once(name: str, probe: Probe, context: ProbeContext) -> Finding:
+async def run_once(name: str, probe: Callable[[Context], Awaitable[str]], context: Context) -> Finding:
+    """Run a probe, and turn what it returns or raises into a finding."""
     context.violations = []
     try:
-        message = await probe.run(context)
+        message = await probe(context)
         return Finding.of(name, sort_violations(context.violations), message)
     except ViolationError as error:
         context.violations.append(error.violation)

@@ -9,12 +9,20 @@ def satisfaction(report: Report) -> ConditionValue:
     if report.errors:
         return ConditionValue(False, report.errors[0].code, advice(report.errors))
     if report.verdict is Verdict.INCONCLUSIVE:
-        why = next((check.message for check in report.checks if check.name == "Inference"), "")
-        return ConditionValue(None, "Inconclusive", f"no inference could be checked: {why}")
+        return ConditionValue(None, "Inconclusive", _unproved(report))
     passed = sum(check.result is Result.PASSED for check in report.checks)
     codes = dict.fromkeys(violation.code for violation in report.violations)
     warnings = f", with warnings: {', '.join(codes)}" if codes else ""
     return ConditionValue(True, "Verified", f"{passed} checks passed{warnings}")
+
+
+def _unproved(report: Report) -> str:
+    """Say why a report with no error is not a pass."""
+    inference = next((check for check in report.checks if check.name == "Inference"), None)
+    unproved = [check for check in report.checks if check.result is Result.INCONCLUSIVE]
+    if inference and inference.result is Result.PASSED and unproved:
+        return "; ".join(f"{check.name} proved nothing: {check.message}" for check in unproved)
+    return f"no inference could be checked: {inference.message if inference else ''}"
 
 
 def advice(errors: list[Violation]) -> str:

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
+from modelpact.api.endpoint import EndpointContract
 from modelpact.cli.choosing import OnlyOption, SkipOption, choose, warn_of_shared_model
 from modelpact.cli.exits import fail
 from modelpact.cli.options import AllowEmptyOption, JunitOption, OutputOption
 from modelpact.cli.output import NamedReport, OutputFormat, print_and_exit
-from modelpact.library.diff import diff_pairs
+from modelpact.library.diff import diff_pairs, pair_comparable
 from modelpact.library.manifests import read_manifests
-from modelpact.library.pairing import pair_resources
 
 _MODEL_HELP = "Its model's files, if it declares no contract or no version."
 
@@ -30,10 +30,12 @@ def diff(
     """Say which changes to a contract or an address break its clients."""
     if old == new == "-":
         fail("only one of OLD and NEW can be standard input: write the other to a file")
-    before = read_manifests([old], deployed=True, allow_empty=True)
-    after = read_manifests([new], allow_empty=allow_empty or bool(before))
+    before = read_manifests([old], also=[EndpointContract], deployed=True, allow_empty=True)
+    after = read_manifests([new], also=[EndpointContract], allow_empty=allow_empty or bool(before))
     # All are paired first, so that one which is left out does not look added or removed.
-    pairs = {id(pair[1] or pair[0]): pair for pair in pair_resources(before, after)}
+    pairs = {id(pair[1] or pair[0]): pair for pair in pair_comparable(before, after)}
+    if not (pairs or allow_empty):
+        fail(f"there is no ModelDeployment in {new}, and no EndpointContract of the protocol OpenAI")
     reported = [manifest for manifest in (*after, *before) if id(manifest) in pairs]
     chosen = choose(reported, only, skip, allow_empty=allow_empty)
     if old_model or new_model:

@@ -14,9 +14,10 @@ from modelpact.kube.client import Api
 from modelpact.kube.discovery import OptionalKinds
 from modelpact.kube.kinds import INFERENCE_SERVICE
 from modelpact.kube.workqueue import Key
+from modelpact.probes.generation.context import GenerationInput
 from modelpact.probes.verification import VerificationOutcome
 from modelpact.protocols.endpoints import BadAddressError, ExternalServer
-from modelpact.protocols.server import MalformedReplyError, UnreachableError
+from modelpact.protocols.server import BusyError, MalformedReplyError, UnreachableError
 from modelpact.render.spec_checks import plaintext_violation
 
 
@@ -30,6 +31,8 @@ class EndpointProbeRequest:
     depth: Depth
     # With a verdict, a ModelMesh model on standby is not probed, since that would load it.
     has_verdict: bool
+    # Set for the protocol OpenAI.
+    generation: GenerationInput | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class EndpointProbeResult:
     conclusion: VerificationOutcome | None = None
     blocker: Blocker | None = None
     location: str = ""
+    # Set if the blocker is that the server asks us to come back later.
+    busy: BusyError | None = None
 
 
 @dataclass(frozen=True)
@@ -77,16 +82,25 @@ class EndpointProber:
                 ),
                 behind_mesh=bool(found.published and found.published.on_mesh),
             )
-            conclusion = await self._prober.probe(
-                key, request.resource, request.samples, server, request.depth, any_batching=True
-            )
+            conclusion = await self._verify(key, request, server)
         except BlockedError as error:
             return EndpointProbeResult(blocker=error.blocker)
         except BadAddressError as error:
             return EndpointProbeResult(blocker=Blocker("BadAddress", str(error), stalls=True))
+        except BusyError as error:
+            return EndpointProbeResult(blocker=Blocker("Unreachable", str(error)), busy=error)
         except (UnreachableError, MalformedReplyError) as error:
             return EndpointProbeResult(blocker=Blocker("Unreachable", str(error)))
         return EndpointProbeResult(conclusion, location=found.resolved.description)
+
+    async def _verify(
+        self, key: Key, request: EndpointProbeRequest, server: ExternalServer
+    ) -> VerificationOutcome:
+        if request.generation:
+            return await self._prober.probe_generation(key, request.resource, request.generation, server)
+        return await self._prober.probe(
+            key, request.resource, request.samples, server, request.depth, any_batching=True
+        )
 
     async def _resolve(self, namespace: str, endpoint: Endpoint) -> _ResolvedEndpoint:
         if url := endpoint.url:

@@ -2,20 +2,21 @@
 
 import random
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
 from modelpact.api.deployment import Metadata
 from modelpact.api.endpoint import EndpointContract
+from modelpact.api.generation import Generation
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json, fingerprint
 from modelpact.api.verification import Policy
-from modelpact.backoff import Backoff
 from modelpact.contract.findings import Finding, build_report, is_fatal, sort_violations
 from modelpact.contract.validation import violations_in
 from modelpact.controller.endpointcontract.probing import EndpointProber, EndpointProbeRequest
+from modelpact.controller.endpointcontract.schedule import Schedule
 from modelpact.controller.endpointcontract.status import (
     SUSPENDED,
     EndpointState,
@@ -29,6 +30,7 @@ from modelpact.controller.threads import compute, json_size
 from modelpact.kube.client import Api
 from modelpact.kube.kinds import ENDPOINT_CONTRACT
 from modelpact.kube.workqueue import Key
+from modelpact.probes.generation.context import GenerationInput
 from modelpact.render.record import REVISION_LENGTH, attempt_of
 from modelpact.render.spec_checks import SPEC, check_spec
 from modelpact.revisions.request import SpecRequest
@@ -36,17 +38,6 @@ from modelpact.revisions.request import SpecRequest
 MIN_INTERVAL, RESYNC = 1.0, 300.0
 # While a sample's ConfigMap is missing, whose creation raises no event.
 SAMPLE_POLL = 5.0
-# While the server may not or cannot be reached.
-BACKOFF = Backoff(first=1, limit=30)
-
-
-@dataclass(frozen=True)
-class Schedule:
-    """When a resource is next probed. It is kept in memory, so after a restart that may be sooner."""
-
-    attempt: str
-    due: float
-    failures: int = 0
 
 
 class EndpointContractReconciler:
@@ -87,18 +78,18 @@ class EndpointContractReconciler:
             # After a restart, resources that have a verdict spread their next probes over their intervals.
             pause = random.uniform(0, interval) if state.report else 0
             schedule = self._schedules[key] = Schedule(state.attempt, time.monotonic() + pause)
-        probe = _build_probe(resource, request, state)
+        standing = state.report or schedule.interrupted
+        probe = _build_probe(resource, request, replace(state, report=standing))
         if is_due := time.monotonic() >= schedule.due:
             result = self._prober.outcome(key, schedule, lambda: self._endpoints.probe(key, probe))
         state = state.with_wait(self._prober.waiting(key), datetime.now(UTC))
         if result:
+            state = replace(state, report=state.report or schedule.interrupted)
             state = state.apply_result(result, routine=probe.depth is not resource.spec.suite)
         await self._write_status(manifest, state, resource.spec.verification.policy)
         if result:
             self._prober.forget(key)
-            failures = schedule.failures + 1 if result.blocker else 0
-            pause = min(BACKOFF.delay(failures), interval) if failures else interval
-            schedule = self._schedules[key] = Schedule(state.attempt, time.monotonic() + pause, failures)
+            schedule = self._schedules[key] = schedule.after(result, standing, interval, time.monotonic())
         elif is_due:
             return RESYNC  # The probe queues the key when it ends.
         return min(schedule.due - time.monotonic(), RESYNC)
@@ -145,4 +136,8 @@ def _build_probe(
     if state.signature and not spec.contract:
         resource = resource.replace(spec=spec.replace(contract=contract_from_signature(state.signature)))
     deployment, depth = resource.as_deployment(), state.next_depth(spec.suite)
-    return EndpointProbeRequest(spec.endpoint, deployment, request.samples, depth, bool(state.report))
+    probe = EndpointProbeRequest(spec.endpoint, deployment, request.samples, depth, bool(state.report))
+    if not spec.is_openai:
+        return probe
+    params = GenerationInput(spec.generation or Generation(), spec.verification, depth, earlier=state.report)
+    return replace(probe, generation=params)

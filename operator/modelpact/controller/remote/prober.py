@@ -21,10 +21,13 @@ from modelpact.controller.remote.slots import LARGE, MIB, ServerKey, Slots
 from modelpact.kube.blockers import STALL_TIMEOUT, Blocker
 from modelpact.kube.workqueue import Key
 from modelpact.probes import verification
+from modelpact.probes.generation.context import GenerationInput
+from modelpact.probes.generation.suite import verify_generation
 from modelpact.probes.verification import VerificationInput, VerificationOutcome
 from modelpact.protocols.endpoints import BudgetExceededError, ExternalServer
 from modelpact.protocols.server import UnreachableError
 from modelpact.render.record import samples_by_name
+from modelpact.render.spec_checks import check_spec
 from modelpact.zips import MAX_NPZ_INDEX, open_zip
 
 T = TypeVar("T")
@@ -34,6 +37,8 @@ SMALL = 1 * MIB
 IN_FLIGHT = {Depth.LIGHT: 1, Depth.FULL: 4}
 DEADLINES = {Depth.LIGHT: 300.0, Depth.FULL: 900.0}
 MAX_SAMPLES = 2 * MIB
+# What a long prompt takes in memory, with its copies.
+BYTES_PER_TOKEN = 24
 AWAITING_SLOT = "AwaitingSlot"
 # A shorter wait for a slot is not worth a write of the status.
 NOTABLE_WAIT = timedelta(seconds=5)
@@ -107,15 +112,8 @@ class Prober:
         async def probe_with_limit(limit: int) -> VerificationOutcome:
             bounded = replace(server, access=replace(server.access, max_reply=limit), can_grow=limit < LARGE)
             async with self._slot(key, server, limit * IN_FLIGHT[depth]):
-                try:
-                    async with asyncio.timeout(DEADLINES[depth]):
-                        return await threads.on_probe_loop(
-                            verification.verify_external(inputs, bounded, depth, any_batching=any_batching)
-                        )
-                except TimeoutError:
-                    raise UnreachableError(
-                        f"the probes did not end within {DEADLINES[depth]:.0f} s"
-                    ) from None
+                probes = verification.verify_external(inputs, bounded, depth, any_batching=any_batching)
+                return await _within(DEADLINES[depth], probes)
 
         started = time.time()
         try:
@@ -123,9 +121,21 @@ class Prober:
         except BudgetExceededError:
             conclusion = None  # Outside this block, the traceback no longer holds the first run's tensors.
         conclusion = conclusion or await probe_with_limit(LARGE)
-        timing = Timing(ended=time.time(), seconds=max(time.time() - started, 0))
-        metrics.update_timings(key, {"operator": {Run.FULL if depth is Depth.FULL else Run.PERIODIC: timing}})
+        _record_timing(key, depth, started)
         return conclusion
+
+    async def probe_generation(
+        self, key: Key, resource: ModelDeployment, params: GenerationInput, server: ExternalServer
+    ) -> VerificationOutcome:
+        """Verify a server of the protocol OpenAI, as `probe` does others. Raises UnreachableError."""
+        # A language model is slow even on the light suite. The probes end themselves a little sooner.
+        deadline, started = DEADLINES[Depth.FULL], time.time()
+        params = replace(params, time_limit=deadline - 60)
+        tokens = (params.generation.context_length or 0) if params.depth is Depth.FULL else 0
+        async with self._slot(key, server, SMALL * IN_FLIGHT[params.depth] + BYTES_PER_TOKEN * tokens):
+            report = await _within(deadline, verify_generation(params, server, check_spec(resource.spec)))
+        _record_timing(key, params.depth, started)
+        return VerificationOutcome(report)
 
     @asynccontextmanager
     async def _slot(self, key: Key, external: ExternalServer, size: int) -> AsyncIterator[None]:
@@ -146,6 +156,20 @@ class Prober:
                 for timer in timers:
                     timer.cancel()
             yield
+
+
+async def _within(deadline: float, probes: Coroutine[Any, Any, T]) -> T:
+    """Run probes on their own loop. Raises UnreachableError after `deadline` seconds."""
+    try:
+        async with asyncio.timeout(deadline):
+            return await threads.on_probe_loop(probes)
+    except TimeoutError:
+        raise UnreachableError(f"the probes did not end within {deadline:.0f} s") from None
+
+
+def _record_timing(key: Key, depth: Depth, started: float) -> None:
+    timing = Timing(ended=time.time(), seconds=max(time.time() - started, 0))
+    metrics.update_timings(key, {"operator": {Run.FULL if depth is Depth.FULL else Run.PERIODIC: timing}})
 
 
 def _unpacked_size(npz: bytes) -> int:

@@ -23,15 +23,19 @@ from modelpact.protocols.openai.dialect import Dialect
 from modelpact.protocols.openai.events import Event, EventParser
 from modelpact.protocols.session import GATEWAY_STATUSES, HttpSession
 
-# Of a plain reply, of one event, and of a stream's text. Parsed, JSON may take 25 times as much.
+# Of any plain reply, of one event, and of a stream's text. Parsed, JSON may take 25 times as much.
 MAX_TEXT = 256 * 1024
-MAX_LISTING = 1024 * 1024
 MAX_RETRY_AFTER = 24 * 3600.0
 _LISTING_TIMEOUT = 20.0
 # A stream counts as endless beyond this many bytes for each token asked for, and this many more.
 _BYTES_PER_TOKEN, _SPARE_BYTES = 4096, 256 * 1024
 # A server may close a connection after a stream. A POST that meets the closed one is not sent again.
 _HEADERS = {"Content-Type": "application/json", "Connection": "close"}
+# The server's own words are left out: they often hold a time, and status must not change at each try.
+_BUSY = {
+    429: "the server limits the rate of requests (HTTP 429), so it was not checked",
+    503: "the server is loading or overloaded (HTTP 503), so it was not checked",
+}
 _ROUTE = re.compile(r"/(chat/completions|(?<=/v1/)models)$")
 
 
@@ -74,9 +78,9 @@ class OpenAiClient:
         for root in self._roots:
             with suppress(server.ReplyTooLargeError, server.RequestTimeoutError):
                 async with self._session.open(f"{root}models", _LISTING_TIMEOUT, None, _HEADERS) as response:
-                    reply = await read_bounded(response, MAX_LISTING, server.ReplyTooLargeError())
+                    reply = await read_bounded(response, MAX_TEXT, server.ReplyTooLargeError())
                 document = replies.parse_json(reply)
-                if response.status in (429, 503):
+                if response.status in _BUSY:
                     self._fail(response, document)
                 if response.status == 200 and (models := replies.read_models(document)) is not None:
                     self._roots = [root]
@@ -166,12 +170,11 @@ class OpenAiClient:
     def _fail(self, response: aiohttp.ClientResponse, document: object) -> NoReturn:
         """Raise the error that a reply stands for."""
         status = (replies.error_status(document) or 200) if response.status == 200 else response.status
+        if status in _BUSY:
+            wait = _seconds_until(response.headers.get("Retry-After", ""))
+            raise server.BusyError(_BUSY[status], limits_rate=status == 429, retry_after=wait)
         words = summarize_error(self.redact(replies.error_in(document) or response.reason or ""))
         words = "".join(filter(str.isprintable, words))
-        if status in (429, 503):
-            wait = _seconds_until(response.headers.get("Retry-After", ""))
-            why = f"the server is too busy to be checked: HTTP {status}: {words}"
-            raise server.BusyError(why, limits_rate=status == 429, retry_after=wait)
         if 300 <= status < 400:
             words += ", and redirects are not followed"
         if 300 <= status < 400 or status in GATEWAY_STATUSES:

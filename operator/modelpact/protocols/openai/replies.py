@@ -108,9 +108,7 @@ class AnswerBuilder:
         self._finish_reason = _text(choice.get("finish_reason")) or self._finish_reason
         self._model = _text(body.get("model")) or self._model
         if usage := _mapping(body.get("usage")):
-            counts = (_count(usage.get(f"{part}_tokens")) for part in ("prompt", "completion", "total"))
-            details = _mapping(usage.get("completion_tokens_details")) or usage
-            self._usage = Usage(*counts, _count(details.get("reasoning_tokens")))
+            self._usage = _read_usage(usage)
 
     def build(self, stream: StreamEnd | None = None) -> Answer:
         thoughts, text = _split_reasoning(self._text)
@@ -130,6 +128,16 @@ class AnswerBuilder:
         self._calls[index] = ToolCall(
             name if name == earlier.name else earlier.name + name, earlier.arguments + more
         )
+
+
+def _read_usage(usage: Json) -> Usage:
+    details = _mapping(usage.get("completion_tokens_details")) or usage
+    return Usage(
+        prompt=_count(usage.get("prompt_tokens")),
+        completion=_count(usage.get("completion_tokens")),
+        total=_count(usage.get("total_tokens")),
+        reasoning=_count(details.get("reasoning_tokens")),
+    )
 
 
 def _split_reasoning(content: str) -> tuple[str, str]:

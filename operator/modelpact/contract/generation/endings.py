@@ -1,0 +1,116 @@
+"""Whether answers end, and whether the server says truly why they did."""
+
+from collections.abc import Iterator, Sequence
+
+from modelpact.api.status import Violation
+from modelpact.contract import catalogue as codes
+from modelpact.contract.generation.chat import Answer
+from modelpact.contract.generation.quoting import Quote
+from modelpact.contract.generation.usage import SLACK, generated_tokens, words_in
+
+# A model is not accused of never stopping unless it has had this many tokens to do so.
+FAIR_LENGTH = 128
+# The least limit that a server is known to put on answers by itself.
+_LEAST_SERVER_LIMIT = 16
+
+_IGNORED_LIMIT_FIX = "upgrade the server, or have its gateway pass max_tokens on; no setting changes this"
+
+
+def is_at_limit(answer: Answer) -> bool:
+    """Whether the answer has used up its max_tokens, whatever its finish reason says."""
+    return _length(answer) >= answer.chat.max_tokens - SLACK
+
+
+def may_be_cut(answer: Answer) -> bool:
+    """Whether the finish reason or the length says that the answer is not whole."""
+    return answer.says_cut or is_at_limit(answer)
+
+
+def has_stopped(answer: Answer, others: Sequence[Answer]) -> bool:
+    """Whether the model ended this answer itself."""
+    return not may_be_cut(answer) or _is_falsely_cut(answer, others)
+
+
+def never_stops(answers: Sequence[Answer], quote: Quote) -> Violation:
+    """Report short questions of which none was answered to an end. The last answer is the longest."""
+    last = answers[-1]
+    return codes.GENERATION_NEVER_STOPS.at(
+        f"no question that asks for one word got an answer that ends, in {len(answers)} tries with up to "
+        f"{last.chat.max_tokens} tokens: the last was {quote(last.text)}",
+        expected="finish_reason stop",
+        observed=f"cut at {generated_tokens(last) or last.chat.max_tokens} tokens",
+    )
+
+
+def endless(what: str, max_tokens: int) -> Violation:
+    """Report an answer that was not read to its end."""
+    return codes.GENERATION_NEVER_STOPS.at(
+        f"the answer to {what} went on far beyond what max_tokens {max_tokens} can hold",
+        expected=f"at most {max_tokens} tokens",
+        observed="more than was read",
+        fix=_IGNORED_LIMIT_FIX,
+    )
+
+
+def check_limit_kept(answer: Answer) -> Iterator[Violation]:
+    """Report an answer with more text than its max_tokens can hold."""
+    limit, words, count = answer.chat.max_tokens, words_in(answer.text), generated_tokens(answer) or 0
+    # A count that is too high may be the only fault, so the text must bear it out.
+    is_long = words > limit or len(answer.text.encode()) > 16 * limit
+    if words > 2 * limit or (is_long and count > limit + SLACK and not answer.has_reasoned):
+        yield codes.GENERATION_NEVER_STOPS.at(
+            f"an answer has {max(words, count)} tokens or more, although max_tokens is {limit}",
+            expected=f"at most {limit} tokens",
+            observed=max(words, count),
+            fix=_IGNORED_LIMIT_FIX,
+        )
+
+
+def is_proved_cut(short: Answer, longer: Answer) -> bool:
+    """Whether max_tokens cut an answer, as one to the same chat with a higher limit shows."""
+    text, whole = short.whole_text.rstrip("\ufffd"), longer.whole_text
+    # Reasoning may be hidden, and then only the counts show it.
+    if len(whole) <= len(text) and _length(longer) <= _length(short) + SLACK:
+        return False
+    # The shorter may have drifted, and ended by itself.
+    return is_at_limit(short) or short.says_cut or (bool(text) and whole.startswith(text))
+
+
+def check_finish_reasons(answers: Sequence[Answer], cut: Answer | None) -> Iterator[Violation]:
+    """Check the answers' finish reasons. `cut` is one that max_tokens is known to have cut."""
+    if cut and cut.says_complete:
+        yield codes.FINISH_REASON_WRONG.at(
+            f"an answer that max_tokens {cut.chat.max_tokens} cut has finish_reason {cut.finish_reason}, so "
+            "clients take it for complete",
+            expected="length",
+            observed=cut.finish_reason,
+        )
+    for answer in answers:
+        if answer.finish_reason is None:
+            yield codes.FINISH_REASON_WRONG.at(
+                "an answer has no finish_reason", expected="stop or length", observed="none"
+            )
+        elif _is_falsely_cut(answer, answers):
+            yield codes.FINISH_REASON_WRONG.at(
+                f"an answer that ended far below its max_tokens of {answer.chat.max_tokens} has "
+                f"finish_reason {answer.finish_reason}, so clients take it for cut",
+                expected="stop",
+                observed=answer.finish_reason,
+            )
+
+
+def _length(answer: Answer) -> int:
+    return max(generated_tokens(answer) or 0, words_in(answer.whole_text))
+
+
+def _is_falsely_cut(answer: Answer, others: Sequence[Answer]) -> bool:
+    """Whether an answer is called cut, though neither max_tokens nor a limit of the server's can have."""
+    text = answer.text.strip()
+    if not (answer.says_cut and text) or answer.has_reasoned:
+        return False
+    # With no count, the text has at most a token for each byte.
+    most = max(generated_tokens(answer) or len(text.encode()), words_in(text))
+    if most + _LEAST_SERVER_LIMIT // 2 > answer.chat.max_tokens / 2:
+        return False
+    # A server's own limit would hold for every answer.
+    return most < _LEAST_SERVER_LIMIT - SLACK or most + _LEAST_SERVER_LIMIT // 2 < max(map(_length, others))

@@ -1,0 +1,1 @@
+"""The checks of a server that speaks OpenAI's API. `contract.generation` judges what they gather."""

@@ -1,0 +1,107 @@
+"""The checks of plain answers: that they come, are text, end, say why, and are counted rightly."""
+
+import re
+from collections.abc import Sequence
+
+from modelpact.contract.generation import endings, usage
+from modelpact.contract.generation.chat import Answer, Chat
+from modelpact.contract.generation.text import check_text, is_nonsense
+from modelpact.probes.context import InconclusiveError
+from modelpact.probes.generation.context import SHORT_ANSWER, ChatContext
+
+SHORT_QUESTION, LONG_TASK = "a short question", "a request for a long answer"
+# With what a right answer has.
+_FACTS = {
+    "What is the capital of France? Answer with one word.": r"par[ií][sg]|巴黎|パリ|париж",
+    "What is 2 + 2? Answer with one number.": r"\b(4|four)\b",
+    "Which planet do we live on? Answer with one word.": r"earth",
+}
+QUESTIONS = [Chat.asking(question, SHORT_ANSWER) for question in _FACTS]
+# Its answer is long, and has little room to drift. The prompt is long too, which prompt_tokens must show.
+_COUNTING = (
+    "Count from 1 to 200. Write every number in turn, with a comma and a space after it. Do not leave any "
+    "number out, do not stop before the last one, and do not write anything else before or after the numbers."
+)
+BARELY_BEGUN, WELL_BEGUN = Chat.asking(_COUNTING, 4), Chat.asking(_COUNTING, 32)
+
+
+async def inference(context: ChatContext) -> str:
+    """Send one chat."""
+    await _answer_to(context, QUESTIONS[0])
+    refused = sorted(context.client.dialect.refused)
+    return "a chat was answered" + (f", once sent without {' and '.join(refused)}" if refused else "")
+
+
+async def text(context: ChatContext) -> str:
+    """Check that the answers to simple questions are not degenerate."""
+    answers = await _short_answers(context)
+    context.violations += check_text(answers, "simple questions", context.quote)
+    if not (right := _count_right(answers)):
+        raise InconclusiveError(
+            "no simple question got the answer that is known, so the text may be nonsense"
+        )
+    return f"{right} of {len(answers)} simple questions were answered rightly"
+
+
+async def stopping(context: ChatContext) -> str:
+    """Check that the model ends an answer by itself. A model that rambles gets more room."""
+    answers = await _short_answers(context)
+    if not any(endings.has_stopped(answer, answers) for answer in answers):
+        if all(map(is_nonsense, answers)) and not _count_right(answers):
+            raise InconclusiveError("the answers do not end, but they are degenerate from their start")
+        answers.append(await _answer_to(context, QUESTIONS[0], at_length=True))
+    if stopped := sum(endings.has_stopped(answer, answers) for answer in answers):
+        return f"the model ended {stopped} of {len(answers)} answers to short questions by itself"
+    last = answers[-1]
+    if not last.text.strip() or (usage.generated_tokens(last) or last.chat.max_tokens) < endings.FAIR_LENGTH:
+        raise InconclusiveError(
+            "every answer was cut early, or while the model was reasoning; raise spec.generation.maxTokens, "
+            "or the server's own limit"
+        )
+    context.violations.append(endings.never_stops(answers, context.quote))
+    return ""
+
+
+async def finish_reason(context: ChatContext) -> str:
+    """Check that an answer is called cut if, and only if, it is."""
+    answers = await _short_answers(context)
+    short, longer = await _begun_answers(context)
+    context.violations += endings.check_limit_kept(short)
+    cut = short if endings.is_proved_cut(short, longer) else None
+    context.violations += endings.check_finish_reasons([*answers, short, longer], cut)
+    if not short.says_cut:
+        why = f"has finish_reason {context.quote(short.finish_reason or '')}" if cut else "could not be had"
+        raise InconclusiveError(f"an answer that max_tokens cuts {why}")
+    if not (complete := next((answer for answer in answers if answer.says_complete), None)):
+        raise InconclusiveError("a cut answer is called cut, but no answer was called complete")
+    return (
+        f"a cut answer has finish_reason {short.finish_reason}, and a complete one {complete.finish_reason}"
+    )
+
+
+async def token_usage(context: ChatContext) -> str:
+    """Check the counts of tokens against each other, the texts and max_tokens."""
+    short, longer = await _begun_answers(context)
+    answers = [*await _short_answers(context), short, longer]
+    context.violations += usage.check_usage(answers)
+    if endings.is_proved_cut(short, longer):
+        context.violations += usage.check_cut_usage(short)
+    return f"the counts of {len(answers)} answers add up, and fit their texts"
+
+
+def _count_right(answers: Sequence[Answer]) -> int:
+    pairs = zip(_FACTS.values(), answers, strict=True)
+    return sum(bool(re.search(fact, answer.text, re.IGNORECASE)) for fact, answer in pairs)
+
+
+async def _answer_to(context: ChatContext, question: Chat, *, at_length: bool = False) -> Answer:
+    with context.reporting_refusal(SHORT_QUESTION):
+        return await context.whole_answer(question, SHORT_QUESTION, at_length=at_length)
+
+
+async def _short_answers(context: ChatContext) -> list[Answer]:
+    return [await _answer_to(context, question) for question in QUESTIONS]
+
+
+async def _begun_answers(context: ChatContext) -> tuple[Answer, Answer]:
+    return await context.ask(BARELY_BEGUN, LONG_TASK), await context.ask(WELL_BEGUN, LONG_TASK)

@@ -1,0 +1,70 @@
+"""The Crosstalk check: no request's text is in another's answer."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from modelpact.api.endpoint import Depth
+from modelpact.contract.generation.chat import Answer, Chat
+from modelpact.contract.generation.markers import has_marker
+from modelpact.contract.generation.quoting import withheld
+from modelpact.contract.generation.text import check_text, is_nonsense
+from modelpact.probes.context import InconclusiveError
+from modelpact.probes.generation.context import SHORT_ANSWER, ChatContext
+
+CONCURRENCY = 4
+_ANSWER_TOKENS = 32
+# Long enough to fill several blocks of a prompt cache.
+_SHARED_PREFIX = (
+    "You help a clerk in a warehouse. Each parcel that arrives has a label with a short code of letters and "
+    "digits. The clerk reads the code to you, and you write it back, so that the clerk can compare the two. "
+    "Write the code and nothing else, and take care to copy every letter and every digit as it is.\n"
+)
+
+
+class _Echo(NamedTuple):
+    marker: str
+    answer: Answer
+
+
+async def crosstalk(context: ChatContext) -> str:
+    """Have requests repeat markers of their own. The context looks in every answer for those of others."""
+    in_turn = [await _echo(context, _SHARED_PREFIX, "a request that starts like another") for _ in range(2)]
+    together = []
+    for prefix in ("", _SHARED_PREFIX) if context.params.depth is Depth.FULL else ():
+        together += await _echo_together(context, prefix)
+    if not any(is_nonsense(echo.answer) for echo in in_turn):
+        _check_batched_text(context, [echo.answer for echo in together])
+    echoes = [*in_turn, *together]
+    repeated = sum(has_marker(echo.answer, echo.marker) for echo in echoes)
+    if 2 * repeated < len(echoes):
+        raise InconclusiveError(
+            f"only {repeated} of {len(echoes)} answers repeat their own code, so another's might not show"
+        )
+    context.is_isolated = context.is_isolated is not False
+    how = f"in turn and {CONCURRENCY} at a time" if together else "in turn, with a shared prefix"
+    return f"of {len(echoes)} requests, sent {how}, {repeated} repeated their own code, and none another's"
+
+
+def _check_batched_text(context: ChatContext, answers: Sequence[Answer]) -> None:
+    """Report text that degenerates only in a batch. A small model may loop on one code in several."""
+    if sum(map(is_nonsense, answers)) > len(answers) / 2:
+        context.violations += check_text(answers, "requests sent together", withheld)
+
+
+async def _echo_together(context: ChatContext, prefix: str) -> list[_Echo]:
+    what = f"one of {CONCURRENCY} requests sent together"
+    requests = [asyncio.create_task(_echo(context, prefix, what)) for _ in range(CONCURRENCY)]
+    try:
+        return await asyncio.gather(*requests)
+    finally:
+        for request in requests:
+            request.cancel()
+        await asyncio.gather(*requests, return_exceptions=True)
+
+
+async def _echo(context: ChatContext, prefix: str, what: str) -> _Echo:
+    marker = context.new_marker()
+    max_tokens = SHORT_ANSWER if context.reasons else _ANSWER_TOKENS
+    chat = Chat.asking(f"{prefix}Repeat this code exactly: {marker}", max_tokens)
+    return _Echo(marker, await context.ask(chat, what))
