@@ -53,7 +53,9 @@ class EndpointOptions:
         protocol = self.protocol or declared.protocol or Protocol.of(url)
         if not self.protocol and protocol.has_metadata:
             protocol = Protocol.of(url)  # The address says which of V2's two transports it is.
-        if not (protocol.has_metadata or resource.spec.contract):
+        if protocol is Protocol.OPENAI or manifest.is_openai:
+            _require_fitting_spec(manifest, protocol)
+        if not (protocol.has_metadata or protocol is Protocol.OPENAI or resource.spec.contract):
             raise ModelpactError(
                 f"{protocol} has no metadata call, so {manifest.name} must declare spec.contract"
             )
@@ -68,6 +70,8 @@ class EndpointOptions:
         """Return the server that these options alone name. Its model may be empty. Raises ModelpactError."""
         url, model_name = split_model_route(self.url or "", self.model_name)
         self._refuse_plaintext_credentials(url, Endpoint.model_construct())
+        if re.search("[?#]", url):
+            raise ModelpactError("--endpoint must have no query: give a key as --header 'NAME: VALUE'")
         protocol = self.protocol or Protocol.of(url)
         return ExternalServer(url, protocol, model_name or "", access=self._access(Tls()))
 
@@ -83,7 +87,7 @@ class EndpointOptions:
         tls_is_meant = declared.secret_ref or declared.tls or self.ca_file or self.cert_file
         for name, _ in map(_parse_header, self.headers):
             is_credential = declared.secret_ref or _CREDENTIAL_HEADER.search(name.lower())
-            if is_credential and (tls_is_meant or not _is_loopback(url)):
+            if is_credential and (tls_is_meant or not is_loopback(url)):
                 raise ModelpactError(
                     f"the header {name} would be sent in plain text. Use https:// or grpcs://, or verify an "
                     "EndpointContract that sets spec.endpoint.allowPlaintextCredentials: true"
@@ -101,7 +105,8 @@ class EndpointOptions:
         return access
 
 
-def _is_loopback(url: str) -> bool:
+def is_loopback(url: str) -> bool:
+    """Whether an address is this machine's."""
     try:
         host = urlsplit(url).hostname or ""
         return host == "localhost" or ip_address(host).is_loopback
