@@ -105,6 +105,18 @@ class EndpointOptions:
         return access
 
 
+def _require_fitting_spec(manifest: Manifest, protocol: Protocol) -> None:
+    """Raise ModelpactError if the resource has a field that the API refuses with this protocol."""
+    if not (spec := manifest.endpoint):
+        raise ModelpactError(
+            f"{manifest.name} is a {manifest.kind}, and the protocol OpenAI needs an EndpointContract: "
+            "`modelpact init --endpoint URL --protocol OpenAI` writes one"
+        )
+    spec = spec.replace(endpoint=spec.endpoint.replace(protocol=protocol))
+    if broken := next((rule for rule in spec.rules if not rule.holds(spec)), None):
+        raise ModelpactError(f"--protocol {protocol} does not go with spec.{broken.field}: {broken.message}")
+
+
 def is_loopback(url: str) -> bool:
     """Whether an address is this machine's."""
     try:
