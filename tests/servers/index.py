@@ -84,10 +84,10 @@ class Index:
 
 
 @contextmanager
-def package_index(tls=None):
+def package_index(tls=None, host="127.0.0.1"):
     """Serve an `Index` that is empty at first."""
     index = Index()
-    with web.web_server(index.handle, tls) as server:
+    with web.web_server(index.handle, tls, host) as server:
         index.url, index.requests = f"{server.url}/simple", server.requests
         yield index
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from modelpact.artifacts.package_needs import PackageNeeds
 from modelpact.formats.requirements import Line
+from modelpact.packages.container import NUMPY
 from modelpact.packages.failures import UvError
 
 
@@ -43,8 +45,8 @@ def next_choices(choices: Sequence[Choice], error: UvError, *, is_forbidden: boo
 
     def yields(choice: Choice) -> bool:
         may = is_forbidden or error.is_about_container or not choice.yields_only_to_container
-        is_bare = not choice.line.requirement.specifier and f"require {choice.line.name}" in error.reason
-        return choice.can_yield and may and (is_bare or error.names_version_of(choice.line.name))
+        is_blamed = error.names(choice.line.name, "==" if _pinned_version(choice.line) else "")
+        return choice.can_yield and may and is_blamed
 
     if not any(map(yields, choices)):
         return None
@@ -67,20 +69,31 @@ def _saved(line: Line, *, is_runners: bool) -> Choice:
     def choice(line: Line) -> Choice:
         if not _pinned_version(line):
             return Choice(line)
-        return Choice(line, True, Choice(_with_version(line, None)), yields_only_to_container=not is_runners)
+        return Choice(
+            line, True, _nearby(line, Choice(_limited(line, ""))), yields_only_to_container=not is_runners
+        )
 
     return _without_build(line, choice)
 
 
 def _preferred(line: Line) -> Choice:
-    return Choice(line, can_yield=True, fallback=Choice(_with_version(line, None), can_yield=True))
+    return Choice(line, can_yield=True, fallback=_nearby(line, Choice(_limited(line, ""), can_yield=True)))
+
+
+def _nearby(line: Line, last: Choice) -> Choice:
+    """Try releases near a pin before the last choice. They read its files more often than the newest."""
+    if (pinned := _pinned_version(line)) and line.name != NUMPY:
+        version = Version(pinned)
+        for later in (4, 2):
+            last = Choice(_limited(line, f"<{version.major}.{version.minor + later}"), True, last)
+    return last
 
 
 def _without_build(line: Line, choice: Callable[[Line], Choice]) -> Choice:
     """Let a pin such as torch==2.4.0+cpu yield to the plain version, since PyPI has no such builds."""
     public, plus, _ = (_pinned_version(line) or "").partition("+")
     return (
-        Choice(line, can_yield=True, fallback=choice(_with_version(line, public))) if plus else choice(line)
+        Choice(line, can_yield=True, fallback=choice(_limited(line, f"=={public}"))) if plus else choice(line)
     )
 
 
@@ -91,7 +104,7 @@ def _pinned_version(line: Line) -> str | None:
     return None
 
 
-def _with_version(line: Line, version: str | None) -> Line:
+def _limited(line: Line, specifier: str) -> Line:
     requirement = copy.copy(line.requirement)
-    requirement.specifier = SpecifierSet(f"=={version}" if version else "")
+    requirement.specifier = SpecifierSet(specifier)
     return replace(line, requirement=requirement, hashes=())

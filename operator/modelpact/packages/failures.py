@@ -51,10 +51,11 @@ class UvError(Exception):
     @property
     def is_about_container(self) -> bool:
         """Whether what is asked for exists, and does not suit this Python, platform or NumPy."""
-        return bool(_NO_WHEEL.search(self.reason)) or self.names_version_of(NUMPY)
+        return bool(_NO_WHEEL.search(self.reason)) or self.names(NUMPY, "==")
 
-    def names_version_of(self, name: str) -> bool:
-        return bool(re.search(rf"(?<![\w.-]){name}(\[.*?\]|\{{.*?\}})?==", self.reason))
+    def names(self, name: str, operator: str = "") -> bool:
+        """Whether the reason names a package, with any extras or marker, and then this operator."""
+        return bool(re.search(rf"(?<![\w.-]){name}(?![\w-])(\[.*?\]|\{{.*?\}})?{operator}", self.reason))
 
 
 def explain(error: UvError, container: Container, index: IndexAccess) -> ViolationError | InstallDelayedError:

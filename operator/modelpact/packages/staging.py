@@ -51,10 +51,11 @@ def _evidence(needs: PackageNeeds, lock: PackageLock) -> str:
 
 
 def _yielded(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
-    if unmet := [f"{used} in place of {pin}" for pin, used in unmet_pins(needs.saved, lock.versions)]:
+    if unmet := dict(unmet_pins((*needs.preferred, *needs.saved), lock.versions)):
+        listed = list_names([f"{pin} (it runs with {used})" for pin, used in unmet.items()])
         yield codes.SETTING_IGNORED.at(
-            f"some of the versions that the model's files name cannot be had with Triton's Python "
-            f"{lock.python} and its NumPy, so it runs with {list_names(unmet)}",
+            f"the model was saved with other versions than it has on Triton's Python {lock.python}: {listed}",
             field=FIELD,
-            fix=f"check its answers with spec.verification.samples, or choose the versions in {FIELD}",
+            fix="check its answers with spec.verification.samples, or save it again with the versions that "
+            f"it runs with; {FIELD} can ask for any that suit Triton's Python and NumPy",
         )

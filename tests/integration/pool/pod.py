@@ -63,11 +63,12 @@ class PoolPod:
         models.python_model(self.folder / "claim" / key / "model.py", code, members)
         return key
 
-    def assign(self, member, key, *, admitted=True, **spec):
+    def assign(self, member, key, *, admitted=True, requirements=None, **spec):
         """Add the revision `key` to a member's assignment."""
         fields = {"contract": CONTRACT, "batching": {"maxBatchSize": 4}, "pool": {"name": "p"}, **spec}
         given = {name: value for name, value in fields.items() if value}
-        resource = models.resource(member, {"uri": f"pvc://claim/{key}/"}, **given)
+        model = {"uri": f"pvc://claim/{key}/", "requirements": requirements}
+        resource = models.resource(member, model, **given)
         stored = new_record(resource, key, 1, {}, Defaults())
         if admitted:
             passed = VerificationResult(
