@@ -125,8 +125,9 @@ def sort_violations(violations: Iterable[Violation]) -> list[Violation]:
 
 
 def cause_key(violation: Violation) -> tuple[str | None, ...]:
-    """Return a key that violations of one cause share. Each spec field, client and metric has its own."""
+    """Return a key that violations of one cause share. A field, client, metric or prompt has its own."""
     own = violation.stage in (Stage.SPEC, Stage.CLIENT) or violation.code in _ABOUT_METRICS
+    own |= (violation.field or "").startswith("spec.generation.")
     return violation.code, violation.tensor, violation.field if own else None
 
 

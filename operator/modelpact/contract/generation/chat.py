@@ -79,6 +79,8 @@ class Answer:
     model: str = ""
     # None unless it was streamed.
     stream: StreamEnd | None = None
+    # Whether the reasoning came in the content, between tags.
+    has_inline_reasoning: bool = False
 
     @property
     def says_cut(self) -> bool:
@@ -96,6 +98,12 @@ class Answer:
     def whole_text(self) -> str:
         """All that was generated, but for tool calls."""
         return f"{self.reasoning.strip()}\n{self.text.strip()}".strip()
+
+    @property
+    def generated(self) -> str:
+        """All that was generated."""
+        calls = (f"{call.name} {call.arguments}" for call in self.tool_calls)
+        return "\n".join([self.reasoning, self.text, *calls])
 
 
 @dataclass(frozen=True)

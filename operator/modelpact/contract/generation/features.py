@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from modelpact.api.schema import Json
-from modelpact.api.status import Violation
+from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.generation.chat import Answer
 from modelpact.contract.generation.endings import may_be_cut
@@ -85,6 +85,16 @@ def format_not_enforced(answer: Answer, kind: str, field: str, quote: Quote) -> 
         field=field,
         expected=expected,
         observed=quote(answer.text),
+    )
+
+
+def reasoning_before_json(field: str) -> Violation:
+    """Warn of content that is JSON only once its reasoning is taken out."""
+    return codes.FORMAT_NOT_ENFORCED.at(
+        "the content has the model's reasoning before the JSON, so clients must remove that to parse it",
+        field=field,
+        fix="set the model's --reasoning-parser (vLLM, SGLang), or --reasoning-format deepseek (llama.cpp)",
+        severity=Severity.WARNING,
     )
 
 

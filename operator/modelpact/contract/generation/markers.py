@@ -19,7 +19,7 @@ def new_marker() -> str:
 
 def has_marker(answer: Answer, marker: str) -> bool:
     """Whether anything in the answer repeats the marker."""
-    text = " ".join([answer.whole_text, *(call.arguments for call in answer.tool_calls)]).upper()
+    text = answer.generated.upper()
     return any(marker[start : start + _TELLING] in text for start in range(len(marker) - _TELLING + 1))
 
 

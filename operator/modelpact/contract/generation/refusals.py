@@ -58,8 +58,8 @@ def fitting_prompt_refused(tokens: int, declared: int, status: int, words: str) 
 def overlong_prompt_failed(tokens: int, status: int, words: str) -> Violation:
     """Warn of a prompt that is too long and fails as if the server were at fault."""
     return codes.INFERENCE_FAILED.at(
-        f"a prompt of about {tokens} tokens, which is too long, got HTTP {status}, so clients will take it "
-        f"for an outage and send it again: {words}",
+        f"a prompt of about {tokens} tokens, which is too long, got HTTP {status}, which does not tell "
+        f"clients that the fault is theirs: {words}",
         expected="HTTP 400",
         observed=f"HTTP {status}",
         fix="have clients or a gateway limit the prompt's length, or use a server that answers 400, as vLLM "

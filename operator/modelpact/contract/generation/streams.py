@@ -14,8 +14,9 @@ from modelpact.contract.generation.chat import Answer
 from modelpact.contract.generation.quoting import Quote
 from modelpact.contract.generation.usage import words_in
 
-# Of each kind. By chance, the two kinds fall apart entirely once in 70 times.
-MOST_SAMPLES = 4
+# Answers of each kind: before drift is given up on, and before a difference between the kinds is believed.
+# By chance, all of one kind are shorter than all of the other once in 3,432 times.
+_ENOUGH_SAMPLES, _MOST_SAMPLES = 4, 7
 # After a difference, two texts are in step again if so many characters agree within this distance.
 _IN_STEP, _FURTHEST_SKIP = 12, 48
 _LOSES, _ADDS = "loses text", "doubles or adds text"
@@ -64,8 +65,12 @@ class StreamComparison:
     @property
     def is_settled(self) -> bool:
         """Whether further answers are not needed."""
-        is_full = min(len(self.plain), len(self.streamed)) >= MOST_SAMPLES
-        return is_full or len(self._damaged) > 1 or bool(self.match and not self._damaged)
+        samples = min(len(self.plain), len(self.streamed))
+        if len(self._damaged) > 1:
+            return samples > 1
+        if self.match:
+            return not self._damaged or samples >= _ENOUGH_SAMPLES
+        return samples >= _MOST_SAMPLES or (samples >= _ENOUGH_SAMPLES and not self._consistent_difference())
 
     @property
     def needs_stream(self) -> bool:

@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from modelpact.contract.generation import endings, usage
 from modelpact.contract.generation.chat import Answer, Chat
+from modelpact.contract.generation.quoting import excerpt
+from modelpact.contract.generation.refusals import is_about_length
 from modelpact.contract.generation.text import check_text, is_nonsense
 from modelpact.probes.context import InconclusiveError
 from modelpact.probes.generation.context import SHORT_ANSWER, ChatContext
+from modelpact.protocols.openai.client import ChatRefusedError
 
 SHORT_QUESTION, LONG_TASK = "a short question", "a request for a long answer"
 # With what a right answer has.
@@ -22,7 +26,7 @@ _COUNTING = (
     "Count from 1 to 200. Write every number in turn, with a comma and a space after it. Do not leave any "
     "number out, do not stop before the last one, and do not write anything else before or after the numbers."
 )
-BARELY_BEGUN, WELL_BEGUN = Chat.asking(_COUNTING, 4), Chat.asking(_COUNTING, 32)
+WELL_BEGUN = Chat.asking(_COUNTING, 32)
 
 
 async def inference(context: ChatContext) -> str:
@@ -70,7 +74,7 @@ async def finish_reason(context: ChatContext) -> str:
     cut = short if endings.is_proved_cut(short, longer) else None
     context.violations += endings.check_finish_reasons([*answers, short, longer], cut)
     if not short.says_cut:
-        why = f"has finish_reason {context.quote(short.finish_reason or '')}" if cut else "could not be had"
+        why = f"has finish_reason {excerpt(short.finish_reason or '')}" if cut else "could not be had"
         raise InconclusiveError(f"an answer that max_tokens cuts {why}")
     if not (complete := next((answer for answer in answers if answer.says_complete), None)):
         raise InconclusiveError("a cut answer is called cut, but no answer was called complete")
@@ -103,5 +107,16 @@ async def _short_answers(context: ChatContext) -> list[Answer]:
     return [await _answer_to(context, question) for question in QUESTIONS]
 
 
+async def barely_begun(context: ChatContext) -> Answer:
+    """Get the first few tokens of a long answer. Some servers refuse a max_tokens below 16."""
+    with context.reporting_refusal(LONG_TASK):
+        try:
+            return await context.recall(replace(WELL_BEGUN, max_tokens=4), LONG_TASK)
+        except ChatRefusedError as error:
+            if not is_about_length(error.words):
+                raise
+        return await context.recall(replace(WELL_BEGUN, max_tokens=16), LONG_TASK)
+
+
 async def _begun_answers(context: ChatContext) -> tuple[Answer, Answer]:
-    return await context.ask(BARELY_BEGUN, LONG_TASK), await context.ask(WELL_BEGUN, LONG_TASK)
+    return await barely_begun(context), await context.ask(WELL_BEGUN, LONG_TASK)

@@ -66,6 +66,7 @@ class ChatContext:
         self.marker = markers.new_marker()
         self._markers = [self.marker]
         self._answers: list[tuple[Chat, Answer]] = []
+        self._texts: list[str] = []
         self._chats = self._tokens = 0
         self._deadline = time.monotonic() + self.params.time_limit
 
@@ -81,8 +82,15 @@ class ChatContext:
         return self._markers[-1]
 
     def quote(self, text: str) -> str:
-        """Quote generated text, unless it may be another caller's."""
-        may_quote = self.params.is_private if self.is_isolated is None else self.is_isolated
+        """Quote generated text, unless it may be another caller's.
+
+        For a status, the Crosstalk check must have passed, and two answers must have had that text.
+        """
+        if self.params.is_private:
+            may_quote = self.is_isolated is not False
+        else:
+            start = text[: quoting.LONGEST]
+            may_quote = bool(self.is_isolated) and sum(start in seen for seen in self._texts) > 1
         return quoting.excerpt(self.client.redact(text)) if may_quote else quoting.withheld(text)
 
     def forget_answers(self) -> None:
@@ -184,7 +192,8 @@ class ChatContext:
         """Learn from an answer, and raise ViolationError for what no answer may do."""
         limit = answer.chat.max_tokens
         # By its text, too, as the server may ignore the limit and miscount.
-        self._tokens += max(min(generated_tokens(answer) or limit, limit), len(answer.whole_text) // 16)
+        self._tokens += max(min(generated_tokens(answer) or limit, limit), len(answer.generated) // 16)
+        self._texts.append(answer.generated)
         self.reasons |= answer.has_reasoned
         self.has_answered |= bool(answer.text.strip())
         if markers.has_foreign_marker(answer, self._markers):

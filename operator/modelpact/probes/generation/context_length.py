@@ -36,7 +36,7 @@ async def context_exceeded(context: ChatContext) -> str:
     try:
         counted = await _read_long_prompt(context, scale, sentences)
     except ChatRefusedError as error:
-        if error.status >= 500:
+        if error.status not in range(400, 500):
             raise ViolationError(refusals.overlong_prompt_failed(tokens, error.status, error.words)) from None
         return f"a prompt of about {tokens} tokens was refused with HTTP {error.status}"
     return f"a prompt of {counted} tokens was counted whole, so the context is longer than declared"

@@ -45,6 +45,8 @@ async def _check_format(
         raise InconclusiveError(f"the answer was cut before it showed its format; {_MORE_ROOM}")
     if not holds(answer):
         context.violations.append(features.format_not_enforced(answer, kind, field, context.quote))
+    elif answer.has_inline_reasoning:
+        context.violations.append(features.reasoning_before_json(field))
 
 
 async def tools(context: ChatContext) -> str:

@@ -8,7 +8,7 @@ from modelpact.contract.generation.chat import Answer, Chat
 from modelpact.contract.generation.streams import StreamComparison, check_ending
 from modelpact.contract.generation.usage import check_stream_usage
 from modelpact.probes.context import InconclusiveError
-from modelpact.probes.generation.answers import BARELY_BEGUN, WELL_BEGUN
+from modelpact.probes.generation.answers import WELL_BEGUN, barely_begun
 from modelpact.probes.generation.context import ChatContext
 
 _WHAT = "a streamed chat"
@@ -24,7 +24,7 @@ async def streaming(context: ChatContext) -> str:
         plain = [await context.recall(WELL_BEGUN, _WHAT), await context.whole_answer(_ACCENTS, _WHAT)]
         equal = sum([await _is_equal_when_streamed(context, answer) for answer in plain])
         if not equal and context.params.verification.deterministic:
-            await _is_equal_when_streamed(context, await context.recall(BARELY_BEGUN, _WHAT))
+            await _is_equal_when_streamed(context, await barely_begun(context))
     if not equal:
         raise InconclusiveError(
             "streams end properly, but answers vary too much to be compared, or are empty"

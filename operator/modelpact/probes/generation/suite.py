@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from modelpact.api.endpoint import Depth
 from modelpact.api.generation import Feature
-from modelpact.api.status import Report, Result
+from modelpact.api.status import Report, Result, Violation
 from modelpact.api.verification import Waiver
 from modelpact.contract import catalogue as codes
-from modelpact.contract.findings import Finding, build_report, is_fatal
+from modelpact.contract.findings import Finding, build_report, cause_key, is_fatal
 from modelpact.probes.confirmation import confirm, run_once
 from modelpact.probes.generation import answers, context_length, features
 from modelpact.probes.generation.context import ChatContext, GenerationInput
@@ -33,7 +33,7 @@ class ChatProbe:
 
 
 SERVED_MODEL, INFERENCE = "ServedModel", "Inference"
-# Crosstalk comes early, since no answer is quoted in a status until it has passed.
+# Crosstalk comes early, since no answer is quoted in a status unless it has passed.
 SUITE: Mapping[str, ChatProbe] = {
     SERVED_MODEL: ChatProbe(served_model),
     INFERENCE: ChatProbe(answers.inference, decisive=True),
@@ -99,13 +99,23 @@ class _SuiteRun:
         )
 
     async def probe(self, name: str, probe: ChatProbe) -> Finding:
+        """Run a probe until its faults are confirmed. Each is reported as last seen, when it may quote."""
+        latest: dict[object, Violation] = {}
+
         async def attempt() -> Finding:
             finding = await run_once(name, probe.run, self.context)
+            latest.update((cause_key(fault), fault) for fault in finding.violations)
             if finding.check.result is Result.PASSED:
                 self.proved.add(name)
             return finding
 
-        return await confirm(name, attempt, self.context.forget_answers, self.times_seen)
+        finding = await confirm(name, attempt, self.context.forget_answers, self.times_seen)
+        if finding.check.result is not Result.FAILED:
+            return finding
+        pairs = ((first, latest[cause_key(first)]) for first in finding.violations)
+        return Finding.of(
+            name, (last if last.severity is first.severity else first for first, last in pairs), ""
+        )
 
     def without_probing(self, name: str, probe: ChatProbe) -> Finding | None:
         """Return the finding of a probe that is not to be run."""

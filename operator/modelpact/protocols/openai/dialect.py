@@ -1,12 +1,18 @@
 """Write a request's body in the form that one server takes, learning that from its refusals. No I/O."""
 
+import re
 from dataclasses import dataclass, field
 
 from modelpact.api.schema import Json
 from modelpact.contract.generation.chat import Chat
 
-# The fields that a request can do without. max_completion_tokens takes the place of the first.
-_OPTIONAL = ("max_tokens", "temperature", "stream_options")
+# The fields that a request can do without, and the words that refuse each. max_completion_tokens takes the
+# place of max_tokens.
+_OPTIONAL = {
+    "max_tokens": r"max_completion_tokens|^(?=.*max_tokens).*(support|permit|unknown|unrecogni|deprecat)",
+    "temperature": "temperature",
+    "stream_options": "stream_options|include_usage",
+}
 
 
 @dataclass
@@ -33,9 +39,7 @@ class Dialect:
         A field that the server has taken before stays: the error for a long prompt names max_tokens too.
         """
         doubtful = [name for name in _OPTIONAL if name in body and name not in self.taken]
-        blamed = [name for name in doubtful if name in refusal.lower()]
-        if "max_tokens" in doubtful and "max_completion_tokens" in refusal:
-            blamed.append("max_tokens")
+        blamed = [name for name in doubtful if re.search(_OPTIONAL[name], refusal, re.IGNORECASE)]
         # A server that knows no stream_options may not say which field it minds.
         blamed = blamed or [name for name in doubtful if name == "stream_options"]
         self.refused.update(blamed)

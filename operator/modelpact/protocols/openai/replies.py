@@ -112,10 +112,16 @@ class AnswerBuilder:
 
     def build(self, stream: StreamEnd | None = None) -> Answer:
         thoughts, text = _split_reasoning(self._text)
-        calls = list(self._calls.values())
-        reasoning = self._reasoning + thoughts
         return Answer(
-            self.chat, text, reasoning, calls, self._finish_reason, self._usage, self._model, stream
+            self.chat,
+            text,
+            self._reasoning + thoughts,
+            list(self._calls.values()),
+            self._finish_reason,
+            self._usage,
+            self._model,
+            stream,
+            has_inline_reasoning=text != self._text,
         )
 
     def _add_to_call(self, index: int, function: Json) -> None:
