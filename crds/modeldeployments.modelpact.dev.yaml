@@ -165,6 +165,8 @@ spec:
                     - huggingface
                     - python
                     - triton
+                    - xgboost
+                    - lightgbm
                     type: string
                   name:
                     description: What clients call it. By default, the resource's name.

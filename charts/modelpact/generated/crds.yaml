@@ -166,6 +166,8 @@
                       - huggingface
                       - python
                       - triton
+                      - xgboost
+                      - lightgbm
                       type: string
                     name:
                       description: What clients call it. By default, the resource's name.

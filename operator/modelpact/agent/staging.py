@@ -13,6 +13,7 @@ from modelpact.agent.records import AssignedRevision, RecordMount, RecordSource
 from modelpact.agent.runner import Activity, ModelRunner
 from modelpact.agent.secrets import PodSecrets
 from modelpact.agentapi.record import Record, StagedModel, State
+from modelpact.api.deployment import Format
 from modelpact.artifacts import staging
 from modelpact.artifacts.inspection import amend_from_load_error
 from modelpact.contract.catalogue import ViolationError
@@ -75,7 +76,7 @@ class StageRepository:
         uri = await staging.upload_stage(folder, self.uri, self.secrets.environ())
         logger.info("staged %s at %s", digest, uri)
         # ModelMesh picks a runtime by the format, so a stored config goes by its backend.
-        format = format_by_backend(backend_of(next(iter(inspection.configs.values())))) or inspection.format
+        format = format_by_backend(backend_of(next(iter(inspection.configs.values())))) or Format.TRITON
         result = verification.verification_result(
             record.attempt, VerificationOutcome(report, inspection.served), digest, inspection
         )

@@ -47,6 +47,8 @@ class Format(StrEnum):
     HUGGINGFACE = "huggingface"
     PYTHON = "python"
     TRITON = "triton"
+    XGBOOST = "xgboost"
+    LIGHTGBM = "lightgbm"
 
 
 class Task(StrEnum):

@@ -192,7 +192,7 @@ def _inspection(
             field="spec.contract",
             fix="declare the model's inputs and outputs in spec.contract",
         )
-    check = check_signature(spec.contract, spec.batching, signature)
+    check = check_signature(spec.contract, spec.batching, signature).with_tensor_fix(artifact.tensor_fix)
     if check.interface and not spec.contract:
         reject_tensor_conflicts(extra, check.interface)
     config = triton_config(resource, check.served, layout.format, signature, layout.version.number)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
 from modelpact.artifacts.inspection import Inspection
-from modelpact.formats.base import FileContent, Patched
+from modelpact.formats.base import Converted, FileContent, Patched
 from modelpact.formats.triton import CONFIG
 from modelpact.render.config import unbatched_config
 from modelpact.render.pbtxt import backend_of, config_text
@@ -73,6 +73,9 @@ def _place_program(source: FileContent, target: Path) -> None:
 def _place(source: FileContent, target: Path) -> None:
     if isinstance(source, bytes):
         target.write_bytes(source)
+    elif isinstance(source, Converted):
+        with target.open("wb") as file:
+            file.writelines(source.pieces())
     elif isinstance(source, Patched):
         shutil.copyfile(source.path, target)
         with target.open("r+b") as file:

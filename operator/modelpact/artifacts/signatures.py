@@ -1,7 +1,7 @@
 """Reconcile the signature that a model's files state with the contract and the config of its resource."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from tritonclient.grpc.model_config_pb2 import ModelConfig
 
@@ -14,6 +14,11 @@ from modelpact.contract.interface import ModelInterface, format_shape, is_free
 from modelpact.contract.signature import Signature, TensorMetadata, compare_signature
 from modelpact.formats.triton import server_fed_inputs
 
+_ABOUT_NAME_OR_DTYPE = {
+    code.name
+    for code in (codes.INPUT_MISSING, codes.INPUT_UNDECLARED, codes.OUTPUT_MISSING, codes.DTYPE_MISMATCH)
+}
+
 
 @dataclass(frozen=True)
 class SignatureCheck:
@@ -23,6 +28,14 @@ class SignatureCheck:
     interface: ModelInterface | None
     served: ModelInterface | None
     violations: tuple[Violation, ...] = ()
+
+    def with_tensor_fix(self, fix: str | None) -> Self:
+        """Replace the fix of each violation that is about a tensor's name or dtype."""
+        violations = (
+            violation.replace(fix=fix) if fix and violation.code in _ABOUT_NAME_OR_DTYPE else violation
+            for violation in self.violations
+        )
+        return replace(self, violations=tuple(violations))
 
 
 def check_signature(

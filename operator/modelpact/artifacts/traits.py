@@ -8,7 +8,7 @@ from pathlib import Path
 from modelpact.artifacts.inspection import Inspection
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import python_signs, torchscript
-from modelpact.formats.base import Artifact, Patched
+from modelpact.formats.base import Artifact, Converted, Patched
 from modelpact.formats.onnx import open_graph
 from modelpact.formats.onnx_graph import Graph
 from modelpact.render.pbtxt import backend_of
@@ -29,14 +29,15 @@ class ModelTraits:
 
     def may_compute_coarsely(self) -> bool:
         """As `may_be_quantised`, but Python code is taken to use full precision unless it names a lower."""
-        if not self._backends or self._backends - {"onnxruntime", "python"}:
+        if not self._backends or self._backends - {"fil", "onnxruntime", "python"}:
             return True
         quantises = self._any_graph(Graph.may_quantise, if_unreadable=True)
         return quantises or self._any_code(python_signs.names_low_precision)
 
     def has_trees(self) -> bool:
         """True only for a model that is known to hold decision trees."""
-        return self._artifact.has_trees or self._any_graph(Graph.has_trees, if_unreadable=False)
+        is_forest = self._artifact.has_trees or "fil" in self._backends
+        return is_forest or self._any_graph(Graph.has_trees, if_unreadable=False)
 
     def has_radial_kernel(self) -> bool:
         """True only for a model that is known to give one answer for every input far from its data."""
@@ -79,7 +80,7 @@ class ModelTraits:
         files = self.inspection.files if self.inspection else {}
         contents = (content for name, content in files.items() if name.endswith(suffix))
         return [
-            file.path if isinstance(file, Patched) else file
+            file.path if isinstance(file, Patched | Converted) else file
             for file in contents
             if not isinstance(file, bytes)
         ]

@@ -27,7 +27,15 @@ class Patched:
     patches: Mapping[int, bytes]
 
 
-FileContent = Path | bytes | Patched
+@dataclass(frozen=True)
+class Converted:
+    """A file's model in another form, which is made piece by piece as it is written."""
+
+    path: Path
+    pieces: Callable[[], Iterable[bytes]] = field(compare=False)
+
+
+FileContent = Path | bytes | Patched | Converted
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,8 @@ class Artifact:
     parameters: Mapping[str, str] = field(default_factory=dict)
     # The file states one row for an output that has one for each row, and Triton's copy says so.
     has_freed_rows: bool = False
+    # The fix for a contract whose tensors have other names or dtypes, where no export can change those.
+    tensor_fix: str | None = None
     # The packages that the runner cannot do without, such as "scikit-learn>=1.0". The image's own count.
     requirements: tuple[str, ...] = ()
     # Pins such as "scikit-learn==1.4.2", for the versions that the model was saved with. Each gives way to
@@ -156,6 +166,8 @@ class FormatSpec:
     default_files: tuple[str, ...] = ()
     # The backend refuses a size in an output's dims where the file leaves that axis free.
     exact_output_dims: bool = False
+    # Changes a config that was rendered from the resource, in place, to suit the backend.
+    adjust_config: Callable[[ModelConfig], None] = lambda config: None
     needs_gpu: bool = False
     # A requirements.txt beside the model counts if spec.model.requirements is left out.
     reads_requirements: bool = False

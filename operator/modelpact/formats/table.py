@@ -5,7 +5,18 @@ from pathlib import Path, PurePosixPath
 
 from modelpact.api.deployment import Format, Model, Spec
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ViolationError
-from modelpact.formats import onnx, openvino, paddle, python, tensorflow, tensorrt, torchscript, triton
+from modelpact.formats import (
+    lightgbm,
+    onnx,
+    openvino,
+    paddle,
+    python,
+    tensorflow,
+    tensorrt,
+    torchscript,
+    triton,
+    xgboost,
+)
 from modelpact.formats.base import Artifact, FormatSpec, MalformedFileError, ModelConfig, corrupt_error
 from modelpact.formats.contents import read_head, reject_other_type, reject_stand_in, reject_text_or_zeros
 
@@ -19,6 +30,8 @@ SPECS: tuple[FormatSpec, ...] = (
     paddle.SPEC,
     python.SPEC,
     triton.SPEC,
+    xgboost.SPEC,
+    lightgbm.SPEC,
 )
 FORMATS = {spec.format: spec for spec in SPECS}
 # Only these have a say in how files are fetched and hashed, and in a folder where one of them finds a model.

@@ -12,7 +12,7 @@ from modelpact.artifacts.inspection import Inspection
 from modelpact.artifacts.repository import with_copies_for_python
 from modelpact.contract.diagnosis import summarize_error
 from modelpact.formats.base import ModelConfig
-from modelpact.formats.table import SPECS, format_by_backend
+from modelpact.formats.table import SPECS
 from modelpact.library.devices import LocalDevice, pod_settings
 from modelpact.library.errors import CannotCheckError
 from modelpact.library.local_packages import with_local_packages
@@ -92,8 +92,9 @@ class LocalServer:
 
 def formats_of(inspection: Inspection) -> list[str]:
     """List the formats whose frameworks the model needs."""
-    backends = map(backend_of, inspection.configs.values())
-    return [inspection.format, *filter(None, map(format_by_backend, backends))]
+    backends = set(map(backend_of, inspection.configs.values()))
+    served = (spec.format for spec in SPECS if spec.backend in backends - {""} and not spec.needs_runner)
+    return [inspection.format, *served]
 
 
 def require_local_backends(configs: Iterable[ModelConfig]) -> None:

@@ -52,6 +52,7 @@ def triton_config(
         _set_tensors(config, interface, signature or Signature((), ()), exact_outputs=exact)
         _keep_served(extra, interface)
     overlay(config, extra)
+    FORMATS[format].adjust_config(config)
     if spec.batching and not batching:
         config.ClearField("max_batch_size")
     name_scheduler(config, batching)

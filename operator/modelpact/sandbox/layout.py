@@ -37,6 +37,7 @@ _WHEEL = f"{SITE_PACKAGES}/pytriton/tritonserver"
 _SERVER = f"{_WHEEL}/bin/tritonserver"
 
 SOURCES = {
+    "backends/fil/model.py": "fil.py",
     "backends/onnxruntime/model.py": "onnxruntime.py",
     "backends/pytorch/model.py": "pytorch.py",
     f"{SITE_PACKAGES}/modelpact/sandbox/backends/batch.py": "batch.py",

@@ -18,8 +18,8 @@ def test_every_module_with_a_spec_is_in_the_table_and_is_named_after_its_format(
     assert {name: spec for name, spec in specs.items() if spec} == table.FORMATS
 
 
-def test_every_backend_has_exactly_one_native_format():
-    backends = {spec.backend for spec in table.SPECS if spec.backend}
+def test_every_backend_of_a_primary_format_has_exactly_one_native_format():
+    backends = {spec.backend for spec in table.PRIMARY if spec.backend}
     assert sorted(spec.backend for spec in table.SPECS if spec.is_native) == sorted(backends)
 
 

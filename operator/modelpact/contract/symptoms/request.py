@@ -2,11 +2,13 @@
 
 from modelpact.contract import catalogue as codes
 from modelpact.contract.openvino import SERVE_UNBATCHED
+from modelpact.contract.symptoms.fil import FIL_REQUEST
 from modelpact.contract.symptoms.symptom import NEWER_PADDLE, SHAPE, TENSOR, N, Symptom, wrong_dtype
 
 MODEL = r"'[^']{0,256}'"
 
 REQUEST = (
+    *FIL_REQUEST,
     Symptom(
         codes.WRONG_CONTENTS_FIELD,
         rf"unexpected explicit tensor data for input tensor {TENSOR} for model {MODEL} of type "

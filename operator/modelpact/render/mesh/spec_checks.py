@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from modelpact.api.deployment import Format, Model, Spec
 from modelpact.api.status import Violation
+from modelpact.api.targets import ModelMesh
 from modelpact.contract import catalogue as codes
+from modelpact.formats import fil
 from modelpact.formats.table import FORMATS, format_by_uri
 from modelpact.render.mesh.storage import parse_storage_uri
 
@@ -26,6 +28,8 @@ def check_mesh(spec: Spec) -> Iterator[Violation]:
             field="spec.verification.samples",
             fix="use data, base64 or configMapRef",
         )
+    if mesh and model.format and FORMATS[model.format].backend == fil.BACKEND:
+        yield from _check_trees(mesh, model.format)
     if mesh is None or mesh.staging:
         return
     if parse_storage_uri(model.uri) is None:
@@ -53,4 +57,20 @@ def check_mesh(spec: Spec) -> Iterator[Violation]:
             "spec.batching was not applied: ModelMesh takes it only from a config.pbtxt stored with the "
             "model, so only the batch limit and the rows are checked",
             field="spec.batching",
+        )
+
+
+def _check_trees(mesh: ModelMesh, format: Format) -> Iterator[Violation]:
+    """A stage is for Triton's FIL backend, while ModelMesh by itself gives these formats to MLServer."""
+    if mesh.staging and not mesh.runtime:
+        yield codes.INVALID_SPEC.at(
+            f"a stage of the format {format} runs on Triton, and ModelMesh picks no Triton runtime for it",
+            field="spec.modelMesh.runtime",
+            fix="set spec.modelMesh.runtime to {}, for one of its own, or to the name of a Triton runtime",
+        )
+    if mesh.own_runtime and not mesh.staging:
+        yield codes.INVALID_SPEC.at(
+            f"Triton serves the format {format} only with a config, which ModelMesh does not write",
+            field="spec.model.format",
+            fix=f"{_STAGE_IT}; or, if a config.pbtxt is stored with the model, set the format to triton",
         )

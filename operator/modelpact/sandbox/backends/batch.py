@@ -38,10 +38,7 @@ class Backend(ABC):
         self.name: str = self.config["name"]
         self.batching: bool = self.config["max_batch_size"] > 0
         if feature := _unsupported(self.config):
-            raise BackendError(
-                f"model '{self.name}' uses {feature}, which NVIDIA's backend supports "
-                "but the sandbox's stand-in does not; check it on a real Triton image"
-            )
+            raise unsupported_error(self.name, feature)
         self.kind = args["model_instance_kind"]
         self.gpu = int(args["model_instance_device_id"]) if self.kind == "GPU" else None
         self.load()
@@ -68,6 +65,13 @@ class Backend(ABC):
             _response_for_rows(outputs, request, int(end - count), int(end))
             for request, count, end in zip(requests, rows, ends, strict=True)
         ]
+
+
+def unsupported_error(model: str, feature: str) -> BackendError:
+    return BackendError(
+        f"model '{model}' uses {feature}, which NVIDIA's backend supports "
+        "but the sandbox's stand-in does not; check it on a real Triton image"
+    )
 
 
 def model_file(config: Config, default: str) -> Path:
