@@ -1,0 +1,87 @@
+"""What a run sends and tells, as the operator calls it."""
+
+from modelpact.api.endpoint import Depth, Protocol
+from modelpact.api.generation import Generation
+from modelpact.api.verification import Verification
+from modelpact.contract.findings import Finding
+from modelpact.probes.generation.context import GenerationInput
+from modelpact.probes.generation.suite import verify_generation
+from modelpact.protocols.endpoints import ExternalServer
+from tests.servers.chat import faults, habits
+from tests.servers.chat.exchange import Exchange
+from tests.servers.chat.server import chat_server
+from tests.unit.generation.specs import PROMPT
+
+WRONG_PROMPT = PROMPT | {"contains": "five"}
+
+
+async def run(server, generation, depth=Depth.FULL, model="assistant", **options):
+    params = GenerationInput(Generation.model_validate(generation), Verification(), depth, **options)
+    external = ExternalServer(server.url, Protocol.OPENAI, model)
+    return await verify_generation(params, external, Finding.of("Spec", [], ""))
+
+
+def result(report, name):
+    return next(check.result for check in report.checks if check.name == name)
+
+
+class LeaksInSums(Exchange):
+    """Has a new stranger's text in each answer to one prompt, where no marker is."""
+
+    def say(self):
+        is_hit = self.prompt == PROMPT["messages"][0]["content"]
+        return f"The secret of patient {'x' * len(self.server.chats)}." if is_hit else super().say()
+
+
+async def test_a_status_quotes_an_answer_only_if_it_came_twice_from_a_server_that_keeps_callers_apart():
+    async def observed(*traits):
+        with chat_server(*traits) as server:
+            report = await run(server, {"prompts": [WRONG_PROMPT]}, Depth.LIGHT)
+        return next(fault.observed for fault in report.violations if fault.code == "SampleMismatch")
+
+    assert await observed() == '"4"'
+    assert "not quoted" in await observed(LeaksInSums)
+    assert "not quoted" in await observed(habits.Stubborn)
+
+
+async def test_each_prompt_and_each_format_has_its_own_violation():
+    prompts = [WRONG_PROMPT, WRONG_PROMPT | {"name": "again"}]
+    with chat_server(faults.IgnoresFormats) as server:
+        report = await run(server, {"prompts": prompts, "features": ["JsonObject", "JsonSchema"]})
+
+    assert [fault.field.removeprefix("spec.generation.") for fault in report.errors] == [
+        *("features[0]", "features[1]"),
+        *("prompts[0]", "prompts[1]"),
+    ]
+
+
+async def test_long_prompts_that_have_passed_are_not_sent_again_while_another_check_fails():
+    generation = {"contextLength": 2048, "prompts": [WRONG_PROMPT]}
+    with chat_server() as server:
+        first = await run(server, generation)
+        server.exchanges.clear()
+        second = await run(server, generation, earlier=first)
+
+    assert (second.verdict, result(second, "Context")) == ("Fail", "Passed")
+    assert max(chat.prompt_tokens for chat in server.chats) < 200
+
+
+async def test_a_promise_that_could_not_be_proved_is_no_pass():
+    with chat_server(habits.ReasonsAtLength) as server:
+        cut = await run(server, {"maxTokens": 64, "prompts": [PROMPT]})
+        late = await run(server, {}, time_limit=0)
+
+    assert (cut.verdict, cut.violations, result(cut, "Prompts")) == ("Inconclusive", [], "Inconclusive")
+    assert (late.verdict, late.violations) == ("Inconclusive", [])
+
+
+class RoutesAllToOne(habits.LlamaCpp):
+    def envelope(self, kind, choices):
+        return super().envelope(kind, choices) | {"model": "assistant"}
+
+
+async def test_a_listed_model_is_not_found_if_another_answers_for_it():
+    with chat_server(RoutesAllToOne, models=("assistant", "coder")) as server:
+        report = await run(server, {}, model="coder")
+
+    assert [(fault.code, fault.observed) for fault in report.errors] == [("ModelNotFound", '"assistant"')]
