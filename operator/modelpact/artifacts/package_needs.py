@@ -43,6 +43,8 @@ class PackageNeeds:
     saved: tuple[Line, ...] = ()
     # The versions that the model was saved with.
     preferred: tuple[Line, ...] = ()
+    # The Python that it was saved with.
+    python: str | None = None
     # The version folders of the Python models that are to import them, as paths in Triton's repository.
     folders: tuple[str, ...] = ()
     # The path of a requirements.txt that lies beside the model and is not read.
@@ -124,6 +126,7 @@ def _read_needs(
         runner=_lines(artifact.requirements if artifact else ()),
         saved=tuple(saved.lines),
         preferred=_lines(artifact.preferred_versions if artifact else ()),
+        python=artifact.saved_python if artifact else None,
         folders=folders,
         unused_file=None if is_settled else unread_file(root, layout, configs),
     )

@@ -62,6 +62,8 @@ class Artifact:
     # Pins such as "scikit-learn==1.4.2", for the versions that the model was saved with. Each gives way to
     # the user's requirements, and where it cannot be had.
     preferred_versions: tuple[str, ...] = ()
+    # The Python that the model was saved with, such as 3.11, where its files say.
+    saved_python: str | None = None
     # The lines that count if spec.model.requirements is left out. None stands for the requirements.txt
     # beside the model, where the format has `reads_requirements`.
     saved_requirements: tuple[str, ...] | None = None
@@ -145,8 +147,6 @@ class FormatSpec:
     owns_folder: bool = False
     # A version folder may have leading zeros.
     padded_versions: bool = False
-    # Whether a numbered folder is something else than a version, given the model's path from it.
-    is_no_version: Callable[[Path], bool] = lambda path: False
 
     # Reading them. The reader takes the model's file, the resource's spec and the Triton config that the
     # user wrote. It raises ViolationError, or MalformedFileError about the model's own file.

@@ -68,7 +68,8 @@ def _matches_name(path: Path) -> bool:
     return suffix in fil.SUFFIXES and matches_content(read_head(path))
 
 
-def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
+def read_forest(path: Path) -> fil.Forest:
+    """Read a model's file. Raises ViolationError or MalformedFileError."""
     head = read_head(path)
     if _DUMP.match(head):
         problem = "is what LightGBM's dump_model gives, which not even LightGBM can load"
@@ -76,12 +77,15 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     if not _MODEL.match(head):
         raise MalformedFileError("does not start as a LightGBM model does, with the line `tree`")
     try:
-        forest = _forest(path)
+        return _forest(path)
     except KeyError as error:
         raise MalformedFileError(f"lacks the line {error.args[0]}") from None
     except (ValueError, IndexError, OverflowError):
         raise MalformedFileError("has a line whose numbers cannot be read") from None
-    return fil.artifact_of(forest, spec, config)
+
+
+def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
+    return fil.artifact_of(read_forest(path), spec, config)
 
 
 def _forest(path: Path) -> Forest:

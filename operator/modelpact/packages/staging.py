@@ -27,7 +27,9 @@ def with_packages(inspection: Inspection, lock: PackageLock, folder: Path) -> In
         files[f"{version}/__init__.py"] = program
         files[f"{version}/__init__.packages"] = os.fsencode(folder)
     needs = inspection.package_needs
-    finding = Finding.of(PACKAGES, _yielded(needs, lock), _evidence(needs, lock))
+    finding = Finding.of(
+        PACKAGES, [*_yielded(needs, lock), *_other_python(needs, lock)], _evidence(needs, lock)
+    )
     findings = tuple(finding if found.check.name == PACKAGES else found for found in inspection.findings)
     return replace(inspection, files=files, findings=findings)
 
@@ -58,4 +60,15 @@ def _yielded(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
             field=FIELD,
             fix="check its answers with spec.verification.samples, or save it again with the versions that "
             f"it runs with; {FIELD} can ask for any that suit Triton's Python and NumPy",
+        )
+
+
+def _other_python(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
+    if needs.python not in (None, lock.python):
+        yield codes.SETTING_IGNORED.at(
+            f"the model was saved with Python {needs.python}, but Triton has Python {lock.python}",
+            expected=needs.python,
+            observed=lock.python,
+            fix=f"check its answers with spec.verification.samples, or save it again with "
+            f"Python {lock.python}",
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from modelpact.agentapi.record import MAX_CONFIG, MAX_RESULT, VerificationResult
 from modelpact.api.contract import Contract
-from modelpact.api.deployment import ModelDeployment
+from modelpact.api.deployment import ModelDeployment, Spec
 from modelpact.api.endpoint import Depth
 from modelpact.api.status import DeviceKind, Report, Severity, Stage, Violation
 from modelpact.api.verification import Policy, Verification
@@ -193,13 +193,14 @@ async def _probe_context(params: VerificationInput, loaded: LoadedModel) -> Prob
     serving = await read_serving_config(loaded.server, callees)
     # A Triton that modelpact loads has a GPU only if one is asked for. Another server may have one anyway.
     has_gpu = params.gpu is True if params.gpu is True or loaded.inspection else None
+    verification = _with_own_samples(spec, loaded.inspection)
     return ProbeContext(
         server=loaded.server,
         serving=serving,
         interface=interface,
-        verification=spec.verification,
+        verification=verification,
         options=params,
-        samples=read_samples(interface, spec.verification, params.files),
+        samples=read_samples(interface, verification, params.files),
         recordings=read_recordings(interface, spec.verification),
         gpu=params.gpu,
         precision=precision_of(serving, spec, has_gpu),
@@ -215,6 +216,15 @@ async def _probe_context(params: VerificationInput, loaded: LoadedModel) -> Prob
         serving_revision=params.serving_revision,
         evaluation_file=params.evaluation_file,
     )
+
+
+def _with_own_samples(spec: Spec, inspection: Inspection | None) -> Verification:
+    """Use the samples that the model's files offer, if the resource says nothing of the model's input."""
+    verification = spec.verification
+    own = inspection and inspection.artifact and inspection.artifact.verification
+    if not own or spec.contract or verification.samples:
+        return verification
+    return verification.replace(samples=own.samples, synthetic=verification.synthetic and own.synthetic)
 
 
 def _staging(params: VerificationInput, inspection: Inspection) -> Staging:

@@ -51,7 +51,8 @@ def _matches_name(path: Path) -> bool:
     return _matches_content(head) or (suffix in _OWN_SUFFIXES and not is_other)
 
 
-def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
+def read_forest(path: Path) -> fil.Forest:
+    """Read a model's file. Raises ViolationError or MalformedFileError."""
     head = read_head(path)
     if method := _method_that_wrote(head):
         problem = f"is what XGBoost's {method} gives, from which not even XGBoost can load a model"
@@ -59,12 +60,15 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     if not (decoder := _decoder_for(head)):
         raise MalformedFileError("does not start as an XGBoost model does, in JSON, UBJSON or binary")
     try:
-        forest = forest_of(path, decoder)
+        return forest_of(path, decoder)
     except KeyError as error:
         raise MalformedFileError(f"lacks the field {error.args[0]}") from None
     except (ValueError, TypeError, IndexError, AttributeError, OverflowError, RecursionError):
         raise MalformedFileError("is damaged: a field does not hold what XGBoost writes there") from None
-    return fil.artifact_of(forest, spec, config)
+
+
+def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
+    return fil.artifact_of(read_forest(path), spec, config)
 
 
 SPEC = FormatSpec(
