@@ -162,11 +162,11 @@ spec:
                     - tensorflow
                     - openvino
                     - paddle
-                    - huggingface
                     - python
                     - triton
                     - xgboost
                     - lightgbm
+                    - huggingface
                     type: string
                   name:
                     description: What clients call it. By default, the resource's name.

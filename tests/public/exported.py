@@ -8,7 +8,7 @@ from modelpact.sandbox.packages import environment
 
 
 def exported(repository, kind, target):
-    specs = (*FRAMEWORKS["torchscript"].specs, "torchvision")
+    specs = FRAMEWORKS["torchscript"].specs
     prefix = environment("exporter", specs, ("transformers<5", "timm", "onnx", "numpy<2"))
     script = Path(__file__).with_name("export.py")
     subprocess.run([prefix / "bin/python", script, repository, kind, target], check=True)

@@ -25,7 +25,9 @@ IN_OTHER_ENVIRONMENTS = {
     "mlserver",
     "paddle_serving_server",
     "sentence_transformers",
+    "sentencepiece",
     "skl2onnx",
+    "timm",
     "tokenizers",
     "transformers",
 }

@@ -163,11 +163,11 @@
                       - tensorflow
                       - openvino
                       - paddle
-                      - huggingface
                       - python
                       - triton
                       - xgboost
                       - lightgbm
+                      - huggingface
                       type: string
                     name:
                       description: What clients call it. By default, the resource's name.

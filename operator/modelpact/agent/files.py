@@ -19,6 +19,7 @@ from modelpact.api.evaluation import EvaluationData
 from modelpact.api.status import Violation
 from modelpact.artifacts.evaluation_file import EvaluationFile
 from modelpact.artifacts.evaluation_source import fetch_evaluation_file, find_beside, local_evaluation_file
+from modelpact.artifacts.hub_selection import hub_selector
 from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
@@ -212,6 +213,7 @@ class ModelFiles:
             disk_guard(self.folder),
             version,
             self._partial,
+            hub_selector(model, record.resource.model_name),
         )
 
     async def _evaluation_file(self, record: Record, data: EvaluationData) -> EvaluationFile:

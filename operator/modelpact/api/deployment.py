@@ -44,11 +44,11 @@ class Format(StrEnum):
     TENSORFLOW = "tensorflow"
     OPENVINO = "openvino"
     PADDLE = "paddle"
-    HUGGINGFACE = "huggingface"
     PYTHON = "python"
     TRITON = "triton"
     XGBOOST = "xgboost"
     LIGHTGBM = "lightgbm"
+    HUGGINGFACE = "huggingface"
 
 
 class Task(StrEnum):

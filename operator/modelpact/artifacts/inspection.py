@@ -101,7 +101,7 @@ class _Repository:
 def inspect_model(resource: ModelDeployment, root: Path, rule: VersionRule = VersionRule.EXACT) -> Inspection:
     """Inspect a folder of fetched files, or one file. Raises ViolationError if there is nothing to load."""
     root, model, extra = root.absolute(), resource.spec.model, extra_config(resource.spec)
-    query = ModelQuery(resource.model_name, model.name is not None, model.format, model.version, extra)
+    query = ModelQuery(resource.model_name, model.name is not None, model.stated_format, model.version, extra)
     try:
         if rule is VersionRule.FORMAT_1:
             query = replace(query, read_text=format1.read_text)

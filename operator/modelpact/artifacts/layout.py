@@ -54,6 +54,10 @@ class NoModelError(ViolationError):
     """The files hold no model of the formats that were looked for."""
 
 
+class SeveralModelsError(ViolationError):
+    """The files hold several models, and nothing tells which one to serve."""
+
+
 def locate(root: Path, query: ModelQuery) -> Layout:
     """Find the model under `root`, which is a folder or one file. Raises ViolationError.
 
@@ -62,9 +66,24 @@ def locate(root: Path, query: ModelQuery) -> Layout:
     """
     if query.format is None:
         for among, must_load in ((PRIMARY, True), (FALLBACK, True), (PRIMARY, False)):
-            with suppress(NoModelError):
+            try:
                 return _search(root, replace(query, among=among, must_load=must_load))
+            except NoModelError:
+                continue
+            except SeveralModelsError:
+                if source := _source_of_exports(root, query):
+                    return source
+                raise
     return _search(root, replace(query, among=SPECS))
+
+
+def _source_of_exports(root: Path, query: ModelQuery) -> Layout | None:
+    """Find a Hugging Face model at the top. Its repository often holds several exports of it too."""
+    with suppress(ViolationError):
+        layout = _search(root, replace(query, format=Format.HUGGINGFACE))
+        if layout.path.parent == layout.folder and FORMATS[layout.format].is_export(layout.path):
+            return layout
+    return None
 
 
 def _search(root: Path, query: ModelQuery) -> Layout:
@@ -327,7 +346,7 @@ def shallowest(paths: Iterable[Path]) -> list[Path]:
 def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
     """Choose one model: one that owns its folder first, then the file called `model`.
 
-    Raises ViolationError if several are left.
+    Raises SeveralModelsError if several are left.
     """
     owner = next((spec.format for spec in SPECS if spec.owns_folder and spec.format in found.values()), None)
     paths = [path for path in found if found[path] is owner] or list(found)
@@ -336,10 +355,11 @@ def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: b
         paths = [path for path in paths if path.stem == "model"] or paths
     if len(paths) > 1:
         by_name = "name it as default_model_filename in spec.model.config"
-        raise layout_error(
+        error = layout_error(
             f"there are {len(paths)} models at the address: {list_paths(paths, folder)}",
             f"point spec.model.uri at one of them, or {by_name if one_format else 'set spec.model.format'}",
         )
+        raise SeveralModelsError(error.violation)
     return paths[0]
 
 
@@ -365,4 +385,6 @@ def _explain_no_model(files: list[Path], folder: Path, format: Format | None) ->
         for path, other in only_exports(find_candidates(files, among)).items():
             return f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
     fix = f"no Triton backend reads {weights} by itself: export the model to ONNX, or add a model.py"
+    if weights and weights.endswith(".safetensors"):
+        fix += "; or for a Hugging Face model, point spec.model.uri at the folder that has its config.json"
     return message, fix if weights else None

@@ -16,6 +16,7 @@ _PYTORCH_RECORDS = {"data.pkl", "constants.pkl", "archive_format", "serialized_e
 
 _POINT_AT_MODEL = "point spec.model.uri at the model's own file"
 _CONVERT = "no Triton backend reads this format by itself: convert it to ONNX, or add a model.py"
+_WHOLE_FOLDER = "point spec.model.uri at the folder that also has its config.json, or convert it to ONNX"
 _FETCH_CONTENT = "fetch the file's content, then upload the file again"
 # By how the file starts: what it is, and the fix.
 _OTHER_FILES = (
@@ -23,7 +24,7 @@ _OTHER_FILES = (
     (rb"GGUF", "a GGUF file", _CONVERT),
     (rb".{4}TFL3", "a TensorFlow Lite model", _CONVERT),
     (rb".{4}ORTM", "a model in ONNX Runtime's ORT format", "use the .onnx file that it was made from"),
-    (rb'.{4}\0{4}\{"', "a safetensors file, which holds weights and no graph", _CONVERT),
+    (rb'.{4}\0{4}\{"', "a safetensors file, which holds weights and no graph", _WHOLE_FOLDER),
     (rb"\x80[\x02-\x05]", "a Python pickle", _CONVERT),
     (rb"\x93NUMPY", "a NumPy array", _POINT_AT_MODEL),
     (rb"%PDF-", "a PDF document", _POINT_AT_MODEL),

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from modelpact.api.deployment import Format, Model, Spec
 from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ViolationError
 from modelpact.formats import (
+    huggingface,
     lightgbm,
     onnx,
     openvino,
@@ -32,6 +33,7 @@ SPECS: tuple[FormatSpec, ...] = (
     triton.SPEC,
     xgboost.SPEC,
     lightgbm.SPEC,
+    huggingface.SPEC,
 )
 FORMATS = {spec.format: spec for spec in SPECS}
 # Only these have a say in how files are fetched and hashed, and in a folder where one of them finds a model.
@@ -66,7 +68,7 @@ def format_by_content(path: Path, among: Iterable[FormatSpec] = PRIMARY) -> Form
 def format_by_uri(model: Model) -> Format | None:
     """Return the format as far as the resource tells it: the stated one, or else that of the URI's suffix."""
     suffix = PurePosixPath(model.uri.partition("?")[0]).suffix.lower()
-    return model.format or next((spec.format for spec in SPECS if spec.uri_suffix == suffix), None)
+    return model.stated_format or next((spec.format for spec in SPECS if spec.uri_suffix == suffix), None)
 
 
 def is_model(path: Path) -> bool:

@@ -258,13 +258,16 @@ SPEC = FormatSpec(
     mesh_alias="pytorch",
     converts_from_kserve=True,
     runs_locally=True,
+    # A torchvision from PyPI does not load beside this build, and image models of Hugging Face need one.
     local_framework=LocalFramework(
         "torch",
-        conda=("pytorch-cpu=2.9",),
+        conda=("pytorch-cpu=2.9", "torchvision=0.25"),
         preload=("libtorch_global_deps.so", "libtorch.so", "libshm.so"),
-        provides=("torch==2.9.1",),
+        provides=("torch==2.9.1", "torchvision==0.25.0"),
     ),
     gpu_framework=LocalFramework(
-        "torch", pip=("torch==2.9.1", *CUDA_WHEELS, "numpy<2"), provides=("torch==2.9.1",)
+        "torch",
+        pip=("torch==2.9.1", "torchvision==0.24.1", *CUDA_WHEELS, "numpy<2"),
+        provides=("torch==2.9.1", "torchvision==0.24.1"),
     ),
 )

@@ -72,7 +72,7 @@ class Baseline:
         folder, device = scratch / "baseline", LocalDevice.choose(manifest)
         folder.mkdir()
         with _explaining("fetched", source):
-            root = fetch_model(source, folder / "files", progress).root
+            root = fetch_model(manifest.deployment(), source, folder / "files", progress).root
 
         def load_as(resource: ModelDeployment) -> tuple[ServingRevision, Inspection]:
             inspection = inspect_model(resource, root)

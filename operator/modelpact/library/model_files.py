@@ -16,6 +16,7 @@ from modelpact.artifacts.evaluation_source import (
     local_evaluation_file,
     unavailable_data,
 )
+from modelpact.artifacts.hub_selection import hub_selector
 from modelpact.artifacts.inspection import Inspection, inspect_model
 from modelpact.artifacts.pinning import check_pin
 from modelpact.artifacts.samples import sample_files
@@ -28,6 +29,7 @@ from modelpact.storage import fetching
 from modelpact.storage.downloading import FetchResult
 from modelpact.storage.partial import PartialFiles
 from modelpact.storage.redaction import redact_uri
+from modelpact.storage.selecting import Selector
 from modelpact.storage.transfer import ProgressCallback
 
 # The hub counts requests over five minutes.
@@ -46,7 +48,7 @@ def fetch_and_inspect(
 ) -> Inspection:
     """Inspect the model at `path`, or else fetch it first. Raises as `fetching.fetch` does."""
     model = resource.spec.model
-    fetched = fetch_model(path or model.uri, scratch, progress)
+    fetched = fetch_model(resource, path or model.uri, scratch, progress)
     check_pin(model, fetched.digest)
     inspection = inspect_model(resource, fetched.root)
     if resource.spec.pool:
@@ -54,20 +56,27 @@ def fetch_and_inspect(
     return inspection
 
 
-def fetch_model(source: Path | str, scratch: Path, progress: ProgressListener) -> FetchResult:
+def fetch_model(
+    resource: ModelDeployment, source: Path | str, scratch: Path, progress: ProgressListener
+) -> FetchResult:
     """Read a model's files at a path, or fetch them from an address. Raises as `fetching.fetch` does."""
     if isinstance(source, Path):
         return fetching.read_local(source, scratch)
-    return run_blocking(_fetch(source, scratch, progress))
+    selector = hub_selector(resource.spec.model.replace(uri=source), resource.model_name)
+    return run_blocking(_fetch(source, selector, scratch, progress))
 
 
-async def _fetch(uri: str, scratch: Path, progress: ProgressListener) -> FetchResult:
+async def _fetch(
+    uri: str, selector: Selector | None, scratch: Path, progress: ProgressListener
+) -> FetchResult:
     """Fetch a model. If the storage limits requests, wait as it asks, and go on from there."""
     transferred = _show_transfer(progress, f"Fetching {redact_uri(uri)}")
     partial, waits = PartialFiles(scratch / "partial"), 0
     while True:
         try:
-            return await fetching.fetch(uri, scratch, os.environ, transferred, partial=partial)
+            return await fetching.fetch(
+                uri, scratch, os.environ, transferred, partial=partial, selector=selector
+            )
         except fetching.StorageUnavailableError as error:
             seconds, waits = error.retry_after or 0, waits + 1
             if not 0 < seconds <= MAX_WAIT_SECONDS or waits > MAX_WAITS:

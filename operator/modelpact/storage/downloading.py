@@ -14,6 +14,7 @@ from modelpact.storage import archives, digests, encodings, lookup
 from modelpact.storage.errors import CorruptError, DeniedError, NotFoundError
 from modelpact.storage.file import walk_files
 from modelpact.storage.limits import Budget, safe_path
+from modelpact.storage.selecting import Selector, select
 from modelpact.storage.source import Bundle, StoredFile, Tree
 from modelpact.storage.tasks import in_thread
 from modelpact.storage.transfer import Transfer
@@ -43,8 +44,10 @@ class FetchResult:
 class Download:
     """Downloads into `work`, which is empty. With `version`, it asks for the files recorded there."""
 
-    def __init__(self, transfer: Transfer, work: Path, version: SourceVersion | None) -> None:
-        self._transfer, self._work, self._version = transfer, work, version
+    def __init__(
+        self, transfer: Transfer, work: Path, version: SourceVersion | None, selector: Selector | None
+    ) -> None:
+        self._transfer, self._work, self._version, self._selector = transfer, work, version, selector
         self._files = work / "files"
         self._budget = Budget(transfer.settings)
 
@@ -63,10 +66,11 @@ class Download:
         version = SourceVersion(digest=digest, revision=source.revision)
         return await in_thread(FetchResult.of_folder, folder, digest, version)
 
-    async def _folder(self, source: Tree, entries: dict[str, StoredFile]) -> FetchResult:
+    async def _folder(self, source: Tree, listed: dict[str, StoredFile]) -> FetchResult:
+        entries = await select(self._selector, source, listed) if self._selector else listed
         hashes = await self._transfer.download(entries, self._files)
         if not (source.revision or self._version):
-            await lookup.require_unchanged_folder(source, entries)
+            await lookup.require_unchanged_folder(source, listed)
         headers = {
             name: header for name, entry in entries.items() if (header := source.encodings.get(entry.key))
         }

@@ -27,6 +27,7 @@ from modelpact.storage.errors import (
 from modelpact.storage.limits import Budget, prepare_file, safe_path
 from modelpact.storage.partial import PartialFiles
 from modelpact.storage.redaction import redact_text, redact_uri
+from modelpact.storage.selecting import SelectionRefusedError, Selector
 from modelpact.storage.settings import StorageSettings
 from modelpact.storage.source import Bundle, Tree
 from modelpact.storage.tasks import in_thread
@@ -59,8 +60,9 @@ async def fetch(
     progress: ProgressCallback | None = None,
     version: SourceVersion | None = None,
     partial: PartialFiles | None = None,
+    selector: Selector | None = None,
 ) -> FetchResult:
-    """Fetch one file, a folder or an archive.
+    """Fetch one file, a folder or an archive. Of a folder, `selector` chooses the files.
 
     Raises ViolationError or StorageUnavailableError, and then leaves no files. After the latter, `partial`
     holds what had arrived, and a fetch that is given it downloads only the rest.
@@ -74,7 +76,8 @@ async def fetch(
         async def attempt(source: Tree | Bundle, settings: StorageSettings) -> FetchResult:
             if source.deferred_error and version is None:
                 raise source.deferred_error
-            done = await Download(Transfer(source, settings, progress, partial), work, wanted).run(source)
+            transfer = Transfer(source, settings, progress, partial)
+            done = await Download(transfer, work, wanted, selector).run(source)
             if source.deferred_error and not (version and version.digest == done.digest):
                 raise source.deferred_error
             return done
@@ -286,6 +289,8 @@ def report_errors(action: str, environ: Environ, field: str = "spec.model") -> I
     """Turn any failure into a violation. The cause is not chained, as a traceback would show credentials."""
     try:
         yield
+    except SelectionRefusedError:
+        raise
     except Exception as error:
         failure = _storage_error(error)
         code = ARTIFACT_CORRUPT if isinstance(failure, CorruptError) else ARTIFACT_UNAVAILABLE

@@ -144,6 +144,13 @@ def _require_success(response: ClientResponse) -> None:
     web.require_success(response, "the repository's name and HF_TOKEN", hint)
 
 
+def at_commit(uri: str, commit: str) -> str:
+    """Return a valid address with this commit in place of any revision that it names."""
+    address = _ADDRESS.fullmatch(uri)
+    assert address
+    return f"hf://{address['repository']}@{commit}/{address['path'] or ''}".removesuffix("/")
+
+
 def connect(uri: str, settings: StorageSettings) -> HubSource:
     address = _ADDRESS.fullmatch(uri)
     if not address:
