@@ -214,6 +214,17 @@ def test_labels_are_propagated_only_if_listed(default):
     assert not any("propagate" in argument for argument in container(default)["args"])
 
 
+def test_the_package_settings_become_flags_only_if_given(default):
+    given = {"install": False, "index": "https://a.example/simple", "proxy": "http://b:1", "secretName": "c"}
+    assert [argument for argument in container(render(packages=given))["args"] if "package" in argument] == [
+        "--no-package-installs",
+        "--package-index=https://a.example/simple",
+        "--package-proxy=http://b:1",
+        "--package-secret=c",
+    ]
+    assert not any("package" in argument for argument in container(default)["args"])
+
+
 def test_the_chart_refuses_the_labels_that_the_operator_does():
     keys = json.loads((CHART / "values.schema.json").read_text())["properties"]["propagateLabels"]["items"]
     assert keys["not"]["pattern"] == f"^({'|'.join(RESERVED_KEYS)})$"
@@ -308,6 +319,7 @@ def operator_policy(**settings):
         ({"namespaces": [""]}, "/namespaces/0"),
         ({"image": {"digest": "latest"}}, "/image/digest"),
         ({"defaults": {"tritonImage": ""}}, "/defaults/tritonImage"),
+        ({"packages": {"index": "https://user:password@a.example/simple"}}, "/packages/index"),
         ({"log": {"format": "xml"}}, "/log/format"),
         ({"propagateLabels": ["team", "app.kubernetes.io/instance"]}, "/propagateLabels/1"),
         ({"propagateLabels": ["team=ml"]}, "/propagateLabels/0"),

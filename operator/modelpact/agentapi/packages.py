@@ -12,12 +12,16 @@ MAX_PACKAGES, MAX_HASHES = 400, 4
 MAX_LOCK_BYTES = 24 * 1024
 # A revision in a pool has one lock for each Triton image that it has passed on.
 MAX_LOCKS = 4
+# What an index's or a proxy's address must be: a record holds it, so it has no user and no query.
+PLAIN_ADDRESS = r"https?://[^\s@?#/][^\s@?#]*"
+# The operator takes this for --package-index.
+INDEX_VARIABLE = "MODELPACT_PACKAGE_INDEX"
 # The keys of the index's Secret.
 USERNAME_KEY, PASSWORD_KEY, AUTHORITY_KEY, PROXY_KEY = "username", "password", "ca.crt", "proxy"
 
 # An agent's report is untrusted, and these end up in a requirements file.
-Name = Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9]*$", max_length=64)]
-Version = Annotated[str, Field(pattern=r"^[0-9][0-9a-z.!+]*$", max_length=64)]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][-a-z0-9]*$", max_length=256)]
+Version = Annotated[str, Field(pattern=r"^[0-9][0-9a-z.!+]*$", max_length=256)]
 _Hashes = Annotated[list[Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]], Field(max_length=MAX_HASHES)]
 
 

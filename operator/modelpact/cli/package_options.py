@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
-from modelpact.agentapi.packages import PackageIndex
+from modelpact.agentapi.packages import INDEX_VARIABLE, PLAIN_ADDRESS, PackageIndex
 from modelpact.cli.exits import fail
 
 IndexOption = Annotated[
     str | None,
-    typer.Option(
-        metavar="URL", envvar="MODELPACT_PACKAGE_INDEX", help="Install packages from here, not PyPI."
-    ),
+    typer.Option(metavar="URL", envvar=INDEX_VARIABLE, help="Install packages from here, not PyPI."),
 ]
 ProxyOption = Annotated[str | None, typer.Option(metavar="URL", help="Reach the index through this proxy.")]
 SecretOption = Annotated[
@@ -29,8 +27,7 @@ def parse_package_index(
 ) -> PackageIndex | None:
     """Check the options. None if none is given."""
     for option, address in (("--package-index", url), ("--package-proxy", proxy)):
-        # Records hold it, and tenants can read those. The message does not repeat a password.
-        if address and not re.fullmatch(r"https?://[^\s@?#/][^\s@?#]*", address):
+        if address and not re.fullmatch(PLAIN_ADDRESS, address):
             fail(
                 f"{option} must be an http:// or https:// address with no user or query; credentials go in "
                 "the Secret of --package-secret"

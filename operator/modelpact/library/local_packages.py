@@ -6,6 +6,7 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 
 from modelpact.artifacts.inspection import Inspection
 from modelpact.formats.folders import list_names
@@ -29,19 +30,19 @@ async def with_local_packages(
     if not (names := inspection.package_needs.names):
         return inspection
     progress.step("Installing packages", list_names(names))
-    store = host.cache() / "model-packages"
-    ask, scratch = partial(ask_container, control, repository), repository.with_name("uv")
-    installer = Installer(ask, users_access(os.environ), store, scratch)
+    own, cache = Path(mkdtemp(prefix=".packages-", dir=repository)), host.cache() / "model-packages"
+    ask = partial(ask_container, control, repository)
+    installer = Installer(ask, users_access(os.environ), own, own / "uv", cache=cache)
     try:
         lock = await installer.install(inspection.package_needs)
     except InstallDelayedError as error:
         raise CannotCheckError.of(error.violation) from None
-    _remove_unused(store)
-    return with_packages(inspection, lock, folder_of(lock, store))
+    _remove_unused(cache)
+    return with_packages(inspection, lock, folder_of(lock, own.absolute()))
 
 
-def _remove_unused(store: Path) -> None:
-    for folder in store.glob("*"):
+def _remove_unused(cache: Path) -> None:
+    for folder in cache.glob("*"):
         with suppress(OSError):
             if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
                 # Another command must never find half a folder under the lock's name.

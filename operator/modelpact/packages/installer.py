@@ -45,6 +45,8 @@ class Installer:
     scratch: Path
     # Called now and then during an install. It raises OSError if the disk is too full to go on.
     check_disk: Callable[[], None] = lambda: None
+    # Where to keep what later installs can use again. The store then has only links.
+    cache: Path | None = None
 
     async def install(
         self, needs: PackageNeeds, locks: Sequence[PackageLock] = (), *, keeps_versions: bool = False
@@ -80,7 +82,7 @@ class Installer:
         # The runner of a later release may import more.
         whole = (lock for lock in locks if {line.name for line in needs.runner} <= lock.versions.keys())
         if lock := next(filter(uv.container.suits, whole), None):
-            await self._unpack(uv, lock, lock.hashes)
+            await self._place(uv, lock, lock.hashes)
             return lock
         choices = first_choices(needs, locks[0].installed if locks else {}, keeps_lock=keeps_versions)
         try:
@@ -90,31 +92,41 @@ class Installer:
                 raise
             versions = {}
         lock, hashes = await _lock(uv, versions, choices)
-        folder = await self._unpack(uv, lock, hashes)
+        folder = await self._place(uv, lock, hashes)
         relied_on = {NUMPY, *needs.names, *await asyncio.to_thread(_dependencies, folder)} - versions.keys()
         own = {name: version for name, version in uv.container.versions.items() if name in relied_on}
         return lock.replace(provided=dict(sorted(own.items())))
 
-    async def _unpack(self, uv: Uv, lock: PackageLock, hashes: Mapping[str, Sequence[str]]) -> Path:
+    async def _place(self, uv: Uv, lock: PackageLock, hashes: Mapping[str, Sequence[str]]) -> Path:
+        """Have the lock's folder in the store, and return it."""
         folder = folder_of(lock, self.store)
-        if not lock.installed:
-            return folder
-        # Without hashes, the same versions may be other files by now.
-        if folder.exists() and (lock.hashes.keys() == lock.installed.keys() or not self.index.has_cache):
-            folder.touch()
+        if not lock.installed or folder.exists():
             return folder
         self.store.mkdir(parents=True, exist_ok=True)
-        draft = Path(mkdtemp(prefix="draft-", dir=self.store))
+        # Without hashes, the same versions may be other files the next time.
+        if self.cache and lock.hashes.keys() == lock.installed.keys():
+            if not (kept := folder_of(lock, self.cache)).exists():
+                await self._unpack(uv, lock, hashes, kept)
+            kept.touch()
+            folder.symlink_to(kept)
+        else:
+            await self._unpack(uv, lock, hashes, folder)
+        return folder
+
+    async def _unpack(
+        self, uv: Uv, lock: PackageLock, hashes: Mapping[str, Sequence[str]], folder: Path
+    ) -> None:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        draft = Path(mkdtemp(prefix="draft-", dir=folder.parent))
         try:
             await self._within_limits(uv.install(lock.installed, hashes, draft), [uv.scratch, draft])
             draft.chmod(0o755)
-            if lock.hashes.keys() != lock.installed.keys():
-                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
-            with suppress(OSError):  # Another command has just installed the same.
-                draft.rename(folder)
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # Or else another command has just installed the same.
+                raise
         finally:
             await asyncio.to_thread(shutil.rmtree, draft, ignore_errors=True)
-        return folder
 
     async def _within_limits(self, install: Awaitable[None], folders: Sequence[Path]) -> None:
         """Run an install, and end it if one of its folders grows too large or the disk too full."""

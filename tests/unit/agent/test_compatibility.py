@@ -44,6 +44,7 @@ def test_a_report_counts_unless_it_names_another_revision():
     ("record", "found", "missing"),
     [
         (member(model={"uri": URI, "version": 1}), {}, "version folder"),
+        (member(model={"uri": URI, "requirements": ["six"]}), {}, "install spec.model.requirements"),
         (member(batching=MERGING), {}, "merged requests"),
         (member(), {"batching": Batching.model_validate(MERGING)}, "merged requests"),
         (member(model={"uri": URI, "config": "sequence_batching {}"}), {}, "sequences"),

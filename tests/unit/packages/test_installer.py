@@ -18,6 +18,7 @@ from modelpact.packages.index import cluster_access, users_access
 from tests.servers import web
 from tests.servers.certificates import authority
 from tests.servers.index import package_index, wheel
+from tests.unit.cli.running import run
 
 PASSWORD = "a long/p@ssword"
 
@@ -295,3 +296,12 @@ async def test_a_command_uses_the_users_pip_or_uv_settings(index, install, tmp_p
     environ["HTTPS_PROXY"] = index.url.removesuffix("/simple")
 
     assert (await install(needs("lib"), access=users_access(environ))).installed == {"lib": "2.0"}
+
+
+def test_the_operator_refuses_an_index_address_with_a_password_and_does_not_repeat_it():
+    result = run("operator", "--package-index=https://user:hunter2@a.example/simple", input="")
+    assert (result.exit_code, "--package-secret" in result.output, "hunter2" in result.output) == (
+        2,
+        True,
+        False,
+    )

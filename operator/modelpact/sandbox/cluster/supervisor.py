@@ -10,6 +10,7 @@ import asyncio
 import itertools
 import logging
 import os
+import re
 import signal
 import socket
 import ssl
@@ -22,7 +23,9 @@ from pathlib import Path
 
 import aiohttp
 
+from modelpact.agentapi.packages import INDEX_VARIABLE, PLAIN_ADDRESS
 from modelpact.kube.client import Api, ApiError
+from modelpact.packages.index import users_access
 from modelpact.sandbox import host, processes, triton
 from modelpact.sandbox.cluster import controlplane
 from modelpact.sandbox.cluster.directory import SandboxDirectory
@@ -127,11 +130,18 @@ async def _start_cluster(plane: controlplane.ControlPlane, api: Api, daemons: Da
         await daemons.wait_until_ready("kube-controller-manager", controlplane.wait_until(api, path))
 
 
+def _users_index() -> dict[str, str]:
+    """Have pods install from the user's own package index, unless its address holds a credential."""
+    variables = users_access(os.environ).variables
+    url = variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL", "")
+    return {INDEX_VARIABLE: url} if re.fullmatch(PLAIN_ADDRESS, url) else {}
+
+
 async def _start_operator(daemons: Daemons) -> None:
     address = f"127.0.0.1:{host.free_ports('127.0.0.1', 1)[0]}"
     command = [sys.executable, "-m", "modelpact", "operator", "--health-address", address]
     variables = {"KUBECONFIG": str(daemons.directory.operator_kubeconfig), "PYTHONUNBUFFERED": "1"}
-    daemons.start("operator", command, os.environ | variables)
+    daemons.start("operator", command, _users_index() | os.environ | variables)
     async with aiohttp.ClientSession() as session:
         health = Api(session, f"http://{address}")
         await daemons.wait_until_ready("operator", controlplane.wait_until(health, "/readyz"))
