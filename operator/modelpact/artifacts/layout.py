@@ -1,6 +1,7 @@
 """Find which of the fetched files is the model, of what format, and of which version."""
 
 import filecmp
+import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,8 @@ from modelpact.formats.triton import CONFIG
 from modelpact.render.pbtxt import backend_of
 
 MAX_SNIFFED = 64
+# The path of a logged file in one of MLflow's experiments, whose folder has a number and is no version.
+_IN_EXPERIMENT = re.compile(r"(models/m-)?[0-9a-f]{32}/artifacts/")
 _WEIGHTS_ONLY = {suffix for spec in FORMATS.values() for suffix in spec.weights_only}
 
 
@@ -304,6 +307,8 @@ def _version_above(path: Path, root: Path, format: Format) -> Path | None:
     """Return the nearest version folder that holds the file. The name of `root` does not count."""
     padded = FORMATS[format].padded_versions
     above = (root / parent for parent in path.relative_to(root).parents[:-1])
+    if FORMATS[format].is_fallback:
+        above = (folder for folder in above if not _IN_EXPERIMENT.match(path.relative_to(folder).as_posix()))
     return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)
 
 
