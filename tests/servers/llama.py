@@ -52,7 +52,7 @@ def gguf_file(*damage):
 
 @contextmanager
 def llama_server(folder, *flags, context=1024, slots=2, damage=None):
-    """Gives `.url` and `.model`. The slots share `context` equally. `damage` is one of the converter's."""
+    """Gives `.url`, `.models` and the `.context` of one slot. `damage` is one of the converter's."""
     weights, port = gguf_file(damage) if damage else gguf_file(), free_port()
     url = f"http://127.0.0.1:{port}"
     command = [programs() / "llama-server", "--model", weights, "--alias", MODEL, "--offline", "--no-webui"]
@@ -66,4 +66,4 @@ def llama_server(folder, *flags, context=1024, slots=2, damage=None):
             return False
 
     with running([*map(str, command)], folder, {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}, ready):
-        yield SimpleNamespace(url=url, model=MODEL)
+        yield SimpleNamespace(url=url, models=(MODEL,), context=context // slots)

@@ -7,6 +7,7 @@ import pytest
 from modelpact.sandbox.triton import local_triton
 from tests import models
 from tests.scenarios.cluster import fetch
+from tests.scenarios.tenant import CONTRACT
 from tests.servers import web
 from tests.servers.certificates import authority
 from tests.servers.mlserver import mlserver
@@ -105,6 +106,22 @@ def test_mlserver_passes_without_tritons_extensions_and_its_faults_are_found(ver
     assert verify(url, contract=None).exit == 0
     assert verify(url, contract=WIDER).codes == ["DtypeMismatch"]
     assert verify(url, endpoint={"model": "absent"}).codes == ["ModelNotFound"]
+
+
+@pytest.mark.parametrize("transport", ["grpc", "http"])
+def test_init_writes_what_triton_and_mlserver_state(init, triton, seldon, transport):
+    url = triton.http if transport == "http" else f"grpc://{triton.grpc}"
+
+    unnamed, named, lone = init(url), init(url, "--model-name", "doubler"), init(getattr(seldon, transport))
+
+    assert (unnamed.exit, "doubler\n  mixer" in unnamed.stderr) == (2, True)
+    assert named.spec["endpoint"] == {"url": url, "protocol": f"V2{transport.title()}", "model": "doubler"}
+    assert named.spec["batching"]["maxBatchSize"] == 4
+    assert named.spec["batching"]["dynamic"]["maxQueueDelay"] == "20ms"
+    assert named.spec["contract"] == lone.spec["contract"] == CONTRACT
+    named.assert_passes("--suite", "Full")
+    lone.assert_passes()
+    assert "ModelNotFound" in init(url, "--model-name", "absent").stderr
 
 
 def test_grpc_with_mutual_tls_and_a_header_reaches_a_triton_that_asks_for_both(verify, tls, tmp_path):

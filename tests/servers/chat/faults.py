@@ -113,7 +113,8 @@ class IgnoresMaxTokens(Exchange):
 class AltersStream(Exchange):
     def deltas(self, answer):
         is_prose = not answer.function and self.format == "text"
-        return super().deltas(replace(answer, text=self.altered(answer.text)) if is_prose else answer)
+        text = [token for token in answer.text if token]
+        return super().deltas(replace(answer, text=self.altered(text)) if is_prose else answer)
 
 
 class StreamLosesFirstToken(AltersStream):
@@ -344,7 +345,8 @@ class QuotesArgumentsTwice(LosesArguments):
 
 class StreamLosesFunctionName(Exchange):
     def deltas(self, answer):
-        return super().deltas(answer)[1:] if answer.function else super().deltas(answer)
+        deltas = super().deltas(answer)
+        return [delta for delta in deltas if "id" not in delta.get("tool_calls", [{}])[0]]
 
 
 # Text that is not language

@@ -108,6 +108,11 @@ class Ollama(Exchange):
         self.max_tokens = self.body.get("max_tokens")
         self.body.pop("tool_choice", None)
 
+    def routes(self):
+        is_loaded = bool(self.server.chats)
+        loaded = [{"name": name, "context_length": self.server.context} for name in self.server.models]
+        return super().routes() | {"/api/ps": lambda: web.json({"models": loaded if is_loaded else []})}
+
     def unknown_path(self):
         return web.Reply(404, b"404 page not found")
 

@@ -9,6 +9,7 @@ FACTS = {
     r"capital.*France": ("Paris", "The capital of France is Paris."),
     r"capital.*Japan": ("Tokyo", "The capital of Japan is Tokyo."),
     r"capital.*Italy": ("Rome", "The capital of Italy is Rome."),
+    r"planet.*live": ("Earth", "We live on Earth."),
     r"colou?r.*sky": ("Blue", "On a clear day the sky is blue."),
     r"colou?r.*grass": ("Green", "Grass is green."),
     r"opposite of hot": ("Cold", "The opposite of hot is cold."),
