@@ -132,7 +132,7 @@ def _resource(name: str, spec: Json) -> EndpointContract:
     except ValidationError as error:
         faults = list(violations_in(error, EndpointContract))
     else:
-        if not (faults := manifest_of(resource).faults):
+        if not (faults := list(manifest_of(resource).faults)):
             return resource
     raise ModelpactError(f"no valid resource can be made for this server: {faults[0].message}", faults)
 

@@ -55,7 +55,7 @@ async def find_context(external: ExternalServer) -> StatedContext | None:
 
 
 def _listed(model: ListedModel | None) -> int | None:
-    return model and (model.context_length or _first_count(map(model.entry.get, _LISTED_AS)))
+    return _first_count([model.context_length, *map(model.entry.get, _LISTED_AS)]) if model else None
 
 
 async def _in_refusal(client: OpenAiClient) -> int | None:
