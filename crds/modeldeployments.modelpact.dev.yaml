@@ -166,6 +166,7 @@ spec:
                     - triton
                     - xgboost
                     - lightgbm
+                    - sklearn
                     - huggingface
                     type: string
                   name:

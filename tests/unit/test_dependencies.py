@@ -21,6 +21,11 @@ IN_TRITON = {"onnxruntime", "paddle", "torch", "triton_python_backend_utils"}
 IN_OTHER_ENVIRONMENTS = {
     "boto3",
     "gguf",
+    "cloudpickle",
+    "imblearn",
+    "joblib",
+    "pandas",
+    "skops",
     "kserve_storage",
     "mlserver",
     "paddle_serving_server",

@@ -167,6 +167,7 @@
                       - triton
                       - xgboost
                       - lightgbm
+                      - sklearn
                       - huggingface
                       type: string
                     name:

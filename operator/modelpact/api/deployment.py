@@ -48,6 +48,7 @@ class Format(StrEnum):
     TRITON = "triton"
     XGBOOST = "xgboost"
     LIGHTGBM = "lightgbm"
+    SKLEARN = "sklearn"
     HUGGINGFACE = "huggingface"
 
 

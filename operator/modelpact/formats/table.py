@@ -12,6 +12,7 @@ from modelpact.formats import (
     openvino,
     paddle,
     python,
+    sklearn,
     tensorflow,
     tensorrt,
     torchscript,
@@ -33,6 +34,7 @@ SPECS: tuple[FormatSpec, ...] = (
     triton.SPEC,
     xgboost.SPEC,
     lightgbm.SPEC,
+    sklearn.SPEC,
     huggingface.SPEC,
 )
 FORMATS = {spec.format: spec for spec in SPECS}

@@ -21,7 +21,7 @@ from modelpact.contract.tolerance import Comparator, Difference, Rounding, dista
 from modelpact.probes.comparison import match_answer, repeats
 from modelpact.probes.context import GuessFailedError, InconclusiveError, ProbeContext, SkippedError
 from modelpact.probes.noise import measure_noise, report_noise
-from modelpact.probes.rows import distinct
+from modelpact.probes.rows import distinct, typical_rows
 from modelpact.probes.state import VariedRequests
 
 RUNS = 4
@@ -148,6 +148,8 @@ def _other_requests(context: ProbeContext) -> Iterator[Arrays]:
     samples = (sample.inputs for sample in context.samples.usable)
     yield from islice((inputs for inputs in samples if inputs is not context.base.inputs), MAX_SAMPLES)
     yield from (row for row_set in context.state.searched for row in row_set.rows)
+    if context.base.synthetic:
+        yield from typical_rows(context)
 
 
 def _differs(context: ProbeContext, name: str, known: list[Array], answer: Arrays) -> bool:

@@ -67,7 +67,7 @@ def is_archive(path: Path) -> bool:
     named, head = bool(compression.ARCHIVE_NAME.search(path.name)), compression.head(path)
     if compression.method_of(head) and not is_compressed_tar(path):
         return True
-    if path.suffix.lower() in _MODEL_SUFFIXES:
+    if path.suffix.lower() in _MODEL_SUFFIXES or any(spec.reads_packed(path) for spec in SPECS):
         return False
     if head.startswith(ZIP_MAGIC):
         return _is_zip_of_files(path, named=named)

@@ -3,11 +3,13 @@
 from modelpact.contract import catalogue as codes
 from modelpact.contract.openvino import SERVE_UNBATCHED
 from modelpact.contract.symptoms.fil import FIL_REQUEST
+from modelpact.contract.symptoms.pickles import saved_with_other_version
 from modelpact.contract.symptoms.symptom import NEWER_PADDLE, SHAPE, TENSOR, N, Symptom, wrong_dtype
 
 MODEL = r"'[^']{0,256}'"
 
 REQUEST = (
+    saved_with_other_version(codes.INFERENCE_FAILED),
     *FIL_REQUEST,
     Symptom(
         codes.WRONG_CONTENTS_FIELD,

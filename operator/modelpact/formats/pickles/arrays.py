@@ -77,7 +77,7 @@ def is_dtype(value: Any) -> bool:
 def as_array(value: Any) -> Array | None:
     """Return the array that a value describes, in any of the forms that NumPy and joblib write."""
     if not isinstance(value, Instance):
-        return None
+        return value if isinstance(value, Array) else None
     match value.origin.name, value.arguments, value.state:
         case name, _, {"shape": shape, "dtype": dtype, "order": order} if name == JOBLIB_WRAPPER:
             # An array of objects follows its wrapper as a pickle of its own.
@@ -94,8 +94,9 @@ def as_array(value: Any) -> Array | None:
     is_shape = type(shape) is tuple and len(shape) <= _MAX_RANK
     if not (is_shape and all(type(size) is int and 0 <= size < 2**63 for size in shape)):
         return None
-    element = _element(dtype)
-    return element and Array(shape, element, as_bytes(data) or data, order == "F" and element.kind != "O")
+    if not (element := _element(dtype)):
+        return None
+    return Array(shape, element, as_bytes(data) or data, order == "F" and element.kind != "O")
 
 
 def as_bytes(value: Any) -> bytes:
@@ -126,7 +127,7 @@ def length(value: Any) -> int | None:
     """Return the whole length of a list, a dict or an array."""
     if array := as_array(value):
         return array.shape[0] if array.shape else None
-    return getattr(value, "total", None)
+    return len(value) if type(value) is tuple else getattr(value, "total", None)
 
 
 def _element(dtype: Any) -> Element | None:

@@ -9,7 +9,7 @@ import pickletools
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from modelpact.formats.base import MalformedFileError
 from modelpact.formats.compression import BLOCK
@@ -74,7 +74,7 @@ class _LimitError(Exception):
 class _Reader:
     """The stream, with what the pickles in it have named and what they have used of the limits."""
 
-    def __init__(self, stream: io.BufferedIOBase, max_opcodes: int) -> None:
+    def __init__(self, stream: IO[bytes], max_opcodes: int) -> None:
         self.stream, self.max_opcodes = stream, max_opcodes
         self.opcodes = self.bytes = self.memory = self.lasting_memory = 0
         # How many objects of each have been given a state.
@@ -245,7 +245,8 @@ class _Machine:
         """Add items to the list, the set or the dict on the stack, unless it is full."""
         target = self.stack[-1]
         if isinstance(target, Instance) and target.origin.name in ("OrderedDict", "defaultdict", "Bunch"):
-            target.state = target = target.state if isinstance(target.state, Entries) else Entries()
+            target.state = target.state if isinstance(target.state, Entries) else Entries()
+            target = target.state
         if not isinstance(target, Items | Entries):
             return
         if target.total >= KEPT_ITEMS:

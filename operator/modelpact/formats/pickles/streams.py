@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from modelpact.formats import compression
 from modelpact.formats.base import MalformedFileError
@@ -38,7 +39,7 @@ def method_of(path: Path) -> Compression | None:
 
 
 @contextmanager
-def open_stream(path: Path) -> Iterator[io.BufferedIOBase]:
+def open_stream(path: Path) -> Iterator[IO[bytes]]:
     """Open the pickle in a file. Damaged compression raises MalformedFileError."""
     if not (method := method_of(path)):
         with path.open("rb") as file:
@@ -47,6 +48,6 @@ def open_stream(path: Path) -> Iterator[io.BufferedIOBase]:
     try:
         # The decompressors' own buffering is written in Python, and is slow for reads of one byte.
         with compression.catch_damage(f"its {method.name} data"), method.open(path) as inner:
-            yield io.BufferedReader(inner)  # type: ignore[type-var]
+            yield io.BufferedReader(inner)
     except DamagedArchiveError as error:
         raise MalformedFileError(f"cannot be read: {error}") from None
