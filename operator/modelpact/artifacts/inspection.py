@@ -276,10 +276,9 @@ def _conclude(
     evidence = repository.description + (f", served as version {version.number}" if version.folder else "")
     if selection.unserved:
         evidence += f"; passed over: {selection.listed}"
-    warnings = (
-        () if spec.model.version else model_versions.unserved_versions(version, repository.version_policy)
-    )
-    warnings = (*warnings, *(artifact.warnings if artifact else ()))
+    warnings = list(artifact.warnings if artifact else ())
+    if not spec.model.version:
+        warnings += model_versions.unserved_versions(version, repository.version_policy)
     # The Spec check has done this for a format that is stated.
     unsupported = check_openvino(spec) if layout.format is Format.OPENVINO and not spec.model.format else ()
     faults = selection.annotate_first_error(

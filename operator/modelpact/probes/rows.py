@@ -95,7 +95,7 @@ def typical_rows(context: ProbeContext) -> list[Arrays]:
     synthesizer, sizes = context.synthesizer("typical"), row_sizes(context)
     rows = []
     for index in range(max(map(len, typical.values()), default=0)):
-        row = synthesizer.request(sizes)
+        row = dict(synthesizer.request(sizes))
         for tensor in interface.inputs:
             if known := typical.get(tensor.name):
                 row[tensor.name] = with_values(tensor, row[tensor.name], known[index % len(known)])
