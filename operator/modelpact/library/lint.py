@@ -32,6 +32,10 @@ def lint_manifest(manifest: Manifest, model: Path | None, triton_image: str = DE
     findings, membership = [check_spec(resource.spec)], []
     if manifest.is_openai:
         findings.append(Finding.skipped("Inference", "only `verify` sends chats"))
+        if model:
+            findings.append(
+                Finding.skipped(ARTIFACT, "the protocol OpenAI has no files, so --model is not read")
+            )
     elif not any(is_fatal(fault) for finding in (*findings, *references) for fault in finding.violations):
         if model:
             findings = list(_check_with_model(manifest, model, defaults))

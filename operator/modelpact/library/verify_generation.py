@@ -1,7 +1,5 @@
 """Running the suite of the protocol OpenAI for `verify`."""
 
-from functools import partial
-
 from modelpact.api.endpoint import Depth
 from modelpact.api.generation import Generation
 from modelpact.api.status import Report
@@ -26,18 +24,28 @@ def verify_chat_server(
     if any(map(is_fatal, review.violations)):
         return unreached_report([review], manifest.waivers)
     params = GenerationInput(spec.generation or Generation(), spec.verification, depth, is_private=True)
+    if depth is Depth.LIGHT and params.generation.context_length:
+        progress.message(
+            "The light suite does not measure contextLength: set spec.suite, or add --suite full"
+        )
+    started = [SERVED_MODEL]
+
+    def starting(check: str) -> None:
+        started.append(check)
+        progress.step("Probing", check)
+
     try:
-        return run_blocking(verify_generation(params, server, review, partial(progress.step, "Probing")))
+        return run_blocking(verify_generation(params, server, review, starting))
     except BadAddressError as error:
         raise ModelpactError(str(error)) from None
     except BusyError as error:
         wait = f"in {error.retry_after:.0f} s, as it asks" if error.retry_after else "later"
-        return unchecked_report(manifest, f"{error}; try again {wait}")
+        return unchecked_report(manifest, f"{error}; try again {wait}", started[-1])
     except UnreachableError as error:
-        return unchecked_report(manifest, str(error))
+        return unchecked_report(manifest, str(error), started[-1])
 
 
-def unchecked_report(manifest: Manifest, why: str) -> Report:
-    """Return the report on a server that could not be checked."""
-    findings = [check_spec(manifest.deployment().spec), Finding.inconclusive(SERVED_MODEL, why)]
+def unchecked_report(manifest: Manifest, why: str, check: str = SERVED_MODEL) -> Report:
+    """Return the report of a run that could not get past a check."""
+    findings = [check_spec(manifest.deployment().spec), Finding.inconclusive(check, why)]
     return unreached_report(findings, manifest.waivers)

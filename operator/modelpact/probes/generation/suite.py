@@ -75,7 +75,7 @@ async def verify_generation(
 def unreached_report(findings: Sequence[Finding], waivers: Sequence[Waiver]) -> Report:
     """Build the report of a run that ended early, with the checks that have no finding as skipped."""
     reached = {finding.check.name for finding in findings}
-    skipped = (Finding.skipped(name, "not reached") for name in SUITE if name not in reached)
+    skipped = (Finding.skipped(name, "the run ended early, so it has no result") for name in SUITE if name not in reached)
     return build_report([*findings, *skipped], waivers, conclusive=False)
 
 
