@@ -31,7 +31,7 @@ from modelpact.render.pbtxt import backend_of
 MAX_SNIFFED = 64
 # The path of a logged file in one of MLflow's experiments, whose folder has a number and is no version.
 _IN_EXPERIMENT = re.compile(r"(models/m-)?[0-9a-f]{32}/artifacts/")
-_WEIGHTS_ONLY = {suffix for spec in FORMATS.values() for suffix in spec.weights_only}
+_WEIGHTS_ONLY = {suffix for spec in PRIMARY for suffix in spec.weights_only}
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,8 @@ SUFFIXES = ("", ".bin", ".booster", ".bst", ".json", ".lgb", ".lgbm", ".model", 
 # The release that renamed output_class to is_classifier, and mended the choice among several classes.
 _REWRITTEN = "25.09"
 _FIRST_WITH_TREELITE_4 = "24.03"
-_INITIAL_BATCH_SIZE = 4096
+# The most rows, and values, in the batches that `init` writes.
+_BATCH_ROWS, _BATCH_VALUES = 4096, 2**22
 _MAX_LISTED_NAMES = 500
 _TYPICAL_ROWS, _TYPICAL_VALUES = 64, 2**20
 # LightGBM parts 0 from other values by a threshold below this.
@@ -140,6 +141,7 @@ def artifact_of(forest: Forest, spec: Spec, config: ModelConfig) -> Artifact:
         _require_class_numbers(forest, spec, release)
     features = TensorMetadata(INPUT, DType.FP32, (BATCH, forest.features))
     rows = forest.splits.typical_rows(forest.features)
+    batch_size = min(_BATCH_ROWS, _BATCH_VALUES // forest.features)
     return Artifact(
         f"{forest.description}, answering with {_describe(forest, answer)}",
         {forest.filename: forest.file},
@@ -147,7 +149,7 @@ def artifact_of(forest: Forest, spec: Spec, config: ModelConfig) -> Artifact:
         parameters=_parameters(forest, answer, release, config),
         comments=tuple(_comments(forest, answer)),
         # Merged requests could not be checked on a model that gives every row the same answer.
-        batching=Batching(max_batch_size=_INITIAL_BATCH_SIZE, dynamic=DynamicBatching() if rows else None),
+        batching=Batching(max_batch_size=batch_size, dynamic=DynamicBatching() if rows else None),
         tensor_fix=f"Triton's FIL backend has one input, {INPUT}, and one output, {OUTPUT}, both FP32, for "
         "classes too: declare those, as `modelpact init` does; an ensemble can give them other names",
         typical_rows={INPUT: rows},

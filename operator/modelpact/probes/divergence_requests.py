@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, repeat
+from itertools import chain, islice, repeat
 
 from modelpact.api.contract import BATCH
 from modelpact.contract import sizing
@@ -53,7 +53,9 @@ def made_up_requests(
         return
     source = promised_requests(serving, sizes, seed=0)
     wanted = math.ceil(count / count_rows(serving, next(source)))
-    allowed = (row for row in islice(source, wanted) if is_allowed(context.interface, row))
+    # Far from their data, trees give every row one answer.
+    likeliest = chain(rows.typical_rows(context), source)
+    allowed = (row for row in islice(likeliest, wanted) if is_allowed(context.interface, row))
     batches = in_batches(context, allowed, serving, batch_sizes)
     yield from (batch for batch in batches if is_allowed(serving, batch.inputs))
 

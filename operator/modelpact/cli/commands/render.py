@@ -81,6 +81,7 @@ def _config(resource: ModelDeployment, model: Path | None, *, titled: bool) -> s
     except ViolationError as error:
         raise ModelpactError.of(error.violation) from None
     known = {"backend": config.backend or config.platform, "tensors": spec.contract}
+    known["parameters"] = config.backend != "fil" or config.parameters
     notes = [resource.model_name] * titled + ["The pool decides the instance group."] * bool(spec.pool)
     notes += [f"The model's files decide the {what}: give --model PATH." for what in known if not known[what]]
     return "".join(f"# {note}\n" for note in notes) + config_text(config)
