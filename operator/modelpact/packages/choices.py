@@ -83,9 +83,9 @@ def _preferred(line: Line) -> Choice:
 def _nearby(line: Line, last: Choice) -> Choice:
     """Try releases near a pin before the last choice. They read its files more often than the newest."""
     if (pinned := _pinned_version(line)) and line.name != NUMPY:
-        version = Version(pinned)
-        for later in (4, 2):
-            last = Choice(_limited(line, f"<{version.major}.{version.minor + later}"), True, last)
+        major, minor = Version(pinned).major, Version(pinned).minor
+        for limit in (f"<{major + 2}", f"<{major}.{minor + 4}", f"<{major}.{minor + 2}"):
+            last = Choice(_limited(line, limit), can_yield=True, fallback=last)
     return last
 
 

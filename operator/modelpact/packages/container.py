@@ -49,6 +49,8 @@ class Description(BaseModel):
     machine: str = Field(pattern=r"^\w+$")
     glibc: str = Field(pattern=r"^2\.\d+")
     numpy: str = Field(pattern=r"^\d[0-9a-z.+]*$")
+    # The modules of the standard library.
+    standard: list[str]
     # In the order of the import path.
     packages: list[_Package] = Field(max_length=5000)
 
@@ -63,6 +65,7 @@ class Container:
     # Both by the package's canonical name.
     versions: dict[str, str]
     dependencies: dict[str, list[str]]
+    standard_modules: frozenset[str]
 
     @classmethod
     def of(cls, found: Description) -> Self:
@@ -75,7 +78,9 @@ class Container:
         glibc = max((minor for minor in _MANYLINUX if minor <= int(found.glibc.split(".")[1])), default=17)
         dependencies = {name: list(_binding(requires.get(name, []), versions)) for name in versions}
         python = Version(Version(found.python.rstrip("+")).base_version)
-        return cls(python, f"{found.machine}-manylinux_2_{glibc}", versions, dependencies)
+        return cls(
+            python, f"{found.machine}-manylinux_2_{glibc}", versions, dependencies, frozenset(found.standard)
+        )
 
     @property
     def minor_python(self) -> str:

@@ -6,8 +6,10 @@ It runs in the Triton image, so it imports nothing of modelpact's and keeps to P
 from __future__ import annotations
 
 import json
+import pkgutil
 import platform
 from importlib import metadata
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ def describe() -> dict[str, Any]:
         "machine": platform.machine(),
         "glibc": platform.libc_ver()[1],
         "numpy": np.__version__,
+        "standard": [module.name for module in pkgutil.iter_modules([str(Path(pkgutil.__file__).parent)])],
         "packages": [
             {"name": fields["Name"], "version": fields["Version"], "requires": requires or []}
             for fields, requires in found

@@ -120,6 +120,7 @@ class Installer:
         draft = Path(mkdtemp(prefix="draft-", dir=folder.parent))
         try:
             await self._within_limits(uv.install(lock.installed, hashes, draft), [uv.scratch, draft])
+            _drop_backports(draft, uv.container)
             draft.chmod(0o755)
             draft.rename(folder)
         except OSError:
@@ -151,10 +152,8 @@ async def _resolve(uv: Uv, choices: list[Choice]) -> tuple[dict[str, str], list[
         try:
             return await uv.resolve(requirements, constraints), choices
         except UvError as error:
-            following = error.is_unsolvable and next_choices(
-                choices, error, is_forbidden=uv.index.is_forbidden
-            )
-            if not isinstance(following, list):
+            following = next_choices(choices, error, is_forbidden=uv.index.is_forbidden)
+            if following is None or not error.is_unsolvable:
                 raise
             choices = following
 
@@ -194,6 +193,13 @@ def _require_size(size: int) -> None:
     if size > MAX_BYTES:
         message = f"the model's packages take more than the limit of {MAX_BYTES // 2**30} GiB"
         raise refusal(message, f"ask for fewer or smaller packages, {OR_AN_IMAGE}")
+
+
+def _drop_backports(folder: Path, container: Container) -> None:
+    """Remove modules such as an old `dataclasses`. First on the path, they would hide the standard ones."""
+    for path in folder.iterdir():
+        if path.name.removesuffix(".py") in container.standard_modules:
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
 
 
 def _dependencies(folder: Path) -> set[str]:

@@ -42,14 +42,12 @@ def _evidence(needs: PackageNeeds, lock: PackageLock) -> str:
         listed.pop()
     more = f" and {len(lock.installed) - len(listed)} more" if len(listed) < len(lock.installed) else ""
     own = [f"{name} {lock.provided[name]}" for name in needs.names if name in lock.provided]
-    parts = [
-        f"installed for Python {lock.python}: {', '.join(listed)}{more}"
-        if listed
-        else "nothing is installed",
-        own and f"Triton's Python has {list_names(own)}",
-        needs.unused_file and f"{needs.unused_file} is not used",
-    ]
-    return "; ".join(part for part in parts if isinstance(part, str))
+    parts = [f"installed for Python {lock.python}: {', '.join(listed)}{more}" if listed else "none installed"]
+    if own:
+        parts.append(f"Triton's Python has {list_names(own)}")
+    if needs.unused_file:
+        parts.append(f"{needs.unused_file} is not used")
+    return "; ".join(parts)
 
 
 def _yielded(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:

@@ -43,7 +43,8 @@ def test_a_models_packages_win_over_the_images_and_its_own_files_change_no_index
     folder = tmp_path / "a model"
     index.add("pip", "0.1")
     index.add("linked", "1", files={"linked.pth": "elsewhere\n", "elsewhere/by_link.py": ""})
-    child = "subprocess.run([sys.executable, '-c', 'import factor'], check=True)"
+    index.add("backports", "1", files={"dataclasses.py": "raise SystemError", "enum/__init__.py": "1 / 0"})
+    child = "subprocess.run([sys.executable, '-c', 'import factor, dataclasses, enum'], check=True)"
     start = f"import pip, by_link, subprocess, sys; from . import OWN; assert pip.VERSION == '0.1'; {child}"
     models.python_model(folder / "model.py", PREDICT, f"def initialize(self, args):\n    {start}")
     (folder / "__init__.py").write_text("from __future__ import annotations\nimport factor\nOWN = 1\n")
@@ -51,13 +52,12 @@ def test_a_models_packages_win_over_the_images_and_its_own_files_change_no_index
     with package_index() as other:
         (folder / "uv.toml").write_text(f'[[index]]\nurl = "{other.url}"\n')
         monkeypatch.chdir(folder)
-        report, checks = verify(folder, ["-r requirements.txt", "linked"])
+        report, checks = verify(folder, ["-r requirements.txt", "linked", "backports"])
 
     assert (report.verdict, checks["Samples"].result, other.requests) == ("Pass", "Passed", [])
-    listed = (
-        f"installed for Python {layout.PYTHON}: factor 2, pip 0.1, linked 1; Triton's Python has numpy 1."
-    )
-    assert checks["Packages"].message.startswith(listed)
+    installed, provided = checks["Packages"].message.split("; ")
+    assert installed == f"installed for Python {layout.PYTHON}: factor 2, pip 0.1, linked 1, backports 1"
+    assert provided.startswith("Triton's Python has numpy 1.")
 
 
 def test_each_python_model_of_a_repository_gets_the_packages(index, tmp_path):

@@ -30,7 +30,7 @@ def container(python="3.12.3", machine="x86_64", glibc="2.39", numpy="1.26.4", *
         for name, text in packages.items()
     ]
     return Container.of(
-        Description(python=python, machine=machine, glibc=glibc, numpy=numpy, packages=listed)
+        Description(python=python, machine=machine, glibc=glibc, numpy=numpy, standard=[], packages=listed)
     )
 
 
@@ -216,7 +216,7 @@ async def test_an_image_that_has_all_needs_no_index_even_if_other_versions_are_p
     ("wanted", "version"),
     [
         (needs(runner=["lib"], preferred=["lib==1.0"]), "1.0"),
-        (needs(runner=["lib"], preferred=["lib==0.1"]), "2.0"),
+        (needs(runner=["lib"], preferred=["lib==0.1"]), "1.0"),
         (needs("app", preferred=["lib==1.0"]), "2.0"),
         (needs("lib>1", preferred=["lib==1.0"]), "2.0"),
         (needs("lib==1.0+cpu"), "1.0"),
@@ -224,7 +224,7 @@ async def test_an_image_that_has_all_needs_no_index_even_if_other_versions_are_p
         (needs(saved=["lib==1.5"]), "1.0"),
         (needs(saved=["lib==1.6"]), "1.0"),
         (needs(preferred=["lib==1.5"], runner=["lib>1"]), "2.0"),
-        (needs(preferred=["lib==0.1", "lib<0.2"]), "2.0"),
+        (needs(preferred=["lib==0.1", "lib<0.2"]), "1.0"),
         (needs(saved=["lib==1.0"], runner=["lib>=2"]), "2.0"),
         (needs(saved=["lib==9"]), None),
         (needs(saved=["lib==1.0", "app==1.0"]), None),
