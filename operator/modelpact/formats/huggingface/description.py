@@ -12,7 +12,7 @@ from modelpact.formats.huggingface.trust import check_code
 
 # The oldest and the newest release of each range are tested: see tests/public/test_huggingface_releases.py.
 TORCH, TORCHVISION = "torch>=2.9,<2.15", "torchvision>=0.24,<0.30"
-TRANSFORMERS = "transformers>=4.57,<5.28"
+TRANSFORMERS = "transformers>=4.57.1,<5.28"
 SENTENCE_TRANSFORMERS = "sentence-transformers>=5.1,<6.4"
 TIMM = "timm>=1.0.20,<1.1"
 

@@ -63,7 +63,10 @@ class TritonPythonModel(HubRunner):
         prepare_encoder(self.model)
 
     def rerank(self, inputs: Arrays) -> Any:
-        pairs = list(zip(self.texts(inputs, "query"), self.texts(inputs, "document")))  # noqa: B905
+        queries, documents = self.texts(inputs, "query"), self.texts(inputs, "document")
+        pairs = [
+            shorten_pair(self.model.tokenizer, query, documents[row]) for row, query in enumerate(queries)
+        ]
         return self.model.predict(pairs, batch_size=ROWS, convert_to_tensor=True, show_progress_bar=False)
 
     def load_classifier(self, kind: Any) -> None:
@@ -152,6 +155,29 @@ def prepare_encoder(encoder: Any) -> None:
     for module in encoder.modules():
         if isinstance(module, PreTrainedModel):
             return limit_tokens(encoder.tokenizer, module)
+
+
+def shorten_pair(tokenizer: Any, query: str, document: str) -> tuple[str, ...]:
+    """Drop from two long texts what the tokenizer would cut off anyway.
+
+    It pairs each cut-off piece of one with each piece of the other, which can take gigabytes.
+    """
+    limit, texts = tokenizer.model_max_length, (query, document)
+    if len(query) * len(document) <= (4 * limit) ** 2 or not tokenizer.is_fast:
+        return texts
+    tokens = tokenizer(list(texts), add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+    shortened, fewest = [], min(map(len, tokens["offset_mapping"]))
+    for index, offsets in enumerate(tokens["offset_mapping"]):
+        # The longer one stays so, since an odd token goes to it.
+        text, kept = texts[index], (3 if len(offsets) > fewest else 2) * limit
+        if len(offsets) > kept:
+            text = (
+                text[: offsets[kept][0]]
+                if tokenizer.truncation_side == "right"
+                else text[offsets[-kept][0] :]
+            )
+        shortened.append(text)
+    return tuple(shortened)
 
 
 def limit_tokens(tokenizer: Any, model: Any) -> None:
