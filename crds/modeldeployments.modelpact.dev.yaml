@@ -167,6 +167,7 @@ spec:
                     - xgboost
                     - lightgbm
                     - sklearn
+                    - mlflow
                     - huggingface
                     type: string
                   name:

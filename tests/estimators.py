@@ -32,8 +32,8 @@ PINS = (
 _PROGRAM = Path(__file__).parent / "servers/programs/sklearn_models.py"
 
 
-def save_models(folder, names, pins=PINS, numpy="numpy==2.4.6"):
-    """Save each model in a folder of its name, with NAME.json beside that."""
+def environment(pins, numpy="numpy==2.4.6"):
+    """The local Triton's Python, and the variables with which it has these packages."""
 
     def install(target, _lock):
         wheels = [*pinned_wheels(*pins).glob("*.whl"), *pinned_wheels(numpy).glob("*.whl")]
@@ -42,7 +42,12 @@ def save_models(folder, names, pins=PINS, numpy="numpy==2.4.6"):
 
     python = layout.environment() / "bin/python"
     libraries = packages.build_once(packages.cache_path("estimators", [*pins, numpy]), install)
-    variables = {"PYTHONPATH": str(libraries), "OMP_NUM_THREADS": "1"}
+    return python, {"PYTHONPATH": str(libraries), "OMP_NUM_THREADS": "1"}
+
+
+def save_models(folder, names, pins=PINS, numpy="numpy==2.4.6"):
+    """Save each model in a folder of its name, with NAME.json beside that."""
+    python, variables = environment(pins, numpy)
     subprocess.run([python, "-W", "ignore", _PROGRAM, folder, *names], env=variables, check=True)
     return folder
 

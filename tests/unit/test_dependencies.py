@@ -27,6 +27,7 @@ IN_OTHER_ENVIRONMENTS = {
     "pandas",
     "skops",
     "kserve_storage",
+    "mlflow",
     "mlserver",
     "paddle_serving_server",
     "sentence_transformers",

@@ -168,6 +168,7 @@
                       - xgboost
                       - lightgbm
                       - sklearn
+                      - mlflow
                       - huggingface
                       type: string
                     name:

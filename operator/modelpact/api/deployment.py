@@ -49,6 +49,7 @@ class Format(StrEnum):
     XGBOOST = "xgboost"
     LIGHTGBM = "lightgbm"
     SKLEARN = "sklearn"
+    MLFLOW = "mlflow"
     HUGGINGFACE = "huggingface"
 
 

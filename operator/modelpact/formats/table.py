@@ -8,6 +8,7 @@ from modelpact.contract.catalogue import ARTIFACT_CORRUPT, ViolationError
 from modelpact.formats import (
     huggingface,
     lightgbm,
+    mlflow,
     onnx,
     openvino,
     paddle,
@@ -35,6 +36,7 @@ SPECS: tuple[FormatSpec, ...] = (
     xgboost.SPEC,
     lightgbm.SPEC,
     sklearn.SPEC,
+    mlflow.SPEC,
     huggingface.SPEC,
 )
 FORMATS = {spec.format: spec for spec in SPECS}

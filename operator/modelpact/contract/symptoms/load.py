@@ -5,6 +5,7 @@ import re
 from modelpact.contract import catalogue as codes
 from modelpact.contract.releases import GPU_NEEDS, TENSORFLOW_IMAGE
 from modelpact.contract.symptoms.fil import FIL_LOAD
+from modelpact.contract.symptoms.mlflow import MLFLOW_LOAD
 from modelpact.contract.symptoms.pickles import UNPICKLING
 from modelpact.contract.symptoms.symptom import NEWER_PADDLE, SHAPE, TENSOR, N, Symptom, wrong_dtype
 
@@ -148,6 +149,7 @@ _LABELS_OUTSIDE = (
 
 LOAD = (
     *UNPICKLING,
+    *MLFLOW_LOAD,
     *_RUNTIME,
     *FIL_LOAD,
     Symptom(

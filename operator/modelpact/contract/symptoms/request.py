@@ -3,6 +3,7 @@
 from modelpact.contract import catalogue as codes
 from modelpact.contract.openvino import SERVE_UNBATCHED
 from modelpact.contract.symptoms.fil import FIL_REQUEST
+from modelpact.contract.symptoms.mlflow import MLFLOW_REQUEST
 from modelpact.contract.symptoms.pickles import saved_with_other_version
 from modelpact.contract.symptoms.symptom import NEWER_PADDLE, SHAPE, TENSOR, N, Symptom, wrong_dtype
 
@@ -10,6 +11,7 @@ MODEL = r"'[^']{0,256}'"
 
 REQUEST = (
     saved_with_other_version(codes.INFERENCE_FAILED),
+    *MLFLOW_REQUEST,
     *FIL_REQUEST,
     Symptom(
         codes.WRONG_CONTENTS_FIELD,

@@ -21,11 +21,10 @@ from typing import Any
 
 import joblib
 import numpy as np
-import sklearn
 
-from .shared import Arrays, Runner, RunnerError, one_line, thread_limit
+from .shared import Arrays, Runner, RunnerError, thread_limit
 from .tables import to_column, to_tensor, to_values
-from .unpickling import accept_numpy_2, load_skops, refuse_foreign_bytecode
+from .unpickling import accept_numpy_2, describe_with_versions, load_skops, refuse_foreign_bytecode
 
 FOLDER = Path(__file__).parent
 MAIN_OUTPUT = "output-0"
@@ -146,7 +145,4 @@ class TritonPythonModel(Runner):
 
     def describe(self, error: Exception) -> str:
         saved = self.plan.get("version")
-        if isinstance(error, RunnerError) or saved in (None, sklearn.__version__):
-            return one_line(error)
-        skew = f"saved with scikit-learn {saved}, but the server has scikit-learn {sklearn.__version__}"
-        return f"the model was {skew}: {one_line(error)}"
+        return describe_with_versions(error, {"scikit-learn": saved} if saved else {})

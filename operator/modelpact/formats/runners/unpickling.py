@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import importlib.metadata
 import opcode
 import sys
 import types
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from .shared import RunnerError
+from .shared import RunnerError, one_line
 
 # The modules of numpy._core that pickles name. NumPy 1 has them in numpy.core.
 _CORE_MODULES = ("", ".multiarray", ".numeric", ".umath", ".fromnumeric", ".records", "._multiarray_umath")
@@ -91,3 +92,14 @@ def _is_own_bytecode(bytecode: bytes) -> bool:
             return False
         position += 1 + count
     return opcode.opmap["RESUME"] in codes
+
+
+def describe_with_versions(error: Exception, saved_with: dict[str, str]) -> str:
+    """Return an error on one line, after both versions of a package that differs from the saved one."""
+    for package, saved in saved_with.items():
+        found = next(iter(importlib.metadata.distributions(name=package)), None)
+        used = found.version.partition("+")[0] if found else saved
+        if used != saved and not isinstance(error, RunnerError):
+            skew = f"saved with {package} {saved}, but the server has {package} {used}"
+            return f"the model was {skew}: {one_line(error)}"
+    return one_line(error)
