@@ -8,9 +8,7 @@ from modelpact.api.status import Result, Severity, Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import Finding, cause_key, is_mixup, sort_violations
-from modelpact.probes.context import InconclusiveError, ProbeContext, SkippedError
-from modelpact.probes.poison import confirm_poison
-from modelpact.probes.suite import Probe
+from modelpact.probes.context import InconclusiveError, SkippedError
 from modelpact.protocols.server import ReplyTooLargeError
 
 ATTEMPTS = 3
@@ -23,26 +21,6 @@ class Collector(Protocol):
 
 
 Context = TypeVar("Context", bound=Collector)
-
-
-async def run_confirmed(
-    name: str, probe: Probe, context: ProbeContext, times_seen: Counter[object]
-) -> Finding:
-    """Run a probe of tensors until its faults are confirmed, or it has poisoned the process."""
-
-    async def attempt() -> Finding:
-        finding = await run_once(name, probe.run, context)
-        if poison := await confirm_poison(context):
-            raise ViolationError(poison)
-        context.state.suspected.update(violation.code for violation in finding.violations)
-        return finding
-
-    try:
-        finding = await confirm(name, attempt, context.state.forget_answers, times_seen, once=probe.once)
-    except ViolationError as error:
-        finding = Finding.failed(name, error.violation)
-    context.confirmed += finding.violations
-    return finding
 
 
 async def confirm(

@@ -18,7 +18,7 @@ from modelpact.contract.findings import (
     sort_violations,
 )
 from modelpact.probes import batching
-from modelpact.probes.confirmation import run_confirmed
+from modelpact.probes.confirmation import confirm, run_once
 from modelpact.probes.context import GuessFailedError, ProbeContext
 from modelpact.probes.poison import confirm_poison
 from modelpact.probes.rows import search_rows
@@ -104,7 +104,24 @@ class _SuiteRun:
                 self.findings[name] = Finding((later if counts else earlier).check, violations)
 
     async def _run(self, name: str, probe: Probe) -> Finding:
-        return await run_confirmed(name, probe, self.context, self.times_seen)
+        """Run a probe until its faults are confirmed, or it has poisoned the process."""
+        context = self.context
+
+        async def attempt() -> Finding:
+            finding = await run_once(name, probe.run, context)
+            if poison := await confirm_poison(context):
+                raise ViolationError(poison)
+            context.state.suspected.update(violation.code for violation in finding.violations)
+            return finding
+
+        try:
+            finding = await confirm(
+                name, attempt, context.state.forget_answers, self.times_seen, once=probe.once
+            )
+        except ViolationError as error:
+            finding = Finding.failed(name, error.violation)
+        context.confirmed += finding.violations
+        return finding
 
     async def _repeat_misled(self) -> None:
         """Repeat the checks that blamed a difference on something else before its noise was found."""

@@ -94,4 +94,4 @@ def test_reasoning_that_only_one_of_them_shows_is_no_difference():
     ],
 )
 def test_a_stream_must_say_that_it_is_whole(reason, end, codes):
-    assert found(check_ending(streamed("Paris", reason, stream=end))) == codes
+    assert found(check_ending(streamed("Paris", reason, stream=end), answer("Paris"))) == codes

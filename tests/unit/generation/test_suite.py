@@ -7,9 +7,10 @@ from modelpact.contract.findings import Finding
 from modelpact.probes.generation.context import GenerationInput
 from modelpact.probes.generation.suite import verify_generation
 from modelpact.protocols.endpoints import ExternalServer
+from tests.servers import web
 from tests.servers.chat import faults, habits
 from tests.servers.chat.exchange import Exchange
-from tests.servers.chat.server import chat_server
+from tests.servers.chat.server import Sometimes, chat_server
 from tests.unit.generation.specs import PROMPT
 
 WRONG_PROMPT = PROMPT | {"contains": "five"}
@@ -73,6 +74,26 @@ async def test_a_promise_that_could_not_be_proved_is_no_pass():
 
     assert (cut.verdict, cut.violations, result(cut, "Prompts")) == ("Inconclusive", [], "Inconclusive")
     assert (late.verdict, late.violations) == ("Inconclusive", [])
+
+
+async def test_one_broken_replica_in_three_is_found():
+    with chat_server(Sometimes(faults.UndecodableText, lambda number: number % 3 == 0)) as server:
+        report = await run(server, {})
+
+    assert result(report, "Stability") == "Failed"
+
+
+class DiesOfFormats(Exchange):
+    def reply(self):
+        return super().reply() if self.format == "text" else web.Reply(502)
+
+
+async def test_a_fault_that_was_proved_stands_if_the_server_then_goes_away():
+    with chat_server(DiesOfFormats, faults.RunsOnInProse) as server:
+        report = await run(server, {"features": ["JsonObject"]})
+
+    assert [fault.code for fault in report.errors] == ["GenerationNeverStops"]
+    assert (result(report, "JsonObject"), result(report, "Stability")) == ("Inconclusive", "Skipped")
 
 
 class RoutesAllToOne(habits.LlamaCpp):

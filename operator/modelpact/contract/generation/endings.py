@@ -12,6 +12,7 @@ from modelpact.contract.generation.usage import SLACK, generated_tokens, words_i
 FAIR_LENGTH = 128
 # The least limit that a server is known to put on answers by itself.
 _LEAST_SERVER_LIMIT = 16
+_CLEARLY_FEWER = 8
 
 _IGNORED_LIMIT_FIX = "upgrade the server, or have its gateway pass max_tokens on; no setting changes this"
 
@@ -69,6 +70,8 @@ def check_limit_kept(answer: Answer) -> Iterator[Violation]:
 def is_proved_cut(short: Answer, longer: Answer) -> bool:
     """Whether max_tokens cut an answer, as one to the same chat with a higher limit shows."""
     text, whole = short.whole_text.rstrip("\ufffd"), longer.whole_text
+    if words_in(short.text) > short.chat.max_tokens + SLACK:
+        return False
     # Reasoning may be hidden, and then only the counts show it.
     if len(whole) <= len(text) and _length(longer) <= _length(short) + SLACK:
         return False
@@ -92,7 +95,7 @@ def check_finish_reasons(answers: Sequence[Answer], cut: Answer | None) -> Itera
             )
         elif _is_falsely_cut(answer, answers):
             yield codes.FINISH_REASON_WRONG.at(
-                f"an answer that ended far below its max_tokens of {answer.chat.max_tokens} has "
+                f"an answer that ended well below its max_tokens of {answer.chat.max_tokens} has "
                 f"finish_reason {answer.finish_reason}, so clients take it for cut",
                 expected="stop",
                 observed=answer.finish_reason,
@@ -105,12 +108,14 @@ def _length(answer: Answer) -> int:
 
 def _is_falsely_cut(answer: Answer, others: Sequence[Answer]) -> bool:
     """Whether an answer is called cut, though neither max_tokens nor a limit of the server's can have."""
-    text = answer.text.strip()
-    if not (answer.says_cut and text) or answer.has_reasoned:
+    if not (answer.says_cut and answer.text.strip()):
         return False
-    # With no count, the text has at most a token for each byte.
-    most = max(generated_tokens(answer) or len(text.encode()), words_in(text))
-    if most + _LEAST_SERVER_LIMIT // 2 > answer.chat.max_tokens / 2:
+    count = generated_tokens(answer) or 0
+    if count < words_in(answer.whole_text):  # It cannot be trusted, but no token is less than a byte.
+        count = len(answer.whole_text.encode())
+    # Some servers leave reasoning out of the count.
+    if count + (answer.usage.reasoning or 0) + _CLEARLY_FEWER > answer.chat.max_tokens:
         return False
     # A server's own limit would hold for every answer.
-    return most < _LEAST_SERVER_LIMIT - SLACK or most + _LEAST_SERVER_LIMIT // 2 < max(map(_length, others))
+    is_shorter = count + _CLEARLY_FEWER < max(map(_length, others), default=0)
+    return is_shorter or count < _LEAST_SERVER_LIMIT - SLACK

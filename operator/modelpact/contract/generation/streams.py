@@ -27,15 +27,14 @@ _ENDING_FIX = (
 )
 
 
-def check_ending(streamed: Answer, field: str | None = None) -> Iterator[Violation]:
-    """Report a stream that does not end as clients expect."""
+def check_ending(streamed: Answer, plain: Answer) -> Iterator[Violation]:
+    """Report a stream that does not end as clients expect. `plain` is the same chat's answer, unstreamed."""
     end = streamed.stream
     assert end, "only a stream has an ending"
-    if end.fault or streamed.finish_reason is None:
+    if end.fault or (plain.finish_reason and not streamed.finish_reason):
         fault = end.fault or "ended with no finish_reason, so clients cannot tell whether it is whole"
         yield codes.STREAM_MISMATCH.at(
             f"the stream {fault}",
-            field=field,
             expected="a finish_reason, then [DONE]",
             observed=f"a stream that {fault}",
             fix=_ENDING_FIX,
@@ -43,7 +42,6 @@ def check_ending(streamed: Answer, field: str | None = None) -> Iterator[Violati
     elif not end.done:
         yield codes.STREAM_MISMATCH.at(
             "the stream has a finish_reason but no `data: [DONE]`, which some clients wait for",
-            field=field,
             fix="upgrade the server, or the gateway that rewrites its streams",
             severity=Severity.WARNING,
         )
@@ -63,13 +61,18 @@ class StreamComparison:
         return next((pair for pair in pairs if _are_equal(*pair)), None)
 
     @property
+    def shows_equality(self) -> bool:
+        """Whether a stream has had a plain answer's text, and none looked damaged."""
+        return bool(self.match and self.match[0].whole_text) and not self._damaged
+
+    @property
     def is_settled(self) -> bool:
         """Whether further answers are not needed."""
         samples = min(len(self.plain), len(self.streamed))
         if len(self._damaged) > 1:
             return samples > 1
         if self.match:
-            return not self._damaged or samples >= _ENOUGH_SAMPLES
+            return not self._damaged or samples >= _MOST_SAMPLES
         return samples >= _MOST_SAMPLES or (samples >= _ENOUGH_SAMPLES and not self._consistent_difference())
 
     @property
@@ -151,7 +154,7 @@ def _first_skip(plain_texts: Sequence[str], streamed: str) -> str | None:
 
 def _check_same_reason(plain: Answer, streamed: Answer) -> Iterator[Violation]:
     if (plain.says_cut and streamed.says_complete) or (plain.says_complete and streamed.says_cut):
-        yield codes.STREAM_MISMATCH.at(
+        yield codes.FINISH_REASON_WRONG.at(
             f"one answer has finish_reason {plain.finish_reason} when plain, and {streamed.finish_reason} "
             "when streamed",
             expected=plain.finish_reason,

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from modelpact.api.status import Severity, Violation
 from modelpact.contract import catalogue as codes
@@ -19,6 +19,7 @@ _TEMPLATE_TOKEN = re.compile(
     r"|<(?:bos|eos|pad|unk|unused\d{1,4})>|<0x[0-9A-F]{2}>|\w\u0120\w|\u010a\u010a|\u2581(?=\w)",
     re.ASCII,
 )
+_NEXT_TURN = re.compile(rf"{_TEMPLATE_TOKEN.pattern}|(assistant|user)\n", re.ASCII)
 # Five consonants in a row, or letters and digits or cases that alternate.
 _NO_WORD = re.compile(r"(?i:[b-df-hj-np-tv-xz]{5})|[a-z][A-Z]|[A-Za-z]\d+[A-Za-z]")
 # Japanese and Korean are each written in several.
@@ -68,6 +69,27 @@ def flaw_in(answer: Answer) -> Flaw | None:
     if _is_loop(text):
         return Flaw("repeats one piece over and over")
     return Flaw("is garbage") if _is_garbage(text) else None
+
+
+def first_turn(answer: Answer) -> Answer:
+    """Return an answer without the further turns that a model writes if nothing stops it."""
+    end = _NEXT_TURN.search(answer.text)
+    return replace(answer, text=answer.text[: end.start()]) if end and end.start() else answer
+
+
+def check_stray_nonsense(answers: Sequence[Answer]) -> Iterator[Violation]:
+    """Report that many of a run's answers are empty or nonsense, as when one replica of several is broken."""
+    ended_empty = (answer for answer in answers if answer.says_complete and not answer.generated.strip())
+    count = len([*ended_empty, *filter(is_nonsense, map(first_turn, answers))])
+    # A small model may loop now and then.
+    if count >= max(2, len(answers) / 5):
+        yield codes.DEGENERATE_TEXT.at(
+            f"{count} of the run's {len(answers)} answers are empty, garbage or a loop",
+            expected="words",
+            observed=f"{count} degenerate answers",
+            fix=f"if there are several replicas, check each by itself; {codes.DEGENERATE_TEXT.fix}",
+            severity=Severity.ERROR if count > 2 else Severity.WARNING,
+        )
 
 
 def is_nonsense(answer: Answer) -> bool:

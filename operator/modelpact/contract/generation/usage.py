@@ -42,8 +42,11 @@ def check_usage(answers: Sequence[Answer]) -> Iterator[Violation]:
 def check_cut_usage(cut: Answer) -> Iterator[Violation]:
     """Check the count of an answer that max_tokens is known to have cut."""
     count, limit = cut.usage.completion, cut.chat.max_tokens
+    if count is None or abs(count - limit) <= SLACK:
+        return
     # Some servers leave reasoning out of max_tokens, and some out of completion_tokens.
-    if count is not None and abs(count - limit) > SLACK and not cut.has_reasoned:
+    most_with_reasoning = limit + len(cut.reasoning.encode()) + (cut.usage.reasoning or 0)
+    if not cut.has_reasoned or count > most_with_reasoning:
         yield _mismatch(f"an answer cut at max_tokens {limit} has completion_tokens {count}", limit, count)
 
 

@@ -8,7 +8,7 @@ from modelpact.contract.generation import endings, usage
 from modelpact.contract.generation.chat import Answer, Chat
 from modelpact.contract.generation.quoting import excerpt
 from modelpact.contract.generation.refusals import is_about_length
-from modelpact.contract.generation.text import check_text, is_nonsense
+from modelpact.contract.generation.text import check_stray_nonsense, check_text, first_turn, is_nonsense
 from modelpact.probes.context import InconclusiveError
 from modelpact.probes.generation.context import SHORT_ANSWER, ChatContext
 from modelpact.protocols.openai.client import ChatRefusedError
@@ -39,12 +39,24 @@ async def inference(context: ChatContext) -> str:
 async def text(context: ChatContext) -> str:
     """Check that the answers to simple questions are not degenerate."""
     answers = await _short_answers(context)
+    if not any(endings.has_stopped(answer, answers) for answer in answers):
+        answers = list(map(first_turn, answers))  # The rest is for the Stopping check.
     context.violations += check_text(answers, "simple questions", context.quote)
     if not (right := _count_right(answers)):
         raise InconclusiveError(
             "no simple question got the answer that is known, so the text may be nonsense"
         )
     return f"{right} of {len(answers)} simple questions were answered rightly"
+
+
+async def stability(context: ChatContext) -> str:
+    """Check that few of the run's plain answers are degenerate. It sends nothing."""
+    # What a format, a tool or the user asks for need not be prose.
+    own_prompts = [prompt.messages for prompt in context.generation.prompts]
+    plain = (answer for answer in context.history if not (answer.stream or answer.chat.options))
+    prose = [answer for answer in plain if answer.chat.messages not in own_prompts]
+    context.violations += check_stray_nonsense(prose)
+    return f"few or none of the run's {len(prose)} answers in prose are degenerate"
 
 
 async def stopping(context: ChatContext) -> str:

@@ -64,9 +64,10 @@ class ChatContext:
         # Whether answers are their own callers'. None until the Crosstalk check has shown either.
         self.is_isolated: bool | None = None
         self.marker = markers.new_marker()
+        # Every answer of the run.
+        self.history: list[Answer] = []
         self._markers = [self.marker]
         self._answers: list[tuple[Chat, Answer]] = []
-        self._texts: list[str] = []
         self._chats = self._tokens = 0
         self._deadline = time.monotonic() + self.params.time_limit
 
@@ -90,7 +91,7 @@ class ChatContext:
             may_quote = self.is_isolated is not False
         else:
             start = text[: quoting.LONGEST]
-            may_quote = bool(self.is_isolated) and sum(start in seen for seen in self._texts) > 1
+            may_quote = bool(self.is_isolated) and sum(start in seen.generated for seen in self.history) > 1
         return quoting.excerpt(self.client.redact(text)) if may_quote else quoting.withheld(text)
 
     def forget_answers(self) -> None:
@@ -193,7 +194,7 @@ class ChatContext:
         limit = answer.chat.max_tokens
         # By its text, too, as the server may ignore the limit and miscount.
         self._tokens += max(min(generated_tokens(answer) or limit, limit), len(answer.generated) // 16)
-        self._texts.append(answer.generated)
+        self.history.append(answer)
         self.reasons |= answer.has_reasoned
         self.has_answered |= bool(answer.text.strip())
         if markers.has_foreign_marker(answer, self._markers):

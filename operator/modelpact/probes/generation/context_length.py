@@ -67,7 +67,8 @@ async def _measure(context: ChatContext) -> TokenScale:
 async def _read_long_prompt(context: ChatContext, scale: TokenScale, sentences: int) -> int:
     """Return the tokens that the server counts in a long prompt. Raises ViolationError if it was cut."""
     tokens = scale.tokens(sentences)
-    answer = await _send_long_prompt(context, _chat(context, sentences), f"a prompt of about {tokens} tokens")
+    what = f"a prompt of about {tokens} tokens"
+    answer = await _send_long_prompt(context, _chat(context, sentences), what)
     if (counted := answer.usage.prompt) is None:
         raise InconclusiveError("the answer to the long prompt has no prompt_tokens")
     if scale.is_cut(sentences, counted):
@@ -76,7 +77,11 @@ async def _read_long_prompt(context: ChatContext, scale: TokenScale, sentences: 
     shorts = (await _short_answers(context)).values()
     recalls = all(has_marker(short, context.marker) and short.says_complete for short in shorts)
     if recalls and not has_marker(answer, context.marker):
-        raise ViolationError(context_length.start_forgotten(tokens))
+        # One miss may be chance, and a Warning is not confirmed by the suite.
+        marker = context.new_marker()
+        again = Chat.asking(context_length.long_prompt(sentences, marker), ANSWER_TOKENS)
+        if not has_marker(await _send_long_prompt(context, again, what), marker):
+            raise ViolationError(context_length.start_forgotten(tokens))
     return counted
 
 

@@ -61,7 +61,7 @@ async def tools(context: ChatContext) -> str:
         if context.violations or Feature.STREAMING not in context.generation.features:
             return "a forced call was made, with its arguments"
         streamed = await context.send(replace(answer.chat, stream=True), f"{_FORCED_CALL}, streamed,")
-    context.violations += check_ending(streamed)
+    context.violations += check_ending(streamed, answer)
     if streamed.finish_reason:
         _check_call(context, streamed, field)
     return "a forced call was made, with its arguments, both plain and streamed"

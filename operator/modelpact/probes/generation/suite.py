@@ -19,6 +19,7 @@ from modelpact.probes.generation.served_model import served_model
 from modelpact.probes.generation.streaming import streaming
 from modelpact.protocols.endpoints import ExternalServer
 from modelpact.protocols.openai.client import connect_openai
+from modelpact.protocols.server import BusyError, UnreachableError
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ SUITE: Mapping[str, ChatProbe] = {
     Feature.JSON_SCHEMA: ChatProbe(features.json_schema, decisive=True),
     Feature.TOOLS: ChatProbe(features.tools, decisive=True),
     "Prompts": ChatProbe(prompts, decisive=True),
+    "Stability": ChatProbe(answers.stability),
     "Context": ChatProbe(context_length.context_filled, heavy=True, decisive=True),
     "ContextOverflow": ChatProbe(context_length.context_exceeded, heavy=True),
 }
@@ -60,22 +62,33 @@ async def verify_generation(
 ) -> Report:
     """Run the suite, and report it after `review`, the Spec check. `starting` is told each check's name.
 
-    Raises BadAddressError, and UnreachableError if the server goes away or is too busy.
+    Raises BadAddressError, and UnreachableError if the server is too busy, or goes away before any fault.
     """
+    waivers = params.verification.waive
     async with connect_openai(external) as client:
         run = _SuiteRun(ChatContext(client, params))
         for name, probe in SUITE.items():
             starting(name)
-            run.findings[name] = run.without_probing(name, probe) or await run.probe(name, probe)
-    return build_report(
-        [review, *run.findings.values()], params.verification.waive, conclusive=run.is_conclusive
-    )
+            try:
+                run.findings[name] = run.without_probing(name, probe) or await run.probe(name, probe)
+            except UnreachableError as error:
+                # What has been proved stands, and may be why the server has gone.
+                findings = [review, *run.findings.values(), Finding.inconclusive(name, str(error))]
+                report = unreached_report(findings, waivers)
+                if isinstance(error, BusyError) or not report.errors:
+                    raise
+                return report
+    return build_report([review, *run.findings.values()], waivers, conclusive=run.is_conclusive)
 
 
 def unreached_report(findings: Sequence[Finding], waivers: Sequence[Waiver]) -> Report:
     """Build the report of a run that ended early, with the checks that have no finding as skipped."""
     reached = {finding.check.name for finding in findings}
-    skipped = (Finding.skipped(name, "the run ended early, so it has no result") for name in SUITE if name not in reached)
+    skipped = (
+        Finding.skipped(name, "the run ended early, so it has no result")
+        for name in SUITE
+        if name not in reached
+    )
     return build_report([*findings, *skipped], waivers, conclusive=False)
 
 
