@@ -245,7 +245,8 @@ SPEC = FormatSpec(
     format=Format.TORCHSCRIPT,
     suffixes=(".pt", ".pth", ".pt2", ".ts", ".torchscript", ".jit"),
     matches_content=_matches_content,
-    is_export=is_scripted,
+    # Rust's bindings save weights as a module with no methods, and many Hugging Face models have such a copy.
+    is_export=lambda path: path.suffix != ".ot" and is_scripted(path),
     uri_suffix=".pt",
     weights_only=(".safetensors", ".bin", ".ckpt"),
     is_zip=True,

@@ -3,8 +3,9 @@
 import pytest
 from onnx import helper
 
+from modelpact.render.spec_checks import check_spec
 from modelpact.storage.fetching import read_local
-from tests.models import contract, onnx_model
+from tests.models import contract, onnx_model, resource
 from tests.unit.formats.files import found, inspect, refusal, write
 from tests.unit.formats.hub_folders import WEIGHTS, card, classifier, embedder, folder, modules, safetensors
 
@@ -160,6 +161,12 @@ def test_with_no_trust_no_script_and_no_pickle_is_staged(tmp_path):
     staged = inspect(stored(tmp_path, folder(files=others))).files
     names = {path.partition("repository/")[2] for path in staged} - {""}
     assert names == {"config.json", "model.safetensors", "vocab.txt"}
+
+
+@pytest.mark.parametrize("mesh", [{}, {"staging": {"uri": "s3://stages/"}}])
+def test_modelmesh_is_refused_with_the_reason(mesh):
+    (violation,) = check_spec(resource(model={"task": "text-ranking"}, modelMesh=mesh).spec).violations
+    assert "ModelMesh's pods install none" in violation.message
 
 
 def test_a_snapshot_in_the_hubs_cache_is_read_through_its_links(tmp_path):

@@ -1,17 +1,19 @@
 """Choose the files that a Hugging Face model is loaded from. No I/O.
 
-Only those are staged, so the libraries cannot open a pickle or a script that nobody allowed.
+Only those are staged, so the libraries cannot open a pickle or a script that nobody allowed. From the hub
+only those are fetched, and records hold their digest: a change to the choice makes admitted models drift.
 """
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats.base import layout_error
 from modelpact.formats.folders import list_names
 from modelpact.formats.huggingface.repository import (
     ADAPTER_CONFIG,
+    CARD,
     INDEX,
     PICKLE,
     SAFETENSORS,
@@ -58,14 +60,17 @@ def has_weights(paths: Iterable[str]) -> bool:
     return any(map(_WEIGHTS.fullmatch, paths))
 
 
-def supporting_files(repository: Repository, folders: Iterable[str], *, trusted: bool) -> list[str]:
-    """List what is needed besides the weights. A repository's own code may open any file."""
-    folders = set(folders)
+def supporting_files(repository: Repository, folders: Collection[str], *, trusted: bool) -> list[str]:
+    """List what is needed besides the weights. The card is, since it may tell the task."""
+
+    def is_wanted(path: str) -> bool:
+        # A repository's own code may open any file.
+        return trusted or (posixpath.dirname(path) in folders and is_plain(path))
+
     return [
         path
         for path in repository.sizes
-        if not (is_spare(path) or is_export(path))
-        and (trusted or (posixpath.dirname(path) in folders and is_plain(path)))
+        if path == CARD or (is_wanted(path) and not (is_spare(path) or is_export(path)))
     ]
 
 

@@ -181,13 +181,12 @@ def shorten_pair(tokenizer: Any, query: str, document: str) -> tuple[str, ...]:
 
 
 def limit_tokens(tokenizer: Any, model: Any) -> None:
-    """Have a text cut to the model's positions, if the tokenizer was saved with no limit or a higher one."""
-    positions = getattr(model.config, "max_position_embeddings", None) or 0
+    """Give a limit to a tokenizer that has none, and lower one that is beyond the model's positions."""
+    positions = max(getattr(model.config, "max_position_embeddings", None) or 0, 0) or MAX_TOKENS
+    if tokenizer.model_max_length > UNSET_LIMIT:
+        tokenizer.model_max_length = positions
     for name, table in model.named_modules():
-        # RoBERTa and its kin count positions from after the padding's index.
-        if name.endswith("position_embeddings") and getattr(table, "padding_idx", None) is not None:
-            positions = table.num_embeddings - table.padding_idx - 1
-    if positions > 0:
-        tokenizer.model_max_length = min(tokenizer.model_max_length, positions)
-    elif tokenizer.model_max_length > UNSET_LIMIT:
-        tokenizer.model_max_length = MAX_TOKENS
+        if name.endswith(("position_embeddings", "wpe")) and isinstance(table, torch.nn.Embedding):
+            # RoBERTa and its kin count positions from after the padding's index.
+            first = 0 if table.padding_idx is None else table.padding_idx + 1
+            tokenizer.model_max_length = min(tokenizer.model_max_length, positions - first)

@@ -30,6 +30,13 @@ def check_mesh(spec: Spec) -> Iterator[Violation]:
         )
     if mesh and model.format and FORMATS[model.format].backend == fil.BACKEND:
         yield from _check_trees(mesh, model.format)
+    if mesh and (format := model.stated_format) and FORMATS[format].reads_requirements:
+        yield codes.INVALID_SPEC.at(
+            f"a model of the format {format} needs Python packages, and ModelMesh's pods install none",
+            field="spec.modelMesh",
+            fix="use spec.triton or spec.pool",
+        )
+        return
     if mesh is None or mesh.staging:
         return
     if parse_storage_uri(model.uri) is None:
