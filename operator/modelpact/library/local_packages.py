@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
+from modelpact.api.status import Report
 from modelpact.artifacts.inspection import Inspection
+from modelpact.contract.findings import PACKAGES, with_violations
 from modelpact.formats.folders import list_names
 from modelpact.library.errors import CannotCheckError
 from modelpact.library.progress import ProgressListener
@@ -39,6 +41,15 @@ async def with_local_packages(
         raise CannotCheckError.of(error.violation) from None
     _remove_unused(cache)
     return with_packages(inspection, lock, folder_of(lock, own.absolute()))
+
+
+def with_installed_versions(report: Report, prepared: Inspection | None) -> Report:
+    """Put what was installed into a report. That of a failed load knows only what was asked for."""
+    for finding in prepared.findings if prepared else ():
+        if finding.check.name == PACKAGES:
+            checks = [finding.check if check.name == PACKAGES else check for check in report.checks]
+            return with_violations(report.replace(checks=checks), [*report.violations, *finding.violations])
+    return report
 
 
 def _remove_unused(cache: Path) -> None:

@@ -46,6 +46,8 @@ class LocalServer:
     log: Path | None = None
     # What it says its version is. None until one has answered.
     version: str | None = None
+    # The model as it was last given to a load, with its packages.
+    prepared: Inspection | None = None
 
     @cached_property
     def variables(self) -> PodVariables:
@@ -70,6 +72,7 @@ class LocalServer:
         self.version = await control.version()
         loader = ModelLoader(control, self.repository, urls, self._adapted, read_log=triton.end_of_log)
         inspection = await with_local_packages(inspection, control, self.repository, self.progress)
+        self.prepared = inspection
         with self.device.explaining_load():
             loaded = loader.with_unbatched_copy(server, await loader.load(inspection))
         return replace(loaded, read_memory=partial(session_memory, triton.process.pid))

@@ -13,6 +13,7 @@ from modelpact.contract.findings import LOAD, Finding
 from modelpact.library.devices import remote_device
 from modelpact.library.errors import CannotCheckError, ModelpactError
 from modelpact.library.event_loop import run_blocking
+from modelpact.library.local_packages import with_installed_versions
 from modelpact.library.local_server import LocalServer, require_local_backends
 from modelpact.library.manifests import Manifest
 from modelpact.library.progress import ProgressListener
@@ -61,7 +62,8 @@ class VerificationRun:
         for note in server.variables.notes:
             self.progress.message(f"The pod's variable {note}")
         outcome = self._with_retry(server, inspection)
-        return replace(outcome, report=with_local_triton(outcome.report, self.manifest, server.version))
+        report = with_installed_versions(outcome.report, server.prepared)
+        return replace(outcome, report=with_local_triton(report, self.manifest, server.version))
 
     def _with_retry(self, server: LocalServer, inspection: Inspection) -> VerificationOutcome:
         for _ in range(ATTEMPTS):

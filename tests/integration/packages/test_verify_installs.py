@@ -86,9 +86,10 @@ def test_a_lasting_failure_refuses_an_outage_does_not_and_a_missing_module_point
     folder = models.python_model(tmp_path / "model/model.py", PREDICT, "import factor").parent
     (folder / "requirements.txt").write_text("factor==2")
 
-    report, checks = verify(folder, None)
+    index.add("unrelated", "1")
+    report, checks = verify(folder, ["unrelated"])
     assert "-r requirements.txt" in report.errors[0].fix
-    assert "requirements.txt is not used" in checks["Packages"].message
+    assert checks["Packages"].message.endswith("unrelated 1; requirements.txt is not used")
 
     report, checks = verify(folder, ["factor==9"])
     assert [error.code for error in report.errors] == ["DependencyUnavailable"]

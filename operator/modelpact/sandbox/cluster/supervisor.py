@@ -130,9 +130,9 @@ async def _start_cluster(plane: controlplane.ControlPlane, api: Api, daemons: Da
         await daemons.wait_until_ready("kube-controller-manager", controlplane.wait_until(api, path))
 
 
-def _users_index() -> dict[str, str]:
+def users_index(environ: Mapping[str, str]) -> dict[str, str]:
     """Have pods install from the user's own package index, unless its address holds a credential."""
-    variables = users_access(os.environ).variables
+    variables = users_access(environ).variables
     url = variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL", "")
     return {INDEX_VARIABLE: url} if re.fullmatch(PLAIN_ADDRESS, url) else {}
 
@@ -141,7 +141,7 @@ async def _start_operator(daemons: Daemons) -> None:
     address = f"127.0.0.1:{host.free_ports('127.0.0.1', 1)[0]}"
     command = [sys.executable, "-m", "modelpact", "operator", "--health-address", address]
     variables = {"KUBECONFIG": str(daemons.directory.operator_kubeconfig), "PYTHONUNBUFFERED": "1"}
-    daemons.start("operator", command, _users_index() | os.environ | variables)
+    daemons.start("operator", command, users_index(os.environ) | os.environ | variables)
     async with aiohttp.ClientSession() as session:
         health = Api(session, f"http://{address}")
         await daemons.wait_until_ready("operator", controlplane.wait_until(health, "/readyz"))
