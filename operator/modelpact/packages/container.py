@@ -26,6 +26,8 @@ from modelpact.protocols.v2_grpc import ModelControl
 from modelpact.render.pbtxt import config_text
 
 NUMPY = "numpy"
+# Later releases of these cannot be imported with NumPy 1, and do not declare that.
+LAST_FOR_NUMPY_1 = ("pyarrow<26",)
 # The minor versions of glibc that uv can resolve for.
 _MANYLINUX = (17, 28, *range(31, 41))
 _CONFIG = ModelConfig(
@@ -85,6 +87,12 @@ class Container:
     @property
     def minor_python(self) -> str:
         return f"{self.python.major}.{self.python.minor}"
+
+    @property
+    def constraints(self) -> list[str]:
+        """What holds NumPy to the container's, and other packages to releases that work with it."""
+        numpy = self.versions[NUMPY]
+        return [f"{NUMPY}=={numpy}", *(LAST_FOR_NUMPY_1 if numpy.startswith("1.") else ())]
 
     def __str__(self) -> str:
         machine = self.platform.partition("-")[0]

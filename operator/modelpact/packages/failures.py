@@ -6,7 +6,7 @@ from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats.requirements import FIELD
-from modelpact.packages.container import NUMPY, Container
+from modelpact.packages.container import LAST_FOR_NUMPY_1, NUMPY, Container
 from modelpact.packages.index import IndexAccess
 
 OR_AN_IMAGE = "or use a Triton image that has the packages"
@@ -51,7 +51,8 @@ class UvError(Exception):
     @property
     def is_about_container(self) -> bool:
         """Whether what is asked for exists, and does not suit this Python, platform or NumPy."""
-        return bool(_NO_WHEEL.search(self.reason)) or self.names(NUMPY, "==")
+        is_about_numpy = self.names(NUMPY, "==") or any(limit in self.reason for limit in LAST_FOR_NUMPY_1)
+        return is_about_numpy or bool(_NO_WHEEL.search(self.reason))
 
     def names(self, name: str, operator: str = "") -> bool:
         """Whether the reason names a package, with any extras or marker, and then this operator."""
@@ -83,7 +84,7 @@ def refusal(message: str, fix: str) -> ViolationError:
 
 
 def _fix_for(error: UvError, container: Container) -> str:
-    if f"{NUMPY}=={container.versions[NUMPY]}" in error.reason:
+    if any(constraint in error.reason for constraint in container.constraints):
         return (
             f"NumPy is held to the container's {container.versions[NUMPY]}, since Triton's Python backend is "
             f"built against it: in {FIELD}, ask for versions that accept it, or use another Triton image"

@@ -13,7 +13,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from uv import find_uv_bin
 
-from modelpact.packages.container import NUMPY, Container
+from modelpact.packages.container import Container
 from modelpact.packages.failures import UvError
 from modelpact.packages.index import IndexAccess
 
@@ -41,7 +41,7 @@ class Uv:
 
     async def resolve(self, requirements: Sequence[str], constraints: Sequence[str]) -> dict[str, str]:
         """Return the versions to install, by name. What the container has and will do is left out."""
-        constraints = [*constraints, f"{NUMPY}=={self.container.versions[NUMPY]}"]
+        constraints = [*constraints, *self.container.constraints]
         plan = await self._run(
             "install",
             "--dry-run",

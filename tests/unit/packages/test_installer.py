@@ -242,6 +242,14 @@ async def test_only_a_pin_that_the_user_did_not_state_yields(index, install, wan
         assert (await install(wanted)).installed["lib"] == version
 
 
+async def test_a_package_that_needs_numpy_2_without_saying_so_is_held_back(index, install):
+    for version in ("25.0", "26.0"):
+        index.add("pyarrow", version)
+    saved = needs(saved=["pyarrow==26.0"])
+    assert (await install(saved)).installed == {"pyarrow": "25.0"}
+    assert (await install(saved, container(numpy="2.1.0"))).installed == {"pyarrow": "26.0"}
+
+
 def test_a_pin_is_reported_as_unmet_only_for_another_version():
     lines = needs("a==1.0+cpu", "b==1", "c==1.0", "d>3").stated
     assert list(unmet_pins(lines, {"a": "1.0", "b": "1.0.0", "c": "2.0", "d": "4"})) == [("c==1.0", "2.0")]
