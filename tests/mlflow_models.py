@@ -83,4 +83,6 @@ class MLflowModels(estimators.Estimators):
         requests, expected = await self.known_requests(folder)
         sent = [self.submit(self.name, **request) for request in requests]
         assert_same([request.result(60) for request in sent], expected)
+        home = self.triton.log.parent
+        assert not [*home.rglob("mlruns"), *home.rglob("mlflow.db")]
         return outcome

@@ -31,6 +31,8 @@ from modelpact.render.pbtxt import backend_of
 MAX_SNIFFED = 64
 # The path of a logged file in one of MLflow's experiments, whose folder has a number and is no version.
 _IN_EXPERIMENT = re.compile(r"(models/m-)?[0-9a-f]{32}/artifacts/")
+# What a run of MLflow 3 holds in place of a model.
+_LOGGED_MODEL = re.compile(r"/outputs/(m-[0-9a-f]{32})/meta\.yaml")
 _WEIGHTS_ONLY = {suffix for spec in PRIMARY for suffix in spec.weights_only}
 
 
@@ -389,6 +391,11 @@ def _explain_no_model(files: list[Path], folder: Path, format: Format | None) ->
     for among in (PRIMARY, FALLBACK) if format else ():
         for path, other in only_exports(find_candidates(files, among)).items():
             return f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
+    if logged := _LOGGED_MODEL.search(" ".join(map(str, files))):
+        return (
+            message,
+            f"MLflow keeps this run's model beside the run: point spec.model.uri at models/{logged[1]}",
+        )
     fix = f"no Triton backend reads {weights} by itself: export the model to ONNX, or add a model.py"
     if weights and weights.endswith(".safetensors"):
         fix += "; or for a Hugging Face model, point spec.model.uri at the folder that has its config.json"

@@ -85,6 +85,8 @@ class Artifact:
     def used_files(self, model: Path) -> list[Path]:
         """Return the fetched files that Triton reads, given the model's own."""
         paths = [content for content in self.files.values() if isinstance(content, Path)]
+        if isinstance(self.files.get("model.py"), bytes):  # That is a runner, and the rest is what it loads.
+            return [model, *paths]
         # A Python model is staged with everything beside it, but Triton runs no other model or config there.
         return [model, *(path for path in paths if path.name not in ("model.py", "config.pbtxt"))]
 

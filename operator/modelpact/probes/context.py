@@ -120,11 +120,14 @@ class ProbeContext:
     # None for a first revision, and for the serving one itself.
     serving_revision: ServingRevision | None = None
     evaluation_file: EvaluationFile | None = None
+    # The samples come from the model's files, which a reader of the resource may not see.
+    uses_own_samples: bool = False
 
     def __post_init__(self) -> None:
         has_text = any(tensor.dtype is DType.BYTES for tensor in self.interface.tensors)
         # Any answer may hold a sample's text, since a faulty model gives one request what was another's.
-        is_private = self.verification.has_stored_samples and not self.options.quotes_samples
+        is_stored = self.verification.has_stored_samples or self.uses_own_samples
+        is_private = is_stored and not self.options.quotes_samples
         self._hides_text = has_text and is_private
         # Errors may quote a request, so they are redacted once a hidden sample has been sent.
         self._redacts_errors = False

@@ -215,6 +215,7 @@ async def _probe_context(params: VerificationInput, loaded: LoadedModel) -> Prob
         shared=loaded.load_unbatched is None or params.pooled or spec.pool is not None,
         serving_revision=params.serving_revision,
         evaluation_file=params.evaluation_file,
+        uses_own_samples=verification is not spec.verification,
     )
 
 

@@ -32,9 +32,11 @@ def to_model_input(inputs: Arrays, schema: Schema) -> Any:
         return named or typed[0]
     columns = {}
     for index, field in enumerate(fields):
-        for place, key in enumerate(field["keys"]):
-            array = arrays[index]
-            columns[key] = _objects(array.tolist()) if field["is_array"] else array[:, place]
+        array = arrays[index]
+        table = _objects(array.tolist())[:, None] if field["is_array"] else array.reshape(len(array), -1)
+        if table.shape[1] != len(field["keys"]):
+            raise RunnerError(f"the input {field['name']} must have {len(field['keys'])} values a row")
+        columns.update({key: table[:, place] for place, key in enumerate(field["keys"])})
     return pandas.DataFrame({key: columns[key] for key in schema["columns"] if key in columns})
 
 
