@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
@@ -20,11 +19,15 @@ from modelpact.artifacts.initial_contract import contract_of
 from modelpact.artifacts.initial_spec import InitialSpec, is_config, spec_from_config, spec_from_files
 from modelpact.cli.exits import Exit, fail
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
+from modelpact.conversion import mlserver
+from modelpact.conversion.convert import Choices, convert
+from modelpact.conversion.leftovers import describe_other_kinds
+from modelpact.conversion.service import KINDS, ConversionError, metadata_of
+from modelpact.formats.table import FORMATS
 from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import read_objects
 from modelpact.render.config import extra_config
 from modelpact.render.manifest_text import manifest_yaml, resource_name
-from modelpact.render.mesh.migration import KINDS, Conversion, ConversionError, ConversionNames, convert
 from modelpact.storage import fetching
 from modelpact.storage.redaction import redact_text, redact_uri
 
@@ -58,7 +61,7 @@ def scaffold(
     except ValueError as error:
         fail(str(error))
     if _is_manifest(source):
-        return _from_manifests(source, name, {"uri": uri, "format": format, "name": model_name}, tensors)
+        return _from_manifests(source, Choices(name, model_name, uri, format), tensors)
     draft = _draft_of(source, format, model_name)
     is_server, given_address = _is_endpoint(source, model_name), uri or source
     source = _without_credentials(source)
@@ -77,7 +80,8 @@ def scaffold(
         uri, notes["uri"] = _without_credentials(uri), f"{notes.get('uri', '')} {_CREDENTIALS_NOTE}.".strip()
     served_name = {"name": model_name} if model_name not in (None, name) else {}
     spec["model"] = {"uri": uri, **served_name, **spec["model"]}
-    _require_valid(name, spec, source)
+    if why := _why_invalid(name, spec):
+        fail(f"no valid resource can be made from {source}: {why}", Exit.VIOLATION)
     return manifest_yaml(name, spec, notes)
 
 
@@ -115,33 +119,50 @@ def _with_tensors(draft: InitialSpec, given: Json, source: str) -> Json:
     return {"model": spec.pop("model"), "contract": contract, **spec}
 
 
-def _from_manifests(source: str, name: str | None, model: dict[str, str | None], tensors: Json) -> str:
-    documents, overrides = [], {key: str(value) for key, value in model.items() if value}
-    for new_name, namespace, converted in _convert_manifests(source, name, model["name"]):
-        fields = converted.spec["model"] | overrides
-        notes = converted.notes | ({"uri": ""} if "uri" in overrides else {})
-        if isinstance(uri := fields["uri"], str) and _without_credentials(uri) != uri:
-            on_mesh = "; for ModelMesh to read the files itself, use `storageKey`"
-            fields["uri"] = _without_credentials(uri)
-            notes["uri"] = f"{_CREDENTIALS_NOTE}{on_mesh if 'modelMesh' in converted.spec else ''}."
-        spec = converted.spec | {"model": fields} | ({"contract": tensors} if any(tensors.values()) else {})
-        _require_valid(new_name, spec, source)
-        documents.append(manifest_yaml(new_name, spec, notes, namespace))
-    return "---\n".join(documents)
+def _from_manifests(source: str, choices: Choices, tensors: Json) -> str:
+    """Convert each InferenceService or Predictor of a file. If one cannot be, print the others and fail."""
+    objects = [node.value for node in read_objects(source)]
+    manifests = [manifest for manifest in objects if manifest.get("kind") in KINDS]
+    if not manifests:
+        fail(f"there is no {' or '.join(KINDS)} in {source}")
+    if choices.name and manifests[1:]:
+        fail(f"--name names one resource, and {source} holds {len(manifests)}")
+    documents, refusals = [], []
+    for manifest in manifests:
+        try:
+            documents.append(_from_manifest(manifest, choices, tensors))
+        except ConversionError as error:
+            which = f"{manifest['kind']} {metadata_of(manifest).get('name') or f'with no name in {source}'}"
+            refusals.append(f"no ModelDeployment can be made from the {which}: {error}")
+    text = "---\n".join(documents) + (describe_other_kinds(objects) if documents else "")
+    if refusals:
+        typer.echo(text, nl=False)
+        fail("\nerror: ".join(refusals), Exit.VIOLATION)
+    return text
 
 
-def _require_valid(name: str, spec: Json, source: str) -> None:
-    """Fail, so that nothing is printed, if the cluster would refuse the resource."""
+def _from_manifest(manifest: Json, choices: Choices, tensors: Json) -> str:
+    converted = convert(manifest, choices)
+    spec, notes = converted.spec | ({"contract": tensors} if any(tensors.values()) else {}), converted.notes
+    if (bare := _without_credentials(spec["model"]["uri"])) != spec["model"]["uri"]:
+        on_mesh = "; for ModelMesh to read the files itself, use `storageKey`" if "modelMesh" in spec else ""
+        spec["model"]["uri"], notes["uri"] = bare, f"{_CREDENTIALS_NOTE}{on_mesh}."
+    if why := _why_invalid(converted.name, spec):
+        raise ConversionError(why)
+    return manifest_yaml(converted.name, spec, notes, converted.namespace)
+
+
+def _why_invalid(name: str, spec: Json) -> str | None:
+    """Say why the cluster would refuse the resource, if it would."""
     try:
         extra_config(ModelDeployment.model_validate({"metadata": {"name": name}, "spec": spec}).spec)
-        return
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"])) or "metadata.name"
-        why = f"{field}: {first['msg'].removeprefix('Value error, ')}"
+        return f"{field}: {first['msg'].removeprefix('Value error, ')}"
     except ViolationError as error:
-        why = error.violation.message
-    fail(f"no valid resource can be made from {source}: {why}", Exit.VIOLATION)
+        return error.violation.message
+    return None
 
 
 def _draft_of(source: str, format: Format | None, model_name: str | None) -> InitialSpec:
@@ -162,7 +183,7 @@ def _draft_of(source: str, format: Format | None, model_name: str | None) -> Ini
                 fail(f"there is no file or folder {source}")
             elif fetching.needs_unpacking(root):
                 root = fetching.read_local(root, Path(scratch)).root
-            return spec_from_files(root, format, model_name)
+            return _with_mlserver_settings(spec_from_files(root, format, model_name), root)
     except (ViolationError, fetching.StorageUnavailableError) as error:
         violation = error.violation
         code = Exit.UNCHECKED if violation.code == ARTIFACT_UNAVAILABLE.name else Exit.VIOLATION
@@ -172,6 +193,14 @@ def _draft_of(source: str, format: Format | None, model_name: str | None) -> Ini
         fail(str(ModelpactError.of(violation.replace(fix=fix))), code)
     except OSError as error:
         fail(f"cannot read {error.filename or _without_credentials(source)}: {error.strerror}")
+
+
+def _with_mlserver_settings(draft: InitialSpec, root: Path) -> InitialSpec:
+    settings = root / mlserver.SETTINGS_FILE
+    if not (settings.is_file() and FORMATS[draft.spec["model"]["format"]].is_fallback):
+        return draft
+    with settings.open("rb") as file:
+        return mlserver.with_settings(draft, file.read(mlserver.MAX_SETTINGS_BYTES))
 
 
 async def _draft_from_server(url: str, format: Format | None, model_name: str) -> InitialSpec:
@@ -202,28 +231,6 @@ def _is_manifest(source: str) -> bool:
             return b'"serving.kserve.io/' in file.read(2**20)
     except OSError:
         return False
-
-
-def _convert_manifests(
-    source: str, name: str | None, model_name: str | None
-) -> Iterator[tuple[str, str | None, Conversion]]:
-    """Yield a name, a namespace and a spec for each InferenceService or Predictor in a file."""
-    manifests = [node.value for node in read_objects(source) if node.value.get("kind") in KINDS]
-    if not manifests:
-        fail(f"there is no {' or '.join(KINDS)} in {source}")
-    if name and manifests[1:]:
-        fail(f"--name names one resource, and {source} holds {len(manifests)}")
-    for manifest in manifests:
-        metadata = manifest["metadata"] if isinstance(manifest.get("metadata"), dict) else {}
-        old_name, namespace = str(metadata.get("name") or "model"), metadata.get("namespace")
-        new_name = name or resource_name(old_name)
-        try:
-            converted = convert(manifest, ConversionNames(old_name, new_name, model_name))
-        except ConversionError as error:
-            which = f"{manifest['kind']} {metadata.get('name') or f'with no name in {source}'}"
-            why = f"no ModelDeployment can be made from the {which}: {error}"
-            fail(why, Exit.VIOLATION)
-        yield new_name, str(namespace) if namespace else None, converted
 
 
 def _is_endpoint(source: str, model_name: str | None) -> bool:

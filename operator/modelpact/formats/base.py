@@ -179,8 +179,6 @@ class FormatSpec:
 
     # Serving them elsewhere. The first is the modelFormat of ModelMesh and KServe, where it is not ours.
     mesh_alias: str | None = None
-    # `modelpact init` converts an InferenceService of this format.
-    converts_from_kserve: bool = False
     # The sandbox's Triton has the backend.
     runs_locally: bool = False
     local_framework: LocalFramework | None = None

@@ -301,7 +301,6 @@ SPEC = FormatSpec(
     default_files=("model.onnx",),
     exact_output_dims=True,
     adds_batcher=lambda config, names: not (config.input and config.output),
-    converts_from_kserve=True,
     runs_locally=True,
     # There is no GPU build of 1.23.1, which the default image holds.
     gpu_framework=base.LocalFramework(

@@ -231,7 +231,6 @@ SPEC = FormatSpec(
     explains=lambda head: head.lstrip().startswith(b"{"),
     backend="python",
     default_files=("model.pdmodel",),
-    converts_from_kserve=True,
     runs_locally=True,
     local_framework=base.LocalFramework(
         "paddle",

@@ -88,5 +88,4 @@ SPEC = FormatSpec(
     platforms=("tensorflow_savedmodel", "tensorflow_graphdef"),
     default_files=("model.savedmodel", "model.graphdef"),
     adds_batcher=_is_saved_model,
-    converts_from_kserve=True,
 )

@@ -30,5 +30,4 @@ SPEC = FormatSpec(
     default_files=("model.plan",),
     needs_gpu=True,
     adds_batcher=lambda config, names: True,
-    converts_from_kserve=True,
 )

@@ -257,7 +257,6 @@ SPEC = FormatSpec(
     platforms=("pytorch_libtorch",),
     default_files=("model.pt",),
     mesh_alias="pytorch",
-    converts_from_kserve=True,
     runs_locally=True,
     # A torchvision from PyPI does not load beside this build, and image models of Hugging Face need one.
     local_framework=LocalFramework(

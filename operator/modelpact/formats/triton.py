@@ -16,4 +16,4 @@ def server_fed_inputs(config: ModelConfig) -> set[str]:
     }
 
 
-SPEC = FormatSpec(format=Format.TRITON, converts_from_kserve=True)
+SPEC = FormatSpec(format=Format.TRITON)

@@ -88,6 +88,5 @@ SPEC = FormatSpec(
     backend="python",
     default_files=(NAME,),
     reads_requirements=True,
-    converts_from_kserve=True,
     runs_locally=True,
 )

@@ -81,7 +81,6 @@ SPEC = FormatSpec(
     backend=fil.BACKEND,
     exact_output_dims=True,
     adjust_config=fil.keep_last_axis,
-    converts_from_kserve=True,
     runs_locally=True,
     local_framework=fil.TREELITE,
 )
