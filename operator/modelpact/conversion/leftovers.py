@@ -33,7 +33,8 @@ _ADVICE = {
         "The number of pods is fixed until you set spec.triton.autoscaling."
     ),
     "ports": "HTTP is on port 8000, and gRPC on 8001.",
-    "image|runtimeVersion": "The model runs on another release of its library: the image's, or that in model.requirements.",
+    "image|runtimeVersion": "The model runs on another release of its library: the image's, or that "
+    "in model.requirements.",
 }
 
 

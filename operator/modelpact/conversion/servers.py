@@ -55,8 +55,8 @@ _USUAL_ON_TRITON = (Format.ONNX, Format.TORCHSCRIPT, Format.TENSORFLOW, Format.T
 _FIL_TENSORS = "Clients must send FP32 as `input__0`, and read `output__0`, whatever names they use now."
 # The formats whose old servers take an input of any name and dtype.
 _TENSORS = {
-    Format.SKLEARN: "Clients send `input-0`, or a tensor for each column, and read `predict`. For other names "
-    "or dtypes,\nsuch as the output `output-0`, declare them in spec.contract.",
+    Format.SKLEARN: "Clients send `input-0`, or a tensor for each column, and read `predict`. For other "
+    "names or dtypes,\nsuch as the output `output-0`, declare them in spec.contract.",
     Format.XGBOOST: _FIL_TENSORS,
     Format.LIGHTGBM: _FIL_TENSORS,
     Format.MLFLOW: "Clients send and read the tensors of the model's signature, with one for each column.",
