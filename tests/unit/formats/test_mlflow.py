@@ -349,7 +349,7 @@ def test_the_small_mlflow_takes_the_place_of_the_whole_one(tmp_path):
     )
     write(tmp_path / "constraints.txt", "six<2")
     write(tmp_path / "code/features.py", "from scipy import stats")
-    runner = ["mlflow-skinny>=2.17", "pandas", "scipy"]
+    runner = ["mlflow-skinny>=2.17", "pandas<3", "scipy"]
     assert needs(saved(tmp_path)) == [runner, ["mlflow-export==1", "six<2"], ["mlflow-skinny==3.1.0"]]
     assert needs(tmp_path, model={"requirements": []})[:2] == [runner, []]
 
@@ -361,7 +361,7 @@ def test_an_early_model_has_its_requirements_in_conda_yaml(tmp_path):
         "sklearn": {"sklearn_version": "0.24.2"},
     }
     assert needs(saved(tmp_path, flavors=flavors, mlflow_version=None)) == [
-        ["mlflow-skinny<3,>=2.17", "pandas", "scikit-learn"],
+        ["mlflow-skinny<3,>=2.17", "pandas<3", "scikit-learn"],
         ["cloudpickle==1.6.0"],
         ["scikit-learn==0.24.2"],
     ]

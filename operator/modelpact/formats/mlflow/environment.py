@@ -12,6 +12,8 @@ from modelpact.formats.requirements import FILE, read_lines
 
 # This is all of MLflow that loads a model. Before 2.17 it needs parts of Python that have been removed.
 LOADER, OLDEST_LOADER = "mlflow-skinny", Version("2.17")
+# Only the whole of MLflow declares which pandas it works with.
+_FIRST_FOR_PANDAS_3 = Version("3.14")
 # By flavor, its package and the setting in which MLmodel gives that package's version.
 _LIBRARIES = {
     "sklearn": ("scikit-learn", "sklearn_version"),
@@ -40,10 +42,12 @@ _MLFLOW_LINE = re.compile(r"^[ \t]*mlflow([-_](skinny|tracing))?(?![-\w.])(.*\\\
 
 def runner_requirements(model: MLModel, files: Mapping[str, Path]) -> tuple[str, ...]:
     """List what the runner needs to load this model, whatever the model or the user lists."""
-    saved_with = _version(model.text("mlflow_version"))
-    # MLflow promises to load a model only in the same major release.
-    is_old = saved_with is None or saved_with < OLDEST_LOADER
-    needed = [f"{LOADER}>={OLDEST_LOADER}" + (",<3" if is_old else ""), "pandas"]
+    release = _version(model.text("mlflow_version")) or Version("0")
+    needed = [
+        # MLflow promises to load a model only in the same major release.
+        f"{LOADER}>={OLDEST_LOADER}" + (",<3" if release < OLDEST_LOADER else ""),
+        "pandas<3" if release < _FIRST_FOR_PANDAS_3 else "pandas",
+    ]
     if model.library in _LIBRARIES:
         needed.append(_LIBRARIES[model.library][0])
     if "sklearn." in model.flavor.text("model_class"):

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-from .mlflow_data import decode, name_parts, select, to_array, to_model_input, to_output, with_missing_values
+from .mlflow_data import decode, name_parts, require_rows, select, to_array, to_model_input, to_output, with_missing_values
 from .shared import Arrays, Runner, RunnerError, one_line
 from .unpickling import accept_numpy_2, describe_with_versions, refuse_foreign_bytecode
 
 FOLDER = Path(__file__).parent
 SCHEMAS = json.loads((FOLDER / "schemas.json").read_text())
+PARAMS = {field["name"] for field in SCHEMAS["params"]}
 MAX_OUTPUTS = 256
 
 
@@ -55,11 +56,27 @@ def params_of(inputs: Arrays, row: int) -> dict[str, Any]:
     """Return the params that a request sets for a row. Without batching, one row may stand for all."""
     params = {}
     for field in (field for field in SCHEMAS["params"] if field["name"] in inputs):
-        values = decode(field, inputs[field["name"]])
-        values = values[row if len(values) > 1 else 0]
+        sent = inputs[field["name"]]
+        values = decode(field, sent[row if len(sent) > 1 else 0])
         listed = list(values) if field["content"] == "datetime" else values.tolist()
         params[field["keys"][0]] = listed if field["is_array"] else listed[0]
     return params
+
+
+def count_rows(inputs: Arrays) -> int:
+    return max(map(len, inputs.values()), default=0)
+
+
+def group_rows(inputs: Arrays, count: int) -> list[list[int]]:
+    """Group the rows that have the same params. A model that takes records gets each row alone."""
+    if SCHEMAS["takes_records"]:
+        return [[row] for row in range(count)]
+    if PARAMS.isdisjoint(inputs):
+        return [list(range(count))]
+    groups: dict[str, list[int]] = {}
+    for row in range(count):
+        groups.setdefault(repr(params_of(inputs, row)), []).append(row)
+    return list(groups.values())
 
 
 def trial_inputs() -> Arrays:
@@ -145,36 +162,21 @@ class TritonPythonModel(Runner):
 
     def run(self, inputs: Arrays, wanted: list[str]) -> Arrays:
         """Call the model once for each group of rows that it can take together."""
-        params = {field["name"] for field in SCHEMAS["params"]}
-        data = {name: array for name, array in inputs.items() if name not in params}
-        if len(data) == len(inputs) and not SCHEMAS["takes_records"]:
-            return self.answer(data, {}, wanted)
-        groups: dict[object, list[int]] = {}
-        for row in range(max(map(len, data.values()), default=0)):
-            groups.setdefault(row if SCHEMAS["takes_records"] else repr(params_of(inputs, row)), []).append(
-                row
-            )
+        data = {name: array for name, array in inputs.items() if name not in PARAMS}
+        groups = group_rows(inputs, count_rows(data))
         if len(groups) < 2:
             return self.answer(data, params_of(inputs, 0), wanted)
-        answers = [
-            self.answer(
-                {name: array[rows] for name, array in data.items()}, params_of(inputs, rows[0]), wanted
-            )
-            for rows in groups.values()
-        ]
-        order = np.argsort(np.concatenate(list(groups.values())))
+        answers = []
+        for rows in groups:
+            part = {name: array[rows] for name, array in data.items()}
+            answers.append(self.answer(part, params_of(inputs, rows[0]), wanted))
+            require_rows(answers[-1], len(rows))
+        order = np.argsort(np.concatenate(groups))
         return {name: np.concatenate([answer[name] for answer in answers])[order] for name in wanted}
 
     def answer(self, data: Arrays, params: dict[str, Any], wanted: list[str]) -> Arrays:
-        prediction, rows = predict(self.model, data, params), max(map(len, data.values()), default=0)
-        fields = {field["name"]: field for field in self.schema["fields"]}
-        return {
-            name: to_output(
-                fields[name],
-                select(prediction, fields[name], self.schema),
-                self.outputs[name],
-                self.batching,
-                rows,
-            )
-            for name in wanted
-        }
+        prediction, outputs = predict(self.model, data, params), {}
+        for field in (field for field in self.schema["fields"] if field["name"] in wanted):
+            name, part = field["name"], select(prediction, field, self.schema)
+            outputs[name] = to_output(field, part, self.outputs[name], self.batching, count_rows(data))
+        return outputs

@@ -124,13 +124,22 @@ def to_output(field: Field, part: Any, tensor: Tensor, batching: bool, rows: int
             f"the MLflow model gives '{name}' as {_kind(array)}, and not as {tensor.dtype}"
         ) from None
     if array.ndim != len(shape) or any(size not in (-1, array.shape[at]) for at, size in enumerate(shape)):
-        raise RunnerError(
-            f"the MLflow model gives '{name}' the shape {list(array.shape)}, and not {list(shape)}"
-        )
+        raise _shape_error(name, array, shape)
     if tensor.dtype.kind != "O":
         return array
     encode = _to_json if field["content"] == "json" else _to_text
     return _objects([encode(element) for element in array.flat]).reshape(array.shape)
+
+
+def require_rows(outputs: Arrays, rows: int) -> None:
+    """Refuse outputs with more or fewer rows, which would reach other requests once they were joined."""
+    for name, array in outputs.items():
+        if len(array) != rows:
+            raise _shape_error(name, array, (rows, *array.shape[1:]))
+
+
+def _shape_error(name: str, array: Any, wanted: tuple[int, ...]) -> RunnerError:
+    return RunnerError(f"the MLflow model gives '{name}' the shape {list(array.shape)}, and not {list(wanted)}")
 
 
 def to_array(part: Any, *, is_whole: bool = False) -> Any:
