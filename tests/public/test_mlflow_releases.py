@@ -20,8 +20,9 @@ NAMES = [
         "lists",
         "hinted",
     ),
-    "record",
 ]
+# One row, which is all that these have, cannot show that merged requests get their own answers.
+WITH_ONE_ROW = ["record", "chat", "settings"]
 # What else each needs to run today.
 EARLIER = {
     "1.30.1": ("scikit-learn==1.1.3", "numpy<2", "setuptools<70"),
@@ -43,11 +44,12 @@ def server(tmp_path_factory):
         server.client.close()
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", NAMES + WITH_ONE_ROW)
 async def test_what_init_prints_passes_and_answers_as_mlflow_does(server, tmp_path, name):
     save_models(python_with(*LATEST), tmp_path, [name])
-    # One row, which is all that a dict holds, cannot show that merged requests get their own answers.
-    await server.assert_answers_as_mlflow(tmp_path / name, **{"batching": None} if name == "record" else {})
+    await server.assert_answers_as_mlflow(
+        tmp_path / name, **{"batching": None} if name in WITH_ONE_ROW else {}
+    )
 
 
 @pytest.mark.parametrize("name", ["pytorch", "pickled_pytorch"])

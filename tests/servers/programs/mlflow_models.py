@@ -7,6 +7,7 @@ Beside each model, NAME.json has real rows by input tensor, and by output tensor
 import json
 import os
 import sys
+from datetime import datetime
 from importlib import import_module
 from pathlib import Path
 
@@ -315,6 +316,54 @@ def record(path):
     rows = [{"question": "why " * count, "extra": count} for count in range(1, 9)]
     mlflow.pyfunc.save_model(path, python_model=Record(), input_example=rows[0], **SAVING)
     return columns(pd.DataFrame(rows)), {"words": [predict(path, row)["words"] for row in rows]}
+
+
+class Settings(mlflow.pyfunc.PythonModel):
+    def predict(self, context, model_input, params=None):
+        texts = [f"{name}={params[name]}" for name in sorted(params)]
+        return [f"{flower['name']} {sum(flower['sizes'])} {texts}" for flower in model_input["flower"]]
+
+
+def settings(path):
+    """A param of every type, and a column of objects with no example."""
+    defaults = {
+        "on": True,
+        "count": np.int32(1),
+        "share": np.float32(0.5),
+        "names": ["a"],
+        "limits": {"low": 1},
+    }
+    flowers = [{"name": str(NAMES[index]), "sizes": FLOWERS.loc[index].tolist()} for index in FLOWERS.index]
+    rows, params = pd.DataFrame({"flower": flowers}), defaults | {"since": datetime(2024, 1, 1)}  # noqa: DTZ001
+    mlflow.pyfunc.save_model(
+        path, python_model=Settings(), signature=infer_signature(rows, ["a"], params), **SAVING
+    )
+    chosen = {
+        "on": False,
+        "count": 2,
+        "share": 0.25,
+        "names": ["b", "c"],
+        "limits": {"low": 2},
+        "since": "2025-02-03T04:05:00",
+    }
+    sent = chosen | {"limits": json.dumps(chosen["limits"])}
+    inputs = {f"params.{name}": [np.ravel(value)] * len(rows) for name, value in sent.items()}
+    return inputs | {"flower": [[json.dumps(flower)] for flower in flowers]}, {
+        "output": predict(path, rows, **chosen)
+    }
+
+
+class Chat(mlflow.pyfunc.PythonModel):
+    def predict(self, context, model_input):
+        return {"choices": [{"text": message["content"].upper()} for message in model_input["messages"][0]]}
+
+
+def chat(path):
+    """It takes a record with a list of objects, and answers with another."""
+    rows = [{"messages": [{"content": name}] * (index % 2 + 1)} for index, name in enumerate(IRIS)]
+    mlflow.pyfunc.save_model(path, python_model=Chat(), input_example=rows[0], **SAVING)
+    answers = [json.dumps(predict(path, row)["choices"]) for row in rows]
+    return {"messages": [json.dumps(row["messages"]) for row in rows]}, {"choices": answers}
 
 
 class Centring(mlflow.pyfunc.PythonModel):

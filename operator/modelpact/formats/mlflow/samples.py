@@ -10,16 +10,10 @@ from typing import Any
 from modelpact.api.contract import FREE, DType
 from modelpact.api.verification import Sample, SampleTensor
 from modelpact.formats.mlflow.example import Example
-from modelpact.formats.mlflow.schema import Content, Field, Form, Schema
+from modelpact.formats.mlflow.schema import MADE_UP, Content, Field, Form, Schema
 
 # Samples are written into the resource, so they stay small.
 MAX_LENGTH = 32 * 1024
-_MADE_UP = {
-    Content.TEXT: "text",
-    Content.BINARY: "dGV4dA==",
-    Content.DATETIME: "2024-01-31T12:00:00",
-    Content.JSON: {},
-}
 
 # By tensor, its part of one row, as nested lists. Binary values are in base64, as in MLflow's example.
 Row = dict[str, Any]
@@ -28,10 +22,11 @@ Row = dict[str, Any]
 def example_rows(example: Example, schema: Schema, most: int) -> list[Row]:
     """Return a few rows from all over the example. There are none if it does not fit the schema."""
     count = min(example.count, most)
+    fields = [field for field in schema.fields if not (field.optional and _is_absent(example, field))]
     rows: list[Row] = []
     try:
-        for index in (position * example.count // count for position in range(count)):
-            row = {field.name: _cell(example, schema, field, index) for field in schema.fields}
+        for index in (position * example.count // count for position in range(count if fields else 0)):
+            row = {field.name: _cell(example, schema, field, index) for field in fields}
             if len(json.dumps([*rows, row])) > MAX_LENGTH:
                 break
             rows.append(row)
@@ -51,6 +46,7 @@ def made_up_rows(schema: Schema) -> list[Row]:
 
 def to_samples(rows: Sequence[Row], schema: Schema, name: str, rows_each: int) -> list[Sample]:
     """Put rows of the same shapes together, as requests of at most `rows_each` rows."""
+    fields = [field for field in schema.fields if field.name in rows[0]]
     requests: list[list[Row]] = []
     for _, group in groupby(rows, lambda row: list(map(_shape, row.values()))):
         alike = list(group)
@@ -58,7 +54,7 @@ def to_samples(rows: Sequence[Row], schema: Schema, name: str, rows_each: int) -
     return [
         Sample(
             name=f"{name}-{number}" if len(requests) > 1 else name,
-            inputs=[_tensor(field, [row[field.name] for row in request]) for field in schema.fields],
+            inputs=[_tensor(field, [row[field.name] for row in request]) for field in fields],
         )
         for number, request in enumerate(requests, start=1)
     ]
@@ -78,7 +74,7 @@ def _tensor(field: Field, cells: list[Any]) -> SampleTensor:
 def _cell(example: Example, schema: Schema, field: Field, index: int) -> Any:
     """Return a tensor's part of a row. Raises ValueError, LookupError or TypeError if it does not fit."""
     is_whole_row = not field.keys or (schema.columns == (0,) and example.type != "dataframe")
-    columns = [example.rows] if is_whole_row else [_column(example, field, key) for key in field.keys]
+    columns = [example.rows] if is_whole_row else [example.columns[key] for key in field.keys]
     values = [_present(column, index) for column in columns]
     is_nested = field.is_array or schema.form is Form.TENSORS
     if len(values) == 1 and isinstance(values[0], list) and field.content is not Content.JSON:
@@ -86,10 +82,8 @@ def _cell(example: Example, schema: Schema, field: Field, index: int) -> Any:
     return _convert(values[0] if is_nested else values, field, field.shape[1:])
 
 
-def _column(example: Example, field: Field, key: Any) -> list[Any]:
-    if key not in example.columns and field.optional:
-        return [None] * example.count
-    return example.columns[key]
+def _is_absent(example: Example, field: Field) -> bool:
+    return all(value is None for value in example.columns.get(field.keys[0], ()))
 
 
 def _present(column: list[Any], index: int) -> Any:
@@ -113,7 +107,7 @@ def _convert(value: Any, field: Field, shape: Sequence[int]) -> Any:
 def _element(value: Any, field: Field) -> Any:
     """Return an element as a sample states it, and make one up for a missing value."""
     if value is None or value != value:
-        value = _MADE_UP.get(field.content, 1)
+        value = MADE_UP.get(field.content, field.specimen)
     if field.content is Content.JSON:
         return json.dumps(value, ensure_ascii=False)
     if field.content is Content.BINARY:

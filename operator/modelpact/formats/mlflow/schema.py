@@ -44,6 +44,15 @@ _SCALARS = {
     "binary": (DType.BYTES, Content.BINARY),
     "datetime": (DType.BYTES, Content.DATETIME),
 }
+# A value for each content, and for each type of number.
+MADE_UP: dict[str, Any] = {
+    Content.TEXT: "text",
+    Content.BINARY: "dGV4dA==",
+    Content.DATETIME: "2024-01-31T12:00:00",
+    **dict.fromkeys((Content.NUMBER, "integer", "long"), 1),
+    **dict.fromkeys(("float", "double"), 1.0),
+    "boolean": True,
+}
 _NUMPY_CONTENTS = {
     r"object|str\w*|.?U\d*": Content.TEXT,
     r"bytes\w*|.?S\d*": Content.BINARY,
@@ -68,6 +77,8 @@ class Field:
     numpy_type: str = ""
     # A param's value where a request has none.
     default: Any = None
+    # For JSON, a value that has the stated structure.
+    specimen: Any = None
 
 
 @dataclass(frozen=True)
@@ -130,14 +141,36 @@ def _column(spec: dict[str, Any], default_name: str, position: int) -> Field:
     while element["type"] in ("array", "sparkml_vector") and depth < MAX_RANK - 1:
         element, depth = element.get("items", {"type": "double"}), depth + 1
     if element["type"] not in _SCALARS:
-        return Field(name, keys or (position,), DType.BYTES, content=Content.JSON, optional=optional)
+        return Field(
+            name,
+            keys or (position,),
+            DType.BYTES,
+            content=Content.JSON,
+            optional=optional,
+            specimen=_specimen(spec),
+        )
     dtype, content = _SCALARS[element["type"]]
     shape = (FREE,) * (depth + 1) if depth else (FREE, 1)
     return Field(name, keys or (position,), dtype, shape, content, is_array=depth > 0, optional=optional)
 
 
+def _specimen(spec: dict[str, Any]) -> Any:
+    """Make up a value of a column's type, as MLflow writes one in an example."""
+    if spec["type"] == "array":
+        return [_specimen(spec["items"])]
+    if spec["type"] == "map":
+        return {"key": _specimen(spec["values"])}
+    if spec["type"] == "object":
+        return {
+            name: _specimen(inner)
+            for name, inner in spec["properties"].items()
+            if inner.get("required", True)
+        }
+    return MADE_UP.get(spec["type"], MADE_UP[Content.TEXT])
+
+
 def _param(spec: dict[str, Any]) -> Field:
-    typed = {"type": "array", "items": spec} if spec.get("shape") else {"type": spec["type"]}
+    typed = {"type": "array", "items": spec} if spec.get("shape") else spec
     column = _column(typed | {"name": spec["name"]}, "", 0)
     return replace(column, name=f"params.{column.name}", optional=True, default=spec.get("default"))
 

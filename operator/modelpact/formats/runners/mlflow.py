@@ -12,7 +12,17 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as triton
 
-from .mlflow_data import decode, name_parts, require_rows, select, to_array, to_model_input, to_output, with_missing_values
+from .mlflow_data import (
+    as_row,
+    decode,
+    name_parts,
+    require_rows,
+    select,
+    to_array,
+    to_model_input,
+    to_output,
+    with_missing_values,
+)
 from .shared import Arrays, Runner, RunnerError, one_line
 from .unpickling import accept_numpy_2, describe_with_versions, refuse_foreign_bytecode
 
@@ -58,7 +68,7 @@ def params_of(inputs: Arrays, row: int) -> dict[str, Any]:
     for field in (field for field in SCHEMAS["params"] if field["name"] in inputs):
         sent = inputs[field["name"]]
         values = decode(field, sent[row if len(sent) > 1 else 0])
-        listed = list(values) if field["content"] == "datetime" else values.tolist()
+        listed = (values.astype("M8[us]") if field["content"] == "datetime" else values).tolist()
         params[field["keys"][0]] = listed if field["is_array"] else listed[0]
     return params
 
@@ -83,6 +93,8 @@ def trial_inputs() -> Arrays:
     """Return the first row of the example, or else a made-up one."""
     inputs = {}
     for field in SCHEMAS["inputs"]["fields"]:
+        if SCHEMAS["row"] and field["name"] not in SCHEMAS["row"]:
+            continue
         dtype = triton.TRITON_STRING_TO_NUMPY[config_type(field["dtype"])]
         shape = [1 if size == -1 else size for size in field["shape"]]
         array = np.array([SCHEMAS["row"][field["name"]]], dtype) if SCHEMAS["row"] else np.ones(shape, dtype)
@@ -176,7 +188,9 @@ class TritonPythonModel(Runner):
 
     def answer(self, data: Arrays, params: dict[str, Any], wanted: list[str]) -> Arrays:
         prediction, outputs = predict(self.model, data, params), {}
+        if SCHEMAS["takes_records"] and self.schema.get("form") == "columns":
+            prediction = as_row(prediction)
         for field in (field for field in self.schema["fields"] if field["name"] in wanted):
-            name, part = field["name"], select(prediction, field, self.schema)
+            name, part = field["name"], select(prediction, field, self.schema, count_rows(data))
             outputs[name] = to_output(field, part, self.outputs[name], self.batching, count_rows(data))
         return outputs

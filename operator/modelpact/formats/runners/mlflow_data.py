@@ -88,7 +88,12 @@ def name_parts(prediction: Any) -> dict[Any, Any]:
     return dict(prediction.items()) if isinstance(prediction, (dict, pandas.DataFrame)) else {}
 
 
-def select(prediction: Any, field: Field, schema: Schema) -> Any:
+def as_row(prediction: Any) -> Any:
+    """Return a record's answer as a list of one, if it is a record too. Its lists are then no columns."""
+    return [prediction] if isinstance(_plain(prediction), dict) else prediction
+
+
+def select(prediction: Any, field: Field, schema: Schema, rows: int) -> Any:
     """Return the part of a prediction that an output carries."""
     parts, keys = name_parts(prediction), field["keys"]
     by_text = {str(key): part for key, part in parts.items()}
@@ -98,6 +103,8 @@ def select(prediction: Any, field: Field, schema: Schema) -> Any:
     if len(schema["fields"]) == 1:
         is_wrapped = len(parts) == 1 and field["content"] != "json"
         return next(iter(parts.values())) if is_wrapped else prediction
+    if parts and field.get("optional") and field["dtype"] == "BYTES":
+        return [None] * rows
     # Columns that have no names, in the signature or in the prediction, go by their places.
     places = [schema["columns"].index(key) for key in keys if key in schema["columns"]]
     if places and (not parts or isinstance(keys[0], int)):
@@ -139,7 +146,9 @@ def require_rows(outputs: Arrays, rows: int) -> None:
 
 
 def _shape_error(name: str, array: Any, wanted: tuple[int, ...]) -> RunnerError:
-    return RunnerError(f"the MLflow model gives '{name}' the shape {list(array.shape)}, and not {list(wanted)}")
+    return RunnerError(
+        f"the MLflow model gives '{name}' the shape {list(array.shape)}, and not {list(wanted)}"
+    )
 
 
 def to_array(part: Any, *, is_whole: bool = False) -> Any:
