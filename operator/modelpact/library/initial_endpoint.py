@@ -1,12 +1,13 @@
 """Work out the EndpointContract that `modelpact init --endpoint` prints, by asking and probing its server."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
 from modelpact.api.endpoint import Depth, EndpointContract, Protocol
+from modelpact.api.generation import Feature
 from modelpact.api.schema import Json
 from modelpact.api.status import Report, Result
 from modelpact.artifacts.initial_contract import contract_of
@@ -54,10 +55,9 @@ def initial_endpoint(
         elif any(tensors.values()):
             raise ModelpactError("the protocol OpenAI has no tensors: leave out --input and --output")
         else:
-            context = run_blocking(find_context(external))
-            everything = _resource(name, {"endpoint": endpoint, **initial_fields.all_promises(context)})
-            report = _probe(everything, options, progress)
-            fields, findings = initial_fields.kept_promises(context, report)
+            everything = {"endpoint": endpoint, "generation": {"features": list(map(str, Feature))}}
+            report = _probe(_resource(name, everything), options, progress)
+            fields, findings = initial_fields.generation_fields(run_blocking(find_context(external)), report)
             notes |= findings
             for failure in initial_fields.other_failures(report):
                 progress.message(f"warning: {failure}")
@@ -96,7 +96,7 @@ def _tensor_fields(external: ExternalServer, given: Json) -> Json:
     sides = {side: tensors or stated.get(side) for side, tensors in given.items()}
     if not all(sides.values()):
         raise ModelpactError(
-            f"the server does not state the tensors of {external.model}. Give each, in order. For example:\n"
+            f"the server states no usable tensors for {external.model}. Give each, in order. For example:\n"
             "  --input image:FP32:batch,3,224,224 --output scores:FP32:batch,1000"
         )
     return {"contract": sides} | ({"batching": fields["batching"]} if "batching" in fields else {})
@@ -107,8 +107,10 @@ async def _stated_fields(external: ExternalServer) -> Json:
         signature, config = await client.metadata(), await client.config()
     # Only a config says whether the first axis is the batch's, and which inputs are optional.
     fields = spec_of(without_server_defaults(config)) if config else {}
-    if "contract" not in fields and signature.inputs and signature.outputs:
-        fields["contract"] = contract_of(signature).dump_non_default()
+    if "contract" not in fields:
+        # The user may still give the tensors.
+        with suppress(ViolationError, ValidationError):
+            fields["contract"] = contract_of(signature).dump_non_default()
     return fields
 
 
@@ -147,6 +149,6 @@ def _explaining_errors(external: ExternalServer) -> Iterator[None]:
         raise ModelpactError.of(error.violation) from None
     except (server.UnreachableError, server.RequestRejectedError, server.MalformedReplyError) as error:
         why = summarize_error(external.access.redact(str(error)))
-        if isinstance(error, server.GatewayError):
+        if isinstance(error, server.GatewayError) and not external.access.headers:
             why += ". If it needs a key, give --header 'Authorization: Bearer KEY'"
         raise CannotCheckError(f"cannot ask the server: {why}") from None

@@ -56,30 +56,26 @@ def endpoint_fields(external: ExternalServer, name: str) -> tuple[Json, Notes]:
     return fields, notes
 
 
-def all_promises(context: StatedContext | None) -> Json:
-    """Return the fields of a server that has every feature, and the context that it states."""
-    return _promises(context, list(Feature))
-
-
-def kept_promises(context: StatedContext | None, report: Report) -> tuple[Json, Notes]:
-    """Return the fields of `all_promises`, without the features that did not pass in the report on them."""
-    checks = {check.name: check for check in report.checks}
-    kept = [feature for feature in Feature if checks[feature].result is Result.PASSED]
-    lines = [] if context else ["contextLength is left out, since the server does not state it."]
-    if context and context.tokens < MIN_CONTEXT:
-        lines.append(f"contextLength is left out, since the server's {context.tokens} is too small to check.")
-    for feature in Feature:
-        if feature not in kept:
-            why = "does not work" if checks[feature].result is Result.FAILED else "could not be checked"
-            lines.append(f"{feature} is left out, since it {why}: {checks[feature].message}")
-    notes = {
-        "generation": "\n".join([*map(_wrapped, [*other_failures(report), *lines]), _PROMPTS]),
-        "suite": "Full also sends long prompts, and four chats at a time. After a pass, runs are Light.",
-    }
-    if context:
+def generation_fields(context: StatedContext | None, report: Report) -> tuple[Json, Notes]:
+    """Return `spec.generation` and `spec.suite`, from a report in which every feature was declared."""
+    generation: Json = {}
+    notes = {"suite": "Full also sends long prompts, and four chats at a time. After a pass, runs are Light."}
+    comments = other_failures(report)
+    if context and context.tokens >= MIN_CONTEXT:
+        generation["contextLength"] = min(context.tokens, MAX_CONTEXT)
         longer = f", which says {context.tokens}" if context.tokens > MAX_CONTEXT else ""
         notes["contextLength"] = f"From {context.source}{longer}. A lower one is cheaper to check."
-    return _promises(context, kept), notes
+    else:
+        why = f"the server's {context.tokens} is too small to check" if context else "the server states none"
+        comments.append(f"contextLength is left out, since {why}.")
+    for check in (check for check in report.checks if check.name in list(Feature)):
+        if check.result is Result.PASSED:
+            generation.setdefault("features", []).append(str(check.name))
+        else:
+            why = "does not work" if check.result is Result.FAILED else "could not be checked"
+            comments.append(f"{check.name} is left out, since it {why}: {check.message}")
+    notes["generation"] = "\n".join([*map(_wrapped, comments), _PROMPTS])
+    return {"generation": generation, "suite": str(Depth.FULL)}, notes
 
 
 def other_failures(report: Report) -> list[str]:
@@ -89,15 +85,6 @@ def other_failures(report: Report) -> list[str]:
         for check in report.checks
         if check.result is Result.FAILED and check.name not in list(Feature)
     ]
-
-
-def _promises(context: StatedContext | None, features: list[Feature]) -> Json:
-    generation: Json = {}
-    if context and context.tokens >= MIN_CONTEXT:
-        generation["contextLength"] = min(context.tokens, MAX_CONTEXT)
-    if features:
-        generation["features"] = list(map(str, features))
-    return {"generation": generation, "suite": str(Depth.FULL)}
 
 
 def _wrapped(text: str) -> str:

@@ -1,4 +1,4 @@
-"""`init --endpoint` on servers that speak OpenAI's API. test_v2.py has it on Triton and MLServer."""
+"""`init --endpoint` on test servers. test_v2.py has it on Triton and MLServer."""
 
 import ssl
 
@@ -70,6 +70,7 @@ def test_a_healthy_server_gets_every_feature_and_the_context_that_it_states(init
         assert made.spec["generation"].get("contextLength") == context
         assert made.spec["generation"]["features"] == FEATURES
         assert ("contextLength is left out" in made.comments) == (context is None)
+        assert made.stderr == "Probing\n"
         made.assert_passes()
 
 
@@ -221,3 +222,22 @@ def test_options_that_cannot_work_are_explained(init, address, options, status, 
     made = init(address.format(free_port()), *options)
 
     assert (made.exit, words in made.stderr, "sesame" in made.stderr) == (status, True, False), made.stderr
+
+
+@pytest.mark.parametrize("inputs", [[], 2 * [{"name": "twice", "datatype": "FP32", "shape": [-1]}]])
+def test_tensors_that_a_v2_server_does_not_state_are_asked_for(init, inputs):
+    outputs = [{"name": "scores", "datatype": "FP32", "shape": [-1]}]
+    pages = {
+        "/v2": {"name": "kserve"},
+        "/v2/models": {"models": ["iris"]},
+        "/v2/models/iris": {"name": "iris", "inputs": inputs, "outputs": outputs},
+    }
+    with web.web_server(
+        lambda request: web.json(pages[request.path]) if request.path in pages else web.Reply(404)
+    ) as server:
+        bare = init(server.url)
+        made = init(server.url, "--input", "x:FP32:batch,4", "--output", "y:INT64:batch")
+
+    assert (bare.exit, "--input" in bare.stderr) == (2, True)
+    assert made.spec["endpoint"] == {"url": server.url, "protocol": "V2Http", "model": "iris"}
+    assert made.spec["contract"]["outputs"] == [{"name": "y", "dtype": "INT64", "shape": ["batch"]}]

@@ -75,7 +75,9 @@ class ChatServer:
     def neighbour(self, exchange):
         """Wait a moment for another request, as a batcher does, and return it if one comes."""
         with self._changed:
-            self._changed.wait_for(lambda: exchange.batched_with, 0.1)
+            # Many short waits, so that a pause of this whole process uses up only one.
+            for _ in range(40):
+                self._changed.wait_for(lambda: exchange.batched_with, 0.002)
             return next(iter(exchange.batched_with), None)
 
 
