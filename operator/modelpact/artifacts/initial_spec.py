@@ -9,18 +9,20 @@ from pydantic import ValidationError
 from tritonclient.grpc.model_config_pb2 import ModelConfig, ModelInstanceGroup
 
 from modelpact.api.contract import BATCH, Contract
-from modelpact.api.deployment import MODEL_NAME, Format, Spec
+from modelpact.api.deployment import MODEL_NAME, Format, Model, Spec
 from modelpact.api.scalars import INT32_MAX
 from modelpact.api.schema import Json
 from modelpact.api.targets import DEFAULT_TRITON_IMAGE
 from modelpact.artifacts import triton_repository
 from modelpact.artifacts.initial_contract import contract_of, contract_of_onnx
+from modelpact.artifacts.initial_huggingface import hugging_face_fields
 from modelpact.artifacts.layout import Layout, locate
 from modelpact.artifacts.package_needs import unread_file
 from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import describe_selection
 from modelpact.contract.catalogue import UNSUPPORTED_TENSOR, ViolationError
 from modelpact.contract.releases import KNOWN_BACKENDS, NvidiaImage
+from modelpact.formats import huggingface
 from modelpact.formats.base import Artifact, corrupt_error
 from modelpact.formats.folders import list_folder, version_number
 from modelpact.formats.requirements import FILE
@@ -50,6 +52,8 @@ class InitialSpec:
     # What the files are, if they state no tensors and nor will the load.
     unstated: str | None = None
     notes: dict[str, str] = field(default_factory=dict)
+    # The commit on the hub that was read, for the address to name.
+    commit: str | None = None
 
 
 def is_config(name: str) -> bool:
@@ -57,8 +61,13 @@ def is_config(name: str) -> bool:
     return name.lower().endswith((".pbtxt", ".pbtxt.txt"))
 
 
-def spec_from_files(root: Path, format: Format | None, model_name: str | None) -> InitialSpec:
-    """Work out a spec from a model's folder or file. Raises ViolationError, as inspection does."""
+def spec_from_files(
+    root: Path, format: Format | None, model_name: str | None, asked: Model | None = None
+) -> InitialSpec:
+    """Work out a spec from a model's folder or file. Raises ViolationError, as inspection does.
+
+    `asked` has the task and the trust that a Hugging Face model is given.
+    """
     query = ModelQuery(model_name or "", bool(model_name), format, None, ModelConfig())
     inside = list_folder(root) if root.is_dir() else [root]
     if len(inside) == 1 and inside[0].is_file() and is_config(inside[0].name):
@@ -71,6 +80,8 @@ def spec_from_files(root: Path, format: Format | None, model_name: str | None) -
     layout = locate(root, query)
     if layout.format is Format.TRITON:
         return _from_repository(root, layout, spec, query)
+    if layout.format is Format.HUGGINGFACE:
+        return _from_hugging_face(root, layout, asked or spec.model)
     format_spec = FORMATS[layout.format]
     artifact, contract, comments = _read(layout, spec)
     fields: Json = {"model": {"format": str(layout.format)}}
@@ -125,6 +136,12 @@ def spec_from_config(config: ModelConfig, format: Format | None, levels_up: int 
         )
     spec = with_backends_image(spec, [backend_of(config)], notes)
     return InitialSpec(spec, config.name or None, levels_up, notes=notes)
+
+
+def _from_hugging_face(root: Path, layout: Layout, asked: Model) -> InitialSpec:
+    fields, notes = hugging_face_fields(huggingface.read_description(layout.path, asked), asked)
+    name = _folder_name(layout.version.folder.parent, root) if layout.version.folder else None
+    return InitialSpec(fields, name, int(root.is_file()), notes=notes)
 
 
 def _from_repository(root: Path, layout: Layout, spec: Spec, query: ModelQuery) -> InitialSpec:

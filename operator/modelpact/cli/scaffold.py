@@ -12,10 +12,12 @@ from pydantic import ValidationError
 
 from modelpact.api.addresses import has_password, reject_mlflow_address, split_model_route
 from modelpact.api.contract import parse_dtype
-from modelpact.api.deployment import Format, ModelDeployment
+from modelpact.api.deployment import Format, Model, ModelDeployment
 from modelpact.api.schema import Json
 from modelpact.artifacts import initial_spec
+from modelpact.artifacts.hub_selection import hub_selector
 from modelpact.artifacts.initial_contract import contract_of
+from modelpact.artifacts.initial_huggingface import hugging_face_fields
 from modelpact.artifacts.initial_spec import InitialSpec, is_config, spec_from_config, spec_from_files
 from modelpact.cli.exits import Exit, fail
 from modelpact.contract.catalogue import ARTIFACT_UNAVAILABLE, ViolationError
@@ -28,7 +30,7 @@ from modelpact.library.errors import ModelpactError
 from modelpact.library.manifests import read_objects
 from modelpact.render.config import extra_config
 from modelpact.render.manifest_text import manifest_yaml, resource_name
-from modelpact.storage import fetching
+from modelpact.storage import fetching, hf
 from modelpact.storage.redaction import redact_text, redact_uri
 
 _TENSOR = "NAME:DTYPE:SHAPE"
@@ -52,17 +54,20 @@ def scaffold(
     name: str | None,
     model_name: str | None,
     uri: str | None,
-    format: Format | None,
+    asked: Model,
     tensors: Json,
 ) -> str:
-    """Return the YAML that `init` prints. `tensors` has the inputs and outputs that were given as options."""
+    """Return the YAML that `init` prints. `asked` and `tensors` have what was given as options."""
     try:
         source, model_name = split_model_route(reject_mlflow_address(source), model_name)
     except ValueError as error:
         fail(str(error))
+    is_other = asked.format not in (None, Format.HUGGINGFACE) or _is_manifest(source)
+    if (asked.task or asked.trust_remote_code) and (is_other or _is_endpoint(source, model_name)):
+        fail("--task and --trust-remote-code are for the folder or the address of a Hugging Face model")
     if _is_manifest(source):
-        return _from_manifests(source, Choices(name, model_name, uri, format), tensors)
-    draft = _draft_of(source, format, model_name)
+        return _from_manifests(source, Choices(name, model_name, uri, asked.format), tensors)
+    draft = _draft_of(source, asked, model_name)
     is_server, given_address = _is_endpoint(source, model_name), uri or source
     source = _without_credentials(source)
     spec, notes = _with_tensors(draft, tensors, source), dict(draft.notes)
@@ -72,6 +77,8 @@ def scaffold(
     if not uri and is_server:
         uri = f"s3://bucket/{name}/"
         notes["uri"] = "A server does not say where its files are. Replace this with their address."
+    elif not uri and draft.commit:
+        uri = hf.at_commit(source, draft.commit)
     elif not uri:
         uri = _address_of(source, draft.levels_up + (is_config(source) and "://" in source))
         if uri.startswith("file://"):
@@ -165,7 +172,7 @@ def _why_invalid(name: str, spec: Json) -> str | None:
     return None
 
 
-def _draft_of(source: str, format: Format | None, model_name: str | None) -> InitialSpec:
+def _draft_of(source: str, asked: Model, model_name: str | None) -> InitialSpec:
     """Draft a spec from a model's files, here or in storage, or from a running server."""
     try:
         if _is_endpoint(source, model_name):
@@ -174,22 +181,31 @@ def _draft_of(source: str, format: Format | None, model_name: str | None) -> Ini
                     "an endpoint may serve many models: say which with --model-name. To check a server "
                     "where it runs, use init --endpoint"
                 )
-            return asyncio.run(_draft_from_server(source, format, model_name))
+            return asyncio.run(_draft_from_server(source, asked.format, model_name))
         with tempfile.TemporaryDirectory(prefix="modelpact-") as scratch:
             if "://" in source:
                 typer.echo(f"Fetching {redact_uri(source)}", err=True)
-                root = asyncio.run(fetching.fetch(source, Path(scratch), os.environ)).root
+                selector = hub_selector(asked.replace(uri=source), model_name or "", only_describe=True)
+                fetched = asyncio.run(fetching.fetch(source, Path(scratch), os.environ, selector=selector))
+                if selector and selector.description and fetched.version:
+                    fields, notes = hugging_face_fields(selector.description, asked)
+                    return InitialSpec(fields, notes=notes, commit=fetched.version.revision)
+                root = fetched.root
             elif not (root := Path(source).absolute()).exists():
                 fail(f"there is no file or folder {source}")
             elif fetching.needs_unpacking(root):
                 root = fetching.read_local(root, Path(scratch)).root
-            return _with_mlserver_settings(spec_from_files(root, format, model_name), root)
+            return _with_mlserver_settings(
+                spec_from_files(root, asked.stated_format, model_name, asked), root
+            )
     except (ViolationError, fetching.StorageUnavailableError) as error:
         violation = error.violation
         code = Exit.UNCHECKED if violation.code == ARTIFACT_UNAVAILABLE.name else Exit.VIOLATION
         fix = violation.fix.replace("spec.model.format", "--format")
         fix = fix.replace("point spec.model.uri at", "run init on")
         fix = fix.replace("spec.model.name", "--model-name")
+        fix = fix.replace("spec.model.task", "--task")
+        fix = fix.replace("set spec.model.trustRemoteCode to true", "add --trust-remote-code")
         fail(str(ModelpactError.of(violation.replace(fix=fix))), code)
     except OSError as error:
         fail(f"cannot read {error.filename or _without_credentials(source)}: {error.strerror}")

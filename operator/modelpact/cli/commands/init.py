@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from modelpact.api.deployment import Format
+from modelpact.api.deployment import Format, Model, Task
 from modelpact.api.endpoint import Protocol
 from modelpact.cli.exits import fail
 from modelpact.cli.options import CaFileOption, CertFileOption, HeaderOption, KeyFileOption
@@ -27,6 +27,15 @@ def init(
     ] = None,
     uri: Annotated[str | None, typer.Option(help="Where the cluster is to fetch the model.")] = None,
     format: Annotated[Format | None, typer.Option(case_sensitive=False, help="Detected if left out.")] = None,
+    task: Annotated[
+        Task | None, typer.Option(help="A Hugging Face model's task. Told from its files if left out.")
+    ] = None,
+    trust_remote_code: Annotated[
+        bool,
+        typer.Option(
+            "--trust-remote-code", help="Let a Hugging Face model run its own code when it is served."
+        ),
+    ] = False,
     inputs: Annotated[
         list[str] | None,
         typer.Option(
@@ -58,10 +67,14 @@ def init(
             fail("give a model as SOURCE, or a running server as --endpoint URL")
         if protocol or header or ca_file or cert_file or key_file:
             fail("--protocol, --header, --ca-file, --cert-file and --key-file go with --endpoint")
-        typer.echo(scaffold(source, name, model_name, uri, format, tensors), nl=False)
+        asked = Model(uri="file:///", format=format).replace(task=task, trust_remote_code=trust_remote_code)
+        typer.echo(scaffold(source, name, model_name, uri, asked, tensors), nl=False)
         return
-    if source or uri or format:
-        fail("an EndpointContract has no model files: with --endpoint, leave out SOURCE, --uri and --format")
+    if source or uri or format or task or trust_remote_code:
+        fail(
+            "an EndpointContract has no model files: with --endpoint, leave out SOURCE, --uri, --format, "
+            "--task and --trust-remote-code"
+        )
 
     from modelpact.cli.progress import TerminalProgress
     from modelpact.library.endpoint_options import EndpointOptions
