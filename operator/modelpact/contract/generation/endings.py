@@ -116,6 +116,11 @@ def _is_falsely_cut(answer: Answer, others: Sequence[Answer]) -> bool:
     # Some servers leave reasoning out of the count.
     if count + (answer.usage.reasoning or 0) + _CLEARLY_FEWER > answer.chat.max_tokens:
         return False
-    # A server's own limit would hold for every answer.
-    is_shorter = count + _CLEARLY_FEWER < max(map(_length, others), default=0)
-    return is_shorter or count < _LEAST_SERVER_LIMIT - SLACK
+    return count < _LEAST_SERVER_LIMIT - SLACK or any(_gets_further(other, answer, count) for other in others)
+
+
+def _gets_further(other: Answer, answer: Answer, count: int) -> bool:
+    """Whether another answer shows that no limit on answers, or on the context, lies at `count` tokens."""
+    more = _length(other) - count
+    more_in_prompt = (other.usage.prompt or 0) - (answer.usage.prompt or 0)
+    return min(more, more + more_in_prompt) > 2 * SLACK

@@ -105,9 +105,10 @@ class StreamComparison:
         plain, streamed = _texts(self.plain), _texts(self.streamed)
         if not all(plain):
             return None
+        if all("\ufffd" in text for text in streamed) and not any("\ufffd" in text for text in plain):
+            return "breaks characters that span two tokens"
         if len(set(plain)) == len(set(streamed)) == 1:
-            breaks = streamed[0].count("\ufffd") > plain[0].count("\ufffd")
-            return "breaks characters that span two tokens" if breaks else "has other text"
+            return "has other text"
         if max(map(words_in, streamed)) < min(map(words_in, plain)):
             return _LOSES
         if min(map(words_in, streamed)) > max(map(words_in, plain)):

@@ -13,13 +13,14 @@ from modelpact.contract.generation.endings import may_be_cut
 from modelpact.contract.generation.quoting import Quote
 
 _LONGEST_READ = 4096
-# The marks of chat templates, and those that tokenizers write for a space or a line's end.
-_TEMPLATE_TOKEN = re.compile(
+_TEMPLATE_MARKS = (
     r"<[|\uff5c][\w\u2581]{1,32}[|\uff5c]>|</?s>|\[/?INST\]|<</?SYS>>|<(?:start|end)_of_turn>"
-    r"|<(?:bos|eos|pad|unk|unused\d{1,4})>|<0x[0-9A-F]{2}>|\w\u0120\w|\u010a\u010a|\u2581(?=\w)",
-    re.ASCII,
+    r"|<(?:bos|eos|pad|unk|unused\d{1,4})>"
 )
-_NEXT_TURN = re.compile(rf"{_TEMPLATE_TOKEN.pattern}|(assistant|user)\n", re.ASCII)
+# What tokenizers write for a byte, a space or a line's end.
+_TOKENIZER_MARKS = r"<0x[0-9A-F]{2}>|\w\u0120\w|\u010a\u010a|\u2581(?=\w)"
+_TEMPLATE_TOKEN = re.compile(f"{_TEMPLATE_MARKS}|{_TOKENIZER_MARKS}", re.ASCII)
+_NEXT_TURN = re.compile(rf"{_TEMPLATE_MARKS}|(assistant|user)\n", re.ASCII)
 # Five consonants in a row, or letters and digits or cases that alternate.
 _NO_WORD = re.compile(r"(?i:[b-df-hj-np-tv-xz]{5})|[a-z][A-Z]|[A-Za-z]\d+[A-Za-z]")
 # Japanese and Korean are each written in several.
@@ -79,12 +80,12 @@ def first_turn(answer: Answer) -> Answer:
 
 def check_stray_nonsense(answers: Sequence[Answer]) -> Iterator[Violation]:
     """Report that many of a run's answers are empty or nonsense, as when one replica of several is broken."""
-    ended_empty = (answer for answer in answers if answer.says_complete and not answer.generated.strip())
-    count = len([*ended_empty, *filter(is_nonsense, map(first_turn, answers))])
-    # A small model may loop now and then.
-    if count >= max(2, len(answers) / 5):
+    bad = (answer for answer in answers if is_nonsense(first_turn(answer)) or _has_ended_empty(answer))
+    # A small model may loop on one chat, however often that is sent.
+    count, chats = len({answer.chat.text for answer in bad}), len({answer.chat.text for answer in answers})
+    if count >= max(2, chats / 5):
         yield codes.DEGENERATE_TEXT.at(
-            f"{count} of the run's {len(answers)} answers are empty, garbage or a loop",
+            f"{count} of the run's {chats} prompts got an answer that is empty, garbage or a loop",
             expected="words",
             observed=f"{count} degenerate answers",
             fix=f"if there are several replicas, check each by itself; {codes.DEGENERATE_TEXT.fix}",
@@ -96,6 +97,10 @@ def is_nonsense(answer: Answer) -> bool:
     """Whether the answer is a loop or garbage."""
     text = answer.whole_text[:_LONGEST_READ]
     return _is_loop(text) or _is_garbage(text)
+
+
+def _has_ended_empty(answer: Answer) -> bool:
+    return answer.says_complete and not (answer.generated.strip() or may_be_cut(answer))
 
 
 def _is_loop(text: str) -> bool:
@@ -119,7 +124,7 @@ def _is_garbage(text: str) -> bool:
         broken > len(letters) / 10
         or (len(letters) >= 24 and readable < len(letters) / 3)
         or (len(words) >= 6 and unlike_words > len(words) / 3)
-        or len(_scripts(letters)) >= 4
+        or len(_scripts(letters)) >= 3
     )
 
 

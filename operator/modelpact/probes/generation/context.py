@@ -23,7 +23,7 @@ from modelpact.protocols.openai.client import ChatRefusedError, OpenAiClient
 
 # The max_tokens of an ordinary chat, and of one that is sent again since its answer was cut.
 SHORT_ANSWER, LONG_ANSWER, LONG_REASONING = 128, 1024, 2048
-# One run sends no more chats than this, and is given no more than so many long answers' worth of tokens.
+# A run ends at this many chats, or once its answers have the tokens of so many long ones.
 MAX_CHATS, MAX_LONG_ANSWERS = 120, 16
 # Each of the user's prompts adds to both.
 _CHATS_PER_PROMPT, _LONG_ANSWERS_PER_PROMPT = 4, 2
@@ -63,6 +63,9 @@ class ChatContext:
         self.reasons = self.has_answered = False
         # Whether answers are their own callers'. None until the Crosstalk check has shown either.
         self.is_isolated: bool | None = None
+        # Whether a limit of the run has kept a chat from being answered.
+        self.is_exhausted = False
+        # The one in every long prompt, so that they all count the same.
         self.marker = markers.new_marker()
         # Every answer of the run.
         self.history: list[Answer] = []
@@ -98,9 +101,9 @@ class ChatContext:
         """Have every chat sent anew, so that a fault is confirmed on new answers."""
         self._answers.clear()
 
-    async def ask(self, chat: Chat, what: str, field: str | None = None) -> Answer:
+    async def ask(self, chat: Chat, what: str) -> Answer:
         """Get an answer, or the one that this chat already has. Raises ViolationError if it is refused."""
-        with self.reporting_refusal(what, field):
+        with self.reporting_refusal(what):
             return await self.recall(chat, what)
 
     async def recall(self, chat: Chat, what: str) -> Answer:
@@ -137,7 +140,7 @@ class ChatContext:
             answer = await self.client.chat(chat, min(allowed, left), model)
         except server.RequestTimeoutError:
             if left < allowed:
-                raise InconclusiveError("the run's time was up before the server answered") from None
+                raise self._out_of("time") from None
             message = f"{what}, with max_tokens {chat.max_tokens}, was not answered within {allowed:.0f} s"
             fix = "raise spec.verification.timeout if the server is only slow; otherwise read its log"
             raise codes.INFERENCE_TIMEOUT.error(message, fix=fix) from None
@@ -179,15 +182,19 @@ class ChatContext:
     def _admit(self) -> float:
         """Count a chat, and return the seconds that the run has left. Raises InconclusiveError at a limit."""
         prompts = len(self.generation.prompts)
-        most_tokens = max(self._long_answer, LONG_ANSWER) * (
-            MAX_LONG_ANSWERS + _LONG_ANSWERS_PER_PROMPT * prompts
-        )
-        if self._chats >= MAX_CHATS + _CHATS_PER_PROMPT * prompts or self._tokens >= most_tokens:
-            raise InconclusiveError("earlier checks have used up the requests or tokens that a run may take")
+        long_answers = MAX_LONG_ANSWERS + _LONG_ANSWERS_PER_PROMPT * prompts
+        if self._chats >= MAX_CHATS + _CHATS_PER_PROMPT * prompts:
+            raise self._out_of("requests")
+        if self._tokens >= long_answers * max(self._long_answer, LONG_ANSWER):
+            raise self._out_of("tokens")
         if (left := self._deadline - time.monotonic()) <= 0:
-            raise InconclusiveError("earlier checks have used up the time that a run may take")
+            raise self._out_of("time")
         self._chats += 1
         return left
+
+    def _out_of(self, what: str) -> InconclusiveError:
+        self.is_exhausted = True
+        return InconclusiveError(f"the run has used up the {what} that it may take")
 
     def _note(self, answer: Answer, what: str) -> None:
         """Learn from an answer, and raise ViolationError for what no answer may do."""

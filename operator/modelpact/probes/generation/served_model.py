@@ -31,10 +31,7 @@ async def served_model(context: ChatContext) -> str:
     except (ChatRefusedError, ViolationError) as error:
         if listed:  # The Inference check reports the failure.
             return evidence
-        is_unknown = isinstance(error, ChatRefusedError) and naming.says_model_is_unknown(
-            error.status, error.words
-        )
-        if models or is_unknown:
+        if models or _is_about_the_name(error):
             raise _not_found(context, models, f"a chat under that name failed: {error}") from None
         raise InconclusiveError("the server lists no models, and answers no chat") from None
     is_other = naming.is_other_model(models, name, answered)
@@ -44,6 +41,10 @@ async def served_model(context: ChatContext) -> str:
         served = models if models and not listed else [ListedModel(answered)]
         raise _not_found(context, served, "it answers to any name, even one that is made up")
     raise InconclusiveError("the server lists no models and answers to any name, so it may serve another")
+
+
+def _is_about_the_name(error: Exception) -> bool:
+    return isinstance(error, ChatRefusedError) and naming.says_model_is_unknown(error.status, error.words)
 
 
 async def _takes_any_name(context: ChatContext) -> bool:

@@ -14,7 +14,7 @@ from modelpact.probes.generation.context import ChatContext
 _WHAT = "a streamed chat"
 _REFUSAL_FIX = "let streams through any gateway, or remove Streaming from spec.generation.features"
 # Tokenizers split such characters, and a stream must not.
-_ACCENTS = Chat.asking("Repeat this text exactly: Grüße, 你好世界 🦉 naïve café", 48)
+_ACCENTS = Chat.asking('Copy this text exactly: "Grüße, 你好世界 🦉 naïve café"', 48)
 
 
 async def streaming(context: ChatContext) -> str:

@@ -105,7 +105,9 @@ class _SuiteRun:
     @property
     def is_conclusive(self) -> bool:
         """Whether the model has written any text, and no promise was left unproved without a warning."""
-        return self.context.has_answered and not any(
+        if self.context.is_exhausted or not self.context.has_answered:
+            return False
+        return not any(
             finding.check.result is Result.INCONCLUSIVE and not finding.violations
             for name, finding in self.findings.items()
             if SUITE[name].decisive and name not in self.proved
