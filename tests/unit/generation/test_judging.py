@@ -38,6 +38,7 @@ def test_text_that_is_only_brief_chatty_or_foreign_has_no_flaw(text):
         (" \n", "is empty"),
         ("!" * 100, "repeats"),
         ("It is" + " the end of" * 40, "repeats"),
+        ("".join(" periodont" * (n % 7) + "ionError" * (n % 5) for n in range(30)), "repeats"),
         ("Paris<|eot_id|>", "<|eot_id|>"),
         ("Paris.</s>", "</s>"),
         ("TheĠcapitalĠisĠParis", "tokenizer"),

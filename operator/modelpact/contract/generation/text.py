@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -68,7 +69,7 @@ def flaw_in(answer: Answer) -> Flaw | None:
         return Flaw("is empty")
     text = text or answer.reasoning.strip()[:_LONGEST_READ]
     if _is_loop(text):
-        return Flaw("repeats one piece over and over")
+        return Flaw("repeats itself over and over")
     return Flaw("is garbage") if _is_garbage(text) else None
 
 
@@ -104,7 +105,10 @@ def _has_ended_empty(answer: Answer) -> bool:
 
 
 def _is_loop(text: str) -> bool:
-    """Whether nearly all of the text is one piece, eight times or more."""
+    """Whether nearly all of the text is one piece, eight times or more, or a few pieces in any order."""
+    # Prose that repeats itself only a little shrinks to about a third.
+    if len(zlib.compress(encoded := text.encode(errors="replace"))) < len(encoded) / 8:
+        return True
     tail = text[len(text) // 5 :]
     periods = range(1, len(tail) // 8 + 1)
     return len(text) >= 24 and any(tail.startswith(tail[period:]) for period in periods)
