@@ -276,7 +276,7 @@ def _last_segment(address: str) -> str:
 
 def _guess_name(address: str) -> str:
     """Return the last part of an address that says which model it is."""
-    parts = re.sub(_MLFLOW_STORE, "/", unquote(urlsplit(address).path)).split("/")
+    parts = re.sub(_MLFLOW_STORE, "", unquote(urlsplit(address).path)).split("/")
     parts[-1] = re.sub(r"(\.tar)?\.[A-Za-z]\w*$", "", parts[-1])
     names = (part.partition("@")[0] for part in reversed(parts))
     return next((name for name in names if name and not re.fullmatch(_GENERIC_SEGMENT, name)), "model")

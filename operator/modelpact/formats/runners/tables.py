@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from .shared import Arrays, RunnerError, Tensor, decode_text
+from .shared import RunnerError, Tensor, decode_text
 
 
 def to_values(name: str, array: Any) -> Any:
@@ -22,13 +21,6 @@ def to_column(name: str, array: Any) -> Any:
             f"the input {name} must have one value a row, but has the shape {list(array.shape)}"
         )
     return to_values(name, array).reshape(-1)
-
-
-def to_frame(inputs: Arrays, columns: Iterable[str]) -> Any:
-    """Return a DataFrame of these columns in this order, each from the input of its name."""
-    import pandas  # Only some models have it installed.
-
-    return pandas.DataFrame({name: to_column(name, inputs[name]) for name in columns})
 
 
 def to_tensor(name: str, prediction: Any, tensor: Tensor, batching: bool) -> Any:
