@@ -52,7 +52,9 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
     architecture = tasks.architecture_of(model.config) or "model"
     return Artifact(
         f"a Hugging Face {architecture}, served for {model.task}",
-        runner_files("timm" if tasks.is_timm(model.config) else "huggingface", "hub_model", "images")
+        runner_files(
+            "timm" if tasks.is_timm(model.config) else "huggingface", "hub_model", "images", "passes"
+        )
         | {f"{_STAGED_IN}/{name}": folder / name for name in model.files},
         model.signature,
         violations=tuple(_check_label_order(spec.contract, model.signature.outputs[0])),

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from .hub_model import FOLDER, ROWS, HubRunner, random_weights_error
+from .passes import plan_passes
 from .shared import Arrays, RunnerError, decode_text
 
 # For a model that states no limit, as one with relative positions may not.
@@ -18,6 +20,8 @@ MAX_TOKENS = 8192
 UNSET_LIMIT = 10**20
 # Half precision is slow on a CPU, and its answers change with the other rows of a batch.
 PRECISION = {"dtype": torch.float32}
+# Has sentence-transformers run what it is given as one pass.
+ONE_PASS = {"batch_size": ROWS, "convert_to_tensor": True, "show_progress_bar": False}
 
 
 class TritonPythonModel(HubRunner):
@@ -46,6 +50,14 @@ class TritonPythonModel(HubRunner):
             raise RunnerError(f"{name} has {longest:,} characters, and the limit is {self.max_characters:,}")
         return texts
 
+    def in_passes(
+        self, run: Callable[[list[Any]], Any], items: list[Any], lengths: Iterable[int], most_rows: int = ROWS
+    ) -> Any:
+        """Run items of like length together, and return the answers in the items' order."""
+        passes = plan_passes(list(lengths), most_rows, on_cpu=self.gpu is None)
+        answers = [run([items[row] for row in rows]).reshape(len(rows), -1) for rows in passes]
+        return torch.cat(answers)[np.argsort(np.concatenate(passes)).tolist()]
+
     def load_embedder(self) -> None:
         from sentence_transformers import SentenceTransformer
 
@@ -54,7 +66,7 @@ class TritonPythonModel(HubRunner):
 
     def embed(self, inputs: Arrays) -> Any:
         texts = self.texts(inputs, "text")
-        return self.model.encode(texts, batch_size=ROWS, convert_to_tensor=True, show_progress_bar=False)
+        return self.in_passes(partial(self.model.encode, **ONE_PASS), texts, map(len, texts))
 
     def load_reranker(self) -> None:
         from sentence_transformers import CrossEncoder
@@ -67,7 +79,8 @@ class TritonPythonModel(HubRunner):
         pairs = [
             shorten_pair(self.model.tokenizer, query, documents[row]) for row, query in enumerate(queries)
         ]
-        return self.model.predict(pairs, batch_size=ROWS, convert_to_tensor=True, show_progress_bar=False)
+        lengths = (len(query) + len(document) for query, document in pairs)
+        return self.in_passes(partial(self.model.predict, **ONE_PASS), pairs, lengths)
 
     def load_classifier(self, kind: Any) -> None:
         self.model = kind.from_pretrained(FOLDER, **PRECISION, **self.options).to(self.device).eval()
@@ -88,13 +101,12 @@ class TritonPythonModel(HubRunner):
 
     def classify_texts(self, inputs: Arrays) -> Any:
         texts = self.texts(inputs, "text")
-        order, rows = np.argsort([len(text) for text in texts]), ROWS if self.may_pad else 1
-        logits = []
-        for start in range(0, len(texts), rows):
-            batch = [texts[index] for index in order[start : start + rows]]
+
+        def logits(batch: list[str]) -> Any:
             tokens = self.tokenizer(batch, padding=self.may_pad, truncation=True, return_tensors="pt")
-            logits.append(self.model(**tokens.to(self.device)).logits)
-        return self.activation(torch.cat(logits)[np.argsort(order).tolist()])
+            return self.model(**tokens.to(self.device)).logits
+
+        return self.activation(self.in_passes(logits, texts, map(len, texts), ROWS if self.may_pad else 1))
 
     def load_image_classifier(self) -> None:
         from transformers import AutoImageProcessor, AutoModelForImageClassification
