@@ -5,9 +5,9 @@ import yaml
 
 from modelpact.api.deployment import ModelDeployment
 from modelpact.artifacts.inspection import inspect_model
+from tests.unit.conversion.manifests import ONNX, init, predictor, service
 from tests.unit.formats.stores import served, store
 from tests.unit.formats.test_init import printed, run
-from tests.unit.conversion.manifests import ONNX, init, predictor, service
 
 THREE = "1/model.onnx 2/model.onnx 3/model.onnx"
 SECRET = "hunter2hunter2"
