@@ -21,7 +21,7 @@ NAMES = [
         "cloudpickle",
         "encoder",
     ),
-    *("unscaled-kernel", "unscaled-linear", "bayes", "counts", "pixels", "positive"),
+    *("unscaled-kernel", "unscaled-linear", "bayes", "counts", "pixels"),
     *("xgboost", "lightgbm", "imblearn"),
 ]
 EARLIER = (

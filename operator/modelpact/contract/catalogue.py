@@ -184,7 +184,7 @@ ARTIFACT_LAYOUT = Code(
     Stage.ARTIFACT,
     "The files hold no model of a known format, more than one, or not a version, member, called model or "
     "file that is asked for. It is a warning where a stored config asks for more versions than the one that "
-    "is served.",
+    "is served, where a part of a pickled model is not applied, or where its inputs had to be assumed.",
     "point spec.model.uri at one model, and set spec.model.format",
     fatal=True,
 )

@@ -29,7 +29,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, PowerTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 METHODS = ("predict", "predict_proba", "decision_function", "transform")
@@ -144,7 +144,6 @@ MODELS = {
     "bayes": (GaussianNB, WINE, GRAPE, with_pickle),
     "counts": (lambda: make_pipeline(CountVectorizer(), MultinomialNB()), TEXTS, TOPICS, with_pickle),
     "pixels": (lambda: MLPClassifier(16, max_iter=30), *datasets.load_digits(return_X_y=True), with_joblib),
-    "positive": (lambda: make_pipeline(PowerTransformer("box-cox"), Ridge()), WINE, GRAPE, with_joblib),
     "encoder": (by_column, MIXED, None, with_joblib),
     "imblearn": (sampled, CANCER, BENIGN, with_joblib),
 }

@@ -86,9 +86,8 @@ def test_a_forest_is_read_to_its_end_but_only_its_first_trees_are_kept(tmp_path,
     ],
     ids=["lists", "marks", "bytes"],
 )
-def test_reading_stops_at_a_limit_and_tells_what_was_named_by_then(tmp_path, monkeypatch, content, limit):
-    monkeypatch.setattr(reading, "MAX_BYTES", 2**20)
-    read = read_pickle(write(tmp_path / "file", b"\x80\x04cmine\nThing\n" + content))
+def test_reading_stops_at_a_limit_and_tells_what_was_named_by_then(tmp_path, content, limit):
+    read = read_pickle(write(tmp_path / "file", b"\x80\x04cmine\nThing\n" + content), max_bytes=2**20)
     assert limit in read.exceeded
     assert (read.root, read.globals) == (None, (Global("mine", "Thing"),))
 

@@ -1,5 +1,6 @@
 """The format sklearn, before any load."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -203,6 +204,20 @@ def test_a_scaler_in_a_file_of_its_own_is_not_the_model_and_is_warned_of(tmp_pat
     violation = only_violation(inspect(tmp_path))
     assert violation.severity == "Warning"
     assert "classifier.pkl is served alone, so the transformer in scaler.pkl" in violation.message
+
+
+def test_a_pipeline_that_only_prepares_is_not_the_model_either(tmp_path):
+    saved(saved(tmp_path, make_pipeline(SCALER), "a.pkl"), MODEL, "b.pkl")
+    assert "b.pkl is served alone, so the transformer in a.pkl" in only_violation(inspect(tmp_path)).message
+
+
+@pytest.mark.parametrize("first_step", [[], [FunctionTransformer(np.sqrt)]], ids=["unnamed", "unknown"])
+def test_the_contract_names_columns_that_the_files_do_not(tmp_path, first_step):
+    columns = [(name, "FP32", ["batch", 1]) for name in "dcba"]
+    declared = contract(columns, [("predict", "BYTES", ["batch"])])
+    inspection = inspect(saved(tmp_path, make_pipeline(*first_step, MODEL)), contract=declared)
+    assert not found(inspection)
+    assert json.loads(inspection.files["model/1/plan.json"])["columns"] == [*"dcba"]
 
 
 def with_function(module):

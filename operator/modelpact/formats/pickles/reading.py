@@ -24,7 +24,7 @@ MAX_MEMORY = 24 * 2**20
 MAX_NESTED_PICKLES = 8
 
 # What is kept of a list or a dict, of the objects of one class, and of an array or a text. Less of those is
-# kept once a quarter of the memory is used.
+# kept once an eighth of the memory is used.
 KEPT_ITEMS = 1024
 KEPT_INSTANCES = 64
 KEPT_BYTES, KEPT_BYTES_WHEN_FULL = 64 * 1024, 1024
@@ -54,10 +54,10 @@ class Pickle:
     exceeded: str | None = None
 
 
-def read_pickle(path: Path, max_opcodes: int = MAX_OPCODES) -> Pickle:
+def read_pickle(path: Path, max_opcodes: int = MAX_OPCODES, max_bytes: int = MAX_BYTES) -> Pickle:
     """Read a pickle or a joblib file. Raises MalformedFileError."""
     with open_stream(path) as stream:
-        reader = _Reader(stream, max_opcodes)
+        reader = _Reader(stream, max_opcodes, max_bytes)
         try:
             root, exceeded = _Machine(reader, depth=0).run(), None
         except _LimitError as error:
@@ -74,8 +74,8 @@ class _LimitError(Exception):
 class _Reader:
     """The stream, with what the pickles in it have named and what they have used of the limits."""
 
-    def __init__(self, stream: IO[bytes], max_opcodes: int) -> None:
-        self.stream, self.max_opcodes = stream, max_opcodes
+    def __init__(self, stream: IO[bytes], max_opcodes: int, max_bytes: int) -> None:
+        self.stream, self.max_opcodes, self.max_bytes = stream, max_opcodes, max_bytes
         self.opcodes = self.bytes = self.memory = self.lasting_memory = 0
         # How many objects of each have been given a state.
         self.globals: Counter[Global] = Counter()
@@ -110,7 +110,7 @@ class _Reader:
 
     def take(self, size: int) -> bytes:
         """Step over so many bytes, and return the first of them."""
-        limit = KEPT_BYTES if self.memory < MAX_MEMORY // 4 else KEPT_BYTES_WHEN_FULL
+        limit = KEPT_BYTES if self.memory < MAX_MEMORY // 8 else KEPT_BYTES_WHEN_FULL
         kept = chunk = self.stream.read(min(size, limit))
         self.memory += len(kept)
         left = size
@@ -129,8 +129,8 @@ class _Reader:
 
     def _count(self, data: bytes) -> int:
         self.bytes += len(data)
-        if self.bytes > MAX_BYTES:
-            raise _LimitError(f"{MAX_BYTES // 2**30} GiB")
+        if self.bytes > self.max_bytes:
+            raise _LimitError(f"{self.max_bytes // 2**30} GiB")
         return len(data)
 
 

@@ -33,7 +33,7 @@ _NPY_HEADER = re.compile(
 )
 
 
-def read_skops(path: Path) -> Pickle:
+def read_skops(path: Path, max_bytes: int = MAX_SCHEMA_BYTES) -> Pickle:
     """Read a file of skops. Raises MalformedFileError."""
     try:
         with compression.catch_damage("its zip archive"), path.open("rb") as file:
@@ -41,22 +41,22 @@ def read_skops(path: Path) -> Pickle:
             if _SCHEMA not in archive.namelist():
                 raise MalformedFileError(f"is a zip archive without {_SCHEMA}, so skops did not write it")
             with archive.open(_SCHEMA) as member:
-                text, is_whole = _unindented(member)
+                text, is_whole = _unindented(member, max_bytes)
             root = json.loads(text, object_hook=_Describer(archive)) if is_whole else None
     except DamagedArchiveError as error:
         raise MalformedFileError(f"cannot be read: {error}") from None
     named = dict.fromkeys(Global(found[2].decode(), found[1].decode()) for found in _NAMED.finditer(text))
     stamp = _VERSION.search(text)
-    exceeded = None if is_whole else f"{MAX_SCHEMA_BYTES // 2**20} MiB of JSON"
+    exceeded = None if is_whole else f"{max_bytes // 2**20} MiB of JSON"
     return Pickle(root, tuple(named), stamp[1].decode(errors="replace") if stamp else None, exceeded)
 
 
-def _unindented(member: IO[bytes]) -> tuple[bytearray, bool]:
+def _unindented(member: IO[bytes], max_bytes: int) -> tuple[bytearray, bool]:
     """Return the JSON without its indentation, which is most of it, and whether that is all of it."""
     text, blocks = bytearray(), 0
     while block := member.read(compression.BLOCK):
         text += re.sub(rb"\n *", b"", block)
-        if len(text) > MAX_SCHEMA_BYTES or (blocks := blocks + 1) * compression.BLOCK > 32 * MAX_SCHEMA_BYTES:
+        if len(text) > max_bytes or (blocks := blocks + 1) * compression.BLOCK > 32 * max_bytes:
             return text, False
     return text, True
 
@@ -107,7 +107,7 @@ class _Describer:
         """Return the start of the archive's member that a node names."""
         if self._bytes > MAX_MEMORY // 2:
             return b""
-        is_full = self._bytes > MAX_MEMORY // 4
+        is_full = self._bytes > MAX_MEMORY // 8
         try:
             with self._archive.open(str(node.get("file"))) as member:
                 data = member.read(KEPT_BYTES_WHEN_FULL if is_full else KEPT_BYTES)

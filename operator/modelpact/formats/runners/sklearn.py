@@ -4,7 +4,7 @@ plan.json holds what was read from the pickle. A key is left out where that coul
 
     version      The scikit-learn that saved it.
     key          Where the estimator is, if the pickle is a dict or a list.
-    form         What the estimator is called with: an array, a frame, texts or records.
+    form         What the estimator is called with: an array, a frame, texts, a series of them or records.
     columns      The columns' names, in order.
     categorical  The columns that get pandas' dtype `category`.
     missing      By column, the value that an empty text stands for.
@@ -23,7 +23,7 @@ import joblib
 import numpy as np
 
 from .shared import Arrays, Runner, RunnerError, thread_limit
-from .tables import to_column, to_tensor, to_values
+from .tables import to_column, to_frame, to_tensor, to_values
 from .unpickling import accept_numpy_2, describe_with_versions, load_skops, refuse_foreign_bytecode
 
 FOLDER = Path(__file__).parent
@@ -95,7 +95,7 @@ class TritonPythonModel(Runner):
             return {"form": "frame", "columns": columns or list(self.inputs)}
         (tensor,) = self.inputs.values()
         is_text = tensor.dtype.kind == "O" and tensor.dims[not self.batching :] in ((), (1,))
-        return {"form": "texts" if is_text else "array", "columns": []}
+        return {"form": "series" if is_text else "array", "columns": []}
 
     def run(self, inputs: Arrays, wanted: list[str]) -> Arrays:
         outputs = {}
@@ -123,6 +123,8 @@ class TritonPythonModel(Runner):
             ((name, array),) = inputs.items()
             if form == "texts":
                 return to_column(name, array)
+            if form == "series":
+                return to_frame(inputs, inputs)[name]
             matrix = to_values(name, array[:, None] if array.ndim == 1 else array)
             if form == "array":
                 return matrix

@@ -69,6 +69,7 @@ def _describe(path: Path, pickle: Pickle, spec: Spec) -> tuple[Artifact, dict[st
     if not features or not (usual or spec.contract):
         what = "inputs" if usual else "outputs, which are named after its methods, such as predict"
         return replace(artifact, description=f"{artifact.description}, which does not state its {what}"), plan
+    features = tensors.with_declared_columns(features, spec.contract) if spec.contract else features
     inputs = tensors.inputs_of(features, spec.contract)
     signature = Signature(inputs.tensors, tensors.outputs_for(usual, spec.contract))
     warnings = artifact.warnings
@@ -91,9 +92,6 @@ def _describe(path: Path, pickle: Pickle, spec: Spec) -> tuple[Artifact, dict[st
 def _call_plan(features: Features, inputs: tensors.Inputs) -> dict[str, Any]:
     """Return what the runner needs to know of the columns. runners/sklearn.py describes the keys."""
     columns = features.columns if inputs.is_by_column or features.form == "frame" else []
-    # Behind a step that states nothing, only the contract knows the columns.
-    if features.silent_step and not inputs.is_by_column and features.form != "frame":
-        return {}
     return {
         "form": features.form,
         "columns": [column.name for column in columns],
@@ -121,7 +119,7 @@ def _with_runner(
         )
     is_skops, is_lz4 = detection.is_skops(path), streams.method_of(path) is streams.LZ4
     # With no form, the runner makes a DataFrame if the loaded model turns out to have named columns.
-    extras = {"pandas": plan.get("form", "frame") == "frame", "skops": is_skops, "lz4": is_lz4}
+    extras = {"pandas": plan.get("form") in (None, "frame", "series"), "skops": is_skops, "lz4": is_lz4}
     versions = imports.distributions(path, pickle, spec.model)
     return replace(
         artifact,

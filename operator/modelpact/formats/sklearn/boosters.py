@@ -18,6 +18,23 @@ def booster_number(step: Instance, name: str) -> int | None:
     return int(found[1]) if found else None
 
 
+def xgboost_texts(step: Instance, name: str) -> list[str]:
+    """Return one of XGBoost's lists, such as feature_names. Empty before release 1.6."""
+    start = as_bytes(follow(booster_of(step), "handle"))
+    found = re.search(name.encode() + rb"\[#L.{8}", start, re.DOTALL)
+    texts, position = [], found.end() if found else len(start)
+    while start.startswith(b"SL", position):
+        size = int.from_bytes(start[position + 2 : position + 10])
+        position += 10 + size
+        texts.append(start[position - size : position].decode(errors="replace"))
+    return texts if position < len(start) else []
+
+
+def has_category_codes(step: Instance) -> bool:
+    """Return whether XGBoost takes some columns as categories. An array gives each by its code."""
+    return "c" in xgboost_texts(step, "feature_types")
+
+
 def xgboost_version(step: Instance) -> str | None:
     """Return the release that pickled an XGBoost model. It ends the settings, which come first."""
     start = as_bytes(follow(booster_of(step), "handle"))

@@ -45,11 +45,15 @@ class Features:
     count: int
     # Empty if there are more than MAX_FOLLOWED.
     columns: list[Column]
-    # How the estimator is called: with an `array`, a `frame`, a list of `texts` or a list of `records`.
+    # How the estimator is called: with an `array`, a `frame`, `texts`, a `series` of texts, or `records`.
     form: str
     # The first step, if it states no columns, so that these are those of a later step.
     silent_step: str | None = None
     float_dtype: DType = DType.FP64
+
+    @property
+    def is_text(self) -> bool:
+        return self.form in ("texts", "series")
 
 
 def features_of(estimator: Instance) -> Features | None:
@@ -67,9 +71,12 @@ def features_of(estimator: Instance) -> Features | None:
             _follow_steps(steps[steps.index(step) :], columns)
         if form == "texts":
             columns[0].typical[:0] = typical.telling_texts(step, steps[-1])
-        for column in columns:
-            column.is_assumed |= column.is_used and not column.dtype
         silent = None if step is steps[0] else steps[0].origin.name
+        for column in columns:
+            column.is_used |= bool(silent)  # It may read a column that a later step drops.
+            column.is_assumed |= column.is_used and not column.dtype
+        # Code that cleans texts may loop over them or use pandas' methods, and a Series allows both.
+        form = "series" if silent and form == "texts" else form
         return Features(count, columns, form, silent, _float_dtype(steps[-1]))
     return None
 
@@ -105,8 +112,11 @@ def _count(step: Instance) -> int | None:
 
 def _names(step: Instance) -> list[str]:
     names = as_list(step.get("feature_names_in_", "_feature_names_in"))
-    if not names and boosters.lightgbm_categories(step):
-        names = boosters.lightgbm_header(step, "feature_names")
+    if not names and not boosters.has_category_codes(step):
+        names = boosters.xgboost_texts(step, "feature_names")
+    # LightGBM makes up names for the columns of an array.
+    if not names and (header := boosters.lightgbm_header(step, "feature_names"))[:1] != ["Column_0"]:
+        names = header
     return names if all(isinstance(name, str) for name in names) and len(set(names)) == len(names) else []
 
 
@@ -147,7 +157,7 @@ def _follow(step: Instance, columns: list[Column]) -> list[Column]:
         column.is_used = True
     if name == "FunctionTransformer" and not step.get("func"):
         return columns
-    is_unread = name == "FunctionTransformer" or step.get("enable_categorical") is True
+    is_unread = name == "FunctionTransformer" or boosters.has_category_codes(step)
     if is_unread or step.origin.package not in ESTIMATOR_PACKAGES:
         for column in columns:
             column.is_assumed |= not column.dtype

@@ -37,16 +37,37 @@ class Inputs:
 def needs_columns(features: Features) -> bool:
     """Return whether one matrix of numbers would not do, or would hide what a column may hold."""
     used = [column for column in features.columns if column.is_used]
-    is_table = features.form != "texts" and 0 < len(used) <= MAX_TENSORS
+    is_table = not features.is_text and 0 < len(used) <= MAX_TENSORS
     has_unused = features.form == "frame" and len(used) < features.count
     is_mixed = any(column.dtype is DType.BYTES or column.refuses_others for column in used)
     return is_table and (is_mixed or has_unused or features.form == "records")
 
 
+def with_declared_columns(features: Features, contract: Contract) -> Features:
+    """Take the columns from the contract, where the files do not name them or do not know them."""
+    names, known = (
+        [tensor.name for tensor in contract.inputs],
+        {column.name: column for column in features.columns},
+    )
+    is_named = not features.is_text and any(name in known for name in names)
+    if not features.silent_step:
+        if is_named or features.form != "array" or not 1 < len(names) == len(features.columns):
+            return features
+        renamed = [replace(column, name=name) for column, name in zip(features.columns, names, strict=True)]
+        return replace(features, columns=renamed)
+    if is_named or len(names) > 1:
+        columns = [replace(known.get(name) or Column(name), is_used=True) for name in names]
+        return replace(features, count=len(names), columns=columns, form="frame")
+    width = contract.inputs[0].shape[-1] if contract.inputs[0].shape[1:] else 1
+    if width == features.count:
+        return features
+    return replace(features, count=width if isinstance(width, int) else FREE, columns=[], form="array")
+
+
 def inputs_of(features: Features, contract: Contract | None) -> Inputs:
     """Return one tensor for each column, or one for the table. A contract's inputs choose between the two."""
     declared = {tensor.name: tensor for tensor in contract.inputs} if contract else {}
-    names_columns = features.form != "texts" and any(column.name in declared for column in features.columns)
+    names_columns = not features.is_text and any(column.name in declared for column in features.columns)
     # A table that holds both text and numbers cannot be one tensor.
     is_mixed = len({column.dtype is DType.BYTES for column in features.columns if column.is_used}) > 1
     if names_columns or (needs_columns(features) and (len(declared) != 1 or is_mixed)):
@@ -56,11 +77,10 @@ def inputs_of(features: Features, contract: Contract | None) -> Inputs:
     name = next(iter(declared), ONE_INPUT)
     is_text = any(column.dtype is DType.BYTES for column in features.columns)
     table = TensorMetadata(name, DType.BYTES if is_text else features.float_dtype, (FREE, features.count))
-    table = replace(table, values=Values(min_length=0)) if features.form == "texts" else table
+    table = replace(table, values=Values(min_length=0)) if features.is_text else table
     is_assumed = bool(features.silent_step) or any(column.is_assumed for column in features.columns)
     if name in declared:
         table = _as_declared(table, declared[name], is_assumed=is_assumed)
-        table = replace(table, shape=None) if features.silent_step else table
     return Inputs((table,), {name: features.columns})
 
 
@@ -92,7 +112,7 @@ def comments_on(features: Features, inputs: Inputs) -> list[str]:
         more = ", ..." if features.count > MAX_TENSORS else ""
         comments += textwrap.wrap(f"The columns of {ONE_INPUT} are, in order: {names}{more}.", _COMMENT_WIDTH)
     if not inputs.is_by_column:
-        what = "name" if features.form == "texts" else "name and the dtype"
+        what = "name" if features.is_text else "name and the dtype"
         comments.append(f"Give the input the {what} that your clients send.")
     elif unused := [column.name for column in features.columns if not column.is_used]:
         comments.append(f"The model drops {list_names(unused)}. If clients send them, add them as inputs.")
@@ -100,10 +120,8 @@ def comments_on(features: Features, inputs: Inputs) -> list[str]:
         column.name for column in features.columns if column.refuses_others and _has_too_many(column)
     ]:
         comments.append(f"Only the first {MAX_CHOICES - 1:,} categories are listed for {list_names(long)}.")
-    return [
-        *comments,
-        f"An output is named after the method that gives it. KServe calls the first {MAIN_OUTPUT}.",
-    ]
+    comments.append(f"Outputs are named after methods. For KServe's clients, rename the first {MAIN_OUTPUT}.")
+    return comments
 
 
 def assumptions(features: Features) -> str | None:
@@ -140,9 +158,8 @@ def _as_declared(
     is_text, wants_text = tensor.dtype is DType.BYTES, declared.dtype is DType.BYTES
     if is_output:
         # A label may be sent as text. Only a float holds a float.
-        is_float = bool(tensor.dtype and tensor.dtype.is_float) and not (
-            tensor.values and tensor.values.one_of
-        )
+        is_label = bool(tensor.values and tensor.values.one_of)
+        is_float = tensor.dtype is DType.FP64 and not is_label
         converts = declared.dtype.is_float if is_float else wants_text or not is_text
     else:
         converts = is_text == wants_text

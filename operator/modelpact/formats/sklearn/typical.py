@@ -64,10 +64,17 @@ def numbers(step: Instance, width: int) -> list[list[float]]:
         # Each column is sampled at the same places, so that a row is one of the points.
         return [[column[row * len(column) // ROWS] for row in range(ROWS)] for column in points]
     uniform = random.Random(0).uniform
+    # The first rows are near the middle of every column, as few random rows of many columns would be.
+    reaches = [min((row + 1) / ROWS, 0.5) for row in range(ROWS)]
     return [
-        [uniform(min(known), max(known)) for _ in range(ROWS)] if known else []
-        for known in _landmarks(step, width)
+        [_quantile(known, uniform(0.5 - reach, 0.5 + reach)) for reach in reaches] if known else []
+        for known in map(sorted, _landmarks(step, width))
     ]
+
+
+def _quantile(ordered: list[float], share: float) -> float:
+    fraction, index = math.modf(share * (len(ordered) - 1))
+    return ordered[int(index)] * (1 - fraction) + ordered[min(int(index) + 1, len(ordered) - 1)] * fraction
 
 
 def _landmarks(step: Instance, width: int) -> list[list[float]]:
@@ -98,18 +105,17 @@ def _thresholds(forest: Instance, width: int) -> list[list[float]]:
             if isinstance(node, bytes) and len(node) >= _NODE.size:
                 feature, threshold = _NODE.unpack_from(node)
                 if 0 <= feature < width and math.isfinite(threshold):
-                    values = [*found[feature], threshold]
-                    found[feature] = [min(values), max(values)]
+                    found[feature].append(threshold)
     return found
 
 
 def _widened(values: list[float]) -> list[float]:
-    """Return ends a little beyond these values, since data lay on both sides of a threshold or a mean."""
+    """Add ends a little beyond these values, since data lay on both sides of a threshold or a mean."""
     if not values:
         return []
     low, high = min(values), max(values)
     margin = (high - low) / 4 or abs(low) / 2
-    return [max(low - margin, 0) if low >= 0 else low - margin, high + margin]
+    return [max(low - margin, 0) if low >= 0 else low - margin, *values, high + margin]
 
 
 def _parse_range(text: str) -> list[float]:
