@@ -22,7 +22,7 @@ NAMES = [
         "encoder",
     ),
     *("unscaled-kernel", "unscaled-linear", "bayes", "counts", "pixels"),
-    *("xgboost", "lightgbm", "imblearn"),
+    *("kernel", "boosting", "sparse", "xgboost", "lightgbm", "imblearn"),
 ]
 EARLIER = (
     "scipy==1.11.4",

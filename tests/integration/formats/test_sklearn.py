@@ -11,12 +11,12 @@ from tests.estimators import PINS, Estimators, assert_same, known_rows, printed_
 from tests.models import contract
 from tests.servers.index import pinned_index
 
-NAMES = ["forest", "kernel", "boosting", "text", "skops", "sparse"]
+NAMES = ["forest", "text", "skops"]
 
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    return save_models(tmp_path_factory.mktemp("estimators"), [*NAMES, "table", "cloudpickle"])
+    return save_models(tmp_path_factory.mktemp("estimators"), [*NAMES, "kernel", "table", "cloudpickle"])
 
 
 @pytest.fixture(scope="module")
