@@ -56,7 +56,8 @@ async def test_what_init_prints_passes_and_answers_as_mlflow_does(server, tmp_pa
 async def test_a_network_runs_on_the_pytorch_that_triton_has(server, tmp_path, name):
     (torch := layout.FRAMEWORKS["torchscript"]).install(packages.print_progress)
     python = python_with(LATEST[0], "numpy<2")
-    save_models(python, tmp_path, [name], PYTHONPATH=str(torch.prefix / layout.SITE_PACKAGES))
+    paths = {"PYTHONPATH": torch.prefix / layout.SITE_PACKAGES, "LD_LIBRARY_PATH": torch.prefix / "lib"}
+    save_models(python, tmp_path, [name], **paths)
     await server.assert_answers_as_mlflow(tmp_path / name)
 
 

@@ -43,7 +43,7 @@ _GENERIC_SEGMENT = (
     r"v?\d+|models?(_\w+)?|config|inference|saved_model|onnx|openvino(_model)?|resolve|main|__model__"
 )
 # The folders that MLflow makes above a logged model, and the file that describes one.
-_MLFLOW_STORE = r"(/mlruns|/mlartifacts)?(/\d+)?/(models/m-)?[0-9a-f]{32}(/artifacts)?(/|$)|/MLmodel$"
+_MLFLOW_STORE = r"(/mlruns|/mlartifacts)?(/\d+)?/(models/m-)?[0-9a-f]{32}/artifacts(?=/|$)|/MLmodel$"
 # Query parameters that sign or authorise a request, as in S3's, Google's and Azure's signed addresses.
 _CREDENTIAL = re.compile(r"sig|token|key|secret|pass|pwd|credential|auth|jwt|session|^(code|sas|hmac)$", re.I)
 _WITH_QUERY = ("http", "https", "az")

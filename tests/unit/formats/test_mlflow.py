@@ -241,7 +241,7 @@ def test_a_logged_model_is_found_in_its_store_and_named_after_the_project(tmp_pa
         1,
         (),
     )
-    assert "name: churn\n" in run("init", folder, input=None).stdout
+    assert "name: churn\n" in run("init", folder / "MLmodel", input=None).stdout
 
 
 def test_of_a_runs_models_none_is_chosen_by_chance(tmp_path):
