@@ -99,7 +99,7 @@ def test_a_rate_limit_within_a_stream_is_no_fault(verify_chats):
 
 @pytest.mark.parametrize(
     ("suite", "chats", "at_once", "long_prompts", "max_tokens"),
-    [("Light", 16, 1, 0, 1150), ("Full", 29, CONCURRENCY, 2, 1550)],
+    [("Light", 17, 1, 0, 1300), ("Full", 30, CONCURRENCY, 2, 1700)],
 )
 def test_the_load_is_what_the_manual_states(verify_chats, suite, chats, at_once, long_prompts, max_tokens):
     with chat_server(habits.Slow, habits.Vllm, context=8192) as server:

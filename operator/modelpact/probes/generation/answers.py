@@ -50,10 +50,10 @@ async def text(context: ChatContext) -> str:
 
 
 async def stability(context: ChatContext) -> str:
-    """Check that few of the run's plain answers are degenerate. It sends nothing."""
+    """Check that few of the run's answers in prose are degenerate. It sends nothing."""
     # What a format, a tool or the user asks for need not be prose.
     own_prompts = [prompt.messages for prompt in context.generation.prompts]
-    plain = (answer for answer in context.history if not (answer.stream or answer.chat.options))
+    plain = (answer for answer in context.history if not answer.chat.options)
     prose = [answer for answer in plain if answer.chat.messages not in own_prompts]
     context.violations += check_stray_nonsense(prose)
     return f"few or none of the run's {len(prose)} answers in prose are degenerate"
