@@ -16,7 +16,7 @@ from modelpact.formats import python
 from modelpact.formats.contents import HEAD_BYTES
 from modelpact.formats.huggingface import files
 from modelpact.formats.huggingface.description import Description, describe
-from modelpact.formats.huggingface.repository import ENTRY_FILES, Repository
+from modelpact.formats.huggingface.repository import ENTRY_FILES, PICKLE, SAFETENSORS, Repository
 from modelpact.formats.table import PRIMARY
 from modelpact.formats.triton import CONFIG
 from modelpact.storage.selecting import ReadStart
@@ -39,14 +39,18 @@ class HubSelector:
     description: Description | None = None
 
     async def __call__(self, sizes: Mapping[str, int], read: ReadStart) -> Collection[str]:
-        is_stated = self.model.stated_format is Format.HUGGINGFACE
-        if not (is_stated or self.model.format is None) or not any(name in sizes for name in ENTRY_FILES):
-            self._reject_gguf(sizes)
+        if self.model.stated_format not in (None, Format.HUGGINGFACE):
             return sizes
-        has_export = not is_stated and self._has_one_export(sizes)
-        if (has_export and not self.only_describe) or not (
-            is_stated or await _is_only_hub_model(sizes, read)
-        ):
+        if not any(name in sizes for name in ENTRY_FILES):
+            _reject_gguf(sizes)
+            return sizes
+        is_detected = self.model.stated_format is None
+        has_export = is_detected and self._has_one_export(sizes)
+        # Only its content tells a pickled checkpoint from TorchScript of the same name.
+        may_be_torchscript = is_detected and PICKLE in sizes and SAFETENSORS not in sizes
+        if (has_export or may_be_torchscript) and not self.only_describe:
+            return sizes
+        if is_detected and not await _is_only_hub_model(sizes, read):
             return sizes
         try:
             repository = await _read_repository(sizes, read)
@@ -74,16 +78,16 @@ class HubSelector:
             return bool(is_steered) or not files.has_weights(paths)
         return True
 
-    def _reject_gguf(self, sizes: Mapping[str, int]) -> None:
-        """Refuse a repository of GGUF files, which are often many and large, and of no use to any format."""
-        is_wanted = self.model.stated_format in (None, Format.HUGGINGFACE)
-        if is_wanted and any(path.endswith(".gguf") for path in sizes) and all(map(files.is_spare, sizes)):
-            raise files.no_weights_error(Repository(sizes), "")
-
 
 def hub_selector(model: Model, name: str, *, only_describe: bool = False) -> HubSelector | None:
     """Return the selector for a model's address. Other storage is always fetched whole."""
     return HubSelector(model, name, only_describe) if model.uri.startswith("hf://") else None
+
+
+def _reject_gguf(sizes: Mapping[str, int]) -> None:
+    """Refuse a repository of GGUF files, which are often many and large, and of no use to any format."""
+    if any(path.endswith(".gguf") for path in sizes) and all(map(files.is_spare, sizes)):
+        raise files.no_weights_error(Repository(sizes), "")
 
 
 async def _is_only_hub_model(sizes: Mapping[str, int], read: ReadStart) -> bool:

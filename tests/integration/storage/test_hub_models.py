@@ -73,6 +73,7 @@ async def test_only_the_files_that_are_loaded_are_fetched(hub, tmp_path, exports
         (MODEL | {"serve.py": b"class TritonPythonModel: ..."}, {}),
         (MODEL | {"config.pbtxt": b'backend: "python"'}, {}),
         (MODEL | {"traced.pt": b"an export"}, {}),
+        (folder(files={"model.safetensors": None, "pytorch_model.bin": b"PK, perhaps TorchScript"}), {}),
         (MODEL | {"engine.out": b"ftrt"}, {}),
         ({"config.json": b'{"sklearn": {}}', "model.pkl": b"\x80\x04"}, {}),
     ],

@@ -10,7 +10,7 @@ from modelpact.formats.huggingface import files, tasks, tensors
 from modelpact.formats.huggingface.repository import CONFIG, MODULES, PROCESSOR_CONFIGS, Module, Repository
 from modelpact.formats.huggingface.trust import check_code
 
-# The oldest and the newest release of each range are tested: see tests/public/test_huggingface_releases.py.
+# Both ends of each range were tried. See tests/public/test_huggingface_releases.py before you move one.
 TORCH, TORCHVISION = "torch>=2.9,<2.15", "torchvision>=0.24,<0.30"
 TRANSFORMERS = "transformers>=4.57.1,<5.28"
 SENTENCE_TRANSFORMERS = "sentence-transformers>=5.1,<6.4"
