@@ -65,4 +65,4 @@ def _description(code: Code) -> str:
 
 
 def _paragraph(text: str) -> str:
-    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ")
+    return textwrap.fill(text, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
