@@ -54,8 +54,9 @@ async def test_a_pipeline_is_served_though_its_numpy_cannot_be_had(server, saved
 async def test_every_scalar_type_and_params_reach_a_model_with_code_and_artifacts(server, saved):
     await server.assert_answers_as_mlflow(saved / "shop")
     (request, *_), _ = await server.known_requests(saved / "shop")
-    with pytest.raises(InferenceServerException, match="each element of the input ordered must be a time"):
-        server.infer(server.name, **request | {"ordered": np.full((2, 1), b"soon", object)})
+    for time in (b"soon", b"9999-12-31"):
+        with pytest.raises(InferenceServerException, match="the input ordered must be a time"):
+            server.infer(server.name, **request | {"ordered": np.full((2, 1), time, object)})
 
     del request["tip"], request["params.discount"]
     answer = server.infer(server.name, **request, **{"params.suffix": np.array([[b"!"], [b"?"]], object)})

@@ -58,7 +58,7 @@ def decode(field: Field, array: Any) -> Any:
             return _objects([json.loads(text) for text in values.flat]).reshape(array.shape)
         if content == "datetime":
             return np.array([_parse_time(text) for text in values.flat], "M8[ns]").reshape(array.shape)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         wanted = "JSON" if content == "json" else "a time such as 2024-01-31T12:00:00"
         raise RunnerError(f"each element of the input {name} must be {wanted}: {error}") from None
     return values
@@ -66,7 +66,7 @@ def decode(field: Field, array: Any) -> Any:
 
 def _parse_time(text: str) -> Any:
     """Parse a time. MLflow's have no zone, so one with an offset is given in UTC."""
-    return pandas.Timestamp(text).to_datetime64()
+    return np.datetime64(pandas.Timestamp(text).value, "ns")  # `value` refuses one that would wrap around.
 
 
 def _as_tensor(field: Field, array: Any) -> Any:
@@ -100,7 +100,9 @@ def select(prediction: Any, field: Field, schema: Schema, rows: int) -> Any:
     if keys and all(str(key) in by_text for key in keys):
         columns = [by_text[str(key)] for key in keys]
         return columns[0] if len(keys) == 1 else np.stack(columns, axis=1)
-    if len(schema["fields"]) == 1:
+    # A signature's one output need not be named by the prediction too, but may not be named otherwise.
+    is_renamed = "form" in schema and all(any(isinstance(key, str) for key in side) for side in (keys, parts))
+    if len(schema["fields"]) == 1 and not is_renamed:
         is_wrapped = len(parts) == 1 and field["content"] != "json"
         return next(iter(parts.values())) if is_wrapped else prediction
     if parts and field.get("optional") and field["dtype"] == "BYTES":
