@@ -23,7 +23,7 @@ import joblib
 import numpy as np
 
 from .shared import Arrays, Runner, RunnerError, thread_limit
-from .tables import to_column, to_frame, to_tensor, to_values
+from .tables import to_column, to_tensor, to_values
 from .unpickling import accept_numpy_2, describe_with_versions, load_skops, refuse_foreign_bytecode
 
 FOLDER = Path(__file__).parent
@@ -124,7 +124,7 @@ class TritonPythonModel(Runner):
             if form == "texts":
                 return to_column(name, array)
             if form == "series":
-                return to_frame(inputs, inputs)[name]
+                return self.join({name: to_column(name, array)})[name]
             matrix = to_values(name, array[:, None] if array.ndim == 1 else array)
             if form == "array":
                 return matrix
