@@ -16,6 +16,7 @@ ROWS = {
     "evaluation": "Evaluating 100,000 rows with Accuracy, F1 and Auc, against a plain client",
     "ready": "Apply to Ready for MiniLM on a real kubelet, against a bare Triton Deployment",
     "serving": "Throughput and p99 of MiniLM with periodic checks on, against a bare Triton",
+    "embeddings": "Throughput of MiniLM as the format huggingface, against sentence-transformers",
     "footprint": "The agent at rest, and modelpact lint",
     "fleet": "1,000 ModelDeployments, from the operator's start",
     "idle": "1,000 ModelDeployments at rest, and one change among them",

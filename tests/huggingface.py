@@ -99,6 +99,14 @@ INPUTS = {
 }
 
 
+def write_inputs(folder):
+    """Write TEXTS and IMAGES for a program in another environment to read."""
+    (folder / "texts.json").write_text(json.dumps(TEXTS))
+    (folder / "images").mkdir()
+    for number, image in enumerate(IMAGES):
+        (folder / "images" / str(number)).write_bytes(image)
+
+
 def save_models(folder, names, pins=NEWEST):
     """Save each model in a folder of its name, with the library's answers to INPUTS in NAME.npy."""
 
@@ -110,10 +118,7 @@ def save_models(folder, names, pins=NEWEST):
     (torch := FRAMEWORKS["huggingface"]).install()
     python = torch.prefix / "bin/python"
     libraries = packages.build_once(packages.cache_path("huggingface", pins), install)
-    (folder / "texts.json").write_text(json.dumps(TEXTS))
-    (folder / "images").mkdir()
-    for number, image in enumerate(IMAGES):
-        (folder / "images" / str(number)).write_bytes(image)
+    write_inputs(folder)
     variables = {"PYTHONPATH": str(libraries), "HF_HOME": str(folder / "home"), "HF_HUB_OFFLINE": "1"}
     subprocess.run([python, "-W", "ignore", _PROGRAM, folder, *names], env=variables, check=True)
     return folder
