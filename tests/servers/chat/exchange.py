@@ -144,7 +144,6 @@ class Exchange:
 
     def completion(self, answer):
         choice = {"index": 0, "message": self.message(answer), "finish_reason": self.finish_reason(answer)}
-        choice["logprobs"] = self.logprobs(answer.text)
         return self.envelope("chat.completion", [choice]) | {"usage": self.usage(answer)}
 
     def message(self, answer):
@@ -155,10 +154,6 @@ class Exchange:
         if answer.function:
             message["tool_calls"] = [call(answer.function, text)]
         return message
-
-    def logprobs(self, text):
-        if self.body.get("logprobs"):
-            return {"content": [{"token": token, "logprob": -0.25, "top_logprobs": []} for token in text]}
 
     def envelope(self, kind, choices):
         names = {"id": "chatcmpl-1", "object": kind, "created": 1700000000, "model": self.body["model"]}

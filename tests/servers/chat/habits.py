@@ -124,9 +124,6 @@ class Ollama(Exchange):
         if self.prompt_tokens >= self.server.context:
             raise self.too_long()
 
-    def logprobs(self, text):
-        return None
-
     def deltas(self, answer):
         whole = [{"tool_calls": [{"index": 0, **call(answer.function, "".join(answer.text))}]}]
         deltas = whole if answer.function else super().deltas(answer)
