@@ -17,7 +17,7 @@ LOCAL = {"benchmarks", "modelpact", "tests"}
 # zstd is in the standard library from Python 3.14, and a declared backport before that.
 STANDARD = {*sys.stdlib_module_names, "backports", "compression"}
 # Imported only by programs that run in another environment: Triton's, or one that is built for a test.
-IN_TRITON = {"onnxruntime", "paddle", "torch", "triton_python_backend_utils"}
+IN_TRITON = {"onnxruntime", "paddle", "torch", "treelite", "triton_python_backend_utils"}
 IN_OTHER_ENVIRONMENTS = {
     "boto3",
     "gguf",
@@ -27,6 +27,7 @@ IN_OTHER_ENVIRONMENTS = {
     "pandas",
     "skops",
     "kserve_storage",
+    "lightgbm",
     "mlflow",
     "mlserver",
     "paddle_serving_server",
@@ -36,6 +37,7 @@ IN_OTHER_ENVIRONMENTS = {
     "timm",
     "tokenizers",
     "transformers",
+    "xgboost",
 }
 DISTRIBUTIONS = packages_distributions()
 
