@@ -331,7 +331,7 @@ class ProbeContext:
     async def _infer(self, request: InferRequest) -> list[Arrays]:
         """Call the server. A gateway's error may quote the request too, so it is redacted likewise."""
         try:
-            return await self.server.infer(request)
+            return list(map(self.serving.as_configured, await self.server.infer(request)))
         except (server.UnreachableError, ViolationError) as error:
             if not self._redacts_errors:
                 raise

@@ -194,7 +194,8 @@ class _Gathering:
         """Get an answer, unchecked: a fault that both revisions have is not this check's to find."""
         for _ in range(attempts):
             try:
-                return await infer_when_free(self.context.server, self.context.request(inputs))
+                answer = await infer_when_free(self.context.server, self.context.request(inputs))
+                return self.context.serving.as_configured(answer)
             except RequestTimeoutError:
                 why = f"gets no answer in {self.context.verification.timeout}"
             except ERRORS as error:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from modelpact.contract.arrays import Arrays
+from modelpact.formats import fil
 from modelpact.protocols.server import Server
 from modelpact.render.pbtxt import backend_of, has_merging_batcher, has_text_sequence_ids
 
@@ -24,6 +26,17 @@ class ServingConfig:
     callees: Mapping[str, Any] = field(default_factory=dict)
     # The configs of the members that are ensembles themselves.
     inner_ensembles: Mapping[str, Any] = field(default_factory=dict)
+
+    def as_configured(self, answer: Arrays) -> Arrays:
+        """Give an answer back the last axis of 1 that a stored config states, and the FIL backend drops."""
+        if self.config is None or self.config.backend != fil.BACKEND:
+            return answer
+        is_batched = self.config.max_batch_size > 0
+        ranks = {out.name: len(out.dims) + is_batched for out in self.config.output if out.dims[-1:] == [1]}
+        return {
+            name: array[..., None] if ranks.get(name) == array.ndim + 1 else array
+            for name, array in answer.items()
+        }
 
     @property
     def sequential(self) -> bool:

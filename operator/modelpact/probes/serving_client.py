@@ -64,7 +64,7 @@ class ServingClient:
         started = time.monotonic()
         try:
             with _translating_errors(self.revision):
-                return await infer_when_free(self._server, request)
+                return self.config.as_configured(await infer_when_free(self._server, request))
         finally:
             if self.revision.has_clients:
                 self._free_at = 2 * time.monotonic() - started

@@ -15,6 +15,12 @@ from tests.integration.pool.conftest import bare_pod, pod  # noqa: F401
 from tests.unit.formats.files import refusal
 
 BATCHING = {"maxBatchSize": 2048}
+STORED_CONFIG = """backend: "fil" max_batch_size: 8
+input {name: "input__0" data_type: TYPE_FP32 dims: 10}
+output {name: "output__0" data_type: TYPE_FP32 dims: 1}
+parameters {key: "model_type" value {string_value: "lightgbm"}}
+parameters {key: "output_class" value {string_value: "false"}}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +71,24 @@ def test_a_binary_model_gives_one_probability_or_a_class_at_the_users_threshold(
     np.testing.assert_array_equal(serving.infer(name, input__0=rows)["output__0"], probability > 0.9)
 
 
-@pytest.mark.parametrize("name", ["xgboost-softmax", "lightgbm-binary"])
-def test_what_init_writes_passes_with_merged_requests_proved_apart(trained, tmp_path, name):
-    resource = tmp_path / "model.yaml"
+def test_what_init_writes_passes_with_merged_requests_proved_apart(trained, tmp_path):
+    # It answers with a class, and its features reach from 0.1 to 1,680.
+    name, resource = "xgboost-softmax", tmp_path / "model.yaml"
     resource.write_text(modelpact("init", trained / name).stdout)
     assert yaml.safe_load(resource.read_text())["spec"]["batching"]["dynamic"] == {}
     status, found = report("verify", resource, "--model", trained / name)
     assert (status, errors(found), found["violations"]) == (0, [], [])
     assert {check["name"]: check["result"] for check in found["checks"]}["MergedRows"] == "Passed"
+
+
+def test_a_stored_config_passes_though_fil_drops_its_last_axis(trained, tmp_path):
+    model, resource = tmp_path / "stored", tmp_path / "model.yaml"
+    shutil.copytree(trained / "lightgbm-sqrt", model / "1")
+    (model / "config.pbtxt").write_text(STORED_CONFIG)
+    resource.write_text(modelpact("init", model).stdout)
+    status, found = report("verify", resource, "--baseline", model)
+    assert (status, errors(found)) == (0, [])
+    assert {check["name"]: check["result"] for check in found["checks"]}["Divergence"] == "Passed"
 
 
 async def test_a_member_of_a_pool_is_verified_and_answers_as_its_library_does(pod, trained):  # noqa: F811

@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 
 from modelpact.artifacts.initial_spec import spec_from_files
 from modelpact.artifacts.repository import write_repository
+from modelpact.artifacts.traits import ModelTraits
 from modelpact.contract.catalogue import ViolationError
 from modelpact.render.mesh.spec_checks import check_mesh
 from tests.boosters import fil_contract
+from tests.in_process import FunctionServer, compare
 from tests.models import contract, resource
 from tests.unit.formats.files import inspect, refusal, write
 from tests.unit.formats.forests import STUMP, as_json, as_ubjson, lightgbm, xgboost, xgboost_binary
@@ -293,3 +295,15 @@ def test_a_stored_config_gets_its_file_unread_and_unchanged(tmp_path):
 def test_on_modelmesh_fil_needs_both_a_stage_and_a_triton(mesh, field):
     spec = resource(model={"format": "xgboost"}, modelMesh=mesh).spec
     assert [violation.field for violation in check_mesh(spec)] == [field] * bool(field)
+
+
+@pytest.mark.parametrize(("sign", "codes"), [(1, []), (-1, ["AnswersDiverged"])])
+async def test_revisions_are_compared_on_both_sides_of_a_split_far_from_0(tmp_path, sign, codes):
+    def model(sign):
+        return FunctionServer(lambda inputs: {"output__0": sign * np.maximum(inputs["input__0"][:, :1], 900)})
+
+    traits = ModelTraits(inspect(write(tmp_path / "model", FILES["json"])))
+    declared = resource(contract=fil_contract(2, ["batch", 1]), batching={"maxBatchSize": 8})
+    check, violations = await compare(declared, model(sign), model(1), traits=traits)
+    assert [violation.code for violation in violations] == codes
+    assert "correlation" in check.message

@@ -106,7 +106,7 @@ class CandidateClient:
 
     def _by_row(self, batch: EvaluationBatch, answer: Arrays) -> Arrays:
         self._context.has_answered = True
-        outputs = {}
+        outputs, answer = {}, self._context.serving.as_configured(answer)
         for name in self._request.outputs:
             if name not in answer:
                 message = f"the answer to {name_request(batch)} has no {name}"
