@@ -85,8 +85,14 @@ class TritonPythonModel(Runner):
             # The words are those of Triton's own backends.
             allowed = ", ".join(offered) or f"none, as a {type(self.model).__name__} is no estimator"
             raise RunnerError(f"unexpected inference output '{output}', allowed outputs are: {allowed}")
-        # The predict of XGBoost's Booster takes only a DMatrix.
-        return getattr(self.model, "inplace_predict", getattr(self.model, name))
+        return (
+            self.predict_with_booster if hasattr(self.model, "inplace_predict") else getattr(self.model, name)
+        )
+
+    def predict_with_booster(self, rows: Any) -> Any:
+        """XGBoost's Booster takes only a DMatrix. Its `inplace_predict` would fail on a linear model."""
+        matrix = sys.modules["xgboost"].DMatrix(rows, enable_categorical=True)
+        return self.model.predict(matrix, validate_features=hasattr(rows, "columns"))
 
     def infer_plan(self) -> dict[str, Any]:
         """Tell the form from the loaded model and the config, where the pickle did not."""
