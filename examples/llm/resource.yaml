@@ -20,4 +20,3 @@ spec:
       - name: capital
         messages: [{role: user, content: "What is the capital of France?"}]
         contains: Paris
-  suite: Full

@@ -7,6 +7,7 @@ from modelpact.agentapi.message import Message
 from modelpact.api.deployment import Metadata, ModelDeployment
 from modelpact.api.endpoint import EndpointContract
 from modelpact.api.pool import ModelPool
+from modelpact.controller.endpointcontract import reconciler
 from modelpact.controller.modelpool.names import owner_config_maps, read_owners
 from modelpact.controller.modelpool.pod_plan import fallback_config_map, read_fallback
 from modelpact.render.assignments import manifest_file, pages, read_assignments
@@ -274,3 +275,12 @@ def test_every_stored_key_is_in_a_golden_file_or_is_listed_as_newer():
     }
 
     assert not unseen, "add a golden file that has these keys, or list them in NEWER_KEYS"
+
+
+@pytest.mark.parametrize(
+    "path", sorted(GOLDEN.glob("format-1/statuses/endpoint-*.json")), ids=lambda path: path.stem
+)
+def test_a_stored_endpoint_contract_keeps_its_verdict(path):
+    manifest = load(path)
+
+    assert reconciler._attempt(*reconciler._read(manifest)) == manifest["status"]["attemptedRevision"]

@@ -27,9 +27,7 @@ def server(cluster, monkeypatch):
     monkeypatch.setattr(prober, "verify_generation", verify)
     cluster.restart_operator(allowed_hosts=AllowedHosts(["llm.models.test"]))
     endpoint = {"url": "http://llm.models.test", "protocol": "OpenAI"}
-    cluster.apply(
-        KIND, "llm", spec={"endpoint": endpoint, "suite": "Full", "verification": {"interval": "1m"}}
-    )
+    cluster.apply(KIND, "llm", spec={"endpoint": endpoint, "verification": {"interval": "1m"}})
     cluster.wait_for("llm", kind=KIND)
     return server
 

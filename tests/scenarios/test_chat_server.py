@@ -24,7 +24,7 @@ GENERATION = {
 def test_an_llm_server_is_watched_lightly_and_a_rate_limit_is_no_fault(team):
     with chat_server(habits.Vllm, models=(MODEL,)) as server, allowing(team, server.url):
         endpoint = {"url": server.url, "protocol": "OpenAI", "model": MODEL}
-        spec = {"generation": GENERATION, "suite": "Full", "verification": {"interval": "1s"}}
+        spec = {"generation": GENERATION, "verification": {"interval": "1s"}}
         contract(team, "chat", endpoint, contract=None, **spec)
         ready = holds(team, "chat", "Ready")
         assert {check["result"] for check in ready["status"]["checks"]} == {"Passed"}

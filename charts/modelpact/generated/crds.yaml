@@ -4324,8 +4324,8 @@
                       type: boolean
                 suite:
                   description: Light sends a few requests, one at a time. Full runs every probe, with bursts and
-                    the largest inputs that the contract allows.
-                  default: Light
+                    the largest inputs that the contract allows. Left out, it is Full with protocol OpenAI, and
+                    else Light.
                   enum:
                   - Light
                   - Full

@@ -267,16 +267,21 @@ class EndpointSpec(Schema):
         None, description="The batching that the server must have. Left out, none is promised."
     )
     verification: Verification = Field(Verification(), description="How the contract is checked.")
-    suite: Depth = Field(
-        Depth.LIGHT,
+    suite: Depth | None = Field(
+        None,
         description="Light sends a few requests, one at a time. Full runs every probe, with bursts and the "
-        "largest inputs that the contract allows.",
+        "largest inputs that the contract allows. Left out, it is Full with protocol OpenAI, and else Light.",
     )
     suspend: Flag = Field(False, description="Send no probe until this is false again.")
 
     @property
     def is_openai(self) -> bool:
         return self.endpoint.protocol is Protocol.OPENAI
+
+    @property
+    def depth(self) -> Depth:
+        """The suite to run. A language model's full one is small enough for a server in production."""
+        return self.suite or (Depth.FULL if self.is_openai else Depth.LIGHT)
 
 
 class EndpointContract(Resource):

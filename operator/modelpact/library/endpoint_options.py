@@ -36,7 +36,7 @@ class EndpointOptions:
 
     def depth(self, manifest: Manifest) -> Depth:
         """Return how much of the suite to run."""
-        return self.suite or (manifest.endpoint.suite if manifest.endpoint else Depth.FULL)
+        return self.suite or (manifest.endpoint.depth if manifest.endpoint else Depth.FULL)
 
     def server(self, manifest: Manifest) -> ExternalServer | None:
         """Return the server to probe, or None for a local Triton. Raises ModelpactError."""

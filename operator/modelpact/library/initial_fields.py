@@ -3,7 +3,6 @@
 import re
 import textwrap
 
-from modelpact.api.endpoint import Depth
 from modelpact.api.generation import MAX_CONTEXT, MIN_CONTEXT, Feature
 from modelpact.api.schema import Json
 from modelpact.api.status import Report, Result
@@ -57,9 +56,9 @@ def endpoint_fields(external: ExternalServer, name: str) -> tuple[Json, Notes]:
 
 
 def generation_fields(context: StatedContext | None, report: Report) -> tuple[Json, Notes]:
-    """Return `spec.generation` and `spec.suite`, from a report in which every feature was declared."""
+    """Return `spec.generation`, from a report in which every feature was declared."""
     generation: Json = {}
-    notes = {"suite": "Full also sends long prompts, and four chats at a time. After a pass, runs are Light."}
+    notes: dict[str, str] = {}
     comments = other_failures(report)
     if context and context.tokens >= MIN_CONTEXT:
         generation["contextLength"] = min(context.tokens, MAX_CONTEXT)
@@ -75,7 +74,7 @@ def generation_fields(context: StatedContext | None, report: Report) -> tuple[Js
             why = "does not work" if check.result is Result.FAILED else "could not be checked"
             comments.append(f"{check.name} is left out, since it {why}: {check.message}")
     notes["generation"] = "\n".join([*map(_wrapped, comments), _PROMPTS])
-    return {"generation": generation, "suite": str(Depth.FULL)}, notes
+    return {"generation": generation}, notes
 
 
 def other_failures(report: Report) -> list[str]:

@@ -25,9 +25,7 @@ def verify_chat_server(
         return unreached_report([review], manifest.waivers)
     params = GenerationInput(spec.generation or Generation(), spec.verification, depth, is_private=True)
     if depth is Depth.LIGHT and params.generation.context_length:
-        progress.message(
-            "The light suite does not measure contextLength: set spec.suite, or add --suite full"
-        )
+        progress.message("The light suite does not measure contextLength")
     started = [SERVED_MODEL]
 
     def starting(check: str) -> None:

@@ -50,7 +50,7 @@ def verify_chats(verify):
             endpoint={"protocol": "OpenAI", "model": model or server.models[0]},
             contract=None,
             generation={key: value for key, value in promised.items() if value is not None},
-            **fields,
+            **{"suite": None, **fields},
         )
 
     return run

@@ -202,7 +202,7 @@ def test_a_servers_text_stays_text(init):
         made = init(server.url)
         made.assert_passes()
 
-    assert (made.spec["endpoint"]["model"], [*made.spec]) == (name, ["endpoint", "generation", "suite"])
+    assert (made.spec["endpoint"]["model"], [*made.spec]) == (name, ["endpoint", "generation"])
     assert made.stdout.replace("\n", "").isprintable()
 
 

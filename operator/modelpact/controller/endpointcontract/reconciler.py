@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from modelpact.api.deployment import Metadata
-from modelpact.api.endpoint import EndpointContract
+from modelpact.api.endpoint import Depth, EndpointContract
 from modelpact.api.generation import Generation
 from modelpact.api.scalars import seconds
 from modelpact.api.schema import Json, fingerprint
@@ -85,7 +85,7 @@ class EndpointContractReconciler:
         state = state.with_wait(self._prober.waiting(key), datetime.now(UTC))
         if result:
             state = replace(state, report=state.report or schedule.interrupted)
-            state = state.apply_result(result, routine=probe.depth is not resource.spec.suite)
+            state = state.apply_result(result, routine=probe.depth is not resource.spec.depth)
         await self._write_status(manifest, state, resource.spec.verification.policy)
         if result:
             self._prober.forget(key)
@@ -125,7 +125,9 @@ def _read(manifest: Json) -> tuple[EndpointContract | None, SpecRequest]:
 
 def _attempt(resource: EndpointContract, request: SpecRequest) -> str:
     """Hash all that a verdict depends on: the spec, its samples and verify-at."""
-    spec = resource.spec.replace(suspend=False).dump_non_default()
+    # The light suite has the same hash whether it is named or left out.
+    suite = Depth.FULL if resource.spec.depth is Depth.FULL else None
+    spec = resource.spec.replace(suspend=False, suite=suite).dump_non_default()
     return fingerprint(spec, attempt_of(resource.as_deployment(), request.samples), length=REVISION_LENGTH)
 
 
@@ -135,7 +137,7 @@ def _build_probe(
     spec = resource.spec
     if state.signature and not spec.contract:
         resource = resource.replace(spec=spec.replace(contract=contract_from_signature(state.signature)))
-    deployment, depth = resource.as_deployment(), state.next_depth(spec.suite)
+    deployment, depth = resource.as_deployment(), state.next_depth(spec.depth)
     probe = EndpointProbeRequest(spec.endpoint, deployment, request.samples, depth, bool(state.report))
     if not spec.is_openai:
         return probe
