@@ -3,6 +3,8 @@
 import json
 from collections import defaultdict
 
+import pytest
+
 from modelpact.agentapi.message import Message
 from modelpact.api.deployment import Metadata, ModelDeployment
 from modelpact.api.endpoint import EndpointContract
