@@ -88,7 +88,7 @@ backends: $(READY) ## Test what NVIDIA's backends do, on TRITON=PROGRAM or on TR
 gpu: $(READY) ## Run the demo, the corpus and a poisoned CUDA context on a local GPU (installs about 10 GB)
 	MODELPACT_TEST_GPU=1 $(BIN)/pytest tests/gpu --timeout=3600 $(PYTEST_FLAGS)
 
-public: $(READY) ## Verify published models from Hugging Face (about 4 GB)
+public: $(READY) ## Verify published models from Hugging Face (several GB)
 	$(BIN)/pytest tests/public $(PYTEST_FLAGS)
 
 RUNS ?= 1
