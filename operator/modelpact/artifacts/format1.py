@@ -10,7 +10,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from modelpact.api.deployment import Format
-from modelpact.artifacts import layout, triton_repository
+from modelpact.artifacts import candidates, triton_repository
 from modelpact.artifacts.layout import Layout
 from modelpact.artifacts.model_versions import ModelVersion
 from modelpact.artifacts.query import ModelQuery
@@ -41,22 +41,22 @@ def locate(root: Path, query: ModelQuery) -> Layout:
     if root.is_file():
         if root.name == CONFIG or format is Format.TRITON:
             return _stored_layout(root.parent, root.parent, query)
-        return Layout(format or layout.format_of(root), root.parent, root, ModelVersion(number))
+        return Layout(format or candidates.format_of(root), root.parent, root, ModelVersion(number))
     folder = skip_wrappers(root)
     files = list(files_under(folder).values())
     configs = [path for path in files if path.name == CONFIG]
     if format is Format.TRITON or (configs and not format):
         return _stored_layout(folder, triton_repository.repository_of(configs, folder), query)
     if len(files) == 1:
-        return Layout(format or layout.format_of(files[0]), folder, files[0], ModelVersion(number))
+        return Layout(format or candidates.format_of(files[0]), folder, files[0], ModelVersion(number))
     files = [path for path in files if path.name == query.extra.default_model_filename] or files
-    if not (found := layout.find_candidates(files, query.wanted)):
-        raise layout.no_model_error(files, folder, format)
-    paths = layout.shallowest(layout.only_exports(found) or found)
+    if not (found := candidates.find_candidates(files, query.wanted)):
+        raise candidates.no_model_error(files, folder, format)
+    paths = candidates.shallowest(candidates.only_exports(found) or found)
     stored = {path: _number_above(path, folder) for path in paths}
     if numbers := {value for value in stored.values() if value is not None}:
         paths = [path for path in paths if stored[path] == _folder_for(number, numbers)]
-    path = layout.choose_model({path: found[path] for path in paths}, folder)
+    path = candidates.choose_model({path: found[path] for path in paths}, folder)
     return Layout(found[path], folder, path, ModelVersion(number))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelpact.api.deployment import Format, Model
-from modelpact.artifacts.layout import MAX_SNIFFED, SeveralModelsError, choose_model, shallowest
+from modelpact.artifacts.candidates import MAX_SNIFFED, SeveralModelsError, choose_model, shallowest
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import python
 from modelpact.formats.contents import HEAD_BYTES

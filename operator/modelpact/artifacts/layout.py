@@ -2,38 +2,43 @@
 
 import filecmp
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modelpact.api.deployment import Format
 from modelpact.artifacts import model_versions, triton_repository
+from modelpact.artifacts.candidates import (
+    NoModelError,
+    SeveralModelsError,
+    choose_model,
+    find_candidates,
+    format_of,
+    has_weights_or_archive,
+    no_model_error,
+    only_exports,
+    shallowest,
+)
 from modelpact.artifacts.model_versions import ModelVersion, number_of, version_folders
 from modelpact.artifacts.query import ModelQuery
 from modelpact.artifacts.selection import describe_selection
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats import contents
-from modelpact.formats.base import FormatSpec, layout_error
+from modelpact.formats.base import layout_error
 from modelpact.formats.folders import files_under, list_folder, list_paths, list_without_rows, skip_wrappers
 from modelpact.formats.table import (
     FALLBACK,
     FORMATS,
     PRIMARY,
     SPECS,
-    format_by_content,
-    format_by_name,
     rivals_of,
 )
 from modelpact.formats.triton import CONFIG
 from modelpact.render.pbtxt import backend_of
 
-MAX_SNIFFED = 64
 # The path of a logged file in one of MLflow's experiments, whose folder has a number and is no version.
 _IN_EXPERIMENT = re.compile(r"(models/m-)?[0-9a-f]{32}/artifacts/")
-# What a run of MLflow 3 holds in place of a model.
-_LOGGED_MODEL = re.compile(r"/outputs/(m-[0-9a-f]{32})/meta\.yaml")
-_WEIGHTS_ONLY = {suffix for spec in PRIMARY for suffix in spec.weights_only}
 
 
 @dataclass(frozen=True)
@@ -53,14 +58,6 @@ class Layout:
     def chosen(self) -> Path:
         """The model's file, or for format triton the folder that holds its files."""
         return (self.format is Format.TRITON and self.version.folder) or self.path
-
-
-class NoModelError(ViolationError):
-    """The files hold no model of the formats that were looked for."""
-
-
-class SeveralModelsError(ViolationError):
-    """The files hold several models, and nothing tells which one to serve."""
 
 
 def locate(root: Path, query: ModelQuery) -> Layout:
@@ -312,91 +309,3 @@ def _version_above(path: Path, root: Path, format: Format) -> Path | None:
     if FORMATS[format].is_fallback:
         above = (folder for folder in above if not _IN_EXPERIMENT.match(path.relative_to(folder).as_posix()))
     return next((folder for folder in above if number_of(folder, padded=padded) is not None), None)
-
-
-def format_of(path: Path, among: Collection[FormatSpec] = PRIMARY) -> Format:
-    """Return the format of a file that stands alone. Raises ViolationError if it has none."""
-    contents.reject_placeholder(path)
-    named = format_by_name(path, among)
-    if named and FORMATS[named].matches_content(contents.read_head(path)):
-        return named
-    if format := format_by_content(path, among) or named:
-        return format
-    raise no_model_error([path], path.parent, None)
-
-
-def find_candidates(files: list[Path], among: Collection[FormatSpec]) -> dict[Path, Format]:
-    """Return the files that are named as models are, or else those whose content looks like one."""
-    named = {path: spec.format for spec in among for path in files if spec.matches_name(path)}
-    if named:
-        return named
-    sniffed = {path: format_by_content(path, SPECS) for path in files[:MAX_SNIFFED] if path.suffix != ".md"}
-    return {path: known for path, known in sniffed.items() if known and FORMATS[known] in among}
-
-
-def only_exports(found: Mapping[Path, Format]) -> dict[Path, Format]:
-    """Leave out the checkpoints and training scripts that often lie beside an export."""
-    return {path: format for path, format in found.items() if FORMATS[format].is_export(path)}
-
-
-def has_weights_or_archive(files: list[Path]) -> bool:
-    """Return whether the files were meant as a model, though no reader takes them."""
-    return any(path.suffix in _WEIGHTS_ONLY or contents.packing_of(path) for path in files[:MAX_SNIFFED])
-
-
-def shallowest(paths: Iterable[Path]) -> list[Path]:
-    paths = list(paths)
-    depth = min((len(path.parts) for path in paths), default=0)
-    return [path for path in paths if len(path.parts) == depth]
-
-
-def choose_model(found: Mapping[Path, Format], folder: Path, *, by_usual_name: bool = True) -> Path:
-    """Choose one model: one that owns its folder first, then the file called `model`.
-
-    Raises SeveralModelsError if several are left.
-    """
-    owner = next((spec.format for spec in SPECS if spec.owns_folder and spec.format in found.values()), None)
-    paths = [path for path in found if found[path] is owner] or list(found)
-    one_format = len({found[path] for path in paths}) == 1
-    if one_format and by_usual_name:
-        paths = [path for path in paths if path.stem == "model"] or paths
-    if len(paths) > 1:
-        by_name = "name it as default_model_filename in spec.model.config"
-        error = layout_error(
-            f"there are {len(paths)} models at the address: {list_paths(paths, folder)}",
-            f"point spec.model.uri at one of them, or {by_name if one_format else 'set spec.model.format'}",
-        )
-        raise SeveralModelsError(error.violation)
-    return paths[0]
-
-
-def no_model_error(files: list[Path], folder: Path, format: Format | None) -> NoModelError:
-    """Build the error for files that hold no model. It says what they are, where that can be told."""
-    return NoModelError(layout_error(*_explain_no_model(files, folder, format)).violation)
-
-
-def _explain_no_model(files: list[Path], folder: Path, format: Format | None) -> tuple[str, str | None]:
-    """Return the message and the fix."""
-    names = list_paths(files, folder)
-    message = f"there is no {f'{format} model' if format else 'model of a known format'} in {names}"
-    weights = next((path.name for path in files if path.suffix in _WEIGHTS_ONLY), None)
-    try:
-        for path in files[:MAX_SNIFFED]:
-            contents.reject_packed(path)
-        if len(files) == 1 and not weights:
-            contents.reject_other_type(files[0], "a model")
-            contents.reject_text_or_zeros(files[0], "a model")
-    except ViolationError as cause:
-        return f"{message}: {cause.violation.message}", cause.violation.fix
-    for among in (PRIMARY, FALLBACK) if format else ():
-        for path, other in only_exports(find_candidates(files, among)).items():
-            return f"{message}, but {path.name} looks like {other}", f"set spec.model.format to {other}"
-    if logged := _LOGGED_MODEL.search(" ".join(map(str, files))):
-        return (
-            message,
-            f"MLflow keeps this run's model beside the run: point spec.model.uri at models/{logged[1]}",
-        )
-    fix = f"no Triton backend reads {weights} by itself: export the model to ONNX, or add a model.py"
-    if weights and weights.endswith(".safetensors"):
-        fix += "; or for a Hugging Face model, point spec.model.uri at the folder that has its config.json"
-    return message, fix if weights else None
