@@ -111,16 +111,17 @@ def _read_needs(
             raise codes.INVALID_SPEC.error(message, field=FIELD, fix=f"remove {FIELD}")
         return PackageNeeds()
     beside = _folders_beside(root, layout, configs)
-    found = [folder / FILE for folder in beside if (folder / FILE).is_file()]
+    found = next((folder / FILE for folder in beside if (folder / FILE).is_file()), None)
+    counts = _file_counts_unasked(model, layout.format)
     stated, saved = RequirementsReader(root), RequirementsReader(root)
     if model.requirements is not None:
         _add_stated(stated, model.requirements, beside)
     elif artifact and artifact.saved_requirements is not None:
         saved.add_lines(artifact.saved_requirements, "the model's saved requirements", layout.path.parent)
-    elif found and FORMATS[layout.format].reads_requirements:
-        saved.add_file(found[0])
+    elif found and counts:
+        saved.add_file(found)
     # An empty list says that the file is known of, and not wanted.
-    is_settled = stated.files or model.requirements == []
+    is_settled = counts or stated.files or model.requirements == []
     return PackageNeeds(
         stated=tuple(stated.lines),
         runner=_lines(artifact.requirements if artifact else ()),
@@ -128,8 +129,18 @@ def _read_needs(
         preferred=_lines(artifact.preferred_versions if artifact else ()),
         python=artifact.saved_python if artifact else None,
         folders=folders,
-        unused_file=None if is_settled else unread_file(root, layout, configs),
+        unused_file=found.relative_to(root).as_posix() if found and not is_settled else None,
     )
+
+
+def _file_counts_unasked(model: Model, format: Format) -> bool:
+    """Whether a requirements.txt is installed where the field is left out.
+
+    A package can run code once it is installed, so a repository on the hub may choose one only if trusted.
+    """
+    if format is Format.HUGGINGFACE and model.uri.startswith("hf://"):
+        return bool(model.trust_remote_code)
+    return FORMATS[format].reads_requirements
 
 
 def _add_stated(reader: RequirementsReader, requirements: list[str], beside: list[Path]) -> None:

@@ -156,6 +156,22 @@ def test_every_way_to_run_code_needs_trust(tmp_path, files):
     assert "model/1/repository/own.py" in inspect(tmp_path, model=TRUSTED).files
 
 
+@pytest.mark.parametrize(
+    ("model", "is_installed"),
+    [
+        ({"uri": "hf://acme/encoder"}, False),
+        ({"uri": "hf://acme/encoder", **TRUSTED}, True),
+        ({"uri": "hf://acme/encoder", "requirements": ["-r requirements.txt"]}, True),
+        ({"uri": "pvc://models/encoder"}, True),
+    ],
+)
+def test_a_repository_on_the_hub_chooses_packages_only_if_asked_to(tmp_path, model, is_installed):
+    needs = inspect(stored(tmp_path, embedder() | {"requirements.txt": "einops"}), model=model).package_needs
+
+    assert ("einops" in needs.names) is is_installed
+    assert needs.unused_file == (None if is_installed else "requirements.txt")
+
+
 def test_with_no_trust_no_script_and_no_pickle_is_staged(tmp_path):
     others = dict.fromkeys(["train.py", "pytorch_model.bin", "vocab.pkl", "checkpoint-9/config.json"], b"{}")
     staged = inspect(stored(tmp_path, folder(files=others))).files
