@@ -1,7 +1,7 @@
 """Work out the spec that `modelpact init` prints, from a model's files, its signature or a Triton config."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -84,22 +84,8 @@ def spec_from_files(
         return _from_hugging_face(root, layout, asked or spec.model)
     format_spec = FORMATS[layout.format]
     artifact, contract, comments = _read(layout, spec)
-    fields: Json = {"model": {"format": str(layout.format)}}
-    notes: dict[str, str] = {}
-    if contract:
-        fields["contract"] = contract.dump_non_default()
-        notes |= {"contract": "\n".join(comments)} if comments else {}
-    elif artifact.stated_at_load:
-        notes["model"] = "\n".join([_STATED_AT_LOAD, *comments])
-    if contract and artifact.batching:
-        fields["batching"] = artifact.batching.dump_non_default()
-    if artifact.verification:
-        fields["verification"] = artifact.verification.dump_non_default()
-        notes["synthetic"] = _SAMPLES_ONLY
-    if artifact.warnings:
-        notes["model"] = "\n".join(
-            f"Warning: {found.message}.\nFix: {found.fix}." for found in artifact.warnings
-        )
+    described, notes = _described_fields(artifact, contract, comments)
+    fields: Json = {"model": {"format": str(layout.format)}, **described}
     if format_spec.needs_gpu:
         fields["triton"] = {"gpu": {"count": 1}}
         notes["gpu"] = "A plan runs only on the kind of GPU that built it: add `product`."
@@ -119,6 +105,27 @@ def spec_from_files(
     version_folder = None if layout.format is Format.TENSORFLOW else layout.version.folder
     name = _folder_name(version_folder.parent, root) if version_folder else None
     return InitialSpec(fields, name, int(needs_folder), artifact.description if silent else None, notes)
+
+
+def _described_fields(
+    artifact: Artifact, contract: Contract | None, comments: Sequence[str]
+) -> tuple[Json, dict[str, str]]:
+    """Return the contract, batching and verification that a reader suggests, and the comments by field."""
+    fields: Json = {}
+    notes: dict[str, str] = {}
+    about_model = [f"Warning: {found.message}.\nFix: {found.fix}." for found in artifact.warnings]
+    if contract:
+        fields["contract"] = contract.dump_non_default()
+        notes["contract"] = "\n".join(comments)
+        if artifact.batching:
+            fields["batching"] = artifact.batching.dump_non_default()
+    elif artifact.stated_at_load:
+        about_model += [_STATED_AT_LOAD, *comments]
+    if artifact.verification:
+        fields["verification"] = artifact.verification.dump_non_default()
+        notes["synthetic"] = _SAMPLES_ONLY
+    notes["model"] = "\n".join(about_model)
+    return fields, {name: note for name, note in notes.items() if note}
 
 
 def spec_from_config(config: ModelConfig, format: Format | None, levels_up: int = 0) -> InitialSpec:

@@ -38,6 +38,10 @@ class EndpointOptions:
         """Return how much of the suite to run."""
         return self.suite or (manifest.endpoint.depth if manifest.endpoint else Depth.FULL)
 
+    def uses_openai(self, manifest: Manifest) -> bool:
+        """Whether the protocol is OpenAI, by the option or else by the resource."""
+        return self.protocol is Protocol.OPENAI if self.protocol else manifest.is_openai
+
     def server(self, manifest: Manifest) -> ExternalServer | None:
         """Return the server to probe, or None for a local Triton. Raises ModelpactError."""
         resource = manifest.deployment()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelpact.api.deployment import Spec
-from modelpact.api.endpoint import Depth, Protocol
+from modelpact.api.endpoint import Depth
 from modelpact.api.status import Report, Result, Verdict
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.findings import ARTIFACT, LOAD, SAMPLES, Finding, is_fatal, replace_check
@@ -51,7 +51,11 @@ def verify_manifest(
     """
     if manifest.faults:
         return VerificationOutcome(manifest.with_file_warnings(manifest.fault_report()))
-    if manifest.sample_faults():
+    if options.uses_openai(manifest):
+        if model or data or baseline:
+            raise ModelpactError("--model, --data and --baseline do not go with the protocol OpenAI")
+        outcome = VerificationOutcome(verify_chat_server(manifest, options, progress))
+    elif manifest.sample_faults():
         spec = manifest.deployment().spec
         outcome = VerificationOutcome(verification.partial_report([check_spec(spec)], spec.verification))
     else:
@@ -111,10 +115,6 @@ def _verify(
     data: Path | None,
 ) -> VerificationOutcome:
     resource, server = manifest.deployment(), options.server(manifest)
-    if server and server.protocol is Protocol.OPENAI:
-        if model or data or baseline_source:
-            raise ModelpactError("--model, --data and --baseline do not go with the protocol OpenAI")
-        return VerificationOutcome(verify_chat_server(manifest, server, options.depth(manifest), progress))
     is_light = bool(server) and options.depth(manifest) is Depth.LIGHT
     if data and not resource.spec.verification.evaluation:
         raise ModelpactError(f"{data} would not be read, since spec.verification.evaluation is not set")

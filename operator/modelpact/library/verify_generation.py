@@ -4,22 +4,23 @@ from modelpact.api.endpoint import Depth
 from modelpact.api.generation import Generation
 from modelpact.api.status import Report
 from modelpact.contract.findings import Finding, is_fatal
+from modelpact.library.endpoint_options import EndpointOptions
 from modelpact.library.errors import ModelpactError
 from modelpact.library.event_loop import run_blocking
 from modelpact.library.manifests import Manifest
 from modelpact.library.progress import ProgressListener
 from modelpact.probes.generation.context import GenerationInput
 from modelpact.probes.generation.suite import SERVED_MODEL, unreached_report, verify_generation
-from modelpact.protocols.endpoints import BadAddressError, ExternalServer
+from modelpact.protocols.endpoints import BadAddressError
 from modelpact.protocols.server import BusyError, UnreachableError
 from modelpact.render.spec_checks import check_spec
 
 
-def verify_chat_server(
-    manifest: Manifest, server: ExternalServer, depth: Depth, progress: ProgressListener
-) -> Report:
+def verify_chat_server(manifest: Manifest, options: EndpointOptions, progress: ProgressListener) -> Report:
     """Verify the server of an EndpointContract. Raises ModelpactError for a bad address."""
+    server, depth = options.server(manifest), options.depth(manifest)
     assert manifest.endpoint, "only an EndpointContract can have this protocol"
+    assert server, "an EndpointContract has no local Triton"
     spec, review = manifest.endpoint, check_spec(manifest.deployment().spec)
     if any(map(is_fatal, review.violations)):
         return unreached_report([review], manifest.waivers)

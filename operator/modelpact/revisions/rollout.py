@@ -45,7 +45,8 @@ def _advanced_plan(observed: Observed, defaults: Defaults, now: datetime) -> Pla
         replacement = next_replacement(observed, history[attempted], history.stable, now)
         history = history.changed(attempted, replacement=replacement)
     for record in history:
-        history = history.changed(record.revision, package_index=package_index_of(record, defaults))
+        if (index := package_index_of(record, defaults)) != record.package_index:
+            history = history.changed(record.revision, package_index=index)
     history = advance_trial(history, attempted, observed, defaults, now)
     history = with_serving_told(_with_healing(history, attempted, observed, now), attempted)
     restoring = attempted and is_in(history[attempted].replacement, ReplacementPhase.RESTORING)
