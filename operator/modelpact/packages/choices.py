@@ -24,6 +24,8 @@ class Choice:
     fallback: "Choice | None" = None
     # It does not yield where it is simply wrong, as a version that does not exist is.
     yields_only_to_container: bool = False
+    # It yields only if it cannot be had as wheels, as a package for Windows cannot.
+    yields_only_without_wheel: bool = False
 
 
 def first_choices(needs: PackageNeeds, locked: Mapping[str, str], *, keeps_lock: bool) -> list[Choice]:
@@ -45,6 +47,7 @@ def next_choices(choices: Sequence[Choice], error: UvError, *, is_forbidden: boo
 
     def yields(choice: Choice) -> bool:
         may = is_forbidden or error.is_about_container or not choice.yields_only_to_container
+        may &= error.lacks_wheel or not choice.yields_only_without_wheel
         is_blamed = error.names(choice.line.name, "==" if _pinned_version(choice.line) else "")
         return choice.can_yield and may and is_blamed
 
@@ -63,14 +66,26 @@ def unmet_pins(lines: Iterable[Line], versions: Mapping[str, str]) -> Iterator[t
             yield f"{line.name}=={pinned}", used
 
 
+def left_out(lines: Iterable[Line], versions: Mapping[str, str]) -> list[str]:
+    """Return the packages that were asked for, on any platform, and that the model does not get."""
+    asked = (line.name for line in lines if not (line.is_constraint or line.requirement.marker))
+    return [name for name in dict.fromkeys(asked) if name not in versions]
+
+
 def _saved(line: Line, *, is_runners: bool) -> Choice:
-    """A pin that a tool wrote on another machine yields to this container, and to the runner's needs."""
+    """A pin that a tool wrote on another machine yields to this container, and to the runner's needs.
+
+    Such a file lists much that the model does not import, so a package with no wheel at all is left out.
+    """
+
+    def last(line: Line) -> Choice:
+        return Choice(line, can_yield=True, yields_only_without_wheel=True)
 
     def choice(line: Line) -> Choice:
         if not _pinned_version(line):
-            return Choice(line)
+            return last(line)
         return Choice(
-            line, True, _nearby(line, Choice(_limited(line, ""))), yields_only_to_container=not is_runners
+            line, True, _nearby(line, last(_limited(line, ""))), yields_only_to_container=not is_runners
         )
 
     return _without_build(line, choice)

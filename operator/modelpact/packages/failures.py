@@ -1,10 +1,12 @@
 """Tell from uv's words why an install failed, and whether trying again can help. No I/O."""
 
 import re
+from collections.abc import Iterable
 
 from modelpact.api.status import Violation
 from modelpact.contract import catalogue as codes
 from modelpact.contract.catalogue import ViolationError
+from modelpact.formats.folders import list_names
 from modelpact.formats.requirements import FIELD
 from modelpact.packages.container import LAST_FOR_NUMPY_1, NUMPY, Container
 from modelpact.packages.index import IndexAccess
@@ -52,15 +54,24 @@ class UvError(Exception):
     def is_about_container(self) -> bool:
         """Whether what is asked for exists, and does not suit this Python, platform or NumPy."""
         is_about_numpy = self.names(NUMPY, "==") or any(limit in self.reason for limit in LAST_FOR_NUMPY_1)
-        return is_about_numpy or bool(_NO_WHEEL.search(self.reason))
+        return is_about_numpy or self.lacks_wheel
+
+    @property
+    def lacks_wheel(self) -> bool:
+        return bool(_NO_WHEEL.search(self.reason))
 
     def names(self, name: str, operator: str = "") -> bool:
         """Whether the reason names a package, with any extras or marker, and then this operator."""
         return bool(re.search(rf"(?<![\w.-]){name}(?![\w-])(\[.*?\]|\{{.*?\}})?{operator}", self.reason))
 
 
-def explain(error: UvError, container: Container, index: IndexAccess) -> ViolationError | InstallDelayedError:
-    """Turn uv's failure into a refusal if its cause lasts, and otherwise into a delay."""
+def explain(
+    error: UvError, container: Container, index: IndexAccess, saved: Iterable[str]
+) -> ViolationError | InstallDelayedError:
+    """Turn uv's failure into a refusal if its cause lasts, and otherwise into a delay.
+
+    `saved` are the packages that the model's files ask for, and not its resource.
+    """
     reason = _shorten(re.sub(r"^No solution found when resolving dependencies\. ", "", error.reason))
     if _DISK.search(error.reason):
         return InstallDelayedError(f"the model's packages do not fit on the disk: {reason}", MAKE_ROOM)
@@ -70,7 +81,8 @@ def explain(error: UvError, container: Container, index: IndexAccess) -> Violati
             "use a Triton image that has the packages, or ask the admin to set the chart's packages.install",
         )
     if error.is_unsolvable:
-        return refusal(f"no packages suit the model and {container}: {reason}", _fix_for(error, container))
+        fix = _fix_for_saved(error, saved) or _fix_for(error, container)
+        return refusal(f"no packages suit the model and {container}: {reason}", fix)
     if _BAD_WHEEL.search(error.reason):
         fix = f"put the original wheel back on the index, or ask for another version in {FIELD}"
         return refusal(f"a package cannot be installed: {reason}", fix)
@@ -83,13 +95,22 @@ def refusal(message: str, fix: str) -> ViolationError:
     return codes.DEPENDENCY_UNAVAILABLE.error(message, field=FIELD, fix=fix)
 
 
+def _fix_for_saved(error: UvError, saved: Iterable[str]) -> str | None:
+    if not (blamed := [name for name in dict.fromkeys(saved) if error.names(name)]):
+        return None
+    return (
+        f"the requirements saved with the model ask for {list_names(blamed)}: correct that file, or replace "
+        f"it with {FIELD}, where [] leaves only what the format itself needs"
+    )
+
+
 def _fix_for(error: UvError, container: Container) -> str:
     if any(constraint in error.reason for constraint in container.constraints):
         return (
             f"NumPy is held to the container's {container.versions[NUMPY]}, since Triton's Python backend is "
             f"built against it: in {FIELD}, ask for versions that accept it, or use another Triton image"
         )
-    if _NO_WHEEL.search(error.reason):
+    if error.lacks_wheel:
         wanted = f"a version that has a wheel for Python {container.minor_python}"
         return f"nothing is built from source: ask for {wanted} in {FIELD}, {OR_AN_IMAGE}"
     if _NOT_THERE.search(error.reason):

@@ -65,7 +65,8 @@ class Installer:
                 try:
                     return await self._install(uv, needs, locks, keeps_versions)
                 except UvError as error:
-                    raise explain(error, container, self.index) from None
+                    saved = (line.name for line in needs.saved)
+                    raise explain(error, container, self.index, saved) from None
                 finally:
                     await asyncio.to_thread(shutil.rmtree, uv.scratch, ignore_errors=True)
         except TimeoutError:

@@ -13,7 +13,7 @@ from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import PACKAGES, Finding
 from modelpact.formats.folders import list_names
 from modelpact.formats.requirements import FIELD
-from modelpact.packages.choices import unmet_pins
+from modelpact.packages.choices import left_out, unmet_pins
 
 _MAX_LISTED = 800
 
@@ -27,9 +27,8 @@ def with_packages(inspection: Inspection, lock: PackageLock, folder: Path) -> In
         files[f"{version}/__init__.py"] = program
         files[f"{version}/__init__.packages"] = os.fsencode(folder)
     needs = inspection.package_needs
-    finding = Finding.of(
-        PACKAGES, [*_yielded(needs, lock), *_other_python(needs, lock)], _evidence(needs, lock)
-    )
+    warnings = [*_yielded(needs, lock), *_left_out(needs, lock), *_other_python(needs, lock)]
+    finding = Finding.of(PACKAGES, warnings, _evidence(needs, lock))
     findings = tuple(finding if found.check.name == PACKAGES else found for found in inspection.findings)
     return replace(inspection, files=files, findings=findings)
 
@@ -58,6 +57,17 @@ def _yielded(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
             field=FIELD,
             fix="check its answers with spec.verification.samples, or save it again with the versions that "
             f"it runs with; {FIELD} can ask for any that suit Triton's Python and NumPy",
+        )
+
+
+def _left_out(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
+    if names := left_out(needs.saved, lock.versions):
+        yield codes.SETTING_IGNORED.at(
+            f"the model runs without {list_names(names)}, which its saved requirements list and which cannot "
+            f"be installed from wheels for Python {lock.python} on Linux",
+            field=FIELD,
+            fix=f"if the model imports one of them, use a Triton image that has it; if not, remove its line, "
+            f"or replace the file with {FIELD}",
         )
 
 

@@ -11,7 +11,7 @@ from modelpact.artifacts.package_needs import PackageNeeds
 from modelpact.contract.catalogue import ViolationError
 from modelpact.formats.requirements import parse_line
 from modelpact.packages import installer
-from modelpact.packages.choices import unmet_pins
+from modelpact.packages.choices import left_out, unmet_pins
 from modelpact.packages.container import Container, Description
 from modelpact.packages.failures import InstallDelayedError
 from modelpact.packages.index import cluster_access, users_access
@@ -240,6 +240,22 @@ async def test_only_a_pin_that_the_user_did_not_state_yields(index, install, wan
             await install(wanted)
     else:
         assert (await install(wanted)).installed["lib"] == version
+
+
+@pytest.mark.parametrize("line", ["windows==1.0", "windows"])
+async def test_a_saved_package_with_no_wheel_is_left_out_and_a_stated_one_refused(index, install, line):
+    index.add("windows", "1.0", tag="cp312-cp312-win_amd64")
+    frozen = needs(saved=["lib==1.0", line, "other; sys_platform == 'win32'"])
+    lock = await install(frozen)
+    assert (lock.installed, left_out(frozen.saved, lock.versions)) == ({"lib": "1.0"}, ["windows"])
+    with pytest.raises(ViolationError, match="no wheels"):
+        await install(needs(line))
+
+
+async def test_the_fix_says_when_a_package_was_asked_for_by_the_models_files(install):
+    with pytest.raises(ViolationError) as caught:
+        await install(needs(saved=["lib==1.0", "private==1.0"]))
+    assert "saved with the model ask for private:" in caught.value.violation.fix
 
 
 async def test_a_package_that_needs_numpy_2_without_saying_so_is_held_back(index, install):
