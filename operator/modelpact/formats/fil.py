@@ -28,6 +28,7 @@ from modelpact.contract import runtimes
 from modelpact.contract.catalogue import ViolationError
 from modelpact.contract.signature import Signature, TensorMetadata
 from modelpact.formats.base import Artifact, Converted, LocalFramework, ModelConfig, layout_error
+from modelpact.formats.sklearn.neighbours import unapplied_transformers
 
 BACKEND, INPUT, OUTPUT = "fil", "input__0", "output__0"
 # The treelite in NVIDIA's 25.10 image.
@@ -132,7 +133,7 @@ class _Answer(Enum):
     PROBABILITIES = auto()
 
 
-def artifact_of(forest: Forest, spec: Spec, config: ModelConfig) -> Artifact:
+def artifact_of(path: Path, forest: Forest, spec: Spec, config: ModelConfig) -> Artifact:
     """Work out how FIL serves the model, with the output that the contract asks for."""
     outputs = spec.contract.outputs if spec.contract else []
     declared = next((tensor for tensor in outputs if tensor.name == OUTPUT), next(iter(outputs), None))
@@ -147,6 +148,7 @@ def artifact_of(forest: Forest, spec: Spec, config: ModelConfig) -> Artifact:
         {forest.filename: forest.file},
         Signature((features,), (_output(forest, answer, declared),)),
         parameters=_parameters(forest, answer, release, config),
+        warnings=unapplied_transformers(path),
         comments=tuple(_comments(forest, answer)),
         # Merged requests could not be checked on a model that gives every row the same answer.
         batching=Batching(max_batch_size=batch_size, dynamic=DynamicBatching() if rows else None),

@@ -4,6 +4,7 @@ import json
 import pickle
 import subprocess
 import sys
+from types import ModuleType
 
 import joblib
 import numpy as np
@@ -28,6 +29,7 @@ from modelpact.storage.archives import is_archive
 from tests.models import contract, python_model
 from tests.unit.cli.running import run
 from tests.unit.formats.files import found, inspect, refusal, write
+from tests.unit.formats.forests import as_json, lightgbm, xgboost
 
 ROWS, CLASSES = load_iris(return_X_y=True)
 NAMES = np.array(["setosa", "versicolor", "virginica"])[CLASSES]
@@ -266,3 +268,33 @@ def test_reading_imports_none_of_the_models_libraries(tmp_path):
         [sys.executable, "-c", program, saved(tmp_path, MODEL)], capture_output=True, text=True
     )
     assert result.stdout == "set()\n", result.stderr
+
+
+@pytest.mark.parametrize("trees", [as_json(xgboost()), lightgbm()], ids=["xgboost", "lightgbm"])
+def test_a_scaler_beside_trees_is_not_applied_and_a_warning_says_so(tmp_path, trees):
+    write(saved(tmp_path, SCALER, "scaler.pkl") / "model.bin", trees)
+    warning = only_violation(inspect(tmp_path))
+    assert warning.severity == "Warning"
+    assert "the transformer in scaler.pkl is not applied" in warning.message
+
+
+def test_init_names_the_columns_that_a_pickled_xgboost_takes_as_codes(tmp_path, monkeypatch):
+    def text(value):
+        return b"SL" + len(value).to_bytes(8) + value
+
+    def texts(key, *values):
+        return key + b"[#L" + len(values).to_bytes(8) + b"".join(map(text, values))
+
+    library = ModuleType("xgboost")
+    monkeypatch.setitem(sys.modules, "xgboost", library)
+    for name in ("Booster", "XGBRegressor"):
+        setattr(library, name, type(name, (), {"__module__": "xgboost"}))
+    model, booster = library.XGBRegressor(), library.Booster()
+    lists = texts(b"feature_names", b"age", b"plan") + texts(b"feature_types", b"float", b"c")
+    model._Booster, booster.handle = booster, bytearray(b"num_feature" + text(b"2") + lists + b"}")
+
+    printed = init(saved(tmp_path, model))
+
+    assert "are, in order: age, plan." in printed
+    assert "send the code that it had in training: plan." in printed
+    assert "Warning" not in printed

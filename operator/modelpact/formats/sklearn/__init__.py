@@ -7,25 +7,25 @@ from typing import Any
 
 from modelpact.api.contract import Batching, DynamicBatching
 from modelpact.api.deployment import Format, Spec
-from modelpact.api.status import Severity, Violation
+from modelpact.api.status import Severity
 from modelpact.contract import catalogue as codes
 from modelpact.contract.signature import Signature
 from modelpact.formats.base import Artifact, FormatSpec, ModelConfig
-from modelpact.formats.folders import list_folder, list_names
+from modelpact.formats.folders import list_names
 from modelpact.formats.pickles import streams
 from modelpact.formats.pickles.objects import Instance
 from modelpact.formats.pickles.reading import Pickle, read_pickle
 from modelpact.formats.pickles.skops import read_skops
 from modelpact.formats.runners import runner_files
 from modelpact.formats.sklearn import detection, imports, tensors
-from modelpact.formats.sklearn.contents import JOIN, find_estimator
+from modelpact.formats.sklearn.contents import find_estimator
 from modelpact.formats.sklearn.estimators import final_step, steps_of
 from modelpact.formats.sklearn.features import Features, features_of
+from modelpact.formats.sklearn.neighbours import unapplied_transformers
 from modelpact.formats.sklearn.outputs import outputs_of
 
 # `init` writes the most rows that keep a batch within so many numbers.
 _MAX_ROWS, _MAX_BATCH_ELEMENTS = 1024, 2**20
-_MAX_NEIGHBOURS = 64
 _TREE_PACKAGES = ("sklearn.tree", "sklearn.ensemble._hist", "xgboost", "lightgbm", "catboost")
 # These give one answer for every row that is far from their data.
 _RADIAL = ("sklearn.svm", "sklearn.gaussian_process", "sklearn.kernel_", "sklearn.semi_supervised._label")
@@ -58,10 +58,12 @@ def _describe(path: Path, pickle: Pickle, spec: Spec) -> tuple[Artifact, dict[st
     """Describe the estimator in a pickle, and say how the runner is to call it."""
     held = find_estimator(path, pickle)
     features, usual = features_of(held.estimator), outputs_of(final_step(held.estimator))
+    prepares_input = detection.holds_transformer(path) or len(steps_of(held.estimator)) > 1
+    unapplied = () if prepares_input else unapplied_transformers(path)
     artifact = Artifact(
         _phrase(held.estimator, pickle),
         {},
-        warnings=tuple(filter(None, (held.warning, _unapplied_transformers(path, held.estimator)))),
+        warnings=tuple(filter(None, (held.warning, *unapplied))),
         has_trees=has_trees(pickle),
         has_radial_kernel=has_radial_kernel(pickle),
     )
@@ -140,25 +142,6 @@ def _phrase(estimator: Instance, pickle: Pickle) -> str:
     parts = "" if steps in ([], [name]) else f" of {list_names(steps)}"
     saved = f", saved with scikit-learn {pickle.sklearn_version}" if pickle.sklearn_version else ""
     return f"a pickled {name}{parts}{saved}"
-
-
-def _unapplied_transformers(path: Path, estimator: Instance) -> Violation | None:
-    """Warn of a scaler or the like in a file of its own. Without it, the answers are wrong and look right."""
-    if detection.holds_transformer(path) or len(steps_of(estimator)) > 1:
-        return None
-    others = [other for other in list_folder(path.parent) if other.suffix.lower() in detection.SUFFIXES]
-    names = [
-        other.name
-        for other in others[:_MAX_NEIGHBOURS]
-        if other.is_file() and detection.holds_transformer(other)
-    ]
-    if not names:
-        return None
-    return codes.ARTIFACT_LAYOUT.at(
-        f"{path.name} is served alone, so the transformer in {list_names(names)} is not applied to requests",
-        fix=f"{JOIN}; or remove {list_names(names)}, if clients send what {path.name} was fitted on",
-        severity=Severity.WARNING,
-    )
 
 
 def _batching(signature: Signature) -> Batching:

@@ -30,9 +30,9 @@ def xgboost_texts(step: Instance, name: str) -> list[str]:
     return texts if position < len(start) else []
 
 
-def has_category_codes(step: Instance) -> bool:
-    """Return whether XGBoost takes some columns as categories. An array gives each by its code."""
-    return "c" in xgboost_texts(step, "feature_types")
+def coded_columns(step: Instance) -> list[int]:
+    """Return the positions of the columns that XGBoost takes as categories, each by its code."""
+    return [index for index, kind in enumerate(xgboost_texts(step, "feature_types")) if kind == "c"]
 
 
 def xgboost_version(step: Instance) -> str | None:

@@ -50,6 +50,10 @@ class Features:
     # The first step, if it states no columns, so that these are those of a later step.
     silent_step: str | None = None
     float_dtype: DType = DType.FP64
+    # The columns have the names that they had in training.
+    is_named: bool = False
+    # The positions of the columns that hold a category as its code.
+    coded: tuple[int, ...] = ()
 
     @property
     def is_text(self) -> bool:
@@ -63,21 +67,25 @@ def features_of(estimator: Instance) -> Features | None:
         if not (stated := _stated_input(step)):
             continue
         count, names, form = stated
+        is_named, coded = bool(names) and form in ("frame", "array"), boosters.coded_columns(step)
         names = names or [f"x{index}" for index in range(count if count <= MAX_FOLLOWED else 0)]
         columns = [Column(name) for name in names]
         if form == "records":
             _read_records(step, columns)
+        elif coded:
+            _note_numbers(step, columns)
         else:
             _follow_steps(steps[steps.index(step) :], columns)
         if form == "texts":
             columns[0].typical[:0] = typical.telling_texts(step, steps[-1])
         silent = None if step is steps[0] else steps[0].origin.name
         for column in columns:
-            column.is_used |= bool(silent)  # It may read a column that a later step drops.
+            # A silent step may read a column that a later one drops.
+            column.is_used |= bool(silent or coded)
             column.is_assumed |= column.is_used and not column.dtype
         # Code that cleans texts may loop over them or use pandas' methods, and a Series allows both.
         form = "series" if silent and form == "texts" else form
-        return Features(count, columns, form, silent, _float_dtype(steps[-1]))
+        return Features(count, columns, form, silent, _float_dtype(steps[-1]), is_named, tuple(coded))
     return None
 
 
@@ -91,7 +99,10 @@ def _stated_input(step: Instance) -> tuple[int, list[str], str] | None:
         return (len(names), names, "records") if names and is_whole else None
     if count := _count(step):
         names = _names(step)
-        return (count, names, "frame") if len(names) == count <= MAX_FOLLOWED else (count, [], "array")
+        if not len(names) == count <= MAX_FOLLOWED:
+            return count, [], "array"
+        # In a DataFrame, XGBoost would insist on the categories themselves.
+        return count, names, "array" if boosters.coded_columns(step) else "frame"
     # A wrapper often has the count only as a property, which reads it from its first member.
     first = steps_of(next(iter(members_of(step)), None))
     return _stated_input(first[0]) if first else None
@@ -112,8 +123,7 @@ def _count(step: Instance) -> int | None:
 
 def _names(step: Instance) -> list[str]:
     names = as_list(step.get("feature_names_in_", "_feature_names_in"))
-    if not names and not boosters.has_category_codes(step):
-        names = boosters.xgboost_texts(step, "feature_names")
+    names = names or boosters.xgboost_texts(step, "feature_names")
     # LightGBM makes up names for the columns of an array.
     if not names and (header := boosters.lightgbm_header(step, "feature_names"))[:1] != ["Column_0"]:
         names = header
@@ -157,7 +167,7 @@ def _follow(step: Instance, columns: list[Column]) -> list[Column]:
         column.is_used = True
     if name == "FunctionTransformer" and not step.get("func"):
         return columns
-    is_unread = name == "FunctionTransformer" or boosters.has_category_codes(step)
+    is_unread = name == "FunctionTransformer" or boosters.coded_columns(step)
     if is_unread or step.origin.package not in ESTIMATOR_PACKAGES:
         for column in columns:
             column.is_assumed |= not column.dtype

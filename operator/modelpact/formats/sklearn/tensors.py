@@ -107,10 +107,12 @@ def outputs_for(usual: list[TensorMetadata], contract: Contract | None) -> tuple
 def comments_on(features: Features, inputs: Inputs) -> list[str]:
     """Say what clients need to know of the inputs, beyond their tensors."""
     comments = []
-    if features.form == "frame" and not inputs.is_by_column:
+    if features.is_named and not inputs.is_by_column:
         names = ", ".join(column.name[:64] for column in features.columns[:MAX_TENSORS])
         more = ", ..." if features.count > MAX_TENSORS else ""
         comments += textwrap.wrap(f"The columns of {ONE_INPUT} are, in order: {names}{more}.", _COMMENT_WIDTH)
+    if coded := [column.name for index, column in enumerate(features.columns) if index in features.coded]:
+        comments.append(f"For a category, send the code that it had in training: {list_names(coded)}.")
     if not inputs.is_by_column:
         what = "name" if features.is_text else "name and the dtype"
         comments.append(f"Give the input the {what} that your clients send.")

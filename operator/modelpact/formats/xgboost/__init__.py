@@ -68,7 +68,7 @@ def read_forest(path: Path) -> fil.Forest:
 
 
 def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
-    return fil.artifact_of(read_forest(path), spec, config)
+    return fil.artifact_of(path, read_forest(path), spec, config)
 
 
 SPEC = FormatSpec(
