@@ -74,8 +74,9 @@ async def concurrency(context: ProbeContext, *, guessed: bool = False) -> str:
             if not context.violations:  # Another request's answer would also have the wrong shape.
                 await bursts.run()
     recognised = {name for bursts in runs for name in bursts.recognised}
-    # Requests that run one at a time are not worth a search for rows.
-    require_proof(context, recognised, _MIXUP, search=serving.parallel or serving.ragged)
+    # Requests that run one at a time are not worth a search, unless the model's files suggest rows.
+    search = serving.parallel or serving.ragged or bool(context.traits.typical_rows)
+    require_proof(context, recognised, _MIXUP, search=search)
     message = f"concurrent requests{' of several shapes' if mixed else ''} got their own answers"
     if mixed and serving.ragged and not runs[-1].fewest_merges:
         raise InconclusiveError(f"{message}, but none was merged")

@@ -24,6 +24,10 @@ def resource_name(name: str) -> str:
     return (words if words[:1].isalpha() else f"model-{words}")[:MAX_NAME].rstrip("-")
 
 
+# In these, a BYTES input is known to hold text, or else the format's reader has said how to probe it.
+_TEXT_FORMATS = (Format.HUGGINGFACE, Format.SKLEARN, Format.MLFLOW)
+
+
 def manifest_yaml(
     name: str,
     spec: Json,
@@ -49,7 +53,7 @@ def manifest_yaml(
         for key, value in fields.items():
             lines += [*_comment(notes.get(key), "    "), *_field(key, value, "    ")]
         if section == "contract":
-            takes_text = spec.get("model", {}).get("format") == Format.HUGGINGFACE
+            takes_text = spec.get("model", {}).get("format") in _TEXT_FORMATS
             lines += (f"    # {_printable(line)}" for line in _bounds(fields, takes_text=takes_text))
     if "batching" not in spec and {"model", "contract"} <= spec.keys() and _could_batch(spec):
         lines += [
