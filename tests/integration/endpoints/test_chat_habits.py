@@ -120,3 +120,12 @@ def test_many_faults_at_once_cost_no_more_than_a_runs_limit(verify_chats):
     assert len(server.chats) <= 120
     # The limit stops further chats, so the last one may go beyond it.
     assert server.completion_tokens <= 17 * 1024
+
+
+def test_the_option_gives_the_protocol_to_a_resource_that_names_none(verify):
+    with chat_server() as server:
+        found = verify(
+            server.url, "--protocol", "OpenAI", endpoint={"model": server.models[0]}, contract=None
+        )
+
+        assert (found.exit, server.most_at_once > 0) == (0, True)
