@@ -5,7 +5,7 @@ from typing import Any
 
 from modelpact.api.contract import DType
 from modelpact.formats.pickles.arrays import as_array, as_list, length, scalar
-from modelpact.formats.pickles.objects import Instance, follow
+from modelpact.formats.pickles.objects import Global, Instance, follow
 from modelpact.formats.pickles.reading import KEPT_ITEMS
 from modelpact.formats.sklearn import boosters, typical
 from modelpact.formats.sklearn.estimators import ESTIMATOR_PACKAGES, members_of, named_parts, steps_of
@@ -13,6 +13,8 @@ from modelpact.formats.sklearn.estimators import ESTIMATOR_PACKAGES, members_of,
 # No more columns than this are followed one by one. A wider input is a matrix of numbers.
 MAX_FOLLOWED = KEPT_ITEMS
 _TEXT_VECTORIZERS = ("CountVectorizer", "TfidfVectorizer", "HashingVectorizer")
+# NumPy's functions that take only numbers. Others, such as ravel, are given text too.
+_ARITHMETIC = ("log", "log1p", "log2", "log10", "exp", "expm1", "sqrt", "cbrt", "square", "absolute", "tanh")
 # These give each member other columns than they take.
 _PICKING_COLUMNS = ("Bagging", "IsolationForest", "RFE", "Chain", "SelectFromModel")
 
@@ -167,6 +169,9 @@ def _follow(step: Instance, columns: list[Column]) -> list[Column]:
         column.is_used = True
     if name == "FunctionTransformer" and not step.get("func"):
         return columns
+    if name == "FunctionTransformer" and _is_arithmetic(step.get("func")):
+        for column in columns:
+            column.dtype = column.dtype or DType.FP64
     is_unread = name == "FunctionTransformer" or boosters.coded_columns(step)
     if is_unread or step.origin.package not in ESTIMATOR_PACKAGES:
         for column in columns:
@@ -184,6 +189,10 @@ def _follow(step: Instance, columns: list[Column]) -> list[Column]:
     else:
         _note_numbers(step, columns)
     return []
+
+
+def _is_arithmetic(function: Any) -> bool:
+    return isinstance(function, Global) and function.package == "numpy" and function.name in _ARITHMETIC
 
 
 def _follow_by_column(step: Instance, columns: list[Column]) -> list[Column]:
