@@ -1,7 +1,7 @@
 """Check the tensors that a model's file or a server's metadata states against the contract."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from modelpact.api.contract import BATCH, FREE, DType, Tensor, Values
@@ -201,6 +201,21 @@ def _check_stated_labels(interface: ModelInterface, stated: TensorMetadata) -> I
     for tensor in interface.outputs:
         if tensor.name == stated.name and stated.shape and not is_free(stated.shape[-1]):
             yield from check_label_count(interface, tensor, int(stated.shape[-1]))
+            yield from _check_label_order(interface, tensor, stated.labels)
+
+
+def _check_label_order(interface: ModelInterface, tensor: Tensor, own: Sequence[str]) -> Iterator[Violation]:
+    """Find a contract that has the model's own labels in another order. It is free to rename them."""
+    declared, stated = ([label.casefold() for label in labels] for labels in (tensor.labels or (), own))
+    if declared != stated and sorted(declared) == sorted(stated):
+        place = next(place for place, label in enumerate(declared) if label != stated[place])
+        yield codes.CONFIG_MISMATCH.at(
+            f"the contract calls class {place} of {tensor.name} {declared[place]}, but the model calls it "
+            f"{stated[place]}",
+            tensor=tensor.name,
+            field=tensor_field(interface, tensor, "labels"),
+            fix="list the labels in the model's order, or train the model with the contract's",
+        )
 
 
 def check_label_count(interface: ModelInterface, tensor: Tensor, classes: int) -> Iterator[Violation]:

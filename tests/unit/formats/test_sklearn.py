@@ -148,8 +148,20 @@ def test_kmeans_that_takes_only_fp32_says_so(tmp_path):
 
 def test_a_dtype_behind_the_users_code_is_not_assumed_silently(tmp_path):
     saved(tmp_path, make_pipeline(FunctionTransformer(np.log1p), SVC()).fit(ROWS, CLASSES))
+    assert "Warning" not in init(tmp_path)
+    saved(tmp_path, make_pipeline(FunctionTransformer(np.copy), SVC()).fit(ROWS, CLASSES))
     assert "# Warning: the files do not settle the dtype of x0, x1, x2, x3" in init(tmp_path)
     assert not found(inspect(tmp_path, contract=contract([MATRIX], [("predict", "INT64", ["batch"])])))
+
+
+@pytest.mark.parametrize(
+    ("labels", "codes"), [(["virginica", "versicolor", "setosa"], ["ConfigMismatch"]), (["c", "b", "a"], [])]
+)
+def test_a_contract_may_rename_the_classes_but_not_reorder_them(tmp_path, labels, codes):
+    declared = contract([MATRIX], [("predict_proba", "FP64", ["batch", 3])])
+    declared["outputs"][0]["labels"] = labels
+    findings = inspect(saved(tmp_path, MODEL), contract=declared).findings
+    assert [violation.code for finding in findings for violation in finding.violations] == codes
 
 
 def test_probes_are_told_of_rows_like_the_data(tmp_path):

@@ -1,13 +1,8 @@
 """Hugging Face: a folder as transformers, sentence-transformers or timm saves one."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from modelpact.api.contract import Contract
 from modelpact.api.deployment import Format, Model, Spec
-from modelpact.api.status import Stage, Violation
-from modelpact.contract.catalogue import CONFIG_MISMATCH
-from modelpact.contract.signature import TensorMetadata
 from modelpact.formats import torchscript
 from modelpact.formats.base import Artifact, FormatSpec, ModelConfig, layout_error
 from modelpact.formats.contents import read_head, reject_placeholder
@@ -57,7 +52,6 @@ def _read(path: Path, spec: Spec, config: ModelConfig) -> Artifact:
         )
         | {f"{_STAGED_IN}/{name}": folder / name for name in model.files},
         model.signature,
-        violations=tuple(_check_label_order(spec.contract, model.signature.outputs[0])),
         parameters={
             "huggingface_task": model.task,
             "huggingface_activation": tensors.activation_of(model.config),
@@ -81,24 +75,6 @@ def _check_files(folder: Path, model: Description) -> None:
             f"no tensor of the checkpoint has a row for each of the {model.classes} classes in {CONFIG}"
         )
         raise tasks.missing_head_error(model.task, evidence)
-
-
-def _check_label_order(contract: Contract | None, output: TensorMetadata) -> Iterator[Violation]:
-    """Find a contract that has the model's labels in another order. It is free to rename them."""
-    for index, tensor in enumerate(contract.outputs if contract else ()):
-        declared, stated = (
-            [label.casefold() for label in held] for held in (tensor.labels or (), output.labels)
-        )
-        if tensor.name == output.name and declared != stated and sorted(declared) == sorted(stated):
-            place = next(place for place, label in enumerate(declared) if label != stated[place])
-            yield CONFIG_MISMATCH.at(
-                f"the contract calls class {place} of {tensor.name} {declared[place]}, but {CONFIG} calls it "
-                f"{stated[place]}",
-                stage=Stage.ARTIFACT,
-                tensor=tensor.name,
-                field=f"spec.contract.outputs[{index}].labels",
-                fix="list the labels in the model's order, or train the model with the contract's",
-            )
 
 
 SPEC = FormatSpec(
