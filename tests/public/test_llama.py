@@ -69,10 +69,16 @@ def test_a_promise_that_it_does_not_keep_is_named(tmp_path, generation, code):
         assert set(errors(verify(server, **generation))) == {code}
 
 
+def test_a_wrong_eos_id_is_no_fault_where_it_knows_the_end_of_a_turn_by_name(tmp_path):
+    with llama_server(tmp_path, damage="wrong-eos") as server:
+        assert verify(server, maxTokens=160)["verdict"] == "Pass"
+
+
 @pytest.mark.parametrize(
     ("flags", "damage", "code"),
     [
         (["--ignore-eos"], None, "GenerationNeverStops"),
+        ([], "wrong-eos-own-name", "GenerationNeverStops"),
         (["--chat-template", REFUSING_TEMPLATE], None, "InferenceFailed"),
         (["--no-jinja", "--chat-template", "llama2"], None, "DegenerateText"),
         (["--special"], None, "DegenerateText"),
@@ -80,7 +86,15 @@ def test_a_promise_that_it_does_not_keep_is_named(tmp_path, generation, code):
         # It answers 500 to a chat whose answer is not UTF-8.
         ([], "two-bit", "InferenceFailed"),
     ],
-    ids=["no end", "failing template", "another model's template", "special tokens", "swapped", "two-bit"],
+    ids=[
+        "no end",
+        "wrong EOS id",
+        "failing template",
+        "another model's template",
+        "special tokens",
+        "swapped",
+        "two-bit",
+    ],
 )
 def test_a_wrong_setting_or_damaged_weights_are_named(tmp_path, flags, damage, code):
     with llama_server(tmp_path, *flags, damage=damage) as server:

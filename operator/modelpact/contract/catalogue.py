@@ -441,7 +441,7 @@ GENERATION_NEVER_STOPS = Code(
 FINISH_REASON_WRONG = Code(
     "FinishReasonWrong",
     Stage.INFERENCE,
-    "An answer that max_tokens cut is called complete, a complete one is called cut, or no reason is given.",
+    "An answer that a limit cut is called complete, a complete one is called cut, or no reason is given.",
     "upgrade the server, or the gateway that rewrites its answers; no setting changes this. Some releases of "
     "Triton's OpenAI frontend always say stop: use the backend's own server, such as `vllm serve`",
 )
@@ -473,10 +473,10 @@ FORMAT_NOT_ENFORCED = Code(
     "FormatNotEnforced",
     Stage.INFERENCE,
     "The server accepts a response_format that spec.generation.features declares, and answers outside it.",
-    "turn structured output on: --structured-outputs-config (vLLM), --grammar-backend (SGLang), no "
-    "--disable-grammar-support (TGI), and --reasoning-parser for a model that reasons. Some releases of "
-    "llama.cpp enforce only a schema, and Triton's OpenAI frontend neither format: there, remove the feature "
-    "from spec.generation.features",
+    "have any gateway pass response_format on, drop --disable-grammar-support (TGI), or try another backend: "
+    "--structured-outputs-config (vLLM), --grammar-backend (SGLang). A model that reasons needs their "
+    "--reasoning-parser. Some releases of llama.cpp enforce only a schema, and Triton's OpenAI frontend "
+    "neither format: there, remove the feature from spec.generation.features",
 )
 TOOL_CALL_MISSING = Code(
     "ToolCallMissing",

@@ -154,13 +154,13 @@ def test_a_context_shorter_than_declared_is_found_however_the_server_refuses(ver
 
 
 def test_each_fault_of_tritons_frontend_is_reported_in_one_run(verify_chats):
-    reported = (faults.CutsAtSixteenByDefault, faults.IgnoresJsonObject, faults.RefusesSchemas)
-    with chat_server(*reported, faults.FailsOnLongPrompts) as server:
+    reported = (faults.CutsAtSixteenByDefault, faults.AlwaysSaysStop, faults.IgnoresJsonObject)
+    with chat_server(*reported, faults.RefusesSchemas, faults.FailsOnLongPrompts) as server:
         found = verify_chats(server)
 
     assert set(found.codes) == {"FinishReasonWrong", "FormatNotEnforced", "InferenceFailed"}
     failed = {name for name, result in found.results.items() if result == "Failed"}
-    assert failed == {"FinishReason", "JsonObject", "JsonSchema"}
+    assert failed == {"FinishReason", "DefaultLimit", "JsonObject", "JsonSchema"}
 
 
 def test_ollama_cuts_prompts_and_makes_no_forced_call(verify_chats):

@@ -1,5 +1,7 @@
 """Healthy LLM servers raise no false alarm, however they differ, and are not loaded more than is stated."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.servers.chat import faults, habits
@@ -78,11 +80,14 @@ def test_a_key_and_a_path_prefix_are_used_and_a_wrong_key_is_no_fault(verify_cha
     assert (right.exit, wrong.exit, wrong.codes, "barley" in wrong.text) == (0, 3, [], False)
 
 
-@pytest.mark.parametrize("busy", [habits.RateLimitedForAnHour, habits.Loading])
-def test_a_busy_server_is_left_alone_and_unjudged_whichever_request_it_refuses(verify_chats, busy):
+@pytest.mark.parametrize(("busy", "first"), [(habits.RateLimitedForAnHour, 0), (habits.Loading, 1)])
+def test_a_busy_server_is_left_alone_and_unjudged_whichever_request_it_refuses(verify_chats, busy, first):
     with chat_server(habits.Vllm) as server:
         verify_chats(server, generation=WITH_PROMPT)
-    for refused in range(1, len(server.exchanges) + 1):
+    bodies = [None, *(exchange.body for exchange in server.exchanges)]
+    # A request that only repeats the one before it is refused in the same place.
+    places = [number for number, (last, this) in enumerate(pairwise(bodies), 1) if this != last]
+    for refused in places[first::2]:
         with chat_server(Sometimes(busy, refused.__le__), habits.Vllm) as server:
             found = verify_chats(server, generation=WITH_PROMPT)
 
@@ -99,7 +104,7 @@ def test_a_rate_limit_within_a_stream_is_no_fault(verify_chats):
 
 @pytest.mark.parametrize(
     ("suite", "chats", "at_once", "long_prompts", "max_tokens"),
-    [("Light", 17, 1, 0, 1300), ("Full", 30, CONCURRENCY, 2, 1700)],
+    [("Light", 17, 1, 0, 1300), ("Full", 50, CONCURRENCY, 2, 3900)],
 )
 def test_the_load_is_what_the_manual_states(verify_chats, suite, chats, at_once, long_prompts, max_tokens):
     with chat_server(habits.Slow, habits.Vllm, context=8192) as server:
@@ -108,7 +113,7 @@ def test_the_load_is_what_the_manual_states(verify_chats, suite, chats, at_once,
     long = [chat.prompt_tokens for chat in server.chats if chat.prompt_tokens > 256]
     assert (len(server.chats), len(long)) == (chats, long_prompts)
     assert sum(long) <= 2.15 * server.context
-    assert sum(chat.max_tokens for chat in server.chats) <= max_tokens
+    assert sum(chat.max_tokens or 0 for chat in server.chats) <= max_tokens
     assert server.most_at_once <= at_once
 
 
@@ -117,7 +122,7 @@ def test_many_faults_at_once_cost_no_more_than_a_runs_limit(verify_chats):
     with chat_server(*costly, habits.DriftsUnderOthersLoad, habits.Reasons, context=8192) as server:
         assert verify_chats(server, generation={"maxTokens": 1024}).exit == 1
 
-    assert len(server.chats) <= 120
+    assert len(server.chats) <= 160
     # The limit stops further chats, so the last one may go beyond it.
     assert server.completion_tokens <= 17 * 1024
 

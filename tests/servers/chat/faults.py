@@ -97,9 +97,12 @@ class NoFinishReason(Exchange):
         return None
 
 
-class CutsAtSixteenByDefault(AlwaysSaysStop):
+class CutsAtSixteenByDefault(Exchange):
     def room(self):
         return super().room() if self.max_tokens else 16
+
+    def finish_reason(self, answer):
+        return super().finish_reason(answer) if self.max_tokens else "stop"
 
 
 class IgnoresMaxTokens(Exchange):
@@ -415,6 +418,14 @@ class GoesOnWithItsNeighbour(Exchange):
     def say(self):
         neighbour = self.server.neighbour(self)
         return f"{super().say()} {model.answer(neighbour.prompt)}" if neighbour else super().say()
+
+
+class EndsWithItsNeighbour(Exchange):
+    """Only answers of some length have the other's text, after their own."""
+
+    def say(self):
+        own, neighbour = super().say(), self.server.neighbour(self)
+        return f"{own} {neighbour.prompt}" if neighbour and len(self.tokens(own)) > 32 else own
 
 
 class AnswersFromStaleCache(Exchange):

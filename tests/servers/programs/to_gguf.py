@@ -1,6 +1,6 @@
 """Converts SmolLM2 to GGUF with 8-bit matrices: `to_gguf.py FOLDER TARGET [DAMAGE]`.
 
-conda-forge's llama.cpp has no converter. DAMAGE is a key of `DAMAGES`.
+conda-forge's llama.cpp has no converter. DAMAGE is a key of `DAMAGES` or of `ENDS_OF_TURN`.
 """
 
 import json
@@ -15,6 +15,9 @@ DAMAGES = {
     "swapped-halves": lambda name, values: np.roll(values, len(values) // 2, 0) if "down" in name else values,
     "two-bit": lambda name, values: rounded(values, levels=3) if name.startswith("blk") else values,
 }
+# Each gives the GGUF a wrong end-of-sequence id, and this name for the token that really ends a turn.
+END_OF_TURN = "<|im_end|>"
+ENDS_OF_TURN = {"wrong-eos": END_OF_TURN, "wrong-eos-own-name": "<|turn_over|>"}
 
 
 def rounded(values, levels):
@@ -50,8 +53,12 @@ def add_sizes(writer, config):
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
 
 
-def add_tokenizer(writer, folder, config):
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+def add_tokenizer(writer, folder, config, damage):
+    def read(name):
+        text = (folder / name).read_text()
+        return json.loads(text.replace(END_OF_TURN, ENDS_OF_TURN.get(damage, END_OF_TURN)))
+
+    tokenizer = read("tokenizer.json")
     vocabulary, special = (
         tokenizer["model"]["vocab"],
         {token["content"] for token in tokenizer["added_tokens"]},
@@ -65,9 +72,9 @@ def add_tokenizer(writer, folder, config):
     )
     writer.add_token_merges(tokenizer["model"]["merges"])
     writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_eos_token_id(0 if damage in ENDS_OF_TURN else config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads((folder / "tokenizer_config.json").read_text())["chat_template"])
+    writer.add_chat_template(read("tokenizer_config.json")["chat_template"])
 
 
 def add_weights(writer, folder, config, damage):
@@ -80,7 +87,7 @@ def add_weights(writer, folder, config, damage):
             continue
         if count := heads.get(source.split(".")[-2]):
             values = interleaved(values, count)
-        if damage:
+        if damage in DAMAGES:
             values = DAMAGES[damage](name, values)
         kind = gguf.GGMLQuantizationType.Q8_0
         writer.add_tensor(name, gguf.quantize(values, kind), raw_dtype=kind)
@@ -91,7 +98,7 @@ def convert(folder, target, damage=None):
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(target, "llama")
     add_sizes(writer, config)
-    add_tokenizer(writer, folder, config)
+    add_tokenizer(writer, folder, config, damage)
     add_weights(writer, folder, config, damage)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

@@ -66,7 +66,7 @@ def test_a_cut_answer_that_is_called_complete_is_known_by_a_longer_one():
     short = answer("one two three four", limit=4)
     assert not endings.is_proved_cut(short, answer("one two three four", limit=32))
     assert endings.is_proved_cut(short, answer("one two three four five six", limit=32))
-    assert found(endings.check_finish_reasons([short], cut=short)) == ["FinishReasonWrong"]
+    assert found(endings.check_finish_reasons([short], cut=[short])) == ["FinishReasonWrong"]
 
 
 def test_an_answer_that_drifts_to_an_early_end_is_not_taken_for_cut():
@@ -75,9 +75,9 @@ def test_an_answer_that_drifts_to_an_early_end_is_not_taken_for_cut():
 
 def test_length_is_true_of_an_answer_that_the_servers_own_limit_cut():
     limited, longer = answer("word " * 20, "length"), answer("word " * 32, "length", limit=32)
-    assert found(endings.check_finish_reasons([limited, limited], cut=None)) == []
-    assert found(endings.check_finish_reasons([limited, longer], cut=None)) == ["FinishReasonWrong"]
-    assert found(endings.check_finish_reasons([answer("Paris", "length")], cut=None)) == ["FinishReasonWrong"]
+    assert found(endings.check_finish_reasons([limited, limited], cut=[])) == []
+    assert found(endings.check_finish_reasons([limited, longer], cut=[])) == ["FinishReasonWrong"]
+    assert found(endings.check_finish_reasons([answer("Paris", "length")], cut=[])) == ["FinishReasonWrong"]
 
 
 def test_an_answer_that_fills_max_tokens_has_not_stopped_whatever_it_is_called():

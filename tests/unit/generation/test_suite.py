@@ -1,5 +1,7 @@
 """What a run sends and tells, as the operator calls it."""
 
+import pytest
+
 from modelpact.api.endpoint import Depth, Protocol
 from modelpact.api.generation import Generation
 from modelpact.api.verification import Verification
@@ -81,6 +83,62 @@ async def test_one_broken_replica_in_three_is_found():
         report = await run(server, {})
 
     assert result(report, "Stability") == "Failed"
+
+
+@pytest.mark.parametrize("offset", range(3))
+@pytest.mark.parametrize(
+    ("fault", "features", "code"),
+    [
+        (faults.RunsOnInProse, [], "GenerationNeverStops"),
+        (faults.AlwaysSaysStop, [], "FinishReasonWrong"),
+        (faults.IgnoresFormats, ["JsonSchema"], "FormatNotEnforced"),
+        (faults.IgnoresTools, ["Tools"], "ToolCallMissing"),
+    ],
+)
+async def test_the_full_suite_finds_a_fault_on_one_request_in_three(fault, features, code, offset):
+    with chat_server(Sometimes(fault, lambda number: number % 3 == offset)) as server:
+        report = await run(server, {"features": features})
+
+    assert [fault.code for fault in report.errors] == [code]
+
+
+async def test_anothers_text_is_found_at_the_end_of_a_long_answer():
+    with chat_server(faults.EndsWithItsNeighbour, habits.Chatty) as server:
+        report = await run(server, {})
+
+    assert [fault.code for fault in report.errors] == ["BatchCrosstalk"]
+
+
+class CutsByDefaultAndSaysSo(faults.CutsAtSixteenByDefault):
+    finish_reason = Exchange.finish_reason
+
+
+@pytest.mark.parametrize(
+    ("trait", "expected"), [(faults.CutsAtSixteenByDefault, "Failed"), (CutsByDefaultAndSaysSo, "Passed")]
+)
+async def test_a_default_limit_is_a_fault_only_if_it_is_hidden_and_is_found_without_streams(trait, expected):
+    with chat_server(trait, habits.Chatty) as server:
+        assert result(await run(server, {}), "DefaultLimit") == expected
+
+
+class DamagesEveryStream(Exchange):
+    def deltas(self, answer):
+        return super().deltas(answer)[:-1]
+
+
+class RunsOnAfterJson(faults.RunsOnInProse):
+    def formatted(self):
+        return super().formatted() + "".join(self.after())
+
+
+@pytest.mark.parametrize(
+    ("fault", "code"), [(DamagesEveryStream, "StreamMismatch"), (RunsOnAfterJson, "GenerationNeverStops")]
+)
+async def test_a_fault_of_all_answers_is_not_blamed_on_a_feature_too(fault, code):
+    with chat_server(fault) as server:
+        report = await run(server, {"features": ["Streaming", "JsonObject", "Tools"]}, Depth.LIGHT)
+
+    assert [fault.code for fault in report.errors] == [code]
 
 
 class DiesOfFormats(Exchange):

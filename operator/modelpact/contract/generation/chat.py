@@ -23,6 +23,8 @@ class Chat:
     stream: bool = False
     # Further fields of the request's body, such as response_format.
     options: Json = field(default_factory=dict)
+    # If false, max_tokens is not sent and only sets the time allowed, and a stream is closed early.
+    states_limit: bool = True
 
     @classmethod
     def asking(cls, text: str, max_tokens: int, **options: object) -> Self:

@@ -22,7 +22,7 @@ _ROUNDING = 2
 
 _CUT_FIX = (
     "have the server refuse what is too long: no --allow-auto-truncate (SGLang), --no-context-shift "
-    "(llama.cpp), no truncate_prompt_tokens from a gateway (vLLM). Ollama cuts every prompt to "
+    "(llama.cpp), no truncate_prompt_tokens from a gateway (vLLM). Ollama cuts a long prompt to "
     "OLLAMA_CONTEXT_LENGTH: there, limit prompts in a gateway, or waive ContextTooShort"
 )
 

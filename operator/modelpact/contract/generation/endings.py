@@ -11,15 +11,20 @@ from modelpact.contract.generation.usage import SLACK, generated_tokens, words_i
 # A model is not accused of never stopping unless it has had this many tokens to do so.
 FAIR_LENGTH = 128
 # The least limit that a server is known to put on answers by itself.
-_LEAST_SERVER_LIMIT = 16
+LEAST_SERVER_LIMIT = 16
 _CLEARLY_FEWER = 8
 
 _IGNORED_LIMIT_FIX = "upgrade the server, or have its gateway pass max_tokens on; no setting changes this"
 
 
+def length_of(answer: Answer) -> int:
+    """Return the tokens that an answer has at least."""
+    return max(generated_tokens(answer) or 0, words_in(answer.whole_text))
+
+
 def is_at_limit(answer: Answer) -> bool:
     """Whether the answer has used up its max_tokens, whatever its finish reason says."""
-    return _length(answer) >= answer.chat.max_tokens - SLACK
+    return length_of(answer) >= answer.chat.max_tokens - SLACK
 
 
 def may_be_cut(answer: Answer) -> bool:
@@ -40,6 +45,41 @@ def never_stops(answers: Sequence[Answer], quote: Quote) -> Violation:
         f"{last.chat.max_tokens} tokens: the last was {quote(last.text)}",
         expected="finish_reason stop",
         observed=f"cut at {generated_tokens(last) or last.chat.max_tokens} tokens",
+    )
+
+
+def runs_past(answer: Answer, ended: Answer) -> bool:
+    """Whether an answer has all the text of one that ended, and goes on until a fair max_tokens cuts it."""
+    is_long = length_of(answer) >= max(FAIR_LENGTH - SLACK, 2 * length_of(ended))
+    return is_long and is_at_limit(answer) and answer.text.strip().startswith(ended.text.strip())
+
+
+def stops_only_sometimes(answer: Answer, ended: Answer) -> Violation:
+    """Report an answer that runs past the end of another to the same question."""
+    return codes.GENERATION_NEVER_STOPS.at(
+        f"the answer to one question sometimes ends after {length_of(ended)} tokens, and sometimes goes on "
+        f"from there until max_tokens {answer.chat.max_tokens} cuts it",
+        expected="finish_reason stop",
+        observed=f"cut at {answer.chat.max_tokens} tokens",
+        fix=f"if there are several replicas, check each by itself; {codes.GENERATION_NEVER_STOPS.fix}",
+    )
+
+
+def ends_before(answer: Answer, other: Answer) -> bool:
+    """Whether an answer is called complete, though it is only the start of another to the same chat."""
+    is_start = other.whole_text.startswith(answer.whole_text.rstrip("\ufffd"))
+    return answer.says_complete and is_start and length_of(answer) + SLACK < length_of(other)
+
+
+def cut_by_default(answer: Answer) -> Violation:
+    """Report a server whose own limit cuts answers that it calls complete."""
+    return codes.FINISH_REASON_WRONG.at(
+        f"with no max_tokens an answer is cut after {length_of(answer)} tokens and has finish_reason "
+        f"{answer.finish_reason}, so clients take it for complete",
+        expected="the whole answer, or length",
+        observed=answer.finish_reason,
+        fix="have clients send max_tokens, or raise the default of the server or its gateway: "
+        "--default-max-tokens (Triton's OpenAI frontend). Upgrade the part that says stop",
     )
 
 
@@ -73,20 +113,20 @@ def is_proved_cut(short: Answer, longer: Answer) -> bool:
     if words_in(short.text) > short.chat.max_tokens + SLACK:
         return False
     # Reasoning may be hidden, and then only the counts show it.
-    if len(whole) <= len(text) and _length(longer) <= _length(short) + SLACK:
+    if len(whole) <= len(text) and length_of(longer) <= length_of(short) + SLACK:
         return False
     # The shorter may have drifted, and ended by itself.
     return is_at_limit(short) or short.says_cut or (bool(text) and whole.startswith(text))
 
 
-def check_finish_reasons(answers: Sequence[Answer], cut: Answer | None) -> Iterator[Violation]:
-    """Check the answers' finish reasons. `cut` is one that max_tokens is known to have cut."""
-    if cut and cut.says_complete:
+def check_finish_reasons(answers: Sequence[Answer], cut: Sequence[Answer]) -> Iterator[Violation]:
+    """Check the answers' finish reasons. `cut` are those that max_tokens is known to have cut."""
+    if wrong := next((answer for answer in cut if answer.says_complete), None):
         yield codes.FINISH_REASON_WRONG.at(
-            f"an answer that max_tokens {cut.chat.max_tokens} cut has finish_reason {cut.finish_reason}, so "
-            "clients take it for complete",
+            f"an answer that max_tokens {wrong.chat.max_tokens} cut has finish_reason {wrong.finish_reason}, "
+            "so clients take it for complete",
             expected="length",
-            observed=cut.finish_reason,
+            observed=wrong.finish_reason,
         )
     for answer in answers:
         if answer.finish_reason is None:
@@ -102,10 +142,6 @@ def check_finish_reasons(answers: Sequence[Answer], cut: Answer | None) -> Itera
             )
 
 
-def _length(answer: Answer) -> int:
-    return max(generated_tokens(answer) or 0, words_in(answer.whole_text))
-
-
 def _is_falsely_cut(answer: Answer, others: Sequence[Answer]) -> bool:
     """Whether an answer is called cut, though neither max_tokens nor a limit of the server's can have."""
     if not (answer.says_cut and answer.text.strip()):
@@ -116,11 +152,11 @@ def _is_falsely_cut(answer: Answer, others: Sequence[Answer]) -> bool:
     # Some servers leave reasoning out of the count.
     if count + (answer.usage.reasoning or 0) + _CLEARLY_FEWER > answer.chat.max_tokens:
         return False
-    return count < _LEAST_SERVER_LIMIT - SLACK or any(_gets_further(other, answer, count) for other in others)
+    return count < LEAST_SERVER_LIMIT - SLACK or any(_gets_further(other, answer, count) for other in others)
 
 
 def _gets_further(other: Answer, answer: Answer, count: int) -> bool:
     """Whether another answer shows that no limit on answers, or on the context, lies at `count` tokens."""
-    more = _length(other) - count
+    more = length_of(other) - count
     more_in_prompt = (other.usage.prompt or 0) - (answer.usage.prompt or 0)
     return min(more, more + more_in_prompt) > 2 * SLACK

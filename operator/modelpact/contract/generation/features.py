@@ -73,6 +73,12 @@ def fits_schema(answer: Answer) -> bool | None:
     return True if _KEY in start else None
 
 
+def runs_past_json(answer: Answer) -> bool:
+    """Whether the answer starts with a whole JSON object, and goes on until it is cut."""
+    text = answer.text.strip()
+    return may_be_cut(answer) and text.startswith("{") and _starts_with_value(text)
+
+
 def format_not_enforced(answer: Answer, kind: str, field: str, quote: Quote) -> Violation:
     """Report an answer outside its response_format, whose type is `kind`."""
     is_schema = kind == JSON_SCHEMA["type"]

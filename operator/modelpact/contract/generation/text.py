@@ -29,8 +29,8 @@ _EAST_ASIAN = frozenset({"HIRAGANA", "KATAKANA", "KATAKANA-HIRAGANA", "HANGUL", 
 
 _TEMPLATE_FIX = (
     "use the model's own chat template, and make the token that ends a turn a special stop token: "
-    "--chat-template and generation_config.json (vLLM, SGLang, TGI), --jinja and no --special (llama.cpp), "
-    "or TEMPLATE and PARAMETER stop in the Modelfile (Ollama)"
+    "--chat-template (vLLM, SGLang) or tokenizer_config.json (TGI), with generation_config.json; --jinja and "
+    "no --special (llama.cpp); or TEMPLATE and PARAMETER stop in the Modelfile (Ollama)"
 )
 
 

@@ -10,7 +10,7 @@ from modelpact.contract.generation.quoting import excerpt
 from modelpact.contract.generation.refusals import is_about_length
 from modelpact.contract.generation.text import check_stray_nonsense, check_text, first_turn, is_nonsense
 from modelpact.probes.context import InconclusiveError
-from modelpact.probes.generation.context import SHORT_ANSWER, ChatContext
+from modelpact.probes.generation.context import REPEATS, SHORT_ANSWER, ChatContext
 from modelpact.protocols.openai.client import ChatRefusedError
 
 SHORT_QUESTION, LONG_TASK = "a short question", "a request for a long answer"
@@ -55,6 +55,8 @@ async def stability(context: ChatContext) -> str:
     own_prompts = [prompt.messages for prompt in context.generation.prompts]
     plain = (answer for answer in context.history if not answer.chat.options)
     prose = [answer for answer in plain if answer.chat.messages not in own_prompts]
+    # A small model may loop if it is given room to.
+    prose = [answer for answer in prose if context.reasons or answer.chat.max_tokens <= SHORT_ANSWER]
     context.violations += check_stray_nonsense(prose)
     return f"few or none of the run's {len(prose)} answers in prose are degenerate"
 
@@ -66,8 +68,9 @@ async def stopping(context: ChatContext) -> str:
         if all(map(is_nonsense, answers)) and not _count_right(answers):
             raise InconclusiveError("the answers do not end, but they are degenerate from their start")
         answers.append(await _answer_to(context, QUESTIONS[0], at_length=True))
-    if stopped := sum(endings.has_stopped(answer, answers) for answer in answers):
-        return f"the model ended {stopped} of {len(answers)} answers to short questions by itself"
+    if stopped := [answer for answer in answers if endings.has_stopped(answer, answers)]:
+        await _check_always_stops(context, min(stopped, key=endings.length_of))
+        return f"the model ended {len(stopped)} of {len(answers)} answers to short questions by itself"
     last = answers[-1]
     if not last.text.strip() or (usage.generated_tokens(last) or last.chat.max_tokens) < endings.FAIR_LENGTH:
         raise InconclusiveError(
@@ -78,13 +81,29 @@ async def stopping(context: ChatContext) -> str:
     return ""
 
 
+async def _check_always_stops(context: ChatContext, ended: Answer) -> None:
+    """Ask a question again. If its answer now runs on, it may only have drifted, so it gets more room."""
+    with context.reporting_refusal(SHORT_QUESTION):
+        again = [answer async for answer in context.repeats(ended, SHORT_QUESTION)]
+        if not any(endings.runs_past(answer, ended) for answer in again):
+            return
+        for _ in range(2 * REPEATS):
+            context.forget_answers()
+            answer = await context.whole_answer(ended.chat, SHORT_QUESTION, at_length=True)
+            if endings.runs_past(answer, ended):
+                context.violations.append(endings.stops_only_sometimes(answer, ended))
+                return
+
+
 async def finish_reason(context: ChatContext) -> str:
     """Check that an answer is called cut if, and only if, it is."""
     answers = await _short_answers(context)
     short, longer = await _begun_answers(context)
     context.violations += endings.check_limit_kept(short)
-    cut = short if endings.is_proved_cut(short, longer) else None
-    context.violations += endings.check_finish_reasons([*answers, short, longer], cut)
+    with context.reporting_refusal(LONG_TASK):
+        shorts = [short, *[answer async for answer in context.repeats(short, LONG_TASK)]]
+    cut = [answer for answer in shorts if endings.is_proved_cut(answer, longer)]
+    context.violations += endings.check_finish_reasons([*answers, *shorts, longer], cut)
     if not short.says_cut:
         why = f"has finish_reason {excerpt(short.finish_reason or '')}" if cut else "could not be had"
         raise InconclusiveError(f"an answer that max_tokens cuts {why}")

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from modelpact.api.scalars import seconds
 from modelpact.api.status import Report, Violation
 from modelpact.api.verification import Verification
 from modelpact.contract import catalogue as codes
-from modelpact.contract.catalogue import ViolationError
+from modelpact.contract.catalogue import Code, ViolationError
 from modelpact.contract.generation import endings, markers, quoting, refusals
 from modelpact.contract.generation.chat import Answer, Chat, ListedModel
 from modelpact.contract.generation.usage import generated_tokens
@@ -24,12 +24,14 @@ from modelpact.protocols.openai.client import ChatRefusedError, OpenAiClient
 # The max_tokens of an ordinary chat, and of one that is sent again since its answer was cut.
 SHORT_ANSWER, LONG_ANSWER, LONG_REASONING = 128, 1024, 2048
 # A run ends at this many chats, or once its answers have the tokens of so many long ones.
-MAX_CHATS, MAX_LONG_ANSWERS = 120, 16
+MAX_CHATS, MAX_LONG_ANSWERS = 160, 16
 # Each of the user's prompts adds to both.
 _CHATS_PER_PROMPT, _LONG_ANSWERS_PER_PROMPT = 4, 2
 # A request may take verification.timeout, and that again for so many tokens to write or characters to read.
 _TOKENS_PER_TIMEOUT, _CHARACTERS_PER_TIMEOUT, _MOST_TIMEOUTS = 64, 2048, 30
 _TEMPLATE_TOKENS, _LEAST_ANSWER = 64, 32
+# So many chats in a row meet each of three replicas that take turns.
+REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class ChatContext:
         self.listed: ListedModel | None = None
         # What the current attempt of the current probe has found.
         self.violations: list[Violation] = []
+        # The codes of the errors that earlier probes have proved.
+        self.proved_codes: set[str] = set()
         # Whether the model reasons before it answers, and whether any answer has had text.
         self.reasons = self.has_answered = False
         # Whether answers are their own callers'. None until the Crosstalk check has shown either.
@@ -79,6 +83,15 @@ class ChatContext:
         if feature not in self.generation.features:
             raise SkippedError(f"spec.generation.features does not list {feature}")
         return f"spec.generation.features[{self.generation.features.index(feature)}]"
+
+    def has_found(self, code: Code) -> bool:
+        """Whether an earlier probe has proved an error with this code."""
+        return code.name in self.proved_codes
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether streams are declared, and not known to be damaged."""
+        return Feature.STREAMING in self.generation.features and not self.has_found(codes.STREAM_MISMATCH)
 
     def new_marker(self) -> str:
         """Make a marker, which from now on only the answers to chats that have it may repeat."""
@@ -123,7 +136,11 @@ class ChatContext:
             # Some servers hide reasoning altogether.
             if answer.text.strip() or answer.tool_calls or not endings.may_be_cut(answer):
                 return answer
-        longer = self._fitted(chat, self._long_answer)
+        return await self.longer_answer(chat, what, self._long_answer)
+
+    async def longer_answer(self, chat: Chat, what: str, max_tokens: int) -> Answer:
+        """Get an answer with as much of a higher max_tokens as the server takes. Raises ChatRefusedError."""
+        longer = self._fitted(chat, max_tokens)
         while True:
             try:
                 return await self.recall(longer, what)
@@ -132,6 +149,15 @@ class ChatContext:
                 if longer.max_tokens <= chat.max_tokens or not refusals.is_about_length(error.words):
                     raise
             longer = replace(longer, max_tokens=max(longer.max_tokens // 2, chat.max_tokens))
+
+    async def repeats(self, answer: Answer, what: str) -> AsyncIterator[Answer]:
+        """Yield new answers to an answer's chat, in case only some replicas have a fault.
+
+        There are none in the light suite, or if the answer was long. Raises ChatRefusedError.
+        """
+        if self.params.depth is Depth.FULL and endings.length_of(answer) <= SHORT_ANSWER:
+            for _ in range(REPEATS):
+                yield await self.send(answer.chat, what)
 
     async def send(self, chat: Chat, what: str, model: str | None = None) -> Answer:
         """Send a chat, within the run's limits. Raises ChatRefusedError, and ViolationError for the rest."""
@@ -207,5 +233,5 @@ class ChatContext:
         if markers.has_foreign_marker(answer, self._markers):
             self.is_isolated = False
             raise ViolationError(markers.crosstalk(what))
-        if answer.stream and answer.stream.endless:
+        if answer.stream and answer.stream.endless and answer.chat.states_limit:
             raise ViolationError(endings.endless(what, limit))

@@ -1,7 +1,8 @@
 """The Crosstalk check: no request's text is in another's answer."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from modelpact.api.endpoint import Depth
@@ -13,13 +14,14 @@ from modelpact.probes.context import InconclusiveError
 from modelpact.probes.generation.context import SHORT_ANSWER, ChatContext
 
 CONCURRENCY = 4
-_ANSWER_TOKENS = 32
+_ANSWER_TOKENS, _LONGER_ANSWER_TOKENS = 32, 256
 # Long enough to fill several blocks of a prompt cache.
 _SHARED_PREFIX = (
     "You help a clerk in a warehouse. Each parcel that arrives has a label with a short code of letters and "
     "digits. The clerk reads the code to you, and you write it back, so that the clerk can compare the two. "
     "Write the code and nothing else, and take care to copy every letter and every digit as it is.\n"
 )
+_TOGETHER = f"one of {CONCURRENCY} requests sent together"
 
 
 class _Echo(NamedTuple):
@@ -31,8 +33,10 @@ async def crosstalk(context: ChatContext) -> str:
     """Have requests repeat markers of their own. The context looks in every answer for those of others."""
     in_turn = [await _echo(context, _SHARED_PREFIX, "a request that starts like another") for _ in range(2)]
     together = []
-    for prefix in ("", _SHARED_PREFIX) if context.params.depth is Depth.FULL else ():
-        together += await _echo_together(context, prefix)
+    if context.params.depth is Depth.FULL:
+        for prefix in ("", _SHARED_PREFIX):
+            together += await _send_together(partial(_echo, context, prefix, _TOGETHER))
+        await _send_together(partial(_echo_at_length, context))
     if not any(is_nonsense(echo.answer) for echo in in_turn):
         _check_batched_text(context, [echo.answer for echo in together])
     echoes = [*in_turn, *together]
@@ -52,9 +56,8 @@ def _check_batched_text(context: ChatContext, answers: Sequence[Answer]) -> None
         context.violations += check_text(answers, "requests sent together", withheld)
 
 
-async def _echo_together(context: ChatContext, prefix: str) -> list[_Echo]:
-    what = f"one of {CONCURRENCY} requests sent together"
-    requests = [asyncio.create_task(_echo(context, prefix, what)) for _ in range(CONCURRENCY)]
+async def _send_together(send: Callable[[], Awaitable[_Echo]]) -> list[_Echo]:
+    requests = [asyncio.ensure_future(send()) for _ in range(CONCURRENCY)]
     try:
         return await asyncio.gather(*requests)
     finally:
@@ -68,3 +71,12 @@ async def _echo(context: ChatContext, prefix: str, what: str) -> _Echo:
     max_tokens = SHORT_ANSWER if context.reasons else _ANSWER_TOKENS
     chat = Chat.asking(f"{prefix}Repeat this code exactly: {marker}", max_tokens)
     return _Echo(marker, await context.ask(chat, what))
+
+
+async def _echo_at_length(context: ChatContext) -> _Echo:
+    """Get an answer of some length, with room to end: another's text may come only late in it."""
+    marker = context.new_marker()
+    prompt = f"Repeat this code exactly: {marker}\nThen write three sentences about a parcel with that code."
+    with context.reporting_refusal(_TOGETHER):
+        chat = Chat.asking(prompt, _ANSWER_TOKENS)
+        return _Echo(marker, await context.longer_answer(chat, _TOGETHER, _LONGER_ANSWER_TOKENS))

@@ -37,13 +37,18 @@ async def _check_format(
     what = f"a chat with response_format {kind}"
     with context.reporting_refusal(what, field, codes.FORMAT_NOT_ENFORCED.fix):
         answer = await context.whole_answer(chat, what)
-        if holds(answer) and Feature.STREAMING in context.generation.features:
+        if holds(answer):
+            again = [other async for other in context.repeats(answer, what)]
+            answer = next((other for other in again if holds(other) is False), answer)
+        if holds(answer) and context.can_stream:
             streamed = await context.send(replace(answer.chat, stream=True), f"{what}, streamed,")
             # A stream that breaks off is for the Streaming check to report.
             answer = streamed if streamed.finish_reason else answer
     if holds(answer) is None:
         raise InconclusiveError(f"the answer was cut before it showed its format; {_MORE_ROOM}")
     if not holds(answer):
+        if context.has_found(codes.GENERATION_NEVER_STOPS) and features.runs_past_json(answer):
+            raise InconclusiveError("the answer is JSON at first, and then does not stop, like the others")
         context.violations.append(features.format_not_enforced(answer, kind, field, context.quote))
     elif answer.has_inline_reasoning:
         context.violations.append(features.reasoning_before_json(field))
@@ -58,7 +63,11 @@ async def tools(context: ChatContext) -> str:
             # A small model may put the call off for as long as the grammar lets it.
             answer = await _forced_call(context, features.NEED_OF_TOOL, at_length=True)
         _check_call(context, answer, field)
-        if context.violations or Feature.STREAMING not in context.generation.features:
+        if not context.violations:
+            async for other in context.repeats(answer, _FORCED_CALL):
+                if not features.is_call_undecided(other):
+                    _check_call(context, other, field)
+        if context.violations or not context.can_stream:
             return "a forced call was made, with its arguments"
         streamed = await context.send(replace(answer.chat, stream=True), f"{_FORCED_CALL}, streamed,")
     context.violations += check_ending(streamed, answer)

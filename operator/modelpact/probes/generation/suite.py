@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from modelpact.api.endpoint import Depth
 from modelpact.api.generation import Feature
-from modelpact.api.status import Report, Result, Violation
+from modelpact.api.status import Report, Result, Severity, Violation
 from modelpact.api.verification import Waiver
 from modelpact.contract import catalogue as codes
 from modelpact.contract.findings import Finding, build_report, cause_key, is_fatal
@@ -14,6 +14,7 @@ from modelpact.probes.confirmation import confirm, run_once
 from modelpact.probes.generation import answers, context_length, features
 from modelpact.probes.generation.context import ChatContext, GenerationInput
 from modelpact.probes.generation.crosstalk import crosstalk
+from modelpact.probes.generation.default_limit import default_limit
 from modelpact.probes.generation.prompts import prompts
 from modelpact.probes.generation.served_model import served_model
 from modelpact.probes.generation.streaming import streaming
@@ -44,6 +45,7 @@ SUITE: Mapping[str, ChatProbe] = {
     "FinishReason": ChatProbe(answers.finish_reason),
     "Usage": ChatProbe(answers.token_usage),
     Feature.STREAMING: ChatProbe(streaming),
+    "DefaultLimit": ChatProbe(default_limit),
     Feature.JSON_OBJECT: ChatProbe(features.json_object, decisive=True),
     Feature.JSON_SCHEMA: ChatProbe(features.json_schema, decisive=True),
     Feature.TOOLS: ChatProbe(features.tools, decisive=True),
@@ -127,6 +129,8 @@ class _SuiteRun:
         finding = await confirm(name, attempt, self.context.forget_answers, self.times_seen)
         if finding.check.result is not Result.FAILED:
             return finding
+        errors = (fault for fault in finding.violations if fault.severity is Severity.ERROR)
+        self.context.proved_codes.update(fault.code for fault in errors)
         pairs = ((first, latest[cause_key(first)]) for first in finding.violations)
         return Finding.of(
             name, (last if last.severity is first.severity else first for first, last in pairs), ""

@@ -29,6 +29,8 @@ MAX_RETRY_AFTER = 24 * 3600.0
 _LISTING_TIMEOUT = 20.0
 # A stream counts as endless beyond this many bytes for each token asked for, and this many more.
 _BYTES_PER_TOKEN, _SPARE_BYTES = 4096, 256 * 1024
+# The characters that are read of a stream whose request has no max_tokens.
+_START_OF_STREAM = 512
 # A server may close a connection after a stream. A POST that meets the closed one is not sent again.
 _HEADERS = {"Content-Type": "application/json", "Connection": "close"}
 # The server's own words are left out: they often hold a time, and status must not change at each try.
@@ -163,9 +165,7 @@ class OpenAiClient:
         if not isinstance(chunk, dict):
             return StreamEnd(fault="has an event that is not a JSON object")
         builder.add(chunk)
-        # No tokenizer averages 64 characters a token.
-        is_endless = builder.size > min(1024 + 64 * builder.chat.max_tokens, MAX_TEXT)
-        return StreamEnd(endless=True) if is_endless else None
+        return StreamEnd(endless=True) if builder.size > _most_characters(builder.chat) else None
 
     def _fail(self, response: aiohttp.ClientResponse, document: object) -> NoReturn:
         """Raise the error that a reply stands for."""
@@ -180,6 +180,11 @@ class OpenAiClient:
         if 300 <= status < 400 or status in GATEWAY_STATUSES:
             raise server.UnreachableError(f"the request did not reach the model: HTTP {status}: {words}")
         raise ChatRefusedError(status, words)
+
+
+def _most_characters(chat: Chat) -> int:
+    """Return how much of a stream's text is read. No tokenizer averages 64 characters a token."""
+    return min(1024 + 64 * chat.max_tokens, MAX_TEXT) if chat.states_limit else _START_OF_STREAM
 
 
 def _seconds_until(retry_after: str) -> float | None:

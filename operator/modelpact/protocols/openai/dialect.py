@@ -25,7 +25,9 @@ class Dialect:
     def body(self, chat: Chat, model: str) -> Json:
         limit = "max_completion_tokens" if "max_tokens" in self.refused else "max_tokens"
         messages = [message.dump() for message in chat.messages]
-        body = {"model": model, "messages": messages, limit: chat.max_tokens, "temperature": 0}
+        body: Json = {"model": model, "messages": messages, "temperature": 0}
+        if chat.states_limit:
+            body[limit] = chat.max_tokens
         if chat.stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         return {name: value for name, value in body.items() if name not in self.refused} | chat.options
