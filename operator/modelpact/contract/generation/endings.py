@@ -65,10 +65,14 @@ def stops_only_sometimes(answer: Answer, ended: Answer) -> Violation:
     )
 
 
-def ends_before(answer: Answer, other: Answer) -> bool:
-    """Whether an answer is called complete, though it is only the start of another to the same chat."""
-    is_start = other.whole_text.startswith(answer.whole_text.rstrip("\ufffd"))
-    return answer.says_complete and is_start and length_of(answer) + SLACK < length_of(other)
+def ends_earlier(answer: Answer, other: Answer) -> bool:
+    """Whether an answer is called complete, and has fewer tokens than another."""
+    return answer.says_complete and length_of(answer) + SLACK < length_of(other)
+
+
+def is_start_of(answer: Answer, other: Answer) -> bool:
+    """Whether another answer starts with this one's text, whose last character a limit may have split."""
+    return other.whole_text.startswith(answer.whole_text.rstrip("\ufffd"))
 
 
 def cut_by_default(answer: Answer) -> Violation:
@@ -116,7 +120,7 @@ def is_proved_cut(short: Answer, longer: Answer) -> bool:
     if len(whole) <= len(text) and length_of(longer) <= length_of(short) + SLACK:
         return False
     # The shorter may have drifted, and ended by itself.
-    return is_at_limit(short) or short.says_cut or (bool(text) and whole.startswith(text))
+    return is_at_limit(short) or short.says_cut or (bool(text) and is_start_of(short, longer))
 
 
 def check_finish_reasons(answers: Sequence[Answer], cut: Sequence[Answer]) -> Iterator[Violation]:

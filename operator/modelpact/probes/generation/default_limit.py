@@ -26,10 +26,12 @@ async def default_limit(context: ChatContext) -> str:
     try:
         for _ in range(REPEATS):
             answer = await context.send(unlimited, _WHAT)
-            if not endings.ends_before(answer, longest):
-                return _evidence(answer, longest)
-            if not endings.ends_before(answer, await context.send(limited, "a chat sent again")):
-                raise InconclusiveError("answers end at different places, with max_tokens too")
+            if not endings.ends_earlier(answer, longest):
+                return _evidence(answer)
+            # The longest may have drifted in a batch, so the texts are compared with a new one.
+            whole = await context.send(limited, "a chat sent again")
+            if not (endings.ends_earlier(answer, whole) and endings.is_start_of(answer, whole)):
+                return _evidence(answer)
     except ChatRefusedError as error:
         raise InconclusiveError(f"{_WHAT} was refused with HTTP {error.status}") from None
     context.violations.append(endings.cut_by_default(answer))
@@ -48,11 +50,11 @@ def _longest_answer(context: ChatContext) -> Answer:
     return longest
 
 
-def _evidence(answer: Answer, longest: Answer) -> str:
+def _evidence(answer: Answer) -> str:
     length = endings.length_of(answer)
     if answer.says_cut:
         return f"with no max_tokens, the server cuts an answer after {length} tokens, and says so"
     is_closed = answer.stream and answer.stream.endless
-    if is_closed or length > endings.LEAST_SERVER_LIMIT + SLACK or answer.whole_text == longest.whole_text:
+    if is_closed or length > endings.LEAST_SERVER_LIMIT + SLACK:
         return f"with no max_tokens, an answer went on for {length} tokens or more"
-    raise InconclusiveError("with no max_tokens the answer was another, and too short to meet a limit")
+    raise InconclusiveError("with no max_tokens the answer was too short to meet a limit")
