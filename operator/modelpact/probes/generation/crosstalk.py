@@ -21,6 +21,11 @@ _SHARED_PREFIX = (
     "digits. The clerk reads the code to you, and you write it back, so that the clerk can compare the two. "
     "Write the code and nothing else, and take care to copy every letter and every digit as it is.\n"
 )
+# About 50 tokens, with the marker at both ends. A small model that writes freely may not end.
+_LONGER_TEXT = (
+    'Copy this text exactly: "Parcel {marker} left the harbour at dawn, crossed the northern bridge by noon, '
+    'and waited in a small shop until the evening, when its owner came to sign for parcel {marker}."'
+)
 _TOGETHER = f"one of {CONCURRENCY} requests sent together"
 
 
@@ -76,7 +81,6 @@ async def _echo(context: ChatContext, prefix: str, what: str) -> _Echo:
 async def _echo_at_length(context: ChatContext) -> _Echo:
     """Get an answer of some length, with room to end: another's text may come only late in it."""
     marker = context.new_marker()
-    prompt = f"Repeat this code exactly: {marker}\nThen write three sentences about a parcel with that code."
     with context.reporting_refusal(_TOGETHER):
-        chat = Chat.asking(prompt, _ANSWER_TOKENS)
+        chat = Chat.asking(_LONGER_TEXT.format(marker=marker), _ANSWER_TOKENS)
         return _Echo(marker, await context.longer_answer(chat, _TOGETHER, _LONGER_ANSWER_TOKENS))
