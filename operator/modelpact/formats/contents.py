@@ -21,6 +21,11 @@ _FETCH_CONTENT = "fetch the file's content, then upload the file again"
 # By how the file starts: what it is, and the fix.
 _OTHER_FILES = (
     (rb"\x89HDF\r\n", "an HDF5 file, as Keras saves", _CONVERT),
+    (
+        rb"CBM1",
+        "a CatBoost file",
+        "save the estimator with joblib.dump, and serve that as the format sklearn",
+    ),
     (rb"GGUF", "a GGUF file", _CONVERT),
     (rb".{4}TFL3", "a TensorFlow Lite model", _CONVERT),
     (rb".{4}ORTM", "a model in ONNX Runtime's ORT format", "use the .onnx file that it was made from"),

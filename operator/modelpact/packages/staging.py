@@ -27,7 +27,7 @@ def with_packages(inspection: Inspection, lock: PackageLock, folder: Path) -> In
         files[f"{version}/__init__.py"] = program
         files[f"{version}/__init__.packages"] = os.fsencode(folder)
     needs = inspection.package_needs
-    warnings = [*_yielded(needs, lock), *_left_out(needs, lock), *_other_python(needs, lock)]
+    warnings = [*_yielded(needs, lock), *_other_python(needs, lock)]
     finding = Finding.of(PACKAGES, warnings, _evidence(needs, lock))
     findings = tuple(finding if found.check.name == PACKAGES else found for found in inspection.findings)
     return replace(inspection, files=files, findings=findings)
@@ -50,24 +50,19 @@ def _evidence(needs: PackageNeeds, lock: PackageLock) -> str:
 
 
 def _yielded(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
-    if unmet := dict(unmet_pins((*needs.preferred, *needs.saved), lock.versions)):
-        listed = list_names([f"{pin} (it runs with {used})" for pin, used in unmet.items()])
+    """Warn once of all that gave way, since a report keeps only one violation of a code and a field."""
+    unmet = dict(unmet_pins((*needs.preferred, *needs.saved), lock.versions))
+    changes = [
+        *(f"{name} (left out, for lack of a wheel)" for name in left_out(needs.saved, lock.versions)),
+        *(f"{pin} (it runs with {used})" for pin, used in unmet.items()),
+    ]
+    if changes:
         yield codes.SETTING_IGNORED.at(
-            f"the model was saved with other versions than it has on Triton's Python {lock.python}: {listed}",
+            f"the model was saved with other versions than it has on Triton's Python {lock.python}: "
+            f"{list_names(changes)}",
             field=FIELD,
             fix="check its answers with spec.verification.samples, or save it again with the versions that "
             f"it runs with; {FIELD} can ask for any that suit Triton's Python and NumPy",
-        )
-
-
-def _left_out(needs: PackageNeeds, lock: PackageLock) -> Iterator[Violation]:
-    if names := left_out(needs.saved, lock.versions):
-        yield codes.SETTING_IGNORED.at(
-            f"the model runs without {list_names(names)}, which its saved requirements list and which cannot "
-            f"be installed from wheels for Python {lock.python} on Linux",
-            field=FIELD,
-            fix=f"if the model imports one of them, use a Triton image that has it; if not, remove its line, "
-            f"or replace the file with {FIELD}",
         )
 
 

@@ -367,6 +367,13 @@ def test_an_early_model_has_its_requirements_in_conda_yaml(tmp_path):
     ]
 
 
+def test_one_warning_names_the_packages_that_were_left_out_and_the_pins_that_gave_way(tmp_path):
+    write(saved(tmp_path) / "requirements.txt", "pywin32==306\npandas==3.1")
+    lock = PackageLock(python="3.9", platform="linux", installed={"pandas": "3.0"})
+    (warning,) = with_packages(inspect(tmp_path), lock, tmp_path).findings[-1].violations
+    assert "pywin32 (left out, for lack of a wheel), pandas==3.1 (it runs with 3.0)" in warning.message
+
+
 @pytest.mark.parametrize(("python", "warned"), [("3.9", []), ("3.12", [("3.9", "3.12")])])
 def test_another_python_is_a_warning(tmp_path, python, warned):
     staged = with_packages(inspect(saved(tmp_path)), PackageLock(python=python, platform="linux"), tmp_path)
