@@ -290,23 +290,48 @@ def test_a_scaler_beside_trees_is_not_applied_and_a_warning_says_so(tmp_path, tr
     assert "the transformer in scaler.pkl is not applied" in warning.message
 
 
-def test_init_names_the_columns_that_a_pickled_xgboost_takes_as_codes(tmp_path, monkeypatch):
-    def text(value):
-        return b"SL" + len(value).to_bytes(8) + value
+@pytest.fixture
+def booster_with_categories(monkeypatch):
+    """What XGBoost 3.1 pickles of a model with a number, age, and a category, plan."""
 
-    def texts(key, *values):
-        return key + b"[#L" + len(values).to_bytes(8) + b"".join(map(text, values))
+    def counted(values):
+        return b"L" + len(values).to_bytes(8)
+
+    def key(name):
+        return counted(name) + name
+
+    def texts(name, *values):
+        return key(name) + b"[#" + counted(values) + b"".join(b"S" + key(value) for value in values)
+
+    def categories(offsets, joined):
+        numbers = counted(offsets) + b"".join(offset.to_bytes(4) for offset in offsets)
+        return b"{" + key(b"offsets") + b"[$l#" + numbers + key(b"values") + b"[$i#" + key(joined) + b"}"
 
     library = ModuleType("xgboost")
     monkeypatch.setitem(sys.modules, "xgboost", library)
     for name in ("Booster", "XGBRegressor"):
         setattr(library, name, type(name, (), {"__module__": "xgboost"}))
     model, booster = library.XGBRegressor(), library.Booster()
-    lists = texts(b"feature_names", b"age", b"plan") + texts(b"feature_types", b"float", b"c")
-    model._Booster, booster.handle = booster, bytearray(b"num_feature" + text(b"2") + lists + b"}")
+    parts = [
+        b"num_featureS" + key(b"2"),
+        texts(b"feature_names", b"age", b"plan") + texts(b"feature_types", b"float", b"c"),
+        key(b"enc") + b"[#" + counted("ab") + categories([], b"") + categories([0, 5, 8], b"basicpro"),
+        key(b"feature_segments"),
+    ]
+    model._Booster, booster.handle = booster, bytearray(b"".join(parts))
+    return model
 
-    printed = init(saved(tmp_path, model))
 
+def test_xgboost_behind_a_pipeline_gets_its_categories_by_name(tmp_path, booster_with_categories):
+    passing = make_column_transformer(("passthrough", [0, 1])).fit(ROWS)
+    passing.feature_names_in_ = np.array(["age", "plan", "x", "y"], object)
+    inspection = inspect(saved(tmp_path, make_pipeline(passing, booster_with_categories)))
+    assert inputs(inspection) == [("age", "FP64", 1, None), ("plan", "BYTES", 1, ["basic", "pro", ""])]
+    assert json.loads(inspection.files["model/1/plan.json"])["categorical"] == {"plan": ["basic", "pro"]}
+
+
+def test_init_names_the_columns_that_xgboost_alone_takes_as_codes(tmp_path, booster_with_categories):
+    printed = init(saved(tmp_path, booster_with_categories))
     assert "are, in order: age, plan." in printed
     assert "send the code that it had in training: plan." in printed
     assert "Warning" not in printed

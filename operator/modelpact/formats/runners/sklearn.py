@@ -6,7 +6,7 @@ plan.json holds what was read from the pickle. A key is left out where that coul
     key          Where the estimator is, if the pickle is a dict or a list.
     form         What the estimator is called with: an array, a frame, texts, a series of them or records.
     columns      The columns' names, in order.
-    categorical  The columns that get pandas' dtype `category`.
+    categorical  The columns that get pandas' dtype `category`, each with the texts that it is known to have.
     missing      By column, the value that an empty text stands for.
 """
 
@@ -148,8 +148,11 @@ class TritonPythonModel(Runner):
         import pandas  # It is installed only for a model that needs it.
 
         frame = pandas.DataFrame(columns)
-        categorical = self.plan.get("categorical")
-        return frame.astype(dict.fromkeys(categorical, "category")) if categorical else frame
+        for name, known in self.plan.get("categorical", {}).items():
+            # XGBoost fails on a column with no category, as one is whose every value is missing.
+            categories = list(dict.fromkeys([*known, *frame[name].dropna()]))
+            frame[name] = pandas.Categorical(frame[name], categories)
+        return frame
 
     def describe(self, error: Exception) -> str:
         saved = self.plan.get("version")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from modelpact.api.contract import Batching, DynamicBatching
+from modelpact.api.contract import Batching, DType, DynamicBatching
 from modelpact.api.deployment import Format, Spec
 from modelpact.api.status import Severity
 from modelpact.contract import catalogue as codes
@@ -97,7 +97,11 @@ def _call_plan(features: Features, inputs: tensors.Inputs) -> dict[str, Any]:
     return {
         "form": features.form,
         "columns": [column.name for column in columns],
-        "categorical": [column.name for column in columns if column.is_categorical],
+        "categorical": {
+            column.name: column.categories if column.dtype is DType.BYTES else []
+            for column in columns
+            if column.is_categorical
+        },
         "missing": {
             column.name: column.missing[0]
             for column in columns

@@ -1,9 +1,16 @@
 """Read what XGBoost's and LightGBM's estimators keep inside their booster, and not in attributes."""
 
 import re
+import struct
+from itertools import pairwise
 
 from modelpact.formats.pickles.arrays import as_bytes, as_list
 from modelpact.formats.pickles.objects import Instance, follow
+
+# The categories of one of XGBoost's columns, in UBJSON: where each text starts, then the texts joined.
+_TEXT_CATEGORIES = re.compile(
+    rb"\x07offsets\[\$l#L.{8}((?:.{4})*?)L\0{7}\x06values\[\$i#L.{8}(.*)", re.DOTALL
+)
 
 
 def booster_of(step: Instance) -> Instance | None:
@@ -33,6 +40,18 @@ def xgboost_texts(step: Instance, name: str) -> list[str]:
 def coded_columns(step: Instance) -> list[int]:
     """Return the positions of the columns that XGBoost takes as categories, each by its code."""
     return [index for index, kind in enumerate(xgboost_texts(step, "feature_types")) if kind == "c"]
+
+
+def xgboost_categories(step: Instance) -> dict[int, list[str]]:
+    """Return the categories of each column that had texts for them. Empty before release 3.1."""
+    start = as_bytes(follow(booster_of(step), "handle"))
+    listed, end, _ = start.partition(b"\x03enc[#L")[2].partition(b"feature_segments")
+    categories = {}
+    for index, entry in enumerate(listed.split(b"{L" + bytes(7))[1:] if end else ()):
+        if (found := _TEXT_CATEGORIES.match(entry)) and found[1]:
+            bounds = pairwise(offset for (offset,) in struct.iter_unpack(">i", found[1]))
+            categories[index] = [found[2][first:last].decode(errors="replace") for first, last in bounds]
+    return categories
 
 
 def xgboost_version(step: Instance) -> str | None:

@@ -172,7 +172,9 @@ def _follow(step: Instance, columns: list[Column]) -> list[Column]:
     if name == "FunctionTransformer" and _is_arithmetic(step.get("func")):
         for column in columns:
             column.dtype = column.dtype or DType.FP64
-    is_unread = name == "FunctionTransformer" or boosters.coded_columns(step)
+    if coded := boosters.coded_columns(step):
+        _note_named_categories(step, columns, coded)
+    is_unread = name == "FunctionTransformer" or coded
     if is_unread or step.origin.package not in ESTIMATOR_PACKAGES:
         for column in columns:
             column.is_assumed |= not column.dtype
@@ -256,9 +258,27 @@ def _note_numbers(step: Instance, columns: list[Column]) -> None:
     for index, listed in boosters.lightgbm_categories(step).items():
         if 0 <= index < len(columns):
             _note_categories(columns[index], listed, is_strict=False)
-            columns[index].is_categorical = True
+            _note_pandas_category(columns[index])
     for column, values in zip(columns, typical.numbers(step, len(columns)), strict=True):
         column.dtype, column.typical = column.dtype or DType.FP64, column.typical or values
+
+
+def _note_named_categories(step: Instance, columns: list[Column], coded: list[int]) -> None:
+    """Note what XGBoost takes in a DataFrame, if it has kept the texts of all its categories."""
+    categories = boosters.xgboost_categories(step)
+    if [*categories] != coded:
+        return
+    for index, column in enumerate(columns):
+        if index not in categories:
+            column.dtype = column.dtype or DType.FP64
+        elif not column.is_assumed:  # Code before it may have made these categories from other values.
+            column.dtype, column.categories, column.refuses_others = DType.BYTES, categories[index], True
+            _note_pandas_category(column)
+
+
+def _note_pandas_category(column: Column) -> None:
+    """A booster takes a missing category, whether or not its training had one."""
+    column.is_categorical, column.missing = True, column.missing or [float("nan")]
 
 
 def _record_fields(step: Instance) -> dict[str, list[str]]:
