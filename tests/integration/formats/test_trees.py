@@ -12,7 +12,8 @@ from tests import boosters
 from tests.boosters import REFUSED, expected, fil_contract
 from tests.command import errors, modelpact, report
 from tests.integration.pool.conftest import bare_pod, pod  # noqa: F401
-from tests.unit.formats.files import refusal
+from tests.unit.formats.files import refusal, write
+from tests.unit.formats.forests import as_json, xgboost
 
 BATCHING = {"maxBatchSize": 2048}
 STORED_CONFIG = """backend: "fil" max_batch_size: 8
@@ -69,6 +70,17 @@ def test_a_binary_model_gives_one_probability_or_a_class_at_the_users_threshold(
     contract = fil_contract(30, ["batch", 1], values={"oneOf": [0, 1]})
     name = serving.serve(model, model={"config": config}, contract=contract)
     np.testing.assert_array_equal(serving.infer(name, input__0=rows)["output__0"], probability > 0.9)
+
+
+def test_concurrent_requests_are_proved_apart_without_batching_too(tmp_path):
+    model = write(tmp_path / "model.json", as_json(xgboost()))  # Its only split is at 1,000.
+    printed = yaml.safe_load(modelpact("init", model).stdout)
+    del printed["spec"]["batching"]
+    status, found = report("verify", write(tmp_path / "model.yaml", yaml.safe_dump(printed)))
+    assert (status, {check["name"]: check["result"] for check in found["checks"]}["Concurrency"]) == (
+        0,
+        "Passed",
+    )
 
 
 def test_what_init_writes_passes_with_merged_requests_proved_apart(trained, tmp_path):
