@@ -69,12 +69,13 @@ def features_of(estimator: Instance) -> Features | None:
         if not (stated := _stated_input(step)):
             continue
         count, names, form = stated
-        is_named, coded = bool(names) and form in ("frame", "array"), boosters.coded_columns(step)
+        is_named, coded = form == "frame", boosters.coded_columns(step)
         names = names or [f"x{index}" for index in range(count if count <= MAX_FOLLOWED else 0)]
         columns = [Column(name) for name in names]
         if form == "records":
             _read_records(step, columns)
         elif coded:
+            form = "array"  # In a DataFrame, XGBoost would insist on the categories themselves.
             _note_numbers(step, columns)
         else:
             _follow_steps(steps[steps.index(step) :], columns)
@@ -101,10 +102,7 @@ def _stated_input(step: Instance) -> tuple[int, list[str], str] | None:
         return (len(names), names, "records") if names and is_whole else None
     if count := _count(step):
         names = _names(step)
-        if not len(names) == count <= MAX_FOLLOWED:
-            return count, [], "array"
-        # In a DataFrame, XGBoost would insist on the categories themselves.
-        return count, names, "array" if boosters.coded_columns(step) else "frame"
+        return (count, names, "frame") if len(names) == count <= MAX_FOLLOWED else (count, [], "array")
     # A wrapper often has the count only as a property, which reads it from its first member.
     first = steps_of(next(iter(members_of(step)), None))
     return _stated_input(first[0]) if first else None
