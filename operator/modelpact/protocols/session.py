@@ -100,6 +100,8 @@ class InferenceOnlyServer:
 def _error_in(reply: bytes) -> str | None:
     try:
         document: dict[str, Any] = json.loads(reply[:_LONGEST_ERROR])
-        return str(document.get("error_message") or document["error"])
+        error = document.get("error_message") or document["error"]
+        # OpenAI's API has an object there.
+        return str(error.get("message", error) if isinstance(error, dict) else error)
     except (ValueError, AttributeError, KeyError, RecursionError):
         return None

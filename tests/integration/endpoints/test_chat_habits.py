@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from tests.command import modelpact
 from tests.servers.chat import faults, habits
 from tests.servers.chat.server import Sometimes, chat_server
 
@@ -70,6 +71,13 @@ def test_a_context_longer_than_declared_is_no_fault(verify_chats, declared):
 
     assert (found.exit, found.codes) == (0, [])
     assert found.results["Context"] == ("Passed" if declared else "Skipped")
+
+
+def test_init_gives_the_words_with_which_a_missing_key_is_refused():
+    with chat_server(key="sesame") as server:
+        said = modelpact("init", "--endpoint", server.url).stderr
+
+    assert "cannot ask the server: Incorrect API key" in " ".join(said.split())
 
 
 def test_a_key_and_a_path_prefix_are_used_and_a_wrong_key_is_no_fault(verify_chats):

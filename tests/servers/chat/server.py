@@ -75,8 +75,11 @@ class ChatServer:
     def neighbour(self, exchange):
         """Wait a moment for another request, as a batcher does, and return it if one comes."""
         with self._changed:
+            # To save time, it does not wait for a client that has gone back to one request at a time.
+            alone = (not getattr(other, "batched_with", ()) for other in self.exchanges[-8:])
+            is_over = self.most_at_once > 1 and all(alone)
             # Many short waits, so that a pause of this whole process uses up only one.
-            for _ in range(40):
+            for _ in range(0 if is_over else 40):
                 self._changed.wait_for(lambda: exchange.batched_with, 0.002)
             return next(iter(exchange.batched_with), None)
 
