@@ -14,7 +14,7 @@ import pytest
 
 from modelpact.sandbox import host
 from modelpact.sandbox.triton import LocalTriton, local_triton
-from tests.scenarios.cluster import fetch
+from tests.scenarios.cluster import eventually, fetch
 
 PROGRAM, IMAGE = os.environ.get("MODELPACT_TEST_TRITON"), os.environ.get("MODELPACT_TEST_TRITON_IMAGE")
 ENGINE = os.environ.get("MODELPACT_TEST_ENGINE") or "docker"
@@ -76,3 +76,13 @@ def _await_start(triton):
         time.sleep(0.1)
     ending = triton.log.read_text(errors="replace")[-2000:]
     pytest.exit(f"{PROGRAM or IMAGE} did not start. {triton.log} ends with:\n{ending}")
+
+
+def counted_statistics(client, model):
+    """Return a model's statistics once they have its first batch, which Triton counts after answering it."""
+
+    def counted():
+        (stats,) = client.get_inference_statistics(model).model_stats
+        return stats if stats.execution_count and stats.batch_stats else None
+
+    return eventually(counted, f"the statistics of {model}")

@@ -9,6 +9,7 @@ from tritonclient.utils import InferenceServerException
 
 from modelpact.render.pbtxt import NO_MERGING
 from tests.integration.sandbox.server import floats, tensor
+from tests.servers.triton import counted_statistics
 
 X, Y = tensor("input", "x", "FP32", [2]), tensor("output", "y", "FP32", [2])
 BATCHED = "max_batch_size: 8\n"
@@ -39,9 +40,7 @@ def test_merged_requests_run_as_one_batch_and_the_statistics_show_it(server):
 
     assert one.result(30)["y"].tolist() == [[-3, -3]]
     assert two.result(30)["y"].tolist() == [[0, 0], [3, 3]]
-    # Triton counts a batch just after answering it; loading another model leaves it the time.
-    load(server, IDENTITY, BATCHED + X + Y)
-    [stats] = server.client.get_inference_statistics(model).model_stats
+    stats = counted_statistics(server.client, model)
     assert (stats.inference_stats.success.count, stats.inference_count, stats.execution_count) == (2, 3, 1)
     assert [size.batch_size for size in stats.batch_stats] == [3]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from modelpact.sandbox.triton import installation
+from tests.servers.triton import counted_statistics
 from tests.unit.formats.files import varint
 
 EXPORT = """
@@ -65,7 +66,7 @@ def test_merged_requests_run_once_and_get_their_own_rows(serving, exports, form)
     answers = [request.result(30) for request in requests]
     assert [answer[first].tolist() for answer in answers] == [[[4]], [[8], [12]]]
     assert answers[0][scores].tolist() == [[4, 4, 4]]
-    assert serving.client.get_inference_statistics(name).model_stats[0].execution_count == 1
+    assert counted_statistics(serving.client, name).execution_count == 1
 
 
 def test_rows_that_are_not_the_batch_are_an_error_and_never_dropped(serving, exports):

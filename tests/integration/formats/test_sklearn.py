@@ -10,6 +10,7 @@ from tritonclient.utils import InferenceServerException
 from tests.estimators import PINS, Estimators, assert_same, known_rows, printed_spec, save_models
 from tests.models import contract
 from tests.servers.index import pinned_index
+from tests.servers.triton import counted_statistics
 
 NAMES = ["forest", "text", "skops"]
 
@@ -57,7 +58,7 @@ async def test_of_merged_requests_only_the_bad_one_fails(estimators, saved):
         sent.pop(2).result(60)
     served = np.concatenate([request.result(60)["predict_proba"] for request in sent])
     assert_same(served, answers["predict_proba"][[0, 1, 3]])
-    assert estimators.client.get_inference_statistics(estimators.name).model_stats[0].execution_count == 1
+    assert counted_statistics(estimators.client, estimators.name).execution_count == 1
 
 
 async def test_another_version_is_a_warning_if_the_model_passes(estimators, saved, tmp_path):
