@@ -4,8 +4,10 @@ import re
 from typing import Annotated
 
 import typer
+from pydantic import TypeAdapter, ValidationError
 
 from modelpact.agentapi.packages import INDEX_VARIABLE, PLAIN_ADDRESS, PackageIndex
+from modelpact.api.scalars import ObjectName
 from modelpact.cli.exits import fail
 
 IndexOption = Annotated[
@@ -32,8 +34,11 @@ def parse_package_index(
                 f"{option} must be an http:// or https:// address with no user or query; credentials go in "
                 "the Secret of --package-secret"
             )
-    if secret and not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", secret):
-        fail(f"--package-secret must be the name of a Secret, not {secret}")
+    if secret:
+        try:
+            TypeAdapter(ObjectName).validate_python(secret)
+        except ValidationError:
+            fail(f"--package-secret must be the name of a Secret, not {secret}")
     index = PackageIndex(
         url=url or None, proxy=proxy or None, secret=secret or None, forbidden=no_installs or None
     )
